@@ -1,0 +1,145 @@
+// Package backend is the boundary between the engine, which schedules, and the
+// devices, which compute. Its subpackages implement it.
+package backend
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// Errors that a device's methods wrap.
+var (
+	// ErrNoRoom means that the device's memory cannot hold the least that the
+	// circuit needs. Closing other keys may help.
+	ErrNoRoom = errors.New("not enough device memory")
+	// ErrBadKey means that a key's contents are damaged.
+	ErrBadKey = errors.New("bad proving key")
+	// ErrFault means that the device or its driver failed.
+	ErrFault = errors.New("device fault")
+	// ErrPreempted is Run.Compute's answer to ComputeOptions.Preempt.
+	ErrPreempted = errors.New("preempted")
+)
+
+// A Device is a card, or the CPU. Its methods are safe for concurrent use, also
+// while a run computes.
+type Device interface {
+	Info() Info
+	// Memory returns the device memory that kiln holds now, and the most it has.
+	Memory() (used, peak int64)
+	// Pin registers page-aligned memory outside the Go heap for asynchronous
+	// transfer. The registration serves every card, so pin a buffer only once.
+	Pin(buf []byte) (unpin func(), err error)
+	// PlanKey says where LoadKey would put the key now, without allocating.
+	PlanKey(req KeyRequest) (Placement, error)
+	// LoadKey reads and checks a key, and allocates all that its runs need.
+	LoadKey(ctx context.Context, req KeyRequest) (Key, error)
+	NewMultiplier() (Multiplier, error)
+	// Close frees the device. Its keys must have been closed.
+	Close() error
+}
+
+// Info describes a device.
+type Info struct {
+	GPU         bool
+	Ordinal     int
+	Name        string
+	PCIBusID    string // identifies the card to NVML
+	TotalMemory int64
+	MemoryLimit int64 // what kiln may use of it
+}
+
+// A KeyRequest describes a key to load.
+type KeyRequest struct {
+	System *r1cs.System
+	Source KeySource
+	// Slots is the number of runs that may exist at once. A card that is short of
+	// memory may allow fewer.
+	Slots int
+	// Peers are the same key on other devices. Points that they stream from host
+	// memory are shared rather than stored again.
+	Peers []Key
+	// ReserveHost, if set, is asked before host memory is taken, and its error
+	// ends the load. The device calls release when it has freed that memory.
+	ReserveHost func(bytes int64) (release func(), err error)
+	// Progress, if set, is told the bytes read so far, by one goroutine at a time.
+	Progress func(done, total int64)
+}
+
+// A Placement says where a key lives.
+type Placement struct {
+	DeviceBytes   int64 // points, circuit, witness slots and any growth of the workspace
+	HostBytes     int64 // taken from the host's budget
+	StreamedBytes int64 // points that cross PCIe for each partition
+	// PinError is why streamed points are not pinned, if they are not.
+	PinError error
+}
+
+// A Key is a proving key and its circuit, ready on one device.
+type Key interface {
+	Placement() Placement
+	// SetPinned pins or unpins the streamed points, to measure what pinning gains.
+	// No run may exist.
+	SetPinned(pinned bool) error
+	// Stage waits for a free slot and starts the upload of w, without waiting for
+	// it. It runs no kernels. w must stay unchanged until the run is released.
+	Stage(ctx context.Context, w *r1cs.Witness) (Run, error)
+	// Close frees the key. No run may exist.
+	Close() error
+}
+
+// A Run is one partition on its way through a device, used by one goroutine.
+type Run interface {
+	// Compute runs the kernels and returns when the last has finished, also after
+	// an error. The caller allows one Compute at a time on each device. After
+	// ErrPreempted, call it again to go on; it starts over if the run in between
+	// needed the same workspace.
+	Compute(ctx context.Context, opts ComputeOptions) error
+	// Collect returns the result of a finished Compute. It runs no kernels.
+	Collect() (Sums, error)
+	// Spans returns what the run has spent time on so far.
+	Spans() []Span
+	// Release waits for the run's transfers and frees its slot. Call it once.
+	Release()
+}
+
+// ComputeOptions steer one call of Compute.
+type ComputeOptions struct {
+	// Preempt, if set, is polled between kernel batches.
+	Preempt func() bool
+	// SingleBuffer folds each batch's result before the next batch is issued, to
+	// measure what double-buffering gains.
+	SingleBuffer bool
+}
+
+// Sums are the five multi-scalar products of a proof, inputs included, before
+// the verifying key's points and the blinding are added.
+type Sums struct {
+	H, L, A, B1 bls12381.G1Jac
+	B2          bls12381.G2Jac
+}
+
+// A Span is an interval of work. On a card it is timed by CUDA events and placed
+// on the host's clock. Spans on different streams overlap.
+type Span struct {
+	Kind SpanKind
+	// Name is the stage, such as "witness", "key", "constraints", "ntt" or
+	// "msm-h". A run may have many spans of one name.
+	Name       string
+	Start, End time.Time
+	Bytes      int64 // of a transfer
+}
+
+// A SpanKind is the resource that a span occupies.
+type SpanKind int
+
+// The kinds of span.
+const (
+	Upload SpanKind = iota
+	Kernel
+	Download
+)
