@@ -29,6 +29,21 @@ type System struct {
 	// the densities: whether the variable has a non-zero coefficient in that
 	// matrix. InputInB has one bit for each input; every input is dense in A.
 	IsWide, InA, InB, InputInB Bitmap
+
+	// Scopes names runs of rows, in order.
+	Scopes []Scope
+	// Repeats has an entry for each outermost repetition in the circuit's
+	// definition: where each pass starts, and then where the last one ends. With
+	// it, the passes of a witness can be filled in any order.
+	Repeats [][]Position
+}
+
+// A Position counts what a system holds before some point.
+type Position struct {
+	Row   int
+	Input int // ONE included
+	Aux   int
+	Wide  int // wide aux variables
 }
 
 // LogDomain returns the log2 of the smallest power of two that holds the rows.
