@@ -1,0 +1,87 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/bytesize"
+)
+
+// deviceFlags choose what computes.
+type deviceFlags struct {
+	backend   backendName
+	devices   []int
+	vramLimit bytesize.Size
+}
+
+func (f *deviceFlags) register(cmd *cobra.Command) {
+	f.backend = backendName(engine.Auto)
+	flags := cmd.Flags()
+	flags.Var(&f.backend, "backend", "auto, cuda or cpu; auto is cuda if this build has it and there is a card")
+	flags.IntSliceVar(&f.devices, "devices", nil, "CUDA `ordinals` of the cards to use, such as 0,2 (default all)")
+	flags.Var(&f.vramLimit, "vram-limit", "most memory to use on each card, such as 16GiB (default what is free)")
+}
+
+func (f *deviceFlags) validate() error {
+	if len(f.devices) > 0 && engine.Backend(f.backend) == engine.CPU {
+		return usagef("--devices lists cards, but --backend is cpu")
+	}
+	for i, ordinal := range f.devices {
+		if ordinal < 0 || slices.Contains(f.devices[:i], ordinal) {
+			return usagef("--devices: card %d is negative or listed twice", ordinal)
+		}
+	}
+	return nil
+}
+
+// engineFlags configure an engine in this process.
+type engineFlags struct {
+	deviceFlags
+	memoryBudget     bytesize.Size
+	workersPerDevice uint16
+	synthesisWorkers uint16
+	logLevel         logLevel
+}
+
+func (f *engineFlags) register(cmd *cobra.Command) {
+	f.deviceFlags.register(cmd)
+	f.logLevel.Level = slog.LevelWarn
+	flags := cmd.Flags()
+	flags.Var(&f.memoryBudget, "memory-budget", "most host memory for witnesses and keys (default from RAM and the cgroup limit)")
+	flags.Uint16Var(&f.workersPerDevice, "workers-per-device", 0, "`number` of partitions that a card holds at once (default 2)")
+	flags.Uint16Var(&f.synthesisWorkers, "synthesis-workers", 0, "`number` of witnesses computed at once (default one more than the cards)")
+	flags.Var(&f.logLevel, "log-level", "debug, info, warn or error")
+}
+
+// config returns the engine's configuration, with a logger that writes to log.
+func (f *engineFlags) config(log io.Writer) (engine.Config, error) {
+	return engine.Config{
+		Logger:           slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: f.logLevel.Level})),
+		Backend:          engine.Backend(f.backend),
+		Devices:          f.devices,
+		VRAMLimit:        int64(f.vramLimit),
+		MemoryBudget:     int64(f.memoryBudget),
+		WorkersPerDevice: int(f.workersPerDevice),
+		SynthesisWorkers: int(f.synthesisWorkers),
+	}, f.validate()
+}
+
+type backendName engine.Backend
+
+func (b *backendName) Set(text string) error {
+	name := engine.Backend(strings.ToLower(text))
+	if name != engine.Auto && name != engine.CUDA && name != engine.CPU {
+		return errors.New("use auto, cuda or cpu")
+	}
+	*b = backendName(name)
+	return nil
+}
+
+func (b *backendName) String() string { return string(*b) }
+func (*backendName) Type() string     { return "name" }

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/bytesize"
+)
+
+// A progress tells the user what a command is doing, on standard error. It is
+// safe for concurrent use. While a stage lasts it keeps one line up to date on a
+// terminal, and otherwise adds a line every ten seconds.
+type progress struct {
+	out      io.Writer
+	terminal bool
+	stopped  chan struct{}
+	ticking  sync.WaitGroup
+
+	mu           sync.Mutex
+	name, detail string
+	since, shown time.Time
+	onScreen     bool // the stage's line awaits erasing
+}
+
+// newProgress returns a progress, which the caller must stop.
+func newProgress(cmd *cobra.Command) *progress {
+	p := &progress{out: cmd.ErrOrStderr(), stopped: make(chan struct{})}
+	if file, ok := p.out.(*os.File); ok && os.Getenv("TERM") != "dumb" {
+		info, err := file.Stat()
+		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
+	}
+	p.ticking.Go(func() {
+		for ticks := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-ticks:
+				p.show()
+			case <-p.stopped:
+				return
+			}
+		}
+	})
+	return p
+}
+
+func (p *progress) stop() {
+	close(p.stopped)
+	p.ticking.Wait()
+	p.stage("")
+}
+
+// stage names the work at hand, or with "" ends it. Call that before printing a
+// result, which may share the terminal.
+func (p *progress) stage(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	if name != p.name {
+		p.name, p.detail, p.since, p.shown = name, "", time.Now(), time.Now()
+	}
+}
+
+// detailf says how far the stage has come.
+func (p *progress) detailf(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.detail = ": " + fmt.Sprintf(format, args...)
+}
+
+// bytes is detailf for a stage that goes through a key.
+func (p *progress) bytes(done, total int64) {
+	p.detailf("%d%% of %s", 100*done/max(total, 1), bytesize.Format(total))
+}
+
+// Write passes whole lines on, clear of the stage's, so a logger can use it.
+func (p *progress) Write(lines []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	return p.out.Write(lines)
+}
+
+// notef prints a line that stays.
+func (p *progress) notef(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
+
+func (p *progress) show() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.name == "" || !p.terminal && time.Since(p.shown) < 10*time.Second {
+		return
+	}
+	p.erase()
+	fmt.Fprintf(p.out, "%s%s (%.0f s)", p.name, p.detail, time.Since(p.since).Seconds())
+	if p.shown, p.onScreen = time.Now(), p.terminal; !p.terminal {
+		fmt.Fprintln(p.out)
+	}
+}
+
+func (p *progress) erase() {
+	if p.onScreen {
+		fmt.Fprint(p.out, "\r\x1b[K")
+		p.onScreen = false
+	}
+}

@@ -1,0 +1,51 @@
+// Package cpu proves on the processor, with gnark-crypto. It is the backend of
+// machines without a card, and the oracle that the kernels are tested against.
+package cpu
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// Open returns the CPU as a device. It has no memory of its own: all that it
+// holds is reserved through KeyRequest.ReserveHost.
+func Open() backend.Device { return device{} }
+
+type device struct{}
+
+func (device) Info() backend.Info {
+	return backend.Info{Name: fmt.Sprintf("CPU, %d threads", runtime.GOMAXPROCS(0))}
+}
+
+func (device) Memory() (used, peak int64) { return 0, 0 }
+
+func (device) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
+
+func (device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+	return backend.Placement{HostBytes: int64(keyBytes(req.System) + heapBytes(req.System))}, nil
+}
+
+func (device) NewMultiplier() (backend.Multiplier, error) { return newMultiplier(), nil }
+
+func (device) Close() error { return nil }
+
+// keyBytes returns the size of the decoded points and of the vectors a, b and c.
+func keyBytes(sys *r1cs.System) int {
+	size := 3 * fr.Bytes << sys.LogDomain()
+	for s := range backend.Sections {
+		size += s.Points(sys) * s.PointBytes()
+	}
+	return size
+}
+
+// heapBytes estimates what a run takes from the Go heap: gnark-crypto's twiddles
+// and coset table, or the digits of one batch and its gathered points.
+func heapBytes(sys *r1cs.System) int {
+	n := 1 << sys.LogDomain()
+	return max(2*fr.Bytes*n, 256*min(batchPoints, max(n, sys.Aux)))
+}

@@ -1,0 +1,102 @@
+package cpu
+
+import (
+	"context"
+	"unsafe"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/hostmem"
+	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// A key holds its points and one workspace outside the Go heap, where they do
+// not count towards the collector's goal.
+type key struct {
+	sys       *r1cs.System
+	placement backend.Placement
+	memory    []byte
+	release   func()
+	slots     chan struct{}
+
+	g1 [backend.B2][]bls12381.G1Affine
+	g2 []bls12381.G2Affine
+
+	// The workspace, and the run whose values it holds. Only Compute uses them,
+	// and one Compute runs at a time.
+	a, b, c []fr.Element
+	owner   *run
+}
+
+func (d device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
+	placement, err := d.PlanKey(req)
+	if err != nil {
+		return nil, err
+	}
+	k := &key{sys: req.System, placement: placement, release: func() {}, slots: make(chan struct{}, max(req.Slots, 1))}
+	if req.ReserveHost != nil {
+		if k.release, err = req.ReserveHost(placement.HostBytes); err != nil {
+			return nil, err
+		}
+	}
+	if k.memory, err = hostmem.Alloc(keyBytes(k.sys)); err != nil {
+		k.release()
+		return nil, err
+	}
+	free := k.memory
+	for _, v := range []*[]fr.Element{&k.a, &k.b, &k.c} {
+		*v = carve[fr.Element](&free, 1<<k.sys.LogDomain())
+	}
+	for s := range backend.B2 {
+		k.g1[s] = carve[bls12381.G1Affine](&free, s.Points(k.sys))
+	}
+	k.g2 = carve[bls12381.G2Affine](&free, backend.B2.Points(k.sys))
+
+	if err := k.read(ctx, req); err != nil {
+		_ = k.Close() // it cannot fail
+		return nil, err
+	}
+	return k, nil
+}
+
+// carve takes n values from the start of free.
+func carve[T any](free *[]byte, n int) []T {
+	if n == 0 {
+		return nil
+	}
+	values := unsafe.Slice((*T)(unsafe.Pointer(&(*free)[0])), n)
+	*free = (*free)[n*int(unsafe.Sizeof(values[0])):]
+	return values
+}
+
+func (k *key) read(ctx context.Context, req backend.KeyRequest) error {
+	scan := points.Scan{System: k.sys, Source: req.Source, Progress: req.Progress}
+	return scan.Decode(ctx,
+		func(s backend.Section, i int, p *bls12381.G1Affine) { k.g1[s][i] = *p },
+		func(i int, p *bls12381.G2Affine) { k.g2[i] = *p })
+}
+
+func (k *key) Placement() backend.Placement { return k.placement }
+
+func (k *key) SetPinned(bool) error { return nil }
+
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
+	select {
+	case k.slots <- struct{}{}:
+		return newRun(k, w), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (k *key) Close() error {
+	if k.memory != nil {
+		hostmem.Free(k.memory)
+		k.release()
+		*k = key{}
+	}
+	return nil
+}

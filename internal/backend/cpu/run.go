@@ -1,0 +1,108 @@
+package cpu
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/consensys/gnark-crypto/ecc"
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// batchPoints bounds one multi-scalar product, and so the wait for a
+// cancellation, to seconds. gnark-crypto's windows stop growing below it.
+const batchPoints = 1 << 20
+
+// A step is the work between two looks at the context and at Preempt.
+type step struct {
+	name string
+	do   func(context.Context) error
+}
+
+// A run first sums over the witness, which needs no workspace, then computes the
+// quotient and its sum.
+type run struct {
+	key   *key
+	w     *r1cs.Witness
+	steps []step
+	next  int
+	// firstInWorkspace is the step that a run goes back to if it loses the workspace.
+	firstInWorkspace int
+	sums             backend.Sums
+	spans            []backend.Span
+}
+
+func newRun(k *key, w *r1cs.Witness) *run {
+	r := &run{key: k, w: w}
+	r.planWitnessSums(batchPoints)
+	r.firstInWorkspace = len(r.steps)
+	r.planQuotient(batchPoints)
+	return r
+}
+
+func (r *run) add(name string, do func(context.Context) error) {
+	r.steps = append(r.steps, step{name, do})
+}
+
+func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
+	if r.key.owner != r && r.next < len(r.steps) {
+		r.next = min(r.next, r.firstInWorkspace)
+	}
+	// Preempt is first asked after a step, so that every call makes progress.
+	for first := r.next; r.next < len(r.steps); r.next++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if r.next > first && opts.Preempt != nil && opts.Preempt() {
+			return backend.ErrPreempted
+		}
+		step, start := r.steps[r.next], time.Now()
+		err := step.do(ctx)
+		r.spans = append(r.spans, backend.Span{Kind: backend.Kernel, Name: step.name, Start: start, End: time.Now()})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) Collect() (backend.Sums, error) {
+	if r.next < len(r.steps) {
+		return backend.Sums{}, errors.New("cpu: Collect before Compute has finished")
+	}
+	return r.sums, nil
+}
+
+func (r *run) Spans() []backend.Span { return slices.Clone(r.spans) }
+
+func (r *run) Release() { <-r.key.slots }
+
+// planQuotient adds the steps that end with the sum over H.
+func (r *run) planQuotient(batch int) {
+	k := r.key
+	r.add("constraints", func(ctx context.Context) error {
+		k.owner, r.sums.H = r, bls12381.G1Jac{}
+		rows := k.sys.Rows
+		clear(k.a[rows:])
+		clear(k.b[rows:])
+		clear(k.c[rows:])
+		return k.sys.Evaluate(ctx, r.w, k.a[:rows], k.b[:rows], k.c[:rows])
+	})
+	for _, transform := range quotientSteps(k.a, k.b, k.c) {
+		r.add("ntt", func(context.Context) error { transform(); return nil })
+	}
+	h := k.g1[backend.H]
+	for first := 0; first < len(h); first += batch {
+		end := min(first+batch, len(h))
+		r.add("msm-h", func(context.Context) error {
+			var sum bls12381.G1Jac
+			_, err := sum.MultiExp(h[first:end], k.a[first:end], ecc.MultiExpConfig{})
+			r.sums.H.AddAssign(&sum)
+			return err
+		})
+	}
+}

@@ -1,0 +1,204 @@
+package keys
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+const countBytes = 4 // of the big-endian count before each section
+
+// A layout says where a circuit's .params file has what.
+type layout struct {
+	vkBytes int
+	points  [backend.Sections]int
+	start   [backend.Sections]int64 // of the first point, after the count
+	size    int64
+}
+
+func layoutOf(sys *r1cs.System) layout {
+	l := layout{vkBytes: snark.HeadBytes + sys.Inputs*points.G1Bytes}
+	l.size = int64(l.vkBytes)
+	for s := range backend.Sections {
+		l.points[s] = s.Points(sys)
+		l.start[s] = l.size + countBytes
+		l.size = l.offset(s, l.points[s])
+	}
+	return l
+}
+
+func (l *layout) offset(s backend.Section, point int) int64 {
+	return l.start[s] + int64(point)*int64(s.PointBytes())
+}
+
+// Open checks that the .params file at path has the length and the section
+// sizes that sys calls for, and reads its verifying key. The other points are
+// read and checked by Load. Its errors wrap backend.ErrBadKey.
+func Open(path string, sys *r1cs.System) (*ProvingKey, error) {
+	src, head, err := openFile(path, sys)
+	if err != nil {
+		return nil, err
+	}
+	defer src.Close()
+	vk, err := snark.ParseVerifyingKey(head)
+	if err != nil {
+		return nil, badKey(path, err)
+	}
+	return &ProvingKey{sys: sys, vk: vk, path: path}, nil
+}
+
+// reopen opens the key's file again, which may have been replaced since Open.
+func (k *ProvingKey) reopen() (source, error) {
+	src, head, err := openFile(k.path, k.sys)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Equal(head, k.vk.Bytes()) {
+		err := badKey(k.path, errors.New("the file has been replaced by another key since it was opened"))
+		return nil, errors.Join(err, src.Close())
+	}
+	return src, nil
+}
+
+// A fileSource reads points straight into the caller's buffer.
+type fileSource struct {
+	*os.File
+	layout layout
+}
+
+// openFile returns a file that fits sys, and the bytes of its verifying key.
+func openFile(path string, sys *r1cs.System) (*fileSource, []byte, error) {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	src := &fileSource{File: file, layout: layoutOf(sys)}
+	head, err := src.layout.check(file, size)
+	if err != nil {
+		return nil, nil, errors.Join(badKey(path, err), file.Close())
+	}
+	return src, head, nil
+}
+
+func openRegular(path string) (file *os.File, size int64, err error) {
+	// Stat comes first because opening a pipe would block.
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("not a regular file")
+	}
+	if err == nil {
+		file, err = os.Open(path)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err // badKey names the path
+	}
+	if err != nil {
+		return nil, 0, badKey(path, err)
+	}
+	return file, info.Size(), nil
+}
+
+// readHead returns the bytes of the verifying key that starts a file.
+func readHead(file io.ReaderAt, size int64) ([]byte, error) {
+	head := make([]byte, min(size, snark.HeadBytes))
+	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), head); err != nil {
+		return nil, err
+	}
+	vkBytes, err := snark.EncodedSize(head)
+	if err != nil {
+		return nil, err
+	}
+	if size < int64(vkBytes) {
+		return nil, fmt.Errorf("cut off: %d bytes, and its verifying key alone has %d", size, vkBytes)
+	}
+	head = make([]byte, vkBytes)
+	_, err = io.ReadFull(io.NewSectionReader(file, 0, size), head)
+	return head, err
+}
+
+// check compares a file's counts and size with the layout, and returns the
+// bytes of its verifying key. Bytes after the last section are allowed: a
+// ceremony leaves its transcript there.
+func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
+	head, err := readHead(file, size)
+	if err != nil {
+		return nil, err
+	}
+	if len(head) != l.vkBytes {
+		return nil, fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d",
+			(len(head)-snark.HeadBytes)/points.G1Bytes, (l.vkBytes-snark.HeadBytes)/points.G1Bytes)
+	}
+	for s := range backend.Sections {
+		if size < l.start[s] {
+			break
+		}
+		var count [countBytes]byte
+		if _, err := io.ReadFull(io.NewSectionReader(file, l.start[s]-countBytes, countBytes), count[:]); err != nil {
+			return nil, err
+		}
+		if n := binary.BigEndian.Uint32(count[:]); int64(n) != int64(l.points[s]) {
+			return nil, fmt.Errorf("made for another circuit: section %s has %d points, and this circuit needs %d", s, n, l.points[s])
+		}
+	}
+	if size < l.size {
+		return nil, fmt.Errorf("cut off: %d of %d bytes; fetch or make it again", size, l.size)
+	}
+	return head, nil
+}
+
+func (f *fileSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	_, err := f.ReadAt(dst, f.layout.offset(section, first))
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("cut off in section %s while it was being read", section)
+	}
+	if err != nil {
+		return badKey(f.Name(), err)
+	}
+	return nil
+}
+
+// ReadVerifyingKey reads a .vk file, or the same bytes at the start of a
+// .params file. Its errors wrap backend.ErrBadKey.
+func ReadVerifyingKey(path string) (*snark.VerifyingKey, error) {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	head, err := readHead(file, size)
+	if err != nil {
+		return nil, badKey(path, err)
+	}
+	vk, err := snark.ParseVerifyingKey(head)
+	if err != nil {
+		return nil, badKey(path, err)
+	}
+	return vk, nil
+}
+
+// CheckPoints reads the whole of a key that Open returned, and checks that every
+// point is on its curve, as Load would. A flipped bit cannot pass that.
+func (k *ProvingKey) CheckPoints(ctx context.Context, progress func(done, total int64)) error {
+	src, err := k.reopen()
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	scan := points.Scan{System: k.sys, Source: src, Progress: progress}
+	return scan.Decode(ctx, func(backend.Section, int, *bls12381.G1Affine) {}, func(int, *bls12381.G2Affine) {})
+}

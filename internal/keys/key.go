@@ -1,0 +1,75 @@
+// Package keys provides proving keys: read from bellperson's .params files, or
+// computed from the public development trapdoor.
+package keys
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// A ProvingKey says where the points of a circuit's key come from. It holds
+// neither them nor an open file, and is immutable and safe for concurrent use.
+type ProvingKey struct {
+	sys  *r1cs.System
+	vk   *snark.VerifyingKey
+	path string // empty for a key that is computed
+}
+
+const computedName = "in-memory development key"
+
+// System returns the circuit that the key is for.
+func (k *ProvingKey) System() *r1cs.System { return k.sys }
+
+// VerifyingKey returns the key that checks this key's proofs.
+func (k *ProvingKey) VerifyingKey() *snark.VerifyingKey { return k.vk }
+
+// Name identifies the key in messages. That of a file is its path.
+func (k *ProvingKey) Name() string {
+	if k.path == "" {
+		return computedName
+	}
+	return k.path
+}
+
+// Size returns the size of the key as a file.
+func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
+
+// Load puts the key on dev, which also does the multiplications for a key that
+// is computed. It sets req.System and req.Source itself.
+func (k *ProvingKey) Load(ctx context.Context, dev backend.Device, req backend.KeyRequest) (backend.Key, error) {
+	src, err := k.openSource(dev, req.ReserveHost)
+	if err != nil {
+		return nil, err
+	}
+	req.System, req.Source = k.sys, src
+	key, err := dev.LoadKey(ctx, req)
+	if closeErr := src.Close(); err == nil && closeErr != nil {
+		return nil, errors.Join(closeErr, key.Close())
+	}
+	return key, err
+}
+
+type source interface {
+	backend.KeySource
+	Close() error
+}
+
+// A reserver is a backend.KeyRequest.ReserveHost. It may be nil.
+type reserver = func(bytes int64) (release func(), err error)
+
+func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, error) {
+	if k.path == "" {
+		return newComputedSource(k.sys, dev, reserve)
+	}
+	return k.reopen()
+}
+
+// badKey marks err as the fault of the key with that name.
+func badKey(name string, err error) error {
+	return fmt.Errorf("%w %s: %w", backend.ErrBadKey, name, err)
+}

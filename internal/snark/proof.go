@@ -1,0 +1,116 @@
+package snark
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/consensys/gnark-crypto/ecc"
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+)
+
+// The layout of a proof: A, B and C, compressed.
+const (
+	offsetB = bls12381.SizeOfG1AffineCompressed
+	offsetC = offsetB + bls12381.SizeOfG2AffineCompressed
+	// ProofSize is the size of a proof in bytes.
+	ProofSize = offsetC + bls12381.SizeOfG1AffineCompressed
+)
+
+// ErrInvalidProof is wrapped by every refusal of Verify.
+var ErrInvalidProof = errors.New("invalid proof")
+
+// A Proof is kept encoded, so that what was verified is what is handed on.
+type Proof [ProofSize]byte
+
+// Blinding is the randomness that makes a proof zero-knowledge.
+type Blinding struct{ R, S fr.Element }
+
+// RandomBlinding draws r and s from crypto/rand.
+func RandomBlinding() (b Blinding, err error) {
+	if _, err = b.R.SetRandom(); err == nil {
+		_, err = b.S.SetRandom()
+	}
+	return b, err
+}
+
+// Assemble makes a proof from a device's sums:
+//
+//	A = α + ΣA + rδ
+//	B = β + ΣB + sδ
+//	C = ΣH + ΣL + sA + r(β + ΣB)
+//
+// The last term is the usual rB − rsδ, in G1.
+func (vk *VerifyingKey) Assemble(sums *backend.Sums, blinding Blinding) Proof {
+	r, s := integer(&blinding.R), integer(&blinding.S)
+	var a, c, b1 bls12381.G1Jac
+	var b bls12381.G2Jac
+	a.FromAffine(&vk.delta1).ScalarMultiplication(&a, r).AddMixed(&vk.alpha1).AddAssign(&sums.A)
+	b.FromAffine(&vk.delta2).ScalarMultiplication(&b, s).AddMixed(&vk.beta2).AddAssign(&sums.B2)
+	b1.Set(&sums.B1).AddMixed(&vk.beta1).ScalarMultiplication(&b1, r)
+	c.ScalarMultiplication(&a, s).AddAssign(&b1).AddAssign(&sums.H).AddAssign(&sums.L)
+
+	var proof Proof
+	*(*[offsetB]byte)(proof[:]) = new(bls12381.G1Affine).FromJacobian(&a).Bytes()
+	*(*[offsetC - offsetB]byte)(proof[offsetB:]) = new(bls12381.G2Affine).FromJacobian(&b).Bytes()
+	*(*[ProofSize - offsetC]byte)(proof[offsetC:]) = new(bls12381.G1Affine).FromJacobian(&c).Bytes()
+	return proof
+}
+
+// Verify checks proof against the public inputs, ONE left out.
+func (vk *VerifyingKey) Verify(proof Proof, inputs []fr.Element) error {
+	if len(inputs) != vk.Inputs() {
+		return fmt.Errorf("%w: %d public inputs, and the verifying key takes %d", ErrInvalidProof, len(inputs), vk.Inputs())
+	}
+	var a, c, x bls12381.G1Affine
+	var b bls12381.G2Affine
+	if err := decompress(&a, "A", proof[:offsetB]); err != nil {
+		return err
+	}
+	if err := decompress(&b, "B", proof[offsetB:offsetC]); err != nil {
+		return err
+	}
+	if err := decompress(&c, "C", proof[offsetC:]); err != nil {
+		return err
+	}
+	if _, err := x.MultiExp(vk.ic[1:], inputs, ecc.MultiExpConfig{}); err != nil {
+		return err
+	}
+	x.Add(&x, &vk.ic[0])
+
+	// e(A, B) e(−X, γ) e(−C, δ) = e(α, β)
+	product, err := bls12381.Pair(
+		[]bls12381.G1Affine{a, *x.Neg(&x), *c.Neg(&c)},
+		[]bls12381.G2Affine{b, vk.gamma2, vk.delta2})
+	if err != nil {
+		return err
+	}
+	if !product.Equal(&vk.alphaBeta) {
+		return fmt.Errorf("%w: it does not hold for these public inputs under this key", ErrInvalidProof)
+	}
+	return nil
+}
+
+type compressedPoint interface {
+	SetBytes(src []byte) (int, error)
+	IsInfinity() bool
+}
+
+// decompress reads a point of a proof. SetBytes checks the subgroup, which the
+// soundness of the pairing equation depends on. Like bellperson, it refuses
+// infinity.
+func decompress(p compressedPoint, name string, src []byte) error {
+	const flagCompressed = 0x80
+	if src[0]&flagCompressed == 0 {
+		return fmt.Errorf("%w: %s is not a compressed point", ErrInvalidProof, name)
+	}
+	if _, err := p.SetBytes(src); err != nil {
+		return fmt.Errorf("%w: %s is not a point of its group (%w)", ErrInvalidProof, name, err)
+	}
+	if p.IsInfinity() {
+		return fmt.Errorf("%w: %s is the point at infinity", ErrInvalidProof, name)
+	}
+	return nil
+}
