@@ -132,7 +132,7 @@ func stages(spans []Span) []Stage {
 	parts := unionBy(spans, func(s Span) (part, bool) {
 		id := stageID{s.Kind, s.Name}
 		bytes[id] += s.Bytes
-		return part{id, s.PartitionID()}, s.Kind != Job && s.Kind != KeyLoad
+		return part{id, s.PartitionID()}, s.Kind.ofPartition()
 	})
 	total, count := map[stageID]time.Duration{}, map[stageID]int64{}
 	for p, intervals := range parts {

@@ -94,6 +94,7 @@ func TestGapsAreBlamedOnWhatTheNextPartitionWasDoing(t *testing.T) {
 		"waiting for a device worker": {span(Queue, "b", 0, 0, 800)},
 		"synthesis":                   {span(Synthesis, "b", 0, 0, 800), span(Upload, "b", 0, 800, 900)},
 		"waiting to start synthesis":  {span(Job, "b", 0, 0, 1000), span(Synthesis, "b", 0, 800, 900)},
+		"reading the input":           {span(Input, "b", 0, 0, 800)},
 		"no job submitted":            {span(Job, "b", 0, 800, 1000), span(Upload, "other", 0, 100, 900)},
 	} {
 		gaps := Gaps(&Timeline{Spans: append(spans, span(Kernel, "a", 0, 0, 100), span(Kernel, "b", 0, 900, 1000))})

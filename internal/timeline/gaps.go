@@ -26,6 +26,7 @@ type gapPart struct {
 
 // The causes that are not a span of the awaited partition.
 const (
+	causeInput     = "reading the input"
 	causeKeyLoad   = "key load"
 	causeAdmission = "waiting to start synthesis"
 	causeHandOver  = "hand-over between stages"
@@ -131,6 +132,7 @@ func (h *history) explain(idle Interval, awaited Span) Gap {
 		}
 		blame(c.cause, h.doing[activity{id, c.kind}])
 	}
+	blame(causeInput, h.doing[activity{PartitionID{Job: awaited.Job}, Input}])
 	if synthesis := h.doing[activity{id, Synthesis}]; len(synthesis) > 0 {
 		blame(causeAdmission, union([]Interval{{job.Start, synthesis[0].Start}}))
 	}

@@ -1,22 +1,17 @@
 package timeline
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
-	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/kilnzk/kiln/internal/telemetry"
 )
 
 const cuzkLog = "\x1b[2m2026-03-01T10:00:00Z\x1b[0m \x1b[32m INFO\x1b[0m engine started\n" +
@@ -39,9 +34,11 @@ func read(t *testing.T, log string) *Timeline {
 }
 
 func written(title string, spans ...Span) string {
-	var log bytes.Buffer
-	NewRecorder(Options{Title: title, Lines: &log}).Add(spans...)
-	return log.String()
+	log := appendHeader(nil, title)
+	for _, span := range spans {
+		log = appendSpan(log, span)
+	}
+	return string(log)
 }
 
 func TestReadFindsCuzksEventsAmidNoise(t *testing.T) {
@@ -63,33 +60,6 @@ func TestLinesRoundTrip(t *testing.T) {
 	spans[1].Name, spans[1].Bytes, spans[1].End = "x=1,y", 1<<33, spans[1].End+17*time.Microsecond
 	tl := read(t, written("32 GiB, c=5", spans...))
 	assert.Equal(t, &Timeline{Title: "32 GiB, c=5", Spans: spans}, tl)
-}
-
-func TestCuzksLinesKeepTheirForm(t *testing.T) {
-	worker := span(Worker, "j", 3, 30, 75)
-	worker.Worker = 1
-	log := written("", span(Synthesis, "j", 3, 5, 20), span(Queue, "j", 3, 20, 30), worker)
-	for _, line := range []string{
-		"TIMELINE,5,SYNTH_START,j,partition=3", "TIMELINE,20,SYNTH_END,j,partition=3,synth_ms=15",
-		"TIMELINE,20,GPU_QUEUE,j,partition=3", "TIMELINE,30,GPU_PICKUP,j,worker=1,partition=3",
-		"TIMELINE,30,GPU_START,j,worker=1,partition=3", "TIMELINE,75,GPU_END,j,worker=1,partition=3,gpu_ms=45",
-	} {
-		assert.Contains(t, strings.Split(log, "\n"), line)
-	}
-}
-
-func TestSamplesRoundTripWithMissingSensors(t *testing.T) {
-	var log bytes.Buffer
-	r := NewRecorder(Options{Lines: &log})
-	r.Add(span(Kernel, "j", 0, 0, 1))
-	r.AddReading(telemetry.Reading{
-		Time: r.epoch.Add(time.Second), Device: 2, Utilization: 97, Watts: math.NaN(), RxBytes: 53e9,
-	})
-	samples := read(t, log.String()).Samples
-	require.Len(t, samples, 1)
-	assert.True(t, math.IsNaN(samples[0].Watts))
-	samples[0].Watts = 0
-	assert.Equal(t, Sample{At: time.Second, Device: 2, Utilization: 97, RxBytes: 53e9}, samples[0])
 }
 
 func TestReadTakesTheLastRun(t *testing.T) {
@@ -121,25 +91,6 @@ func TestReadRefusals(t *testing.T) {
 	require.ErrorContains(t, err, "line 2: timeline format 2 is newer")
 	_, err = Read(iotest.ErrReader(io.ErrClosedPipe))
 	require.ErrorIs(t, err, io.ErrClosedPipe)
-}
-
-func TestRecorderForgetsOldSpans(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := NewRecorder(Options{Keep: time.Minute})
-		recent := span(Kernel, "j", 1, 0, 50_000)
-		r.Add(span(Kernel, "j", 0, 0, 10_000), recent)
-		time.Sleep(90 * time.Second)
-		assert.Equal(t, []Span{recent}, r.Snapshot().Spans)
-	})
-}
-
-func TestRecorderOutlivesItsWriter(t *testing.T) {
-	reader, writer := io.Pipe()
-	require.NoError(t, reader.Close())
-	r := NewRecorder(Options{Lines: writer})
-	r.Add(span(Kernel, "j", 0, 0, 1))
-	require.ErrorIs(t, r.Err(), io.ErrClosedPipe)
-	assert.Len(t, r.Snapshot().Spans, 1)
 }
 
 // FuzzRead checks that any log is refused or yields a timeline that can be

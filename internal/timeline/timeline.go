@@ -13,6 +13,7 @@ type Kind string
 
 // The kinds of span. In upper case, each is also the event of its line.
 const (
+	Input     Kind = "input"     // parsing and validating a job's vanilla proofs
 	Job       Kind = "job"       // from submission to the result; Name is the key
 	KeyLoad   Kind = "key_load"  // belongs to no job; Name is the key
 	Synthesis Kind = "synthesis" // computing the witness
@@ -28,13 +29,15 @@ const (
 
 // Kinds lists every kind of span, in the order above.
 func Kinds() []Kind {
-	return []Kind{Job, KeyLoad, Synthesis, Queue, Worker, Upload, Wait, Compute, Kernel, Download, Verify}
+	return []Kind{Input, Job, KeyLoad, Synthesis, Queue, Worker, Upload, Wait, Compute, Kernel, Download, Verify}
 }
 
 // OnDevice reports whether spans of the kind have a device and a worker.
 func (k Kind) OnDevice() bool {
-	return k != Job && k != KeyLoad && k != Synthesis && k != Queue
+	return k.ofPartition() && k != Synthesis && k != Queue && k != Verify
 }
+
+func (k Kind) ofPartition() bool { return k != Input && k != Job && k != KeyLoad }
 
 // A Span is an interval of work or of waiting.
 type Span struct {

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/kilnzk/kiln/internal/probe"
 )
 
 const (
@@ -31,10 +33,9 @@ func appendHeader(lines []byte, title string) []byte {
 	return appendLine(lines, 0, headerEvent, noJob, fmt.Sprintf("version=%d,title=%s", formatVersion, escape(title)))
 }
 
-// appendSpan adds the span's own line, and then the lines that cuzk has for it.
 func appendSpan(lines []byte, s Span) []byte {
 	detail := fmt.Appendf(nil, "start_us=%d,end_us=%d", s.Start.Microseconds(), s.End.Microseconds())
-	if s.Kind != Job && s.Kind != KeyLoad {
+	if s.Kind.ofPartition() {
 		detail = fmt.Appendf(detail, ",partition=%d", s.Partition)
 	}
 	if s.Kind.OnDevice() {
@@ -46,24 +47,26 @@ func appendSpan(lines []byte, s Span) []byte {
 	if s.Bytes != 0 {
 		detail = fmt.Appendf(detail, ",bytes=%d", s.Bytes)
 	}
-	lines = appendLine(lines, s.End, strings.ToUpper(string(s.Kind)), escape(s.Job), string(detail))
-	return appendCuzkLines(lines, s)
+	return appendLine(lines, s.End, strings.ToUpper(string(s.Kind)), escape(s.Job), string(detail))
 }
 
-func appendCuzkLines(lines []byte, s Span) []byte {
-	add := func(at time.Duration, event, format string, args ...any) {
-		lines = appendLine(lines, at, event, escape(s.Job), fmt.Sprintf(format, args...))
+// appendCuzkLines adds the lines, if any, that cuzk writes at such an event.
+func appendCuzkLines(lines []byte, at time.Duration, e probe.Event) []byte {
+	add := func(event, format string, args ...any) {
+		lines = appendLine(lines, at, event, escape(e.Job), fmt.Sprintf(format, args...))
 	}
-	switch s.Kind {
-	case Synthesis:
-		add(s.Start, synthStart, "partition=%d", s.Partition)
-		add(s.End, synthEnd, "partition=%d,synth_ms=%d", s.Partition, s.Duration().Milliseconds())
-	case Queue:
-		add(s.Start, gpuQueue, "partition=%d", s.Partition)
-	case Worker:
-		add(s.Start, gpuPickup, "worker=%d,partition=%d", s.Worker, s.Partition)
-		add(s.Start, gpuStart, "worker=%d,partition=%d", s.Worker, s.Partition)
-		add(s.End, gpuEnd, "worker=%d,partition=%d,gpu_ms=%d", s.Worker, s.Partition, s.Duration().Milliseconds())
+	switch e.Kind {
+	case probe.SynthStart:
+		add(synthStart, "partition=%d", e.Partition)
+	case probe.SynthEnd:
+		add(synthEnd, "partition=%d,synth_ms=%d", e.Partition, e.Elapsed.Milliseconds())
+	case probe.Queued:
+		add(gpuQueue, "partition=%d", e.Partition)
+	case probe.Pickup:
+		add(gpuPickup, "worker=%d,partition=%d", e.Worker, e.Partition)
+		add(gpuStart, "worker=%d,partition=%d", e.Worker, e.Partition)
+	case probe.Released:
+		add(gpuEnd, "worker=%d,partition=%d,gpu_ms=%d", e.Worker, e.Partition, e.Elapsed.Milliseconds())
 	default:
 	}
 	return lines

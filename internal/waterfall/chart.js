@@ -10,6 +10,7 @@ const kilnWaterfall = (() => {
 
   // How a partition's row shows each kind of span, bottom layer first.
   const KINDS = {
+    input: { label: "reading input", colour: "#a5d8bb", thin: true },
     queue: { label: "queued", colour: "#b6bdca", thin: true },
     worker: { label: "held by a worker", colour: "#9dbcf2", thin: true },
     wait: { label: "semaphore wait", colour: "#e6c65c", thin: true },
@@ -156,10 +157,12 @@ const kilnWaterfall = (() => {
 
   // The waterfall has a row for each partition in view, so zooming makes rows taller.
   function waterfallBand(spans, hasKernels) {
-    const partitions = [...groupBy(spans, (span) => `${span.partition} ${span.job}`).values()].map((own) => ({
+    const began = (job) => (job.find((span) => span.kind !== "input") ?? job[0]).start;
+    const jobs = [...groupBy(spans, (span) => span.job).values()].sort((a, b) => began(a) - began(b));
+    const partitions = jobs.flatMap((job) => [...groupBy(job, (span) => span.partition).values()].map((own) => ({
       job: own[0].job, partition: own[0].partition, start: own[0].start, end: largest(own, (span) => span.end),
       spans: own, byKind: groupBy(own, (span) => span.kind),
-    }));
+    })));
     const height = Math.min(TALLEST_WATERFALL, TALLEST_ROW * partitions.length);
     const layOut = (p) => {
       const rows = partitions.filter((partition) => p.sees(partition));
