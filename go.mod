@@ -5,7 +5,7 @@ go 1.26.8
 require (
 	github.com/NVIDIA/go-nvml v0.13.4-1
 	github.com/consensys/gnark-crypto v0.22.0
-	github.com/filecoin-project/go-state-types v0.20.0-dev
+	github.com/filecoin-project/go-state-types v0.14.0
 	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/spf13/cobra v1.10.2

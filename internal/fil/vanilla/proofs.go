@@ -41,7 +41,7 @@ type Seal struct {
 }
 
 // A SealChallenge opens one node of a sealed sector. The encodings also list the
-// parents of each label; those repeat the columns, and readers skip them.
+// parents of each label, which repeat the columns: readers compare and drop them.
 type SealChallenge struct {
 	Data    MerkleProof // in tree D, whose root is comm_d
 	Replica MerkleProof // in tree R, whose root is comm_r_last

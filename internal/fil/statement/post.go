@@ -1,0 +1,77 @@
+package statement
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+// A PoSt says that replicas are still stored.
+type PoSt struct {
+	Proof      fil.Registered
+	Randomness [32]byte
+	// FirstPartition is the index, in the whole proof, of the partition that Sectors
+	// starts with.
+	FirstPartition uint64
+	// Sectors is not empty. A WinningPoSt has one.
+	Sectors []Sector
+}
+
+// A Sector is a sector as the chain knows it.
+type Sector struct {
+	Number uint64
+	CommR  fr.Element
+}
+
+// Randomness checks a PoSt's randomness. Like the reference it clears no bits.
+func Randomness(b []byte) ([32]byte, error) {
+	if len(b) != fil.NodeBytes {
+		return [32]byte{}, fmt.Errorf("the randomness has %d bytes, not 32", len(b))
+	}
+	if _, err := fil.Element((*[32]byte)(b)); err != nil {
+		return [32]byte{}, fmt.Errorf("the randomness: %w: clear the top two bits of its last byte, as the node does", err)
+	}
+	return [32]byte(b), nil
+}
+
+// Challenges returns the nodes that Sectors[i] must open.
+func (p *PoSt) Challenges(i int) []uint64 {
+	nodes := make([]uint64, p.Proof.SectorPaths())
+	var first uint64
+	if p.Proof.ChallengesBySlot() {
+		slot := p.FirstPartition*uint64(p.Proof.PoSt().Sectors) + uint64(i)
+		first = slot * uint64(len(nodes))
+	}
+	var message [48]byte
+	copy(message[:], p.Randomness[:])
+	binary.LittleEndian.PutUint64(message[32:], p.Sectors[i].Number)
+	for n := range nodes {
+		binary.LittleEndian.PutUint64(message[40:], first+uint64(n))
+		digest := sha256.Sum256(message[:])
+		nodes[n] = binary.LittleEndian.Uint64(digest[:]) % p.Proof.Size.Nodes()
+	}
+	return nodes
+}
+
+// Inputs returns the public inputs of each partition. The last sector's are repeated
+// to fill a short one.
+func (p *PoSt) Inputs() [][]fr.Element {
+	shape := p.Proof.PoSt()
+	perSlot := 1 + shape.Challenges
+	total := p.Proof.Partitions(len(p.Sectors)) * shape.Sectors * perSlot
+	inputs := make([]fr.Element, 0, total)
+	for i, sector := range p.Sectors {
+		for nodes := p.Challenges(i); len(nodes) > 0; nodes = nodes[shape.Challenges:] {
+			inputs = appendNumbers(append(inputs, sector.CommR), nodes[:shape.Challenges]...)
+		}
+	}
+	for len(inputs) < total {
+		inputs = append(inputs, inputs[len(inputs)-perSlot:]...)
+	}
+	return slices.Collect(slices.Chunk(inputs, shape.Sectors*perSlot))
+}

@@ -1,0 +1,222 @@
+package vanilla
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+func (s *scanner) level(l *Level) error {
+	return s.object(
+		member{"hashes", func() error { return s.elements(&l.Siblings, maxArity-1) }},
+		member{"index", func() error {
+			index, err := s.number(maxArity - 1)
+			l.Index = int(index)
+			return err
+		}},
+	)
+}
+
+func (s *scanner) path(dst *[]Level) error {
+	return s.object(member{"path", func() error {
+		return s.array(maxLevels, func(i int) error {
+			*dst = append(*dst, Level{})
+			return s.level(&(*dst)[i])
+		})
+	}})
+}
+
+// merkleVariant reads the body of a Merkle proof whose path has the named parts.
+func (s *scanner) merkleVariant(p *MerkleProof, partKeys []string) error {
+	parts := make([][]Level, len(partKeys))
+	members := []member{
+		{"root", func() error { return s.element(&p.Root) }},
+		{"leaf", func() error { return s.element(&p.Leaf) }},
+	}
+	for i, key := range partKeys {
+		members = append(members, member{key, func() error { return s.path(&parts[i]) }})
+	}
+	err := s.object(members...)
+	p.Path = slices.Concat(parts...)
+	return err
+}
+
+// merkleVariantKeys returns the name of a Merkle proof with that many upper levels,
+// and the keys of its path's parts.
+func merkleVariantKeys(upper int) (name string, parts []string) {
+	if upper == 0 {
+		return "Single", []string{"path"}
+	}
+	return []string{"Sub", "Top"}[upper-1], []string{"base_proof", "sub_proof", "top_proof"}[:upper+1]
+}
+
+func (s *scanner) merkleProof(p *MerkleProof) error {
+	var variants [3]member
+	for upper := range variants {
+		name, parts := merkleVariantKeys(upper)
+		variants[upper] = member{name, func() error { return s.merkleVariant(p, parts) }}
+	}
+	return s.object(member{"data", func() error {
+		seen, err := s.someOf(variants[:]...)
+		if err == nil && bits.OnesCount(seen) != 1 {
+			return errors.New("needs exactly one of the keys Single, Sub and Top")
+		}
+		return err
+	}})
+}
+
+func (s *scanner) column(c *Column) error {
+	return s.object(
+		member{"column", func() error {
+			return s.object(member{"rows", func() error { return s.elements(&c.Labels, maxLayers) }})
+		}},
+		member{"inclusion_proof", func() error { return s.merkleProof(&c.Proof) }},
+	)
+}
+
+// columns reads exactly len(columns) of them.
+func (s *scanner) columns(columns []Column) error {
+	n := 0
+	err := s.array(len(columns), func(i int) error { n++; return s.column(&columns[i]) })
+	return cmp.Or(err, checkCount("columns", n, len(columns)))
+}
+
+func (s *scanner) labeling(l *labeling) error {
+	return s.object(
+		member{"parents", func() error { return s.elements(&l.parents, fil.LabelParents) }},
+		member{"layer_index", func() (err error) { l.layer, err = s.number(maxLayers); return err }},
+		member{"node", func() (err error) { l.node, err = s.number(math.MaxUint32); return err }},
+	)
+}
+
+func (s *scanner) sealChallenge(c *rawChallenge) error {
+	return s.object(
+		member{"comm_d_proofs", func() error { return s.merkleProof(&c.Data) }},
+		member{"comm_r_last_proof", func() error { return s.merkleProof(&c.Replica) }},
+		member{"replica_column_proofs", func() error {
+			return s.object(
+				member{"c_x", func() error { return s.column(&c.Column) }},
+				member{"drg_parents", func() error { return s.columns(c.Parents[:fil.DRGParents]) }},
+				member{"exp_parents", func() error { return s.columns(c.Parents[fil.DRGParents:]) }},
+			)
+		}},
+		member{"labeling_proofs", func() error {
+			return s.array(maxLayers, func(i int) error {
+				c.labelings = append(c.labelings, labeling{})
+				return s.labeling(&c.labelings[i])
+			})
+		}},
+		member{"encoding_proof", func() error { return s.labeling(&c.encoding) }},
+	)
+}
+
+// sealPartitions reads vanilla_proofs: an object whose one key names the sector
+// size, which the paths say too.
+func (s *scanner) sealPartitions(seal *Seal) error {
+	return s.members(func(key []byte) error {
+		if _, err := fil.SealByName(string(key)); err != nil {
+			return s.skip(maxNesting)
+		}
+		if seal.Partitions != nil {
+			return errors.New("holds proofs under two keys")
+		}
+		return s.array(maxSealPartitions, func(int) error {
+			seal.Partitions = append(seal.Partitions, nil)
+			return s.array(maxSealChallenges, func(int) error {
+				var c rawChallenge
+				if err := s.sealChallenge(&c); err != nil {
+					return err
+				}
+				return seal.add(&c)
+			})
+		})
+	})
+}
+
+func (s *scanner) sealMembers(c1 *C1) []member {
+	return []member{
+		{"registered_proof", func() error { return s.sealProof(c1) }},
+		{"vanilla_proofs", func() error { return s.sealPartitions(c1.Seal) }},
+		{"comm_r", func() error { return s.element(&c1.CommR) }},
+		{"comm_d", func() error { return s.element(&c1.CommD) }},
+		{"replica_id", func() error { return s.element(&c1.ReplicaID) }},
+		{"seed", func() error { return s.bytes32(&c1.Seed) }},
+		{"ticket", func() error { return s.bytes32(&c1.Ticket) }},
+	}
+}
+
+func (s *scanner) sealProof(c1 *C1) error {
+	name, err := s.text()
+	if err != nil {
+		return err
+	}
+	proof, err := fil.SealByName(string(name))
+	c1.Proof = &proof
+	return err
+}
+
+// A wrapper is the JSON in which lotus-bench and Curio carry a C1 output.
+type wrapper struct {
+	phase1Out    []byte
+	sectorNumber *uint64
+	sectorSize   fil.SectorSize
+}
+
+func (s *scanner) wrapperMembers(w *wrapper) []member {
+	return []member{
+		{"Phase1Out", func() (err error) { w.phase1Out, err = s.base64(); return err }},
+		{"SectorNum", func() error {
+			number, err := s.number(math.MaxUint64)
+			w.sectorNumber = &number
+			return err
+		}},
+		{"SectorSize", func() error { return s.sectorSize(&w.sectorSize) }},
+	}
+}
+
+func (s *scanner) sectorSize(dst *fil.SectorSize) error {
+	if s.peek() != '"' {
+		size, err := s.number(math.MaxUint64)
+		*dst = fil.SectorSize(size)
+		return err
+	}
+	text, err := s.text()
+	if err == nil {
+		*dst, err = fil.ParseSectorSize(string(text))
+	}
+	return err
+}
+
+// readC1JSON reads a bare C1 output or a wrapper, and returns the one that it found.
+func readC1JSON(text []byte) (*C1, *wrapper, error) {
+	s, c1, w := &scanner{data: text}, &C1{Seal: &Seal{}}, &wrapper{}
+	if s.peek() == '[' {
+		return nil, nil, errors.New("is a JSON array, as PoSt and SnapDeals proofs are; a C1 output is an object")
+	}
+	bare := s.sealMembers(c1)
+	seen, err := s.someOf(slices.Concat(bare, s.wrapperMembers(w))...)
+	if err := cmp.Or(err, s.end()); err != nil {
+		return nil, nil, err
+	}
+	hasPhase1Out, hasProofs := seen>>len(bare)&1 == 1, c1.Partitions != nil
+	switch {
+	case hasPhase1Out && hasProofs:
+		return nil, nil, errors.New("has both vanilla_proofs and Phase1Out: keep one")
+	case hasPhase1Out:
+		return nil, w, nil
+	case seen&(1<<len(bare)-1) == 0:
+		return nil, nil, errors.New("has neither the key vanilla_proofs nor Phase1Out, so it is not a C1 output")
+	}
+	if err := cmp.Or(requireAll(seen, bare), c1.checkCounts()); err != nil {
+		return nil, nil, err
+	}
+	if c1.Proof.Size != c1.Size {
+		return nil, nil, fmt.Errorf("registered_proof is %s, but the paths are those of a %v sector", c1.Proof.SealName(), c1.Size)
+	}
+	return c1, nil, nil
+}

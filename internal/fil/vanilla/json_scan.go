@@ -1,0 +1,319 @@
+package vanilla
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"strconv"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+// A scanner reads JSON in one pass, into the values that its caller expects. A C1
+// is ten million numbers, which encoding/json reads slowly and into slices of
+// whatever length the input likes.
+type scanner struct {
+	data []byte
+	pos  int
+}
+
+// peek skips white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.pos < len(s.data); s.pos++ {
+		if c := s.data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c
+		}
+	}
+	return 0
+}
+
+// accept consumes c if it is next.
+func (s *scanner) accept(c byte) bool {
+	if s.peek() != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+// acceptWord consumes a literal such as null if it is next.
+func (s *scanner) acceptWord(word string) bool {
+	if s.peek() != word[0] || !bytes.HasPrefix(s.data[s.pos:], []byte(word)) {
+		return false
+	}
+	s.pos += len(word)
+	return true
+}
+
+// expected describes what stands in the place of want.
+func (s *scanner) expected(want string) error {
+	s.peek()
+	rest := s.data[s.pos:]
+	if len(rest) < len("false") && !bytes.ContainsAny(rest, "]}") {
+		return fmt.Errorf("byte %d: %w", len(s.data), errCutOff)
+	}
+	line := 1 + bytes.Count(s.data[:s.pos], []byte("\n"))
+	return fmt.Errorf("line %d, byte %d: expected %s, found %.20q", line, s.pos, want, rest)
+}
+
+// end checks that nothing follows the value.
+func (s *scanner) end() error {
+	if s.peek(); s.pos < len(s.data) {
+		return fmt.Errorf("byte %d: %.20q follows the end of the JSON value", s.pos, s.data[s.pos:])
+	}
+	return nil
+}
+
+// sequence reads items that stand between two brackets, with commas among them.
+func (s *scanner) sequence(brackets string, readItem func(i int) error) error {
+	if !s.accept(brackets[0]) {
+		return s.expected(brackets[:1])
+	}
+	if s.accept(brackets[1]) {
+		return nil
+	}
+	for i := 0; ; i++ {
+		if err := readItem(i); err != nil {
+			return err
+		}
+		if s.accept(brackets[1]) {
+			return nil
+		}
+		if !s.accept(',') {
+			return s.expected("a comma or " + brackets[1:])
+		}
+	}
+}
+
+// array reads an array of at most limit items.
+func (s *scanner) array(limit int, readItem func(i int) error) error {
+	return s.sequence("[]", func(i int) error {
+		if i == limit {
+			return fmt.Errorf("has more than %d items", limit)
+		}
+		return atIndex(i, readItem(i))
+	})
+}
+
+// members calls readValue for each member of an object, but for those that are null.
+func (s *scanner) members(readValue func(key []byte) error) error {
+	return s.sequence("{}", func(int) error {
+		key, err := s.text()
+		if err != nil {
+			return err
+		}
+		if !s.accept(':') {
+			return s.expected("a colon")
+		}
+		if s.acceptWord("null") {
+			return nil
+		}
+		return readValue(key)
+	})
+}
+
+// A member is a key of an object, and how to read its value.
+type member struct {
+	key  string
+	read func() error
+}
+
+// someOf reads an object, and returns one bit for each of the members that it has.
+// Keys match in any order and case. Other keys are skipped.
+func (s *scanner) someOf(members ...member) (seen uint, err error) {
+	err = s.members(func(key []byte) error {
+		for i := range members {
+			if !bytes.EqualFold(key, []byte(members[i].key)) {
+				continue
+			}
+			if seen>>i&1 == 1 {
+				return fmt.Errorf("has the key %s twice", strconv.Quote(members[i].key))
+			}
+			seen |= 1 << i
+			return within(members[i].key, members[i].read())
+		}
+		return s.skip(maxNesting)
+	})
+	return seen, err
+}
+
+// object is someOf for an object that must have every member.
+func (s *scanner) object(members ...member) error {
+	seen, err := s.someOf(members...)
+	if err != nil {
+		return err
+	}
+	return requireAll(seen, members)
+}
+
+func requireAll(seen uint, members []member) error {
+	if i := bits.TrailingZeros(^seen); i < len(members) {
+		return fmt.Errorf("the key %s is missing or null", strconv.Quote(members[i].key))
+	}
+	return nil
+}
+
+// skip passes over any value that nests no deeper than depth.
+func (s *scanner) skip(depth int) error {
+	if depth == 0 {
+		return fmt.Errorf("byte %d: values nest more than %d deep", s.pos, maxNesting)
+	}
+	switch s.peek() {
+	case '{':
+		return s.members(func([]byte) error { return s.skip(depth - 1) })
+	case '[':
+		return s.sequence("[]", func(int) error { return s.skip(depth - 1) })
+	case '"':
+		_, err := s.text()
+		return err
+	}
+	if token := s.token(); json.Valid(token) {
+		s.pos += len(token)
+		return nil
+	}
+	return s.expected("a value")
+}
+
+// token returns the number or literal that comes next, without consuming it.
+func (s *scanner) token() []byte {
+	s.peek()
+	rest := s.data[s.pos:]
+	if end := bytes.IndexAny(rest, ",]} \t\r\n"); end >= 0 {
+		return rest[:end]
+	}
+	return rest
+}
+
+// text reads a string. The result may alias the input.
+func (s *scanner) text() ([]byte, error) {
+	if !s.accept('"') {
+		return nil, s.expected("a string")
+	}
+	start := s.pos
+	for escaped := true; escaped; {
+		quote := bytes.IndexByte(s.data[s.pos:], '"')
+		if quote < 0 {
+			s.pos = len(s.data)
+			return nil, s.expected("a closing quote")
+		}
+		backslashes := quote - len(bytes.TrimRight(s.data[s.pos:s.pos+quote], `\`))
+		s.pos, escaped = s.pos+quote+1, backslashes%2 == 1
+	}
+	if raw := s.data[start : s.pos-1]; bytes.IndexByte(raw, '\\') < 0 {
+		return raw, nil
+	}
+	var unescaped string
+	if err := json.Unmarshal(s.data[start-1:s.pos], &unescaped); err != nil {
+		return nil, fmt.Errorf("byte %d: %w", start, err)
+	}
+	return []byte(unescaped), nil
+}
+
+// base64 reads a string of base64, standard or URL-safe, padded or not.
+func (s *scanner) base64() ([]byte, error) {
+	text, err := s.text()
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.TrimRight(bytes.TrimSpace(text), "=")
+	encoding := base64.RawStdEncoding
+	if bytes.IndexByte(text, '-') >= 0 || bytes.IndexByte(text, '_') >= 0 {
+		encoding = base64.RawURLEncoding
+	}
+	return encoding.AppendDecode(nil, text)
+}
+
+// number reads a whole number of at most limit.
+func (s *scanner) number(limit uint64) (uint64, error) {
+	const safeDigits = 19 // any more might not fit 64 bits
+	s.peek()
+	var n uint64
+	end := s.pos
+	for ; end < len(s.data) && end-s.pos < safeDigits && s.data[end]-'0' <= 9; end++ {
+		n = n*10 + uint64(s.data[end]-'0')
+	}
+	if end > s.pos && end < len(s.data) && n <= limit && (s.data[end] == ',' || s.data[end] == ']' || s.data[end] == '}') {
+		s.pos = end
+		return n, nil
+	}
+	return s.unusualNumber(limit)
+}
+
+// unusualNumber also takes the forms that a number has after passing through a
+// tool that knows only floats or strings: 7.0 and "7".
+func (s *scanner) unusualNumber(limit uint64) (uint64, error) {
+	token := s.token()
+	digits := token
+	if len(token) > 2 && token[0] == '"' && token[len(token)-1] == '"' {
+		digits = token[1 : len(token)-1]
+	}
+	n, err := strconv.ParseUint(string(digits), 10, 64)
+	if err != nil {
+		const exactFloats = 1 << 53
+		f, floatErr := strconv.ParseFloat(string(digits), 64)
+		if floatErr == nil && f >= 0 && f < exactFloats && f == math.Trunc(f) {
+			n, err = uint64(f), nil
+		}
+	}
+	if err != nil || n > limit {
+		return 0, s.expected(fmt.Sprintf("a whole number from 0 to %d", limit))
+	}
+	s.pos += len(token)
+	return n, nil
+}
+
+var errNot32Bytes = errors.New("is not an array of 32 numbers")
+
+// bytes32 reads 32 bytes written as an array of numbers.
+func (s *scanner) bytes32(dst *[fil.NodeBytes]byte) error {
+	if !s.accept('[') {
+		return s.expected("an array of 32 numbers")
+	}
+	for i := range dst {
+		if i > 0 && !s.accept(',') {
+			return s.wrongLength(']')
+		}
+		b, err := s.number(math.MaxUint8)
+		if err != nil {
+			return atIndex(i, err)
+		}
+		dst[i] = byte(b)
+	}
+	if !s.accept(']') {
+		return s.wrongLength(',')
+	}
+	return nil
+}
+
+// wrongLength explains a missing separator in bytes32, where other is the one that
+// an array of another length would have.
+func (s *scanner) wrongLength(other byte) error {
+	if s.peek() == other {
+		return errNot32Bytes
+	}
+	return s.expected("a comma or ]")
+}
+
+func (s *scanner) element(dst *fr.Element) error {
+	var b [fil.NodeBytes]byte
+	err := s.bytes32(&b)
+	if err == nil {
+		*dst, err = fil.Element(&b)
+	}
+	return err
+}
+
+// elements reads an array of at most limit field elements.
+func (s *scanner) elements(dst *[]fr.Element, limit int) error {
+	var buffer [fil.LabelParents]fr.Element // the longest such array
+	n := 0
+	err := s.array(limit, func(i int) error { n++; return s.element(&buffer[i]) })
+	*dst = append([]fr.Element(nil), buffer[:n]...)
+	return err
+}
