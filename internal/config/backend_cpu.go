@@ -1,0 +1,5 @@
+//go:build !cuda
+
+package config
+
+const defaultBackend = "auto"

@@ -1,0 +1,7 @@
+//go:build cuda
+
+package config
+
+// defaultBackend is not "auto", because a daemon that lost its driver would then
+// come back on the CPU, look healthy, and miss every deadline.
+const defaultBackend = "cuda"
