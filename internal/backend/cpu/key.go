@@ -86,7 +86,7 @@ func (k *key) SetPinned(bool) error { return nil }
 func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
 	select {
 	case k.slots <- struct{}{}:
-		return newRun(k, w), nil
+		return newRun(k, w, batchPoints), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

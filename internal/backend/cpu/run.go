@@ -36,11 +36,12 @@ type run struct {
 	spans            []backend.Span
 }
 
-func newRun(k *key, w *r1cs.Witness) *run {
+// newRun plans a run whose sums take batch points, a multiple of 64, at a time.
+func newRun(k *key, w *r1cs.Witness, batch int) *run {
 	r := &run{key: k, w: w}
-	r.planWitnessSums(batchPoints)
+	r.planWitnessSums(batch)
 	r.firstInWorkspace = len(r.steps)
-	r.planQuotient(batchPoints)
+	r.planQuotient(batch)
 	return r
 }
 

@@ -1,0 +1,98 @@
+# `make help` lists the targets. docs/development.md explains the variables.
+
+GO        ?= go
+PREFIX    ?= /usr/local
+BUILD_DIR ?= build/cuda
+# Such as 90 or "75;90". The default is sm_75 to sm_120 plus PTX.
+ARCH      ?=
+NVCC      ?= $(firstword $(wildcard $(CURDIR)/.toolchain/cuda/bin/nvcc) $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+# 1 links the kernels; 0 is pure Go.
+CUDA      ?= $(if $(NVCC),1,0)
+# The nvcc of conda-forge would otherwise look for that distribution's compiler.
+export CUDAHOSTCXX ?= $(shell command -v g++)
+
+export PATH := $(PATH):$(CURDIR)/.toolchain/tools/bin
+export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_CONFIG_PATH))
+
+GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/...
+
+# Go's cache notices neither new pkg-config output nor a new library. A hash of
+# the first in the C flags makes it compile again, and one of the second in the
+# linker's flags makes it link again. Both are expanded when a recipe starts.
+# go-nvml calls deprecated functions.
+hash      = $(shell { echo $(abspath $(1)); cat $(1); } | sha256sum | cut -c1-16)
+CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc)"
+CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a)
+
+.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance external install dist clean help
+
+ifeq ($(CUDA),1)
+build: library
+	$(CUDA_ENV) $(GO) build $(CUDA_ARGS) -o bin/kiln ./cmd/kiln
+else
+build: ## Write bin/kiln, with the kernels if there is a CUDA toolkit
+	@echo "Building for the CPU only$(if $(NVCC),,: no CUDA toolkit was found. scripts/install-cuda.sh installs one)."
+	$(GO) build -o bin/kiln ./cmd/kiln
+endif
+
+demo: ## Prove and verify a small sector, on the GPU if there is a toolkit and a card
+	@MAKE="$(MAKE)" CUDA=$(CUDA) scripts/demo.sh
+
+test: ## Run the tests that need no card
+	$(GO) test ./...
+
+test-race: ## Run the concurrent packages' tests under the race detector
+	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/keys/... ./internal/parallel/...
+
+test-emulated: ## Run the kernels' tests on a CPU emulation of CUDA; needs no toolkit
+	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
+
+test-gpu: library ## Run the kernels' tests on a card
+	$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(TESTFLAGS) $(GPU_PACKAGES)
+
+gpu-tests: library ## Build those tests into build/tests, to run on another machine
+	$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -c -o build/tests/ $(GPU_PACKAGES)
+
+library: ## Build libkiln_cuda.a
+ifeq ($(EMULATE),ON)
+	cmake -S . -B $(BUILD_DIR) -DKILN_EMULATE=ON
+else
+	@test -n "$(NVCC)" || { echo "No nvcc was found. Run scripts/install-cuda.sh, or set NVCC." >&2; exit 1; }
+	cmake -S . -B $(BUILD_DIR) -DCMAKE_CUDA_COMPILER=$(NVCC) $(if $(ARCH),"-DKILN_CUDA_ARCHITECTURES=$(ARCH)")
+endif
+	cmake --build $(BUILD_DIR) --parallel $(shell nproc)
+
+lint: ## Check formatting, run the linters, and compare the exported API with its record
+	scripts/lint.sh
+
+lint-cuda: library ## Run the Go linters on the files behind the cuda tag
+	$(CUDA_ENV) $(GO) vet -tags cuda ./...
+	$(CUDA_ENV) golangci-lint run --build-tags cuda ./...
+
+fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
+	scripts/fuzz.sh $(FUZZTIME)
+
+api: ## Record additions to the exported API in api.txt
+	$(GO) run ./scripts/api -write api.txt
+
+conformance: build ## Compare with Filecoin's reference implementation; needs Rust
+	$(if $(filter 1,$(CUDA)),$(CUDA_ENV) GOTAGS=cuda) scripts/conformance/run.sh
+
+external: ## Prove from a module outside the checkout, as pure Go and against `make install`
+	MAKE="$(MAKE)" CUDA=$(CUDA) scripts/external-module.sh
+
+install: build ## Install the command and, with CUDA, the library, its header and kiln-cuda.pc
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 bin/kiln $(DESTDIR)$(PREFIX)/bin/kiln
+ifeq ($(CUDA),1)
+	DESTDIR=$(DESTDIR) cmake --install $(BUILD_DIR) --prefix $(PREFIX)
+endif
+
+dist: ## Write a release tarball to dist/
+	MAKE="$(MAKE) CUDA=1" scripts/dist.sh
+
+clean: ## Remove all that was built, but not .toolchain
+	rm -rf bin build dist
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1:/p' Makefile | awk -F: '{ printf "%-15s %s\n", $$1, $$2 }'

@@ -1,0 +1,153 @@
+package cpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/synth"
+)
+
+func load(t *testing.T, sample testcircuit.Sample) (*key, *snark.VerifyingKey) {
+	pk, err := keys.Development(t.Context(), sample.System)
+	require.NoError(t, err)
+	loaded, err := pk.Load(t.Context(), Open(), backend.KeyRequest{Slots: 2})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, loaded.Close()) })
+	return loaded.(*key), pk.VerifyingKey()
+}
+
+func finish(t *testing.T, r backend.Run, vk *snark.VerifyingKey) snark.Proof {
+	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
+	sums, err := r.Collect()
+	require.NoError(t, err)
+	return vk.Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
+}
+
+func TestDomainIsBellpersons(t *testing.T) {
+	root, err := fr.Generator(1 << 32)
+	require.NoError(t, err)
+	var want fr.Element
+	want.Exp(fr.NewElement(7), new(big.Int).Rsh(fr.Modulus(), 32))
+	require.Equal(t, want, root)
+	require.Equal(t, fr.NewElement(7), fft.GeneratorFullMultiplicativeGroup())
+}
+
+func TestProofsVerifyWhateverTheBatchSize(t *testing.T) {
+	for _, passes := range []int{1, 2, 9, 150} {
+		t.Run(fmt.Sprint(passes), func(t *testing.T) {
+			sample := testcircuit.New(t, passes, uint64(passes))
+			k, vk := load(t, sample)
+			proof := finish(t, newRun(k, sample.Witness, batchPoints), vk)
+			require.NoError(t, vk.Verify(proof, sample.Inputs))
+			require.Equal(t, proof, finish(t, newRun(k, sample.Witness, 64*(1+passes/10)), vk))
+		})
+	}
+}
+
+func TestSmallestCircuits(t *testing.T) {
+	for name, define := range map[string]synth.Definition{
+		"empty":         func(*synth.Builder) {},
+		"only an input": func(b *synth.Builder) { b.Input(fr.NewElement(2)) },
+		"only a bit":    func(b *synth.Builder) { b.Bit(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			sample := testcircuit.Build(t, define)
+			k, vk := load(t, sample)
+			require.NoError(t, vk.Verify(finish(t, newRun(k, sample.Witness, batchPoints), vk), sample.Inputs))
+		})
+	}
+}
+
+func TestAWrongWitnessGivesAnInvalidProof(t *testing.T) {
+	sample := testcircuit.New(t, 2, 1)
+	k, vk := load(t, sample)
+	sample.Witness.Wide[sample.System.Inputs].SetUint64(9)
+	proof := finish(t, newRun(k, sample.Witness, batchPoints), vk)
+	require.ErrorIs(t, vk.Verify(proof, sample.Inputs), snark.ErrInvalidProof)
+}
+
+func TestARunResumesAfterAnyStep(t *testing.T) {
+	sample, other := testcircuit.New(t, 3, 1), testcircuit.New(t, 3, 2)
+	k, vk := load(t, sample)
+	want := finish(t, newRun(k, sample.Witness, 64), vk)
+	for stopAfter := 1; stopAfter < len(newRun(k, sample.Witness, 64).steps); stopAfter++ {
+		for _, intruder := range []bool{false, true} {
+			r := newRun(k, sample.Witness, 64)
+			err := r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { return r.next == stopAfter }})
+			require.ErrorIs(t, err, backend.ErrPreempted)
+			_, err = r.Collect()
+			require.Error(t, err)
+			if intruder {
+				finish(t, newRun(k, other.Witness, batchPoints), vk)
+			}
+			require.Equal(t, want, finish(t, r, vk), "stopped after %d steps", stopAfter)
+			if !intruder {
+				require.Len(t, r.Spans(), len(r.steps), "no step is repeated")
+			}
+		}
+	}
+}
+
+func TestCancellationStopsARunAndAWaitForASlot(t *testing.T) {
+	sample := testcircuit.New(t, 2, 1)
+	k, _ := load(t, sample)
+	ctx, cancel := context.WithCancel(t.Context())
+	first, err := k.Stage(ctx, sample.Witness)
+	require.NoError(t, err)
+	second, err := k.Stage(ctx, sample.Witness)
+	require.NoError(t, err)
+	defer second.Release()
+
+	err = first.Compute(ctx, backend.ComputeOptions{Preempt: func() bool { cancel(); return false }})
+	require.ErrorIs(t, err, context.Canceled)
+	require.LessOrEqual(t, len(first.Spans()), 2)
+	_, err = k.Stage(ctx, sample.Witness)
+	require.ErrorIs(t, err, context.Canceled)
+
+	first.Release()
+	third, err := k.Stage(t.Context(), sample.Witness)
+	require.NoError(t, err)
+	third.Release()
+}
+
+func TestHostMemoryIsReservedAndReturned(t *testing.T) {
+	pk, err := keys.Development(t.Context(), testcircuit.New(t, 2, 1).System)
+	require.NoError(t, err)
+	errFull := errors.New("full")
+	var held, limit, done, total int64
+	req := backend.KeyRequest{
+		Progress: func(d, t int64) { done, total = d, t },
+		ReserveHost: func(bytes int64) (func(), error) {
+			if held+bytes > limit {
+				return nil, errFull
+			}
+			held += bytes
+			return func() { held -= bytes }, nil
+		},
+	}
+	for _, limit = range []int64{0, 10_000} {
+		_, err = pk.Load(t.Context(), Open(), req)
+		require.ErrorIs(t, err, errFull)
+		require.Zero(t, held)
+	}
+
+	limit = 1 << 20
+	k, err := pk.Load(t.Context(), Open(), req)
+	require.NoError(t, err)
+	require.Equal(t, k.Placement().HostBytes, held)
+	require.Positive(t, done)
+	require.Equal(t, total, done)
+	require.NoError(t, k.Close())
+	require.Zero(t, held)
+}

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Builds scripts/external as a module of its own, outside the checkout, that gets
+# kiln's last commit from a local git URL. It proves as pure Go and, if CUDA=1, with
+# the cuda tag against `make install`. Run it as `make external`.
+#
+# KEEP=DIR keeps the two programs, to run the second on a machine with a card.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+checkout=$PWD
+module=github.com/kilnzk/kiln
+commit=$(git rev-parse HEAD)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+out=${KEEP:-$work}
+mkdir -p "$out" "$work/module"
+out=$(realpath "$out")
+
+if [[ ${CUDA:-0} == 1 ]]; then
+	${MAKE:-make} install PREFIX="$work/prefix"
+fi
+
+cd "$work/module"
+cp "$checkout/scripts/external/main.go" .
+export GOWORK=off GOPRIVATE=$module
+export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
+export GIT_CONFIG_KEY_0=url.file://$checkout.insteadOf GIT_CONFIG_VALUE_0=https://$module
+go mod init example.com/external
+go get "$module@$commit"
+go mod tidy
+
+CGO_ENABLED=0 go build -o "$out/external-go" .
+"$out/external-go" cpu
+
+if [[ ${CUDA:-0} != 1 ]]; then
+	echo "There is no CUDA toolkit, so the cuda tag was not tried."
+	exit
+fi
+# Go's cache would otherwise keep the linker flags of an earlier run's prefix.
+CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig \
+	go build -tags cuda -o "$out/external-cuda" .
+if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+	"$out/external-cuda" cuda
+	exit
+fi
+echo "There is no card, so the CUDA build must refuse the cuda backend and prove on the CPU."
+status=0
+"$out/external-cuda" cuda || status=$?
+[[ $status == 1 ]]
+"$out/external-cuda" auto
