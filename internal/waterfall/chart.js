@@ -5,6 +5,7 @@
 const kilnWaterfall = (() => {
   const GUTTER = 150; // room for labels, left of the plot
   const RIGHT = 14;
+  const HAIRLINE = 0.7; // the narrowest bar
   const TALLEST_ROW = 14;
   const TALLEST_WATERFALL = 300;
 
@@ -17,11 +18,11 @@ const kilnWaterfall = (() => {
     synthesis: { label: "synthesis", colour: "#2fa66a" },
     kernel: { label: "kernels", colour: "#2f62d9" },
     upload: { label: "upload", colour: "#f08a24", lowerHalf: true },
-    download: { label: "download", colour: "#d6529b", lowerHalf: true },
     verify: { label: "verify", colour: "#7d8798" },
   };
   // Kernel stages take these in order of total time.
   const STAGE_COLOURS = ["#2f62d9", "#17b0c8", "#8a5ce0", "#173a8c", "#86b4f7", "#0e7b8c", "#c3a6f5", "#5a6fa8"];
+  const DOWNLOAD = "#d6529b";
   const IDLE = "#e0413a";
   const KEY_LOAD = "#a9805a";
 
@@ -89,27 +90,34 @@ const kilnWaterfall = (() => {
       while (shown.length > 2 && this.context.measureText(shown).width > room) shown = `…${shown.slice(2)}`;
       this.context.fillText(shown, x, y);
     }
-    // bars draws spans, sorted by start. Neighbours of one colour that are less than
-    // half a pixel apart become one bar, or antialiasing would show seams as gaps.
+    // bars draws spans, sorted by start. Close neighbours of one colour become one bar,
+    // or antialiasing would show seams as gaps. A bar is as pale as it is sparse, so that
+    // a train of brief spans does not pass for a long one.
     bars(spans, y, height, colourOf, labelOf) {
       const bars = [];
       const lastOfColour = new Map();
       for (const span of spans) {
         if (!this.sees(span)) continue;
-        const bar = { left: this.x(span.start), right: this.x(span.end), colour: colourOf(span), span };
-        const last = lastOfColour.get(bar.colour);
-        if (last && bar.left - last.right < 0.5 && (!labelOf || last.span.name === span.name)) {
-          last.right = Math.max(last.right, bar.right);
+        const [left, right, colour] = [this.x(span.start), this.x(span.end), colourOf(span)];
+        const brief = right - left < HAIRLINE;
+        const last = lastOfColour.get(colour);
+        if (last && left - last.right < (brief && last.brief ? 3 : 0.5) && (!labelOf || last.span.name === span.name)) {
+          last.filled += Math.max(0, right - Math.max(left, last.right));
+          last.right = Math.max(last.right, right);
+          last.brief &&= brief;
         } else {
-          bars.push(bar);
-          lastOfColour.set(bar.colour, bar);
+          bars.push({ left, right, colour, span, brief, filled: right - left });
+          lastOfColour.set(colour, bars.at(-1));
         }
       }
-      bars.sort((a, b) => b.right - b.left - (a.right - a.left)); // short bars stay visible on long ones
-      for (const bar of bars) this.box(bar.left, y, Math.max(bar.right - bar.left, 0.7), height, bar.colour);
+      bars.sort((a, b) => b.filled - a.filled); // short bars stay visible on long ones
+      for (const { left, right, colour, filled } of bars) {
+        const alpha = right - left < HAIRLINE ? 1 : Math.max(0.12, filled / (right - left));
+        this.box(left, y, Math.max(right - left, HAIRLINE), height, colour, alpha);
+      }
       for (const bar of labelOf ? bars : []) {
         const label = labelOf(bar.span);
-        if (bar.right - bar.left > 6.5 * label.length + 8) this.text(label, bar.left + 4, y + height / 2, { colour: "#fff", alpha: 1, size: 10 });
+        if (bar.filled > 6.5 * label.length + 8) this.text(label, bar.left + 4, y + height / 2, { colour: "#fff", alpha: 1, size: 10 });
       }
     }
     // under returns the shortest span that is within two pixels of a time.
@@ -160,12 +168,11 @@ const kilnWaterfall = (() => {
     const began = (job) => (job.find((span) => span.kind !== "input") ?? job[0]).start;
     const jobs = [...groupBy(spans, (span) => span.job).values()].sort((a, b) => began(a) - began(b));
     const partitions = jobs.flatMap((job) => [...groupBy(job, (span) => span.partition).values()].map((own) => ({
-      job: own[0].job, partition: own[0].partition, start: own[0].start, end: largest(own, (span) => span.end),
-      spans: own, byKind: groupBy(own, (span) => span.kind),
+      job: own[0].job, partition: own[0].partition, spans: own, byKind: groupBy(own, (span) => span.kind),
     })));
     const height = Math.min(TALLEST_WATERFALL, TALLEST_ROW * partitions.length);
     const layOut = (p) => {
-      const rows = partitions.filter((partition) => p.sees(partition));
+      const rows = partitions.filter(({ spans }) => spans.some((span) => p.sees(span)));
       return { rows, pitch: Math.min(2 * TALLEST_ROW, height / rows.length) };
     };
     function drawRow(p, row, y, thickness) {
@@ -261,7 +268,7 @@ const kilnWaterfall = (() => {
     return [
       ["utilisation", "%", [series("utilisation", KINDS.kernel.colour, 2)], 100],
       ["power", "W", [series("power", "#8a5ce0", 3)]],
-      ["PCIe rx and tx", "GB/s", [series("rx (upload)", KINDS.upload.colour, 4, 1e9), series("tx (download)", KINDS.download.colour, 5, 1e9)]],
+      ["PCIe rx and tx", "GB/s", [series("rx (upload)", KINDS.upload.colour, 4, 1e9), series("tx (download)", DOWNLOAD, 5, 1e9)]],
     ].flatMap(([label, unit, all, fullScale]) => {
       const reported = all.filter(({ points }) => points.length > 0);
       return reported.length > 0 ? [sensorBand(label, unit, reported, fullScale)] : [];
@@ -273,8 +280,8 @@ const kilnWaterfall = (() => {
     const bands = [headingBand(`Device ${device}`, [...stageColours].map(([label, colour]) => ({ label, colour })))];
     if (byKind.has("kernel")) bands.push(laneBand("kernels", byKind.get("kernel"), (span) => stageColours.get(span.name), 24));
     else bands.push(laneBand("GPU stage", byKind.get("worker") ?? [], () => KINDS.worker.colour, 24));
-    for (const kind of ["upload", "download"]) {
-      if (byKind.has(kind)) bands.push(laneBand(kind, byKind.get(kind), () => KINDS[kind].colour));
+    for (const [kind, colour] of [["upload", KINDS.upload.colour], ["download", DOWNLOAD]]) {
+      if (byKind.has(kind)) bands.push(laneBand(kind, byKind.get(kind), () => colour));
     }
     return [...bands, laneBand("idle", gaps, () => IDLE), ...sensorBands(samples)];
   }
@@ -315,7 +322,7 @@ const kilnWaterfall = (() => {
       this.canvas.setAttribute("aria-label", "Waterfall of partitions, device activity and sensor readings");
       const overlay = "position:absolute;pointer-events:none;display:none;";
       this.cursor = add("div", `${overlay}top:0;bottom:0;background:currentColor;opacity:.22`);
-      this.tooltip = add("div", `${overlay}padding:6px 9px;border-radius:6px;background:#1b2230;color:#fff;font-size:12px;white-space:pre;z-index:1`);
+      this.tooltip = add("div", `${overlay}padding:6px 9px;border:1px solid #59647a;border-radius:6px;background:#1b2230;color:#fff;font-size:12px;white-space:pre;z-index:1`);
       this.tooltip.setAttribute("role", "tooltip");
       this.listen();
       let width = 0;
