@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/bytesize"
 )
 
@@ -62,7 +65,7 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 // config returns the engine's configuration, with a logger that writes to log.
 func (f *engineFlags) config(log io.Writer) (engine.Config, error) {
 	return engine.Config{
-		Logger:           slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: f.logLevel.Level})),
+		Logger:           newLogger(log, f.logLevel.Level),
 		Backend:          engine.Backend(f.backend),
 		Devices:          f.devices,
 		VRAMLimit:        int64(f.vramLimit),
@@ -85,3 +88,32 @@ func (b *backendName) Set(text string) error {
 
 func (b *backendName) String() string { return string(*b) }
 func (*backendName) Type() string     { return "name" }
+
+func newLogger(w io.Writer, level slog.Level) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}
+
+// logLevel is a flag's value: debug, info, warn or error.
+type logLevel struct{ slog.Level }
+
+func (l *logLevel) Set(text string) error { return l.UnmarshalText([]byte(text)) }
+func (l *logLevel) String() string        { return strings.ToLower(l.Level.String()) }
+func (*logLevel) Type() string            { return "level" }
+
+// openFirst opens one device, for work outside an engine.
+func (f *deviceFlags) openFirst() (backend.Device, error) {
+	if err := f.validate(); err != nil {
+		return nil, err
+	}
+	if engine.Backend(f.backend) == engine.CUDA || len(f.devices) > 0 {
+		return nil, errors.New("this build has no CUDA backend")
+	}
+	return cpu.Open(), nil
+}
+
+func describeDevice(info backend.Info) string {
+	if info.GPU {
+		return fmt.Sprintf("GPU %d (%s)", info.Ordinal, info.Name)
+	}
+	return "the " + info.Name
+}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-	"log/slog"
 	"runtime/debug"
 	"strings"
 
@@ -17,7 +15,14 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand()
+	root.AddCommand(
+		newSetupCommand(),
+		newCheckCommand(),
+		newProveCommand(),
+		newVerifyCommand(),
+		newCircuitCommand(),
+		newParamsCommand(),
+	)
 	return root
 }
 
@@ -34,17 +39,3 @@ func version() string {
 	}
 	return info.Main.Version + " (CPU only)"
 }
-
-// printJSON writes a command's result to standard output.
-func printJSON(cmd *cobra.Command, result any) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(result)
-}
-
-// logLevel is a flag's value: debug, info, warn or error.
-type logLevel struct{ slog.Level }
-
-func (l *logLevel) Set(text string) error { return l.UnmarshalText([]byte(text)) }
-func (l *logLevel) String() string        { return strings.ToLower(l.Level.String()) }
-func (*logLevel) Type() string            { return "level" }

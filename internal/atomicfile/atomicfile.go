@@ -87,16 +87,19 @@ func CreateNew(path string, size int64) (*File, error) {
 }
 
 func create(path string, replace bool) (*File, error) {
-	f := &File{path: path, replace: replace}
-	var err error
-	if f.file, err = openUnnamed(filepath.Dir(path)); err == nil {
-		return f, nil
+	if file, err := openUnnamed(filepath.Dir(path)); err == nil {
+		return &File{path: path, replace: replace, file: file}, nil
 	}
-	f.temporary = temporaryName(path)
-	if f.file, err = os.OpenFile(f.temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, permissions); err != nil {
+	return createNamed(path, replace)
+}
+
+func createNamed(path string, replace bool) (*File, error) {
+	temporary := temporaryName(path)
+	file, err := os.OpenFile(temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, permissions)
+	if err != nil {
 		return nil, failure(path, err)
 	}
-	return f, nil
+	return &File{path: path, replace: replace, file: file, temporary: temporary}, nil
 }
 
 func temporaryName(path string) string {

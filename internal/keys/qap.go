@@ -84,18 +84,20 @@ func (q *qap) evaluate(ctx context.Context, out []fr.Element, w weights) error {
 	for i, sums := range borrowed {
 		in := &sys.Instances[i]
 		for j := range in.Imports {
-			v := sys.Variable(in, r1cs.Import|r1cs.Ref(j))
-			number := v.Index()
-			if !v.IsInput() {
-				number += sys.Inputs
-			}
-			if number < len(out) {
+			if number := numberOf(sys, sys.Variable(in, r1cs.Import|r1cs.Ref(j))); number < len(out) {
 				out[number].Add(&out[number], &sums[j])
 			}
 		}
 		out[0].Add(&out[0], &sums[len(in.Imports)])
 	}
 	return nil
+}
+
+func numberOf(sys *r1cs.System, v r1cs.Variable) int {
+	if v.IsInput() {
+		return v.Index()
+	}
+	return sys.Inputs + v.Index()
 }
 
 // rowBatch rows share an inversion, and their basis values stay in cache.

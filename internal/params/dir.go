@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // DirVariable names the environment variable that holds a node's key folder.
@@ -19,10 +21,16 @@ const (
 func DefaultDir() string { return cmp.Or(os.Getenv(DirVariable), ffiDir) }
 
 // IsProductionDir reports whether a node might read its keys from dir, which
-// need not exist.
+// need not exist: it is a usual folder for them, or holds a published one.
 func IsProductionDir(dir string) bool {
 	dir = resolve(dir)
-	return dir == resolve(DefaultDir()) || dir == resolve(ffiDir) || dir == resolve(cuzkDir)
+	if dir == resolve(DefaultDir()) || dir == resolve(ffiDir) || dir == resolve(cuzkDir) {
+		return true
+	}
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read shows no key
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return strings.HasPrefix(entry.Name(), "v28-") && CheckOrigin(filepath.Join(dir, entry.Name())) == nil
+	})
 }
 
 // resolve makes a path absolute and follows the links in the part that exists.

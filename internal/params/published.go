@@ -45,6 +45,9 @@ func RecheckPublished(ctx context.Context, path string, progress func(done, tota
 	return c.check(ctx, path, progress)
 }
 
+// CheckOrigin is the quick half of CheckPublished: it reads only the verifying key.
+func CheckOrigin(path string) error { return newChecker().checkOrigin(path) }
+
 type checker struct {
 	manifest string
 	memory   memory
@@ -59,25 +62,35 @@ func newChecker() *checker {
 }
 
 func (c *checker) check(ctx context.Context, path string, progress func(done, total int64)) error {
-	vk, err := keys.ReadVerifyingKey(path)
-	if err != nil {
+	if err := c.checkOrigin(path); err != nil {
 		return err
 	}
-	want, wantVK := c.digests(filepath.Base(path))
-	switch sum := blake2b.Sum512(vk.Bytes()); {
-	case vk.Insecure():
-		err = fmt.Errorf("%w: it is an insecure development key", ErrNotPublished)
-	case want == "":
-		err = fmt.Errorf("%w: the manifest has no file of that name", ErrNotPublished)
-	case shorten(sum[:]) != wantVK:
-		err = fmt.Errorf("%w: it comes from another setup or circuit", ErrNotPublished)
-	default:
-		err = c.checkDigest(ctx, path, want, progress)
-	}
+	want, _ := c.digests(filepath.Base(path))
+	err := c.checkDigest(ctx, path, want, progress)
 	if err == nil || errors.Is(err, ctx.Err()) {
 		return err
 	}
 	return fmt.Errorf("%w %s: %w", backend.ErrBadKey, path, err)
+}
+
+func (c *checker) checkOrigin(path string) error {
+	vk, err := keys.ReadVerifyingKey(path)
+	if err != nil {
+		return err
+	}
+	_, want := c.digests(filepath.Base(path))
+	var reason string
+	switch sum := blake2b.Sum512(vk.Bytes()); {
+	case vk.Insecure():
+		reason = "it is an insecure development key"
+	case want == "":
+		reason = "the manifest has no file of that name"
+	case shorten(sum[:]) != want:
+		reason = "it comes from another setup or circuit"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w %s: %w: %s", backend.ErrBadKey, path, ErrNotPublished, reason)
 }
 
 // digests returns the manifest's digests of a file and of its verifying key, or

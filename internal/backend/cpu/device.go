@@ -19,7 +19,7 @@ func Open() backend.Device { return device{} }
 type device struct{}
 
 func (device) Info() backend.Info {
-	return backend.Info{Name: fmt.Sprintf("CPU, %d threads", runtime.GOMAXPROCS(0))}
+	return backend.Info{Name: fmt.Sprintf("CPU (%d threads)", runtime.GOMAXPROCS(0))}
 }
 
 func (device) Memory() (used, peak int64) { return 0, 0 }

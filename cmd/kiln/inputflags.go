@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/params"
+)
+
+// into returns a flag's function that parses its text into dst.
+func into[T any](dst *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*dst, err = parse(text)
+		return err
+	}
+}
+
+// optional is into for a value that stays nil unless its flag is given.
+func optional[T any](dst **T, parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		*dst = new(T)
+		return into(*dst, parse)(text)
+	}
+}
+
+// parseNumber reads a decimal number that T can hold, and that is not negative.
+func parseNumber[T int | int64 | uint64](text string) (T, error) {
+	n, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || T(n) < 0 {
+		return 0, errors.New("not a whole number from 0 up, or too large")
+	}
+	return T(n), nil
+}
+
+// circuitFlags name a circuit. A field is zero unless its flag is given.
+type circuitFlags struct{ fil.Circuit }
+
+func (f *circuitFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.FuncP("type", "t", "the proof's `type`: porep, snap, window-post or winning-post", into(&f.Kind, fil.ParseKind))
+	flags.Func("sector-size", "the sector's `size`: 2KiB, 8MiB, 512MiB, 32GiB or 64GiB", into(&f.Size, fil.ParseSectorSize))
+}
+
+// require makes both flags, and any others named, mandatory.
+func (f *circuitFlags) require(cmd *cobra.Command, others ...string) {
+	requireFlags(cmd, append(others, "type", "sector-size")...)
+}
+
+func requireFlags(cmd *cobra.Command, names ...string) {
+	for _, name := range names {
+		_ = cmd.MarkFlagRequired(name) // it fails only for a flag that does not exist
+	}
+}
+
+// registerKeyDir adds --params, whose default is a node's key folder.
+func registerKeyDir(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVar(dir, "params", params.DefaultDir(), "`folder` of the keys; $"+params.DirVariable+" sets the default")
+}
+
+// inputFlags are cuzk-bench's flags for the input of a proof. What the file says
+// need not be repeated in them.
+type inputFlags struct {
+	circuitFlags
+	c1, vanilla string
+	given       task.Request // the rest of the flags
+}
+
+func (f *inputFlags) register(cmd *cobra.Command) {
+	f.circuitFlags.register(cmd)
+	flags, req := cmd.Flags(), &f.given
+	flags.StringVar(&f.c1, "c1", "", "`file` with a PoRep's C1 output: JSON or bincode, bare or wrapped")
+	flags.StringVar(&f.vanilla, "vanilla", "", "`file` with one vanilla proof, or a JSON list of them in base64")
+	flags.Func("registered-proof", "the chain's `number` for the proof type", optional(&req.RegisteredProof, parseNumber))
+	flags.Func("miner-id", "the miner's `id`, as 1000 or f01000; checked against a PoRep's replica id", optional(&req.MinerID, fil.ParseMinerID))
+	flags.Func("sector-num", "a PoRep's sector `number`", optional(&req.SectorNumber, parseNumber))
+	flags.Func("randomness", "a PoSt's randomness in `hex` (default zeros)", into(&req.Randomness, fil.ParseHex32))
+	flags.Func("partition", "the `index` of the one WindowPoSt partition that the file holds", optional(&req.Partition, parseNumber))
+	flags.Func("comm-r-old", "an update's old sealed `commitment`, in hex or as a CID", into(&req.CommROld, fil.ParseSealedCommitment))
+	flags.Func("comm-r-new", "an update's new sealed `commitment`", into(&req.CommRNew, fil.ParseSealedCommitment))
+	flags.Func("comm-d-new", "an update's new unsealed `commitment`", into(&req.CommDNew, fil.ParseUnsealedCommitment))
+	cmd.MarkFlagsMutuallyExclusive("c1", "vanilla")
+}
+
+// path returns the input file's path, or "" if none was given.
+func (f *inputFlags) path() string { return f.c1 + f.vanilla }
+
+// request reads the input file. It validates nothing but the file's framing.
+func (f *inputFlags) request() (task.Request, error) {
+	req := f.given
+	req.Kind, req.SectorSize = f.Kind, f.Size
+	switch {
+	case f.path() == "":
+		return req, usagef("an input is needed: --c1 FILE for a porep, or --vanilla FILE for the other types")
+	case f.c1 != "" && f.Kind != 0 && f.Kind != fil.PoRep:
+		return req, usagef("--c1 is for a porep; give the input of a %v with --vanilla", f.Kind)
+	}
+	data, err := vanilla.ReadFile(f.path())
+	if err != nil {
+		return req, err
+	}
+	if f.c1 != "" {
+		req.Kind, req.Payloads = fil.PoRep, [][]byte{data}
+	} else if req.Payloads, err = vanilla.SplitList(data); err != nil {
+		return req, fmt.Errorf("%s: %w", f.vanilla, task.BadInput(err))
+	}
+	return req, nil
+}
+
+// task reads and validates the input.
+func (f *inputFlags) task(ctx context.Context, p *progress) (*task.Task, error) {
+	p.stage("Checking the input")
+	defer p.stage("")
+	req, err := f.request()
+	if err != nil {
+		return nil, err
+	}
+	t, err := task.Parse(ctx, req)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.path(), err)
+	}
+	return t, nil
+}

@@ -1,0 +1,232 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+type paramsCheckCommand struct {
+	only                    circuitFlags
+	engine                  engineFlags
+	output                  outputFlags
+	dir                     string
+	allowUnpublished, prove bool
+
+	progress *progress
+	prover   *prover.Prover // with --prove
+}
+
+func newParamsCommand() *cobra.Command {
+	var c paramsCheckCommand
+	check := &cobra.Command{
+		Use:   "check",
+		Short: "Check a folder's keys against the circuits and Filecoin's manifest",
+		Long: `Check a folder's keys against the circuits and Filecoin's manifest, and name each
+bad or missing file. Every file is read in full.
+
+A sector size that has any proving key in the folder is expected to have the keys
+of all four types; in a folder without any, that is 32GiB. --type and
+--sector-size narrow the check.`,
+		Example: "  kiln params check --sector-size 32GiB --prove",
+		RunE:    c.run,
+	}
+	c.only.register(check)
+	c.engine.register(check)
+	c.output.register(check)
+	registerKeyDir(check, &c.dir)
+	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
+	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
+	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
+	cmd.AddCommand(check)
+	return cmd
+}
+
+// The states of a key file. The first three are sound.
+const (
+	keyPublished   = "published"
+	keyInsecure    = "insecure"
+	keyUnpublished = "unpublished"
+	keyMissing     = "missing"
+	keyBad         = "bad"
+)
+
+type keyFileReport struct {
+	Circuit string `json:"circuit"`
+	Path    string `json:"path"`
+	State   string `json:"state"`
+	OK      bool   `json:"ok"`
+	Proved  bool   `json:"proved,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
+	ctx := cmd.Context()
+	files, err := c.listFiles()
+	if err != nil {
+		return err
+	}
+	c.progress = newProgress(cmd)
+	defer c.progress.stop()
+	if c.prove {
+		if c.prover, _, err = c.engine.startProver(ctx, c.dir, c.progress); err != nil {
+			return err
+		}
+		defer c.prover.Close()
+	}
+	var reports []keyFileReport
+	failed := 0
+	for _, file := range files {
+		r := c.checkFile(ctx, file)
+		if c.progress.stage(""); ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if reports = append(reports, r); !r.OK {
+			failed++
+		}
+		if !c.output.json {
+			fmt.Fprintln(cmd.OutOrStdout(), r)
+		}
+	}
+	result := struct {
+		Version int             `json:"version"`
+		Files   []keyFileReport `json:"files"`
+	}{reportVersion, reports}
+	if err := c.output.print(cmd, result, "%d of %s passed.", len(files)-failed, counted(len(files), "file")); err != nil || failed == 0 {
+		return err
+	}
+	return fmt.Errorf("%s in %s failed the check", counted(failed, "key file"), c.dir)
+}
+
+func (r keyFileReport) String() string {
+	text := fmt.Sprintf("%-11s  %-12s  %s", r.State, r.Circuit, filepath.Base(r.Path))
+	if r.Proved {
+		text += "\n  proved a simulated sector"
+	}
+	if r.Error != "" {
+		text += "\n  " + r.Error
+	}
+	return text
+}
+
+// A keyFile is one of a circuit's two files.
+type keyFile struct {
+	circuit fil.Circuit
+	path    string
+	proving bool
+}
+
+func (f keyFile) exists() bool {
+	_, err := os.Lstat(f.path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// listFiles returns the files that are there or should be. A node has every
+// verifying key, but only its own sector size's proving keys.
+func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
+	if _, err := os.ReadDir(c.dir); err != nil {
+		return nil, fmt.Errorf("%w; name the folder of the keys with --params", err)
+	}
+	var files []keyFile
+	var sizes []fil.SectorSize
+	for _, circuit := range fil.Circuits() {
+		if c.only.Kind != 0 && circuit.Kind != c.only.Kind || c.only.Size != 0 && circuit.Size != c.only.Size {
+			continue
+		}
+		proving := keyFile{circuit, filepath.Join(c.dir, circuit.ParamsFile()), true}
+		files = append(files, proving, keyFile{circuit, filepath.Join(c.dir, circuit.VerifyingKeyFile()), false})
+		if proving.exists() || c.only.Size != 0 {
+			sizes = append(sizes, circuit.Size)
+		}
+	}
+	if sizes == nil {
+		sizes = append(sizes, fil.Size32GiB)
+	}
+	return slices.DeleteFunc(files, func(f keyFile) bool { return !f.exists() && !slices.Contains(sizes, f.circuit.Size) }), nil
+}
+
+func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFileReport {
+	r := keyFileReport{Circuit: file.circuit.ID(), Path: file.path, State: keyMissing}
+	if !file.exists() {
+		return r
+	}
+	check := c.checkVerifyingKey
+	if file.proving {
+		check = c.checkProvingKey
+	}
+	var err error
+	if r.State, err = check(ctx, file); err != nil {
+		r.State = keyBad
+	} else if file.proving && c.prove {
+		err = c.prover.WarmUp(ctx, file.circuit)
+		_, _, evictErr := c.prover.Evict(ctx, file.circuit)
+		err, r.Proved = errors.Join(err, evictErr), err == nil
+	}
+	if err == nil && r.State != keyPublished && !c.allowUnpublished {
+		err = errors.New("sound, but not Filecoin's key, so the network rejects its proofs; --allow-unpublished passes it")
+	}
+	if r.OK = err == nil; !r.OK {
+		r.Error = err.Error()
+	}
+	return r
+}
+
+func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) (state string, err error) {
+	circuit, err := compile(file.circuit, c.progress)
+	if err != nil {
+		return "", err
+	}
+	key, err := keys.Open(file.path, (*r1cs.Handle)(circuit).System())
+	if err != nil {
+		return "", err
+	}
+	c.progress.stage("Reading the " + file.circuit.String() + " key")
+	state, err = c.origin(ctx, file, key.VerifyingKey().Insecure())
+	if err == nil && state != keyPublished { // no digest vouches for its points
+		err = key.CheckPoints(ctx, c.progress.bytes)
+	}
+	return state, err
+}
+
+func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile) (state string, err error) {
+	vk, err := keys.ReadVerifyingKey(file.path)
+	if err != nil {
+		return "", err
+	}
+	if inputs := vk.Inputs() + 1; inputs != file.circuit.Inputs() {
+		return "", fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d", inputs, file.circuit.Inputs())
+	}
+	if state, err = c.origin(ctx, file, vk.Insecure()); err != nil || state == keyPublished {
+		return state, err
+	}
+	// A proving key that cannot be read has a report of its own.
+	if own, err := keys.ReadVerifyingKey(filepath.Join(c.dir, file.circuit.ParamsFile())); err == nil && !bytes.Equal(own.Bytes(), vk.Bytes()) {
+		return "", errors.New("it does not belong to the proving key beside it")
+	}
+	return state, nil
+}
+
+// origin tells the three sound states apart, and fails for a damaged copy of a
+// published key.
+func (c *paramsCheckCommand) origin(ctx context.Context, file keyFile, insecure bool) (state string, err error) {
+	if insecure {
+		return keyInsecure, nil
+	}
+	if err = params.RecheckPublished(ctx, file.path, c.progress.bytes); errors.Is(err, params.ErrNotPublished) {
+		return keyUnpublished, nil
+	}
+	return keyPublished, err
+}

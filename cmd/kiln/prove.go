@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/atomicfile"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+type proveCommand struct {
+	input       inputFlags
+	engine      engineFlags
+	output      outputFlags
+	keyDir, out string
+}
+
+func newProveCommand() *cobra.Command {
+	var c proveCommand
+	cmd := &cobra.Command{
+		Use:   "prove (--c1 FILE | --vanilla FILE) --params DIR --out FILE",
+		Short: "Prove, verify, and write the raw proof bytes",
+		Example: `  kiln prove --c1 c1.json --params /var/tmp/filecoin-proof-parameters --out proof.bin
+  kiln prove --vanilla sectors.json --randomness 35bc...ef30 --out proof.bin --vram-limit 16GiB`,
+		RunE: c.run,
+	}
+	c.input.register(cmd)
+	c.engine.register(cmd)
+	c.output.register(cmd)
+	registerKeyDir(cmd, &c.keyDir)
+	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof; it is written only once the proof has verified")
+	requireFlags(cmd, "out")
+	return cmd
+}
+
+type proveReport struct {
+	taskReport
+	keyReport
+	Backend string   `json:"backend"`
+	Devices []string `json:"devices"`
+	File    string   `json:"file"`
+	Bytes   int      `json:"bytes"`
+	Seconds struct {
+		KeyLoad   float64 `json:"key_load"`
+		Synthesis float64 `json:"synthesis"`
+		Compute   float64 `json:"compute"`
+		Verify    float64 `json:"verify"`
+		Total     float64 `json:"total"`
+	} `json:"seconds"`
+}
+
+func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
+	ctx, p := cmd.Context(), newProgress(cmd)
+	defer p.stop()
+	if err := c.engine.validate(); err != nil {
+		return err
+	}
+	if c.out == "" || c.out == "-" || sameFile(c.out, c.input.path()) {
+		return usagef("--out must name a file other than the input")
+	}
+	t, err := c.input.task(ctx, p)
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.CheckWritable(c.out); err != nil {
+		return err
+	}
+	pr, devices, err := c.engine.startProver(ctx, c.keyDir, p)
+	if err != nil {
+		return err
+	}
+	defer pr.Close()
+	p.notef("Proving %s on %s.", describeTask(t), strings.Join(devices, " and "))
+	done, err := pr.Prove(ctx, t, prover.Options{})
+	p.stage("")
+	if err != nil {
+		return err
+	}
+	if err := atomicfile.WriteFile(c.out, done.Proof); err != nil {
+		return err
+	}
+
+	r := proveReport{
+		taskReport: reportTask(t), keyReport: keyReport(done.KeyInfo),
+		Backend: string(pr.Engine().Backend()), Devices: devices, File: c.out, Bytes: len(done.Proof),
+	}
+	s := &r.Seconds
+	s.KeyLoad, s.Synthesis, s.Compute = done.KeyLoad.Seconds(), done.Synthesis.Seconds(), done.Compute.Seconds()
+	s.Verify, s.Total = done.Verify.Seconds(), done.Total.Seconds()
+	return c.output.print(cmd, r, "Wrote %d bytes to %s: proved with the %s backend in %.1f s (%.1f s for the key), and verified under %s.",
+		r.Bytes, r.File, r.Backend, s.Total, s.KeyLoad, describeKey(done.KeyInfo))
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// startProver returns a prover that shows its jobs on p, one at a time, and the
+// names of its devices.
+func (f *engineFlags) startProver(ctx context.Context, keyDir string, p *progress) (*prover.Prover, []string, error) {
+	cfg, err := f.config(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.stage("Starting the engine")
+	hooks := &probe.Probe{OnEvent: func(e probe.Event) { showEvent(p, e) }}
+	pr, err := prover.New(probe.With(ctx, hooks), prover.Config{Engine: cfg, KeyDir: keyDir})
+	p.stage("")
+	if err != nil {
+		return nil, nil, err
+	}
+	var names []string
+	for _, device := range hooks.Status().Devices {
+		names = append(names, describeDevice(device.Info))
+	}
+	return pr, names, nil
+}
+
+func showEvent(p *progress, e probe.Event) {
+	switch e.Kind {
+	case probe.JobStart:
+		p.stage("Compiling the circuit and checking its key")
+	case probe.KeyLoadStart:
+		p.stage("Loading the key")
+	case probe.KeyProgress:
+		p.bytes(e.Done, e.Total)
+	case probe.ComputeStart:
+		p.stage("Proving")
+	case probe.PartitionDone:
+		p.detailf("%d of %d partitions", e.Done, e.Total)
+	}
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/atomicfile"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/synth"
+)
+
+type setupCommand struct {
+	circuit         circuitFlags
+	device          deviceFlags
+	output          outputFlags
+	dir             string
+	allowProduction bool
+}
+
+func newSetupCommand() *cobra.Command {
+	var c setupCommand
+	cmd := &cobra.Command{
+		Use:   "setup --type T --sector-size S --params DIR",
+		Short: "Make an insecure development key, in Filecoin's file format and names",
+		Long: `Make an INSECURE development key, in Filecoin's file format and names.
+
+Its trapdoor is public, so anyone can forge its proofs, and the network rejects
+them. It serves tests and benchmarks. No file is ever replaced.`,
+		Example: "  kiln setup --type window-post --sector-size 2KiB --params dev-keys",
+		RunE:    c.run,
+	}
+	c.circuit.register(cmd)
+	c.device.register(cmd)
+	c.output.register(cmd)
+	cmd.Flags().StringVar(&c.dir, "params", "", "`folder` for the key's two files; it is made if need be")
+	cmd.Flags().BoolVar(&c.allowProduction, "allow-production-dir", false, "write even to a folder from which a node reads its keys")
+	c.circuit.require(cmd, "params")
+	return cmd
+}
+
+type setupReport struct {
+	circuitReport
+	keyReport
+	ProvingKey   string  `json:"proving_key"`
+	VerifyingKey string  `json:"verifying_key"`
+	Bytes        int64   `json:"bytes"`
+	Device       string  `json:"device"`
+	Seconds      float64 `json:"seconds"`
+}
+
+func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
+	start := time.Now()
+	r := setupReport{
+		circuitReport: reportCircuit(c.circuit.Circuit),
+		keyReport:     keyReport{Insecure: true},
+		ProvingKey:    filepath.Join(c.dir, c.circuit.ParamsFile()),
+		VerifyingKey:  filepath.Join(c.dir, c.circuit.VerifyingKeyFile()),
+	}
+	if err := c.checkDestination(r.ProvingKey, r.VerifyingKey); err != nil {
+		return err
+	}
+	device, err := c.device.openFirst()
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	r.Device = describeDevice(device.Info())
+	if r.Bytes, err = c.write(cmd, device, r.ProvingKey, r.VerifyingKey); err != nil {
+		return err
+	}
+	r.Seconds = time.Since(start).Seconds()
+	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:\n%s\n%s",
+		bytesize.Format(r.Bytes), r.Seconds, r.ProvingKey, r.VerifyingKey)
+}
+
+func (c *setupCommand) checkDestination(paths ...string) error {
+	if c.dir == "" {
+		return usagef("--params must name a folder")
+	}
+	if !c.allowProduction && params.IsProductionDir(c.dir) {
+		return fmt.Errorf("%s is a folder for production keys, and a node would take an insecure key there for the real one; "+
+			"name another folder, or pass --allow-production-dir", c.dir)
+	}
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("%s already exists, and setup never replaces a key; remove it or name another folder", path)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// write makes the verifying key last, so that it shows that both files are there.
+func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingPath, verifyingPath string) (size int64, err error) {
+	if err := os.MkdirAll(c.dir, 0o777); err != nil {
+		return 0, err
+	}
+	p := newProgress(cmd)
+	defer p.stop()
+	p.notef("Making an INSECURE development key for %v on %s.", c.circuit.Circuit, describeDevice(device.Info()))
+	circuit, err := compile(c.circuit.Circuit, p)
+	if err != nil {
+		return 0, err
+	}
+	p.stage("Computing the verifying key")
+	key, err := keys.Development(cmd.Context(), (*r1cs.Handle)(circuit).System())
+	if err != nil {
+		return 0, err
+	}
+	p.stage("Writing the key")
+	if err := key.Write(cmd.Context(), provingPath, device, p.bytes); err != nil {
+		return 0, err
+	}
+	return key.Size(), atomicfile.WriteNewFile(verifyingPath, key.VerifyingKey().Bytes())
+}
+
+func compile(c fil.Circuit, p *progress) (*synth.Circuit, error) {
+	p.stage("Compiling the " + c.String() + " circuit")
+	return circuits.Compile(c)
+}

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+)
+
+type verifyCommand struct {
+	input         inputFlags
+	output        outputFlags
+	keyDir, proof string
+}
+
+func newVerifyCommand() *cobra.Command {
+	var c verifyCommand
+	cmd := &cobra.Command{
+		Use:     "verify (--c1 FILE | --vanilla FILE) --params DIR --proof FILE",
+		Short:   "Verify a proof, deriving its public inputs as the chain does",
+		Example: "  kiln verify --c1 c1.json --params keys --proof proof.bin",
+		RunE:    c.run,
+	}
+	c.input.register(cmd)
+	c.output.register(cmd)
+	registerKeyDir(cmd, &c.keyDir)
+	cmd.Flags().StringVar(&c.proof, "proof", "", "`file` with the raw proof bytes")
+	requireFlags(cmd, "proof")
+	return cmd
+}
+
+func (c *verifyCommand) run(cmd *cobra.Command, _ []string) error {
+	p := newProgress(cmd)
+	defer p.stop()
+	t, err := c.input.task(cmd.Context(), p)
+	if err != nil {
+		return c.output.refuse(cmd, err)
+	}
+	proof, err := vanilla.ReadFile(c.proof)
+	if err != nil {
+		return err
+	}
+	verifier, err := prover.NewVerifier(prover.Config{KeyDir: c.keyDir, Engine: engine.Config{Logger: newLogger(p, slog.LevelWarn)}})
+	if err != nil {
+		return err
+	}
+	key, err := verifier.Verify(cmd.Context(), t, proof)
+	if err != nil {
+		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", c.proof, err))
+	}
+	result := struct {
+		taskReport
+		keyReport
+		Valid bool `json:"valid"`
+	}{reportTask(t), keyReport(key), true}
+	return c.output.print(cmd, result, "Valid: %s, under %s.", describeTask(t), describeKey(key))
+}

@@ -1,0 +1,155 @@
+package params
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/blake2b"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+func TestTheManifestHasEveryCircuit(t *testing.T) {
+	seen := map[string]bool{}
+	for _, circuit := range fil.Circuits() {
+		file, vk := newChecker().digests(circuit.ParamsFile())
+		require.Regexp(t, "^[0-9a-f]{64}$", file+vk, circuit.ID())
+		alone, _ := newChecker().digests(circuit.VerifyingKeyFile())
+		require.Equal(t, vk, alone)
+		seen[file], seen[vk] = true, true
+	}
+	require.Len(t, seen, 40)
+}
+
+func TestDigestIsTheStartOfBLAKE2b512(t *testing.T) {
+	got, err := digest(t.Context(), strings.NewReader("abc"), 3, nil)
+	require.NoError(t, err)
+	require.Equal(t, "ba80a53f981c4d0d6a2797b69f12f6e9", got) // RFC 7693, appendix A
+}
+
+// verifyingKey returns a key of a setup with the given δ.
+func verifyingKey(t *testing.T, delta fr.Element) []byte {
+	trapdoor := snark.DevelopmentTrapdoor()
+	trapdoor.Delta = delta
+	vk, err := snark.NewVerifyingKey(&trapdoor, []fr.Element{fr.One()})
+	require.NoError(t, err)
+	return vk.Bytes()
+}
+
+// A fixture is a key that a manifest of its own calls published.
+type fixture struct {
+	*checker
+	t    *testing.T
+	path string
+	data []byte
+}
+
+func newFixture(t *testing.T) fixture {
+	vk := verifyingKey(t, fr.NewElement(2))
+	data := append(slices.Clone(vk), "the sections"...)
+	fileSum, vkSum := blake2b.Sum512(data), blake2b.Sum512(vk)
+	f := fixture{t: t, path: filepath.Join(t.TempDir(), "key.params"), data: data, checker: &checker{
+		manifest: fmt.Sprintf("# a comment\n%x %x key\n", fileSum[:16], vkSum[:16]),
+		memory:   memory(filepath.Join(t.TempDir(), "stamps")),
+	}}
+	f.write(data)
+	return f
+}
+
+func (f fixture) write(data []byte) { require.NoError(f.t, os.WriteFile(f.path, data, 0o600)) }
+
+func (f fixture) run() (hashed bool, err error) {
+	err = f.check(f.t.Context(), f.path, func(_, _ int64) { hashed = true })
+	return hashed, err
+}
+
+func (f fixture) requirePass(wantHashed bool) {
+	f.t.Helper()
+	hashed, err := f.run()
+	require.NoError(f.t, err)
+	require.Equal(f.t, wantHashed, hashed)
+}
+
+func TestAResultIsRememberedUntilTheFileChanges(t *testing.T) {
+	f := newFixture(t)
+	f.requirePass(true)
+	f.requirePass(false)
+
+	// The same size, inode and modification time: only the change time tells.
+	info, err := os.Stat(f.path)
+	require.NoError(t, err)
+	time.Sleep(20 * time.Millisecond) // two ticks of the coarsest kernel clock
+	f.data[len(f.data)-1] ^= 1
+	f.write(f.data)
+	require.NoError(t, os.Chtimes(f.path, time.Time{}, info.ModTime()))
+	for range 2 {
+		_, err = f.run()
+		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.NotErrorIs(t, err, ErrNotPublished)
+		require.ErrorContains(t, err, f.path+": damaged")
+	}
+}
+
+func TestWhenAFileIsHashedEveryTime(t *testing.T) {
+	for name, change := range map[string]func(f fixture){
+		"it is small":              func(f fixture) { f.rememberFrom = 1 << 20 },
+		"that was asked for":       func(f fixture) { f.afresh = true },
+		"there is no cache":        func(f fixture) { f.memory = "" },
+		"the cache cannot be made": func(f fixture) { f.memory = memory(filepath.Join(f.path, "below-a-file")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			change(f)
+			f.requirePass(true)
+			f.requirePass(true)
+		})
+	}
+}
+
+func TestOtherSetupsAreToldWithoutHashing(t *testing.T) {
+	f := newFixture(t)
+	for want, delta := range map[string]fr.Element{
+		"another setup":   fr.NewElement(3),
+		"development key": snark.DevelopmentTrapdoor().Delta,
+	} {
+		f.write(verifyingKey(t, delta))
+		hashed, err := f.run()
+		require.False(t, hashed)
+		require.ErrorIs(t, err, ErrNotPublished)
+		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.ErrorContains(t, err, want)
+	}
+	f.write(f.data)
+	require.ErrorContains(t, CheckPublished(t.Context(), f.path, nil), "no file of that name")
+	require.ErrorIs(t, CheckPublished(t.Context(), f.path+"-absent", nil), fs.ErrNotExist)
+}
+
+func TestCancellationIsNotBlamedOnTheKey(t *testing.T) {
+	f := newFixture(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.Equal(t, context.Canceled, f.check(ctx, f.path, nil))
+	f.requirePass(true)
+}
+
+func TestProductionFoldersAreKnownUnderAnySpelling(t *testing.T) {
+	root := t.TempDir()
+	require.NoError(t, os.Symlink(root, filepath.Join(root, "link")))
+	t.Setenv(DirVariable, filepath.Join(root, "keys")+"/")
+	t.Chdir(root)
+	for _, dir := range []string{"keys", "link/keys", "./other/../keys", ffiDir + "/", cuzkDir} {
+		require.True(t, IsProductionDir(dir), dir)
+	}
+	require.False(t, IsProductionDir("keys-dev"))
+}
