@@ -1,0 +1,64 @@
+package filecoin
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/filecoin-project/go-state-types/abi"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil/task"
+)
+
+// A SectorsError lists every sector whose vanilla proof keeps a PoSt from being made.
+// Skip those sectors and prove the rest. If all are bad, suspect the randomness, the
+// proof type or the partition index instead.
+type SectorsError struct {
+	Bad   []BadSector // in the order of the vanilla proofs
+	Total int         // vanilla proofs given
+}
+
+// A BadSector is one entry of a [SectorsError].
+type BadSector struct {
+	Index  int              // of its vanilla proof
+	Number abi.SectorNumber // 0 if the proof is too short to have one
+	Err    error
+}
+
+// Error gives the reasons for the first few sectors, and the numbers of the rest.
+func (e *SectorsError) Error() string {
+	inner := &task.SectorsError{Total: e.Total}
+	for _, s := range e.Bad {
+		inner.Bad = append(inner.Bad, task.BadSector{Index: s.Index, Number: uint64(s.Number), Err: s.Err})
+	}
+	return task.BadInput(inner).Error()
+}
+
+// Unwrap returns [engine.ErrBadInput].
+func (e *SectorsError) Unwrap() error { return engine.ErrBadInput }
+
+// publicError replaces the internal list of bad sectors with the one that callers can
+// name.
+func publicError(err error) error {
+	inner, ok := errors.AsType[*task.SectorsError](err)
+	if !ok {
+		return err
+	}
+	public := &SectorsError{Total: inner.Total}
+	for _, s := range inner.Bad {
+		public.Bad = append(public.Bad, BadSector{Index: s.Index, Number: abi.SectorNumber(s.Number), Err: s.Err})
+	}
+	return public
+}
+
+// badArgument names the argument that err is about. It passes nil through.
+func badArgument(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return task.BadInput(fmt.Errorf("%s: %w", name, err))
+}
+
+func aggregateUnsupported(remedy string) error {
+	return fmt.Errorf("%w: a non-interactive PoRep is a SnarkPack aggregate, which is not supported: %s", errors.ErrUnsupported, remedy)
+}

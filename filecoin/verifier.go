@@ -1,0 +1,159 @@
+package filecoin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/filecoin-project/go-state-types/proof"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/statement"
+	"github.com/kilnzk/kiln/internal/fil/task"
+)
+
+// A Verifier checks proofs as the chain does. It needs only the .vk files, opens no
+// device, and has nothing to close. It is safe for concurrent use. The zero value is
+// not usable.
+//
+// Its methods return false and no error for proof bytes that are malformed or do not
+// hold. An error means that the other arguments or the key allow no verdict.
+type Verifier struct {
+	verifier *prover.Verifier
+}
+
+// NewVerifier returns a verifier. Of cfg.Engine it uses only the logger.
+func NewVerifier(cfg Config) (*Verifier, error) {
+	v, err := prover.NewVerifier(cfg.internal())
+	if err != nil {
+		return nil, err
+	}
+	return &Verifier{v}, nil
+}
+
+func (v *Verifier) verify(ctx context.Context, circuit fil.Circuit, inputs [][]fr.Element, joined []byte) (bool, error) {
+	_, err := v.verifier.VerifyInputs(ctx, circuit, inputs, joined)
+	if errors.Is(err, groth16.ErrInvalidProof) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// VerifySeal checks the proof of a sealed sector. That of a non-interactive PoRep is a
+// SnarkPack aggregate, and the error is [errors.ErrUnsupported].
+func (v *Verifier) VerifySeal(ctx context.Context, info proof.SealVerifyInfo) (bool, error) {
+	sealProof, proofErr := fil.Lookup(fil.PoRep, int64(info.SealProof))
+	if sealProof.NonInteractive() {
+		return false, aggregateUnsupported("verify it with filecoin-ffi")
+	}
+	commR, sealedErr := fil.Sealed().FromCID(info.SealedCID)
+	commD, unsealedErr := fil.Unsealed().FromCID(info.UnsealedCID)
+	ticket, ticketErr := bytes32(info.Randomness)
+	seed, seedErr := bytes32(info.InteractiveRandomness)
+	claim := statement.Seal{Proof: sealProof, CommR: commR, CommD: commD, Seed: seed}
+	err := cmp.Or(
+		badArgument("SealProof", proofErr),
+		badArgument("SealedCID", sealedErr),
+		badArgument("UnsealedCID", unsealedErr),
+		badArgument("Randomness", ticketErr),
+		badArgument("InteractiveRandomness", seedErr),
+		badArgument("SealedCID and UnsealedCID", claim.CheckCommitments()),
+	)
+	if err != nil {
+		return false, err
+	}
+	claim.ReplicaID = statement.ReplicaID(sealProof, uint64(info.Miner), uint64(info.Number), ticket, commD)
+	return v.verify(ctx, sealProof.Circuit, claim.Inputs(), info.Proof)
+}
+
+func bytes32(b []byte) ([32]byte, error) {
+	if len(b) != 32 {
+		return [32]byte{}, fmt.Errorf("has %d bytes, not 32", len(b))
+	}
+	return [32]byte(b), nil
+}
+
+// VerifyUpdateProof checks the proof of a SnapDeals update.
+func (v *Verifier) VerifyUpdateProof(ctx context.Context, info proof.ReplicaUpdateInfo) (bool, error) {
+	claim, err := updateStatement(info.UpdateProofType, info.OldSealedSectorCID, info.NewSealedSectorCID, info.NewUnsealedSectorCID)
+	if err != nil {
+		return false, err
+	}
+	return v.verify(ctx, fil.Circuit{Kind: fil.Snap, Size: claim.Size}, claim.Inputs(), info.Proof)
+}
+
+// VerifyWindowPoSt checks a WindowPoSt, whose one entry in info.Proofs holds all its
+// partitions. The sectors may be in any order, and may repeat.
+func (v *Verifier) VerifyWindowPoSt(ctx context.Context, info proof.WindowPoStVerifyInfo) (bool, error) {
+	return v.verifyPoSt(ctx, fil.WindowPoSt, info)
+}
+
+// VerifyWinningPoSt checks a WinningPoSt, which has one proof and one sector.
+func (v *Verifier) VerifyWinningPoSt(ctx context.Context, info proof.WinningPoStVerifyInfo) (bool, error) {
+	return v.verifyPoSt(ctx, fil.WinningPoSt, proof.WindowPoStVerifyInfo(info))
+}
+
+func (v *Verifier) verifyPoSt(ctx context.Context, kind fil.Kind, info proof.WindowPoStVerifyInfo) (bool, error) {
+	claim, err := postStatement(kind, info)
+	if err != nil {
+		return false, task.BadInput(err)
+	}
+	return v.verify(ctx, claim.Proof.Circuit, claim.Inputs(), info.Proofs[0].ProofBytes)
+}
+
+func postStatement(kind fil.Kind, info proof.WindowPoStVerifyInfo) (claim statement.PoSt, err error) {
+	if len(info.Proofs) != 1 {
+		return claim, fmt.Errorf("a PoSt has one entry in Proofs, not %d; merge a WindowPoSt's partitions first", len(info.Proofs))
+	}
+	if claim.Randomness, err = statement.Randomness(info.Randomness); err != nil {
+		return claim, err
+	}
+	if claim.Sectors, err = challengedSectors(info.ChallengedSectors); err != nil {
+		return claim, err
+	}
+	if kind == fil.WindowPoSt {
+		claim.Proof, err = fil.Lookup(kind, int64(info.Proofs[0].PoStProof))
+		return claim, err
+	}
+	if len(claim.Sectors) != 1 {
+		return claim, fmt.Errorf("a WinningPoSt challenges one sector, not %d", len(claim.Sectors))
+	}
+	// The chain takes a WinningPoSt's type from its sector, not from the proof.
+	sealProof, err := fil.Lookup(fil.PoRep, int64(info.ChallengedSectors[0].SealProof))
+	claim.Proof = fil.Circuit{Kind: kind, Size: sealProof.Size}.Usual()
+	return claim, err
+}
+
+// challengedSectors returns the sectors ascending and each once, as the chain's
+// verifier takes them.
+func challengedSectors(infos []proof.SectorInfo) ([]statement.Sector, error) {
+	if len(infos) == 0 {
+		return nil, errors.New("ChallengedSectors is empty")
+	}
+	commitments := make(map[uint64]fr.Element, len(infos))
+	for _, info := range infos {
+		number := uint64(info.SectorNumber)
+		commR, err := fil.Sealed().FromCID(info.SealedCID)
+		if err != nil {
+			return nil, fmt.Errorf("sector %d: %w", number, err)
+		}
+		if commR.IsZero() {
+			return nil, fmt.Errorf("sector %d: comm_r is all zeros", number)
+		}
+		if earlier, ok := commitments[number]; ok && earlier != commR {
+			return nil, fmt.Errorf("sector %d is listed with two different sealed CIDs", number)
+		}
+		commitments[number] = commR
+	}
+	var sectors []statement.Sector
+	for _, number := range slices.Sorted(maps.Keys(commitments)) {
+		sectors = append(sectors, statement.Sector{Number: number, CommR: commitments[number]})
+	}
+	return sectors, nil
+}

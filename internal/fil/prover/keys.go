@@ -1,0 +1,165 @@
+package prover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/synth"
+)
+
+// KeyInfo says what a key is good for.
+type KeyInfo struct {
+	// Insecure marks a development key, under which anyone can forge proofs.
+	Insecure bool
+	// Published marks Filecoin's own key, the only one whose proofs the network takes.
+	Published bool
+}
+
+// A keyStore finds the circuits' keys. It is safe for concurrent use.
+type keyStore struct {
+	dir                        string
+	development, publishedOnly bool
+	log                        *slog.Logger
+
+	circuits        memo[synth.Circuit]
+	developmentKeys memo[groth16.ProvingKey]
+	verifyingKeys   memo[verifyingKey]
+}
+
+type verifyingKey struct {
+	*groth16.VerifyingKey
+	info KeyInfo
+}
+
+func newKeyStore(cfg Config) (*keyStore, error) {
+	if cfg.DevelopmentKeys && cfg.PublishedOnly {
+		return nil, errors.New("development keys are not the published ones: ask for one or the other")
+	}
+	return &keyStore{
+		dir:           cmp.Or(cfg.KeyDir, params.DefaultDir()),
+		development:   cfg.DevelopmentKeys,
+		publishedOnly: cfg.PublishedOnly,
+		log:           cmp.Or(cfg.Engine.Logger, slog.New(slog.DiscardHandler)),
+	}, nil
+}
+
+// Circuit returns a compiled circuit, which is kept for later calls.
+func (s *keyStore) Circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, error) {
+	return s.circuits.get(ctx, c, func() (*synth.Circuit, error) { return circuits.Compile(c) })
+}
+
+// KeyDir returns the folder in which key files are looked for.
+func (s *keyStore) KeyDir() string { return s.dir }
+
+// openProvingKey returns a circuit and its key, having read none of the key's points
+// unless a published key's digest is due.
+func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Circuit, *groth16.ProvingKey, KeyInfo, error) {
+	path := filepath.Join(s.dir, c.ParamsFile())
+	if !s.development && isMissing(path) { // before the compiler takes its seconds
+		return nil, nil, KeyInfo{}, missingKey(c, path)
+	}
+	circuit, err := s.Circuit(ctx, c)
+	if err != nil {
+		return nil, nil, KeyInfo{}, err
+	}
+	if s.development {
+		key, err := s.developmentKey(ctx, c)
+		return circuit, key, KeyInfo{Insecure: true}, err
+	}
+	key, err := groth16.OpenProvingKey(path, circuit)
+	if err != nil {
+		return nil, nil, KeyInfo{}, err
+	}
+	info, err := s.admit(ctx, c, path, key.VerifyingKey())
+	return circuit, key, info, err
+}
+
+func (s *keyStore) developmentKey(ctx context.Context, c fil.Circuit) (*groth16.ProvingKey, error) {
+	return s.developmentKeys.get(ctx, c, func() (*groth16.ProvingKey, error) {
+		circuit, err := s.Circuit(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		s.warn(c, "in memory", KeyInfo{Insecure: true})
+		return groth16.DevelopmentKey(ctx, circuit)
+	})
+}
+
+// verifyingKey returns the key in the circuit's .vk file or, failing that, the one at
+// the head of its .params file.
+func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingKey, error) {
+	return s.verifyingKeys.get(ctx, c, func() (*verifyingKey, error) {
+		if s.development {
+			key, err := s.developmentKey(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			return &verifyingKey{key.VerifyingKey(), KeyInfo{Insecure: true}}, nil
+		}
+		path := filepath.Join(s.dir, c.VerifyingKeyFile())
+		if isMissing(path) {
+			proving := filepath.Join(s.dir, c.ParamsFile())
+			if isMissing(proving) {
+				return nil, missingKey(c, path)
+			}
+			path = proving
+		}
+		key, err := groth16.ReadVerifyingKey(path)
+		if err != nil {
+			return nil, err
+		}
+		if want := c.Inputs() - 1; key.Inputs() != want {
+			return nil, fmt.Errorf("%w: %s takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
+				groth16.ErrBadKey, path, key.Inputs(), c, want)
+		}
+		info, err := s.admit(ctx, c, path, key)
+		return &verifyingKey{key, info}, err
+	})
+}
+
+// admit decides whether a key file may be used. A damaged copy of the published key
+// never may.
+func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *groth16.VerifyingKey) (KeyInfo, error) {
+	announced := false
+	err := params.CheckPublished(ctx, path, func(done, total int64) {
+		if !announced && done < total {
+			announced = true
+			s.log.Info("checking the key's digest, once for this file", "circuit", c.ID(), "key", path)
+		}
+	})
+	if err != nil && (s.publishedOnly || !errors.Is(err, params.ErrNotPublished)) {
+		return KeyInfo{}, err
+	}
+	info := KeyInfo{Insecure: vk.Insecure(), Published: err == nil}
+	s.warn(c, path, info)
+	return info, nil
+}
+
+func (s *keyStore) warn(c fil.Circuit, where string, info KeyInfo) {
+	switch {
+	case info.Insecure:
+		s.log.Warn("INSECURE development key: anyone can forge its proofs, and the network rejects them", "circuit", c.ID(), "key", where)
+	case !info.Published:
+		s.log.Warn("not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", where)
+	}
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func missingKey(c fil.Circuit, path string) error {
+	return fmt.Errorf("%w: no key for %v: %s: %w; name the folder that has it, fetch it with `lotus fetch-params %v`, or make a test key with `kiln setup`",
+		groth16.ErrBadKey, c, path, fs.ErrNotExist, c.Size)
+}

@@ -1,0 +1,66 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/parallel"
+)
+
+// A tree is what a Merkle proof is checked against.
+type tree struct {
+	hasher   vanilla.Hasher
+	root     fr.Element
+	rootName string
+}
+
+// check reports why p does not open that node of the tree, if it does not. hint
+// names the values that the node was derived from.
+func (t *tree) check(p *vanilla.MerkleProof, node uint64, hint string) error {
+	switch {
+	case t.hasher.Climb(p.Leaf, p.Path) != p.Root:
+		return errors.New("the Merkle path does not lead from its leaf to its root: the proof or the sector is damaged")
+	case p.Root != t.root:
+		return fmt.Errorf("the Merkle path's root is not %s", t.rootName)
+	case p.Node() != node:
+		return fmt.Errorf("the Merkle path opens node %d, but the chain asks for node %d: check %s", p.Node(), node, hint)
+	}
+	return nil
+}
+
+// in puts a field's name before an error. It passes nil through.
+func in(field string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", field, err)
+}
+
+// checkEach runs check for 0 to n-1 on all cores, and returns each result. The error
+// is the context's.
+func checkEach(ctx context.Context, n int, check func(i int) error) ([]error, error) {
+	results := make([]error, n)
+	err := parallel.Chunks(ctx, n, 1, func(i, _ int) error {
+		results[i] = check(i)
+		return nil
+	})
+	return results, err
+}
+
+// checkChallenges runs check for every challenge of every partition, and returns the
+// first failure in that order.
+func checkChallenges(ctx context.Context, partitions, challenges int, check func(k, i int) error) error {
+	results, err := checkEach(ctx, partitions*challenges, func(n int) error {
+		k, i := n/challenges, n%challenges
+		if err := check(k, i); err != nil {
+			return fmt.Errorf("partition %d, challenge %d: %w", k, i, err)
+		}
+		return nil
+	})
+	return cmp.Or(err, cmp.Or(results...))
+}

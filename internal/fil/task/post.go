@@ -1,0 +1,211 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/fil/statement"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+)
+
+// A postEntry is one of a PoSt's payloads.
+type postEntry struct {
+	vanilla.PoStSector
+	circuit fil.Circuit
+	slot    int   // its sector's position in the proof
+	err     error // the first thing found wrong with it
+}
+
+func parsePoSt(ctx context.Context, req *Request) (*Task, error) {
+	claim, err := postHeader(req)
+	if err != nil {
+		return nil, err
+	}
+	entries, size, err := readSectors(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	candidates, err := req.candidates(size)
+	if err != nil {
+		return nil, err
+	}
+	sectors := arrange(entries)
+	for _, s := range sectors {
+		claim.Sectors = append(claim.Sectors, statement.Sector{Number: s.Number, CommR: s.CommR})
+	}
+	claim.Proof = bestFit(candidates, func(proof fil.Registered) int { return countMatches(*claim, proof, entries) })
+	if limit := claim.Proof.PoSt().Sectors; req.Partition != nil && len(sectors) > limit {
+		return nil, fmt.Errorf("one partition holds at most %d sectors of %v, not %d: give only its sectors, or no partition index", limit, size, len(sectors))
+	}
+	if err := checkSectors(ctx, claim, entries); err != nil {
+		return nil, err
+	}
+	t := &Task{Proof: claim.Proof, Inputs: claim.Inputs()}
+	for _, s := range sectors {
+		t.Sectors = append(t.Sectors, s.Number)
+	}
+	for partition := range slices.Chunk(fillSlots(claim.Proof, sectors), claim.Proof.PoSt().Sectors) {
+		t.Definitions = append(t.Definitions, circuits.PoSt(claim.Proof.Circuit, partition))
+	}
+	return t, nil
+}
+
+// postHeader returns the part of the statement that needs no payload.
+func postHeader(req *Request) (*statement.PoSt, error) {
+	if req.Kind == fil.WinningPoSt && len(req.Payloads) != 1 {
+		return nil, fmt.Errorf("a winning-post takes the vanilla proof of one sector, not %d", len(req.Payloads))
+	}
+	claim := &statement.PoSt{}
+	if req.Partition != nil {
+		if *req.Partition < 0 {
+			return nil, fmt.Errorf("the partition index %d is negative", *req.Partition)
+		}
+		claim.FirstPartition = uint64(*req.Partition)
+	}
+	if req.Randomness == nil {
+		return claim, nil
+	}
+	var err error
+	claim.Randomness, err = statement.Randomness(req.Randomness)
+	return claim, err
+}
+
+// readSectors decodes every payload, and returns the sector size that most have.
+func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize, error) {
+	entries := make([]postEntry, len(req.Payloads))
+	_, err := checkEach(ctx, len(entries), func(i int) error {
+		e := &entries[i]
+		e.PoStSector, e.circuit, e.err = vanilla.ReadPoStSector(req.Payloads[i])
+		return nil
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	votes := map[fil.SectorSize]int{}
+	for i := range entries {
+		if entries[i].err == nil {
+			votes[entries[i].circuit.Size]++
+		}
+	}
+	if len(votes) == 0 {
+		return nil, 0, listBadSectors(entries)
+	}
+	size := slices.MaxFunc(fil.SectorSizes(), func(a, b fil.SectorSize) int { return votes[a] - votes[b] })
+	if stated, err := req.size(); err == nil && votes[stated] > 0 {
+		size = stated
+	}
+	for i := range entries {
+		if e, want := &entries[i], (fil.Circuit{Kind: req.Kind, Size: size}); e.err == nil && e.circuit != want {
+			e.err = fmt.Errorf("is a proof for %v, not for %v", e.circuit, want)
+		}
+	}
+	return entries, size, nil
+}
+
+// arrange gives each entry its slot, and returns the sectors in the order in which
+// the chain's verifier takes them: ascending, and each once. The miner actor repeats
+// a good sector in the place of each skipped one, so repeats are normal. Bad entries
+// get slots too, so that their neighbours are judged where they were meant to be.
+func arrange(entries []postEntry) []vanilla.PoStSector {
+	order := make([]*postEntry, len(entries))
+	for i := range entries {
+		order[i] = &entries[i]
+	}
+	slices.SortStableFunc(order, func(a, b *postEntry) int { return cmp.Compare(a.Number, b.Number) })
+	var sectors []vanilla.PoStSector
+	var sound *postEntry // the current sector's first readable proof
+	for _, e := range order {
+		if len(sectors) == 0 || sectors[len(sectors)-1].Number != e.Number {
+			sectors, sound = append(sectors, e.PoStSector), nil
+		}
+		e.slot = len(sectors) - 1
+		if e.err != nil {
+			continue
+		}
+		if sound = cmp.Or(sound, e); e.CommR != sound.CommR {
+			e.err = errors.New("an earlier proof of this sector has another comm_r")
+		}
+	}
+	return sectors
+}
+
+// countMatches counts the sectors whose first path is the one that proof asks for.
+func countMatches(claim statement.PoSt, proof fil.Registered, entries []postEntry) (matches int) {
+	claim.Proof = proof
+	for i := range entries {
+		if e := &entries[i]; e.err == nil && e.Paths[0].Node() == claim.Challenges(e.slot)[0] {
+			matches++
+		}
+	}
+	return matches
+}
+
+// checkSectors spreads paths, not sectors, over the cores, since a WinningPoSt has
+// one sector and is the most urgent.
+func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntry) error {
+	hint := "the randomness"
+	if claim.Proof.Kind == fil.WindowPoSt {
+		hint = "the randomness, the registered proof and the partition index"
+	}
+	paths := claim.Proof.SectorPaths()
+	nodes := make([][]uint64, len(entries))
+	for i := range entries {
+		nodes[i] = claim.Challenges(entries[i].slot)
+	}
+	results, err := checkEach(ctx, len(entries)*paths, func(n int) error {
+		e, i := &entries[n/paths], n%paths
+		if e.err != nil {
+			return e.err
+		}
+		if i == 0 && vanilla.CommR(e.CommC, e.CommRLast) != e.CommR {
+			return errors.New("comm_r is not the hash of comm_c and comm_r_last")
+		}
+		replica := tree{vanilla.Poseidon, e.CommRLast, "comm_r_last"}
+		if err := replica.check(&e.Paths[i], nodes[n/paths][i], hint); err != nil {
+			return fmt.Errorf("challenge %d: %w", i, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for i := range entries {
+		entries[i].err = cmp.Or(results[i*paths : (i+1)*paths]...)
+	}
+	return listBadSectors(entries)
+}
+
+func listBadSectors(entries []postEntry) error {
+	var bad []BadSector
+	for i := range entries {
+		if e := &entries[i]; e.err != nil {
+			bad = append(bad, BadSector{Index: i, Number: e.Number, Err: e.err})
+		}
+	}
+	if bad == nil {
+		return nil
+	}
+	return &SectorsError{Bad: bad, Total: len(entries)}
+}
+
+// fillSlots lays the sectors out as the circuit takes them: a WinningPoSt's with one
+// path to a slot, and the last repeated to fill a short partition.
+func fillSlots(proof fil.Registered, sectors []vanilla.PoStSector) []vanilla.PoStSector {
+	shape := proof.PoSt()
+	var slots []vanilla.PoStSector
+	for _, sector := range sectors {
+		for paths := range slices.Chunk(sector.Paths, shape.Challenges) {
+			sector.Paths = paths
+			slots = append(slots, sector)
+		}
+	}
+	for len(slots)%shape.Sectors != 0 {
+		slots = append(slots, slots[len(slots)-1])
+	}
+	return slots
+}

@@ -1,0 +1,165 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/fil/statement"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+)
+
+func parseSeal(ctx context.Context, req *Request) (*Task, error) {
+	if len(req.Payloads) != 1 {
+		return nil, fmt.Errorf("a porep takes one C1 output, not %d", len(req.Payloads))
+	}
+	c1, err := vanilla.ReadC1(req.Payloads[0])
+	if err != nil {
+		return nil, in("C1 output", err)
+	}
+	proof, err := sealProof(req, c1)
+	if err != nil {
+		return nil, err
+	}
+	t, claim := &Task{Proof: proof}, sealStatement(proof, c1.Seal)
+	if t.Sectors, err = checkIdentity(req, proof, c1); err != nil {
+		return nil, err
+	}
+	if err := checkSeal(ctx, claim, c1.Partitions); err != nil {
+		return nil, in("C1 output", err)
+	}
+	t.Inputs = claim.Inputs()
+	for _, challenges := range c1.Partitions {
+		partition := &vanilla.PoRepPartition{ReplicaID: c1.ReplicaID, CommD: c1.CommD, CommR: c1.CommR, Challenges: challenges}
+		t.Definitions = append(t.Definitions, circuits.PoRep(proof.Size, partition))
+	}
+	return t, nil
+}
+
+func sealStatement(proof fil.Registered, s *vanilla.Seal) *statement.Seal {
+	return &statement.Seal{Proof: proof, ReplicaID: s.ReplicaID, CommD: s.CommD, CommR: s.CommR, Seed: s.Seed}
+}
+
+// sealProof returns the registered proof that the request and the C1 agree on.
+func sealProof(req *Request, c1 *vanilla.C1) (fil.Registered, error) {
+	candidates, err := req.candidates(c1.Size)
+	switch {
+	case err != nil:
+		return fil.Registered{}, err
+	case c1.Proof == nil:
+		// Each seal proof has a graph of its own.
+		first := &c1.Partitions[0][0]
+		return bestFit(candidates, func(proof fil.Registered) (matches int) {
+			for i, parent := range statement.NewGraph(proof).Parents(first.Column.Proof.Node()) {
+				if first.Parents[i].Proof.Node() == parent {
+					matches++
+				}
+			}
+			return matches
+		}), nil
+	case req.RegisteredProof != nil && *req.RegisteredProof != c1.Proof.Number:
+		return fil.Registered{}, fmt.Errorf("the request is for registered proof %d, but the C1 output says %d (%s)",
+			*req.RegisteredProof, c1.Proof.Number, c1.Proof.SealName())
+	}
+	return *c1.Proof, nil
+}
+
+// checkIdentity checks the replica id, if the miner is known, and returns the
+// sector's number, if that is.
+func checkIdentity(req *Request, proof fil.Registered, c1 *vanilla.C1) ([]uint64, error) {
+	sector := cmp.Or(req.SectorNumber, c1.SectorNumber)
+	switch {
+	case sector == nil && req.MinerID == nil:
+		return nil, nil
+	case sector == nil:
+		return nil, errors.New("a miner id needs a sector number beside it, and this C1 output has none: give both or neither")
+	case req.MinerID != nil:
+		if statement.ReplicaID(proof, *req.MinerID, *sector, c1.Ticket, c1.CommD) != c1.ReplicaID {
+			return nil, fmt.Errorf("the C1 output's replica id is not that of miner %d, sector %d and seal proof %d, with its ticket and comm_d: check the miner id and the sector number",
+				*req.MinerID, *sector, proof.Number)
+		}
+	case c1.SectorNumber != nil && *c1.SectorNumber != *sector:
+		return nil, fmt.Errorf("the request is for sector %d, but the C1 output's wrapper says %d", *sector, *c1.SectorNumber)
+	}
+	return []uint64{*sector}, nil
+}
+
+// A sealChecker checks the challenges of one sector.
+type sealChecker struct {
+	replicaID           fr.Element
+	graph               *statement.Graph
+	treeD, treeC, treeR tree
+}
+
+func checkSeal(ctx context.Context, claim *statement.Seal, partitions [][]vanilla.SealChallenge) error {
+	if want := claim.Proof.Partitions(1); len(partitions) != want {
+		return fmt.Errorf("has %d partitions, but %v has %d", len(partitions), claim.Proof, want)
+	}
+	if claim.Seed == [32]byte{} {
+		return errors.New("the seed is all zeros")
+	}
+	if err := claim.CheckCommitments(); err != nil {
+		return err
+	}
+	first := &partitions[0][0]
+	checker := sealChecker{
+		replicaID: claim.ReplicaID,
+		graph:     statement.NewGraph(claim.Proof),
+		treeD:     tree{vanilla.SHA256, claim.CommD, "comm_d"},
+		treeC:     tree{vanilla.Poseidon, first.Column.Proof.Root, "the first challenge's comm_c"},
+		treeR:     tree{vanilla.Poseidon, first.Replica.Root, "the first challenge's comm_r_last"},
+	}
+	nodes := make([][]uint64, len(partitions))
+	for k := range nodes {
+		nodes[k] = claim.Challenges(k)
+	}
+	err := checkChallenges(ctx, len(partitions), len(nodes[0]), func(k, i int) error {
+		return checker.check(&partitions[k][i], nodes[k][i])
+	})
+	if err == nil && vanilla.CommR(checker.treeC.root, checker.treeR.root) != claim.CommR {
+		return errors.New("comm_r is not the hash of the paths' comm_c and comm_r_last")
+	}
+	return err
+}
+
+func (s *sealChecker) check(c *vanilla.SealChallenge, node uint64) error {
+	const hint = "the registered proof, the seed, comm_r and the replica id"
+	err := cmp.Or(
+		in("comm_d_proofs", s.treeD.check(&c.Data, node, hint)),
+		in("comm_r_last_proof", s.treeR.check(&c.Replica, node, hint)),
+		in("c_x", s.checkColumn(&c.Column, node)),
+	)
+	if err != nil {
+		return err
+	}
+	for i, parent := range s.graph.Parents(node) {
+		if err := s.checkColumn(&c.Parents[i], parent); err != nil {
+			return in(vanilla.ParentName(i), err)
+		}
+	}
+	for i, label := range c.Column.Labels {
+		if c.Label(s.replicaID, i+1, node) != label {
+			return fmt.Errorf("the label of node %d in layer %d is not the hash of its parents' labels: seal the sector again", node, i+1)
+		}
+	}
+	key := c.Column.Labels[len(c.Column.Labels)-1]
+	if !key.Add(&key, &c.Data.Leaf).Equal(&c.Replica.Leaf) {
+		return fmt.Errorf("node %d of the replica is not its data plus its last label: seal the sector again", node)
+	}
+	return nil
+}
+
+func (s *sealChecker) checkColumn(c *vanilla.Column, node uint64) error {
+	if err := s.treeC.check(&c.Proof, node, "the registered proof"); err != nil {
+		return err
+	}
+	if vanilla.Poseidon.Hash(c.Labels...) != c.Proof.Leaf {
+		return errors.New("the column's labels do not hash to its Merkle path's leaf")
+	}
+	return nil
+}
