@@ -84,8 +84,8 @@ func (p *Params) BoxedTag(tag uint64) fr.Element {
 func sbox(out []fr.Element, x, key *fr.Element) *fr.Element {
 	out[0].Square(x)
 	out[1].Square(&out[0])
-	out[2].Mul(&out[1], x)
-	return out[2].Add(&out[2], key)
+	mulAdd(&out[2], &out[1], x, key)
+	return &out[2]
 }
 
 // mix applies a full round's matrix. out and in must not overlap.
@@ -100,8 +100,6 @@ func (r *Round) mixSparse(state []fr.Element) {
 	first := state[0]
 	dot(&state[0], state, r.Matrix[0])
 	for j := range r.Spread {
-		var product fr.Element
-		product.Mul(&first, &r.Spread[j])
-		state[j+1].Add(&state[j+1], &product)
+		mulAdd(&state[j+1], &first, &r.Spread[j], &state[j+1])
 	}
 }

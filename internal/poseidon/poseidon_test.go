@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -76,6 +77,27 @@ func TestSparseFormEqualsDefinition(t *testing.T) {
 				require.Equal(t, plainHash(constants, tag, in), HashTagged(tag, in...))
 			}
 		}
+	}
+}
+
+func TestArithmeticEqualsPortableForm(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	var largest fr.Element
+	largest.Neg(&fr.Element{1})
+	for i := range 20000 {
+		n := 1 + i%(MaxArity+1)
+		x, y := randomElements(rng, n), randomElements(rng, n)
+		if i <= MaxArity {
+			x, y = slices.Repeat([]fr.Element{largest}, n), slices.Repeat([]fr.Element{largest}, n)
+		}
+		var want, got fr.Element
+		mulAddGeneric(&want, &x[0], &y[0], &x[n-1])
+		mulAdd(&got, &x[0], &y[0], &x[n-1])
+		require.Equal(t, want, got)
+
+		dotGeneric(&want, x, y)
+		dot(&x[0], x, y)
+		require.Equal(t, want, x[0])
 	}
 }
 
