@@ -42,7 +42,7 @@ func printable(key string) string {
 }
 
 func readFile(path string) ([]entry, error) {
-	f, err := os.Open(path) //nolint:gosec // the operator names the file
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the config file: %w", err)
 	}

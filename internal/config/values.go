@@ -146,7 +146,7 @@ func sizeOrAuto(least int64) func(any) (int64, error) {
 
 func margin(value any) (*int64, error) {
 	if s, _ := scalar(value); strings.EqualFold(s, "auto") {
-		return nil, nil //nolint:nilnil // nil is this setting's "auto"
+		return nil, nil // nil is this setting's "auto"
 	}
 	size, err := sizeOrAuto(1 << 20)(value)
 	return &size, err

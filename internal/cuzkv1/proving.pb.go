@@ -81,6 +81,8 @@ func (ProofKind) EnumDescriptor() ([]byte, []int) {
 	return file_daemon_proving_proto_rawDescGZIP(), []int{0}
 }
 
+// The kind of proof decides the order: WinningPoSt, WindowPoSt, then sealing. Of
+// these values only LOW has an effect, which is to put a seal job behind the others.
 type Priority int32
 
 const (

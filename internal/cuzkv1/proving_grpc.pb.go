@@ -55,7 +55,7 @@ type ProvingEngineClient interface {
 	GetMetrics(ctx context.Context, in *GetMetricsRequest, opts ...grpc.CallOption) (*GetMetricsResponse, error)
 	// Loads a proving key and makes a warm-up proof with it on each card.
 	PreloadSRS(ctx context.Context, in *PreloadSrsRequest, opts ...grpc.CallOption) (*PreloadSrsResponse, error)
-	// Frees a proving key. FAILED_PRECONDITION means that a job is using it.
+	// Frees a proving key, after waiting for the jobs that use it.
 	EvictSRS(ctx context.Context, in *EvictSrsRequest, opts ...grpc.CallOption) (*EvictSrsResponse, error)
 }
 
@@ -168,7 +168,7 @@ type ProvingEngineServer interface {
 	GetMetrics(context.Context, *GetMetricsRequest) (*GetMetricsResponse, error)
 	// Loads a proving key and makes a warm-up proof with it on each card.
 	PreloadSRS(context.Context, *PreloadSrsRequest) (*PreloadSrsResponse, error)
-	// Frees a proving key. FAILED_PRECONDITION means that a job is using it.
+	// Frees a proving key, after waiting for the jobs that use it.
 	EvictSRS(context.Context, *EvictSrsRequest) (*EvictSrsResponse, error)
 	mustEmbedUnimplementedProvingEngineServer()
 }

@@ -15,7 +15,7 @@ func MutualTLS(certFile, keyFile, caFile string) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the TLS certificate %s and its key %s: %w", certFile, keyFile, err)
 	}
-	pem, err := os.ReadFile(caFile) //nolint:gosec // the operator names the file
+	pem, err := os.ReadFile(caFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the TLS authorities: %w", err)
 	}

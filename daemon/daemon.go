@@ -1,0 +1,95 @@
+// Package daemon serves Filecoin proofs over the cuzk.v1 gRPC protocol, which Curio
+// speaks, with Prometheus metrics and a status page over HTTP.
+//
+// proving.proto, beside this file, defines the service, and docs/daemon.md lists
+// the configuration keys.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/kilnzk/kiln/internal/config"
+	"github.com/kilnzk/kiln/internal/memlimit"
+)
+
+// Options say how to run a daemon. The zero value serves a local socket with the
+// default configuration, and logs nothing.
+type Options struct {
+	// ConfigFile is the path of a TOML file, such as cuzk's. It may be empty.
+	ConfigFile string
+	// Settings override the file. They map keys such as "daemon.listen" to values,
+	// with commas between the items of a list.
+	Settings map[string]string
+	// Log receives the log and the TIMELINE lines, one write at a time.
+	Log io.Writer
+	// Ready, if set, is called when every preloaded circuit has made a proof on
+	// every card. Requests are served before then too.
+	Ready func()
+}
+
+// Run serves until ctx is done. It then refuses new jobs, gives the others the
+// configured time to finish, and returns nil.
+//
+// It returns an error if it cannot start, if a preloaded circuit cannot be proved,
+// or if no card is left in service. After the last, the process should exit, since
+// only a new one gets a new CUDA context.
+func Run(ctx context.Context, opts Options) error {
+	c, err := config.Load(opts.ConfigFile, opts.Settings)
+	if err != nil {
+		return err
+	}
+	out := io.Discard
+	if opts.Log != nil {
+		out = &serialWriter{w: opts.Log}
+	}
+	limit, err := memlimit.Host()
+	if err != nil {
+		return err
+	}
+	plan, err := c.PlanMemory(limit)
+	if err != nil {
+		return err
+	}
+	s := newService(c, plan, out)
+	for _, warning := range c.Warnings {
+		s.log.Warn(warning)
+	}
+	on, err := openSockets(c, s.log)
+	if err != nil {
+		return err
+	}
+	defer on.close()
+	if s.prover, err = s.openProver(ctx); err != nil {
+		if errors.Is(err, ctx.Err()) {
+			return nil
+		}
+		return err
+	}
+	return s.serve(ctx, on, opts.Ready)
+}
+
+// newLogger returns a logger whose handler quotes or escapes every value, so that
+// a request id cannot forge a line.
+func newLogger(c *config.Config, out io.Writer) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogJSON {
+		return slog.New(slog.NewJSONHandler(out, opts))
+	}
+	return slog.New(slog.NewTextHandler(out, opts))
+}
+
+// A serialWriter lets the log and the timeline share one writer.
+type serialWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (s *serialWriter) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.w.Write(p)
+}

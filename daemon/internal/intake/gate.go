@@ -1,0 +1,133 @@
+// Package intake caps the memory that requests hold, by deciding on each one
+// before its payload is read.
+//
+// grpc-go reads and decodes a whole message before any interceptor runs, so a
+// refusal from there would come after the memory is spent. The Gate sits in front
+// of grpc-go's HTTP handler instead, where the first bytes of a request tell its
+// size and its kind of proof.
+package intake
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc/codes"
+
+	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+)
+
+const (
+	// decoders is the number of a class's requests that are decoded at once.
+	// Decoding takes several times a request's size, which this keeps bounded.
+	decoders = 2
+	// smallCall caps the calls that carry no vanilla proof.
+	smallCall = 256 << 10
+	// An upload must end within uploadGrace plus the time that it takes at
+	// slowestRate, so that a stalled client cannot keep its share for ever.
+	uploadGrace = 30 * time.Second
+	slowestRate = 1 << 20 // bytes a second
+)
+
+// Options configure a Gate.
+type Options struct {
+	// Message is the size of the largest request.
+	Message int64
+	// Held is the most that each class's requests may hold together.
+	Held [jobs.Classes]int64
+	// Refused is told of each request that is turned away.
+	Refused func(class jobs.Class, reason error)
+}
+
+// A Gate admits or refuses requests. It is safe for concurrent use.
+type Gate struct {
+	opts     Options
+	decoding [jobs.Classes]*semaphore.Weighted
+
+	mu   sync.Mutex
+	held [jobs.Classes]int64
+}
+
+// NewGate returns a gate that holds nothing yet.
+func NewGate(opts Options) *Gate {
+	g := &Gate{opts: opts}
+	for class := range g.decoding {
+		g.decoding[class] = semaphore.NewWeighted(decoders)
+	}
+	return g
+}
+
+// Held returns the bytes that each class's requests hold now.
+func (g *Gate) Held() [jobs.Classes]int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.held
+}
+
+// Guard puts the gate in front of a gRPC server. The server's Prove and
+// SubmitProof find their request's Hold with Take.
+func (g *Gate) Guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case cuzkv1.ProvingEngine_Prove_FullMethodName, cuzkv1.ProvingEngine_SubmitProof_FullMethodName:
+			g.admit(w, r, next)
+		default:
+			http.MaxBytesHandler(next, smallCall).ServeHTTP(w, r)
+		}
+	})
+}
+
+func (g *Gate) admit(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	deadline := http.NewResponseController(w).SetReadDeadline // never fails on net/http's own writers
+	_ = deadline(time.Now().Add(uploadGrace))
+	head, err := readHead(r.Body)
+	if err != nil {
+		refuse(w, codes.InvalidArgument, fmt.Errorf("reading the request: %w", err))
+		return
+	}
+	class := jobs.ClassOf(head.kind(r.URL.Path == cuzkv1.ProvingEngine_Prove_FullMethodName))
+	hold, err := g.reserve(class, head.size)
+	if err != nil {
+		g.opts.Refused(class, err)
+		refuse(w, codes.ResourceExhausted, err)
+		return
+	}
+	defer hold.releaseUnlessTaken()
+	_ = deadline(time.Now().Add(uploadGrace + time.Duration(head.size/slowestRate)*time.Second))
+
+	r = r.WithContext(context.WithValue(r.Context(), holdKey{}, hold))
+	r.Body = newBody(r.Context(), io.MultiReader(bytes.NewReader(head.bytes), r.Body), r.Body, frameHeader+head.size, hold)
+	next.ServeHTTP(w, r)
+}
+
+func (g *Gate) reserve(class jobs.Class, size int64) (*Hold, error) {
+	if size > g.opts.Message {
+		return nil, fmt.Errorf("the request is %s, and the limit is %s (limits.max_message_size)",
+			bytesize.Format(size), bytesize.Format(g.opts.Message))
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.held[class]+size > g.opts.Held[class] {
+		return nil, fmt.Errorf("%w: %v requests hold %s of %s (limits.max_queued_bytes), and this one is %s; try again later",
+			jobs.ErrFull, class, bytesize.Format(g.held[class]), bytesize.Format(g.opts.Held[class]), bytesize.Format(size))
+	}
+	g.held[class] += size
+	return &Hold{gate: g, class: class, size: size}, nil
+}
+
+// refuse answers with gRPC's "trailers-only" response.
+func refuse(w http.ResponseWriter, code codes.Code, reason error) {
+	w.Header().Set("Content-Type", "application/grpc")
+	w.Header().Set("Grpc-Status", strconv.Itoa(int(code)))
+	w.Header().Set("Grpc-Message", url.PathEscape(reason.Error()))
+	w.WriteHeader(http.StatusOK)
+}

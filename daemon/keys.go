@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+func (s *service) PreloadSRS(ctx context.Context, req *cuzkv1.PreloadSrsRequest) (*cuzkv1.PreloadSrsResponse, error) {
+	circuit, err := parseCircuit(req.GetCircuitId())
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	already, err := s.preload(ctx, circuit)
+	if err != nil {
+		return nil, rpcError(ctx, err)
+	}
+	return &cuzkv1.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: millis(time.Since(start))}, nil
+}
+
+func (s *service) preload(ctx context.Context, circuit fil.Circuit) (already bool, err error) {
+	start := time.Now()
+	if already, err = s.prover.Preload(ctx, circuit); err == nil {
+		s.log.Info("warm-up proof verified on each card", "circuit", circuit.ID(), "took", time.Since(start).Round(time.Millisecond))
+	}
+	return already, err
+}
+
+func (s *service) EvictSRS(ctx context.Context, req *cuzkv1.EvictSrsRequest) (*cuzkv1.EvictSrsResponse, error) {
+	circuit, err := parseCircuit(req.GetCircuitId())
+	if err != nil {
+		return nil, err
+	}
+	freed, wasLoaded, err := s.prover.Evict(ctx, circuit)
+	if err != nil {
+		return nil, rpcError(ctx, err)
+	}
+	return &cuzkv1.EvictSrsResponse{WasLoaded: wasLoaded, FreedBytes: uint64(freed)}, nil
+}
+
+func parseCircuit(id string) (fil.Circuit, error) {
+	const longest = 64 // keeps the error, which quotes the id, short
+	circuit, err := fil.ParseCircuit(id[:min(len(id), longest)])
+	if err != nil {
+		return circuit, status.Error(codes.InvalidArgument, err.Error())
+	}
+	return circuit, nil
+}
+
+// A cause is a class of errors, with its name in logs and metrics.
+type cause struct {
+	name string
+	code codes.Code
+	is   error
+}
+
+// causes returns the classes. The first that matches counts, and the last matches
+// everything.
+func causes() []cause {
+	return []cause{
+		{"bad_input", codes.InvalidArgument, engine.ErrBadInput},
+		{"unsupported", codes.Unimplemented, errors.ErrUnsupported},
+		{"missing_key", codes.NotFound, fs.ErrNotExist},
+		{"bad_key", codes.FailedPrecondition, engine.ErrBadKey},
+		{"overload", codes.ResourceExhausted, engine.ErrOverloaded},
+		{"out_of_memory", codes.ResourceExhausted, engine.ErrOutOfMemory},
+		{"device_fault", codes.Unavailable, engine.ErrDeviceFault},
+		{"other", codes.Internal, nil},
+	}
+}
+
+func causeOf(err error) cause {
+	all := causes()
+	for _, c := range all {
+		if errors.Is(err, c.is) {
+			return c
+		}
+	}
+	return all[len(all)-1]
+}
+
+func rpcError(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return status.FromContextError(ctx.Err()).Err()
+	}
+	return status.Error(causeOf(err).code, strings.ToValidUTF8(err.Error(), "?"))
+}

@@ -1,0 +1,92 @@
+// Redraws the page from /status once a second. Request ids are anyone's text, so
+// everything reaches the document as text nodes, never as markup.
+"use strict";
+
+const refreshMillis = 1000;
+
+const byId = (id) => document.getElementById(id);
+const { bytes } = kilnWaterfall;
+const waterfall = kilnWaterfall(byId("waterfall"));
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function seconds(s) {
+  if (s < 120) return `${s.toFixed(s < 1 ? 2 : 1)} s`;
+  return s < 7200 ? `${Math.round(s / 60)} min` : `${Math.round(s / 3600)} h`;
+}
+
+const sensor = (value, unit) => (value === undefined ? "–" : `${Math.round(value)} ${unit}`);
+
+// columns maps each heading to a function from an item to its cell.
+function drawTable(id, items, columns) {
+  const headings = Object.keys(columns);
+  const rows = items.map((item) => headings.map((h) => element("td", {}, columns[h](item))));
+  if (!rows.length) rows.push([element("td", { className: "none", colSpan: headings.length }, "None")]);
+  rows.unshift(headings.map((h) => element("th", {}, h)));
+  byId(id).replaceChildren(...rows.map((cells) => element("tr", {}, ...cells)));
+}
+
+function draw(status, chart) {
+  const { memory, counters } = status;
+  byId("summary").textContent = `up ${seconds(status.uptime_secs)} · ` +
+    `${bytes(memory.used_bytes)} of ${bytes(memory.total_bytes)} reserved · ` +
+    `${counters.total_refused} refused · ${counters.total_cancelled} cancelled`;
+  drawTable("queues", status.queues, {
+    Proof: (q) => q.proof_kind,
+    Waiting: (q) => q.pending,
+    Running: (q) => q.in_progress,
+    Done: (q) => counters.completed_by_kind[q.proof_kind],
+    Failed: (q) => counters.failed_by_kind[q.proof_kind],
+  });
+  drawTable("keys", status.keys, {
+    Circuit: (k) => k.circuit_id,
+    "On cards": (k) => bytes(k.device_bytes),
+    "On host": (k) => bytes(k.host_bytes),
+    "In use": (k) => (k.jobs ? "yes" : "no"),
+  });
+  drawTable("cards", status.gpus, {
+    Card: (g) => `${g.ordinal}: ${g.name}`,
+    State: (g) => (g.in_service ? g.current_proof_kind || "idle" : "out of service"),
+    Job: (g) => g.current_job_id,
+    "Free memory": (g) => (g.vram_total_bytes ? `${bytes(g.vram_free_bytes)} of ${bytes(g.vram_total_bytes)}` : "–"),
+    Busy: (g) => sensor(g.sensors.utilization_percent, "%"),
+    Power: (g) => sensor(g.sensors.power_watts, "W"),
+    Temperature: (g) => sensor(g.sensors.temperature_celsius, "°C"),
+    Faults: (g) => g.faults,
+  });
+  byId("waterfall").hidden = !chart.spans;
+  byId("quiet").hidden = Boolean(chart.spans);
+  if (chart.spans) waterfall.show(chart);
+  drawTable("jobs", status.jobs, {
+    Job: (j) => j.job_id,
+    Request: (j) => j.request_id,
+    Proof: (j) => j.proof_kind,
+    State: (j) => (j.started ? "running" : "waiting"),
+    Age: (j) => seconds(j.age_secs),
+  });
+}
+
+async function get(path) {
+  const response = await fetch(path, { signal: AbortSignal.timeout(5 * refreshMillis) });
+  return response.json();
+}
+
+async function refresh() {
+  let state = "unreachable";
+  try {
+    const [status, chart] = await Promise.all([get("status"), get("chart.json")]);
+    draw(status, chart);
+    state = status.state;
+  } catch (error) {
+    console.warn(error);
+  }
+  byId("state").textContent = byId("state").dataset.state = state;
+  document.body.classList.toggle("stale", state === "unreachable");
+  setTimeout(refresh, refreshMillis);
+}
+
+refresh();

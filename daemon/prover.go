@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+	filprover "github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// warmUpJobs is the room that the engine has for jobs beyond the daemon's queues.
+const warmUpJobs = 1024
+
+// A prover is all that the service needs of the rest of kiln.
+type prover interface {
+	// Prepare reads and validates a request, and keeps none of its bytes.
+	Prepare(ctx context.Context, req *cuzkv1.SubmitProofRequest) (proveFunc, error)
+	// Preload loads a key and makes a proof with it on each card.
+	Preload(ctx context.Context, circuit fil.Circuit) (alreadyLoaded bool, err error)
+	Evict(ctx context.Context, circuit fil.Circuit) (freedBytes int64, wasLoaded bool, err error)
+	Status() probe.Status
+	// OutOfService is closed when no card is left.
+	OutOfService() <-chan struct{}
+	Close() error
+}
+
+// A proveFunc makes a verified proof of a prepared request.
+type proveFunc func(ctx context.Context, job *jobs.Job) (jobs.Output, error)
+
+// A filecoinProver is the real prover.
+type filecoinProver struct {
+	*filprover.Prover
+	probe.Control
+}
+
+// openProver opens and tests the cards. The engine's events go to the service.
+func (s *service) openProver(ctx context.Context) (prover, error) {
+	c := s.config
+	hooks := probe.From(ctx)
+	hooks.OnEvent = s.observe
+	p, err := filprover.New(probe.With(ctx, hooks), filprover.Config{
+		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
+		Engine: engine.Config{
+			Logger: s.log, Backend: engine.Backend(c.Backend), Devices: c.Devices,
+			VRAMLimit: c.VRAMLimit, MemoryBudget: s.plan.Engine,
+			WorkersPerDevice: c.WorkersPerDevice, SynthesisWorkers: c.SynthesisWorkers,
+			SynthesisThreads: c.SynthesisThreads, QueueDepth: c.QueueDepth,
+			MaxJobs:     c.MaxQueuedJobs + warmUpJobs,
+			KeyIdleTime: max(c.EvictionMinIdle, time.Nanosecond), // zero would mean the default
+		},
+	})
+	if errors.Is(err, engine.ErrNoDevice) {
+		return nil, fmt.Errorf("%w\n`kiln doctor` tells more, and --backend cpu serves without a card", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(c.KeyDir); err != nil {
+		s.log.Warn("every job will fail for want of a key: set srs.param_cache", "error", err)
+	}
+	return filecoinProver{p, hooks.Control}, nil
+}
+
+func (p filecoinProver) Prepare(ctx context.Context, req *cuzkv1.SubmitProofRequest) (proveFunc, error) {
+	t, err := task.Parse(ctx, req.Request())
+	if err != nil {
+		return nil, err
+	}
+	if t.Proof.NonInteractive() {
+		return nil, fmt.Errorf("%w: %v is non-interactive, so the chain wants a SnarkPack aggregate, which kiln does not make",
+			errors.ErrUnsupported, t.Proof)
+	}
+	priority := filprover.Priority(t.Proof.Kind)
+	if req.GetPriority() == cuzkv1.Priority_LOW && !t.Proof.Kind.IsPoSt() {
+		priority = engine.PriorityLow
+	}
+	return func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
+		validation := time.Since(job.Submitted)
+		result, err := p.Prove(ctx, t, filprover.Options{ID: label(job), Priority: &priority})
+		return jobs.Output{
+			Proof: result.Proof, QueueWait: validation + result.Queue,
+			KeyLoad: result.KeyLoad, Synthesis: result.Synthesis, Compute: result.Compute,
+		}, withRemedy(err)
+	}, nil
+}
+
+func (p filecoinProver) Preload(ctx context.Context, circuit fil.Circuit) (bool, error) {
+	already, err := p.Prover.Preload(ctx, circuit)
+	if err == nil {
+		err = p.WarmUp(ctx, circuit)
+	}
+	return already, withRemedy(err)
+}
+
+func withRemedy(err error) error {
+	if errors.Is(err, params.ErrNotPublished) {
+		return fmt.Errorf("%w; to use it anyway, set srs.allow_unpublished_keys or pass --allow-unpublished-keys", err)
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package daemon
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	filprover "github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/params"
+)
+
+func startReal(t *testing.T, settings map[string]string) *testDaemon {
+	t.Helper()
+	return start(t, settings, func(s *service) prover {
+		p, err := s.openProver(t.Context())
+		require.NoError(t, err)
+		return p
+	})
+}
+
+func simulated(t *testing.T, id string, spec simulate.Spec) (*cuzkv1.SubmitProofRequest, *task.Task) {
+	t.Helper()
+	req, err := simulate.Request(t.Context(), spec)
+	require.NoError(t, err)
+	parsed, err := task.Parse(t.Context(), req)
+	require.NoError(t, err)
+	return cuzkv1.NewSubmitProofRequest(id, req), parsed
+}
+
+// One test covers the real prover, since its key takes seconds to make.
+func TestRealProver(t *testing.T) {
+	circuit, dir := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}, t.TempDir()
+	compiled, err := circuits.Compile(circuit)
+	require.NoError(t, err)
+	key, err := groth16.DevelopmentKey(t.Context(), compiled)
+	require.NoError(t, err)
+	require.NoError(t, key.WriteFile(t.Context(), filepath.Join(dir, circuit.ParamsFile())))
+
+	t.Run("an unpublished key is refused unless allowed", func(t *testing.T) {
+		file := filepath.Join(t.TempDir(), "kiln.toml")
+		require.NoError(t, os.WriteFile(file, []byte("srs.preload = ['wpost-2k']\ngpus.backend = 'cpu'"), 0o600))
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		err := Run(ctx, Options{ConfigFile: file, Settings: map[string]string{"daemon.listen": "127.0.0.1:0", "srs.param_cache": dir}, Ready: cancel})
+		require.ErrorIs(t, err, params.ErrNotPublished)
+		assert.ErrorContains(t, err, circuit.ParamsFile())
+		assert.ErrorContains(t, err, "--allow-unpublished-keys")
+	})
+
+	d := startReal(t, map[string]string{"srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.preload": "wpost-2k"})
+	d.waitForState(t, ready)
+	assert.Contains(t, d.output(), "INSECURE")
+
+	t.Run("two partitions with one id", func(t *testing.T) {
+		verifier, err := filprover.NewVerifier(filprover.Config{KeyDir: dir})
+		require.NoError(t, err)
+		const id = "wdpost-1000-0-[1 2 3 4 5 6 7 8]"
+		reqA, taskA := simulated(t, id, simulate.Spec{Proof: circuit.Usual(), MinerID: 1000, SectorNumber: 1})
+		reqB, taskB := simulated(t, id, simulate.Spec{Proof: circuit.Usual(), MinerID: 1000, SectorNumber: 3})
+		waitA, waitB := d.goProve(t.Context(), reqA), d.goProve(t.Context(), reqB)
+		a, errA := waitA()
+		b, errB := waitB()
+		require.NoError(t, errA)
+		require.NoError(t, errB)
+		_, err = verifier.Verify(t.Context(), taskA, a.GetProof())
+		require.NoError(t, err)
+		_, err = verifier.Verify(t.Context(), taskB, b.GetProof())
+		require.NoError(t, err)
+		_, err = verifier.Verify(t.Context(), taskA, b.GetProof())
+		require.ErrorIs(t, err, groth16.ErrInvalidProof)
+
+		assert.Positive(t, a.GetGpuComputeMs())
+		assert.Contains(t, d.output(), ",GPU_END,"+a.GetJobId()+"-wdpost-1000-0-%5B1+2")
+		_, metrics := d.get(t, "/metrics")
+		assert.Contains(t, metrics, `kiln_stage_duration_seconds_count{proof_kind="window_post",stage="verify"} 3`)
+	})
+
+	t.Run("failures name their cause", func(t *testing.T) {
+		otherRandomness, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual(), SectorNumber: 77})
+		otherRandomness.Randomness = make([]byte, 32)
+		noRandomness, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
+		noRandomness.Randomness = nil
+		noKey, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size64GiB}.Usual()})
+		nonInteractive, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.Versions()[3]})
+		for want, req := range map[string]*cuzkv1.SubmitProofRequest{
+			"sector 77": otherRandomness, "randomness": noRandomness, "no key for 64GiB winning-post": noKey,
+			"SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: cuzkv1.ProofKind_SNAP_DEALS_UPDATE},
+		} {
+			result := d.await(t, d.mustSubmit(t, req))
+			assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
+			assert.Contains(t, result.GetErrorMessage(), want)
+		}
+		_, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "porep-32g"})
+		assert.Equal(t, codes.NotFound, status.Code(err))
+	})
+
+	t.Run("evict and preload", func(t *testing.T) {
+		keys := d.snapshot().Keys
+		require.Len(t, keys, 1)
+		for _, want := range []*cuzkv1.EvictSrsResponse{{WasLoaded: true, FreedBytes: uint64(keys[0].Host)}, {}} {
+			got, err := d.client.EvictSRS(t.Context(), &cuzkv1.EvictSrsRequest{CircuitId: "wpost-2k"})
+			require.NoError(t, err)
+			assert.EqualExportedValues(t, want, got)
+			assert.Empty(t, d.snapshot().Keys)
+		}
+		got, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "wpost-2k"})
+		require.NoError(t, err)
+		assert.False(t, got.GetAlreadyLoaded())
+		assert.Positive(t, got.GetLoadTimeMs())
+		assert.Equal(t, keys, d.snapshot().Keys)
+	})
+}

@@ -1,0 +1,206 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/kilnzk/kiln/daemon/internal/intake"
+	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/config"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/timeline"
+)
+
+const (
+	// keptResults bounds the results by number as well as by age. The largest proof
+	// has 3 KiB.
+	keptResults = 10_000
+	// closeTime is what cancelled jobs and the cards get to wind up after a drain.
+	// A card that hangs must not keep the process alive.
+	closeTime = 15 * time.Second
+	// chartLength is the period that the status page's waterfall shows.
+	chartLength = 2 * time.Minute
+)
+
+// A state is a stage in the daemon's life.
+type state string
+
+const (
+	starting  state = "starting"
+	ready     state = "ready"
+	draining  state = "draining"
+	unhealthy state = "unhealthy"
+)
+
+// A service is one daemon: the RPCs, and what lies between them and the prover.
+type service struct {
+	cuzkv1.UnimplementedProvingEngineServer
+
+	config  *config.Config
+	plan    config.MemoryPlan
+	log     *slog.Logger
+	started time.Time
+	prover  prover // set before serve
+
+	gate     *intake.Gate
+	jobs     *jobs.Table
+	health   *health.Server
+	metrics  *metrics
+	timeline *timeline.Recorder
+	sensors  sensors
+
+	mu    sync.Mutex
+	state state
+}
+
+func newService(c *config.Config, plan config.MemoryPlan, out io.Writer) *service {
+	s := &service{config: c, plan: plan, log: newLogger(c, out), started: time.Now(), health: health.NewServer()}
+	s.gate = intake.NewGate(intake.Options{
+		Message: plan.Message,
+		Held:    [...]int64{jobs.Sealing: plan.Queued, jobs.WindowPoSt: plan.Queued, jobs.WinningPoSt: plan.QueuedWinning},
+		Refused: s.refused,
+	})
+	s.jobs = jobs.NewTable(jobs.Options{PerClass: c.MaxQueuedJobs, KeepFor: c.KeepResults, KeepMost: keptResults, Ended: s.ended})
+	recording := timeline.Options{Title: "kiln daemon", Keep: chartLength}
+	if c.Timeline {
+		recording.Lines = out
+	}
+	s.timeline = timeline.NewRecorder(recording)
+	s.metrics = newMetrics(s.snapshot)
+	s.setState(starting)
+	return s
+}
+
+func (s *service) currentState() state {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.state
+}
+
+func (s *service) setState(st state) {
+	s.mu.Lock()
+	s.state = st
+	s.mu.Unlock()
+	serving := grpc_health_v1.HealthCheckResponse_NOT_SERVING
+	if st == ready {
+		serving = grpc_health_v1.HealthCheckResponse_SERVING
+	}
+	s.health.SetServingStatus("", serving)
+	s.health.SetServingStatus(cuzkv1.ProvingEngine_ServiceDesc.ServiceName, serving)
+}
+
+// serve is the daemon's life from its first request to its last. It closes the
+// prover.
+func (s *service) serve(ctx context.Context, on sockets, onReady func()) error {
+	defer s.watchSensors()()
+	failed, stopListening := s.listenOn(on)
+	err := s.watch(ctx, failed, onReady)
+
+	grace := s.config.DrainTimeout
+	if err != nil {
+		grace = 0
+		s.setState(unhealthy)
+		s.log.Error("unhealthy; stopping", "error", err)
+	} else {
+		s.setState(draining)
+		s.log.Info("draining", "jobs", len(s.jobs.Unfinished()), "limit", grace)
+	}
+	closed := make(chan error, 1)
+	go func() {
+		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+		defer cancel()
+		s.jobs.Drain(limit, err)
+		stopListening()
+		closed <- s.prover.Close()
+	}()
+	select {
+	case closeErr := <-closed:
+		s.log.Info("stopped")
+		return cmp.Or(err, closeErr)
+	case <-time.After(grace + closeTime):
+		return cmp.Or(err, errors.New("gave up waiting for a card to stop"))
+	}
+}
+
+// watch preloads, and then waits for a reason to stop: nil if ctx is done.
+func (s *service) watch(ctx context.Context, failed <-chan error, onReady func()) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	preloaded := make(chan error, 1)
+	go func() { preloaded <- s.preloadAll(ctx) }()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return fmt.Errorf("serving: %w", err)
+		case <-s.prover.OutOfService():
+			return s.whyNoCard()
+		case err := <-preloaded:
+			if ctx.Err() != nil {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			s.setState(ready)
+			s.log.Info("ready")
+			if onReady != nil {
+				onReady()
+			}
+		}
+	}
+}
+
+func (s *service) whyNoCard() error {
+	err := engine.ErrNoDevice
+	for _, device := range s.prover.Status().Devices {
+		err = fmt.Errorf("%w; card %d: %w", err, device.Ordinal, device.Fault)
+	}
+	return err
+}
+
+// preloadAll takes the most urgent kinds first.
+func (s *service) preloadAll(ctx context.Context) error {
+	byUrgency := func(a, b fil.Circuit) int { return cmp.Compare(jobs.ClassOf(b.Kind), jobs.ClassOf(a.Kind)) }
+	for _, circuit := range slices.SortedStableFunc(slices.Values(s.config.Preload), byUrgency) {
+		if _, err := s.preload(ctx, circuit); err != nil {
+			return fmt.Errorf("preloading %s: %w", circuit.ID(), err)
+		}
+	}
+	return nil
+}
+
+func (s *service) jobLog(job *jobs.Job) *slog.Logger {
+	return s.log.With("job", job.ID, "request", job.RequestID, "kind", queueName(job.Kind))
+}
+
+func (s *service) ended(job *jobs.Job, result jobs.Result) {
+	s.metrics.countEnd(job.Kind, result)
+	log := s.jobLog(job).With("total", result.Total.Round(time.Millisecond))
+	switch result.Outcome {
+	case jobs.Completed:
+		log.Info("proof verified")
+	case jobs.Failed:
+		log.Error("job failed", "cause", causeOf(result.Err).name, "error", result.Err)
+	case jobs.Cancelled:
+		log.Warn("job cancelled", "reason", result.Err)
+	}
+}
+
+func (s *service) refused(class jobs.Class, reason error) {
+	s.metrics.countRefusal(class)
+	s.log.Warn("request refused", "reason", reason)
+}

@@ -1,0 +1,194 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/telemetry"
+)
+
+// statusVersion changes when a field of /status goes or changes its meaning.
+const statusVersion = 1
+
+// A snapshot is the daemon's state at one moment. It is /status, and GetStatus and
+// the gauges are made from it. Fields that cuzk's /status also has keep its names.
+type snapshot struct {
+	Version  int            `json:"version"`
+	State    state          `json:"state"`
+	Uptime   float64        `json:"uptime_secs"`
+	Memory   memoryStatus   `json:"memory"`
+	Counters counters       `json:"counters"`
+	Queues   []queueStatus  `json:"queues"`
+	Jobs     []jobStatus    `json:"jobs"`
+	Stages   map[string]int `json:"stages"` // partitions in each
+	Cards    []cardStatus   `json:"gpus"`
+	Keys     []keyStatus    `json:"keys"`
+}
+
+type memoryStatus struct {
+	Total     int64 `json:"total_bytes"`
+	Used      int64 `json:"used_bytes"` // by the engine and by requests
+	Available int64 `json:"available_bytes"`
+	Requests  int64 `json:"request_bytes"`
+	Pinned    int64 `json:"pinned_bytes"`
+	Resident  int64 `json:"resident_bytes"`
+}
+
+type counters struct {
+	Completed       uint64            `json:"total_completed"`
+	Failed          uint64            `json:"total_failed"`
+	Cancelled       uint64            `json:"total_cancelled"`
+	Refused         uint64            `json:"total_refused"`
+	CompletedByKind map[string]uint64 `json:"completed_by_kind"`
+	FailedByKind    map[string]uint64 `json:"failed_by_kind"`
+	QueueDepth      uint32            `json:"queue_depth"`
+}
+
+type queueStatus struct {
+	Kind       string `json:"proof_kind"`
+	Pending    uint32 `json:"pending"`
+	InProgress uint32 `json:"in_progress"`
+}
+
+type jobStatus struct {
+	JobID     string  `json:"job_id"`
+	RequestID string  `json:"request_id"`
+	Kind      string  `json:"proof_kind"`
+	Started   bool    `json:"started"`
+	Age       float64 `json:"age_secs"`
+}
+
+type cardStatus struct {
+	Ordinal     int    `json:"ordinal"`
+	Name        string `json:"name"`
+	InService   bool   `json:"in_service"`
+	Faults      int64  `json:"faults"`
+	Fault       string `json:"fault,omitempty"` // why it is out of service
+	Workers     int    `json:"workers"`
+	Total       int64  `json:"vram_total_bytes"`
+	Held        int64  `json:"vram_held_bytes"` // by kiln
+	Free        int64  `json:"vram_free_bytes"`
+	CurrentJob  string `json:"current_job_id"`
+	CurrentKind string `json:"current_proof_kind"`
+	// Sensors holds the NVML readings that the card has, by the names in sensorTable.
+	Sensors map[string]float64 `json:"sensors"`
+}
+
+type keyStatus struct {
+	CircuitID string `json:"circuit_id"`
+	Device    int64  `json:"device_bytes"` // on all cards together
+	Host      int64  `json:"host_bytes"`
+	Streamed  bool   `json:"streamed"`
+	Jobs      int    `json:"jobs"`
+}
+
+// queueName returns cuzk's name for a kind.
+func queueName(kind fil.Kind) string {
+	switch kind {
+	case fil.PoRep:
+		return "porep-c2"
+	case fil.Snap:
+		return "snap-update"
+	default:
+		return kind.String()
+	}
+}
+
+func (s *service) snapshot() snapshot {
+	snap := snapshot{
+		Version: statusVersion, State: s.currentState(),
+		Counters: s.metrics.counters(), Stages: map[string]int{},
+		Jobs: []jobStatus{}, Cards: []cardStatus{}, Keys: []keyStatus{},
+	}
+	s.describeEngine(&snap, s.prover.Status())
+	snap.Uptime = time.Since(s.started).Seconds()
+	for _, held := range s.gate.Held() {
+		snap.Memory.Requests += held
+	}
+	snap.Memory.Total = s.plan.Total
+	snap.Memory.Used += snap.Memory.Requests
+	snap.Memory.Available = snap.Memory.Total - snap.Memory.Used
+	snap.Memory.Resident = telemetry.ResidentBytes()
+	s.describeJobs(&snap)
+	return snap
+}
+
+func (s *service) describeEngine(snap *snapshot, engine probe.Status) {
+	snap.Memory.Used, snap.Memory.Pinned = engine.Memory.Used, engine.Memory.Pinned
+	for stage := range probe.Stages {
+		snap.Stages[stage.String()] = engine.Occupancy.Now[stage]
+	}
+	for _, device := range engine.Devices {
+		card := cardStatus{
+			Ordinal: device.Ordinal, Name: device.Name, InService: device.Fault == nil, Faults: device.Failures,
+			Workers: s.config.WorkersPerDevice, Total: device.TotalMemory, Held: device.UsedMemory, CurrentJob: jobID(device.Job),
+		}
+		if device.Fault != nil {
+			card.Fault = device.Fault.Error()
+		}
+		s.sensors.describe(&card)
+		snap.Cards = append(snap.Cards, card)
+	}
+	for _, key := range engine.Keys {
+		snap.Keys = append(snap.Keys, keyStatus{key.Name, key.DeviceBytes, key.HostBytes, key.StreamedBytes > 0, key.Jobs})
+	}
+}
+
+func (s *service) describeJobs(snap *snapshot) {
+	for _, kind := range fil.Kinds() {
+		snap.Queues = append(snap.Queues, queueStatus{Kind: queueName(kind)})
+	}
+	for _, job := range s.jobs.Unfinished() {
+		queue, started := &snap.Queues[job.Kind-fil.PoRep], job.Started()
+		if started {
+			queue.InProgress++
+		} else {
+			queue.Pending++
+			snap.Counters.QueueDepth++
+		}
+		snap.Jobs = append(snap.Jobs, jobStatus{job.ID, job.RequestID, queue.Kind, started, time.Since(job.Submitted).Seconds()})
+		for i := range snap.Cards {
+			if snap.Cards[i].CurrentJob == job.ID {
+				snap.Cards[i].CurrentKind = queue.Kind
+			}
+		}
+	}
+}
+
+func (s *service) GetStatus(context.Context, *cuzkv1.GetStatusRequest) (*cuzkv1.GetStatusResponse, error) {
+	snap := s.snapshot()
+	resp := &cuzkv1.GetStatusResponse{
+		TotalProofsCompleted:   snap.Counters.Completed,
+		TotalProofsFailed:      snap.Counters.Failed,
+		UptimeSeconds:          uint64(snap.Uptime),
+		PinnedMemoryBytes:      uint64(snap.Memory.Pinned),
+		PinnedMemoryLimitBytes: uint64(s.plan.Engine),
+	}
+	for _, card := range snap.Cards {
+		name := card.Name
+		if !card.InService {
+			name += " (out of service)" // the protocol has no field for it
+		}
+		resp.Gpus = append(resp.Gpus, &cuzkv1.GPUStatus{
+			Ordinal: uint32(card.Ordinal), Name: name,
+			VramTotalBytes: uint64(card.Total), VramFreeBytes: uint64(card.Free),
+			CurrentJobId: card.CurrentJob, CurrentProofKind: card.CurrentKind,
+		})
+	}
+	for _, key := range snap.Keys {
+		tier := cuzkv1.SRSStatus_HOT
+		if key.Streamed {
+			tier = cuzkv1.SRSStatus_WARM
+		}
+		resp.LoadedSrs = append(resp.LoadedSrs, &cuzkv1.SRSStatus{
+			CircuitId: key.CircuitID, Tier: tier, SizeBytes: uint64(key.Device + key.Host), RefCount: uint32(key.Jobs),
+		})
+	}
+	for _, queue := range snap.Queues {
+		resp.Queues = append(resp.Queues, &cuzkv1.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending, InProgress: queue.InProgress})
+	}
+	return resp, nil
+}

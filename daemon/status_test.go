@@ -1,0 +1,144 @@
+package daemon
+
+import (
+	"encoding/json"
+	"errors"
+	"html"
+	"math"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/telemetry"
+)
+
+const awkwardID = "a,b\"\n<img src=x>\x1b[31m\nTIMELINE,1,GPU_END,other,"
+
+// startBusy returns a daemon with one failed job, two that wait, and one with an
+// awkward id that runs on the first of two cards.
+func startBusy(t *testing.T) (d *testDaemon, running string) {
+	t.Helper()
+	d = startFake(t, nil)
+	d.await(t, d.mustSubmit(t, request(fil.PoRep, "", []byte("bad"))))
+	d.mustSubmit(t, request(fil.PoRep, "", nil))
+	d.mustSubmit(t, request(fil.PoRep, "", nil))
+	running = d.mustSubmit(t, request(fil.WindowPoSt, awkwardID, nil))
+	eventually(t, func() bool { return strings.Contains(d.output(), "SYNTH_END") })
+
+	engine := probe.Status{
+		Devices: []probe.DeviceStatus{
+			{Info: backend.Info{Name: "Card A", TotalMemory: 1000}, UsedMemory: 300, Job: label(d.jobs.Find(running))},
+			{Info: backend.Info{Ordinal: 3, Name: "Card B", TotalMemory: 500}, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
+		},
+		Keys: []probe.KeyStatus{
+			{Name: "porep-32g", Jobs: 2, Placement: backend.Placement{DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50}},
+			{Name: "wpost-32g", Jobs: 1, Placement: backend.Placement{DeviceBytes: 90}},
+		},
+		Memory: probe.Memory{Used: 80, Pinned: 70},
+	}
+	engine.Occupancy.Now[probe.Computing] = 1
+	d.fake.setStatus(engine)
+	d.sensors.record(telemetry.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
+	d.waitForState(t, ready)
+	return d, running
+}
+
+func TestGetStatus(t *testing.T) {
+	d, running := startBusy(t)
+	got, err := d.client.GetStatus(t.Context(), new(cuzkv1.GetStatusRequest))
+	require.NoError(t, err)
+	assert.EqualExportedValues(t, &cuzkv1.GetStatusResponse{
+		Gpus: []*cuzkv1.GPUStatus{
+			{Name: "Card A", VramTotalBytes: 1000, VramFreeBytes: 550, CurrentJobId: running, CurrentProofKind: "window-post"},
+			{Ordinal: 3, Name: "Card B (out of service)", VramTotalBytes: 500, VramFreeBytes: 400},
+		},
+		LoadedSrs: []*cuzkv1.SRSStatus{
+			{CircuitId: "porep-32g", Tier: cuzkv1.SRSStatus_WARM, SizeBytes: 250, RefCount: 2},
+			{CircuitId: "wpost-32g", Tier: cuzkv1.SRSStatus_HOT, SizeBytes: 90, RefCount: 1},
+		},
+		Queues: []*cuzkv1.QueueStatus{
+			{ProofKind: "porep-c2", Pending: 2}, {ProofKind: "snap-update"}, {ProofKind: "window-post", InProgress: 1}, {ProofKind: "winning-post"},
+		},
+		TotalProofsFailed: 1, UptimeSeconds: got.GetUptimeSeconds(),
+		PinnedMemoryBytes: 70, PinnedMemoryLimitBytes: uint64(d.plan.Engine),
+	}, got)
+}
+
+func TestMetrics(t *testing.T) {
+	d, running := startBusy(t)
+	assertSamples := func(samples ...string) {
+		t.Helper()
+		overRPC, err := d.client.GetMetrics(t.Context(), new(cuzkv1.GetMetricsRequest))
+		require.NoError(t, err)
+		_, overHTTP := d.get(t, "/metrics")
+		for _, text := range []string{overRPC.GetPrometheusText(), overHTTP} {
+			assert.Subset(t, strings.Split(text, "\n"), samples)
+			assert.Contains(t, text, "\ncuzk_uptime_seconds ")
+			assert.NotContains(t, text, "kiln_gpu_temperature", "a sensor that the card lacks")
+		}
+	}
+	assertSamples(
+		"cuzk_proofs_completed_total 0", "cuzk_proofs_failed_total 1", `cuzk_proofs_failed{proof_kind="porep_c2"} 1`,
+		"cuzk_queue_depth 2", "cuzk_running_jobs 1", "cuzk_gpu_workers 2", "kiln_ready 1",
+		`kiln_job_failures_total{cause="bad_input"} 1`, `kiln_stage_occupancy{stage="compute"} 1`,
+		`kiln_stage_duration_seconds_count{proof_kind="window_post",stage="synthesis"} 1`,
+		"kiln_memory_pinned_bytes 70", `kiln_key_bytes{circuit="porep-32g",place="host"} 50`,
+		`kiln_gpu_power_watts{gpu="0"} 250`, `kiln_gpu_in_service{gpu="3"} 0`, `kiln_gpu_faults_total{gpu="3"} 2`)
+
+	close(d.fake.finish)
+	d.await(t, running)
+	assertSamples(`cuzk_proofs_completed{proof_kind="window_post"} 1`, `cuzk_proof_duration_seconds_count{proof_kind="window_post"} 1`)
+}
+
+func TestStatusJSON(t *testing.T) {
+	d, running := startBusy(t)
+	_, body := d.get(t, "/status")
+	var got snapshot
+	require.NoError(t, json.Unmarshal([]byte(body), &got))
+	assert.Equal(t, ready, got.State)
+	assert.Equal(t, jobStatus{running, awkwardID, "window-post", true, got.Jobs[2].Age}, got.Jobs[2])
+	assert.Equal(t, "hung", got.Cards[1].Fault)
+	assert.Positive(t, got.Memory.Requests)
+	assert.Equal(t, 80+got.Memory.Requests, got.Memory.Used)
+	assert.NotContains(t, body, "<img")
+
+	code, _ := d.get(t, "/other")
+	assert.Equal(t, http.StatusNotFound, code)
+}
+
+func TestRequestIDsCannotBreakLines(t *testing.T) {
+	d, _ := startBusy(t)
+	assert.Contains(t, d.output(), `request="a,b\"\n<img`)
+	for line := range strings.Lines(d.output()) {
+		assert.Regexp(t, `^(time=[^\x1b]*|TIMELINE,\d+,[A-Z_]+,[\w%+-]+,[\w=,+-]+)\n$`, line)
+		assert.False(t, strings.HasPrefix(line, "TIMELINE,1,GPU_END"), line)
+	}
+}
+
+func TestPageInABrowser(t *testing.T) {
+	browser, err := exec.LookPath("chromium")
+	if err != nil {
+		t.Skip("chromium is not installed")
+	}
+	d, running := startBusy(t)
+	dom, err := exec.CommandContext(t.Context(), browser, "--headless", "--no-sandbox", "--disable-gpu",
+		"--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--user-data-dir="+t.TempDir(), "--virtual-time-budget=1500", "--dump-dom", d.url).Output()
+	require.NoError(t, err)
+	page := string(dom)
+	assert.Contains(t, page, `data-state="ready"`)
+	assert.Contains(t, page, "<td>porep-c2</td><td>2</td><td>0</td><td>0</td><td>1</td>")
+	assert.Contains(t, page, "<td>0: Card A</td><td>window-post</td><td>"+running+"</td>")
+	assert.Contains(t, page, "<td>3: Card B</td><td>out of service</td>")
+	assert.Regexp(t, `<canvas[^>]* height="\d+"`, page)
+	assert.Contains(t, page, html.EscapeString("<img src=x>"))
+	assert.NotContains(t, page, "<img")
+}
