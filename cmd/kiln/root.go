@@ -22,6 +22,8 @@ func newRootCommand() *cobra.Command {
 		newVerifyCommand(),
 		newCircuitCommand(),
 		newParamsCommand(),
+		newDaemonCommand(),
+		newDoctorCommand(),
 	)
 	return root
 }

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/config"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/remote"
+)
+
+// remoteFlags say how to reach a daemon.
+type remoteFlags struct {
+	addr          string
+	cert, key, ca string
+}
+
+// register adds the flags to cmd and to all its subcommands.
+func (f *remoteFlags) register(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
+	flags.StringVarP(&f.addr, "addr", "a", "", "drive the daemon at this `address`: host:port or unix:///path")
+	flags.StringVar(&f.cert, "tls-cert", "", "this client's certificate `file`, for a daemon with mutual TLS")
+	flags.StringVar(&f.key, "tls-key", "", "key `file` of --tls-cert")
+	flags.StringVar(&f.ca, "tls-ca", "", "`file` of the authority that signed the daemon's certificate")
+}
+
+// dial returns a client of the daemon at --addr, or at the daemon's default address.
+func (f *remoteFlags) dial() (*remote.Client, error) {
+	address, err := endpoint.Parse(cmp.Or(f.addr, config.DefaultListen))
+	if err != nil {
+		return nil, usagef("--addr: %w", err)
+	}
+	var secure *tls.Config
+	switch {
+	case f.cert != "" && f.key != "" && f.ca != "":
+		if secure, err = endpoint.MutualTLS(f.cert, f.key, f.ca); err != nil {
+			return nil, err
+		}
+	case f.cert != "" || f.key != "" || f.ca != "":
+		return nil, usagef("mutual TLS needs all of --tls-cert, --tls-key and --tls-ca")
+	}
+	return remote.Dial(address, secure)
+}
+
+// commands returns the subcommands that only talk to a daemon.
+func (f *remoteFlags) commands() []*cobra.Command {
+	return []*cobra.Command{f.statusCommand(), f.metricsCommand(), f.preloadCommand()}
+}
+
+func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *remote.Client) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Long: short + ".\nWithout --addr, the daemon is the one at " + config.DefaultListen + ".",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := f.dial()
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			return run(cmd, client)
+		},
+	}
+}
+
+func (f *remoteFlags) statusCommand() *cobra.Command {
+	var asJSON bool
+	cmd := f.command("status", "Show a daemon's cards, keys and queues", func(cmd *cobra.Command, client *remote.Client) error {
+		status, err := client.Status(cmd.Context())
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			return printMessage(cmd, status)
+		}
+		return writeDaemonStatus(cmd.OutOrStdout(), status)
+	})
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the GetStatus message as JSON")
+	return cmd
+}
+
+func (f *remoteFlags) metricsCommand() *cobra.Command {
+	return f.command("metrics", "Print a daemon's Prometheus metrics", func(cmd *cobra.Command, client *remote.Client) error {
+		text, err := client.Metrics(cmd.Context())
+		if err == nil {
+			_, err = io.WriteString(cmd.OutOrStdout(), text)
+		}
+		return err
+	})
+}
+
+func (f *remoteFlags) preloadCommand() *cobra.Command {
+	var id string
+	var asJSON bool
+	cmd := f.command("preload", "Have a daemon load a key and try it on each card", func(cmd *cobra.Command, client *remote.Client) error {
+		circuit, err := fil.ParseCircuit(id)
+		if err != nil {
+			return usagef("--circuit-id: %w", err)
+		}
+		p := newProgress(cmd)
+		p.stage("preloading " + circuit.ID())
+		resp, err := client.PreloadKey(cmd.Context(), circuit.ID())
+		p.stop()
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			return printMessage(cmd, resp)
+		case resp.GetAlreadyLoaded():
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s was already loaded\n", circuit.ID())
+		default:
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s loaded in %v\n", circuit.ID(), time.Duration(resp.GetLoadTimeMs())*time.Millisecond)
+		}
+		return err
+	})
+	cmd.Flags().StringVarP(&id, "circuit-id", "c", "", "the `circuit`, such as porep-32g")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the PreloadSRS answer as JSON")
+	return cmd
+}
+
+func printMessage(cmd *cobra.Command, message proto.Message) error {
+	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return printJSON(cmd, json.RawMessage(text))
+}
+
+func writeDaemonStatus(out io.Writer, status *cuzkv1.GetStatusResponse) error {
+	size := func(n uint64) string { return bytesize.Format(int64(n)) }
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "up %v; %d proofs completed, %d failed; %s pinned of %s\n",
+		time.Duration(status.GetUptimeSeconds())*time.Second, status.GetTotalProofsCompleted(), status.GetTotalProofsFailed(),
+		size(status.GetPinnedMemoryBytes()), size(status.GetPinnedMemoryLimitBytes()))
+	fmt.Fprintln(w, "\ncard\tname\tfree\ttotal\tjob")
+	for _, g := range status.GetGpus() {
+		job := "idle"
+		if g.GetCurrentJobId() != "" {
+			job = fmt.Sprintf("%s %q", g.GetCurrentProofKind(), g.GetCurrentJobId())
+		}
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", g.GetOrdinal(), g.GetName(), size(g.GetVramFreeBytes()), size(g.GetVramTotalBytes()), job)
+	}
+	fmt.Fprintln(w, "\nqueue\twaiting\trunning")
+	for _, q := range status.GetQueues() {
+		fmt.Fprintf(w, "%s\t%d\t%d\n", q.GetProofKind(), q.GetPending(), q.GetInProgress())
+	}
+	fmt.Fprintln(w, "\nkey\ttier\tsize\tjobs")
+	for _, k := range status.GetLoadedSrs() {
+		fmt.Fprintf(w, "%s\t%v\t%s\t%d\n", k.GetCircuitId(), k.GetTier(), size(k.GetSizeBytes()), k.GetRefCount())
+	}
+	return w.Flush()
+}

@@ -1,0 +1,112 @@
+// Package remote is the client with which `kiln bench` drives a daemon, kiln's or
+// cuzk's.
+package remote
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/kilnzk/kiln/bench"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/fil/task"
+)
+
+// A Client is a connection to a daemon, and a bench.Target. It is safe for
+// concurrent use.
+type Client struct {
+	address endpoint.Address
+	conn    *grpc.ClientConn
+	rpc     cuzkv1.ProvingEngineClient
+}
+
+// Dial returns a client, which connects when it is first used. With a nil secure
+// it speaks plaintext.
+func Dial(address endpoint.Address, secure *tls.Config) (*Client, error) {
+	creds := insecure.NewCredentials()
+	if secure != nil {
+		creds = credentials.NewTLS(secure)
+	}
+	target := "passthrough:///" + address.Target
+	if address.IsUnix() {
+		target = "unix:" + address.Target
+	}
+	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())
+	if err != nil {
+		return nil, err
+	}
+	return &Client{address, conn, cuzkv1.NewProvingEngineClient(conn)}, nil
+}
+
+// Close ends the connection, and with it the jobs of unfinished Prove calls.
+func (c *Client) Close() error { return c.conn.Close() }
+
+func (c *Client) String() string { return c.address.String() }
+
+// Prove returns a proof. If the daemon's queue is full, the error wraps
+// engine.ErrOverloaded.
+func (c *Client) Prove(ctx context.Context, id string, req task.Request) (bench.Outcome, error) {
+	resp, err := c.rpc.Prove(ctx, &cuzkv1.ProveRequest{Submit: cuzkv1.NewSubmitProofRequest(id, req)})
+	if status.Code(err) == codes.ResourceExhausted {
+		return bench.Outcome{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
+	}
+	if err != nil {
+		return bench.Outcome{}, c.explain(ctx, err)
+	}
+	result := resp.GetResult()
+	if result.GetStatus() != cuzkv1.AwaitProofResponse_COMPLETED {
+		return bench.Outcome{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
+	}
+	return bench.Outcome{
+		Proof:     result.GetProof(),
+		Queue:     time.Duration(result.GetQueueWaitMs()) * time.Millisecond,
+		Synthesis: time.Duration(result.GetSynthesisMs()) * time.Millisecond,
+		Compute:   time.Duration(result.GetGpuComputeMs()) * time.Millisecond,
+	}, nil
+}
+
+// Preload is PreloadKey without the answer.
+func (c *Client) Preload(ctx context.Context, circuitID string) error {
+	_, err := c.PreloadKey(ctx, circuitID)
+	return err
+}
+
+// PreloadKey has the daemon load a circuit's key.
+func (c *Client) PreloadKey(ctx context.Context, circuitID string) (*cuzkv1.PreloadSrsResponse, error) {
+	resp, err := c.rpc.PreloadSRS(ctx, &cuzkv1.PreloadSrsRequest{CircuitId: circuitID})
+	return resp, c.explain(ctx, err)
+}
+
+// Status returns the daemon's cards, keys and queues.
+func (c *Client) Status(ctx context.Context) (*cuzkv1.GetStatusResponse, error) {
+	resp, err := c.rpc.GetStatus(ctx, new(cuzkv1.GetStatusRequest))
+	return resp, c.explain(ctx, err)
+}
+
+// Metrics returns the daemon's metrics in Prometheus's text format.
+func (c *Client) Metrics(ctx context.Context) (string, error) {
+	resp, err := c.rpc.GetMetrics(ctx, new(cuzkv1.GetMetricsRequest))
+	return resp.GetPrometheusText(), c.explain(ctx, err)
+}
+
+func (c *Client) explain(ctx context.Context, err error) error {
+	switch st := status.Convert(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case st.Code() == codes.Unavailable:
+		return fmt.Errorf("the daemon at %v is unavailable: %s; check that it runs there and admits this client", c, st.Message())
+	default:
+		return fmt.Errorf("the daemon at %v answered %v: %s", c, st.Code(), st.Message())
+	}
+}
