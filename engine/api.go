@@ -1,0 +1,73 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/synth"
+)
+
+// A Key names a circuit and its proving key.
+type Key struct {
+	// Name identifies the key within an engine: jobs that give the same name share
+	// what the first one opened.
+	Name string
+	// Open returns the circuit and its key. The engine calls it when a job needs
+	// the key and no device holds it. The context ends when the engine closes.
+	Open func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
+}
+
+// A Priority orders jobs. Within one priority the oldest job goes first.
+type Priority int
+
+// The priorities. PriorityHigh and PriorityCritical each have workers of their
+// own, and take a device from less urgent work between two kernel batches.
+// PriorityCritical also has host memory in reserve.
+const (
+	PriorityLow Priority = iota - 1
+	PriorityNormal
+	PriorityHigh
+	PriorityCritical
+)
+
+// A Job is a list of partitions to prove under one key.
+type Job struct {
+	// ID labels the job in logs. It need not be unique; the default is a serial
+	// number.
+	ID         string
+	Key        Key
+	Priority   Priority
+	Partitions []Partition
+}
+
+// A Partition is one instance of a circuit, which yields one proof.
+type Partition struct {
+	// Define assigns the circuit's variables. It may be called more than once,
+	// but not after Prove has returned.
+	Define synth.Definition
+	// Inputs are the public inputs, without the constant one, that the proof must
+	// be valid for. If nil, they are those that Define assigns.
+	Inputs []fr.Element
+}
+
+// A Result is a finished job.
+type Result struct {
+	// Proofs holds a verified proof for each partition, in the job's order.
+	Proofs  []groth16.Proof
+	Timings Timings
+}
+
+// Timings say where a job's time went. The stages of different partitions
+// overlap, so their sum can exceed Total.
+type Timings struct {
+	KeyLoad time.Duration // until the key was ready on a device
+	Queue   time.Duration // from then until the first synthesis began
+	// These three are summed over the partitions.
+	Synthesis time.Duration
+	Compute   time.Duration // holding a device's semaphore
+	Verify    time.Duration // assembling and verifying
+	Total     time.Duration
+}

@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// strikesToRetire is how many of a card's last eight outcomes must be failures
+// for it to be taken out of service. One that has lost its context fails every
+// call, so it goes at once.
+const strikesToRetire = 3
+
+// A card is a device as the engine sees it. The CPU backend is one too.
+type card struct {
+	index     int // in Engine.cards
+	device    backend.Device
+	info      backend.Info
+	semaphore *computeSemaphore
+	workers   [laneCount][]*worker
+	ctx       context.Context // ends when the card leaves service
+	cancel    context.CancelFunc
+
+	computing            *job  // the semaphore's holder
+	history              uint8 // a bit for each recent outcome, set for a failure
+	partitions, failures int64
+	fault                error // why it is out of service
+	hungCalls            int
+	closed               bool
+}
+
+func newCard(ctx context.Context, index int, device backend.Device, workers int) *card {
+	c := &card{index: index, device: device, info: device.Info(), semaphore: newComputeSemaphore()}
+	c.ctx, c.cancel = context.WithCancel(ctx)
+	for lane := range c.workers {
+		for i := range workers {
+			// The ordinary lane's workers have the lowest numbers.
+			id := (index*laneCount+ordinaryLane-lane)*workers + i
+			c.workers[lane] = append(c.workers[lane], &worker{id: id, card: c})
+		}
+	}
+	return c
+}
+
+func (c *card) String() string {
+	if !c.info.GPU {
+		return "the CPU"
+	}
+	return fmt.Sprintf("card %d (%s)", c.info.Ordinal, c.info.Name)
+}
+
+func (c *card) idleWorker(lane int, firstOnly bool) *worker {
+	for i, w := range c.workers[lane] {
+		if w.partition == nil && (i == 0 || !firstOnly) {
+			return w
+		}
+	}
+	return nil
+}
+
+func (c *card) busyWorkers() int {
+	busy := 0
+	for _, lane := range c.workers {
+		for _, w := range lane {
+			if w.partition != nil {
+				busy++
+			}
+		}
+	}
+	return busy
+}
+
+func (c *card) recordSuccess() {
+	c.partitions++
+	c.history <<= 1
+}
+
+// strike counts a failure against a card, and retires one that keeps failing.
+func (e *Engine) strike(c *card, cause error) {
+	c.failures++
+	c.history = c.history<<1 | 1
+	if bits.OnesCount8(c.history) >= strikesToRetire {
+		e.retire(c, fmt.Errorf("it keeps failing: %w", cause))
+	}
+}
+
+// retire takes a card out of service for good, and moves its work without
+// waiting for the card to give it up.
+func (e *Engine) retire(c *card, cause error) {
+	if c.fault != nil {
+		return
+	}
+	c.fault = fmt.Errorf("%v is out of service: %w", c, cause)
+	c.cancel()
+	e.epoch++
+	e.cfg.Logger.Error("taking a device out of service", "device", c.info.Ordinal, "error", cause)
+	for _, kc := range e.copies {
+		if kc.card == c {
+			e.evict(kc, "its device is out of service")
+		}
+	}
+	for _, lane := range c.workers {
+		for _, w := range lane {
+			if p := w.partition; p != nil {
+				w.vacate()
+				e.enqueue(p)
+			}
+		}
+	}
+	for _, j := range e.jobs {
+		if err := e.checkService(j); err != nil {
+			e.finish(j, err)
+		}
+	}
+	if e.checkService(&job{}) != nil {
+		close(e.outOfService)
+	}
+	e.spawn(func() commit {
+		e.emit(probe.Event{Kind: probe.DeviceRetired, Partition: -1, Device: c.info.Ordinal, Worker: -1, Err: cause})
+		return func() {}
+	})
+}
+
+// checkService says why no card that the job may use is in service, if none is.
+func (e *Engine) checkService(j *job) error {
+	if slices.ContainsFunc(e.cards, j.mayUse) {
+		return nil
+	}
+	var faults error
+	for _, c := range e.cards {
+		if c.fault == nil {
+			return classify(ErrDeviceFault, j.only.fault)
+		}
+		faults = errors.Join(faults, c.fault)
+	}
+	return classify(ErrNoDevice, faults)
+}
+
+// closeDevices is the last step of Close. A device stays open while a hung call
+// needs it, and is closed if that call ever returns.
+func (e *Engine) closeDevices() {
+	for _, c := range e.cards {
+		pinned := slices.ContainsFunc(e.memory.buffers, func(b *buffer) bool { return b.pinnedBy == c })
+		if c.closed || c.hungCalls > 0 || pinned {
+			continue
+		}
+		c.closed = true
+		e.spawnOn(c, e.cfg.Watchdog, func() {}, func(*watchdog) commit {
+			err := c.device.Close()
+			return func() {
+				if err != nil {
+					e.closeErr = errors.Join(e.closeErr, fmt.Errorf("closing %v: %w", c, err))
+				}
+			}
+		})
+	}
+}

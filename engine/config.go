@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/memlimit"
+)
+
+// A Backend is the kind of device that proves.
+type Backend string
+
+// The backends.
+const (
+	// Auto is CUDA if this build has it and the machine has a card, and otherwise
+	// the CPU. A card that is present but broken is an error, never a reason to
+	// use the CPU.
+	Auto Backend = "auto"
+	CUDA Backend = "cuda"
+	CPU  Backend = "cpu"
+)
+
+// Config configures an engine. The zero value works, and a zero field takes its
+// default.
+//
+// PriorityCritical, PriorityHigh and the rest each have a lane of their own
+// through the pipeline. Workers and the queue are counted for each lane.
+type Config struct {
+	// Logger is told the backend chosen, key loads and faults. Nil discards them.
+	Logger *slog.Logger
+	// Backend defaults to Auto.
+	Backend Backend
+	// Devices lists the CUDA ordinals to use, and so rules out the CPU. The
+	// default is every card.
+	Devices []int
+	// VRAMLimit caps the bytes used on each card. The default is what is free.
+	VRAMLimit int64
+	// MemoryBudget caps the host memory, in bytes, of witnesses and of the key
+	// points that are not on a card. The default is the lowest of RAM and the
+	// cgroup limit, less an eighth or 5 GiB, whichever is smaller.
+	MemoryBudget int64
+
+	// WorkersPerDevice is the number of partitions that a device holds at once.
+	// One computes while the others upload or collect. The default is 2.
+	WorkersPerDevice int
+	// SynthesisWorkers is the number of witnesses computed at once. The default
+	// is one more than the number of devices.
+	SynthesisWorkers int
+	// SynthesisThreads is the number of threads that one witness may use. The
+	// default is seven eighths of GOMAXPROCS, rounded up.
+	SynthesisThreads int
+	// QueueDepth bounds the witnesses that are being computed or wait for a
+	// device. The default is SynthesisWorkers.
+	QueueDepth int
+	// MaxJobs bounds the unfinished jobs of each priority; further ones fail with
+	// ErrOverloaded. The default is 1024.
+	MaxJobs int
+
+	// KeyIdleTime is how long a key stays unused before it is evicted merely to
+	// keep more of another key on a card. The default is five minutes.
+	KeyIdleTime time.Duration
+	// Watchdog is how long a card may show no progress before it is taken out of
+	// service. Loading a key may take five times that. The default is one minute.
+	Watchdog time.Duration
+}
+
+func (c *Config) validate() error {
+	if !slices.Contains([]Backend{"", Auto, CUDA, CPU}, c.Backend) {
+		return fmt.Errorf("unknown backend %q; use auto, cuda or cpu", c.Backend)
+	}
+	if c.Backend == CPU && len(c.Devices) > 0 {
+		return errors.New("cards are listed, but the backend is cpu; drop one or the other")
+	}
+	for i, ordinal := range c.Devices {
+		if slices.Contains(c.Devices[:i], ordinal) {
+			return fmt.Errorf("card %d is listed twice", ordinal)
+		}
+	}
+	return errors.Join(
+		notNegative("VRAMLimit", c.VRAMLimit),
+		notNegative("MemoryBudget", c.MemoryBudget),
+		notNegative("WorkersPerDevice", c.WorkersPerDevice),
+		notNegative("SynthesisWorkers", c.SynthesisWorkers),
+		notNegative("SynthesisThreads", c.SynthesisThreads),
+		notNegative("QueueDepth", c.QueueDepth),
+		notNegative("MaxJobs", c.MaxJobs),
+		notNegative("KeyIdleTime", c.KeyIdleTime),
+		notNegative("Watchdog", c.Watchdog),
+	)
+}
+
+func notNegative[T ~int | ~int64](field string, value T) error {
+	if value < 0 {
+		return fmt.Errorf("%s is %v; it must be positive, or zero for the default", field, value)
+	}
+	return nil
+}
+
+// setDefaults fills in all but the counts that follow from the devices.
+func (c *Config) setDefaults() error {
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	// The spare threads keep the cards fed while a dense witness is computed.
+	threads := runtime.GOMAXPROCS(0)
+	c.SynthesisThreads = cmp.Or(c.SynthesisThreads, threads-threads/8)
+	c.WorkersPerDevice = cmp.Or(c.WorkersPerDevice, 2)
+	c.MaxJobs = cmp.Or(c.MaxJobs, 1024)
+	c.KeyIdleTime = cmp.Or(c.KeyIdleTime, 5*time.Minute)
+	c.Watchdog = cmp.Or(c.Watchdog, time.Minute)
+	if c.MemoryBudget == 0 {
+		limit, err := memlimit.Host()
+		if err != nil {
+			return fmt.Errorf("%w; set the memory budget explicitly", err)
+		}
+		c.MemoryBudget = limit.Budget()
+	}
+	return nil
+}
+
+func (c *Config) scaleTo(devices int) {
+	c.SynthesisWorkers = cmp.Or(c.SynthesisWorkers, devices+1)
+	c.QueueDepth = cmp.Or(c.QueueDepth, c.SynthesisWorkers)
+}

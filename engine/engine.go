@@ -1,0 +1,219 @@
+// Package engine proves Groth16 partitions on every card of a machine, or on its
+// CPU. It knows nothing of Filecoin.
+//
+// A job's partitions pass through synthesis workers, a bounded priority queue
+// and the workers of a device, which stage, compute and collect. Only the
+// kernels hold the device's semaphore, so one partition uploads while another
+// computes. Each proof is verified before it is returned, and a partition that
+// fails is done again, on another card if there is one.
+//
+// The engine keeps no global state, prints nothing and handles no signals.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// An Engine owns its devices, their keys and a host memory budget. Its methods
+// are safe for concurrent use.
+type Engine struct {
+	cfg          Config
+	backend      Backend
+	cards        []*card
+	open         func(context.Context, Key) (prover, error)
+	onEvent      func(probe.Event)
+	ctx          context.Context // ends on Close
+	cancel       context.CancelFunc
+	outOfService chan struct{}
+	serving      atomic.Bool // the self-test is over
+
+	// mu guards what follows, and the mutable fields of all that it points to. See
+	// schedule.go for the rules.
+	mu      sync.Mutex
+	changed chan struct{} // if not nil, closed by the next update
+	tasks   int           // goroutines at work, hung ones aside
+	// epoch advances when a job ends or a key comes or goes, which is when a job
+	// that found no room should look again. layout advances only on the latter.
+	epoch, layout uint64
+
+	jobs     []*job // unfinished, by rank; replaced rather than edited, so safe to range over
+	serial   uint64
+	lanes    [laneCount]lane
+	keys     map[string]*key
+	copies   []*keyCopy
+	loading  map[bool]*load // by whether the key is small
+	memory   memory
+	switches probe.Switches
+
+	occupancy occupancy
+	counters  probe.Counters
+
+	draining, closed bool
+	closeErr         error
+}
+
+// New opens the configured devices and puts each card through a known-answer
+// test. A card that fails is left out of service; if all do, the error matches
+// ErrNoDevice. ctx bounds only this call.
+func New(ctx context.Context, cfg Config) (*Engine, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	if err := cfg.setDefaults(); err != nil {
+		return nil, err
+	}
+	hooks := probe.From(ctx)
+	devices := hooks.Devices
+	if len(devices) == 0 {
+		var err error
+		if devices, err = systemDriver().open(&cfg); err != nil {
+			return nil, err
+		}
+	}
+	e := assemble(cfg, devices)
+	e.onEvent = hooks.OnEvent
+	if e.backend == CUDA && !hooks.SkipSelfTest {
+		if err := e.selfTest(ctx); err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+	}
+	e.serving.Store(true)
+	hooks.Control = control{e}
+	return e, nil
+}
+
+func assemble(cfg Config, devices []backend.Device) *Engine {
+	cfg.scaleTo(len(devices))
+	e := &Engine{
+		cfg:          cfg,
+		backend:      CPU,
+		open:         openProver,
+		outOfService: make(chan struct{}),
+		keys:         make(map[string]*key),
+		loading:      make(map[bool]*load),
+		memory:       newMemory(cfg.MemoryBudget),
+	}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	var names []string
+	for i, device := range devices {
+		c := newCard(e.ctx, i, device, cfg.WorkersPerDevice)
+		e.cards = append(e.cards, c)
+		names = append(names, c.String())
+		if c.info.GPU {
+			e.backend = CUDA
+		}
+	}
+	cfg.Logger.Info("engine started", "backend", string(e.backend), "devices", names,
+		"memory_budget", bytesize.Format(cfg.MemoryBudget))
+	return e
+}
+
+// Backend returns the backend in use, which is CUDA or CPU.
+func (e *Engine) Backend() Backend { return e.backend }
+
+// Prove proves a job and waits for its result. To overlap jobs, call it from
+// several goroutines. Ending ctx cancels the job at any stage.
+func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
+	if err := spec.validate(); err != nil {
+		return Result{}, classify(ErrBadInput, err)
+	}
+	j := newJob(ctx, spec)
+	if err := e.admit(ctx, j); err != nil {
+		return Result{}, err
+	}
+	e.wait(ctx, j)
+	end := j.event(probe.JobEnd)
+	end.Elapsed, end.Err = j.timings.Total, j.err
+	e.emit(end)
+	if j.err != nil {
+		return Result{}, j.err
+	}
+	return Result{Proofs: j.proofs, Timings: j.timings}, nil
+}
+
+// Preload puts a key on every device that has room for it, and reports whether
+// one held it already. Loading goes on if ctx ends.
+func (e *Engine) Preload(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
+	if err := key.validate(); err != nil {
+		return false, classify(ErrBadInput, err)
+	}
+	j := newJob(ctx, Job{Key: key})
+	if err := e.admit(ctx, j); err != nil {
+		return false, err
+	}
+	e.wait(ctx, j)
+	return j.foundLoaded && j.err == nil, j.err
+}
+
+// Evict waits until no job refers to the named key, then frees it on every
+// device. It returns the bytes of device and host memory that the key held.
+func (e *Engine) Evict(ctx context.Context, name string) (freed int64, wasLoaded bool, err error) {
+	var k *key
+	err = e.await(ctx, func() bool {
+		if k = e.keys[name]; k == nil {
+			return true
+		}
+		if k.jobs > 0 {
+			return false
+		}
+		for _, kc := range k.copies {
+			if kc != nil && kc.state == ready {
+				freed += kc.placement.DeviceBytes + kc.placement.HostBytes
+				wasLoaded = true
+			}
+		}
+		e.forget(k)
+		return true
+	})
+	if err == nil && k != nil {
+		err = e.await(ctx, k.isGone)
+	}
+	if err != nil {
+		return 0, false, fmt.Errorf("evicting key %s: %w", name, err)
+	}
+	return freed, wasLoaded, nil
+}
+
+// Shutdown refuses new jobs, waits for the unfinished ones and closes the
+// engine. If ctx ends first, those left fail with ErrClosed, and the error
+// matches that of ctx.
+func (e *Engine) Shutdown(ctx context.Context) error {
+	e.update(func() { e.draining = true })
+	err := e.await(ctx, func() bool { return len(e.jobs) == 0 })
+	return errors.Join(err, e.Close())
+}
+
+// Close fails the unfinished jobs with ErrClosed, waits for the workers and
+// frees all memory and devices. It waits no longer than the watchdog for a card
+// that hangs, and names that card in its error. It may be called again.
+func (e *Engine) Close() error {
+	e.update(func() {
+		e.draining, e.closed = true, true
+		for _, j := range e.jobs {
+			e.finish(j, ErrClosed)
+		}
+		for _, k := range e.keys {
+			e.forget(k)
+		}
+		e.cancel()
+	})
+	var err error
+	_ = e.await(context.Background(), func() bool { // fails only if its context ends
+		err = e.closeErr
+		for _, c := range e.cards {
+			if c.hungCalls > 0 {
+				err = errors.Join(err, fmt.Errorf("%w: %v hangs, so its memory was not freed", ErrDeviceFault, c))
+			}
+		}
+		return e.tasks == 0
+	})
+	return err
+}

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
+)
+
+// An error from a job matches one of these under errors.Is, unless it is the
+// error of the job's context.
+var (
+	// ErrBadInput means that the job itself is at fault, as when a witness does
+	// not satisfy its circuit. It will fail again.
+	ErrBadInput = errors.New("bad input")
+	// ErrBadKey means that the key is missing, damaged or not the circuit's. The
+	// next job that names the key opens it afresh.
+	ErrBadKey = groth16.ErrBadKey
+	// ErrOverloaded means that Config.MaxJobs was reached. Try again later.
+	ErrOverloaded = errors.New("too many jobs")
+	// ErrOutOfMemory means that the job does not fit the cards and the memory
+	// budget, even with other work out of its way.
+	ErrOutOfMemory = errors.New("out of memory")
+	// ErrDeviceFault means that the hardware or its driver failed, and that doing
+	// the work again did not help.
+	ErrDeviceFault = backend.ErrFault
+	// ErrNoDevice means that no device is in service, so that no later job can
+	// succeed either. It also matches ErrDeviceFault.
+	ErrNoDevice = fmt.Errorf("%w: no device is in service", ErrDeviceFault)
+	// ErrClosed means that the engine is closed, or is shutting down.
+	ErrClosed = errors.New("the engine is closed")
+)
+
+// classify makes err match class, without saying so twice.
+func classify(class, err error) error {
+	if errors.Is(err, class) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", class, err)
+}
+
+// catch turns a panic in the caller's code into an error. That code runs on the
+// engine's goroutines, where the caller could not recover it.
+func catch(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("panic: %v", value)
+	}
+}

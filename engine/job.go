@@ -1,0 +1,257 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// A job is a call of Prove or, if it has no partitions, of Preload.
+type job struct {
+	Job
+	options   probe.JobOptions
+	ctx       context.Context // ends when the job does
+	cancel    context.CancelFunc
+	submitted time.Time
+	serial    uint64
+	key       *key
+	only      *card // if set, the one card that the job may use
+
+	announced    bool         // JobStart is out, so its partitions may start
+	todo         []*partition // those without a witness, ascending
+	synthesizing int
+	unproved     int
+	verified     atomic.Int64 // for events, which are emitted without the mutex
+	proofs       []groth16.Proof
+	search       roomSearch
+
+	foundLoaded       bool // the key was ready when the job arrived
+	keyReady, started time.Time
+	timings           Timings
+
+	// Once over is set, err and timings are final. returned is closed when,
+	// moreover, none of the caller's code is running.
+	over     bool
+	err      error
+	returned chan struct{}
+}
+
+// A partition is in its job's todo list, or else holds a buffer and is in one
+// stage of the pipeline.
+type partition struct {
+	job     *job
+	index   int
+	stage   probe.Stage
+	buffer  *buffer
+	witness *r1cs.Witness
+	queued  time.Time
+
+	failures  int
+	failedOn  *card        // where it last failed
+	lastWrong *wrongResult // its last result, if that did not verify
+}
+
+// noStage is the stage of a partition that is outside the pipeline.
+const noStage probe.Stage = -1
+
+func (k *Key) validate() error {
+	if k.Name == "" || k.Open == nil {
+		return errors.New("a key needs both Name and Open")
+	}
+	return nil
+}
+
+func (j *Job) validate() error {
+	if j.Priority < PriorityLow || j.Priority > PriorityCritical {
+		return fmt.Errorf("unknown priority %d", j.Priority)
+	}
+	if len(j.Partitions) == 0 {
+		return errors.New("the job has no partitions")
+	}
+	if i := slices.IndexFunc(j.Partitions, func(p Partition) bool { return p.Define == nil }); i >= 0 {
+		return fmt.Errorf("partition %d has no definition", i)
+	}
+	return j.Key.validate()
+}
+
+func newJob(ctx context.Context, spec Job) *job {
+	j := &job{
+		Job:       spec,
+		options:   probe.JobOptionsFrom(ctx),
+		submitted: time.Now(),
+		unproved:  len(spec.Partitions),
+		proofs:    make([]groth16.Proof, len(spec.Partitions)),
+		returned:  make(chan struct{}),
+	}
+	j.ctx, j.cancel = context.WithCancel(context.Background())
+	for i := range spec.Partitions {
+		j.todo = append(j.todo, &partition{job: j, index: i, stage: noStage})
+	}
+	return j
+}
+
+func (j *job) isPreload() bool { return len(j.Partitions) == 0 }
+
+func (j *job) mayUse(c *card) bool { return c.fault == nil && (j.only == nil || j.only == c) }
+
+// isReady reports whether the job's key is ready on a card that it may use.
+func (j *job) isReady() bool {
+	return slices.ContainsFunc(j.key.copies, func(kc *keyCopy) bool { return kc.isReady() && j.mayUse(kc.card) })
+}
+
+// compareJobs is negative if a is served before b.
+func compareJobs(a, b *job) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.serial, b.serial))
+}
+
+func comparePartitions(a, b *partition) int {
+	return cmp.Or(compareJobs(a.job, b.job), cmp.Compare(a.index, b.index))
+}
+
+func (j *job) event(kind probe.EventKind) probe.Event {
+	return probe.Event{Kind: kind, Job: j.ID, Key: j.Key.Name, Partition: -1, Device: -1, Worker: -1}
+}
+
+func (p *partition) event(kind probe.EventKind) probe.Event {
+	event := p.job.event(kind)
+	event.Partition = p.index
+	return event
+}
+
+// admit enters a job, or says why not. It takes the mutex.
+func (e *Engine) admit(ctx context.Context, j *job) error {
+	err := ctx.Err()
+	if err == nil {
+		e.locked(func() { err = e.enter(j) })
+	}
+	if err != nil {
+		j.cancel()
+		return err
+	}
+	if !j.isPreload() {
+		start := j.event(probe.JobStart)
+		start.Time, start.Total = j.submitted, int64(len(j.Partitions))
+		e.emit(start)
+	}
+	e.update(func() { j.announced = true })
+	return nil
+}
+
+func (e *Engine) enter(j *job) error {
+	if e.draining {
+		return ErrClosed
+	}
+	if ordinal := j.options.Device; ordinal != nil {
+		i := slices.IndexFunc(e.cards, func(c *card) bool { return c.info.Ordinal == *ordinal })
+		if i < 0 {
+			return fmt.Errorf("%w: the engine has no device %d", ErrBadInput, *ordinal)
+		}
+		j.only = e.cards[i]
+	}
+	if err := e.checkService(j); err != nil {
+		return err
+	}
+	peers := 0
+	for _, other := range e.jobs {
+		if other.Priority == j.Priority {
+			peers++
+		}
+	}
+	if peers >= e.cfg.MaxJobs {
+		e.counters.JobsRefused++
+		return fmt.Errorf("%w: %d of this priority are unfinished; try again later", ErrOverloaded, peers)
+	}
+
+	e.serial++
+	j.serial = e.serial
+	j.ID = cmp.Or(j.ID, strconv.FormatUint(j.serial, 10))
+	j.search.refusals = make([]refusal, len(e.cards))
+	j.key = e.acquireKey(j)
+	j.foundLoaded = j.isReady()
+	i, _ := slices.BinarySearchFunc(e.jobs, j, compareJobs)
+	e.jobs = slices.Concat(e.jobs[:i], []*job{j}, e.jobs[i:])
+	return nil
+}
+
+// wait returns when j has ended, and ends it if ctx does. It takes the mutex.
+func (e *Engine) wait(ctx context.Context, j *job) {
+	select {
+	case <-j.returned:
+	case <-ctx.Done():
+		e.update(func() { e.finish(j, ctx.Err()) })
+		<-j.returned
+	}
+}
+
+// finish ends a job, unless it has ended. Partitions that are under way notice
+// its context, and are dropped as they come back.
+func (e *Engine) finish(j *job, err error) {
+	if j.over {
+		return
+	}
+	j.over, j.err = true, err
+	j.cancel()
+	j.timings.Total = time.Since(j.submitted)
+	if !j.started.IsZero() {
+		j.timings.KeyLoad, j.timings.Queue = j.keyReady.Sub(j.submitted), j.started.Sub(j.keyReady)
+	}
+	i := slices.Index(e.jobs, j)
+	e.jobs = slices.Concat(e.jobs[:i], e.jobs[i+1:])
+	j.key.jobs--
+	j.key.unproved -= j.unproved
+	j.key.lastUsed = time.Now()
+	e.epoch++
+
+	switch {
+	case j.isPreload():
+	case err == nil:
+		e.counters.JobsProved++
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, ErrClosed):
+		e.counters.JobsCancelled++
+	default:
+		e.counters.JobsFailed++
+	}
+	j.returnIfQuiet()
+}
+
+func (j *job) returnIfQuiet() {
+	if j.over && j.synthesizing == 0 {
+		close(j.returned)
+	}
+}
+
+// spend adds to one of the job's timings, unless its caller may be reading them.
+func (j *job) spend(timing *time.Duration, elapsed time.Duration) {
+	if !j.over {
+		*timing += elapsed
+	}
+}
+
+// drop takes a partition out of the pipeline and gives up its witness.
+func (e *Engine) drop(p *partition) {
+	e.occupancy.move(p, noStage)
+	e.laneOf(p.job).live--
+	e.releaseBuffer(p.buffer)
+	p.buffer, p.witness = nil, nil
+}
+
+// putBack drops a partition that is to be synthesized again.
+func (e *Engine) putBack(p *partition) {
+	e.drop(p)
+	p.job.todo = insertPartition(p.job.todo, p)
+}
+
+// fail drops a partition and ends its job.
+func (e *Engine) fail(p *partition, class, err error) {
+	e.drop(p)
+	e.finish(p.job, classify(class, fmt.Errorf("partition %d: %w", p.index, err)))
+}

@@ -1,0 +1,267 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/hostmem"
+)
+
+const (
+	// criticalReserve is the part of the budget that only the critical lane may
+	// use: five witnesses of 12 MB, or a sixteenth of a budget under 1 GiB.
+	criticalReserve = 64 * bytesize.MiB
+	// hugeBufferIdleTime is how long the pool keeps a buffer above hugeWitness.
+	hugeBufferIdleTime = 30 * time.Second
+)
+
+// errOverBudget means that a key's points do not fit the host memory budget.
+var errOverBudget = errors.New("over the host memory budget")
+
+// memory is the host memory budget and the pool of witness buffers within it.
+//
+// Keys may take only so much that the largest witness of any loaded key still
+// fits beside the reserve. Hence a job whose key is loaded gets a buffer once
+// the partitions under way have finished, and memory cannot deadlock.
+type memory struct {
+	limit, reserve int64
+	keyBytes       int64
+	claimed        int64 // promised to keys that wait for buffers to be freed
+	bufferBytes    int64
+	peak           int64
+
+	buffers   []*buffer // the most recently used last
+	expiry    *time.Timer
+	pinWarned bool
+}
+
+// A buffer holds one witness at a time. It lies outside the Go heap, and is
+// pinned once, on its first way to a card.
+type buffer struct {
+	size  int64
+	bytes []byte // nil until its first synthesis
+
+	refs      int // the partition, and each attempt that may read it
+	hungRefs  int // those of calls that hang
+	idleSince time.Time
+	freeing   bool
+
+	pinTried bool
+	pinnedBy *card
+	unpin    func()
+}
+
+func newMemory(limit int64) memory {
+	return memory{limit: limit, reserve: min(criticalReserve, limit/16)}
+}
+
+func roundToPages(bytes int) int64 {
+	page := os.Getpagesize()
+	return int64((bytes + page - 1) / page * page)
+}
+
+func (b *buffer) isIdle() bool { return b.refs == 0 && !b.freeing }
+
+func (b *buffer) allocate() (err error) {
+	if b.bytes == nil {
+		b.bytes, err = hostmem.Alloc(int(b.size))
+	}
+	return err
+}
+
+func (m *memory) used() int64 { return m.keyBytes + m.bufferBytes }
+
+// fixed returns the bytes that waiting would not free.
+func (m *memory) fixed() int64 {
+	bytes := m.keyBytes + m.claimed
+	for _, b := range m.buffers {
+		if b.hungRefs > 0 {
+			bytes += b.size
+		}
+	}
+	return bytes
+}
+
+// takeBuffer returns a buffer, or nil if the caller must wait for one.
+func (e *Engine) takeBuffer(size int64, critical bool) (*buffer, error) {
+	m := &e.memory
+	for _, b := range slices.Backward(m.buffers) {
+		if b.isIdle() && b.size == size {
+			b.refs++
+			return b, nil
+		}
+	}
+	excess := m.used() + size - m.limit
+	if !critical {
+		excess += m.reserve + m.claimed
+	}
+	if excess <= 0 {
+		b := &buffer{size: size, refs: 1}
+		m.buffers = append(m.buffers, b)
+		m.bufferBytes += size
+		m.peak = max(m.peak, m.used())
+		e.counters.BuffersAllocated++
+		return b, nil
+	}
+	if m.fixed()+size+m.reserve > m.limit {
+		return nil, fmt.Errorf("%w: a card that hangs holds the memory that this job's witness needs; restart the process", ErrOutOfMemory)
+	}
+	e.freeIdleBuffers(excess)
+	return nil, nil
+}
+
+func (e *Engine) releaseBuffer(b *buffer) {
+	m := &e.memory
+	if b.refs--; b.refs > 0 {
+		return
+	}
+	b.idleSince = time.Now()
+	m.buffers = append(remove(m.buffers, b), b)
+	if b.size > hugeWitness {
+		m.stopExpiry()
+		m.expiry = time.AfterFunc(hugeBufferIdleTime, func() { e.update(func() {}) })
+	}
+}
+
+func (m *memory) stopExpiry() {
+	if m.expiry != nil {
+		m.expiry.Stop()
+	}
+}
+
+// trimPool frees the idle buffers that are of no more use, or in a key's way.
+func (e *Engine) trimPool() {
+	m := &e.memory
+	for _, b := range m.buffers {
+		if !b.isIdle() {
+			continue
+		}
+		expired := b.size > hugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
+		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && kc.key.witnessBytes == b.size })
+		if expired || !wanted {
+			e.freeBuffer(b)
+		}
+	}
+	if m.claimed > 0 {
+		e.freeIdleBuffers(m.used() + m.claimed + m.reserve - m.limit)
+	}
+	if e.closed {
+		m.stopExpiry()
+	}
+}
+
+// freeIdleBuffers sees to it that so many bytes are being freed, if it can.
+func (e *Engine) freeIdleBuffers(bytes int64) {
+	for _, b := range e.memory.buffers {
+		if b.freeing && b.hungRefs == 0 {
+			bytes -= b.size
+		}
+	}
+	for _, b := range e.memory.buffers {
+		if bytes > 0 && b.isIdle() {
+			e.freeBuffer(b)
+			bytes -= b.size
+		}
+	}
+}
+
+// freeBuffer starts to free an idle buffer, which counts against the budget until
+// that is done.
+func (e *Engine) freeBuffer(b *buffer) {
+	b.freeing = true
+	free := func() commit {
+		if b.unpin != nil {
+			b.unpin()
+		}
+		if b.bytes != nil {
+			hostmem.Free(b.bytes)
+		}
+		return func() {
+			e.memory.buffers = remove(e.memory.buffers, b)
+			e.memory.bufferBytes -= b.size
+		}
+	}
+	if b.pinnedBy == nil {
+		e.spawn(free)
+		return
+	}
+	e.spawnOn(b.pinnedBy, e.cfg.Watchdog, func() { b.hungRefs++ }, func(*watchdog) commit { return free() })
+}
+
+// pin registers a buffer for asynchronous upload. If that is refused, the buffer
+// serves unpinned. It takes the mutex.
+func (e *Engine) pin(b *buffer, c *card) {
+	unpin, err := c.device.Pin(b.bytes)
+	e.locked(func() {
+		switch {
+		case err == nil:
+			b.pinnedBy, b.unpin = c, unpin
+		case !e.memory.pinWarned:
+			e.memory.pinWarned = true
+			e.cfg.Logger.Warn("cannot pin witness buffers, so uploads will be slower; check the memlock limit", "error", err)
+		}
+	})
+}
+
+// checkBudget says why k cannot have so many more bytes of host memory, even
+// when every buffer has been freed.
+func (e *Engine) checkBudget(k *key, bytes int64) error {
+	m := &e.memory
+	witness := k.witnessBytes
+	for _, kc := range e.copies {
+		if kc.state != planning && !kc.stuck {
+			witness = max(witness, kc.key.witnessBytes)
+		}
+	}
+	if m.fixed()+bytes+witness+m.reserve <= m.limit {
+		return nil
+	}
+	return fmt.Errorf("%w of %s: it needs %s for its points and %s for witnesses, and %s is taken", errOverBudget,
+		bytesize.Format(m.limit), bytesize.Format(bytes), bytesize.Format(witness+m.reserve), bytesize.Format(m.fixed()))
+}
+
+// reserveForKey takes bytes from the budget for a key's points. It waits for
+// buffers to make way, and no new ones are made meanwhile but critical ones. It
+// takes the mutex, as does release.
+func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (release func(), err error) {
+	m := &e.memory
+	e.update(func() {
+		if err = e.checkBudget(k, bytes); err == nil {
+			m.claimed += bytes
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	waitErr := e.await(ctx, func() bool {
+		// The check fails now only if a card has hung with a buffer.
+		if err = e.checkBudget(k, 0); err == nil {
+			if m.used()+m.claimed+m.reserve > m.limit {
+				return false
+			}
+			m.keyBytes += bytes
+			m.peak = max(m.peak, m.used())
+		}
+		m.claimed -= bytes
+		return true
+	})
+	if waitErr != nil {
+		e.update(func() { m.claimed -= bytes })
+		return nil, waitErr
+	}
+	if err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(func() { e.update(func() { m.keyBytes -= bytes }) }), nil
+}
+
+// remove deletes an element from a slice, in place.
+func remove[T comparable](s []T, element T) []T {
+	return slices.DeleteFunc(s, func(other T) bool { return other == element })
+}

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// The lanes, most urgent first. Each has its own synthesis workers, queue and
+// workers on every card, so that an urgent partition never waits for a place
+// that a less urgent one holds. They meet only at the memory budget and at each
+// card's semaphore.
+const (
+	criticalLane = iota
+	highLane
+	ordinaryLane
+	laneCount
+)
+
+// hugeWitness is the size above which a lane looks only one partition ahead for
+// each card. Such a witness takes every core, so a second would start no sooner.
+const hugeWitness = 256 * bytesize.MiB
+
+// A lane is the host's side of the pipeline for one class of priorities.
+type lane struct {
+	synthesizing int
+	queue        []*partition // synthesized, by priority, then age
+	live         int          // partitions that hold a buffer, in any stage
+}
+
+func (p Priority) lane() int { return int(PriorityCritical - max(p, PriorityNormal)) }
+
+func (e *Engine) laneOf(j *job) *lane { return &e.lanes[j.Priority.lane()] }
+
+// hasRoom reports whether a lane may start on another witness of the given size.
+// A partition takes its place in the queue before it is synthesized, so no
+// finished witness waits outside it. That is the pipeline's back-pressure.
+func (e *Engine) hasRoom(l *lane, witnessBytes int64) bool {
+	depth := e.cfg.QueueDepth
+	if witnessBytes > hugeWitness {
+		depth = min(depth, len(e.cards))
+	}
+	// Beyond the queue, each card has its workers' partitions and one in
+	// verification. If verification lags, synthesis waits for it.
+	return l.synthesizing < e.cfg.SynthesisWorkers &&
+		l.synthesizing+len(l.queue) < depth &&
+		l.live < depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
+}
+
+// enqueue hands a partition with a witness to the cards' workers. One that comes
+// back from a card may exceed the queue's depth, but it adds no witness.
+func (e *Engine) enqueue(p *partition) {
+	l := e.laneOf(p.job)
+	l.queue = insertPartition(l.queue, p)
+	p.queued = time.Now()
+	e.occupancy.move(p, probe.InQueue)
+}
+
+func insertPartition(sorted []*partition, p *partition) []*partition {
+	i, _ := slices.BinarySearchFunc(sorted, p, comparePartitions)
+	return slices.Insert(sorted, i, p)
+}
+
+// dispatch gives queued partitions to idle workers.
+func (e *Engine) dispatch() {
+	for i := range e.lanes {
+		l := &e.lanes[i]
+		var promised []*card
+		l.queue = slices.DeleteFunc(l.queue, func(p *partition) bool {
+			if p.job.over || !e.hasCard(p) {
+				// Its key was evicted or its card lost. Waiting here, it would hold a
+				// place and memory that the next key's load may need.
+				e.putBack(p)
+				return true
+			}
+			w := e.chooseWorker(p, &promised)
+			if w != nil {
+				e.startAttempt(w, p)
+			}
+			return w != nil
+		})
+	}
+}
+
+// chooseWorker returns an idle worker for p on the least busy card, or nil. A
+// card where p lacks only a slot of its key is added to promised, and is kept
+// from the partitions behind p. Were they to overtake it, they could keep the
+// semaphore from the less urgent run that holds that slot.
+func (e *Engine) chooseWorker(p *partition, promised *[]*card) *worker {
+	var best *worker
+	for _, kc := range p.job.key.copies {
+		if !e.mayRun(p, kc) || slices.Contains(*promised, kc.card) {
+			continue
+		}
+		w := kc.card.idleWorker(p.job.Priority.lane(), e.switches.SingleWorker)
+		switch {
+		case w == nil:
+		case kc.attempts >= kc.slots:
+			*promised = append(*promised, kc.card)
+		case best == nil || kc.card.busyWorkers() < best.card.busyWorkers():
+			best = w
+		}
+	}
+	return best
+}
+
+// hasCard reports whether the partition's key is ready on a card that suits it.
+func (e *Engine) hasCard(p *partition) bool {
+	return slices.ContainsFunc(p.job.key.copies, func(kc *keyCopy) bool { return e.mayRun(p, kc) })
+}
+
+// mayRun keeps a partition off the card where it last failed, unless no other
+// card has its key or can take it.
+func (e *Engine) mayRun(p *partition, kc *keyCopy) bool {
+	j := p.job
+	if !kc.isReady() || !j.mayUse(kc.card) {
+		return false
+	}
+	return kc.card != p.failedOn || !slices.ContainsFunc(e.cards, func(c *card) bool {
+		return c != kc.card && j.mayUse(c) && (j.key.copies[c.index].isReady() || !j.search.refusedBy(c))
+	})
+}

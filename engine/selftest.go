@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/synth"
+)
+
+// The self-test proves that 7 raised to 2^selfTestSquarings has a known value,
+// and splits that into bits. So the witness has both dense and boolean variables,
+// and the proof needs every kernel.
+const selfTestSquarings = 200
+
+func selfTestCircuit(b *synth.Builder) {
+	x := b.Num(fr.NewElement(7))
+	for range selfTestSquarings {
+		x = b.Mul(x, x)
+	}
+	b.ToBits(x)
+	b.Inputize(x)
+}
+
+func selfTestAnswer() fr.Element {
+	x := fr.NewElement(7)
+	for range selfTestSquarings {
+		x.Square(&x)
+	}
+	return x
+}
+
+// selfTest proves on every card at once, through the whole pipeline, and retires
+// those that fail. The verifying key is computed on the host. It takes the mutex.
+func (e *Engine) selfTest(ctx context.Context) error {
+	circuit, err := synth.Compile(selfTestCircuit)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for _, c := range e.cards {
+		group.Go(func() error { return e.testCard(ctx, c, circuit) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	waitErr := e.await(ctx, func() bool {
+		if e.tasks > 0 {
+			return false
+		}
+		e.counters, e.occupancy, e.serial = probe.Counters{}, occupancy{}, 0
+		for _, c := range e.cards {
+			c.partitions = 0
+		}
+		err = e.checkService(&job{})
+		return true
+	})
+	if waitErr != nil {
+		return waitErr
+	}
+	return err
+}
+
+// testCard fails only if ctx ends.
+func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) error {
+	// Each card has a key of its own, so that one cannot discredit another's.
+	key := Key{
+		Name: fmt.Sprintf("self-test-%d", c.info.Ordinal),
+		Open: func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {
+			pk, err := groth16.DevelopmentKey(ctx, circuit)
+			return circuit, pk, err
+		},
+	}
+	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
+	onCard := probe.WithJobOptions(ctx, probe.JobOptions{Device: &c.info.Ordinal})
+	_, err := e.Prove(onCard, Job{ID: key.Name, Key: key, Partitions: []Partition{partition}})
+	if err != nil && ctx.Err() == nil {
+		// The cause is kept as text: whatever its class, the fault is the card's.
+		e.update(func() { e.retire(c, fmt.Errorf("it failed its self-test: %s", err.Error())) })
+	}
+	if _, _, err := e.Evict(ctx, key.Name); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// keyLog returns the logger for the comings and goings of keys. Those of the
+// self-test are of no interest.
+func (e *Engine) keyLog() *slog.Logger {
+	if !e.serving.Load() {
+		return slog.New(slog.DiscardHandler)
+	}
+	return e.cfg.Logger
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// A proof that does not verify has one of three causes, and blaming the wrong
+// one is costly: bad input or a bad key must not take the cards out of service.
+//
+//   - The witness does not satisfy the circuit. The host checks that first.
+//   - The key is wrong. Then the same wrong sums come back every time.
+//   - The card erred. Then they do not.
+//
+// So a card is blamed for a wrong result only when the next result differs.
+
+// A wrongResult is what a card returned for a witness that satisfies its circuit.
+type wrongResult struct {
+	sums backend.Sums
+	from *keyCopy
+}
+
+var errWrongResult = errors.New("its result does not verify")
+
+// startVerification assembles and verifies a proof, off the card's workers.
+func (e *Engine) startVerification(p *partition, from *keyCopy, sums *backend.Sums) {
+	j, witness, checked := p.job, p.witness, p.lastWrong != nil
+	e.occupancy.move(p, probe.Verifying)
+	event := p.event(probe.VerifyStart)
+	event.Device = from.card.info.Ordinal
+
+	e.spawn(func() commit {
+		prover := j.key.prover
+		end := e.begin(event, probe.VerifyEnd)
+		proof, err := prover.finish(sums, j.options.Blinding, publicInputs(prover.system(), witness))
+		var unsatisfied error
+		if err != nil && !checked {
+			unsatisfied = prover.check(j.ctx, witness)
+		}
+		elapsed := end(err)
+		if err == nil {
+			event.Kind, event.Done, event.Total = probe.PartitionDone, j.verified.Add(1), int64(len(j.proofs))
+			e.emit(event)
+		}
+		return func() {
+			j.spend(&j.timings.Verify, elapsed)
+			switch {
+			case j.over:
+				e.drop(p)
+			case err == nil:
+				j.proofs[p.index] = proof
+				e.accept(p, from)
+			case unsatisfied != nil:
+				e.fail(p, ErrBadInput, unsatisfied)
+			default:
+				e.reject(p, &wrongResult{*sums, from})
+			}
+		}
+	})
+}
+
+// accept records a verified partition, and ends its job if it was the last.
+func (e *Engine) accept(p *partition, from *keyCopy) {
+	j := p.job
+	e.blame(p.lastWrong)
+	from.card.recordSuccess()
+	e.counters.Partitions++
+	e.drop(p)
+	j.key.proven = true
+	j.key.unproved--
+	if j.unproved--; j.unproved == 0 {
+		e.finish(j, nil)
+	}
+}
+
+// reject handles a wrong result for a good witness.
+func (e *Engine) reject(p *partition, wrong *wrongResult) {
+	last, k := p.lastWrong, p.job.key
+	p.lastWrong = wrong
+	switch {
+	case last == nil || !equalSums(&last.sums, &wrong.sums):
+		e.blame(last)
+	case last.from == wrong.from && k.proven:
+		// The key has worked before, so this copy of it may have been damaged.
+		e.blame(last)
+		last.from.damaged = true
+		e.evict(last.from, "it gives wrong results")
+	default:
+		e.drop(p)
+		e.failKey(k, fmt.Errorf("key %s gives the same invalid proof again for a witness that satisfies the circuit; "+
+			"it is damaged or belongs to another circuit, so check the file or fetch it again", k.name))
+		return
+	}
+	e.retry(p, wrong.from.card, errWrongResult)
+}
+
+// blame counts a wrong result against its card. All those from one damaged copy
+// of a key count as one.
+func (e *Engine) blame(wrong *wrongResult) {
+	if wrong != nil && !wrong.from.damaged {
+		e.strike(wrong.from.card, errWrongResult)
+	}
+}
+
+// retry queues a partition that failed on a card, with the witness that it has.
+func (e *Engine) retry(p *partition, c *card, cause error) {
+	p.failures++
+	p.failedOn = c
+	switch {
+	case p.job.over:
+		e.drop(p)
+	case p.failures > strikesToRetire*len(e.cards):
+		e.fail(p, ErrDeviceFault, fmt.Errorf("%d attempts failed, the last on %v: %w", p.failures, c, cause))
+	default:
+		e.cfg.Logger.Warn("redoing a partition", "job", p.job.ID, "partition", p.index, "device", c.info.Ordinal, "error", cause)
+		e.counters.Retries++
+		p.job.search.everywhere = true
+		e.enqueue(p)
+	}
+}
+
+func equalSums(a, b *backend.Sums) bool {
+	return a.H.Equal(&b.H) && a.L.Equal(&b.L) && a.A.Equal(&b.A) && a.B1.Equal(&b.B1) && a.B2.Equal(&b.B2)
+}

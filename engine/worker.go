@@ -1,0 +1,256 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// A worker is a slot for one partition on a card. It is free again only when the
+// partition's result has been collected and its transfers have ended.
+type worker struct {
+	id        int
+	card      *card
+	partition *partition // nil while idle
+	// generation advances whenever the slot is vacated. An attempt of an earlier
+	// generation no longer speaks for its partition.
+	generation uint64
+}
+
+func (w *worker) vacate() {
+	w.partition = nil
+	w.generation++
+}
+
+// An attempt is one passage of a partition through a card: stage, compute,
+// collect. Its methods run without the engine's mutex. It holds its own
+// references to the buffer and the key, as it outlives its partition if the card
+// hangs.
+type attempt struct {
+	e          *Engine
+	worker     *worker
+	generation uint64
+	partition  *partition
+	lane       int
+	key        *keyCopy
+	buffer     *buffer
+	witness    *r1cs.Witness
+	queued     time.Time
+	mustPin    bool
+	switches   probe.Switches
+	watchdog   *watchdog
+
+	run     backend.Run // nil until staged
+	compute time.Duration
+}
+
+func (e *Engine) startAttempt(w *worker, p *partition) {
+	a := &attempt{
+		e: e, worker: w, generation: w.generation, partition: p, lane: p.job.Priority.lane(),
+		key: p.job.key.copies[w.card.index], buffer: p.buffer, witness: p.witness, switches: e.switches,
+		queued: p.queued, mustPin: w.card.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried,
+	}
+	w.partition = p
+	e.occupancy.move(p, probe.Staging)
+	a.key.attempts++
+	a.buffer.refs++
+	a.buffer.pinTried = a.buffer.pinTried || a.mustPin
+
+	hung := false
+	onHang := func() {
+		hung = true
+		a.key.stuck = true
+		a.buffer.hungRefs++
+	}
+	e.spawnOn(w.card, e.cfg.Watchdog, onHang, func(dog *watchdog) commit {
+		a.watchdog = dog
+		sums, err := a.do()
+		return func() {
+			if hung {
+				a.buffer.hungRefs--
+			}
+			a.key.attempts--
+			e.releaseBuffer(a.buffer)
+			e.complete(a, &sums, err)
+		}
+	})
+}
+
+func (a *attempt) isCurrent() bool { return a.worker.generation == a.generation }
+
+// complete takes an attempt's result, unless its partition has moved on.
+func (e *Engine) complete(a *attempt, sums *backend.Sums, err error) {
+	if !a.isCurrent() {
+		e.counters.StaleCompletions++
+		return
+	}
+	a.worker.vacate()
+	p, c := a.partition, a.worker.card
+	p.job.spend(&p.job.timings.Compute, a.compute)
+	switch {
+	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):
+		e.drop(p)
+	case err == nil:
+		e.startVerification(p, a.key, sums)
+	case errors.Is(err, ErrBadKey):
+		e.drop(p)
+		e.failKey(p.job.key, err)
+	default:
+		e.strike(c, err)
+		e.retry(p, c, err)
+	}
+}
+
+func (a *attempt) do() (sums backend.Sums, err error) {
+	ctx, cancel := context.WithCancel(a.partition.job.ctx)
+	defer cancel()
+	defer context.AfterFunc(a.worker.card.ctx, cancel)()
+
+	pickup := a.event(probe.Pickup)
+	pickup.Elapsed = time.Since(a.queued)
+	end := a.e.begin(pickup, probe.Released)
+	defer func() { end(err) }()
+	defer a.release()
+	if a.mustPin {
+		a.e.pin(a.buffer, a.worker.card)
+	}
+	if !a.switches.NoPrestaging {
+		if err := a.stage(ctx); err != nil {
+			return sums, fmt.Errorf("staging: %w", err)
+		}
+	}
+	if err := a.computeAll(ctx); err != nil {
+		return sums, fmt.Errorf("computing: %w", err)
+	}
+	if sums, err = a.run.Collect(); err != nil {
+		return sums, fmt.Errorf("collecting: %w", err)
+	}
+	return sums, nil
+}
+
+// stage starts the upload. A card that is short of memory has fewer slots than
+// were asked for, so Stage may rightly wait for as long as another run of the
+// key exists. Hence one attempt stages at a time, and its watchdog runs only
+// once there is no such run.
+func (a *attempt) stage(ctx context.Context) error {
+	kc := a.key
+	a.watchdog.pause()
+	if err := kc.stageTurn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer kc.stageTurn.Release(1)
+	a.e.locked(func() {
+		kc.stager = a.watchdog
+		kc.watchStager()
+	})
+	run, err := kc.loaded.Stage(ctx, a.witness)
+	a.e.locked(func() {
+		kc.stager = nil
+		if err == nil {
+			a.run = run
+			kc.runs++
+		}
+	})
+	return err
+}
+
+func (kc *keyCopy) watchStager() {
+	if kc.stager != nil && kc.runs == 0 {
+		kc.stager.feed()
+	}
+}
+
+// computeAll runs the kernels under the card's semaphore, and gives that up to
+// more urgent lanes between batches.
+func (a *attempt) computeAll(ctx context.Context) error {
+	sem := a.worker.card.semaphore
+	for acquire := sem.acquire; ; acquire = sem.yield {
+		a.watchdog.pause() // the holder has its own
+		waited := a.e.begin(a.event(probe.WaitStart), probe.WaitEnd)
+		err := acquire(ctx, a.lane)
+		waited(err)
+		if err != nil {
+			return err
+		}
+		if err := a.computeSome(ctx); !errors.Is(err, backend.ErrPreempted) {
+			sem.release()
+			return err
+		}
+	}
+}
+
+func (a *attempt) computeSome(ctx context.Context) (err error) {
+	c := a.worker.card
+	a.e.locked(func() {
+		c.computing = a.partition.job
+		a.enter(probe.Computing)
+	})
+	end := a.e.begin(a.event(probe.ComputeStart), probe.ComputeEnd)
+	if a.run == nil {
+		err = a.stage(ctx)
+	}
+	if err == nil {
+		a.watchdog.feed()
+		err = a.run.Compute(ctx, backend.ComputeOptions{Preempt: a.shouldYield, SingleBuffer: a.switches.SingleBuffer})
+	}
+	a.watchdog.feed()
+	a.compute += end(err)
+	a.e.locked(func() {
+		c.computing = nil
+		if errors.Is(err, backend.ErrPreempted) {
+			a.e.counters.Preemptions++
+			a.enter(probe.Staging)
+		} else {
+			a.enter(probe.Collecting)
+		}
+	})
+	return err
+}
+
+// shouldYield is polled between kernel batches, which shows that the card lives.
+// Without prestaging nothing yields: the newcomer would hold the semaphore while
+// it waits for the slot of the run that it displaced.
+func (a *attempt) shouldYield() bool {
+	a.watchdog.feed()
+	return !a.switches.NoPrestaging && a.worker.card.semaphore.isWantedAbove(a.lane)
+}
+
+func (a *attempt) release() {
+	if a.run == nil {
+		return
+	}
+	a.watchdog.feed()
+	var spans []backend.Span
+	if a.e.onEvent != nil {
+		spans = a.run.Spans()
+	}
+	a.run.Release()
+	a.watchdog.pause()
+	a.e.locked(func() {
+		a.key.runs--
+		a.key.watchStager()
+	})
+	for _, span := range spans {
+		event := a.event(probe.DeviceSpan)
+		event.Span, event.Time, event.Elapsed = span, span.End, span.End.Sub(span.Start)
+		a.e.emit(event)
+	}
+}
+
+// enter needs the engine's mutex.
+func (a *attempt) enter(stage probe.Stage) {
+	if a.isCurrent() {
+		a.e.occupancy.move(a.partition, stage)
+	}
+}
+
+func (a *attempt) event(kind probe.EventKind) probe.Event {
+	event := a.partition.event(kind)
+	event.Device, event.Worker = a.worker.card.info.Ordinal, a.worker.id
+	return event
+}

@@ -1,0 +1,152 @@
+package fake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math/big"
+	"slices"
+	"time"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// watchedBytes is how much of a witness is compared to see that it has not been
+// reused. The rest is left untouched, so a test's witness may be huge.
+const watchedBytes = 256
+
+type run struct {
+	key      *key
+	inner    backend.Run
+	witness  *r1cs.Witness
+	head     []byte
+	uploaded time.Time
+	batches  int // done
+	finished bool
+	released bool
+	spans    []backend.Span
+}
+
+func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedBytes)] }
+
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
+	d := k.device
+	if err := d.opts.Inject(Stage); err != nil {
+		return nil, err
+	}
+	select {
+	case k.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	inner, err := k.inner.Stage(ctx, w)
+	if err != nil {
+		<-k.slots
+		return nil, err
+	}
+	d.locked(func() {
+		d.require(!k.closed.Load(), "a closed key was staged")
+		d.stats.Runs++
+		d.stats.ActiveRuns++
+	})
+	now := time.Now()
+	r := &run{key: k, inner: inner, witness: w, head: slices.Clone(head(w)), uploaded: now.Add(k.costs.Upload)}
+	r.spans = []backend.Span{{Kind: backend.Upload, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(w.Buffer))}}
+	return r, nil
+}
+
+func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
+	d, costs := r.key.device, r.key.costs
+	d.locked(func() {
+		d.require(!d.computing, "two runs computed at once")
+		d.computing = true
+		if r.batches > 0 && d.workspace[costs.Small] != r {
+			r.batches = 0
+			d.stats.Restarts++
+		}
+		d.workspace[costs.Small] = r
+	})
+	defer d.locked(func() { d.computing = false })
+
+	if err := sleep(ctx, time.Until(r.uploaded)); err != nil {
+		return err
+	}
+	for {
+		if err := r.batch(ctx, opts); err != nil {
+			return err
+		}
+		if r.finished {
+			return nil
+		}
+		if opts.Preempt != nil && opts.Preempt() {
+			return backend.ErrPreempted
+		}
+	}
+}
+
+// batch does one kernel batch. The last one holds all of the real work.
+func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
+	d, costs := r.key.device, r.key.costs
+	if err := errors.Join(ctx.Err(), d.opts.Inject(Batch)); err != nil {
+		return err
+	}
+	start := time.Now()
+	time.Sleep(costs.Batch)
+	if r.batches++; r.batches >= costs.Batches {
+		if err := r.inner.Compute(ctx, backend.ComputeOptions{}); err != nil {
+			return err
+		}
+		r.finished = true
+	}
+	r.spans = append(r.spans, backend.Span{Kind: backend.Kernel, Name: "msm-h", Start: start, End: time.Now()})
+	if !opts.SingleBuffer {
+		d.locked(func() { d.stats.DoubleBuffered++ })
+	}
+	return nil
+}
+
+func (r *run) Collect() (backend.Sums, error) {
+	d := r.key.device
+	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
+	injected := d.opts.Inject(Collect)
+	if injected != nil && !errors.Is(injected, ErrCorrupt) {
+		return backend.Sums{}, injected
+	}
+	start := time.Now()
+	time.Sleep(r.key.costs.Collect)
+	r.spans = append(r.spans, backend.Span{Kind: backend.Download, Name: "sums", Start: start, End: time.Now()})
+	sums, err := r.inner.Collect()
+	if injected != nil {
+		sums.H.AddAssign(d.noise())
+	}
+	return sums, err
+}
+
+// noise returns a point that no fake card has returned before.
+func (d *Device) noise() *bls12381.G1Jac {
+	var n int64
+	d.locked(func() {
+		d.corruptions++
+		n = d.corruptions<<8 | int64(d.opts.Ordinal)
+	})
+	return new(bls12381.G1Jac).ScalarMultiplicationBase(big.NewInt(n))
+}
+
+func (r *run) Spans() []backend.Span { return slices.Clone(r.spans) }
+
+func (r *run) Release() {
+	d := r.key.device
+	_ = d.opts.Inject(Release) // it can only hang
+	time.Sleep(time.Until(r.uploaded))
+	d.locked(func() {
+		d.require(!r.released, "a run was released twice")
+		d.require(bytes.Equal(head(r.witness), r.head), "a witness changed before its run was released")
+		d.stats.ActiveRuns--
+	})
+	r.released = true
+	r.inner.Release()
+	<-r.key.slots
+}
