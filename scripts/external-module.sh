@@ -3,7 +3,7 @@
 # kiln's last commit from a local git URL. It proves as pure Go and, if CUDA=1, with
 # the cuda tag against `make install`. Run it as `make external`.
 #
-# KEEP=DIR keeps the two programs, to run the second on a machine with a card.
+# KEEP=DIR keeps the two programs and their input, for a machine with a card.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -15,6 +15,7 @@ out=${KEEP:-$work}
 mkdir -p "$out" "$work/module"
 out=$(realpath "$out")
 
+go run ./cmd/kiln bench gen-vanilla --type window-post --sector-size 2KiB --output "$out/vanilla.json"
 if [[ ${CUDA:-0} == 1 ]]; then
 	${MAKE:-make} install PREFIX="$work/prefix"
 fi
@@ -29,7 +30,7 @@ go get "$module@$commit"
 go mod tidy
 
 CGO_ENABLED=0 go build -o "$out/external-go" .
-"$out/external-go" cpu
+"$out/external-go" cpu "$out/vanilla.json"
 
 if [[ ${CUDA:-0} != 1 ]]; then
 	echo "There is no CUDA toolkit, so the cuda tag was not tried."
@@ -39,11 +40,11 @@ fi
 CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig \
 	go build -tags cuda -o "$out/external-cuda" .
 if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
-	"$out/external-cuda" cuda
+	"$out/external-cuda" cuda "$out/vanilla.json"
 	exit
 fi
 echo "There is no card, so the CUDA build must refuse the cuda backend and prove on the CPU."
 status=0
-"$out/external-cuda" cuda || status=$?
+"$out/external-cuda" cuda "$out/vanilla.json" || status=$?
 [[ $status == 1 ]]
-"$out/external-cuda" auto
+"$out/external-cuda" auto "$out/vanilla.json"

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// keyReports returns the reports of `params check --json`, by circuit and ending.
+func (e execution) keyReports() map[string]keyFileReport {
+	var result struct{ Files []keyFileReport }
+	require.NoError(e.t, json.Unmarshal([]byte(e.stdout), &result), e.stderr)
+	reports := map[string]keyFileReport{}
+	for _, r := range result.Files {
+		reports[r.Circuit+filepath.Ext(r.Path)] = r
+	}
+	return reports
+}
+
+func TestParamsCheckPassesADevelopmentKeyOnlyWhenTold(t *testing.T) {
+	k := newKeyFolder(t)
+	e := execute(t, "params check -t wpost --params %s", k.dir).fails(exitFailed, "2 key files")
+	require.Contains(t, e.stdout, "insecure     wpost-2k      "+smallest.ParamsFile())
+	require.Contains(t, e.stdout, "--allow-unpublished")
+
+	reports := execute(t, "params check -t wpost --params %s --allow-unpublished --prove --backend cpu --json", k.dir).succeeds().keyReports()
+	require.Equal(t, map[string]keyFileReport{
+		"wpost-2k.params": {Circuit: "wpost-2k", Path: k.proving, State: keyInsecure, OK: true, Proved: true},
+		"wpost-2k.vk":     {Circuit: "wpost-2k", Path: k.verifying, State: keyInsecure, OK: true},
+	}, reports)
+}
+
+func TestParamsCheckNamesEachMissingFile(t *testing.T) {
+	reports := execute(t, "params check --params %s --allow-unpublished --json", newKeyFolder(t).dir).fails(exitFailed, "6 key files").keyReports()
+	require.Len(t, reports, 8)
+	require.Equal(t, keyMissing, reports["porep-2k.params"].State)
+
+	reports = execute(t, "params check --params %s --json", t.TempDir()).fails(exitFailed, "8 key files").keyReports()
+	require.Equal(t, keyMissing, reports["winning-32g.vk"].State)
+	execute(t, "params check --params %s/absent", t.TempDir()).fails(exitFailed, "absent", "--params")
+}
+
+func TestParamsCheckNamesEachBadFile(t *testing.T) {
+	for _, c := range []struct {
+		file, cause string
+		damage      func(k keyFolder)
+	}{
+		{"wpost-2k.params", "not on the curve", func(k keyFolder) { flipBit(t, k.proving, len(smallestKey.proving)-5) }},
+		{"wpost-2k.params", "cut off", func(k keyFolder) { require.NoError(t, os.Truncate(k.proving, 1<<20)) }},
+		{"wpost-2k.vk", "not on the curve", func(k keyFolder) { flipBit(t, k.verifying, 90) }},
+		{"wpost-2k.vk", "does not belong", func(k keyFolder) {
+			vk := contents(t, k.verifying)
+			copy(vk, vk[96:192]) // β for α
+			require.NoError(t, os.WriteFile(k.verifying, vk, 0o600))
+		}},
+	} {
+		k := newKeyFolder(t)
+		c.damage(k)
+		r := execute(t, "params check -t wpost --params %s --allow-unpublished --json", k.dir).fails(exitFailed, "1 key file").keyReports()[c.file]
+		require.Equal(t, keyBad, r.State)
+		require.Contains(t, r.Error, c.cause)
+	}
+}

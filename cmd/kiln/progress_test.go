@@ -1,0 +1,33 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
+	var screen strings.Builder
+	p := &progress{out: &screen, terminal: true}
+	p.stage("Loading")
+	p.bytes(1024, 2048)
+	p.show()
+	p.notef("a note")
+	p.stage("")
+	p.show()
+	require.Regexp(t, `^Loading: 50% of 2 KiB \(\d+ s\)`+"\r\x1b\\[Ka note\n$", screen.String())
+}
+
+func TestProgressInALogAddsALineOnlyNowAndThen(t *testing.T) {
+	var log strings.Builder
+	p := &progress{out: &log}
+	p.stage("Proving")
+	p.show()
+	require.Empty(t, log.String())
+	p.shown = p.shown.Add(-time.Minute)
+	p.show()
+	p.show()
+	require.Regexp(t, `^Proving \(\d+ s\)\n$`, log.String())
+}
