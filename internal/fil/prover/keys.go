@@ -90,41 +90,48 @@ func (s *keyStore) developmentKey(ctx context.Context, c fil.Circuit) (*groth16.
 		if err != nil {
 			return nil, err
 		}
-		s.warn(c, "in memory", KeyInfo{Insecure: true})
 		return groth16.DevelopmentKey(ctx, circuit)
 	})
 }
 
-// verifyingKey returns the key in the circuit's .vk file or, failing that, the one at
-// the head of its .params file.
 func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingKey, error) {
 	return s.verifyingKeys.get(ctx, c, func() (*verifyingKey, error) {
-		if s.development {
-			key, err := s.developmentKey(ctx, c)
-			if err != nil {
-				return nil, err
-			}
-			return &verifyingKey{key.VerifyingKey(), KeyInfo{Insecure: true}}, nil
+		key, err := s.openVerifyingKey(ctx, c)
+		if err == nil && key.info.Insecure { // the engine does this for proving keys
+			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())
 		}
-		path := filepath.Join(s.dir, c.VerifyingKeyFile())
-		if isMissing(path) {
-			proving := filepath.Join(s.dir, c.ParamsFile())
-			if isMissing(proving) {
-				return nil, missingKey(c, path)
-			}
-			path = proving
-		}
-		key, err := groth16.ReadVerifyingKey(path)
+		return key, err
+	})
+}
+
+// openVerifyingKey returns the key in the circuit's .vk file or, failing that, the one
+// at the head of its .params file.
+func (s *keyStore) openVerifyingKey(ctx context.Context, c fil.Circuit) (*verifyingKey, error) {
+	if s.development {
+		key, err := s.developmentKey(ctx, c)
 		if err != nil {
 			return nil, err
 		}
-		if want := c.Inputs() - 1; key.Inputs() != want {
-			return nil, fmt.Errorf("%w: %s takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
-				groth16.ErrBadKey, path, key.Inputs(), c, want)
+		return &verifyingKey{key.VerifyingKey(), KeyInfo{Insecure: true}}, nil
+	}
+	path := filepath.Join(s.dir, c.VerifyingKeyFile())
+	if isMissing(path) {
+		proving := filepath.Join(s.dir, c.ParamsFile())
+		if isMissing(proving) {
+			return nil, missingKey(c, path)
 		}
-		info, err := s.admit(ctx, c, path, key)
-		return &verifyingKey{key, info}, err
-	})
+		path = proving
+	}
+	key, err := groth16.ReadVerifyingKey(path)
+	if err != nil {
+		return nil, err
+	}
+	if want := c.Inputs() - 1; key.Inputs() != want {
+		return nil, fmt.Errorf("%w: %s takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
+			groth16.ErrBadKey, path, key.Inputs(), c, want)
+	}
+	info, err := s.admit(ctx, c, path, key)
+	return &verifyingKey{key, info}, err
 }
 
 // admit decides whether a key file may be used. A damaged copy of the published key
@@ -141,17 +148,10 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *gr
 		return KeyInfo{}, err
 	}
 	info := KeyInfo{Insecure: vk.Insecure(), Published: err == nil}
-	s.warn(c, path, info)
-	return info, nil
-}
-
-func (s *keyStore) warn(c fil.Circuit, where string, info KeyInfo) {
-	switch {
-	case info.Insecure:
-		s.log.Warn("INSECURE development key: anyone can forge its proofs, and the network rejects them", "circuit", c.ID(), "key", where)
-	case !info.Published:
-		s.log.Warn("not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", where)
+	if !info.Published && !info.Insecure {
+		s.log.Warn("this is not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", path)
 	}
+	return info, nil
 }
 
 func isMissing(path string) bool {

@@ -1,0 +1,96 @@
+package prover
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+func TestKeyFiles(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
+	cards := []*fake.Device{fake.New(fake.Options{Ordinal: 0}), fake.New(fake.Options{Ordinal: 1})}
+	p, err := New(probe.With(ctx, &probe.Probe{Devices: []backend.Device{cards[0], cards[1]}, SkipSelfTest: true}), Config{KeyDir: dir})
+	require.NoError(t, err)
+	defer p.Close()
+
+	require.ErrorIs(t, p.WarmUp(ctx, circuit), engine.ErrBadKey, "the key is missing")
+	key, err := p.developmentKey(ctx, circuit)
+	require.NoError(t, err)
+	require.NoError(t, key.WriteFile(ctx, filepath.Join(dir, circuit.ParamsFile())))
+	require.NoError(t, p.WarmUp(ctx, circuit), "a key that arrives later is found")
+	for _, card := range cards {
+		assert.Equal(t, 1, card.Stats().Runs)
+	}
+
+	work, err := simulate.Task(ctx, simulate.Spec{Proof: circuit.Usual()})
+	require.NoError(t, err)
+	result, err := p.Prove(ctx, work, Options{})
+	require.NoError(t, err)
+	assert.Equal(t, KeyInfo{Insecure: true}, result.KeyInfo)
+	info, err := p.Verify(ctx, work, result.Proof)
+	require.NoError(t, err, "the .params file stands in for the .vk")
+	assert.Equal(t, result.KeyInfo, info)
+
+	strict, err := NewVerifier(Config{KeyDir: dir, PublishedOnly: true})
+	require.NoError(t, err)
+	_, _, _, err = strict.openProvingKey(ctx, circuit)
+	require.ErrorIs(t, err, params.ErrNotPublished)
+
+	other := fil.Circuit{Kind: fil.Snap, Size: fil.Size2KiB}
+	require.NoError(t, os.WriteFile(filepath.Join(dir, other.VerifyingKeyFile()), key.VerifyingKey().Bytes(), 0o600))
+	_, err = p.VerifyInputs(ctx, other, work.Inputs, result.Proof)
+	require.ErrorContains(t, err, "another circuit's key")
+
+	require.NoError(t, os.Remove(filepath.Join(dir, circuit.ParamsFile())))
+	_, wasLoaded, err := p.Evict(ctx, circuit)
+	require.NoError(t, err)
+	assert.True(t, wasLoaded)
+	_, err = p.Verify(ctx, work, result.Proof)
+	require.ErrorIs(t, err, groth16.ErrBadKey, "nothing of an evicted key is remembered")
+}
+
+func TestPoStsGoFirst(t *testing.T) {
+	assert.Greater(t, Priority(fil.WinningPoSt), Priority(fil.WindowPoSt))
+	assert.Greater(t, Priority(fil.WindowPoSt), max(Priority(fil.PoRep), Priority(fil.Snap)))
+}
+
+func TestMemo(t *testing.T) {
+	var m memo[int]
+	circuit, calls := fil.Circuits()[0], 0
+	_, err := m.get(t.Context(), circuit, func() (*int, error) {
+		// This caller has the turn, so another can only give up.
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, err := m.get(ctx, circuit, nil)
+		assert.ErrorIs(t, err, context.Canceled)
+		return nil, errors.ErrUnsupported
+	})
+	require.ErrorIs(t, err, errors.ErrUnsupported)
+
+	var callers sync.WaitGroup
+	for range 8 {
+		callers.Go(func() {
+			value, err := m.get(t.Context(), circuit, func() (*int, error) { calls++; return new(7), nil })
+			assert.NoError(t, err)
+			assert.Equal(t, 7, *value)
+		})
+	}
+	callers.Wait()
+	assert.Equal(t, 1, calls)
+}
