@@ -22,6 +22,7 @@ func newRootCommand() *cobra.Command {
 		newVerifyCommand(),
 		newCircuitCommand(),
 		newParamsCommand(),
+		newBenchCommand(),
 		newDaemonCommand(),
 		newDoctorCommand(),
 	)

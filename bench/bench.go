@@ -1,0 +1,110 @@
+// Package bench holds the workloads of `kiln bench`. Each returns a Report, which
+// prints as tables and marshals to versioned JSON.
+//
+// Inputs are made and keys are loaded before the clock starts, and every timed
+// result is checked. The workloads measure the whole process, so run one at a time.
+// docs/benchmarks.md defines each figure.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil/task"
+)
+
+// Options say where a workload runs and who hears of it. The zero value proves in
+// this process with development keys, in silence.
+type Options struct {
+	Engine engine.Config
+	// KeyDir holds the keys under their published names. If it is empty,
+	// development keys are made straight into memory.
+	KeyDir string
+	// Remote, if set, proves in place of an engine in this process. Its proofs are
+	// verified afterwards with the verifying keys in KeyDir, if that is set.
+	Remote Target
+	// Progress, if set, gets a line for each step and each result as it comes.
+	Progress io.Writer
+	// Timeline, if set, gets the TIMELINE lines of the timed part as they come.
+	Timeline io.Writer
+	// SampleInterval is the time between NVML readings. Zero takes none.
+	SampleInterval time.Duration
+}
+
+// A Target is something that proves. kiln's daemon client is one.
+type Target interface {
+	// String names the target in reports.
+	String() string
+	// Preload readies the key of a circuit, such as "porep-32g".
+	Preload(ctx context.Context, circuitID string) error
+	// Prove may be called concurrently. If the target is too busy to take the
+	// request, the error wraps engine.ErrOverloaded.
+	Prove(ctx context.Context, id string, req task.Request) (Outcome, error)
+}
+
+// An Outcome is a proof and where its time went. Synthesis and Compute are summed
+// over the partitions.
+type Outcome struct {
+	Proof                     []byte
+	Queue, Synthesis, Compute time.Duration
+}
+
+// A Report is a workload's result. A workload that fails or is cancelled midway
+// returns a report of what it had finished, along with the error.
+type Report interface {
+	// WriteText prints the report as tables.
+	WriteText(w io.Writer) error
+}
+
+// reportVersion changes when a JSON field is removed or changes its meaning.
+const reportVersion = 1
+
+// A header begins every report.
+type header struct {
+	Version  int    `json:"version"`
+	Workload string `json:"workload"`
+	// Error is why the run ended early, if it did.
+	Error string `json:"error,omitempty"`
+}
+
+func newHeader(workload string, err error) header {
+	h := header{Version: reportVersion, Workload: workload}
+	if err != nil {
+		h.Error = err.Error()
+	}
+	return h
+}
+
+// A machine is what a workload ran on.
+type machine struct {
+	Devices []string `json:"devices,omitempty"`
+	Threads int      `json:"cpu_threads,omitempty"`
+	Remote  string   `json:"remote,omitempty"`
+}
+
+func thisMachine(devices ...string) machine {
+	return machine{Devices: devices, Threads: runtime.GOMAXPROCS(0)}
+}
+
+// A narrator writes progress lines, each with the time since the workload began.
+type narrator struct {
+	mu    sync.Mutex
+	out   io.Writer
+	start time.Time
+}
+
+func newNarrator(out io.Writer) *narrator { return &narrator{out: out, start: time.Now()} }
+
+func (n *narrator) sayf(format string, args ...any) {
+	if n.out == nil {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	fmt.Fprintf(n.out, "[%6.1f s] %s\n", time.Since(n.start).Seconds(), fmt.Sprintf(format, args...))
+}

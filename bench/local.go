@@ -1,0 +1,305 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/telemetry"
+	"github.com/kilnzk/kiln/internal/timeline"
+)
+
+// A local is an engine in this process, with the instruments that watch it.
+type local struct {
+	options Options
+	say     *narrator
+	probe   *probe.Probe
+	prover  *prover.Prover
+	devices []backend.Info
+
+	// recorder is set while the clock runs.
+	recorder  atomic.Pointer[timeline.Recorder]
+	lastSpoke atomic.Pointer[time.Time] // of the engine's progress
+
+	mu       sync.Mutex
+	loadTime map[string]time.Duration // by key
+
+	setup    setupReport
+	endSetup func() (peakRAM int64)
+}
+
+// A setupReport covers all that happened before the clock started.
+type setupReport struct {
+	EngineSeconds float64     `json:"engine_start_seconds"`
+	Keys          []keyReport `json:"keys"`
+	WarmUpSeconds float64     `json:"warm_up_seconds"`
+	PeakRAM       int64       `json:"peak_ram_bytes"`
+}
+
+type keyReport struct {
+	Circuit string `json:"circuit"`
+	// InMemory means that the load made a development key and read no file.
+	InMemory bool `json:"made_in_memory"`
+	// OpenSeconds is for compiling the circuit and opening the key.
+	OpenSeconds   float64 `json:"open_seconds"`
+	LoadSeconds   float64 `json:"load_seconds"`
+	DeviceBytes   int64   `json:"device_bytes"`
+	HostBytes     int64   `json:"host_bytes"`
+	StreamedBytes int64   `json:"streamed_bytes_per_partition"`
+	PinError      string  `json:"pin_error,omitempty"`
+}
+
+// openLocal starts an engine, and readies it for the circuits in order.
+func openLocal(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*local, error) {
+	l := &local{
+		options: options, say: say, probe: probe.From(ctx), loadTime: map[string]time.Duration{},
+		endSetup: sync.OnceValue(telemetry.WatchPeak()),
+	}
+	start := time.Now()
+	l.lastSpoke.Store(&start)
+	l.probe.OnEvent = l.observe
+	var err error
+	l.prover, err = prover.New(probe.With(ctx, l.probe), prover.Config{
+		Engine: options.Engine, KeyDir: options.KeyDir, DevelopmentKeys: options.KeyDir == "",
+	})
+	if err != nil {
+		l.endSetup()
+		return nil, err
+	}
+	l.setup.EngineSeconds = time.Since(start).Seconds()
+	for _, device := range l.probe.Status().Devices {
+		l.devices = append(l.devices, device.Info)
+	}
+	say.sayf("proving on %v", l.machine())
+	if err := l.ready(ctx, circuits); err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *local) close() {
+	l.endSetup()
+	_ = l.prover.Close() // the figures are taken, and nothing is left to save
+}
+
+func (l *local) machine() machine {
+	names := make([]string, len(l.devices))
+	for i, device := range l.devices {
+		names[i] = device.Name
+		if limit := l.options.Engine.VRAMLimit; device.GPU && limit > 0 {
+			names[i] += " (limited to " + bytesize.Format(limit) + ")"
+		}
+	}
+	return thisMachine(names...)
+}
+
+func (l *local) onGPU() bool { return l.devices[0].GPU }
+
+func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
+	for _, circuit := range circuits {
+		if err := l.load(ctx, circuit); err != nil {
+			return err
+		}
+	}
+	// A card's first partition pays for loading kernels and pinning buffers. The
+	// CPU's has no such cost, and would take long.
+	if l.onGPU() {
+		start := time.Now()
+		for _, circuit := range circuits {
+			if err := l.prover.WarmUp(ctx, circuit); err != nil {
+				return fmt.Errorf("warming up: %w", err)
+			}
+		}
+		l.setup.WarmUpSeconds = time.Since(start).Seconds()
+		l.say.sayf("warmed up in %s", seconds(l.setup.WarmUpSeconds))
+	}
+	return nil
+}
+
+func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
+	key := keyReport{Circuit: circuit.ID(), InMemory: l.options.KeyDir == ""}
+	name, start := circuit.ID(), time.Now()
+	if _, err := l.prover.Preload(ctx, circuit); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	key.LoadSeconds = l.loadTime[name].Seconds()
+	l.mu.Unlock()
+	key.OpenSeconds = max(0, time.Since(start).Seconds()-key.LoadSeconds)
+	keys := l.probe.Status().Keys
+	if i := slices.IndexFunc(keys, func(k probe.KeyStatus) bool { return k.Name == name }); i >= 0 {
+		key.DeviceBytes, key.HostBytes, key.StreamedBytes = keys[i].DeviceBytes, keys[i].HostBytes, keys[i].StreamedBytes
+		if keys[i].PinError != nil {
+			key.PinError = keys[i].PinError.Error()
+		}
+	}
+	l.setup.Keys = append(l.setup.Keys, key)
+	l.say.sayf("%s: %s; %s", key.Circuit, key.times(), key.placement())
+	return nil
+}
+
+func (k keyReport) times() string {
+	load := "key loaded from its file"
+	if k.InMemory {
+		load = "insecure development key made in memory"
+	}
+	return fmt.Sprintf("circuit compiled and key opened in %s, %s in %s", seconds(k.OpenSeconds), load, seconds(k.LoadSeconds))
+}
+
+func (k keyReport) placement() string {
+	text := fmt.Sprintf("%s of VRAM, %s of RAM, %s streamed for each partition",
+		bytesize.Format(k.DeviceBytes), bytesize.Format(k.HostBytes), bytesize.Format(k.StreamedBytes))
+	if k.PinError != "" {
+		text += " (not pinned: " + k.PinError + ")"
+	}
+	return text
+}
+
+func (l *local) observe(e probe.Event) {
+	recorder := l.recorder.Load()
+	if recorder != nil {
+		recorder.Observe(e)
+	}
+	switch {
+	case e.Kind == probe.KeyLoadEnd:
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.loadTime[e.Key] += e.Elapsed
+	case e.Kind == probe.KeyProgress && l.due():
+		l.say.sayf("%s: %d%% of a %s key", e.Key, 100*e.Done/max(e.Total, 1), bytesize.Format(e.Total))
+	case e.Kind == probe.PartitionDone && recorder != nil && e.Done < e.Total && l.due():
+		l.say.sayf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
+	}
+}
+
+// due limits the lines about the engine's progress to one in five seconds.
+func (l *local) due() bool {
+	last, now := l.lastSpoke.Load(), time.Now()
+	return now.Sub(*last) >= 5*time.Second && l.lastSpoke.CompareAndSwap(last, &now)
+}
+
+// Prove does what the daemon does with a request: parse, validate, prove, verify.
+func (l *local) Prove(ctx context.Context, id string, req task.Request) (Outcome, error) {
+	start := time.Now()
+	t, err := task.Parse(ctx, req)
+	if err != nil {
+		return Outcome{}, err
+	}
+	l.recorder.Load().AddInput(id, start)
+	result, err := l.prover.Prove(ctx, t, prover.Options{ID: id})
+	if err != nil {
+		return Outcome{}, err
+	}
+	return Outcome{
+		Proof: result.Proof, Queue: result.Timings.KeyLoad + result.Timings.Queue,
+		Synthesis: result.Timings.Synthesis, Compute: result.Timings.Compute,
+	}, nil
+}
+
+// memoryNow returns the resident set, and the most that any card holds for kiln.
+func (l *local) memoryNow() (ram, vram int64) {
+	for _, device := range l.probe.Status().Devices {
+		if device.GPU {
+			vram = max(vram, device.UsedMemory)
+		}
+	}
+	return telemetry.ResidentBytes(), vram
+}
+
+// A localReport is what can be known only of an engine in this process.
+type localReport struct {
+	Setup      setupReport `json:"setup"`
+	PeakRAM    int64       `json:"peak_ram_bytes"`
+	PeakVRAM   int64       `json:"peak_vram_bytes"`
+	CPUSeconds float64     `json:"cpu_seconds"`
+	// The counts leave out the setup.
+	Preemptions int64 `json:"preemptions"`
+	Retries     int64 `json:"retries"`
+	KeyLoads    int64 `json:"key_loads"`
+}
+
+// measure runs the timed part of a workload under the instruments. Its results are
+// valid even if there is an error.
+func (l *local) measure(ctx context.Context, title string, timed func() error) (*localReport, *timeline.Timeline, error) {
+	l.setup.PeakRAM = l.endSetup()
+	debug.FreeOSMemory() // or the setup's garbage would count as the peak of proving
+	recorder := timeline.NewRecorder(timeline.Options{Title: title + " on " + l.machine().String(), Lines: l.options.Timeline})
+	stopSensors, endWatch := l.startSensors(ctx, recorder), telemetry.WatchPeak()
+	before, cpuBefore := l.probe.Status().Counters, telemetry.CPUTime()
+
+	l.recorder.Store(recorder)
+	err := timed()
+	l.recorder.Store(nil)
+
+	after := l.probe.Status()
+	r := &localReport{
+		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (telemetry.CPUTime() - cpuBefore).Seconds(),
+		Preemptions: after.Counters.Preemptions - before.Preemptions,
+		Retries:     after.Counters.Retries - before.Retries,
+		KeyLoads:    after.Counters.KeyLoads - before.KeyLoads,
+	}
+	for _, device := range after.Devices {
+		if device.GPU {
+			r.PeakVRAM = max(r.PeakVRAM, device.PeakMemory)
+		}
+	}
+	stopSensors()
+	if writeErr := recorder.Err(); writeErr != nil {
+		err = cmp.Or(err, fmt.Errorf("writing the timeline: %w", writeErr))
+	}
+	return r, recorder.Snapshot(), err
+}
+
+func (l *local) startSensors(ctx context.Context, recorder *timeline.Recorder) (stop func()) {
+	if l.options.SampleInterval <= 0 || !l.onGPU() {
+		return func() {}
+	}
+	monitor, err := telemetry.Open(l.devices)
+	if err != nil {
+		l.say.sayf("%v; going on without power and utilisation", err)
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { monitor.Run(ctx, l.options.SampleInterval, recorder.AddReading) })
+	return func() {
+		cancel()
+		running.Wait()
+		monitor.Close()
+	}
+}
+
+// localRows adds the memory and the engine's counts to the current table.
+func (p *page) localRows(r *localReport) {
+	p.rowf("peak RAM\t%s while proving, %s during setup", bytesize.Format(r.PeakRAM), bytesize.Format(r.Setup.PeakRAM))
+	if r.PeakVRAM > 0 {
+		p.rowf("peak VRAM\t%s", bytesize.Format(r.PeakVRAM))
+	}
+	if r.Preemptions+r.Retries+r.KeyLoads > 0 {
+		p.rowf("interruptions\t%d preemptions, %d partitions redone, %d key loads", r.Preemptions, r.Retries, r.KeyLoads)
+	}
+}
+
+func (p *page) setupTable(s setupReport) {
+	p.headingf("Before the clock started")
+	p.rowf("engine\tstarted in %s", seconds(s.EngineSeconds))
+	for _, key := range s.Keys {
+		p.rowf("%s\t%s", key.Circuit, key.times())
+		p.rowf("\t%s", key.placement())
+	}
+	if s.WarmUpSeconds > 0 {
+		p.rowf("warm-up\t%s", seconds(s.WarmUpSeconds))
+	}
+}
