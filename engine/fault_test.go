@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+type logText struct{ bytes.Buffer }
+
+func newLog() (*logText, *slog.Logger) {
+	log := new(logText)
+	return log, slog.New(slog.NewTextHandler(log, nil))
+}
+
+func (l *logText) count(message string) int { return strings.Count(l.String(), message) }
+
+func wrap(message string, err error) error { return fmt.Errorf("%s: %w", message, err) }
+
+func TestFailedPartitionAloneIsRedoneOnAnotherCard(t *testing.T) {
+	for op, err := range map[fake.Op]error{fake.Stage: backend.ErrFault, fake.Batch: backend.ErrFault, fake.Collect: fake.ErrCorrupt} {
+		runRig(t, setup{cards: []fake.Options{failing(op, err, onCall(1)), {}}}, func(t *testing.T, r *rig) {
+			r.preload(sealModel())
+			r.prove(sealModel(), PriorityNormal, 6)
+			cards := make(map[int][]int)
+			for _, event := range r.events(probe.Pickup) {
+				cards[event.Partition] = append(cards[event.Partition], event.Device)
+			}
+			for _, visited := range cards {
+				if len(visited) > 1 {
+					assert.Equal(t, []int{0, 1}, visited)
+				}
+			}
+			assert.Len(t, r.events(probe.Pickup), 7)
+			assert.Len(t, r.events(probe.SynthStart), 6)
+			devices := r.Status().Devices
+			assert.Equal(t, [2]int64{1, 0}, [2]int64{devices[0].Failures, devices[1].Failures})
+			assert.NoError(t, devices[0].Fault)
+		})
+	}
+}
+
+func TestRetryLoadsTheKeyOnAnotherCard(t *testing.T) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.Collect, fake.ErrCorrupt, always), {}}}, func(t *testing.T, r *rig) {
+		r.prove(windowModel(), PriorityHigh, 1)
+		assert.Equal(t, [2]int{1, 1}, [2]int{r.fakes[0].Stats().Runs, r.fakes[1].Stats().Runs})
+	})
+}
+
+func TestOnlyCardIsTriedAgainAndForgivenRareFailures(t *testing.T) {
+	card := failing(fake.Collect, fake.ErrCorrupt, func(call int) bool { return call%10 == 0 })
+	runRig(t, setup{cards: []fake.Options{card}}, func(t *testing.T, r *rig) {
+		r.prove(winningModel(), PriorityNormal, 100)
+		assert.EqualValues(t, 11, r.Status().Devices[0].Failures)
+	})
+}
+
+// brokenCards returns cards that fail for good in each of the ways that one can.
+func brokenCards() map[string]fake.Options {
+	fromThird := func(call int) bool { return call >= 3 }
+	return map[string]fake.Options{
+		"wrong results":  failing(fake.Collect, fake.ErrCorrupt, fromThird),
+		"lost context":   failing(fake.Batch, backend.ErrFault, fromThird),
+		"failing loads":  failing(fake.Load, backend.ErrFault, always),
+		"hang in plan":   failing(fake.Plan, errHang, always),
+		"hang in load":   failing(fake.Load, errHang, always),
+		"hang in pin":    failing(fake.Pin, errHang, onCall(1)),
+		"hang in stage":  failing(fake.Stage, errHang, onCall(3)),
+		"hang in kernel": failing(fake.Batch, errHang, onCall(30)),
+		"hang in result": failing(fake.Collect, errHang, onCall(3)),
+		"hang in free":   failing(fake.Release, errHang, onCall(3)),
+	}
+}
+
+func TestBrokenCardIsRetiredAndItsWorkMoves(t *testing.T) {
+	for name, card := range brokenCards() {
+		t.Run(name, func(t *testing.T) {
+			runRig(t, setup{cards: []fake.Options{card, {}}}, func(t *testing.T, r *rig) {
+				r.succeed(r.startMany(4, sealModel(), PriorityNormal, 10)...)
+				devices := r.Status().Devices
+				require.Error(t, devices[0].Fault)
+				require.NoError(t, devices[1].Fault)
+				assert.Len(t, r.events(probe.DeviceRetired), 1)
+				select {
+				case <-r.OutOfService():
+					t.Error("the engine has a card left")
+				default:
+				}
+			})
+		})
+	}
+}
+
+func TestLosingTheLastCardIsATypedError(t *testing.T) {
+	for name, card := range brokenCards() {
+		t.Run(name, func(t *testing.T) {
+			runRig(t, setup{cards: []fake.Options{card}}, func(t *testing.T, r *rig) {
+				for _, c := range r.startMany(2, sealModel(), PriorityNormal, 126) {
+					require.ErrorIs(t, c.wait(), ErrNoDevice)
+					require.ErrorIs(t, c.err, ErrDeviceFault)
+					require.ErrorContains(t, c.err, "card 0")
+				}
+				<-r.OutOfService()
+				assert.ErrorIs(t, r.start(r.job(winningModel(), PriorityCritical, 1)).wait(), ErrNoDevice)
+			})
+		})
+	}
+}
+
+func TestLateCompletionIsCountedAndDropped(t *testing.T) {
+	slow := fake.Options{Inject: func(op fake.Op) error {
+		if op == fake.Collect {
+			time.Sleep(90 * time.Second)
+		}
+		return nil
+	}}
+	runRig(t, setup{cards: []fake.Options{slow, {}}}, func(t *testing.T, r *rig) {
+		r.preload(sealModel())
+		r.prove(sealModel(), PriorityNormal, 1)
+		// These would take the buffer that the slow card still reads, were it free.
+		r.prove(sealModel(), PriorityNormal, 10)
+		assert.Zero(t, r.Status().Counters.StaleCompletions)
+		time.Sleep(time.Minute)
+		counters := r.Status().Counters
+		assert.Equal(t, [2]int64{1, 11}, [2]int64{counters.StaleCompletions, counters.Partitions})
+		assert.Zero(t, r.fakes[0].Stats().Keys)
+	})
+}
+
+func TestLongWaitsAreNotHangs(t *testing.T) {
+	s := setup{Config: Config{Watchdog: 5 * time.Second}, cards: []fake.Options{{MaxSlots: 1}}}
+	runRig(t, s, func(t *testing.T, r *rig) {
+		seal, window := sealModel(), windowModel()
+		window.costs.Batches = 1200
+		r.preload(seal, window)
+		r.succeed(r.start(r.job(seal, PriorityNormal, 10)), r.start(r.job(window, PriorityHigh, 2)))
+		assert.Zero(t, r.Status().Devices[0].Failures)
+	})
+}
+
+func TestCloseNamesACardThatHangs(t *testing.T) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.Batch, errHang, always)}}, func(t *testing.T, r *rig) {
+		r.start(r.job(winningModel(), PriorityNormal, 1))
+		time.Sleep(time.Second)
+		err := r.Close()
+		require.ErrorIs(t, err, ErrDeviceFault)
+		assert.ErrorContains(t, err, "card 0")
+	})
+}
+
+func TestMemoryHeldByAHungCardIsAnErrorNotAWait(t *testing.T) {
+	s := setup{Config: Config{MemoryBudget: 6 * gib}, cards: []fake.Options{failing(fake.Batch, errHang, always), {}}}
+	runRig(t, s, func(t *testing.T, r *rig) {
+		r.preload(windowModel())
+		assert.ErrorIs(t, r.start(r.job(windowModel(), PriorityHigh, 2)).wait(), ErrOutOfMemory)
+	})
+}
+
+func TestBadInputAndBadKeysAreNotBlamedOnCards(t *testing.T) {
+	for cards := 1; cards <= 2; cards++ {
+		runRig(t, setup{cards: make([]fake.Options, cards)}, func(t *testing.T, r *rig) {
+			wrong := winningModel().named("wrong")
+			wrong.wrongKey = true
+			for range 5 {
+				job := r.job(winningModel(), PriorityNormal, 10)
+				job.Partitions[3].Inputs[1].SetOne()
+				err := r.start(job).wait()
+				require.ErrorIs(t, err, ErrBadInput)
+				require.ErrorContains(t, err, "partition 3")
+				for _, c := range r.startMany(3, wrong, PriorityNormal, 10) {
+					require.ErrorIs(t, c.wait(), ErrBadKey)
+				}
+			}
+			for _, device := range r.Status().Devices {
+				assert.Zero(t, device.Failures)
+			}
+			assert.Equal(t, []string{"winning"}, r.loadedKeys())
+		})
+	}
+}
+
+func TestDamagedCopyOfAKeyIsLoadedAgain(t *testing.T) {
+	var m *model
+	mend := fake.Options{Inject: func(op fake.Op) error {
+		if op == fake.Load {
+			m.wrongKey = false
+		}
+		return nil
+	}}
+	runRig(t, setup{cards: []fake.Options{mend}}, func(t *testing.T, r *rig) {
+		m = sealModel()
+		r.prove(m, PriorityNormal, 1)
+		m.wrongKey = true
+		r.prove(m, PriorityNormal, 10)
+		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
+		assert.EqualValues(t, 1, r.Status().Devices[0].Failures)
+	})
+}
+
+func TestBackendChoice(t *testing.T) {
+	noDriver, broken := errors.New("no driver"), wrap("driver mismatch", backend.ErrFault)
+	for name, test := range map[string]struct {
+		cfg      Config
+		cards    int
+		listErr  error
+		failOpen int // the cards below this ordinal
+		want     string
+		wantErr  string
+	}{
+		"auto with cards":       {cards: 2, want: "card0 card1 "},
+		"chosen cards":          {cfg: Config{Devices: []int{2, 0}}, cards: 3, want: "card2 card0 "},
+		"cpu on request":        {cfg: Config{Backend: CPU}, cards: 2, want: "cpu "},
+		"auto without a card":   {want: "cpu "},
+		"auto without a driver": {listErr: noDriver, want: "cpu "},
+		"one card is broken":    {cards: 2, failOpen: 1, want: "card1 "},
+		"all cards are broken":  {cards: 2, failOpen: 2, wantErr: "no device is in service"},
+		"the driver is broken":  {listErr: broken, wantErr: "driver mismatch"},
+		"cuda without a driver": {cfg: Config{Backend: CUDA}, listErr: noDriver, wantErr: "no driver"},
+		"cards without a card":  {cfg: Config{Devices: []int{0}}, wantErr: "no CUDA card"},
+		"a card that is absent": {cfg: Config{Devices: []int{5}}, cards: 2, wantErr: "no card 5"},
+	} {
+		d := driver{
+			list: func() (found []backend.Info, err error) {
+				for i := range test.cards {
+					found = append(found, backend.Info{Ordinal: i})
+				}
+				return found, test.listErr
+			},
+			openCard: func(ordinal int, _ int64) (backend.Device, error) {
+				if ordinal < test.failOpen {
+					return nil, broken
+				}
+				return fake.New(fake.Options{Ordinal: ordinal}), nil
+			},
+		}
+		var log *logText
+		log, test.cfg.Logger = newLog()
+		devices, err := d.open(&test.cfg)
+		if test.wantErr != "" {
+			require.ErrorContains(t, err, test.wantErr, name)
+			continue
+		}
+		got := ""
+		for _, device := range devices {
+			if info := device.Info(); info.GPU {
+				got += fmt.Sprint("card", info.Ordinal, " ")
+			} else {
+				got += "cpu "
+			}
+		}
+		assert.Equal(t, test.want, got, name)
+		assert.Equal(t, got == "cpu " && test.cfg.Backend != CPU, log.count("proving on the CPU") == 1, name)
+	}
+}

@@ -1,0 +1,209 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/probe"
+)
+
+// oneLargeKey has room for the seal key or the window key, but not for both.
+var oneLargeKey = setup{Config: Config{MemoryBudget: 12 * gib}}
+
+func TestPreloadAndEvict(t *testing.T) {
+	runRig(t, setup{cards: make([]fake.Options, 2)}, func(t *testing.T, r *rig) {
+		seal := sealModel()
+		for _, want := range []bool{false, true} {
+			already, err := r.Preload(t.Context(), r.key(seal))
+			require.NoError(t, err)
+			assert.Equal(t, want, already)
+		}
+		assert.Equal(t, []int{0, 1}, r.Status().Keys[0].Devices)
+
+		c := r.start(r.job(seal, PriorityNormal, 10))
+		assert.Equal(t, 1, r.Status().Keys[0].Jobs)
+		freed, wasLoaded, err := r.Evict(t.Context(), "seal")
+		require.NoError(t, err)
+		assert.True(t, wasLoaded)
+		assert.EqualValues(t, 2*58*gib, freed)
+		assert.Zero(t, r.fakes[0].Stats().Keys+r.fakes[1].Stats().Keys)
+		r.succeed(c)
+		synctest.Wait()
+		assert.Zero(t, r.Status().Memory.Used)
+		assert.EqualValues(t, 2, r.Status().Counters.KeyLoads)
+
+		_, wasLoaded, err = r.Evict(t.Context(), "seal")
+		require.NoError(t, err)
+		assert.False(t, wasLoaded)
+	})
+}
+
+func TestLoadOutlivesACancelledJob(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := r.Prove(ctx, r.job(sealModel(), PriorityNormal, 1))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		time.Sleep(time.Minute)
+		assert.Equal(t, []string{"seal"}, r.loadedKeys())
+	})
+}
+
+func TestSmallKeyLoadsWhileALargeOneDoes(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		c, winning := r.start(r.job(sealModel(), PriorityNormal, 1)), winningModel()
+		assert.Equal(t, winning.costs.Load, r.prove(winning, PriorityCritical, 1).KeyLoad)
+		r.succeed(c)
+	})
+}
+
+func TestSecondKeyIsStreamedUnlessTheFirstIsStale(t *testing.T) {
+	for idle, want := range map[time.Duration][]string{
+		time.Minute: {"seal", "window", "winning"},
+		time.Hour:   {"window", "winning"},
+	} {
+		runRig(t, setup{}, func(t *testing.T, r *rig) {
+			r.preload(winningModel(), sealModel())
+			time.Sleep(idle)
+			r.prove(windowModel(), PriorityHigh, 1)
+			assert.Equal(t, want, r.loadedKeys())
+			assert.Equal(t, idle == time.Minute, r.Status().Memory.Keys > 0)
+		})
+	}
+}
+
+func TestPressureEvictsTheKeyLongestUnused(t *testing.T) {
+	runRig(t, setup{Config: Config{MemoryBudget: gib}, cards: []fake.Options{{Memory: 120 * gib}}}, func(t *testing.T, r *rig) {
+		a, b, c := sealModel().named("a"), sealModel().named("b"), sealModel().named("c")
+		r.preload(winningModel(), a, b)
+		r.prove(a, PriorityNormal, 1)
+		r.prove(c, PriorityNormal, 1)
+		assert.Equal(t, []string{"a", "c", "winning"}, r.loadedKeys())
+	})
+}
+
+func TestKeysSwitchByWholeJobs(t *testing.T) {
+	runRig(t, oneLargeKey, func(t *testing.T, r *rig) {
+		seal, snap := sealModel(), sealModel().named("snap")
+		var calls []*call
+		for _, m := range []*model{seal, seal, snap, seal, snap, snap} {
+			calls = append(calls, r.start(r.job(m, PriorityNormal, 10)))
+		}
+		r.succeed(calls...)
+		assert.Equal(t, 4, r.fakes[0].Stats().Loads)
+		assert.Len(t, r.events(probe.SynthStart), 60, "no witness is thrown away")
+		assert.True(t, slices.IsSortedFunc(calls, func(a, b *call) int { return a.ended.Compare(b.ended) }))
+	})
+}
+
+func TestUrgentKeyDoesNotWaitForQueuedJobs(t *testing.T) {
+	runRig(t, oneLargeKey, func(t *testing.T, r *rig) {
+		seal, window, winning := sealModel(), windowModel(), winningModel()
+		r.preload(winning, seal)
+		load := r.startMany(3, seal, PriorityNormal, 126)
+		time.Sleep(5 * time.Second)
+		urgent := r.start(r.job(window, PriorityHigh, 3))
+		time.Sleep(5 * time.Second)
+		assert.Zero(t, r.prove(winning, PriorityCritical, 1).KeyLoad)
+		r.succeed(urgent)
+		assert.Less(t, urgent.result.Timings.KeyLoad, window.costs.Load+2*time.Second, "it waits for two partitions")
+		r.succeed(load...)
+		assert.Equal(t, 4, r.fakes[0].Stats().Loads)
+	})
+}
+
+func TestUrgentKeyTakesOnlyTheCardsItCanUse(t *testing.T) {
+	s := oneLargeKey
+	s.cards = make([]fake.Options, 3)
+	runRig(t, s, func(t *testing.T, r *rig) {
+		seal := sealModel()
+		r.preload(seal)
+		load := r.startMany(3, seal, PriorityNormal, 126)
+		r.prove(windowModel(), PriorityHigh, 1)
+		assert.EqualValues(t, 1, r.Status().Counters.KeyEvictions)
+		assert.Greater(t, r.Status().Counters.Partitions, int64(40), "the other cards went on sealing")
+		r.succeed(load...)
+		assert.Len(t, r.Status().Keys[0].Devices, 3, "the seal key spread back")
+	})
+}
+
+func TestCardsShareStreamedPoints(t *testing.T) {
+	small := fake.Options{Memory: 16 * gib}
+	runRig(t, setup{Config: Config{MemoryBudget: 56 * gib}, cards: []fake.Options{small, small}}, func(t *testing.T, r *rig) {
+		r.preload(sealModel())
+		key := r.Status().Keys[0]
+		assert.Equal(t, []int{0, 1}, key.Devices)
+		assert.Equal(t, key.StreamedBytes/2, r.Status().Memory.Keys)
+	})
+}
+
+func TestWhatCannotFitIsAClearError(t *testing.T) {
+	for message, s := range map[string]setup{
+		"not enough device memory":        {cards: []fake.Options{{Memory: 4 * gib}}},
+		"host memory budget of 20 GiB":    {Config: Config{MemoryBudget: 20 * gib}, cards: []fake.Options{{Memory: 16 * gib}}},
+		"and 4.1 GiB for witnesses":       {Config: Config{MemoryBudget: 2 * gib}},
+		"taken by another process: not e": {cards: []fake.Options{failing(fake.Load, wrap("taken by another process", backend.ErrNoRoom), onCall(2))}},
+	} {
+		runRig(t, s, func(t *testing.T, r *rig) {
+			r.preload(winningModel())
+			err := r.start(r.job(windowModel(), PriorityHigh, 1)).wait()
+			require.ErrorIs(t, err, ErrOutOfMemory)
+			require.ErrorContains(t, err, message)
+			assert.Equal(t, []string{"winning"}, r.loadedKeys())
+			assert.Zero(t, r.Status().Devices[0].Failures)
+		})
+	}
+}
+
+func TestKeyGoesToTheCardThatHasRoom(t *testing.T) {
+	runRig(t, setup{cards: []fake.Options{{Memory: 4 * gib}, {}}}, func(t *testing.T, r *rig) {
+		r.preload(sealModel())
+		r.prove(sealModel(), PriorityNormal, 10)
+		assert.Equal(t, []int{1}, r.Status().Keys[0].Devices)
+	})
+}
+
+func TestKeyWaitsForBuffersToMakeWay(t *testing.T) {
+	runRig(t, setup{Config: Config{MemoryBudget: 44 * gib}}, func(t *testing.T, r *rig) {
+		load := r.startMany(1, windowModel(), PriorityNormal, 20)
+		time.Sleep(time.Minute)
+		require.Greater(t, r.Status().Memory.Buffers, int64(8*gib))
+		snap := sealModel()
+		snap.costs.Workspace, snap.costs.Points = 8*gib, 44*gib
+		r.prove(snap, PriorityHigh, 2)
+		r.succeed(load...)
+		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
+	})
+}
+
+func TestPeakMemoryIsIndependentOfJobsAndPartitions(t *testing.T) {
+	var peaks []int64
+	for _, size := range [][2]int{{10, 10}, {100, 10}, {10, 126}} {
+		runRig(t, setup{}, func(_ *testing.T, r *rig) {
+			seal := sealModel()
+			seal.costs.Batch, seal.costs.Batches = 900*ms, 1
+			r.succeed(r.startMany(size[0], seal, PriorityNormal, size[1])...)
+			peaks = append(peaks, r.Status().Memory.Peak)
+		})
+	}
+	assert.Equal(t, []int64{300 * mib, 300 * mib, 300 * mib}, peaks)
+}
+
+func TestHugeBuffersAreReusedThenFreed(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		r.prove(winningModel(), PriorityCritical, 1)
+		r.prove(windowModel(), PriorityHigh, 12)
+		assert.LessOrEqual(t, r.Status().Counters.BuffersAllocated, int64(1+4))
+		time.Sleep(hugeBufferIdleTime)
+		synctest.Wait()
+		assert.EqualValues(t, 12*mib, r.Status().Memory.Buffers)
+	})
+}
