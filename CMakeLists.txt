@@ -1,0 +1,68 @@
+# Builds libkiln_cuda.a, which Go links under the `cuda` tag through kiln-cuda.pc.
+cmake_minimum_required(VERSION 3.22)
+project(kiln VERSION 0.1.0 LANGUAGES CXX)
+
+set(KILN_CUDA_ARCHITECTURES "" CACHE STRING
+    "Architectures to build for, such as 90; empty for sm_75 to sm_120 and PTX")
+option(KILN_EMULATE "Compile the kernels for the CPU, to test them without a card" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+set(kernels
+    cuda/src/runtime.cu
+    cuda/src/field/probe.cu
+    cuda/src/curve/codec.cu
+    cuda/src/curve/fixed_base.cu
+    cuda/src/ntt/ntt.cu
+    cuda/src/ntt/tables.cu
+    cuda/src/r1cs/evaluate.cu
+    cuda/src/msm/prepare.cu
+    cuda/src/msm/sort.cu
+    cuda/src/msm/accumulate.cu
+    cuda/src/msm/reduce.cu
+    cuda/src/msm/subset.cu)
+
+if(KILN_EMULATE)
+  add_library(kiln_cuda STATIC ${kernels} cuda/emulate/runtime.cpp cuda/emulate/threads.cpp)
+  set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  target_include_directories(kiln_cuda PRIVATE cuda/emulate)
+  target_compile_options(kiln_cuda PRIVATE -fno-strict-aliasing)
+else()
+  if(KILN_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES ${KILN_CUDA_ARCHITECTURES})
+    list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real REGEX "^[0-9]+$")
+  else()
+    # A card runs the code of an earlier minor version: sm_89 takes sm_86's.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90-real 100-real 120)
+  endif()
+  enable_language(CUDA)
+  add_library(kiln_cuda STATIC ${kernels})
+
+  get_filename_component(toolkit_bin "${CMAKE_CUDA_COMPILER}" DIRECTORY)
+  find_library(KILN_CUDART libcudart_static.a REQUIRED
+               HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${toolkit_bin}/../lib64
+                     ${toolkit_bin}/../lib)
+  # The runtime sits beside our library under a name of its own. A program then links
+  # without the toolkit, and never picks up another version.
+  configure_file(${KILN_CUDART} libkiln_cudart.a COPYONLY)
+  install(FILES ${CMAKE_BINARY_DIR}/libkiln_cudart.a DESTINATION lib)
+  set(KILN_PC_RUNTIME -lkiln_cudart)
+endif()
+
+target_include_directories(kiln_cuda PRIVATE cuda/include cuda/src)
+set_target_properties(kiln_cuda PROPERTIES CXX_STANDARD 17 CUDA_STANDARD 17
+                                           POSITION_INDEPENDENT_CODE ON)
+
+# One pkg-config file for the build tree, and one that works wherever it is installed.
+set(KILN_PC_INCLUDEDIR ${CMAKE_SOURCE_DIR}/cuda/include)
+set(KILN_PC_LIBDIR ${CMAKE_BINARY_DIR})
+configure_file(cuda/kiln-cuda.pc.in kiln-cuda.pc @ONLY)
+set(KILN_PC_INCLUDEDIR "\${pcfiledir}/../../include")
+set(KILN_PC_LIBDIR "\${pcfiledir}/..")
+configure_file(cuda/kiln-cuda.pc.in installed/kiln-cuda.pc @ONLY)
+
+install(TARGETS kiln_cuda ARCHIVE DESTINATION lib)
+install(FILES cuda/include/kiln_cuda.h DESTINATION include)
+install(FILES ${CMAKE_BINARY_DIR}/installed/kiln-cuda.pc DESTINATION lib/pkgconfig)

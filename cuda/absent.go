@@ -1,0 +1,15 @@
+//go:build !cuda
+
+package cuda
+
+import (
+	"fmt"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+var errNotBuilt = fmt.Errorf("%w: this build has no CUDA support; install the CUDA toolkit and build with -tags cuda", ErrUnavailable)
+
+func findCards() ([]gpuapi.Card, error) { return nil, errNotBuilt }
+
+func driverVersion() (string, error) { return "", errNotBuilt }

@@ -1,0 +1,147 @@
+//go:build cuda
+
+package cuda
+
+/*
+#cgo CFLAGS: -I${SRCDIR}/include
+#cgo pkg-config: kiln-cuda
+#include "kiln_cuda.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+// The values of cudaError_t that have an explanation of their own.
+const (
+	codeOutOfMemory   = 2
+	codeOldDriver     = 35
+	codeNoDevice      = 100
+	codeNoKernelImage = 209
+)
+
+// check turns the status of a C call into an error that names the call.
+func check(code C.int, doing string) error {
+	switch code {
+	case 0:
+		return nil
+	case codeOutOfMemory:
+		return fmt.Errorf("%s: %w", doing, gpuapi.ErrOutOfMemory)
+	default:
+		return fmt.Errorf("%s: CUDA error %d: %s", doing, code, C.GoString(C.kiln_error_string(code)))
+	}
+}
+
+func driverVersion() (string, error) {
+	var version C.int
+	if err := check(C.kiln_driver_version(&version), "ask for the driver's version"); err != nil {
+		return "", err
+	}
+	if version == 0 {
+		return "", fmt.Errorf("%w: no NVIDIA driver is loaded; install one, or pass the card into the container", ErrUnavailable)
+	}
+	return fmt.Sprintf("%d.%d", version/1000, version%1000/10), nil
+}
+
+func findCards() ([]gpuapi.Card, error) {
+	if C.kiln_abi_version() != C.KILN_ABI_VERSION {
+		return nil, errors.New("libkiln_cuda.a is from another release of kiln; run `make install` in this release, and build again")
+	}
+	version, err := driverVersion()
+	if err != nil {
+		return nil, err
+	}
+	var count C.int
+	switch code := C.kiln_device_count(&count); {
+	case code == codeOldDriver:
+		return nil, fmt.Errorf("the NVIDIA driver supports only CUDA %s, which is older than the toolkit of this build; upgrade the driver", version)
+	case code == codeNoDevice, code == 0 && count == 0:
+		return nil, fmt.Errorf("%w: the driver finds no card; check nvidia-smi and CUDA_VISIBLE_DEVICES", ErrUnavailable)
+	case code != 0:
+		return nil, check(code, "count the cards")
+	}
+	cards := make([]gpuapi.Card, count)
+	for i := range cards {
+		var found C.kiln_properties
+		if err := check(C.kiln_device_properties(C.int(i), &found), fmt.Sprintf("describe card %d", i)); err != nil {
+			return nil, err
+		}
+		cards[i] = &card{C.int(i), gpuapi.Properties{
+			Ordinal:         i,
+			Name:            C.GoString(&found.name[0]),
+			PCIBusID:        C.GoString(&found.pci_bus_id[0]),
+			Major:           int(found.major),
+			Minor:           int(found.minor),
+			Multiprocessors: int(found.multiprocessors),
+			TotalMemory:     int64(found.total_memory),
+		}}
+	}
+	return cards, nil
+}
+
+type card struct {
+	device     C.int
+	properties gpuapi.Properties
+}
+
+func (c *card) Properties() gpuapi.Properties { return c.properties }
+
+func (c *card) Open() error {
+	code := C.kiln_device_open(c.device)
+	if p := c.properties; code == codeNoKernelImage {
+		return fmt.Errorf("this build has no kernels for sm_%d%d (%s); kiln needs sm_75 or later, and a build that includes the card's architecture", p.Major, p.Minor, p.Name)
+	}
+	return check(code, "open the card")
+}
+
+func (c *card) FreeMemory() (int64, error) {
+	var bytes C.uint64_t
+	err := check(C.kiln_free_memory(c.device, &bytes), "ask for the free memory")
+	return int64(bytes), err
+}
+
+func (c *card) Alloc(bytes int) (gpuapi.Ptr, error) {
+	var address C.kiln_ptr
+	err := check(C.kiln_alloc(c.device, C.uint64_t(bytes), &address), fmt.Sprintf("allocate %d bytes", bytes))
+	return gpuapi.Ptr(address), err
+}
+
+// Releasing fails only once the context is lost, and everything with it, so
+// these calls report nothing.
+
+func (c *card) Free(address gpuapi.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
+
+func (c *card) Unpin(buf []byte) { C.kiln_unpin(c.device, start(buf)) }
+
+func (c *card) Pin(buf []byte) error {
+	if code := C.kiln_pin(c.device, start(buf), C.uint64_t(len(buf))); code != 0 {
+		return fmt.Errorf("pin %d bytes of host memory: %s", len(buf), C.GoString(C.kiln_error_string(code)))
+	}
+	return nil
+}
+
+func (c *card) Mapped(buf []byte) (gpuapi.Ptr, error) {
+	var address C.kiln_ptr
+	err := check(C.kiln_mapped_address(c.device, start(buf), &address), "map host memory")
+	return gpuapi.Ptr(address), err
+}
+
+func (c *card) MSMScratchBytes(group gpuapi.Group, batch gpuapi.Batch) (int, error) {
+	var bytes C.uint64_t
+	err := check(C.kiln_msm_scratch_bytes(c.device, C.int(group), cBatch(batch), &bytes), "size an MSM")
+	return int(bytes), err
+}
+
+func start(buf []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buf)) }
+
+func flag(set bool) C.int {
+	if set {
+		return 1
+	}
+	return 0
+}

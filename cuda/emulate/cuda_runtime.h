@@ -1,0 +1,120 @@
+// As much of CUDA as kiln uses, on the CPU, so that the kernels and the code that drives
+// them can be tested without a card. It is for tests alone, and thousands of times slower.
+//
+// Streams are lazy: work runs only when something waits for it. A missing dependency
+// therefore shows as a wrong result.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#define __host__
+#define __device__
+#define __global__
+#define __shared__ static
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+
+struct alignas(16) uint4 {
+  uint32_t x, y, z, w;
+};
+
+namespace emulate {
+
+struct Stream;
+struct Event;
+struct Dimension {
+  uint32_t x;
+};
+
+inline uint4 shared_memory[(64 << 10) / sizeof(uint4)];
+
+void enqueue(Stream *stream, std::function<void()> work);
+// The threads of a block must all reach a barrier, if the first does.
+void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<void()> kernel);
+
+} // namespace emulate
+
+// One kernel runs at a time, and one of its threads.
+inline emulate::Dimension threadIdx, blockIdx, blockDim, gridDim;
+
+void __syncthreads();
+// Warps have one lane.
+inline void __syncwarp() {}
+inline bool __any_sync(uint32_t, bool vote) { return vote; }
+
+using std::max;
+using std::min;
+
+inline int __popc(uint32_t x) { return __builtin_popcount(x); }
+inline int __clz(uint32_t x) { return x ? __builtin_clz(x) : 32; }
+inline int __ffs(uint32_t x) { return __builtin_ffs(x); }
+
+inline uint32_t __brev(uint32_t x) {
+  uint32_t reversed = 0;
+  for (int i = 0; i < 32; i++)
+    reversed |= (x >> i & 1) << (31 - i);
+  return reversed;
+}
+
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+  uint32_t result = 0;
+  for (int i = 0; i < 4; i++)
+    result |= ((uint64_t(high) << 32 | low) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
+inline uint32_t atomicAdd(uint32_t *p, uint32_t x) { return (*p += x) - x; }
+inline void atomicMin(uint32_t *p, uint32_t x) { *p = min(*p, x); }
+inline void atomicMax(uint32_t *p, uint32_t x) { *p = max(*p, x); }
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+enum {
+  cudaHostRegisterPortable,
+  cudaHostRegisterMapped,
+  cudaStreamNonBlocking,
+  cudaEventBlockingSync,
+  cudaDevAttrMultiProcessorCount
+};
+
+using cudaStream_t = emulate::Stream *;
+using cudaEvent_t = emulate::Event *;
+
+struct cudaDeviceProp {
+  char name[256];
+  int major, minor, multiProcessorCount;
+  size_t totalGlobalMem;
+};
+
+const char *cudaGetErrorString(cudaError_t error);
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaDriverGetVersion(int *version);
+cudaError_t cudaGetDeviceCount(int *count);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device);
+cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int device);
+cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int device);
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total);
+cudaError_t cudaMalloc(void **memory, size_t bytes);
+cudaError_t cudaFree(void *memory);
+cudaError_t cudaHostRegister(void *host, size_t bytes, unsigned flags);
+cudaError_t cudaHostUnregister(void *host);
+cudaError_t cudaHostGetDevicePointer(void **mapped, void *host, unsigned flags);
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *stream, unsigned flags, int priority);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventSynchronize(cudaEvent_t event);
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t from, cudaEvent_t to);
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+cudaError_t cudaMemsetAsync(void *dst, int byte, size_t bytes, cudaStream_t stream);

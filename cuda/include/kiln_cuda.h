@@ -1,0 +1,193 @@
+// The C interface of kiln's CUDA library. It serves the Go package beside it and
+// changes with it; KILN_ABI_VERSION tells a stale build from a matching one.
+//
+// Every function returns a cudaError_t, names its device, and keeps no state. The
+// caller owns all memory. A function that takes a stream only enqueues work.
+// Field elements are little-endian and in Montgomery form, as in gnark-crypto. An
+// affine point is (x, y), with (0, 0) for the identity.
+#ifndef KILN_CUDA_H
+#define KILN_CUDA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KILN_ABI_VERSION 1
+
+typedef uint64_t kiln_ptr; // an address on the device
+
+typedef struct {
+  int device;
+  int multiprocessors;
+  uintptr_t handle;
+} kiln_stream;
+
+typedef struct {
+  uint32_t words[8];
+} kiln_scalar;
+
+enum { KILN_G1, KILN_G2 };
+
+// Runtime.
+
+typedef struct {
+  char name[256];
+  char pci_bus_id[32];
+  int major, minor, multiprocessors;
+  uint64_t total_memory;
+} kiln_properties;
+
+int kiln_abi_version(void);
+const char *kiln_error_string(int error);
+int kiln_driver_version(int *version);
+int kiln_device_count(int *count);
+int kiln_device_properties(int device, kiln_properties *properties);
+// Creates the context, and fails if the library has no code for the card.
+int kiln_device_open(int device);
+int kiln_free_memory(int device, uint64_t *bytes);
+int kiln_alloc(int device, uint64_t bytes, kiln_ptr *address);
+int kiln_free(int device, kiln_ptr address);
+int kiln_pin(int device, void *host, uint64_t bytes);
+int kiln_unpin(int device, void *host);
+int kiln_mapped_address(int device, void *host, kiln_ptr *address);
+
+int kiln_stream_create(int device, int high_priority, kiln_stream *stream);
+int kiln_stream_destroy(kiln_stream stream);
+int kiln_event_create(int device, uintptr_t *event);
+int kiln_event_destroy(int device, uintptr_t event);
+int kiln_event_wait(int device, uintptr_t event);
+int kiln_event_elapsed(int device, uintptr_t from, uintptr_t to, float *milliseconds);
+int kiln_record(kiln_stream stream, uintptr_t event);
+int kiln_after(kiln_stream stream, uintptr_t event);
+int kiln_upload(kiln_stream stream, kiln_ptr dst, const void *src, uint64_t bytes);
+int kiln_download(kiln_stream stream, void *dst, kiln_ptr src, uint64_t bytes);
+int kiln_copy(kiln_stream stream, kiln_ptr dst, kiln_ptr src, uint64_t bytes);
+int kiln_fill(kiln_stream stream, kiln_ptr dst, int byte, uint64_t bytes);
+
+// A "selection" is a subset of numbered items: for every 32 items, a 32-bit mask
+// and then the 32-bit count of the members before them.
+
+// Fields.
+
+enum { KILN_FR, KILN_FP, KILN_FP2 };
+
+// For each (a, b) of `count` pairs, writes a+b, a-b, -a, a*b, a^2 and a*b + b*b.
+int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
+                     uint32_t count);
+
+// Points.
+
+// Converts the points numbered from `first` from a key file's encoding. Members of
+// `selection` are written from dst[0] and the others from dst[members], each in
+// order; without a selection the order is kept. *first_bad is lowered to the number
+// of any point that is malformed or off the curve.
+int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
+                       uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
+                       kiln_ptr first_bad);
+// Converts points to a key file's encoding, in place.
+int kiln_encode_points(kiln_stream stream, int group, kiln_ptr points, uint32_t count);
+// Sets table[w << bits | d] to d * bases[w], for the ceil(255 / bits) windows w.
+int kiln_fixed_base_table(kiln_stream stream, int group, kiln_ptr table, kiln_ptr bases,
+                          uint32_t bits);
+// Sets dst[i] to scalars[i] times the table's base. Scratch is twice the size of dst.
+int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr scalars,
+                             uint32_t count, kiln_ptr table, uint32_t bits, kiln_ptr scratch);
+
+// NTT.
+
+// Twiddle k is the product, over the set bits b of k, of a root of order 2^(b+2). It
+// is stored as table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)].
+typedef struct {
+  kiln_ptr table;
+  uint32_t low_bits, high_bits;
+} kiln_twiddles;
+
+// `root` has order 2^(low_bits + high_bits + 1).
+int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root);
+
+// The forward transform takes coefficients to values in bit-reversed order. The
+// inverse one, with the inverse root's twiddles, takes those back to 2^log_size times
+// the coefficients; it first multiplies by `factors`, if given. With `coset` the
+// points are the roots of x^n + 1, not of x^n - 1. log_size is at most
+// low_bits + high_bits.
+int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
+             kiln_twiddles twiddles, kiln_ptr factors);
+// Permutes into bit-reversed order and multiplies by `scale`.
+int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_scalar scale);
+
+// Constraints.
+
+typedef struct {
+  kiln_ptr row_start, terms; // one matrix of the block; without row_start, rows are zero
+  kiln_ptr instances;        // four words each: first row, input, aux and wide slot
+  kiln_ptr imports;          // import_count words for each instance
+  kiln_ptr coefficients;
+  uint32_t rows, instance_count, import_count;
+} kiln_block;
+
+// Writes the value of each row of each instance at the bit-reversal of its index.
+int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_block block,
+                  kiln_ptr wide, kiln_ptr bits);
+
+// MSM. Sums are XYZZ points: (X, Y, ZZ, ZZZ) is (X/ZZ, Y/ZZZ), and ZZ = 0 the identity.
+
+typedef struct {
+  kiln_ptr a, b;      // scalar i is a[i] * a_scale + b[i] * b_scale; b is optional
+  kiln_ptr selection; // if given, only its members are kept
+  uint32_t count;
+  kiln_scalar a_scale, b_scale; // not in Montgomery form
+} kiln_scalars;
+
+// Writes scalars in the form that kiln_msm_sort reads, 32 to a KiB. `bias` has the top
+// bit of each window set; windows cover 255 bits and are 4 to 24 bits wide. dst may be
+// scalars.a if there is no selection.
+int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kiln_scalar bias);
+
+// Adjacent windows of one width, over a range of scalars. It has
+// windows << (bits - 1) buckets.
+typedef struct {
+  uint32_t first, count;
+  uint32_t first_bit, bits, windows;
+} kiln_batch;
+
+// Where kiln_msm_sort left a batch, within its scratch.
+typedef struct {
+  kiln_ptr keys, entries, bounds, tasks, tiles, longest;
+} kiln_sorted;
+
+// The scratch that the sort, accumulation and reduction of a batch share.
+int kiln_msm_scratch_bytes(int device, int group, kiln_batch batch, uint64_t *bytes);
+int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prepared,
+                  kiln_ptr scratch, kiln_sorted *sorted);
+// points[0] belongs to scalar batch.first. With `resume` the buckets are added to.
+int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
+                        kiln_ptr points, kiln_ptr buckets, int resume);
+// Writes one sum for each of the batch's bits, such that its result is the total of
+// planes[i] * 2^(first_bit + i).
+int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+                    kiln_ptr buckets, kiln_ptr scratch);
+
+// Points that stand for the members of a selection, of which `bits` picks some.
+typedef struct {
+  kiln_ptr points; // members first to first + count
+  kiln_ptr selection, bits;
+  uint32_t first, count;
+  uint32_t first_word, words; // the 32-item words that hold those members
+} kiln_subset;
+
+// Adds the picked points into any of `partial_count` running sums. `counter` is four
+// bytes of scratch.
+int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr partials,
+                    uint32_t partial_count, kiln_ptr counter);
+// Writes the total of the running sums, and spoils them.
+int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
+                      uint32_t partial_count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,135 @@
+//go:build cuda
+
+package cuda
+
+// #include "kiln_cuda.h"
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+func ptr(p gpuapi.Ptr) C.kiln_ptr { return C.kiln_ptr(p) }
+
+func u32(n int) C.uint32_t { return C.uint32_t(n) }
+
+func cScalar(words [4]uint64) C.kiln_scalar { return *(*C.kiln_scalar)(unsafe.Pointer(&words)) }
+
+func cTwiddles(t gpuapi.Twiddles) C.kiln_twiddles {
+	return C.kiln_twiddles{table: ptr(t.Table), low_bits: u32(t.LowBits), high_bits: u32(t.HighBits)}
+}
+
+func cBatch(b gpuapi.Batch) C.kiln_batch {
+	return C.kiln_batch{
+		first: u32(b.First), count: u32(b.Count),
+		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows),
+	}
+}
+
+func (s *stream) ProbeField(field gpuapi.Field, results, pairs gpuapi.Ptr, count int) {
+	s.enqueue("probe a field", func() C.int {
+		return C.kiln_field_probe(s.c, C.int(field), ptr(results), ptr(pairs), u32(count))
+	})
+}
+
+func (s *stream) DecodePoints(group gpuapi.Group, dst, encoded gpuapi.Ptr, first, count int, selection gpuapi.Ptr, members int, firstBad gpuapi.Ptr) {
+	s.enqueue("decode points", func() C.int {
+		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), ptr(firstBad))
+	})
+}
+
+func (s *stream) EncodePoints(group gpuapi.Group, points gpuapi.Ptr, count int) {
+	s.enqueue("encode points", func() C.int { return C.kiln_encode_points(s.c, C.int(group), ptr(points), u32(count)) })
+}
+
+func (s *stream) FixedBaseTable(group gpuapi.Group, table, bases gpuapi.Ptr, bits int) {
+	s.enqueue("tabulate a generator", func() C.int {
+		return C.kiln_fixed_base_table(s.c, C.int(group), ptr(table), ptr(bases), u32(bits))
+	})
+}
+
+func (s *stream) FixedBaseMultiply(group gpuapi.Group, dst, scalars gpuapi.Ptr, count int, table gpuapi.Ptr, bits int, scratch gpuapi.Ptr) {
+	s.enqueue("multiply a generator", func() C.int {
+		return C.kiln_fixed_base_multiply(s.c, C.int(group), ptr(dst), ptr(scalars), u32(count), ptr(table), u32(bits), ptr(scratch))
+	})
+}
+
+func (s *stream) FillTwiddles(twiddles gpuapi.Twiddles, root fr.Element) {
+	s.enqueue("tabulate twiddles", func() C.int { return C.kiln_ntt_twiddles(s.c, cTwiddles(twiddles), cScalar(root)) })
+}
+
+func (s *stream) NTT(values gpuapi.Ptr, t gpuapi.Transform) {
+	s.enqueue("NTT", func() C.int {
+		return C.kiln_ntt(s.c, ptr(values), u32(t.LogSize), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
+	})
+}
+
+func (s *stream) BitReverse(values gpuapi.Ptr, logSize int, scale fr.Element) {
+	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.c, ptr(values), u32(logSize), cScalar(scale)) })
+}
+
+func (s *stream) Evaluate(values gpuapi.Ptr, logSize int, b gpuapi.Block, wide, bits gpuapi.Ptr) {
+	block := C.kiln_block{
+		row_start: ptr(b.RowStart), terms: ptr(b.Terms), instances: ptr(b.Instances),
+		imports: ptr(b.Imports), coefficients: ptr(b.Coefficients),
+		rows: u32(b.Rows), instance_count: u32(b.InstanceCount), import_count: u32(b.ImportCount),
+	}
+	s.enqueue("evaluate constraints", func() C.int {
+		return C.kiln_evaluate(s.c, ptr(values), u32(logSize), block, ptr(wide), ptr(bits))
+	})
+}
+
+func (s *stream) PrepareScalars(dst gpuapi.Ptr, from gpuapi.Scalars, bias [4]uint64) {
+	scalars := C.kiln_scalars{
+		a: ptr(from.A), b: ptr(from.B), selection: ptr(from.Selection), count: u32(from.Count),
+		a_scale: cScalar(from.AScale.Bits()), b_scale: cScalar(from.BScale.Bits()),
+	}
+	s.enqueue("prepare scalars", func() C.int { return C.kiln_msm_prepare(s.c, ptr(dst), scalars, cScalar(bias)) })
+}
+
+func (s *stream) SortBatch(group gpuapi.Group, batch gpuapi.Batch, prepared, scratch gpuapi.Ptr) gpuapi.Sorted {
+	var sorted C.kiln_sorted
+	s.enqueue("sort digits", func() C.int {
+		return C.kiln_msm_sort(s.c, C.int(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
+	})
+	return gpuapi.Sorted{
+		Keys: gpuapi.Ptr(sorted.keys), Entries: gpuapi.Ptr(sorted.entries), Bounds: gpuapi.Ptr(sorted.bounds),
+		Tasks: gpuapi.Ptr(sorted.tasks), Tiles: gpuapi.Ptr(sorted.tiles), Longest: gpuapi.Ptr(sorted.longest),
+	}
+}
+
+func (s *stream) Accumulate(group gpuapi.Group, batch gpuapi.Batch, from gpuapi.Sorted, points, buckets gpuapi.Ptr, resume bool) {
+	sorted := C.kiln_sorted{
+		keys: ptr(from.Keys), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
+		tasks: ptr(from.Tasks), tiles: ptr(from.Tiles), longest: ptr(from.Longest),
+	}
+	s.enqueue("accumulate buckets", func() C.int {
+		return C.kiln_msm_accumulate(s.c, C.int(group), cBatch(batch), sorted, ptr(points), ptr(buckets), flag(resume))
+	})
+}
+
+func (s *stream) Reduce(group gpuapi.Group, batch gpuapi.Batch, planes, buckets, scratch gpuapi.Ptr) {
+	s.enqueue("reduce buckets", func() C.int {
+		return C.kiln_msm_reduce(s.c, C.int(group), cBatch(batch), ptr(planes), ptr(buckets), ptr(scratch))
+	})
+}
+
+func (s *stream) AddSubset(group gpuapi.Group, from gpuapi.Subset, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
+	subset := C.kiln_subset{
+		points: ptr(from.Points), selection: ptr(from.Selection), bits: ptr(from.Bits),
+		first: u32(from.First), count: u32(from.Count), first_word: u32(from.FirstWord), words: u32(from.Words),
+	}
+	s.enqueue("add picked points", func() C.int {
+		return C.kiln_subset_add(s.c, C.int(group), subset, ptr(partials), u32(partialCount), ptr(counter))
+	})
+}
+
+func (s *stream) TotalSubset(group gpuapi.Group, total, partials gpuapi.Ptr, partialCount int) {
+	s.enqueue("total picked points", func() C.int {
+		return C.kiln_subset_total(s.c, C.int(group), ptr(total), ptr(partials), u32(partialCount))
+	})
+}

@@ -1,0 +1,91 @@
+// Carry chains over 32-bit words. This is the only PTX in the field arithmetic; the
+// host twin beside it lets the same multiplier run, word for word, without a card.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace kiln {
+
+// One chain of additions or of subtractions, lowest word first. The card has a single
+// carry flag, so a chain must end before the next begins. `started` is known at
+// compile time wherever loops are unrolled.
+class Chain {
+  bool started = false;
+
+#ifdef __CUDACC__
+public:
+  __device__ __forceinline__ uint32_t add(uint32_t a, uint32_t b) {
+    uint32_t sum;
+    if (started)
+      asm volatile("addc.cc.u32 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
+    else
+      asm volatile("add.cc.u32 %0, %1, %2;" : "=r"(sum) : "r"(a), "r"(b));
+    started = true;
+    return sum;
+  }
+
+  __device__ __forceinline__ uint32_t sub(uint32_t a, uint32_t b) {
+    uint32_t difference;
+    if (started)
+      asm volatile("subc.cc.u32 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b));
+    else
+      asm volatile("sub.cc.u32 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b));
+    started = true;
+    return difference;
+  }
+
+  // Adds a * b to the two words. The pair becomes one IMAD.WIDE.
+  __device__ __forceinline__ void add_product(uint32_t &low, uint32_t &high, uint32_t a,
+                                              uint32_t b) {
+    if (started)
+      asm volatile("madc.lo.cc.u32 %0, %2, %3, %0; madc.hi.cc.u32 %1, %2, %3, %1;"
+                   : "+r"(low), "+r"(high)
+                   : "r"(a), "r"(b));
+    else
+      asm volatile("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.cc.u32 %1, %2, %3, %1;"
+                   : "+r"(low), "+r"(high)
+                   : "r"(a), "r"(b));
+    started = true;
+  }
+#else
+  uint64_t carry = 0;
+
+public:
+  uint32_t add(uint32_t a, uint32_t b) {
+    uint64_t sum = uint64_t(a) + b + carry;
+    carry = sum >> 32;
+    return uint32_t(sum);
+  }
+
+  uint32_t sub(uint32_t a, uint32_t b) {
+    uint64_t difference = uint64_t(a) - b - carry;
+    carry = difference >> 63;
+    return uint32_t(difference);
+  }
+
+  void add_product(uint32_t &low, uint32_t &high, uint32_t a, uint32_t b) {
+    uint64_t sum = uint64_t(a) * b + low + carry;
+    low = uint32_t(sum);
+    carry = sum >> 32;
+    high = add(high, 0);
+  }
+#endif
+
+  // Ends a chain of subtractions: all ones if it borrowed, else zero.
+  __device__ __forceinline__ uint32_t borrow_mask() { return sub(0, 0); }
+};
+
+// -a. Spelt plainly, ptxas folds the sign into the products that follow, and then splits
+// each IMAD.WIDE in two.
+__device__ __forceinline__ uint32_t negate(uint32_t a) {
+#ifdef __CUDACC__
+  asm volatile("not.b32 %0, %0; add.u32 %0, %0, 1;" : "+r"(a));
+  return a;
+#else
+  return 0 - a;
+#endif
+}
+
+} // namespace kiln

@@ -1,0 +1,90 @@
+// Bucket accumulation, where most of a proof's time goes: one thread to a task.
+#include "curve/xyzz.cuh"
+#include "msm/batch.cuh"
+
+using namespace kiln;
+
+namespace {
+
+// Tile sums that one thread adds up at each level of merging.
+constexpr uint32_t kMergeFanIn = 4;
+
+template <class F> __device__ __forceinline__ void prefetch(const Affine<F> *point) {
+#ifdef __CUDACC__
+#pragma unroll
+  for (uint32_t offset = 0; offset < sizeof *point; offset += 32)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char *>(point) + offset));
+#endif
+}
+
+template <class F>
+KILN_CURVE_KERNEL(F)
+accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr buckets, bool resume) {
+  if (thread_index() >= shape.tasks())
+    return;
+  uint32_t number = as<uint32_t>(sorted.tasks)[thread_index()];
+  Task task(shape, as<uint32_t>(sorted.keys), as<Range>(sorted.bounds), number);
+  bool is_tile = number >= shape.buckets;
+  if (task.length == 0 && (is_tile || resume))
+    return;
+
+  const uint32_t *entries = as<uint32_t>(sorted.entries);
+  const Affine<F> *points = as<Affine<F>>(point_array);
+  Xyzz<F> *total = is_tile ? as<Xyzz<F>>(sorted.tiles) + (number - shape.buckets)
+                           : as<Xyzz<F>>(buckets) + number;
+  Xyzz<F> sum = resume && !is_tile ? *total : Xyzz<F>::identity();
+  uint32_t next = task.length ? entries[task.position(0)] : 0;
+  for (uint32_t i = 1; i <= task.length; i++) {
+    Affine<F> point = points[next & ~kNegate];
+    bool negate = next & kNegate;
+    if (i < task.length) {
+      next = entries[task.position(i)];
+      prefetch(points + (next & ~kNegate));
+    }
+    if (negate)
+      point.y = -point.y;
+    sum.add(point);
+  }
+  *total = sum;
+}
+
+// Adds up the tiles of long buckets, `stride` apart, into the first of each group. The
+// call with stride zero adds each bucket's first tile to the bucket.
+template <class F>
+KILN_CURVE_KERNEL(F)
+merge_tiles(Shape shape, kiln_sorted sorted, kiln_ptr buckets, uint32_t stride) {
+  if (*as<uint32_t>(sorted.longest) <= stride)
+    return;
+  Xyzz<F> *tiles = as<Xyzz<F>>(sorted.tiles);
+  for (uint32_t tile = thread_index(); tile < shape.tiles; tile += gridDim.x * blockDim.x) {
+    uint32_t bucket = shape.owner(as<uint32_t>(sorted.keys), tile);
+    if (bucket == shape.buckets)
+      continue;
+    Range run = shape.tiles_within(as<Range>(sorted.bounds)[bucket]);
+    if (stride ? (tile - run.begin) % (stride * kMergeFanIn) : tile != run.begin)
+      continue;
+    Xyzz<F> *total = stride ? tiles + tile : as<Xyzz<F>>(buckets) + bucket;
+    uint32_t end = stride ? min(run.end, tile + stride * kMergeFanIn) : tile + 1;
+    Xyzz<F> sum = *total;
+    for (uint32_t other = tile + stride; other < end; other += max(stride, 1u))
+      sum.add(tiles[other]);
+    *total = sum;
+  }
+}
+
+} // namespace
+
+int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
+                        kiln_ptr points, kiln_ptr buckets, int resume) {
+  Shape shape(batch);
+  KILN_TRY(launch(stream, cover(shape.tasks(), kCurveThreads), KILN_FOR_GROUP(group, accumulate),
+                  shape, sorted, points, buckets, resume != 0));
+
+  // Uniform scalars leave nothing to merge, so a small grid keeps these launches cheap.
+  Grid grid = cover(shape.tiles, kCurveThreads);
+  grid.blocks = std::min<uint32_t>(grid.blocks, 6 * stream.multiprocessors);
+  auto merge = KILN_FOR_GROUP(group, merge_tiles);
+  for (uint32_t stride = 1; stride < batch.count / shape.tile_size; stride *= kMergeFanIn)
+    KILN_TRY(launch(stream, grid, merge, shape, sorted, buckets, stride));
+  return launch(stream, grid, merge, shape, sorted, buckets, 0u);
+}

@@ -1,0 +1,83 @@
+// The shape of a Pippenger batch, which sorting, accumulation and reduction share.
+//
+// An entry is one digit of one scalar: its key is a bucket, and its value the point's
+// index, with the top bit set to negate it. Digit d goes to bucket |d| mod 2^(bits-1) of
+// its window, so bucket 0 has weight 2^(bits-1). Zero digits get the key after the last.
+//
+// Sorted entries are cut into tiles. A tile that lies within one bucket is a task of its
+// own, and the rest of each bucket is another, so no task has two tiles' worth of
+// entries, however skewed the scalars are.
+#pragma once
+
+#include "launch.cuh"
+
+namespace kiln {
+
+constexpr uint32_t kNegate = 1u << 31;
+
+// Word `word` of a prepared scalar. Each run of 32 scalars is transposed, so that a window
+// reads only the words that it needs.
+__device__ inline uint32_t prepared_index(uint32_t scalar, uint32_t word) {
+  return (scalar / 32 * 8 + word) * 32 + scalar % 32;
+}
+
+struct alignas(8) Range {
+  uint32_t begin, end;
+};
+
+struct Shape {
+  uint32_t entries, buckets, tile_size, tiles;
+
+  explicit Shape(kiln_batch batch)
+      : entries(batch.count * batch.windows), buckets(batch.windows << (batch.bits - 1)) {
+    // Twice the mean bucket, so that uniform scalars make few tiles. A task's length
+    // must fit a byte.
+    tile_size = 16;
+    while (tile_size < 128 && tile_size < 2 * (entries / buckets))
+      tile_size *= 2;
+    tiles = entries / tile_size;
+  }
+
+  __host__ __device__ uint32_t tasks() const { return buckets + tiles; }
+
+  // The tiles that lie within a bucket's entries; none if end <= begin.
+  __device__ Range tiles_within(Range bucket) const {
+    return {(bucket.begin + tile_size - 1) / tile_size, bucket.end / tile_size};
+  }
+
+  // The bucket that a tile lies within, or else `buckets`.
+  __device__ uint32_t owner(const uint32_t *keys, uint32_t tile) const {
+    uint32_t key = keys[tile * tile_size];
+    return key == keys[(tile + 1) * tile_size - 1] ? key : buckets;
+  }
+};
+
+// The entries of a task: `length` of them from `begin`, jumping by `gap` at `gap_at`.
+struct Task {
+  uint32_t begin = 0, length = 0, gap_at = 0, gap = 0;
+
+  // Tasks below shape.buckets are buckets; the others are tiles.
+  __device__ Task(const Shape &shape, const uint32_t *keys, const Range *bounds, uint32_t task) {
+    if (task >= shape.buckets) {
+      uint32_t tile = task - shape.buckets;
+      begin = tile * shape.tile_size;
+      length = shape.owner(keys, tile) < shape.buckets ? shape.tile_size : 0;
+      return;
+    }
+    Range bucket = bounds[task], tiles = shape.tiles_within(bucket);
+    if (tiles.begin < tiles.end) {
+      gap_at = tiles.begin * shape.tile_size;
+      gap = (tiles.end - tiles.begin) * shape.tile_size;
+    }
+    begin = bucket.begin;
+    length = bucket.end - bucket.begin - gap;
+  }
+
+  __device__ uint32_t position(uint32_t i) const {
+    return begin + i + (begin + i >= gap_at ? gap : 0);
+  }
+};
+
+uint64_t reduce_scratch_bytes(int group, kiln_batch batch);
+
+} // namespace kiln

@@ -1,0 +1,44 @@
+// Scalars in the form that makes every signed digit a plain bit field.
+#include "field/fr.cuh"
+#include "msm/batch.cuh"
+
+using namespace kiln;
+
+namespace {
+
+// s becomes min(s, r - s) + bias, with the sign in bit 255. A digit is then its window's
+// field less half the window's range, with no carry from below. The sum fits 255 bits:
+// r/2 is 0.91 * 2^254, and with windows of four bits or more the bias is below
+// 1.07 * 2^254.
+__global__ void prepare(uint32_t *dst, kiln_scalars scalars, kiln_scalar bias) {
+  uint32_t i = thread_index(), place = i;
+  bool wanted = i < scalars.count;
+  if (wanted && scalars.selection) {
+    SelectionWord word = as<SelectionWord>(scalars.selection)[i / 32];
+    wanted = word.has(i % 32);
+    place = word.rank(i % 32);
+  }
+  Fr value = Fr::zero();
+  if (wanted) {
+    value = as<Fr>(scalars.a)[i] * to_fr(scalars.a_scale);
+    if (scalars.b)
+      value = value + as<Fr>(scalars.b)[i] * to_fr(scalars.b_scale);
+  }
+  // In place, a scalar's words land on its neighbours.
+  __syncthreads();
+  if (!wanted)
+    return;
+  Fr negated = -value;
+  bool negate = negated.below(value);
+  value = Fr::add_words(negate ? negated : value, to_fr(bias));
+  value.w[7] |= negate ? kNegate : 0;
+#pragma unroll
+  for (uint32_t word = 0; word < 8; word++)
+    dst[prepared_index(place, word)] = value.w[word];
+}
+
+} // namespace
+
+int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kiln_scalar bias) {
+  return launch(stream, cover(scalars.count, 128), prepare, as<uint32_t>(dst), scalars, bias);
+}

@@ -1,0 +1,148 @@
+// Bucket reduction by plain sums alone, so that it fills the card. A window's buckets
+// form a matrix, whose row and column sums cost two additions a bucket. From those comes,
+// for each bit of a bucket's number, the sum of the buckets that have it set. The host
+// weighs these planes by doubling.
+#include "curve/xyzz.cuh"
+#include "msm/batch.cuh"
+
+using namespace kiln;
+
+namespace {
+
+constexpr uint32_t kFoldBits = 3;
+
+// Sums src[outer][2^bits][2^inner_bits] over its middle index.
+struct Fold {
+  kiln_ptr dst, src;
+  uint32_t results, bits, inner_bits;
+};
+
+// The row fold and the column fold of one level share a launch.
+template <class F> KILN_CURVE_KERNEL(F) fold_both(Fold first, Fold second) {
+  uint32_t i = thread_index();
+  Fold fold = i < first.results ? first : second;
+  i -= i < first.results ? 0 : first.results;
+  if (i >= fold.results)
+    return;
+  uint32_t inner = i & ((1u << fold.inner_bits) - 1);
+  const Xyzz<F> *src = as<Xyzz<F>>(fold.src) + ((i - inner) << fold.bits) + inner;
+  Xyzz<F> sum = *src;
+  for (uint32_t k = 1; k < 1u << fold.bits; k++)
+    sum.add(src[k << fold.inner_bits]);
+  as<Xyzz<F>>(fold.dst)[i] = sum;
+}
+
+// Sums src[index(k)] for k below `count` across a block, into *result.
+template <class F, class Index>
+__device__ void block_sum(Xyzz<F> *result, const Xyzz<F> *src, uint32_t count, Index index) {
+  __shared__ Xyzz<F> handed[kCurveThreads / 2];
+  Xyzz<F> sum = Xyzz<F>::identity();
+  // One loop serves the serial part and the tree, so the addition is compiled once.
+  for (uint32_t done = 0, half = kCurveThreads / 2; half > 0;) {
+    const Xyzz<F> *term = nullptr;
+    if (done < count) {
+      if (done + threadIdx.x < count)
+        term = src + index(done + threadIdx.x);
+      done += kCurveThreads;
+    } else {
+      __syncthreads();
+      if (threadIdx.x >= half && threadIdx.x < 2 * half)
+        handed[threadIdx.x - half] = sum;
+      __syncthreads();
+      if (threadIdx.x < half)
+        term = handed + threadIdx.x;
+      half /= 2;
+    }
+    if (term)
+      sum.add(*term);
+  }
+  if (threadIdx.x == 0)
+    *result = sum.reduced();
+}
+
+struct Margins {
+  kiln_ptr column_sums, row_sums;
+  uint32_t column_bits, row_bits;
+};
+
+// One block to a plane. A window's top plane is its bucket 0.
+template <class F>
+KILN_CURVE_KERNEL(F)
+sum_planes(kiln_ptr planes, kiln_ptr buckets, Margins margins) {
+  uint32_t bucket_bits = margins.column_bits + margins.row_bits;
+  uint32_t window = blockIdx.x / (bucket_bits + 1), plane = blockIdx.x % (bucket_bits + 1);
+  Xyzz<F> *result = as<Xyzz<F>>(planes) + blockIdx.x;
+  if (plane == bucket_bits) {
+    if (threadIdx.x == 0)
+      *result = as<Xyzz<F>>(buckets)[window << bucket_bits].reduced();
+    return;
+  }
+  bool of_columns = plane < margins.column_bits;
+  uint32_t bits = of_columns ? margins.column_bits : margins.row_bits;
+  uint32_t bit = of_columns ? plane : plane - margins.column_bits;
+  const Xyzz<F> *sums = as<Xyzz<F>>(of_columns ? margins.column_sums : margins.row_sums);
+  block_sum(result, sums + (window << bits), 1u << (bits - 1),
+            [=](uint32_t k) { return ((k >> bit) * 2 + 1) << bit | (k & ((1u << bit) - 1)); });
+}
+
+// Block b sums every gridDim.x-th point from src[b] into dst[b], which may be src[b].
+template <class F> KILN_CURVE_KERNEL(F) sum_strided(kiln_ptr dst, kiln_ptr src, uint32_t count) {
+  block_sum(as<Xyzz<F>>(dst) + blockIdx.x, as<Xyzz<F>>(src) + blockIdx.x,
+            ceil_div(count - blockIdx.x, gridDim.x), [](uint32_t k) { return k * gridDim.x; });
+}
+
+// Lays out the levels that lead from the buckets to their margins, and calls
+// level(columns, rows) for each.
+template <class Level>
+int fold_to_margins(int group, kiln_batch batch, kiln_ptr buckets, Arena &arena, Margins &margins,
+                    Level level) {
+  uint32_t bucket_bits = batch.bits - 1, count = batch.windows << bucket_bits;
+  uint64_t point_bytes = group == KILN_G1 ? sizeof(Xyzz<Fp>) : sizeof(Xyzz<Fp2>);
+  margins = {buckets, buckets, bucket_bits / 2, bucket_bits - bucket_bits / 2};
+  auto next = [&](kiln_ptr &sums, uint32_t total_bits, uint32_t done, uint32_t inner_bits) {
+    if (done >= total_bits)
+      return Fold{};
+    uint32_t bits = std::min(kFoldBits, total_bits - done), results = count >> (done + bits);
+    Fold fold{address_of(arena.take<char>(results * point_bytes)), sums, results, bits, inner_bits};
+    sums = fold.dst;
+    return fold;
+  };
+  for (uint32_t done = 0; done < margins.row_bits; done += kFoldBits) {
+    Fold columns = next(margins.column_sums, margins.row_bits, done, margins.column_bits);
+    Fold rows = next(margins.row_sums, margins.column_bits, done, 0);
+    KILN_TRY(level(columns, rows));
+  }
+  return cudaSuccess;
+}
+
+} // namespace
+
+uint64_t kiln::reduce_scratch_bytes(int group, kiln_batch batch) {
+  Arena arena{0};
+  Margins margins;
+  fold_to_margins(group, batch, 0, arena, margins, [](Fold, Fold) { return 0; });
+  return arena.next;
+}
+
+int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+                    kiln_ptr buckets, kiln_ptr scratch) {
+  Arena arena{scratch};
+  Margins margins;
+  KILN_TRY(fold_to_margins(group, batch, buckets, arena, margins, [&](Fold columns, Fold rows) {
+    return launch(stream, cover(columns.results + rows.results, kCurveThreads),
+                  KILN_FOR_GROUP(group, fold_both), columns, rows);
+  }));
+  return launch(stream, {batch.windows * batch.bits, kCurveThreads},
+                KILN_FOR_GROUP(group, sum_planes), planes, buckets, margins);
+}
+
+int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
+                      uint32_t partial_count) {
+  auto kernel = KILN_FOR_GROUP(group, sum_strided);
+  uint32_t blocks = ceil_div(partial_count, 4 * kCurveThreads);
+  if (blocks > 1) {
+    KILN_TRY(launch(stream, {blocks, kCurveThreads}, kernel, partials, partials, partial_count));
+    partial_count = blocks;
+  }
+  return launch(stream, {1, kCurveThreads}, kernel, total, partials, partial_count);
+}

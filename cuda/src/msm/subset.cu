@@ -1,0 +1,72 @@
+// Plain sums of the points whose scalar is one.
+#include "curve/xyzz.cuh"
+#include "launch.cuh"
+
+using namespace kiln;
+
+namespace {
+
+// Threads draw words from a shared counter, so that they finish together even though
+// words hold unequal numbers of ones.
+class Picker {
+  const kiln_subset &subset;
+  uint32_t *counter;
+  SelectionWord members{};
+  uint32_t picked = 0;
+
+public:
+  __device__ Picker(const kiln_subset &subset, uint32_t *counter)
+      : subset(subset), counter(counter) {}
+
+  // The index of another picked point, or subset.count when there is none.
+  __device__ uint32_t next() {
+    for (;;) {
+      while (picked == 0) {
+        uint32_t word = atomicAdd(counter, 1u);
+        if (word >= subset.words)
+          return subset.count;
+        members = as<SelectionWord>(subset.selection)[subset.first_word + word];
+        picked = members.mask & as<uint32_t>(subset.bits)[subset.first_word + word];
+      }
+      uint32_t index = members.rank(__ffs(picked) - 1) - subset.first;
+      picked &= picked - 1;
+      // The first and last words may hold members beyond the range.
+      if (index < subset.count)
+        return index;
+    }
+  }
+};
+
+template <class F>
+KILN_CURVE_KERNEL(F)
+add_picked(kiln_subset subset, kiln_ptr partials, uint32_t *counter) {
+  Xyzz<F> *total = as<Xyzz<F>>(partials) + thread_index();
+  Xyzz<F> sum = *total;
+  Picker picker(subset, counter);
+  // The vote holds the warp together: lanes that drew a new word rejoin the others
+  // before the addition.
+  for (bool more = true; __any_sync(0xffffffff, more);) {
+    uint32_t index = more ? picker.next() : subset.count;
+    more = index < subset.count;
+    __syncwarp();
+    if (more)
+      sum.add(as<Affine<F>>(subset.points)[index]);
+  }
+  *total = sum;
+}
+
+} // namespace
+
+int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr partials,
+                    uint32_t partial_count, kiln_ptr counter) {
+  if (partial_count < kCurveThreads)
+    return cudaErrorInvalidValue;
+  // One wave of blocks, and several words for each thread.
+  uint32_t wave =
+      stream.multiprocessors * (group == KILN_G1 ? kCurveBlocks<Fp> : kCurveBlocks<Fp2>);
+  uint32_t wanted = ceil_div(subset.words, 4 * kCurveThreads);
+  Grid grid{std::min({wave, wanted, partial_count / kCurveThreads}), kCurveThreads};
+  KILN_TRY(kiln_fill(stream, counter, 0, sizeof(uint32_t)));
+  return launch(stream, grid, KILN_FOR_GROUP(group, add_picked), subset, partials,
+                as<uint32_t>(counter));
+}

@@ -1,0 +1,200 @@
+// The NTT as repeated splitting of a modulus. Node k of the tree is x^m - t[k]^2, where
+// t[k] is twiddle k, and its children 2k and 2k+1 are x^(m/2) -+ t[k]. Node 0 is x^n - 1
+// and node 1 is x^n + 1, so the coset costs nothing, and no twiddles lie between passes.
+#include "field/fr.cuh"
+#include "launch.cuh"
+
+using namespace kiln;
+
+namespace {
+
+// A thread holds 2^3 values, and takes them through three stages between exchanges.
+constexpr uint32_t kRoundBits = 3;
+// A block holds 2^10 adjacent values, or 2^11 from runs that are at least 128 bytes long.
+constexpr uint32_t kAdjacentTileBits = 10;
+constexpr uint32_t kStridedTileBits = 11;
+constexpr uint32_t kStagesPerPass = 9;
+
+struct Transform {
+  Fr *values;
+  const Fr *factors;
+  kiln_twiddles twiddles;
+  uint32_t root_node; // of the tree, shifted above the bits of an index
+
+  __device__ Fr twiddle(uint32_t node) const {
+    const Fr *table = as<Fr>(twiddles.table);
+    uint32_t low_count = 1u << twiddles.low_bits;
+    Fr low = table[node & (low_count - 1)];
+    return node < low_count ? low : low * table[low_count + (node >> twiddles.low_bits)];
+  }
+
+  // The node whose split pairs `index` with the index that differs in `bit`.
+  __device__ uint32_t node(uint32_t index, uint32_t bit) const {
+    return (root_node | index) >> (bit + 1);
+  }
+};
+
+// The stages for index bits first_bit to first_bit + stages. A block's tile spans the
+// lowest column_bits of the index, and the rest of its tile_bits from first_bit up.
+struct Pass {
+  uint32_t first_bit, stages, column_bits, tile_bits;
+
+  __device__ uint32_t index(uint32_t place) const {
+    uint32_t gap = first_bit - column_bits;
+    uint32_t low = (blockIdx.x & ((1u << gap) - 1)) << column_bits;
+    uint32_t high = (blockIdx.x >> gap) << (gap + tile_bits);
+    return high | (place >> column_bits) << first_bit | low | (place & ((1u << column_bits) - 1));
+  }
+};
+
+// Values in shared memory, as two planes of 16 bytes. The swizzle keeps eight
+// neighbouring threads on different banks in every round.
+struct Tile {
+  uint4 *planes;
+  uint32_t size;
+
+  __device__ void store(uint32_t place, const Fr &v) {
+    place ^= place >> 3 & 7;
+    planes[place] = {v.w[0], v.w[1], v.w[2], v.w[3]};
+    planes[size + place] = {v.w[4], v.w[5], v.w[6], v.w[7]};
+  }
+
+  __device__ Fr load(uint32_t place) const {
+    place ^= place >> 3 & 7;
+    uint4 a = planes[place], b = planes[size + place];
+    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+  }
+};
+
+template <bool Inverse> __device__ __forceinline__ void butterfly(Fr &x, Fr &y, const Fr &twiddle) {
+  Fr term = Inverse ? y : y * twiddle, difference = x - term;
+  x = x + term;
+  y = Inverse ? difference * twiddle : difference;
+}
+
+// In the adjacent pass a twiddle costs a product. Those that several threads use are
+// made once, one by each thread, and laid out as a heap under the tile's own node.
+__device__ void share_twiddles(Fr *shared, const Transform &transform, const Pass &pass) {
+  uint32_t slot = max(threadIdx.x, 1u), depth = 31 - __clz(slot);
+  uint32_t top = transform.node(pass.index(0), pass.tile_bits - 1);
+  shared[threadIdx.x] = transform.twiddle((top << depth) + slot - (1u << depth));
+  __syncthreads();
+}
+
+template <bool Inverse, bool Adjacent>
+__global__ __launch_bounds__(256, 2) void run_pass(Transform transform, Pass pass) {
+  Tile tile{dynamic_shared(), 1u << pass.tile_bits};
+  Fr *shared_twiddles = reinterpret_cast<Fr *>(tile.planes + 2 * tile.size);
+  if (Adjacent)
+    share_twiddles(shared_twiddles, transform, pass);
+
+  const uint32_t rounds = ceil_div(pass.stages, kRoundBits), end = pass.column_bits + pass.stages;
+#pragma unroll 1
+  for (uint32_t step = 0; step < rounds; step++) {
+    // The round's stages are the tile's bits from `from`; the thread spans those from `low`.
+    uint32_t from = pass.column_bits + kRoundBits * (Inverse ? step : rounds - 1 - step);
+    uint32_t low = min(from, pass.tile_bits - kRoundBits);
+    uint32_t base = (threadIdx.x >> low) << (low + kRoundBits) | (threadIdx.x & ((1u << low) - 1));
+
+    Fr v[8];
+#pragma unroll
+    for (uint32_t j = 0; j < 8; j++)
+      v[j] = step ? tile.load(base | j << low) : transform.values[pass.index(base | j << low)];
+    if (Inverse && Adjacent && step == 0 && transform.factors) {
+#pragma unroll
+      for (uint32_t j = 0; j < 8; j++)
+        v[j] = v[j] * transform.factors[pass.index(base | j << low)];
+    }
+
+#pragma unroll
+    for (uint32_t stage = 0; stage < kRoundBits; stage++) {
+      const uint32_t own_bit = Inverse ? stage : kRoundBits - 1 - stage, half = 1u << own_bit;
+      uint32_t bit = low + own_bit;
+      if (bit < from || bit >= end)
+        continue;
+#pragma unroll
+      for (uint32_t group = 0; group < 8; group += 2 * half) {
+        uint32_t place = base | group << low;
+        uint32_t node = transform.node(pass.index(place), bit - pass.column_bits + pass.first_bit);
+        Fr twiddle = !Adjacent           ? as<Fr>(transform.twiddles.table)[node]
+                     : bit >= kRoundBits ? shared_twiddles[(tile.size | place) >> (bit + 1)]
+                                         : transform.twiddle(node);
+#pragma unroll
+        for (uint32_t j = group; j < group + half; j++)
+          butterfly<Inverse>(v[j], v[j + half], twiddle);
+      }
+    }
+
+    bool last = step + 1 == rounds;
+#pragma unroll
+    for (uint32_t j = 0; j < 8; j++) {
+      if (last)
+        transform.values[pass.index(base | j << low)] = v[j];
+      else
+        tile.store(base | j << low, v[j]);
+    }
+    if (!last)
+      __syncthreads();
+  }
+}
+
+// One stage, for transforms smaller than a tile.
+template <bool Inverse> __global__ void run_stage(Transform transform, uint32_t bit) {
+  uint32_t i = thread_index(), half = 1u << bit;
+  uint32_t index = (i >> bit) << (bit + 1) | (i & (half - 1));
+  butterfly<Inverse>(transform.values[index], transform.values[index + half],
+                     transform.twiddle(transform.node(index, bit)));
+}
+
+__global__ void multiply_by_factors(Transform transform) {
+  uint32_t i = thread_index();
+  transform.values[i] = transform.values[i] * transform.factors[i];
+}
+
+template <bool Inverse> int run_small(kiln_stream stream, Transform transform, uint32_t log_size) {
+  if (transform.factors)
+    KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_by_factors, transform));
+  for (uint32_t stage = 0; stage < log_size; stage++)
+    KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_stage<Inverse>, transform,
+                    Inverse ? stage : log_size - 1 - stage));
+  return cudaSuccess;
+}
+
+template <bool Inverse> int run(kiln_stream stream, Transform transform, uint32_t log_size) {
+  if (log_size < kStridedTileBits)
+    return run_small<Inverse>(stream, transform, log_size);
+
+  // The adjacent pass takes a tenth stage only where that saves a pass.
+  uint32_t adjacent = kStagesPerPass + (log_size % kStagesPerPass == 1);
+  uint32_t strided = log_size - adjacent, strided_passes = ceil_div(strided, kStagesPerPass);
+  // Strided passes read their twiddles from the low table alone.
+  if (strided > transform.twiddles.low_bits)
+    return cudaErrorInvalidValue;
+  Pass passes[4] = {{0, adjacent, 0, kAdjacentTileBits}};
+  for (uint32_t i = 0, bit = adjacent; i < strided_passes; i++) {
+    uint32_t stages = ceil_div(log_size - bit, strided_passes - i);
+    passes[i + 1] = {bit, stages, kStridedTileBits - stages, kStridedTileBits};
+    bit += stages;
+  }
+
+  for (uint32_t step = 0; step <= strided_passes; step++) {
+    const Pass &pass = passes[Inverse ? step : strided_passes - step];
+    bool is_adjacent = pass.first_bit == 0;
+    uint32_t threads = 1u << (pass.tile_bits - kRoundBits);
+    uint32_t shared_bytes = ((1u << pass.tile_bits) + (is_adjacent ? threads : 0)) * sizeof(Fr);
+    KILN_TRY(launch(stream, {1u << (log_size - pass.tile_bits), threads, shared_bytes},
+                    is_adjacent ? run_pass<Inverse, true> : run_pass<Inverse, false>, transform,
+                    pass));
+  }
+  return cudaSuccess;
+}
+
+} // namespace
+
+int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
+             kiln_twiddles twiddles, kiln_ptr factors) {
+  if (log_size > twiddles.low_bits + twiddles.high_bits || (factors && !inverse))
+    return cudaErrorInvalidValue;
+  Transform transform{as<Fr>(values), as<Fr>(factors), twiddles, coset ? 1u << log_size : 0};
+  return inverse ? run<true>(stream, transform, log_size) : run<false>(stream, transform, log_size);
+}

@@ -1,0 +1,114 @@
+//go:build cuda
+
+package cuda
+
+// #include "kiln_cuda.h"
+import "C"
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+type stream struct {
+	c   C.kiln_stream
+	err error
+}
+
+func (c *card) NewStream(highPriority bool) (gpuapi.Stream, error) {
+	var created C.kiln_stream
+	if err := check(C.kiln_stream_create(c.device, flag(highPriority), &created), "create a stream"); err != nil {
+		return nil, err
+	}
+	return &stream{c: created}, nil
+}
+
+// enqueue makes the call unless an earlier one has failed: later kernels would
+// index memory by whatever the failed one left there.
+func (s *stream) enqueue(doing string, call func() C.int) {
+	if s.err == nil {
+		s.err = check(call(), doing)
+	}
+}
+
+func (s *stream) Upload(dst gpuapi.Ptr, src []byte) {
+	s.enqueue("upload", func() C.int { return C.kiln_upload(s.c, ptr(dst), start(src), C.uint64_t(len(src))) })
+}
+
+func (s *stream) Download(dst []byte, src gpuapi.Ptr) {
+	s.enqueue("download", func() C.int { return C.kiln_download(s.c, start(dst), ptr(src), C.uint64_t(len(dst))) })
+}
+
+func (s *stream) Copy(dst, src gpuapi.Ptr, bytes int) {
+	s.enqueue("copy", func() C.int { return C.kiln_copy(s.c, ptr(dst), ptr(src), C.uint64_t(bytes)) })
+}
+
+func (s *stream) Fill(dst gpuapi.Ptr, value byte, bytes int) {
+	s.enqueue("fill", func() C.int { return C.kiln_fill(s.c, ptr(dst), C.int(value), C.uint64_t(bytes)) })
+}
+
+// Record works after a failure too, so that earlier work can be waited for.
+func (s *stream) Record() gpuapi.Event {
+	var handle C.uintptr_t
+	code := C.kiln_event_create(s.c.device, &handle)
+	if code == 0 {
+		if code = C.kiln_record(s.c, handle); code != 0 {
+			C.kiln_event_destroy(s.c.device, handle)
+			handle = 0
+		}
+	}
+	s.err = cmp.Or(s.err, check(code, "record an event"))
+	return &event{s.c.device, handle, s.err}
+}
+
+func (s *stream) After(other gpuapi.Event) {
+	e := other.(*event)
+	s.err = cmp.Or(s.err, e.err)
+	s.enqueue("order two streams", func() C.int { return C.kiln_after(s.c, e.handle) })
+}
+
+func (s *stream) Err() error { return s.err }
+
+func (s *stream) Sync() error {
+	e := s.Record()
+	defer e.Free()
+	s.err = nil
+	return e.Wait()
+}
+
+func (s *stream) Close() {
+	_ = s.Sync() // Whoever needed the work has seen its error.
+	C.kiln_stream_destroy(s.c)
+}
+
+type event struct {
+	device C.int
+	handle C.uintptr_t // zero if it could not be recorded
+	err    error       // of the work before it
+}
+
+func (e *event) Wait() error {
+	if e.handle == 0 {
+		return e.err
+	}
+	return cmp.Or(e.err, check(C.kiln_event_wait(e.device, e.handle), "wait for the card"))
+}
+
+func (e *event) Since(other gpuapi.Event) (time.Duration, error) {
+	from := other.(*event)
+	if err := cmp.Or(from.err, e.err); err != nil {
+		return 0, err
+	}
+	var milliseconds C.float
+	err := check(C.kiln_event_elapsed(e.device, from.handle, e.handle, &milliseconds), "time an event")
+	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
+}
+
+func (e *event) Free() {
+	if e.handle != 0 {
+		C.kiln_event_destroy(e.device, e.handle)
+		e.handle = 0
+	}
+}

@@ -1,0 +1,132 @@
+// Package gpu proves partitions on an NVIDIA card.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/kilnzk/kiln/cuda"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+// contextBytes is what the driver takes for a process before any allocation. It
+// counts against a memory limit, so that the limit holds as nvidia-smi sees it.
+const contextBytes = 768 << 20
+
+type device struct {
+	card   gpuapi.Card
+	info   backend.Info
+	tuning tuning
+	memory *gpuwork.Memory
+	scope  *gpuwork.Scope
+
+	// The streams belong to whichever run is computing. Sums of streamed points run
+	// on side, so that their transfers hide behind the work on main.
+	main, side, mainCopy, sideCopy gpuapi.Stream
+
+	// placing is held from the choice of a placement to its allocation.
+	placing      sync.Mutex
+	small, large workspace
+}
+
+// Devices lists the cards. Its error wraps backend.ErrFault if there is a driver
+// but it does not work, and cuda.ErrUnavailable if there is nothing to use.
+func Devices() ([]backend.Info, error) {
+	cards, err := findCards()
+	var infos []backend.Info
+	for _, card := range cards {
+		infos = append(infos, describe(card, 0))
+	}
+	return infos, err
+}
+
+// Open readies a card. kiln will use at most memoryLimit bytes of it, the CUDA
+// context included; zero allows whatever is free when a key is loaded.
+func Open(ordinal int, memoryLimit int64) (backend.Device, error) {
+	return open(ordinal, memoryLimit, defaultTuning)
+}
+
+func open(ordinal int, memoryLimit int64, tuning tuning) (*device, error) {
+	cards, err := findCards()
+	if err != nil {
+		return nil, err
+	}
+	if ordinal < 0 || ordinal >= len(cards) {
+		return nil, fmt.Errorf("there is no GPU %d; the cards are numbered 0 to %d", ordinal, len(cards)-1)
+	}
+	card := cards[ordinal]
+	d := &device{card: card, info: describe(card, memoryLimit), tuning: tuning}
+	if err := card.Open(); err != nil {
+		return nil, d.classify(err)
+	}
+	limit := math.MaxInt
+	if memoryLimit > 0 {
+		limit = max(0, int(memoryLimit)-contextBytes)
+	}
+	d.memory = gpuwork.NewMemory(card, limit)
+	d.scope = d.memory.NewScope()
+	d.main, d.side = d.scope.Stream(false), d.scope.Stream(true)
+	d.mainCopy, d.sideCopy = d.scope.Stream(false), d.scope.Stream(false)
+	d.small.init(d)
+	d.large.init(d)
+	if err := d.scope.Err(); err != nil {
+		d.scope.Free()
+		return nil, d.classify(err)
+	}
+	return d, nil
+}
+
+func findCards() ([]gpuapi.Card, error) {
+	devices, err := cuda.Devices()
+	if err != nil && !errors.Is(err, cuda.ErrUnavailable) {
+		err = fmt.Errorf("%w: %w", backend.ErrFault, err)
+	}
+	var cards []gpuapi.Card
+	for _, device := range devices {
+		cards = append(cards, (*gpuapi.Handle)(device).Card())
+	}
+	return cards, err
+}
+
+func describe(card gpuapi.Card, memoryLimit int64) backend.Info {
+	p := card.Properties()
+	if memoryLimit <= 0 || memoryLimit > p.TotalMemory {
+		memoryLimit = p.TotalMemory
+	}
+	return backend.Info{GPU: true, Ordinal: p.Ordinal, Name: p.Name, PCIBusID: p.PCIBusID, TotalMemory: p.TotalMemory, MemoryLimit: memoryLimit}
+}
+
+// classify turns an error of the card into one of the backend's.
+func (d *device) classify(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, gpuapi.ErrOutOfMemory):
+		return fmt.Errorf("%w on GPU %d: %w", backend.ErrNoRoom, d.info.Ordinal, err)
+	default:
+		return fmt.Errorf("%w on GPU %d: %w", backend.ErrFault, d.info.Ordinal, err)
+	}
+}
+
+func (d *device) Info() backend.Info { return d.info }
+
+func (d *device) Memory() (used, peak int64) {
+	now, most := d.memory.Usage()
+	return int64(now), int64(most)
+}
+
+func (d *device) Pin(buf []byte) (func(), error) {
+	if err := d.card.Pin(buf); err != nil {
+		return nil, err
+	}
+	return func() { d.card.Unpin(buf) }, nil
+}
+
+func (d *device) Close() error {
+	d.scope.Free()
+	return nil
+}

@@ -1,0 +1,143 @@
+package gpu
+
+import (
+	"context"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+type key struct {
+	*placement
+	device  *device
+	report  backend.Placement
+	scope   *gpuwork.Scope
+	host    *hostStore
+	circuit *circuit
+	// resident and streamed are the pieces in which the bits' points are summed.
+	resident, streamed []subsetPiece
+	free               chan slot
+}
+
+// A slot is what one run has to itself.
+type slot struct {
+	witness gpuapi.Ptr // zero if kernels read the host's copy
+	results []byte
+}
+
+// A subsetPiece is a range of the points of a section's bits.
+type subsetPiece struct {
+	section backend.Section
+	subset  gpuapi.Subset // without Points and Bits
+}
+
+func (d *device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
+	k, l, err := d.allocateKey(req)
+	if err != nil {
+		return nil, err
+	}
+	err = k.fill(ctx, req, l)
+	l.scope.Free()
+	if err != nil {
+		_ = k.Close() // It cannot fail.
+		return nil, err
+	}
+	return k, nil
+}
+
+// allocateKey takes all the device memory of a key and of its loading.
+func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
+	d.placing.Lock()
+	defer d.placing.Unlock()
+	p, err := d.place(req)
+	if err != nil {
+		return nil, nil, err
+	}
+	k := &key{placement: p, device: d, report: p.report(false), scope: d.memory.NewScope()}
+	if err := p.workspace.join(p.needs); err != nil {
+		return nil, nil, d.classify(err)
+	}
+
+	resident, _ := p.points.bytes()
+	next := k.scope.Alloc(resident)
+	p.points.each(func(_ backend.Section, _ int, points *gpuwork.Points) {
+		points.Device, next = next, next.Add(points.Resident*points.Group.AffineBytes())
+	})
+	runs, witnessBytes := p.slots, p.sys.WitnessBytes()
+	if runs == 0 {
+		runs, witnessBytes = max(1, req.Slots), 0
+	}
+	k.free = make(chan slot, runs)
+	for range runs {
+		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Host(2 * gpuwork.ResultBytes)}
+	}
+	l := d.newLoader(k, k.scope.Alloc(p.circuitBytes))
+	for _, err := range []error{k.scope.Err(), l.scope.Err()} {
+		if err != nil {
+			l.scope.Free()
+			k.scope.Free()
+			p.workspace.leave()
+			return nil, nil, d.classify(err)
+		}
+	}
+	return k, l, nil
+}
+
+func (k *key) fill(ctx context.Context, req backend.KeyRequest, l *loader) error {
+	store := peerStore(req.Peers, &k.points)
+	shared := store != nil && store.share()
+	if shared {
+		k.report.HostBytes = 0
+	} else {
+		var err error
+		if store, err = newHostStore(k.device.card, k.points, req.ReserveHost); err != nil {
+			return err
+		}
+	}
+	k.host, k.report.PinError = store, store.pinError
+	store.serve(&k.points)
+	if err := l.load(ctx, req, !shared); err != nil {
+		return err
+	}
+	k.cutSubsets()
+	return nil
+}
+
+// cutSubsets makes one piece of each resident range, and a ring buffer's worth of
+// the others.
+func (k *key) cutSubsets() {
+	for _, section := range querySections {
+		points, ranks := &k.points[section][bitPart], k.circuit.bitRanks[section]
+		piece := func(first, count int) subsetPiece {
+			firstWord := ranks.wordOf(first)
+			return subsetPiece{section, gpuapi.Subset{
+				Selection: k.circuit.bitScalars[section], First: first, Count: count,
+				FirstWord: firstWord, Words: ranks.wordOf(first+count-1) + 1 - firstWord,
+			}}
+		}
+		if points.Resident > 0 {
+			k.resident = append(k.resident, piece(0, points.Resident))
+		}
+		chunk := k.needs.sideChunk / points.Group.AffineBytes()
+		for first := points.Resident; first < points.Count; first += chunk {
+			k.streamed = append(k.streamed, piece(first, min(chunk, points.Count-first)))
+		}
+	}
+	clear(k.circuit.bitRanks[:])
+}
+
+func (k *key) Placement() backend.Placement { return k.report }
+
+func (k *key) SetPinned(pinned bool) error { return k.host.setPinned(pinned) }
+
+func (k *key) Close() error {
+	if k.host != nil {
+		k.host.leave()
+	}
+	k.device.placing.Lock()
+	defer k.device.placing.Unlock()
+	k.scope.Free()
+	k.workspace.leave()
+	return nil
+}

@@ -1,0 +1,205 @@
+package gpu
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// arrays are a key's points: each section's wide part, then its bits. All of H
+// counts as wide.
+type arrays [backend.Sections][2]gpuwork.Points
+
+const (
+	widePart = iota
+	bitPart
+)
+
+// each visits the arrays in a fixed order.
+func (a *arrays) each(visit func(section backend.Section, part int, points *gpuwork.Points)) {
+	for section := range a {
+		for part := range a[section] {
+			visit(backend.Section(section), part, &a[section][part])
+		}
+	}
+}
+
+func (a *arrays) bytes() (resident, streamed int) {
+	a.each(func(_ backend.Section, _ int, p *gpuwork.Points) {
+		resident += p.Resident * p.Group.AffineBytes()
+		streamed += (p.Count - p.Resident) * p.Group.AffineBytes()
+	})
+	return resident, streamed
+}
+
+// A placement is the memory plan of one key on one card.
+type placement struct {
+	sys       *r1cs.System
+	workspace *workspace
+	needs     needs
+	points    arrays
+	plans     [backend.Sections]*pippenger.Plan
+	// slots is the number of witnesses on the card. With none, kernels read the
+	// witness from pinned host memory.
+	slots        int
+	circuitBytes int
+}
+
+func (p *placement) deviceBytes() int {
+	resident, _ := p.points.bytes()
+	return resident + p.circuitBytes + p.slots*gpuwork.Align(p.sys.WitnessBytes()) + p.workspace.growth(p.needs)
+}
+
+func (p *placement) report(shared bool) backend.Placement {
+	_, streamed := p.points.bytes()
+	report := backend.Placement{DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed)}
+	if !shared {
+		report.HostBytes = report.StreamedBytes
+	}
+	return report
+}
+
+// place chooses the fastest placement that fits. The caller holds d.placing.
+func (d *device) place(req backend.KeyRequest) (*placement, error) {
+	sys := req.System
+	if sys.LogDomain() > gpuwork.MaxLogSize || sys.Inputs+sys.Aux > 1<<gpuwork.MaxLogSize {
+		return nil, fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", backend.ErrNoRoom, gpuwork.MaxLogSize)
+	}
+	available, err := d.memory.Available()
+	if err != nil {
+		return nil, d.classify(err)
+	}
+	p := d.residentPlacement(sys, req.Slots)
+	// What only speeds things up stays within `spare`; what is essential may take `room`.
+	room := available - d.loaderBytes(sys)
+	spare := room
+	if p.workspace == &d.large {
+		spare = min(room, available-d.tuning.reserve)
+	}
+
+	leastScratch := p.needs.scratch
+	for _, scratch := range []int{math.MaxInt, leastScratch} {
+		if err := d.planMSMs(p, scratch); err != nil {
+			return nil, d.classify(err)
+		}
+		if p.deviceBytes() <= spare {
+			return p, nil
+		}
+		p.needs.scratch = leastScratch
+	}
+	if !d.stream(p, spare, room) {
+		return nil, fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
+			backend.ErrNoRoom, bytesize.Format(int64(p.deviceBytes()+available-room)), d.info.Ordinal, bytesize.Format(int64(available)))
+	}
+	return p, d.classify(d.planMSMs(p, max(leastScratch, p.workspace.size.scratch)))
+}
+
+// residentPlacement has everything on the card, and as yet no plans.
+func (d *device) residentPlacement(sys *r1cs.System, slots int) *placement {
+	p := &placement{sys: sys, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys)}
+	if sys.LogDomain() <= d.tuning.smallLogSize {
+		p.workspace = &d.small
+	}
+	if sys.WitnessBytes() >= d.tuning.largeWitness {
+		p.slots = min(p.slots, 2)
+	}
+	p.points[backend.H][widePart].Count = backend.H.Points(sys)
+	for _, section := range querySections {
+		p.points[section][widePart].Count, p.points[section][bitPart].Count = query{sys, section}.counts()
+	}
+	p.points.each(func(section backend.Section, _ int, points *gpuwork.Points) {
+		points.Group, points.Resident = groupOf(section), points.Count
+	})
+
+	// An MSM's least scratch is a little over 16 bytes a point, and a few buckets.
+	const leastBucketBytes = 1 << 20
+	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
+	p.needs = needs{
+		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes),
+		// Running sums come in blocks of 128, three to a multiprocessor at most.
+		partials: 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1),
+	}
+	return p
+}
+
+// stream cuts the placement down to the workspace and one witness, if that, and
+// spends what is left on points. It reports whether the placement fits.
+func (d *device) stream(p *placement, spare, room int) bool {
+	var largest [2]int
+	p.points.each(func(_ backend.Section, part int, points *gpuwork.Points) {
+		points.Resident = 0
+		largest[part] = max(largest[part], points.Count*points.Group.AffineBytes())
+	})
+	p.needs.sideChunk = min(d.tuning.subsetChunkBytes, largest[bitPart])
+	for _, chunk := range d.tuning.chunkBytes {
+		if p.needs.mainChunk = min(chunk, largest[widePart]); p.deviceBytes() <= spare {
+			break
+		}
+	}
+	for p.slots > 0 && p.deviceBytes() > room {
+		p.slots--
+	}
+	if p.deviceBytes() > room {
+		return false
+	}
+
+	// Small wide parts come first, as they are cheap to keep and dear to stream. H is
+	// next, since whole it allows wider windows.
+	left := max(0, spare-p.deviceBytes())
+	keep := func(points *gpuwork.Points, unitBytes int) {
+		size := points.Group.AffineBytes()
+		if points.Resident > 0 {
+			return
+		}
+		if points.Resident = points.Count; points.Count*size > left {
+			points.Resident = left / unitBytes * (unitBytes / size)
+		}
+		left -= points.Resident * size
+	}
+	h := &p.points[backend.H][widePart]
+	for _, section := range querySections {
+		if points := &p.points[section][widePart]; points.Count < h.Count/8 {
+			keep(points, p.needs.mainChunk)
+		}
+	}
+	for section := range backend.Sections {
+		keep(&p.points[section][widePart], p.needs.mainChunk)
+	}
+	for _, section := range querySections {
+		keep(&p.points[section][bitPart], groupOf(section).AffineBytes())
+	}
+	return true
+}
+
+// planMSMs plans within the given scratch, and raises the needs to what the plans take.
+func (d *device) planMSMs(p *placement, scratch int) error {
+	for section := range backend.Sections {
+		points := &p.points[section][widePart]
+		problem := pippenger.Problem{Group: points.Group, Count: points.Count}
+		if points.Resident < points.Count {
+			problem.Chunk = p.needs.mainChunk / points.Group.AffineBytes()
+		}
+		plan, err := pippenger.NewPlan(d.card, problem, scratch)
+		if err != nil {
+			return err
+		}
+		p.plans[section] = plan
+		p.needs.scratch = max(p.needs.scratch, plan.ScratchBytes)
+	}
+	return nil
+}
+
+func (d *device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+	d.placing.Lock()
+	defer d.placing.Unlock()
+	p, err := d.place(req)
+	if err != nil {
+		return backend.Placement{}, err
+	}
+	return p.report(peerStore(req.Peers, &p.points) != nil), nil
+}

@@ -1,0 +1,94 @@
+package gpu
+
+import (
+	"math/bits"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// A query says which variables have a point in one of the sections L, A, B1 and
+// B2. On the card a section is two arrays, each in the file's order: the points
+// of wide variables, which need an MSM, and those of bits, which are only summed.
+type query struct {
+	sys     *r1cs.System
+	section backend.Section
+}
+
+var querySections = []backend.Section{backend.L, backend.A, backend.B1, backend.B2}
+
+func groupOf(section backend.Section) gpuapi.Group {
+	if section == backend.B2 {
+		return gpuapi.G2
+	}
+	return gpuapi.G1
+}
+
+// lowBits returns word i of a bitmap of n ones.
+func lowBits(n, i int) uint64 { return 1<<min(64, n-64*i) - 1 }
+
+// inputs and aux return word i of the bitmaps of the variables that have a point.
+
+func (q query) inputs(i int) uint64 {
+	switch q.section {
+	case backend.L:
+		return 0
+	case backend.A:
+		return lowBits(q.sys.Inputs, i)
+	default:
+		return q.sys.InputInB[i]
+	}
+}
+
+func (q query) aux(i int) uint64 {
+	switch q.section {
+	case backend.L:
+		return lowBits(q.sys.Aux, i)
+	case backend.A:
+		return q.sys.InA[i]
+	default:
+		return q.sys.InB[i]
+	}
+}
+
+// counts returns the sizes of the two arrays. Inputs are wide.
+func (q query) counts() (wide, bit int) {
+	for i := range q.sys.InputInB {
+		wide += bits.OnesCount64(q.inputs(i))
+	}
+	for i, isWide := range q.sys.IsWide {
+		wide += bits.OnesCount64(q.aux(i) & isWide)
+		bit += bits.OnesCount64(q.aux(i) &^ isWide)
+	}
+	return wide, bit
+}
+
+// widePoints selects, among the section's points, those of wide variables.
+func (q query) widePoints() selection {
+	var w bitWriter
+	for i := range q.sys.InputInB {
+		w.extract(^uint64(0), q.inputs(i))
+	}
+	for i, isWide := range q.sys.IsWide {
+		w.extract(isWide, q.aux(i))
+	}
+	return w.selection()
+}
+
+// wideScalars selects, among a witness's wide values, those that have a point.
+func (q query) wideScalars() selection {
+	var w bitWriter
+	for i := range q.sys.InputInB {
+		w.extract(q.inputs(i), lowBits(q.sys.Inputs, i))
+	}
+	for i, isWide := range q.sys.IsWide {
+		w.extract(q.aux(i), isWide)
+	}
+	return w.selection()
+}
+
+// bitScalars selects, among the aux variables, the bits that have a point.
+func (q query) bitScalars() selection {
+	return newSelection(q.sys.Aux, func(i int) uint64 { return q.aux(i) &^ q.sys.IsWide[i] })
+}

@@ -1,0 +1,131 @@
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+type run struct {
+	key        *key
+	slot       slot
+	wide, bits gpuapi.Ptr
+	uploaded   gpuapi.Event
+	trace      gpuwork.Trace
+
+	// These belong to one attempt, and start anew if another run takes the workspace.
+	runner gpuwork.Runner
+	sums   [backend.Sections]pippenger.Sum
+	// summed marks the side stream's progress at the last two steps.
+	summed [2]gpuapi.Event
+}
+
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
+	r := &run{key: k}
+	select {
+	case r.slot = <-k.free:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if r.wide = r.slot.witness; r.wide == 0 {
+		var err error
+		if r.wide, err = k.device.card.Mapped(w.Buffer); err != nil {
+			k.free <- r.slot
+			return nil, fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
+				backend.ErrNoRoom, k.device.info.Ordinal, err)
+		}
+	}
+	r.bits = r.wide.Add(len(w.Wide) * fr.Bytes)
+
+	ws := k.workspace
+	ws.uploading.Lock()
+	defer ws.uploading.Unlock()
+	if r.slot.witness != 0 {
+		r.trace.Upload(ws.upload, "witness", r.wide, w.Buffer)
+	}
+	r.uploaded = ws.upload.Record()
+	if err := ws.upload.Err(); err != nil {
+		_ = ws.upload.Sync() // This clears the error for the next run.
+		r.release()
+		return nil, k.device.classify(err)
+	}
+	return r, nil
+}
+
+func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
+	d, ws := r.key.device, r.key.workspace
+	ws.inUse.Lock()
+	defer ws.inUse.Unlock()
+	if err := ws.allocate(); err != nil {
+		return d.classify(err)
+	}
+	r.trace.Anchor(d.main)
+	d.main.After(r.uploaded)
+	if ws.owner != r {
+		r.abandon()
+		clear(r.sums[:])
+		r.runner = gpuwork.Runner{Stream: d.main, Trace: &r.trace, Results: r.slot.results, Steps: r.steps()}
+		ws.owner = r
+	}
+
+	var interrupted error
+	err := r.runner.Run(func() error {
+		if interrupted = ctx.Err(); interrupted == nil && opts.Preempt != nil && opts.Preempt() {
+			interrupted = backend.ErrPreempted
+		}
+		return interrupted
+	}, opts.SingleBuffer)
+	if interrupted != nil {
+		err = nil
+	}
+	// The streams pass to the next run idle, whatever happened.
+	if err = cmp.Or(err, d.main.Sync(), d.side.Sync(), ws.main.Reset(), ws.side.Reset()); err != nil {
+		ws.owner = nil
+		return d.classify(err)
+	}
+	if interrupted == nil {
+		ws.owner = nil
+	}
+	return interrupted
+}
+
+func (r *run) Collect() (backend.Sums, error) {
+	if err := r.runner.Finish(); err != nil {
+		return backend.Sums{}, r.key.device.classify(err)
+	}
+	s := &r.sums
+	return backend.Sums{H: s[backend.H].G1, L: s[backend.L].G1, A: s[backend.A].G1, B1: s[backend.B1].G1, B2: s[backend.B2].G2}, nil
+}
+
+func (r *run) Spans() []backend.Span { return r.trace.Spans() }
+
+func (r *run) Release() {
+	_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
+	r.release()
+}
+
+func (r *run) release() {
+	r.abandon()
+	r.uploaded.Free()
+	r.trace.Free()
+	r.key.free <- r.slot
+}
+
+// abandon frees the events of an attempt, whose streams are idle.
+func (r *run) abandon() {
+	r.runner.Abandon()
+	for i, event := range r.summed {
+		if event != nil {
+			event.Free()
+			r.summed[i] = nil
+		}
+	}
+}

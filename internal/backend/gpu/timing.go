@@ -1,0 +1,209 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/pippenger"
+)
+
+// timingChunk is how many inputs a core makes or checks at a time.
+const timingChunk = 1 << 16
+
+// TimeMSM times an MSM of 2^logSize distinct points and uniform scalars, both on
+// the card, from the first kernel to the sum on the host. A first run is not
+// counted. The points are known multiples of the generator, and every result is
+// checked against the closed form.
+func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats int) ([]time.Duration, error) {
+	d, err := timedDevice(dev, logSize)
+	if err != nil {
+		return nil, err
+	}
+	group, count := gpuapi.G1, 1<<logSize
+	if g2 {
+		group = gpuapi.G2
+	}
+	scope := d.memory.NewScope()
+	defer scope.Free()
+	points := &gpuwork.Points{Group: group, Count: count, Resident: count, Device: scope.Alloc(count * group.AffineBytes())}
+	job := pippenger.Job{Points: points, Scalars: gpuapi.Scalars{A: scope.Alloc(count * fr.Bytes), Count: count, AScale: fr.One()}}
+	job.Prepared = scope.Alloc(pippenger.PreparedBytes(count))
+	if err := scope.Err(); err != nil {
+		return nil, d.classify(err)
+	}
+	want, err := d.fillMSM(ctx, points, job.Scalars.A)
+	if err != nil {
+		return nil, err
+	}
+
+	room, err := d.memory.Available()
+	if err == nil {
+		job.Plan, err = pippenger.NewPlan(d.card, pippenger.Problem{Group: group, Count: count}, room)
+	}
+	if err != nil {
+		return nil, d.classify(err)
+	}
+	job.Scratch = scope.Alloc(job.Plan.ScratchBytes)
+	results := scope.Host(2 * gpuwork.ResultBytes)
+	if job.Stream = scope.Stream(false); scope.Err() != nil {
+		return nil, d.classify(scope.Err())
+	}
+	return repeat(ctx, repeats, func() (time.Duration, error) {
+		job.Sum = &pippenger.Sum{}
+		start := time.Now()
+		err := job.Run(context.WithoutCancel(ctx), results)
+		elapsed := time.Since(start)
+		if err == nil && (!job.Sum.G1.Equal(&want.G1) || !job.Sum.G2.Equal(&want.G2)) {
+			err = errors.New("an MSM gave a wrong result")
+		}
+		return elapsed, d.classify(err)
+	})
+}
+
+// fillMSM makes random inputs on the card, and returns their MSM.
+func (d *device) fillMSM(ctx context.Context, points *gpuwork.Points, scalarsOnCard gpuapi.Ptr) (want pippenger.Sum, err error) {
+	m := d.newMultiplier()
+	defer m.scope.Free()
+	var mu sync.Mutex
+	var total fr.Element
+	size := points.Group.AffineBytes()
+	err = parallel.Chunks(ctx, points.Count, timingChunk, func(first, end int) error {
+		random := rand.New(rand.NewPCG(uint64(first), 0))
+		logs, scalars := randomScalars(random, end-first), randomScalars(random, end-first)
+		product := logs.InnerProduct(scalars)
+		mu.Lock()
+		total.Add(&total, &product)
+		mu.Unlock()
+		return m.inChunks(points.Group, logs, func(lane multiplyLane, offset, count int) error {
+			lane.stream.Copy(points.Device.Add((first+offset)*size), lane.points, count*size)
+			lane.stream.Upload(scalarsOnCard.Add((first+offset)*fr.Bytes), gpuapi.Bytes(scalars[offset:offset+count]))
+			return lane.stream.Sync()
+		})
+	})
+	g1, g2, _, _ := bls12381.Generators()
+	if log := total.BigInt(new(big.Int)); points.Group == gpuapi.G1 {
+		want.G1.ScalarMultiplication(&g1, log)
+	} else {
+		want.G2.ScalarMultiplication(&g2, log)
+	}
+	return want, err
+}
+
+func randomScalars(random *rand.Rand, count int) fr.Vector {
+	scalars := make(fr.Vector, count)
+	// Any words below r are some element's Montgomery form. Leaving out those with
+	// r's own top word misses one element in 2^62.
+	top := new(big.Int).Rsh(fr.Modulus(), 192).Uint64()
+	for i := range scalars {
+		scalars[i] = fr.Element{random.Uint64(), random.Uint64(), random.Uint64(), random.Uint64N(top)}
+	}
+	return scalars
+}
+
+// TimeNTT times a forward transform of 2^logSize values on the card, with its
+// output in bit-reversed order. A first run is not counted. The input is the
+// powers of one element, and every output of the last run is checked against the
+// closed form.
+func TimeNTT(ctx context.Context, dev backend.Device, logSize, repeats int) ([]time.Duration, error) {
+	d, err := timedDevice(dev, logSize)
+	if err != nil {
+		return nil, err
+	}
+	count := 1 << logSize
+	scope := d.memory.NewScope()
+	defer scope.Free()
+	input, data, tables := scope.Alloc(count*fr.Bytes), scope.Alloc(count*fr.Bytes), scope.Alloc(gpuwork.TwiddleBytes(logSize))
+	host, stream := scope.Host(count*fr.Bytes), scope.Stream(false)
+	if err := scope.Err(); err != nil {
+		return nil, d.classify(err)
+	}
+	values, ratio := gpuapi.Values[fr.Element](host), randomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
+	if err := eachPower(ctx, fr.One(), ratio, count, func(i int, power *fr.Element) bool { values[i] = *power; return true }); err != nil {
+		return nil, err
+	}
+	stream.Upload(input, host)
+	forward := gpuwork.NewTwiddles(stream, tables, logSize).Forward(logSize, false)
+	times, err := repeat(ctx, repeats, func() (time.Duration, error) {
+		stream.Copy(data, input, len(host))
+		start := stream.Record()
+		defer start.Free()
+		stream.NTT(data, forward)
+		end := stream.Record()
+		defer end.Free()
+		if err := end.Wait(); err != nil {
+			return 0, d.classify(err)
+		}
+		return end.Since(start)
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	stream.BitReverse(data, logSize, fr.One())
+	stream.Download(host, data)
+	if err := stream.Sync(); err != nil {
+		return nil, d.classify(err)
+	}
+	// Output k is (ratio^n - 1) / (ratio w^k - 1).
+	var numerator fr.Element
+	one := fr.One()
+	numerator.Exp(ratio, big.NewInt(int64(count))).Sub(&numerator, &one)
+	return times, eachPower(ctx, ratio, gpuwork.RootOfUnity(logSize), count, func(k int, power *fr.Element) bool {
+		var product fr.Element
+		return product.Sub(power, &one).Mul(&product, &values[k]).Equal(&numerator)
+	})
+}
+
+// eachPower calls visit with scale * base^i for every i below count, on all cores.
+// It fails if visit returns false.
+func eachPower(ctx context.Context, scale, base fr.Element, count int, visit func(i int, power *fr.Element) bool) error {
+	return parallel.Chunks(ctx, count, timingChunk, func(first, end int) error {
+		var power fr.Element
+		power.Exp(base, big.NewInt(int64(first))).Mul(&power, &scale)
+		for i := first; i < end; i++ {
+			if !visit(i, &power) {
+				return fmt.Errorf("%w: output %d of an NTT is wrong", backend.ErrFault, i)
+			}
+			power.Mul(&power, &base)
+		}
+		return nil
+	})
+}
+
+func timedDevice(dev backend.Device, logSize int) (*device, error) {
+	d, ok := dev.(*device)
+	if !ok {
+		return nil, fmt.Errorf("%s is not a GPU", dev.Info().Name)
+	}
+	if logSize < 0 || logSize > gpuwork.MaxLogSize {
+		return nil, fmt.Errorf("the size 2^%d is out of range; a card takes up to 2^%d", logSize, gpuwork.MaxLogSize)
+	}
+	return d, nil
+}
+
+// repeat measures once to warm up, and then the given number of times.
+func repeat(ctx context.Context, repeats int, measure func() (time.Duration, error)) ([]time.Duration, error) {
+	times := make([]time.Duration, 1+max(0, repeats))
+	for i := range times {
+		err := ctx.Err()
+		if err == nil {
+			times[i], err = measure()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return times[1:], nil
+}

@@ -1,0 +1,100 @@
+// Package gpuapi describes the CUDA library in Go terms. Package cuda implements
+// it and hands it to kiln's other packages, without making it public. The
+// contracts of the kernels are in cuda/include/kiln_cuda.h.
+package gpuapi
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+)
+
+var (
+	// ErrUnavailable means that there is no card to use: the build has no CUDA
+	// support, or the machine no driver or no card.
+	ErrUnavailable = errors.New("no usable GPU")
+	// ErrOutOfMemory means that the card refused an allocation.
+	ErrOutOfMemory = errors.New("the card is out of memory")
+)
+
+// A Handle is the inside of a cuda.Device.
+type Handle struct{ card Card }
+
+// NewHandle wraps a card.
+func NewHandle(card Card) *Handle { return &Handle{card} }
+
+// Card returns the wrapped card.
+func (h *Handle) Card() Card { return h.card }
+
+// Properties describe a card.
+type Properties struct {
+	Ordinal         int
+	Name            string
+	PCIBusID        string
+	Major, Minor    int // the compute capability
+	Multiprocessors int
+	TotalMemory     int64
+}
+
+// A Ptr is an address on a card.
+type Ptr uint64
+
+// Add returns the address that many bytes further.
+func (p Ptr) Add(bytes int) Ptr { return p + Ptr(bytes) }
+
+// A Card is one GPU. It is safe for concurrent use.
+type Card interface {
+	Properties() Properties
+	// Open makes the card ready, or says why kiln cannot run on it.
+	Open() error
+	FreeMemory() (int64, error)
+	Alloc(bytes int) (Ptr, error)
+	Free(Ptr)
+	// Pin registers memory outside the Go heap with every card.
+	Pin(buf []byte) error
+	Unpin(buf []byte)
+	// Mapped returns the address at which kernels read a pinned buffer.
+	Mapped(buf []byte) (Ptr, error)
+	NewStream(highPriority bool) (Stream, error)
+	MSMScratchBytes(Group, Batch) (int, error)
+}
+
+// A Stream is a queue of work, used by one goroutine at a time. Its methods only
+// enqueue. After one fails the others do nothing, and the error is reported by
+// every later event and by Sync, which clears it.
+type Stream interface {
+	Kernels
+	// Upload and Download are asynchronous only if the host memory is pinned.
+	Upload(dst Ptr, src []byte)
+	Download(dst []byte, src Ptr)
+	Copy(dst, src Ptr, bytes int)
+	Fill(dst Ptr, value byte, bytes int)
+	Record() Event
+	After(Event)
+	// Err reports a failure to enqueue, without waiting.
+	Err() error
+	Sync() error
+	// Close waits for the stream's work.
+	Close()
+}
+
+// An Event marks a place in a stream.
+type Event interface {
+	Wait() error
+	// Since returns the time between two events that have both been reached.
+	Since(Event) (time.Duration, error)
+	// Free may be called while a stream is still waiting for the event.
+	Free()
+}
+
+// Bytes views a slice of pointer-free values as bytes.
+func Bytes[T any](values []T) []byte {
+	var zero T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(zero)))
+}
+
+// Values views suitably aligned bytes as pointer-free values.
+func Values[T any](bytes []byte) []T {
+	var zero T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(bytes))), len(bytes)/int(unsafe.Sizeof(zero)))
+}

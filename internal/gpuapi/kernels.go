@@ -1,0 +1,100 @@
+package gpuapi
+
+import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+// Kernels mirror the launching functions of kiln_cuda.h. A zero Ptr leaves out
+// an optional argument.
+type Kernels interface {
+	ProbeField(field Field, results, pairs Ptr, count int)
+
+	DecodePoints(group Group, dst, encoded Ptr, first, count int, selection Ptr, members int, firstBad Ptr)
+	EncodePoints(group Group, points Ptr, count int)
+	FixedBaseTable(group Group, table, bases Ptr, bits int)
+	FixedBaseMultiply(group Group, dst, scalars Ptr, count int, table Ptr, bits int, scratch Ptr)
+
+	FillTwiddles(twiddles Twiddles, root fr.Element)
+	NTT(values Ptr, transform Transform)
+	BitReverse(values Ptr, logSize int, scale fr.Element)
+
+	Evaluate(values Ptr, logSize int, block Block, wide, bits Ptr)
+
+	PrepareScalars(dst Ptr, scalars Scalars, bias [4]uint64)
+	SortBatch(group Group, batch Batch, prepared, scratch Ptr) Sorted
+	Accumulate(group Group, batch Batch, sorted Sorted, points, buckets Ptr, resume bool)
+	Reduce(group Group, batch Batch, planes, buckets, scratch Ptr)
+	AddSubset(group Group, subset Subset, partials Ptr, partialCount int, counter Ptr)
+	TotalSubset(group Group, total, partials Ptr, partialCount int)
+}
+
+// A Field is one that ProbeField can exercise.
+type Field int
+
+// The fields.
+const (
+	Fr Field = iota
+	Fp
+	Fp2
+)
+
+// A Group is G1 or G2.
+type Group int
+
+// The groups.
+const (
+	G1 Group = iota
+	G2
+)
+
+// AffineBytes returns the size of a point, in memory and in a key file alike.
+func (g Group) AffineBytes() int { return 96 << g }
+
+// SumBytes returns the size of an XYZZ point.
+func (g Group) SumBytes() int { return 192 << g }
+
+// Twiddles is a table of roots of unity in two levels.
+type Twiddles struct {
+	Table             Ptr
+	LowBits, HighBits int
+}
+
+// A Transform describes an NTT.
+type Transform struct {
+	LogSize        int
+	Inverse, Coset bool
+	Twiddles       Twiddles
+	Factors        Ptr
+}
+
+// A Block is one matrix of a circuit's block, with the block's instances.
+type Block struct {
+	RowStart, Terms, Instances, Imports, Coefficients Ptr
+	Rows, InstanceCount, ImportCount                  int
+}
+
+// Scalars describes the values A[i]*AScale + B[i]*BScale for i below Count, or
+// for those i in Selection.
+type Scalars struct {
+	A, B, Selection Ptr
+	Count           int
+	AScale, BScale  fr.Element
+}
+
+// A Batch is adjacent Pippenger windows of one width, over a range of scalars.
+type Batch struct {
+	First, Count            int
+	FirstBit, Bits, Windows int
+}
+
+// Buckets returns the number of the batch's buckets.
+func (b Batch) Buckets() int { return b.Windows << (b.Bits - 1) }
+
+// Sorted says where SortBatch left its results.
+type Sorted struct{ Keys, Entries, Bounds, Tasks, Tiles, Longest Ptr }
+
+// A Subset is a range of points that stand for the members of Selection, of
+// which Bits picks some.
+type Subset struct {
+	Points, Selection, Bits Ptr
+	First, Count            int
+	FirstWord, Words        int
+}

@@ -1,0 +1,88 @@
+package gpuwork
+
+import "github.com/kilnzk/kiln/internal/gpuapi"
+
+// ResultBytes bounds the result of a step: a G2 sum for each bit of a scalar.
+const ResultBytes = 256 * 384
+
+// A Step is a batch of kernels. Work can be interrupted between steps.
+type Step struct {
+	// Cost estimates the step's time, in mixed G1 additions.
+	Cost float64
+	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result,
+	// which Fold is given once they have reached the host.
+	Issue       func()
+	Result      gpuapi.Ptr
+	ResultBytes int
+	Fold        func(result []byte)
+}
+
+// A Runner feeds steps to a stream, one ahead of the host: step n+1 is queued
+// before the host waits for step n and folds its result. Results therefore
+// alternate between two host buffers.
+type Runner struct {
+	Stream gpuapi.Stream
+	Trace  *Trace
+	// Results is host memory of twice ResultBytes, pinned if steps are to overlap.
+	Results []byte
+	Steps   []Step
+
+	issued, folded int
+	done           [2]gpuapi.Event
+}
+
+// Run issues the remaining steps, and leaves the last one for Finish. Before
+// each it calls interrupt, whose error ends the call; a later Run goes on from
+// there. With singleBuffer, no step is issued until the one before is folded.
+func (r *Runner) Run(interrupt func() error, singleBuffer bool) error {
+	ahead := 1
+	if singleBuffer {
+		ahead = 0
+	}
+	for r.issued < len(r.Steps) {
+		if err := r.foldUpTo(r.issued - ahead); err != nil {
+			return err
+		}
+		if err := interrupt(); err != nil {
+			return err
+		}
+		step := &r.Steps[r.issued]
+		step.Issue()
+		if step.ResultBytes > 0 {
+			r.Trace.Download(r.Stream, "result", r.buffer(r.issued), step.Result)
+		}
+		r.done[r.issued%2] = r.Stream.Record()
+		r.issued++
+	}
+	return r.foldUpTo(r.issued - 1)
+}
+
+// Finish waits for the steps that have been issued, and folds their results.
+func (r *Runner) Finish() error { return r.foldUpTo(r.issued) }
+
+// Abandon drops the steps that have been issued but not folded. The caller
+// waits for the stream before it reuses their memory.
+func (r *Runner) Abandon() {
+	for ; r.folded < r.issued; r.folded++ {
+		r.done[r.folded%2].Free()
+	}
+}
+
+func (r *Runner) foldUpTo(end int) error {
+	for r.folded < end {
+		done := r.done[r.folded%2]
+		if err := done.Wait(); err != nil {
+			return err
+		}
+		done.Free()
+		if fold := r.Steps[r.folded].Fold; fold != nil {
+			fold(r.buffer(r.folded))
+		}
+		r.folded++
+	}
+	return nil
+}
+
+func (r *Runner) buffer(step int) []byte {
+	return r.Results[step%2*ResultBytes:][:r.Steps[step].ResultBytes]
+}

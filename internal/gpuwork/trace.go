@@ -1,0 +1,91 @@
+package gpuwork
+
+import (
+	"time"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+// A Trace times intervals of streams with events. The zero value is ready, and a
+// nil Trace times nothing.
+type Trace struct {
+	anchor     gpuapi.Event
+	anchorTime time.Time
+	pending    []interval
+	spans      []backend.Span
+}
+
+type interval struct {
+	span       backend.Span
+	start, end gpuapi.Event
+}
+
+// Anchor ties the card's clock to the host's, once. The stream must be idle, so
+// that it reaches the event at once.
+func (t *Trace) Anchor(stream gpuapi.Stream) {
+	if t.anchor == nil {
+		t.anchor = stream.Record()
+		t.anchorTime = time.Now()
+	}
+}
+
+// Kernels times the kernels that enqueue puts on the stream.
+func (t *Trace) Kernels(stream gpuapi.Stream, name string, enqueue func()) {
+	t.time(stream, backend.Span{Kind: backend.Kernel, Name: name}, enqueue)
+}
+
+// Upload enqueues and times an upload.
+func (t *Trace) Upload(stream gpuapi.Stream, name string, dst gpuapi.Ptr, src []byte) {
+	t.time(stream, backend.Span{Kind: backend.Upload, Name: name, Bytes: int64(len(src))}, func() { stream.Upload(dst, src) })
+}
+
+// Download enqueues and times a download.
+func (t *Trace) Download(stream gpuapi.Stream, name string, dst []byte, src gpuapi.Ptr) {
+	t.time(stream, backend.Span{Kind: backend.Download, Name: name, Bytes: int64(len(dst))}, func() { stream.Download(dst, src) })
+}
+
+func (t *Trace) time(stream gpuapi.Stream, span backend.Span, enqueue func()) {
+	if t == nil {
+		enqueue()
+		return
+	}
+	start := stream.Record()
+	enqueue()
+	t.pending = append(t.pending, interval{span, start, stream.Record()})
+}
+
+// Spans returns the intervals so far, whose streams must have passed them. It
+// leaves out any whose work failed, and all of them until there is an anchor.
+func (t *Trace) Spans() []backend.Span {
+	if t.anchor == nil {
+		return nil
+	}
+	for _, i := range t.pending {
+		start, startErr := i.start.Since(t.anchor)
+		end, endErr := i.end.Since(t.anchor)
+		if startErr == nil && endErr == nil {
+			i.span.Start, i.span.End = t.anchorTime.Add(start), t.anchorTime.Add(end)
+			t.spans = append(t.spans, i.span)
+		}
+	}
+	t.freePending()
+	return t.spans
+}
+
+// Free releases the trace's events.
+func (t *Trace) Free() {
+	t.freePending()
+	if t.anchor != nil {
+		t.anchor.Free()
+		t.anchor = nil
+	}
+}
+
+func (t *Trace) freePending() {
+	for _, i := range t.pending {
+		i.start.Free()
+		i.end.Free()
+	}
+	t.pending = nil
+}

@@ -1,0 +1,56 @@
+package gpuwork
+
+import (
+	"math/big"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+// MaxLogSize bounds transforms and MSMs, whose indexes must leave room in 32 bits.
+const MaxLogSize = 28
+
+// Twiddles serves transforms of both directions, up to some size.
+type Twiddles struct{ forward, inverse gpuapi.Twiddles }
+
+// twiddleLayout keeps the low table as small as the strided passes allow, which
+// at 2^27 is 8 MiB and stays in the L2 cache.
+func twiddleLayout(logSize int) (layout gpuapi.Twiddles, bytes int) {
+	high := min(logSize, 9)
+	layout = gpuapi.Twiddles{LowBits: logSize - high, HighBits: high}
+	return layout, Align((1<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
+}
+
+// TwiddleBytes returns the memory that NewTwiddles fills.
+func TwiddleBytes(logSize int) int {
+	_, bytes := twiddleLayout(logSize)
+	return 2 * bytes
+}
+
+// NewTwiddles enqueues the making of tables for sizes up to 2^logSize.
+func NewTwiddles(stream gpuapi.Stream, memory gpuapi.Ptr, logSize int) Twiddles {
+	layout, bytes := twiddleLayout(logSize)
+	t := Twiddles{layout, layout}
+	t.forward.Table, t.inverse.Table = memory, memory.Add(bytes)
+	root := RootOfUnity(logSize + 1)
+	stream.FillTwiddles(t.forward, root)
+	stream.FillTwiddles(t.inverse, *root.Inverse(&root))
+	return t
+}
+
+// Forward describes the transform from coefficients to bit-reversed values.
+func (t Twiddles) Forward(logSize int, coset bool) gpuapi.Transform {
+	return gpuapi.Transform{LogSize: logSize, Coset: coset, Twiddles: t.forward}
+}
+
+// Inverse describes the way back, which also multiplies by the size.
+func (t Twiddles) Inverse(logSize int, coset bool) gpuapi.Transform {
+	return gpuapi.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}
+}
+
+// RootOfUnity returns 7^((r-1)/2^logOrder), the root that Filecoin's keys assume.
+func RootOfUnity(logOrder int) fr.Element {
+	root := fr.NewElement(7)
+	return *root.Exp(root, new(big.Int).Rsh(fr.Modulus(), uint(logOrder)))
+}

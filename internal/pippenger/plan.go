@@ -1,0 +1,178 @@
+// Package pippenger plans multi-scalar multiplications for a card, and turns a
+// plan into steps.
+package pippenger
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+const (
+	// scalarBits is what signed windows cover, once a scalar's sign is folded.
+	scalarBits = 255
+	// The kernels take windows of 4 to 24 bits.
+	fewestWindows, mostWindows = (scalarBits + 23) / 24, scalarBits / 4
+	// maxBatchEntries keeps a batch short enough to be preempted after.
+	maxBatchEntries = 1 << 27
+)
+
+// The cost model, in mixed G1 additions of a card that is kept full.
+const (
+	g2Factor = 3.3
+	// sortCost is for one entry or bucket, and reduceCost two full additions.
+	sortCost, reduceCost = 0.1, 2.9
+	// Launches and the tail of a reduction cost as much as this many additions by
+	// every thread of the card.
+	sortLatency, reduceLatency = 4, 16
+	threadsPerMultiprocessor   = 384
+)
+
+// A Problem is an MSM to plan.
+type Problem struct {
+	Group gpuapi.Group
+	Count int
+	// Chunk is zero if the points are resident; batches then take turns in the same
+	// buckets. Otherwise points are visited once, this many at a time, so the
+	// buckets of all windows exist together.
+	Chunk int
+}
+
+func (p Problem) streamed() bool { return p.Chunk > 0 }
+
+func (p Problem) batchPoints() int {
+	if p.streamed() {
+		return min(p.Chunk, p.Count)
+	}
+	return p.Count
+}
+
+// A Plan is a choice of windows for a problem.
+type Plan struct {
+	Problem
+	// ScratchBytes is the device memory that the plan needs, scalars and points aside.
+	ScratchBytes int
+
+	batches     []gpuapi.Batch // each over the first chunk
+	bucketBytes int
+	threads     float64
+}
+
+// NewPlan returns the cheapest plan whose scratch fits the given bytes, or an
+// error that wraps gpuapi.ErrOutOfMemory.
+func NewPlan(card gpuapi.Card, problem Problem, scratchBytes int) (*Plan, error) {
+	if problem.Count == 0 {
+		return &Plan{Problem: problem}, nil
+	}
+	var best *Plan
+	bestCost := math.Inf(1)
+	for windows := fewestWindows; windows <= mostWindows; windows++ {
+		// Smaller batches save memory and cost time, so the first that fits is best.
+		for perBatch := min(windows, max(1, maxBatchEntries/problem.batchPoints())); perBatch > 0; perBatch /= 2 {
+			plan := withWindows(card, problem, windows, perBatch)
+			cost := plan.cost()
+			if cost >= bestCost {
+				break
+			}
+			if err := plan.measure(card); err != nil {
+				return nil, err
+			}
+			if plan.ScratchBytes <= scratchBytes {
+				best, bestCost = plan, cost
+				break
+			}
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no MSM of %d points fits in %d bytes: %w", problem.Count, scratchBytes, gpuapi.ErrOutOfMemory)
+	}
+	return best, nil
+}
+
+// withWindows covers the scalar with windows of two adjacent widths, so that no
+// short window is left with a few huge buckets.
+func withWindows(card gpuapi.Card, problem Problem, windows, perBatch int) *Plan {
+	plan := &Plan{Problem: problem, threads: float64(card.Properties().Multiprocessors * threadsPerMultiprocessor)}
+	bit := 0
+	add := func(width, count int) {
+		for count > 0 {
+			n := min(count, perBatch)
+			plan.batches = append(plan.batches, gpuapi.Batch{Count: problem.batchPoints(), FirstBit: bit, Bits: width, Windows: n})
+			bit += n * width
+			count -= n
+		}
+	}
+	add(scalarBits/windows, windows-scalarBits%windows)
+	add(scalarBits/windows+1, scalarBits%windows)
+	return plan
+}
+
+// measure lays the scratch out as the planes, the buckets, then the kernels' own.
+func (p *Plan) measure(card gpuapi.Card) error {
+	kernelBytes := 0
+	p.bucketBytes = 0
+	for _, batch := range p.batches {
+		if bytes := batch.Buckets() * p.Group.SumBytes(); p.streamed() {
+			p.bucketBytes += bytes
+		} else {
+			p.bucketBytes = max(p.bucketBytes, bytes)
+		}
+		// A short last chunk has smaller tiles, and may have more of them.
+		for _, count := range []int{batch.Count, (p.Count-1)%batch.Count + 1} {
+			batch.Count = count
+			bytes, err := card.MSMScratchBytes(p.Group, batch)
+			if err != nil {
+				return err
+			}
+			kernelBytes = max(kernelBytes, bytes)
+		}
+	}
+	p.bucketBytes = gpuwork.Align(p.bucketBytes)
+	p.ScratchBytes = gpuwork.ResultBytes + p.bucketBytes + kernelBytes
+	return nil
+}
+
+func (p *Plan) cost() float64 {
+	total := 0.0
+	for _, batch := range p.batches {
+		total += p.accumulateCost(batch)*float64(p.Count)/float64(batch.Count) + p.reduceCost(batch)
+	}
+	return total
+}
+
+func (p *Plan) accumulateCost(batch gpuapi.Batch) float64 {
+	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
+	additions := entries
+	if !p.streamed() {
+		// A bucket's first point is only copied.
+		additions -= buckets * (1 - math.Exp(-entries/buckets))
+	}
+	// However few the tasks, the card waits for the longest.
+	longest := min(128, entries/buckets)
+	return AdditionCost(p.Group)*max(additions, longest*p.threads) + sortCost*(entries+buckets) + sortLatency*p.threads
+}
+
+func (p *Plan) reduceCost(batch gpuapi.Batch) float64 {
+	return AdditionCost(p.Group) * (reduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
+}
+
+// AdditionCost returns the cost of a mixed addition, with G1's as one.
+func AdditionCost(group gpuapi.Group) float64 {
+	if group == gpuapi.G2 {
+		return g2Factor
+	}
+	return 1
+}
+
+// bias has the top bit of every window set.
+func (p *Plan) bias() (words [4]uint64) {
+	for _, batch := range p.batches {
+		for window := range batch.Windows {
+			bit := batch.FirstBit + (window+1)*batch.Bits - 1
+			words[bit/64] |= 1 << (bit % 64)
+		}
+	}
+	return words
+}
