@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-
-	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 // A Definition describes a circuit, and one assignment of it, by calling the
@@ -18,11 +16,9 @@ type Definition func(b *Builder)
 // Its methods return no errors: misuse ends the definition, and is returned by
 // [Compile] or [Circuit.Assign].
 type Builder struct {
-	at   r1cs.Position // Row is counted only while compiling
-	pass *pass         // of the innermost Repeat, or nil
-
-	rec *recorder // set while compiling
-	filler
+	rec    *recorder // set while compiling
+	filler           // set while assigning
+	pass   *pass     // of the innermost Repeat, or nil
 }
 
 // Compiling reports whether constraints are being recorded rather than values. A
@@ -33,14 +29,14 @@ func (b *Builder) Compiling() bool { return b.rec != nil }
 // the matching [Builder.End]. Scopes nest.
 func (b *Builder) Begin(name string) {
 	if b.rec != nil {
-		b.rec.scopes.begin(name, b.at.Row)
+		b.rec.scopes.begin(name, b.rec.at.Row)
 	}
 }
 
 // End closes the innermost scope.
 func (b *Builder) End() {
 	if b.rec != nil {
-		b.rec.scopes.end(b.at.Row)
+		b.rec.scopes.end(b.rec.at.Row)
 	}
 }
 

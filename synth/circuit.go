@@ -23,8 +23,7 @@ type Witness r1cs.WitnessHandle
 // Compile records the constraints of a definition. The values that it supplies are
 // ignored, so they may all be zero.
 func Compile(define Definition) (*Circuit, error) {
-	b := &Builder{at: r1cs.Position{Input: 1}}
-	b.rec = newRecorder(&b.at)
+	b := &Builder{rec: newRecorder()}
 	var system *r1cs.System
 	err := catch(func() {
 		define(b)

@@ -20,6 +20,7 @@ type filler struct {
 	wide    []fr.Element  // all of Witness.Wide
 	bitmap  r1cs.Bitmap   // all of Witness.Bits
 	inputs  int           // the slot of the first wide aux variable
+	at      r1cs.Position // its Row means nothing
 	end     r1cs.Position // of this builder's part
 	pending uint64        // the word that holds the next aux variable
 
@@ -28,8 +29,9 @@ type filler struct {
 }
 
 func fill(ctx context.Context, system *r1cs.System, w *r1cs.Witness, workers int, define Definition) error {
-	b := &Builder{at: r1cs.Position{Input: 1}, filler: filler{
+	b := &Builder{filler: filler{
 		ctx: ctx, wide: w.Wide, bitmap: w.Bits, inputs: system.Inputs,
+		at:      origin(),
 		end:     r1cs.Position{Input: system.Inputs, Aux: system.Aux, Wide: system.WideAux},
 		workers: workers, repeats: system.Repeats,
 	}}

@@ -31,14 +31,14 @@ func (b *Builder) Num(value fr.Element) Num {
 
 // Input allocates a public input.
 func (b *Builder) Input(value fr.Element) Num {
-	slot := b.at.Input
-	b.at.Input++
-	if b.rec == nil {
-		if slot >= b.end.Input {
-			failMismatch()
-		}
-		b.wide[slot] = value
+	if b.rec != nil {
+		return Num{b.rec.newInput()}
 	}
+	slot := b.at.Input
+	if b.at.Input++; b.at.Input > b.end.Input {
+		failMismatch()
+	}
+	b.wide[slot] = value
 	return Num{r1cs.Input | r1cs.Ref(slot)}
 }
 

@@ -53,8 +53,10 @@ func (b *Builder) Pack(bits []Bit) Num {
 
 // PackInputs makes bits public, lowest first, in one input for each 254 of them.
 func (b *Builder) PackInputs(bits []Bit) {
-	for chunk := range slices.Chunk(bits, capacity) {
+	for len(bits) > 0 {
+		chunk := bits[:min(len(bits), capacity)]
 		b.assertPacked(chunk, b.Input(packedValue(chunk)))
+		bits = bits[len(chunk):]
 	}
 }
 

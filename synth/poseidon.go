@@ -44,7 +44,7 @@ func (b *Builder) recordPoseidon(params *poseidon.Params, tag uint64, in []Num) 
 	if b.rec.poseidons[kind] == nil {
 		b.rec.poseidons[kind] = poseidonSums(params, tag)
 	}
-	sums, first := b.rec.poseidons[kind], r1cs.Ref(b.at.Wide)
+	sums, first := b.rec.poseidons[kind], r1cs.Ref(b.rec.at.Wide)
 	var moved Sum
 	nextSum := func() Num {
 		moved, sums = append(moved[:0], sums[0]...), sums[1:]

@@ -19,7 +19,7 @@ const maxCount = 1<<30 - 1
 // known, and an Import is a placeholder for a variable that differs between the
 // passes of a repetition.
 type recorder struct {
-	at *r1cs.Position // the builder's
+	at r1cs.Position
 
 	open        r1cs.Block
 	openStart   r1cs.Position
@@ -61,9 +61,8 @@ type rankedTerm struct {
 	coefficient fr.Element
 }
 
-func newRecorder(at *r1cs.Position) *recorder {
+func newRecorder() *recorder {
 	r := &recorder{
-		at:               at,
 		importRefs:       make(map[r1cs.Ref]r1cs.Ref),
 		blocksBySize:     make(map[blockKey][]int),
 		coefficients:     []fr.Element{fr.One()},
@@ -72,13 +71,18 @@ func newRecorder(at *r1cs.Position) *recorder {
 		compressions:     make(map[compressionShape]*compression),
 		poseidons:        make(map[poseidonKind][]Sum),
 	}
-	r.moveTo(*at)
+	r.moveTo(origin())
 	return r
 }
 
 func (r *recorder) newBit() r1cs.Ref {
 	r.at.Aux++
 	return r1cs.Bit | r1cs.Ref(r.at.Aux-1)
+}
+
+func (r *recorder) newInput() r1cs.Ref {
+	r.at.Input++
+	return r1cs.Input | r1cs.Ref(r.at.Input-1)
 }
 
 func (r *recorder) newWide() r1cs.Ref {
@@ -151,7 +155,7 @@ func (r *recorder) mustBeAllocated(of Bit) {
 	switch kind := of.ref.Kind(); {
 	case of.flags&number != 0 && kind == r1cs.Bit:
 		failf("a Num was never allocated; if it comes from a pass of Repeat, return it with Map")
-	case kind != r1cs.Import && of.ref.Index() >= count(*r.at, kind):
+	case kind != r1cs.Import && of.ref.Index() >= count(r.at, kind):
 		failf("a variable comes from another circuit, or from another pass of Repeat")
 	}
 }
@@ -184,7 +188,7 @@ func (r *recorder) moveTo(p r1cs.Position) {
 	if max(p.Row+p.Input, p.Aux+p.Input) > maxCount {
 		failf("the circuit has more than %d constraints or variables", maxCount)
 	}
-	*r.at, r.openStart = p, p
+	r.at, r.openStart = p, p
 	r.open.WideAux, r.openImports = r.open.WideAux[:0], r.openImports[:0]
 	clear(r.importRefs)
 	for i := range r.open.Matrices {
@@ -195,7 +199,7 @@ func (r *recorder) moveTo(p r1cs.Position) {
 
 // cut ends the open block, and places it unless it is empty.
 func (r *recorder) cut() {
-	if size := minus(*r.at, r.openStart); size != (r1cs.Position{}) {
+	if size := minus(r.at, r.openStart); size != (r1cs.Position{}) {
 		r.open.Rows, r.open.Inputs, r.open.Aux = size.Row, size.Input, size.Aux
 		r.place(r.internOpenBlock(), slices.Clone(r.openImports))
 	}
@@ -267,28 +271,4 @@ func (r *recorder) finish() *r1cs.System {
 	}
 	s.SetDensities()
 	return s
-}
-
-// count returns how many variables of a kind come before p. For Bit, which is
-// indexed among all aux variables, it counts them all.
-func count(p r1cs.Position, kind r1cs.Ref) int {
-	switch kind {
-	case r1cs.Bit:
-		return p.Aux
-	case r1cs.Wide:
-		return p.Wide
-	}
-	return p.Input
-}
-
-func sizeOf(b *r1cs.Block) r1cs.Position {
-	return r1cs.Position{Row: b.Rows, Input: b.Inputs, Aux: b.Aux, Wide: len(b.WideAux)}
-}
-
-func plus(p, q r1cs.Position) r1cs.Position {
-	return r1cs.Position{Row: p.Row + q.Row, Input: p.Input + q.Input, Aux: p.Aux + q.Aux, Wide: p.Wide + q.Wide}
-}
-
-func minus(p, q r1cs.Position) r1cs.Position {
-	return r1cs.Position{Row: p.Row - q.Row, Input: p.Input - q.Input, Aux: p.Aux - q.Aux, Wide: p.Wide - q.Wide}
 }

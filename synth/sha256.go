@@ -1,8 +1,6 @@
 package synth
 
 import (
-	"slices"
-
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -90,8 +88,8 @@ func (b *Builder) compress(state *[shaStateBits]Bit, message []Bit) {
 		b.fillCompressions(state, message)
 		return
 	}
-	for block := range slices.Chunk(message, shaBlockBits) {
-		b.recordCompression(state, block)
+	for ; len(message) > 0; message = message[shaBlockBits:] {
+		b.recordCompression(state, message[:shaBlockBits])
 	}
 }
 
@@ -112,7 +110,9 @@ type compression struct {
 // recordCompression makes a compression a block of its own. A circuit's thousands
 // have a dozen shapes, so few are ever worked through.
 func (b *Builder) recordCompression(state *[shaStateBits]Bit, block []Bit) {
-	in := slices.Concat(state[:], block)
+	var in [len(compressionShape{})]Bit
+	copy(in[:], state[:])
+	copy(in[len(state):], block)
 	var shape compressionShape
 	firstUse := make(map[r1cs.Ref]uint16, len(in))
 	for i, bit := range in {
@@ -128,7 +128,7 @@ func (b *Builder) recordCompression(state *[shaStateBits]Bit, block []Bit) {
 	}
 
 	b.rec.cut()
-	start := *b.rec.at
+	start := b.rec.at
 	if known := b.rec.compressions[shape]; known != nil {
 		imports := make([]r1cs.Ref, len(known.imports))
 		for i, position := range known.imports {
@@ -140,7 +140,7 @@ func (b *Builder) recordCompression(state *[shaStateBits]Bit, block []Bit) {
 	}
 	b.compressBits(state, block)
 	b.rec.cut()
-	if b.at == start {
+	if b.rec.at == start {
 		return // all constants
 	}
 	placed := b.rec.placed[len(b.rec.placed)-1]

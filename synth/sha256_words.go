@@ -12,6 +12,9 @@ func variableWord(value uint32) word { return word{set: value, variable: allBits
 
 func (w word) value() uint32 { return w.set ^ w.negated }
 
+// isPlain reports whether every bit is a variable and none is negated, as in a sum.
+func (w word) isPlain() bool { return w.variable == allBits && w.negated == 0 }
+
 func (w word) shiftRight(n int) word { return word{w.set >> n, w.negated >> n, w.variable >> n} }
 
 func (w word) rotateRight(n int) word {
@@ -62,9 +65,8 @@ func (b *Builder) compressWords(state *[8]word, block []Bit) {
 		w[i] = readWord(block[32*i:])
 	}
 	for i := 16; i < 64; i++ {
-		x, y := w[i-15], w[i-2]
-		s0 := b.xorWords(b.xorWords(x.rotateRight(7), x.rotateRight(18)), x.shiftRight(3))
-		s1 := b.xorWords(b.xorWords(y.rotateRight(17), y.rotateRight(19)), y.shiftRight(10))
+		s0 := b.smallSigma(w[i-15], 7, 18, 3)
+		s1 := b.smallSigma(w[i-2], 17, 19, 10)
 		w[i] = b.finishSum(wordSum{}.plus(w[i-16]).plus(s0).plus(w[i-7]).plus(s1))
 	}
 
@@ -74,12 +76,12 @@ func (b *Builder) compressWords(state *[8]word, block []Bit) {
 		if i > 0 {
 			v[4] = b.finishSum(nextE)
 		}
-		s1 := b.xorWords(b.xorWords(v[4].rotateRight(6), v[4].rotateRight(11)), v[4].rotateRight(25))
+		s1 := b.bigSigma(v[4], 6, 11, 25)
 		common := wordSum{}.plus(v[7]).plus(s1).plus(b.chooseWords(v[4], v[5], v[6])).plus(constantWord(shaKeys[i])).plus(w[i])
 		if i > 0 {
 			v[0] = b.finishSum(nextA)
 		}
-		s0 := b.xorWords(b.xorWords(v[0].rotateRight(2), v[0].rotateRight(13)), v[0].rotateRight(22))
+		s0 := b.bigSigma(v[0], 2, 13, 22)
 		nextA = common.plus(s0).plus(b.majorityWords(v[0], v[1], v[2]))
 		nextE = common.plus(v[3])
 		copy(v[1:], v[:7])
@@ -94,6 +96,28 @@ func (b *Builder) compressWords(state *[8]word, block []Bit) {
 		}
 		state[i] = b.finishSum(sum.plus(state[i]))
 	}
+}
+
+// smallSigma is the XOR of two rotations of x and a shift.
+func (b *Builder) smallSigma(x word, first, second, shift int) word {
+	if !x.isPlain() {
+		return b.xorWords(b.xorWords(x.rotateRight(first), x.rotateRight(second)), x.shiftRight(shift))
+	}
+	partial := bits.RotateLeft32(x.set, -first) ^ bits.RotateLeft32(x.set, -second)
+	value := partial ^ x.set>>shift
+	b.putBits(uint64(partial)|uint64(value&(allBits>>shift))<<32, 64-shift)
+	return variableWord(value)
+}
+
+// bigSigma is the XOR of three rotations of x.
+func (b *Builder) bigSigma(x word, first, second, third int) word {
+	if !x.isPlain() {
+		return b.xorWords(b.xorWords(x.rotateRight(first), x.rotateRight(second)), x.rotateRight(third))
+	}
+	partial := bits.RotateLeft32(x.set, -first) ^ bits.RotateLeft32(x.set, -second)
+	value := partial ^ bits.RotateLeft32(x.set, -third)
+	b.putBits(uint64(partial)|uint64(value)<<32, 64)
+	return variableWord(value)
 }
 
 func (b *Builder) xorWords(x, y word) word {

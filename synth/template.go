@@ -49,14 +49,14 @@ func (rep *repetition) record(n int) {
 	if n > 1 && !t.equal(rep.recordTemplate(n-1)) {
 		failf("passes 0 and %d of %q differ; choose each pass's outside variables with PassNum or PassBits", n-1, rep.name)
 	}
-	starts := []r1cs.Position{*r.at}
+	starts := []r1cs.Position{r.at}
 	for i := range n {
 		if bound, ok := t.bind(r, i); ok {
 			rep.copyTemplate(t, i, bound)
 		} else {
 			r.scopes.add(rep.recordPass(&pass{index: i}), starts[i].Row)
 		}
-		starts = append(starts, *r.at)
+		starts = append(starts, r.at)
 	}
 	if rep.b.pass == nil {
 		r.repeats = append(r.repeats, starts)
@@ -69,12 +69,10 @@ func (rep *repetition) record(n int) {
 }
 
 func (rep *repetition) recordPass(p *pass) r1cs.Scope {
-	b, r := rep.b, rep.b.rec
-	outer, sealed := b.pass, len(r.sealed)
-	b.pass = p
-	b.Begin(rep.name)
-	depth := len(r.scopes)
-	rep.body(b, p.index)
+	r := rep.b.rec
+	r.scopes.begin(rep.name, r.at.Row)
+	depth, sealed := len(r.scopes), len(r.sealed)
+	rep.runBody(p)
 	if len(r.scopes) != depth {
 		failf("Begin and End do not match in %q", rep.name)
 	}
@@ -86,13 +84,27 @@ func (rep *repetition) recordPass(p *pass) r1cs.Scope {
 		}
 		r.mustBeVisible(result)
 	}
-	b.pass, r.sealed = outer, r.sealed[:sealed]
-	return r.scopes.pop(b.at.Row)
+	r.sealed = r.sealed[:sealed]
+	return r.scopes.pop(r.at.Row)
+}
+
+// runBody gives the body a builder of its own. Building on the outer one would be a
+// data race while assigning, so meanwhile that one records into a decoy.
+func (rep *repetition) runBody(p *pass) {
+	r, decoy := rep.b.rec, newRecorder()
+	rep.b.rec = decoy
+	defer func() {
+		rep.b.rec = r
+		if decoy.at != origin() {
+			failf("%q uses the outer builder; use the one that its body is given", rep.name)
+		}
+	}()
+	rep.body(&Builder{rec: r, pass: p}, p.index)
 }
 
 func (rep *repetition) recordTemplate(i int) *template {
 	r := rep.b.rec
-	t := &template{start: *r.at, firstPlaceholder: r.placeholders, shared: make(map[r1cs.Ref]bool)}
+	t := &template{start: r.at, firstPlaceholder: r.placeholders, shared: make(map[r1cs.Ref]bool)}
 	placed := len(r.placed)
 	t.scope = rep.recordPass(&pass{index: i, template: t})
 	t.placed = slices.Clone(r.placed[placed:])
@@ -114,7 +126,7 @@ func (rep *repetition) recordTemplate(i int) *template {
 // copyTemplate places pass i, whose placeholders stand for the bound variables.
 func (rep *repetition) copyTemplate(t *template, i int, bound []r1cs.Ref) {
 	r := rep.b.rec
-	shift := minus(*r.at, t.start)
+	shift := minus(r.at, t.start)
 	move := func(ref r1cs.Ref) r1cs.Ref {
 		switch {
 		case !t.owns(ref):
