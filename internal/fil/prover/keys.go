@@ -58,9 +58,6 @@ func (s *keyStore) Circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, 
 	return s.circuits.get(ctx, c, func() (*synth.Circuit, error) { return circuits.Compile(c) })
 }
 
-// KeyDir returns the folder in which key files are looked for.
-func (s *keyStore) KeyDir() string { return s.dir }
-
 // openProvingKey returns a circuit and its key, having read none of the key's points
 // unless a published key's digest is due.
 func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Circuit, *groth16.ProvingKey, KeyInfo, error) {

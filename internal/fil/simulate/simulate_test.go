@@ -2,6 +2,7 @@ package simulate_test
 
 import (
 	"context"
+	"os"
 	"slices"
 	"testing"
 
@@ -18,13 +19,14 @@ func usual(kind fil.Kind, size fil.SectorSize) fil.Registered {
 }
 
 func TestSimulatedSectorsAreValid(t *testing.T) {
-	proofs := []fil.Registered{usual(fil.PoRep, fil.Size512MiB), usual(fil.Snap, fil.Size8MiB)}
-	if !testing.Short() {
-		proofs = append(proofs, usual(fil.PoRep, fil.Size64GiB), usual(fil.Snap, fil.Size32GiB))
-	}
+	// The largest PoRep has every kind of path. The other large ones take seconds each.
+	proofs := []fil.Registered{usual(fil.PoRep, fil.Size64GiB)}
 	for _, c := range fil.Circuits() {
-		if c.Size == fil.Size2KiB || c.Kind.IsPoSt() {
+		switch {
+		case c.Size == fil.Size2KiB || c.Kind.IsPoSt():
 			proofs = append(proofs, c.Versions()...)
+		case os.Getenv("KILN_CONFORMANCE") != "":
+			proofs = append(proofs, c.Usual())
 		}
 	}
 	for _, proof := range proofs {

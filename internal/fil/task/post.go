@@ -17,8 +17,11 @@ import (
 type postEntry struct {
 	vanilla.PoStSector
 	circuit fil.Circuit
-	slot    int   // its sector's position in the proof
-	err     error // the first thing found wrong with it
+	// rank orders it: its sector's number or, if it is too short to have one, the rank
+	// of the payload before.
+	rank uint64
+	slot int   // its sector's position in the proof
+	err  error // the first thing found wrong with it
 }
 
 func parsePoSt(ctx context.Context, req *Request) (*Task, error) {
@@ -34,7 +37,7 @@ func parsePoSt(ctx context.Context, req *Request) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	sectors := arrange(entries)
+	sectors := arrange(entries, req.Payloads)
 	for _, s := range sectors {
 		claim.Sectors = append(claim.Sectors, statement.Sector{Number: s.Number, CommR: s.CommR})
 	}
@@ -111,12 +114,15 @@ func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize
 // the chain's verifier takes them: ascending, and each once. The miner actor repeats
 // a good sector in the place of each skipped one, so repeats are normal. Bad entries
 // get slots too, so that their neighbours are judged where they were meant to be.
-func arrange(entries []postEntry) []vanilla.PoStSector {
+func arrange(entries []postEntry, payloads [][]byte) []vanilla.PoStSector {
 	order := make([]*postEntry, len(entries))
 	for i := range entries {
 		order[i] = &entries[i]
+		if order[i].rank = order[i].Number; i > 0 && len(payloads[i]) < 8 {
+			order[i].rank = order[i-1].rank
+		}
 	}
-	slices.SortStableFunc(order, func(a, b *postEntry) int { return cmp.Compare(a.Number, b.Number) })
+	slices.SortStableFunc(order, func(a, b *postEntry) int { return cmp.Compare(a.rank, b.rank) })
 	var sectors []vanilla.PoStSector
 	var sound *postEntry // the current sector's first readable proof
 	for _, e := range order {

@@ -85,7 +85,7 @@ func TestRealInputs(t *testing.T) {
 }
 
 func TestRequestMustAgreeWithItsPayloads(t *testing.T) {
-	seal, update := request(t, spec(t, fil.PoRep, 5)), request(t, spec(t, fil.Snap, 1))
+	seal, update := request(t, spec(t, fil.PoRep, 5)), request(t, spec(t, fil.Snap, 0))
 	window, winning := request(t, spec(t, fil.WindowPoSt, 5)), request(t, spec(t, fil.WinningPoSt, 0))
 	three := spec(t, fil.WindowPoSt, 10)
 	three.Sectors = 3
@@ -103,8 +103,6 @@ func TestRequestMustAgreeWithItsPayloads(t *testing.T) {
 		{seal, func(r *task.Request) { r.RegisteredProof = new(int64(20)) }, "those are 0 to 19"},
 		{seal, func(r *task.Request) { r.Partition = new(1) }, "only to window-post"},
 		{seal, func(r *task.Request) { r.Kind = fil.Snap }, "is a porep vanilla proof"},
-		{update, func(r *task.Request) { r.Payloads = r.Payloads[:3] }, "takes 4 vanilla proofs"},
-		{update, func(r *task.Request) { r.Payloads = slices.Concat(r.Payloads[2:], r.Payloads[:2]) }, "order of the partitions"},
 		{update, func(r *task.Request) { r.CommROld, r.CommRNew = r.CommRNew, r.CommROld }, "comm_r_old: is bagb"},
 		{update, func(r *task.Request) { r.CommDNew = r.CommDNew[:31] }, "comm_d_new: has 31 bytes"},
 		{window, func(r *task.Request) { r.Randomness = nil }, "check the randomness"},
@@ -177,6 +175,9 @@ func TestDamagedUpdate(t *testing.T) {
 		req.Payloads = slices.Replace(slices.Clone(base.Payloads), 2, 3, proof.Bincode(size))
 		assertRefused(t, req, cause)
 	}
+	p := base.Payloads
+	assertRefused(t, task.Request{Payloads: p[:3]}, "takes 4 vanilla proofs")
+	assertRefused(t, task.Request{Payloads: slices.Concat(p[2:], p[:2])}, "order of the partitions")
 }
 
 // Data that was not the one encoded, under a sound tree of its own.
@@ -216,6 +217,15 @@ func TestEveryBadSectorIsListed(t *testing.T) {
 			assert.ErrorContains(t, err, part)
 		}
 	}
+}
+
+// A failed read leaves an empty proof, which must not move the others out of their slots.
+func TestEmptyProofBlamesOnlyItself(t *testing.T) {
+	s := spec(t, fil.WindowPoSt, 5)
+	s.Sectors = 4
+	req := request(t, s)
+	req.Payloads[2] = nil
+	assertRefused(t, req, "1 of 4 sectors; sector 0 (proof 2)")
 }
 
 func TestWindowPoStTakesSectorsAsTheChainDoes(t *testing.T) {

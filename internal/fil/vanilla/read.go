@@ -136,7 +136,7 @@ func readC1OrWrapper(data []byte) (*C1, *wrapper, error) {
 func SplitList(data []byte) ([][]byte, error) {
 	text, err := jsonText(data)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the file of vanilla proofs %w", err)
 	}
 	s := &scanner{data: text}
 	if s.peek() != '[' {
