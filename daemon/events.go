@@ -16,12 +16,12 @@ func label(job *jobs.Job) string {
 	if job.RequestID == "" {
 		return job.ID
 	}
-	return job.ID + "-" + job.RequestID
+	return job.ID + "_" + job.RequestID
 }
 
-// jobID returns the id in a label.
+// jobID returns the id in a label, or all of a warm-up proof's.
 func jobID(label string) string {
-	id, _, _ := strings.Cut(label, "-")
+	id, _, _ := strings.Cut(label, "_")
 	return id
 }
 

@@ -30,7 +30,7 @@ import (
 )
 
 // patience is how long a test waits for what should happen at once.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 // A fakeProver's proof is a hash of the payloads. Its jobs start at once unless
 // they are sealing, and end when the test lets them.

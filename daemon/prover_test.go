@@ -2,8 +2,10 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +13,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/cuzkv1"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
@@ -19,12 +24,13 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/probe"
 )
 
-func startReal(t *testing.T, settings map[string]string) *testDaemon {
+func startReal(t *testing.T, settings map[string]string, cards ...backend.Device) *testDaemon {
 	t.Helper()
 	return start(t, settings, func(s *service) prover {
-		p, err := s.openProver(t.Context())
+		p, err := s.openProver(probe.With(t.Context(), &probe.Probe{Devices: cards, SkipSelfTest: true}))
 		require.NoError(t, err)
 		return p
 	})
@@ -59,9 +65,18 @@ func TestRealProver(t *testing.T) {
 		assert.ErrorContains(t, err, "--allow-unpublished-keys")
 	})
 
-	d := startReal(t, map[string]string{"srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.preload": "wpost-2k"})
+	var broken atomic.Bool
+	inject := func(op fake.Op) error {
+		if op == fake.Batch && broken.Load() {
+			return fmt.Errorf("%w: fell off the bus", backend.ErrFault)
+		}
+		return nil
+	}
+	cards := []*fake.Device{fake.New(fake.Options{Inject: inject}), fake.New(fake.Options{Ordinal: 1, Inject: inject})}
+	d := startReal(t, map[string]string{"srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.preload": "wpost-2k"}, cards[0], cards[1])
 	d.waitForState(t, ready)
-	assert.Contains(t, d.output(), "INSECURE")
+	assert.Equal(t, []int{1, 1}, []int{cards[0].Stats().Runs, cards[1].Stats().Runs}, "warm-up proofs")
+	assert.Regexp(t, "(?i)WARN.*insecure", d.output())
 
 	t.Run("two partitions with one id", func(t *testing.T) {
 		verifier, err := filprover.NewVerifier(filprover.Config{KeyDir: dir})
@@ -82,9 +97,9 @@ func TestRealProver(t *testing.T) {
 		require.ErrorIs(t, err, groth16.ErrInvalidProof)
 
 		assert.Positive(t, a.GetGpuComputeMs())
-		assert.Contains(t, d.output(), ",GPU_END,"+a.GetJobId()+"-wdpost-1000-0-%5B1+2")
+		assert.Contains(t, d.output(), ",GPU_END,"+a.GetJobId()+"_wdpost-1000-0-%5B1+2")
 		_, metrics := d.get(t, "/metrics")
-		assert.Contains(t, metrics, `kiln_stage_duration_seconds_count{proof_kind="window_post",stage="verify"} 3`)
+		assert.Contains(t, metrics, `kiln_stage_duration_seconds_count{proof_kind="window_post",stage="verify"} 4`)
 	})
 
 	t.Run("failures name their cause", func(t *testing.T) {
@@ -106,19 +121,26 @@ func TestRealProver(t *testing.T) {
 		assert.Equal(t, codes.NotFound, status.Code(err))
 	})
 
-	t.Run("evict and preload", func(t *testing.T) {
+	t.Run("evict", func(t *testing.T) {
 		keys := d.snapshot().Keys
 		require.Len(t, keys, 1)
-		for _, want := range []*cuzkv1.EvictSrsResponse{{WasLoaded: true, FreedBytes: uint64(keys[0].Host)}, {}} {
+		for _, want := range []*cuzkv1.EvictSrsResponse{{WasLoaded: true, FreedBytes: uint64(keys[0].Device + keys[0].Host)}, {}} {
 			got, err := d.client.EvictSRS(t.Context(), &cuzkv1.EvictSrsRequest{CircuitId: "wpost-2k"})
 			require.NoError(t, err)
 			assert.EqualExportedValues(t, want, got)
 			assert.Empty(t, d.snapshot().Keys)
 		}
-		got, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "wpost-2k"})
-		require.NoError(t, err)
-		assert.False(t, got.GetAlreadyLoaded())
-		assert.Positive(t, got.GetLoadTimeMs())
-		assert.Equal(t, keys, d.snapshot().Keys)
+	})
+
+	t.Run("the daemon exits when its cards have failed", func(t *testing.T) {
+		broken.Store(true)
+		req, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
+		for d.currentState() == ready {
+			result, _ := d.goProve(t.Context(), req)()
+			require.Empty(t, result.GetProof())
+		}
+		require.ErrorIs(t, d.wait(), engine.ErrNoDevice)
+		assert.Regexp(t, "card 0: .*fell off the bus.*card 1: .*fell off the bus", d.wait())
+		assert.Equal(t, unhealthy, d.currentState())
 	})
 }

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
+	keys, dir := newKeyFolder(t), t.TempDir()
+	addr := "unix://" + filepath.Join(dir, "k")
+	systemd, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: filepath.Join(dir, "n")})
+	require.NoError(t, err)
+	defer systemd.Close()
+	t.Setenv("NOTIFY_SOCKET", systemd.LocalAddr().String())
+	t.Setenv("RUST_LOG", "error")
+	file := writeTemp(t, []byte("daemon.listen = '127.0.0.1:0'\ngpus.gpu_threads = 32\nlogging.format = 'json'"))
+
+	ctx, terminate := context.WithCancel(t.Context())
+	defer terminate()
+	var stdout, stderr bytes.Buffer
+	status := make(chan int, 1)
+	go func() {
+		args := []string{"daemon", "-c", file, "-l", addr, "--log-level", "warn", "--backend", "cpu", "--params", keys.dir, "--allow-unpublished-keys"}
+		status <- run(ctx, args, &stdout, &stderr)
+	}()
+	require.NoError(t, systemd.SetDeadline(time.Now().Add(time.Minute)))
+	message := make([]byte, 16)
+	n, err := systemd.Read(message)
+	require.NoError(t, err)
+	require.Equal(t, "READY=1", string(message[:n]))
+
+	report := execute(t, "bench single -a %s -t wpost --sector-size 2KiB --params %s --json", addr, keys.dir).succeeds().json()
+	assert.Equal(t, "bench", report["verified_by"])
+	assert.Regexp(t, `(?s)1 proofs completed.*wpost-2k +(HOT|WARM)`, execute(t, "bench status -a %s", addr).succeeds().stdout)
+	assert.Contains(t, execute(t, "bench status -a %s --json", addr).succeeds().stdout, `"circuit_id": "wpost-2k"`)
+	assert.Contains(t, execute(t, "bench metrics -a %s", addr).succeeds().stdout, "\ncuzk_proofs_completed_total 1\n")
+	assert.Contains(t, execute(t, "bench preload -a %s -c wpost-2k", addr).succeeds().stdout, "already loaded")
+	execute(t, "bench preload -a %s -c porep-32g", addr).fails(exitFailed, "no key for 32GiB porep")
+
+	terminate()
+	require.Equal(t, exitDone, <-status)
+	assert.Empty(t, stdout.String())
+	assert.Equal(t, 1, strings.Count(stderr.String(), `line 2: gpus.gpu_threads has no meaning`))
+	assert.Contains(t, stderr.String(), `"level":"WARN"`)
+	assert.NotContains(t, stderr.String(), `"level":"INFO"`)
+	execute(t, "bench status -a %s", addr).fails(exitFailed, addr, "unavailable")
+}
+
+func TestDaemonMistakes(t *testing.T) {
+	addr := "unix://" + filepath.Join(t.TempDir(), "k")
+	execute(t, "daemon -l %s -c %s", addr, writeTemp(t, []byte("\n[gpus]\ndevice = 1"))).fails(exitFailed, "line 3", "devices")
+	execute(t, "daemon -l %s -c %s/absent.toml", addr, t.TempDir()).fails(exitFailed, "absent.toml")
+	execute(t, "daemon -l %s --config= --vram-limit 16", addr).fails(exitUsage, "--vram-limit")
+	execute(t, "bench status -a nowhere").fails(exitUsage, "--addr")
+	execute(t, "bench status -a %s --tls-cert a.pem", addr).fails(exitUsage, "--tls-key")
+	execute(t, "bench preload -a %s", addr).fails(exitUsage, "--circuit-id")
+}
+
+func TestDoctorsExitStatus(t *testing.T) {
+	const command = "doctor --config= --backend cpu --params %s %s"
+	keys := newKeyFolder(t)
+	assert.NotEmpty(t, execute(t, command, keys.dir, "--allow-unpublished-keys --json").succeeds().json()["findings"])
+	refused := execute(t, command, keys.dir, "").fails(exitFailed, "problems found: 1")
+	assert.Regexp(t, `problem +wpost-2k: .*refuses it\n +-> .*--allow-unpublished-keys`, refused.stdout)
+}
