@@ -82,13 +82,13 @@ func newHeader(workload string, err error) header {
 
 // A machine is what a workload ran on.
 type machine struct {
-	Devices []string `json:"devices,omitempty"`
+	Cards   []string `json:"cards,omitempty"`
 	Threads int      `json:"cpu_threads,omitempty"`
 	Remote  string   `json:"remote,omitempty"`
 }
 
-func thisMachine(devices ...string) machine {
-	return machine{Devices: devices, Threads: runtime.GOMAXPROCS(0)}
+func thisMachine(cards ...string) machine {
+	return machine{Cards: cards, Threads: runtime.GOMAXPROCS(0)}
 }
 
 // A narrator writes progress lines, each with the time since the workload began.

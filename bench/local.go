@@ -95,14 +95,17 @@ func (l *local) close() {
 }
 
 func (l *local) machine() machine {
-	names := make([]string, len(l.devices))
-	for i, device := range l.devices {
-		names[i] = device.Name
-		if limit := l.options.Engine.VRAMLimit; device.GPU && limit > 0 {
-			names[i] += " (limited to " + bytesize.Format(limit) + ")"
+	var cards []string
+	limit := ""
+	if bytes := l.options.Engine.VRAMLimit; bytes > 0 {
+		limit = " (limited to " + bytesize.Format(bytes) + ")"
+	}
+	for _, device := range l.devices {
+		if device.GPU {
+			cards = append(cards, device.Name+limit)
 		}
 	}
-	return thisMachine(names...)
+	return thisMachine(cards...)
 }
 
 func (l *local) onGPU() bool { return l.devices[0].GPU }

@@ -77,8 +77,8 @@ func (m machine) String() string {
 		return m.Remote
 	}
 	threads := counted(m.Threads, "CPU thread")
-	if len(m.Devices) == 0 {
+	if len(m.Cards) == 0 {
 		return threads
 	}
-	return strings.Join(m.Devices, ", ") + " with " + threads
+	return strings.Join(m.Cards, ", ") + " with " + threads
 }

@@ -96,7 +96,7 @@ func (p *page) pipelineTables(a *timeline.Analysis) {
 		if stage.Bytes > 0 {
 			transfer = fmt.Sprintf("%s at %.1f GB/s", bytesize.Format(stage.Bytes), float64(stage.Bytes)/stage.Seconds/1e9)
 		}
-		p.rowf("%s %s\t%s\t%s", stage.Kind, printable(stage.Name), seconds(stage.Seconds), transfer)
+		p.rowf("%s\t%s\t%s", printable(stage.Label), seconds(stage.Seconds), transfer)
 	}
 	if len(a.Steady.Idle) > 0 {
 		p.headingf("Idle in the steady state\ttime\tshare")

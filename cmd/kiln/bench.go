@@ -27,7 +27,7 @@ func newBenchCommand() *cobra.Command {
 	remote.register(cmd)
 	cmd.AddCommand(newSingleCommand(remote), newBatchCommand(remote), newStressCommand(remote))
 	for _, local := range []*cobra.Command{
-		newAblateCommand(), newSynthOnlyCommand(), newTimelineCommand(), newGenVanillaCommand(),
+		newAblateCommand(), newSynthOnlyCommand(), newKernelsCommand(), newTimelineCommand(), newGenVanillaCommand(),
 	} {
 		cmd.AddCommand(local)
 		local.PreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -89,7 +89,8 @@ func newAblateCommand() *cobra.Command {
 		workload   workloadFlags
 		flags      provingFlags
 		partitions = positive(10)
-		without    = []bench.Mechanism{bench.Pinning, bench.Prestaging, bench.SecondWorker, bench.DoubleBuffering}
+		// Pinning comes last: it is the slowest variant, and the key need not be pinned again.
+		without = []bench.Mechanism{bench.Prestaging, bench.SecondWorker, bench.DoubleBuffering, bench.Pinning}
 	)
 	cmd := &cobra.Command{
 		Use:   "ablate",

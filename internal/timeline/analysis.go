@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -28,7 +29,7 @@ type Analysis struct {
 	// UploadHidden is the share of upload time during which the card ran kernels.
 	UploadHidden float64 `json:"upload_hidden_share"`
 
-	// LongestGaps covers the whole run, longest first.
+	// LongestGaps are the notable gaps of the whole run, longest first.
 	LongestGaps []Gap `json:"longest_gaps"`
 	// Bottleneck is the largest kernel stage if the devices are saturated, and
 	// otherwise the cause of the most idle time.
@@ -40,6 +41,8 @@ type Analysis struct {
 type Stage struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name,omitempty"`
+	// Label is the stage in words.
+	Label string `json:"label"`
 	// Seconds is the mean over the partitions that have the stage. Spans of one
 	// partition that overlap count once.
 	Seconds float64 `json:"seconds_per_partition"`
@@ -69,6 +72,7 @@ func Analyze(t *Timeline) *Analysis {
 	gaps := x.gaps()
 	a.Steady = x.steadyState(gaps)
 	slices.SortStableFunc(gaps, func(g, h Gap) int { return cmp.Compare(h.Seconds, g.Seconds) })
+	gaps = slices.DeleteFunc(gaps, func(g Gap) bool { return g.Seconds < NotableGap.Seconds() })
 	a.LongestGaps = slices.Clone(gaps[:min(len(gaps), gapsListed)])
 	a.Bottleneck = a.bottleneck()
 	return a
@@ -141,7 +145,7 @@ func stages(spans []Span) []Stage {
 	}
 	result := make([]Stage, 0, len(count))
 	for id, n := range count {
-		result = append(result, Stage{id.kind, id.name, total[id].Seconds() / float64(n), bytes[id] / n})
+		result = append(result, Stage{id.kind, id.name, label(id.kind, id.name), total[id].Seconds() / float64(n), bytes[id] / n})
 	}
 	order := Kinds()
 	slices.SortFunc(result, func(a, b Stage) int {
@@ -149,6 +153,11 @@ func stages(spans []Span) []Stage {
 			cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Name, b.Name))
 	})
 	return result
+}
+
+func label(kind Kind, name string) string {
+	words := map[Kind]string{Queue: "queued", Worker: "held by a worker", Wait: "semaphore wait", Compute: "semaphore held"}
+	return strings.TrimSpace(cmp.Or(words[kind], string(kind)) + " " + name)
 }
 
 func (a *Analysis) countTransfers(x *index) {

@@ -3,6 +3,7 @@ package timeline
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // A Gap is an interval in which a device ran no kernel.
@@ -18,6 +19,10 @@ type Gap struct {
 
 	parts []gapPart
 }
+
+// NotableGap is the shortest gap worth listing or drawing. Shorter ones are launch
+// latency, of which a busy card has thousands. They still count as idle time.
+const NotableGap = 500 * time.Microsecond
 
 type gapPart struct {
 	cause string

@@ -93,7 +93,7 @@ const kilnWaterfall = (() => {
     // bars draws spans, sorted by start. Close neighbours of one colour become one bar,
     // or antialiasing would show seams as gaps. A bar is as pale as it is sparse, so that
     // a train of brief spans does not pass for a long one.
-    bars(spans, y, height, colourOf, labelOf) {
+    bars(spans, y, height, colourOf, labelled = false) {
       const bars = [];
       const lastOfColour = new Map();
       for (const span of spans) {
@@ -101,12 +101,15 @@ const kilnWaterfall = (() => {
         const [left, right, colour] = [this.x(span.start), this.x(span.end), colourOf(span)];
         const brief = right - left < HAIRLINE;
         const last = lastOfColour.get(colour);
-        if (last && left - last.right < (brief && last.brief ? 3 : 0.5) && (!labelOf || last.span.name === span.name)) {
+        const near = last && left - last.right < (brief && last.brief ? 3 : 0.5);
+        // A step that has room for its name keeps a bar of its own.
+        if (near && (!labelled || last.label === span.name || (right - left < 30 && (last.filled < 30 || last.label === span.group)))) {
+          if (last.label !== span.name) last.label = span.group;
           last.filled += Math.max(0, right - Math.max(left, last.right));
           last.right = Math.max(last.right, right);
           last.brief &&= brief;
         } else {
-          bars.push({ left, right, colour, span, brief, filled: right - left });
+          bars.push({ left, right, colour, label: span.name, brief, filled: right - left });
           lastOfColour.set(colour, bars.at(-1));
         }
       }
@@ -115,9 +118,8 @@ const kilnWaterfall = (() => {
         const alpha = right - left < HAIRLINE ? 1 : Math.max(0.12, filled / (right - left));
         this.box(left, y, Math.max(right - left, HAIRLINE), height, colour, alpha);
       }
-      for (const bar of labelOf ? bars : []) {
-        const label = labelOf(bar.span);
-        if (bar.filled > 6.5 * label.length + 8) this.text(label, bar.left + 4, y + height / 2, { colour: "#fff", alpha: 1, size: 10 });
+      for (const { left, filled, label } of labelled ? bars : []) {
+        if (label && filled > 6.5 * label.length + 8) this.text(label, left + 4, y + height / 2, { colour: "#fff", alpha: 1, size: 10 });
       }
     }
     // under returns the shortest span that is within two pixels of a time.
@@ -212,7 +214,7 @@ const kilnWaterfall = (() => {
       draw(p, y) {
         p.text(label, 0, y + 2 + height / 2);
         p.box(GUTTER, y + 2, p.width - GUTTER - RIGHT, height, p.ink, 0.035);
-        p.bars(spans, y + 2, height, colourOf, (span) => span.name);
+        p.bars(spans, y + 2, height, colourOf, true);
       },
       probe(p, time) {
         const span = p.under(spans, time);
@@ -278,12 +280,20 @@ const kilnWaterfall = (() => {
   function deviceBands(device, spans, gaps, samples, stageColours) {
     const byKind = groupBy(spans, (span) => span.kind);
     const bands = [headingBand(`Device ${device}`, [...stageColours].map(([label, colour]) => ({ label, colour })))];
-    if (byKind.has("kernel")) bands.push(laneBand("kernels", byKind.get("kernel"), (span) => stageColours.get(span.name), 24));
+    if (byKind.has("kernel")) bands.push(laneBand("kernels", byKind.get("kernel"), (span) => stageColours.get(span.group), 24));
     else bands.push(laneBand("GPU stage", byKind.get("worker") ?? [], () => KINDS.worker.colour, 24));
     for (const [kind, colour] of [["upload", KINDS.upload.colour], ["download", DOWNLOAD]]) {
       if (byKind.has(kind)) bands.push(laneBand(kind, byKind.get(kind), () => colour));
     }
     return [...bands, laneBand("idle", gaps, () => IDLE), ...sensorBands(samples)];
+  }
+
+  // colourStages puts each kernel span in a group, and returns the groups' colours. A card
+  // names the steps of one MSM "h-sort", "h-add" and so on, which are too many to tell apart.
+  function colourStages(kernels) {
+    for (const span of kernels) span.group = span.name.replace(/^(h|l|a|b1|b2)-.*/, "msm-$1");
+    const groups = [...groupBy(kernels, (span) => span.group)].sort(([, a], [, b]) => totalTime(b) - totalTime(a));
+    return new Map(groups.map(([group], rank) => [group, STAGE_COLOURS[Math.min(rank, STAGE_COLOURS.length - 1)]]));
   }
 
   function bandsOf(data) {
@@ -292,8 +302,7 @@ const kilnWaterfall = (() => {
       { start, end, kind: text(kind), name: text(name), job: text(job), partition, device, bytes }));
     const gaps = (data.gaps ?? []).map(([start, end, cause, device]) => ({ start, end, kind: "idle", name: text(cause), device }));
     const byKind = groupBy(all, (span) => span.kind);
-    const stages = [...groupBy(byKind.get("kernel") ?? [], (span) => span.name)].sort(([, a], [, b]) => totalTime(b) - totalTime(a));
-    const stageColours = new Map(stages.map(([name], rank) => [name, STAGE_COLOURS[Math.min(rank, STAGE_COLOURS.length - 1)]]));
+    const stageColours = colourStages(byKind.get("kernel") ?? []);
 
     const bands = [
       axisBand(data.steady && { start: data.steady[0], end: data.steady[1] }),

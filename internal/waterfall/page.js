@@ -50,7 +50,7 @@
   if (linked) chart.zoom(Number(linked[1]), Number(linked[2]));
 
   table("stages", ["stage", "#time", "#bytes"], analysis.stages.map((stage) => [
-    `${stage.kind} ${stage.name ?? ""}`,
+    stage.label,
     duration(stage.seconds_per_partition),
     stage.bytes_per_partition ? bytes(stage.bytes_per_partition) : "",
   ]));

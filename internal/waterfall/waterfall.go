@@ -45,10 +45,6 @@ type Chart struct {
 	Steady []float64 `json:"steady,omitempty"`
 }
 
-// shortestGap hides the launch latency between kernels, which would otherwise be
-// most of the gaps and paint a busy card as idle.
-const shortestGap = 500 * time.Microsecond
-
 // NewChart converts a timeline.
 func NewChart(t *timeline.Timeline) *Chart {
 	extent := t.Extent()
@@ -68,7 +64,7 @@ func NewChart(t *timeline.Timeline) *Chart {
 		})
 	}
 	for _, g := range timeline.Gaps(t) {
-		if g.Seconds >= shortestGap.Seconds() {
+		if g.Seconds >= timeline.NotableGap.Seconds() {
 			c.Gaps = append(c.Gaps, [...]float64{g.Start, g.Start + g.Seconds, text(g.Cause), float64(g.Device)})
 		}
 	}

@@ -1,0 +1,148 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
+)
+
+// A Kernel is an operation that Kernels can time.
+type Kernel string
+
+// The kernels.
+const (
+	MSMG1 Kernel = "msm-g1"
+	MSMG2 Kernel = "msm-g2"
+	NTT   Kernel = "ntt"
+)
+
+// maxLogSize is the most that packages msm and ntt take.
+const maxLogSize = 28
+
+// Kernels times each kernel on random inputs of each size 2^logSize, repeats times,
+// and checks the results. The inputs are on the device before the clock starts.
+// Without sizes it takes a range that suits the device. A size that does not fit the
+// card is reported as skipped.
+//
+// Of the options it uses Progress, and the backend, first device and VRAM limit of
+// the engine.
+func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []int, repeats int) (Report, error) {
+	if err := validateKernels(kernels, logSizes, repeats); err != nil {
+		return nil, err
+	}
+	card, err := openCard(options.Engine)
+	if err != nil {
+		return nil, err
+	}
+	r, timer, defaultSizes := &kernelsReport{Machine: thisMachine()}, timeOnCPU, []int{12, 14, 16}
+	if card != nil {
+		defer card.Close()
+		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card), []int{20, 22, 24, 26, 27}
+	}
+	if len(logSizes) == 0 {
+		logSizes = defaultSizes
+	}
+	say := newNarrator(options.Progress)
+	say.sayf("timing on %v", r.Machine)
+	for i := 0; i < len(kernels)*len(logSizes) && err == nil; i++ {
+		result := kernelReport{Kernel: kernels[i/len(logSizes)], LogSize: logSizes[i%len(logSizes)]}
+		if err = result.measure(ctx, timer, repeats, say); err == nil {
+			r.Results = append(r.Results, result)
+		}
+	}
+	r.header = newHeader("kernels", err)
+	return r, err
+}
+
+func validateKernels(kernels []Kernel, logSizes []int, repeats int) error {
+	for _, kernel := range kernels {
+		if !slices.Contains([]Kernel{MSMG1, MSMG2, NTT}, kernel) {
+			return fmt.Errorf("unknown kernel %q; use msm-g1, msm-g2 or ntt", kernel)
+		}
+	}
+	for _, logSize := range logSizes {
+		if logSize < 1 || logSize > maxLogSize {
+			return fmt.Errorf("size 2^%d is outside 2^1 to 2^%d", logSize, maxLogSize)
+		}
+	}
+	if repeats < 1 {
+		return fmt.Errorf("the number of repeats (%d) must be positive", repeats)
+	}
+	return nil
+}
+
+// openCard returns the first card that an engine would use, or nil for the CPU.
+func openCard(config engine.Config) (backend.Device, error) {
+	if config.Backend == engine.CPU {
+		return nil, nil
+	}
+	if len(config.Devices) > 0 {
+		return gpu.Open(config.Devices[0], config.VRAMLimit)
+	}
+	if cards, err := gpu.Devices(); len(cards) == 0 && config.Backend != engine.CUDA && !errors.Is(err, backend.ErrFault) {
+		return nil, nil
+	}
+	return gpu.Open(0, config.VRAMLimit)
+}
+
+// A kernelTimer returns the times of checked runs.
+type kernelTimer = func(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time.Duration, error)
+
+func timerOn(card backend.Device) kernelTimer {
+	return func(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time.Duration, error) {
+		if kernel == NTT {
+			return gpu.TimeNTT(ctx, card, logSize, repeats)
+		}
+		return gpu.TimeMSM(ctx, card, kernel == MSMG2, logSize, repeats)
+	}
+}
+
+type kernelsReport struct {
+	header
+	Machine machine        `json:"machine"`
+	Results []kernelReport `json:"results"`
+}
+
+type kernelReport struct {
+	Kernel  Kernel `json:"kernel"`
+	LogSize int    `json:"log_size"`
+	Seconds spread `json:"seconds,omitzero"`
+	Skipped string `json:"skipped,omitempty"`
+}
+
+func (k *kernelReport) measure(ctx context.Context, timer kernelTimer, repeats int, say *narrator) error {
+	times, err := timer(ctx, k.Kernel, k.LogSize, repeats)
+	switch {
+	case errors.Is(err, backend.ErrNoRoom):
+		k.Skipped = err.Error()
+		say.sayf("%s 2^%d: skipped: %v", k.Kernel, k.LogSize, err)
+	case err != nil:
+		return fmt.Errorf("%s 2^%d: %w", k.Kernel, k.LogSize, err)
+	default:
+		k.Seconds = spreadOf(times, time.Duration.Seconds)
+		say.sayf("%s 2^%d: %s", k.Kernel, k.LogSize, seconds(k.Seconds.P50))
+	}
+	return nil
+}
+
+func (r *kernelsReport) WriteText(w io.Writer) error {
+	p := newPage(r.header, fmt.Sprintf("kernels on %v, checked against closed forms", r.Machine))
+	p.headingf("Kernel\tsize\truns\tleast\tmedian\tmost\telements a second")
+	for _, k := range r.Results {
+		if k.Skipped != "" {
+			p.rowf("%s\t2^%d\t0\t-\t-\t-\tskipped: %s", k.Kernel, k.LogSize, k.Skipped)
+			continue
+		}
+		s := k.Seconds
+		p.rowf("%s\t2^%d\t%d\t%s\t%s\t%s\t%s M", k.Kernel, k.LogSize, s.Count,
+			seconds(s.Min), seconds(s.P50), seconds(s.Max), threeDigits(float64(int(1)<<k.LogSize)/s.P50/1e6))
+	}
+	return p.writeTo(w)
+}
