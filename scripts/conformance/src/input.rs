@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{ensure, Context, Result};
 use base64::prelude::{Engine, BASE64_STANDARD};
+use filecoin_hashers::{poseidon::PoseidonFunction, HashFunction};
+use filecoin_proofs::PartitionProof;
 use filecoin_proofs_api::RegisteredSealProof;
 use hex::FromHex;
 use pico_args::Arguments;
 use serde::Deserialize;
+use storage_proofs_core::merkle::MerkleProofTrait;
 
-use crate::registry::Kind;
+use crate::circuit::{with_tree, SectorTree};
+use crate::registry::{update_proof, Kind};
 use crate::statement::{Bytes32, Post, PostSector, Seal, Statement, Update};
 
 pub struct Input {
@@ -85,13 +89,26 @@ fn commitments(c1: &[u8]) -> Result<Commitments> {
 }
 
 fn update(args: &mut Arguments) -> Result<Input> {
+    let vanilla = vanilla_proofs(args)?;
+    let registered_proof = args.value_from_str("--registered-proof")?;
+    let sector_bytes = update_proof(registered_proof)?.sector_size().into();
+    let [comm_r_old, comm_r_new, comm_d_new] = with_tree!(sector_bytes, update_commitments(&vanilla[0]))?;
     let update = Update {
-        registered_proof: args.value_from_str("--registered-proof")?,
-        comm_r_old: args.value_from_fn("--comm-r-old", parse_hex)?,
-        comm_r_new: args.value_from_fn("--comm-r-new", parse_hex)?,
-        comm_d_new: args.value_from_fn("--comm-d-new", parse_hex)?,
+        registered_proof,
+        comm_r_old: args.opt_value_from_fn("--comm-r-old", parse_hex)?.unwrap_or(comm_r_old),
+        comm_r_new: args.opt_value_from_fn("--comm-r-new", parse_hex)?.unwrap_or(comm_r_new),
+        comm_d_new: args.opt_value_from_fn("--comm-d-new", parse_hex)?.unwrap_or(comm_d_new),
     };
-    Ok(Input { statement: Statement::Update(update), vanilla: vanilla_proofs(args)? })
+    Ok(Input { statement: Statement::Update(update), vanilla })
+}
+
+/// The old and new comm_r and the new comm_d that a partition's paths lead to.
+fn update_commitments<Tree: SectorTree>(partition: &[u8]) -> Result<[Bytes32; 3]> {
+    let partition: PartitionProof<Tree> =
+        bincode::deserialize(partition).context("reading a vanilla proof")?;
+    let paths = partition.challenge_proofs.first().context("a vanilla proof has no challenges")?;
+    let comm_r = |root| PoseidonFunction::hash2(&partition.comm_c, &root).into();
+    Ok([comm_r(paths.proof_r_old.root()), comm_r(paths.proof_r_new.root()), paths.proof_d_new.root().into()])
 }
 
 fn post(args: &mut Arguments) -> Result<Input> {

@@ -21,6 +21,7 @@ use pico_args::Arguments;
 
 use crate::circuit::CircuitId;
 use crate::input::Input;
+use crate::prove::Trapdoor;
 use crate::registry::Size;
 
 const USAGE: &str = "\
@@ -32,7 +33,9 @@ usage: kiln-reference COMMAND
                                   seal sectors and write their vanilla proofs
   statements                      print made-up statements for every registered proof,
                                   with a digest of their public inputs
-  keygen CIRCUIT --params DIR     make an insecure key with bellperson's generator
+  keygen CIRCUIT --params DIR [--development]
+                                  make an insecure key with bellperson's generator, from
+                                  a fixed seed or from kiln's development trapdoor
   prove INPUT --params DIR --out FILE --r R --s S
                                   prove with decimal r and s in every partition
   verify INPUT --params DIR --proof FILE
@@ -41,7 +44,7 @@ usage: kiln-reference COMMAND
 CIRCUIT is --type T --sector-size S. T is porep, snap, window-post or winning-post.
 INPUT is --type T and
   porep:  --c1 FILE --miner-id N --sector-num N [--registered-proof N]
-  snap:   --vanilla FILE --registered-proof N --comm-r-old HEX --comm-r-new HEX --comm-d-new HEX
+  snap:   --vanilla FILE --registered-proof N [--comm-r-old HEX] [--comm-r-new HEX] [--comm-d-new HEX]
   a PoSt: --vanilla FILE --registered-proof N --miner-id N [--randomness HEX]
 keygen and prove take sectors up to 512MiB. verify exits with 1 for a refused proof
 and with 2 when it could not judge.";
@@ -100,8 +103,9 @@ fn statements_command(args: Arguments) -> Result<()> {
 fn keygen_command(mut args: Arguments) -> Result<()> {
     let id = CircuitId::from_args(&mut args)?;
     use_params(&mut args)?;
+    let trapdoor = if args.contains("--development") { Trapdoor::Development } else { Trapdoor::Seeded };
     finish(args)?;
-    prove::generate_key(id)
+    prove::generate_key(id, trapdoor)
 }
 
 fn prove_command(mut args: Arguments) -> Result<()> {

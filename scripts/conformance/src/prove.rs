@@ -5,17 +5,20 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{ensure, Context, Result};
-use bellperson::groth16::{create_proof, generate_random_parameters};
+use bellperson::groth16::{create_proof, generate_parameters, generate_random_parameters, Parameters};
 use bellperson::Circuit;
-use blstrs::{Bls12, Scalar};
+use blstrs::{Bls12, G1Projective, G2Projective, Scalar};
+use ff::Field;
 use filecoin_proofs::parameters::public_params;
 use filecoin_proofs::{
     as_safe_commitment, partition_vanilla_proofs, DefaultPieceHasher, FallbackPoStSectorProof,
     SealCommitPhase1Output, SectorShapeBase as Tree, SectorUpdateConfig,
 };
+use group::Group;
 use rand::SeedableRng;
 use rand_chacha::ChaCha20Rng;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 use storage_proofs_core::compound_proof::CompoundProof;
 use storage_proofs_core::parameter_cache::read_cached_params;
 use storage_proofs_porep::stacked::{self, StackedCompound, StackedDrg};
@@ -27,28 +30,53 @@ use crate::input::{is_json, Input};
 use crate::registry::{post_proof, seal_proof, update_proof};
 use crate::statement::{Post, Seal, Statement, Update};
 
+/// Where a key's secrets come from. Either way it is reproducible, and so insecure.
+#[derive(Clone, Copy)]
+pub enum Trapdoor {
+    /// bellperson's own choices from a fixed seed, the groups' generators included.
+    Seeded,
+    /// kiln's public one, so that the files must equal those of `kiln setup`.
+    Development,
+}
+
 /// Writes a .params and a .vk under their published names, and overwrites neither.
-/// The trapdoor comes from a fixed seed, so the key is reproducible and insecure.
-pub fn generate_key(id: CircuitId) -> Result<()> {
+pub fn generate_key(id: CircuitId, trapdoor: Trapdoor) -> Result<()> {
     ensure!(id.has_base_shape()?, "keygen takes sectors up to 512MiB");
     let path = id.params_path()?;
     for path in [&path, &path.with_extension("vk")] {
         ensure!(!path.exists(), "{} exists already", path.display());
     }
     fs::create_dir_all(path.parent().context("--params is empty")?)?;
-    id.blank::<Tree>(KeyWriter(&path))
+    id.blank::<Tree>(KeyWriter { path: &path, trapdoor })
 }
 
-struct KeyWriter<'a>(&'a Path);
+struct KeyWriter<'a> {
+    path: &'a Path,
+    trapdoor: Trapdoor,
+}
 
 impl CircuitUser for KeyWriter<'_> {
     fn use_circuit(self, circuit: impl Circuit<Scalar>) -> Result<()> {
-        let key = generate_random_parameters::<Bls12, _, _>(circuit, &mut ChaCha20Rng::seed_from_u64(1))?;
-        let mut file = BufWriter::new(File::create_new(self.0)?);
+        let key: Parameters<Bls12> = match self.trapdoor {
+            Trapdoor::Seeded => generate_random_parameters(circuit, &mut ChaCha20Rng::seed_from_u64(1))?,
+            Trapdoor::Development => {
+                let (g1, g2) = (G1Projective::generator(), G2Projective::generator());
+                let [alpha, beta, gamma, delta, tau] =
+                    ["alpha", "beta", "gamma", "delta", "tau"].map(development_secret);
+                generate_parameters(circuit, g1, g2, alpha, beta, gamma, delta, tau)?
+            }
+        };
+        let mut file = BufWriter::new(File::create_new(self.path)?);
         key.write(&mut file)?;
         file.flush()?;
-        Ok(key.vk.write(File::create_new(self.0.with_extension("vk"))?)?)
+        Ok(key.vk.write(File::create_new(self.path.with_extension("vk"))?)?)
     }
+}
+
+/// The hash of a secret's name, read big-endian and reduced.
+fn development_secret(name: &str) -> Scalar {
+    let hash = Sha256::digest(format!("kiln insecure development key: {name}"));
+    hash.iter().fold(Scalar::ZERO, |sum, byte| sum * Scalar::from(256) + Scalar::from(u64::from(*byte)))
 }
 
 /// Proves every partition with the same r and s, and joins the proofs.
