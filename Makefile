@@ -4,7 +4,7 @@ GO        ?= go
 PREFIX    ?= /usr/local
 BUILD_DIR ?= build/cuda
 # Such as 90 or "75;90". The default is sm_75 to sm_120 plus PTX.
-ARCH      ?=
+CUDA_ARCH ?=
 NVCC      ?= $(firstword $(wildcard $(CURDIR)/.toolchain/cuda/bin/nvcc) $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 # 1 links the kernels; 0 is pure Go.
 CUDA      ?= $(if $(NVCC),1,0)
@@ -14,14 +14,14 @@ export CUDAHOSTCXX ?= $(shell command -v g++)
 export PATH := $(PATH):$(CURDIR)/.toolchain/tools/bin
 export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_CONFIG_PATH))
 
-GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/...
+GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/backend/gpu/...
 
-# Go's cache notices neither new pkg-config output nor a new library. A hash of
-# the first in the C flags makes it compile again, and one of the second in the
-# linker's flags makes it link again. Both are expanded when a recipe starts.
-# go-nvml calls deprecated functions.
+# Go's cache notices no change in pkg-config's output, the header or the library.
+# A hash of the first two in the C flags makes it compile again, and one of the
+# library in the linker's flags makes it link again. Both are expanded when a
+# recipe starts. The warnings that are turned off are go-nvml's.
 hash      = $(shell { echo $(abspath $(1)); cat $(1); } | sha256sum | cut -c1-16)
-CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc)"
+CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc cuda/include/kiln_cuda.h)"
 CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a)
 
 .PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance external install dist clean help
@@ -58,7 +58,7 @@ ifeq ($(EMULATE),ON)
 	cmake -S . -B $(BUILD_DIR) -DKILN_EMULATE=ON
 else
 	@test -n "$(NVCC)" || { echo "No nvcc was found. Run scripts/install-cuda.sh, or set NVCC." >&2; exit 1; }
-	cmake -S . -B $(BUILD_DIR) -DCMAKE_CUDA_COMPILER=$(NVCC) $(if $(ARCH),"-DKILN_CUDA_ARCHITECTURES=$(ARCH)")
+	cmake -S . -B $(BUILD_DIR) -DCMAKE_CUDA_COMPILER=$(NVCC) $(if $(CUDA_ARCH),"-DKILN_CUDA_ARCHITECTURES=$(CUDA_ARCH)")
 endif
 	cmake --build $(BUILD_DIR) --parallel $(shell nproc)
 

@@ -21,7 +21,7 @@ fi
 
 if [[ $where == "the GPU" ]]; then
 	backend=cuda type=${TYPE:-porep}
-	build=(ARCH="$cards" BUILD_DIR="build/cuda-${cards//;/-}")
+	build=(CUDA_ARCH="$cards" BUILD_DIR="build/cuda-${cards//;/-}")
 else
 	# A PoRep has over a hundred times the constraints, and takes minutes on a few cores.
 	backend=cpu type=${TYPE:-window-post}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -44,7 +45,7 @@ func textbookScalars(sys *r1cs.System) (sections [backend.Sections][]fr.Element)
 		sections[backend.H] = append(sections[backend.H], *x.Mul(&x, &vanishing).Div(&x, &t.Delta))
 	}
 	fft.NewDomain(uint64(n)).FFTInverse(basis, fft.DIF)
-	fft.BitReverse(basis)
+	utils.BitReverse(basis)
 
 	polynomials := make([][3]fr.Element, sys.Inputs+sys.Aux)
 	for i := range sys.Instances {

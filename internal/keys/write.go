@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"runtime"
 
 	"github.com/kilnzk/kiln/internal/atomicfile"
 	"github.com/kilnzk/kiln/internal/backend"
@@ -27,7 +28,7 @@ func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device,
 	}
 	scan := points.Scan{System: k.sys, Source: src, Progress: progress}
 	if dev.Info().GPU {
-		scan.Chunk = cardChunk
+		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
 	}
 	err = scan.Run(ctx, func(s backend.Section, first int, data []byte) error {
 		return file.Put(data, l.offset(s, first))
@@ -47,5 +48,7 @@ func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device,
 	return file.Commit()
 }
 
-// cardChunk is a number of points that keeps a card busy.
-const cardChunk = 1 << 18
+const (
+	cardChunk      = 1 << 18 // points that keep a card busy
+	pointsInFlight = 1 << 22 // on all cores together, which bounds the buffers to 1 GiB
+)

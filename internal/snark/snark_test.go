@@ -71,7 +71,7 @@ func TestOfficialSealProofs(t *testing.T) {
 	for i := range proofs {
 		requireOnlyValidFor(t, vk, file.proof(), file.inputs(inputs), i*36, inputs-1)
 	}
-	require.Zero(t, file.Buffer.Len())
+	require.Zero(t, file.Len())
 }
 
 func TestOfficialWinningPoSt(t *testing.T) {

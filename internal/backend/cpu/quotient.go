@@ -6,6 +6,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	"github.com/consensys/gnark-crypto/utils"
 
 	"github.com/kilnzk/kiln/internal/parallel"
 )
@@ -35,7 +36,7 @@ func quotientSteps(a, b, c fr.Vector) []func() {
 				a.Sub(a, c)
 				a.ScalarMul(a, &scale)
 			})
-			fft.BitReverse(a)
+			utils.BitReverse(a)
 		},
 	}
 }
