@@ -86,11 +86,14 @@ func (d *description) addType(name string, t types.Type) {
 	default:
 		d.add("type %s %s", name, d.name(underlying))
 	}
-	for receiver, t := range map[string]types.Type{name: t, "(*" + name + ")": types.NewPointer(t)} {
-		for method := range types.NewMethodSet(t).Methods() {
-			if f := method.Obj().(*types.Func); f.Exported() {
-				d.add("method %s.%s%s", receiver, f.Name(), d.signature(f))
-			}
+	onValue := types.NewMethodSet(t)
+	for method := range types.NewMethodSet(types.NewPointer(t)).Methods() {
+		f, receiver := method.Obj().(*types.Func), "(*"+name+")"
+		if onValue.Lookup(f.Pkg(), f.Name()) != nil {
+			receiver = name
+		}
+		if f.Exported() {
+			d.add("method %s.%s%s", receiver, f.Name(), d.signature(f))
 		}
 	}
 }
