@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
-	"slices"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/memlimit"
@@ -70,17 +69,6 @@ type Config struct {
 }
 
 func (c *Config) validate() error {
-	if !slices.Contains([]Backend{"", Auto, CUDA, CPU}, c.Backend) {
-		return fmt.Errorf("unknown backend %q; use auto, cuda or cpu", c.Backend)
-	}
-	if c.Backend == CPU && len(c.Devices) > 0 {
-		return errors.New("cards are listed, but the backend is cpu; drop one or the other")
-	}
-	for i, ordinal := range c.Devices {
-		if slices.Contains(c.Devices[:i], ordinal) {
-			return fmt.Errorf("card %d is listed twice", ordinal)
-		}
-	}
 	return errors.Join(
 		notNegative("VRAMLimit", c.VRAMLimit),
 		notNegative("MemoryBudget", c.MemoryBudget),

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/probe"
 )
@@ -71,14 +72,15 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	hooks := probe.From(ctx)
-	devices := hooks.Devices
-	if len(devices) == 0 {
+	opened := hooks.Devices
+	if len(opened) == 0 {
 		var err error
-		if devices, err = systemDriver().open(&cfg); err != nil {
+		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, Logger: cfg.Logger}
+		if opened, err = devices.Open(choice); err != nil {
 			return nil, err
 		}
 	}
-	e := assemble(cfg, devices)
+	e := assemble(cfg, opened)
 	e.onEvent = hooks.OnEvent
 	if e.backend == CUDA && !hooks.SkipSelfTest {
 		if err := e.selfTest(ctx); err != nil {
@@ -90,8 +92,8 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func assemble(cfg Config, devices []backend.Device) *Engine {
-	cfg.scaleTo(len(devices))
+func assemble(cfg Config, opened []backend.Device) *Engine {
+	cfg.scaleTo(len(opened))
 	e := &Engine{
 		cfg:          cfg,
 		backend:      CPU,
@@ -103,7 +105,7 @@ func assemble(cfg Config, devices []backend.Device) *Engine {
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	var names []string
-	for i, device := range devices {
+	for i, device := range opened {
 		c := newCard(e.ctx, i, device, cfg.WorkersPerDevice)
 		e.cards = append(e.cards, c)
 		names = append(names, c.String())

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 )
 
 // An error from a job matches one of these under errors.Is, unless it is the
@@ -27,7 +28,7 @@ var (
 	ErrDeviceFault = backend.ErrFault
 	// ErrNoDevice means that no device is in service, so that no later job can
 	// succeed either. It also matches ErrDeviceFault.
-	ErrNoDevice = fmt.Errorf("%w: no device is in service", ErrDeviceFault)
+	ErrNoDevice = devices.ErrNone
 	// ErrClosed means that the engine is closed, or is shutting down.
 	ErrClosed = errors.New("the engine is closed")
 )

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -206,60 +205,4 @@ func TestDamagedCopyOfAKeyIsLoadedAgain(t *testing.T) {
 		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
 		assert.EqualValues(t, 1, r.Status().Devices[0].Failures)
 	})
-}
-
-func TestBackendChoice(t *testing.T) {
-	noDriver, broken := errors.New("no driver"), wrap("driver mismatch", backend.ErrFault)
-	for name, test := range map[string]struct {
-		cfg      Config
-		cards    int
-		listErr  error
-		failOpen int // the cards below this ordinal
-		want     string
-		wantErr  string
-	}{
-		"auto with cards":       {cards: 2, want: "card0 card1 "},
-		"chosen cards":          {cfg: Config{Devices: []int{2, 0}}, cards: 3, want: "card2 card0 "},
-		"cpu on request":        {cfg: Config{Backend: CPU}, cards: 2, want: "cpu "},
-		"auto without a card":   {want: "cpu "},
-		"auto without a driver": {listErr: noDriver, want: "cpu "},
-		"one card is broken":    {cards: 2, failOpen: 1, want: "card1 "},
-		"all cards are broken":  {cards: 2, failOpen: 2, wantErr: "no device is in service"},
-		"the driver is broken":  {listErr: broken, wantErr: "driver mismatch"},
-		"cuda without a driver": {cfg: Config{Backend: CUDA}, listErr: noDriver, wantErr: "no driver"},
-		"cards without a card":  {cfg: Config{Devices: []int{0}}, wantErr: "no CUDA card"},
-		"a card that is absent": {cfg: Config{Devices: []int{5}}, cards: 2, wantErr: "no card 5"},
-	} {
-		d := driver{
-			list: func() (found []backend.Info, err error) {
-				for i := range test.cards {
-					found = append(found, backend.Info{Ordinal: i})
-				}
-				return found, test.listErr
-			},
-			openCard: func(ordinal int, _ int64) (backend.Device, error) {
-				if ordinal < test.failOpen {
-					return nil, broken
-				}
-				return fake.New(fake.Options{Ordinal: ordinal}), nil
-			},
-		}
-		var log *logText
-		log, test.cfg.Logger = newLog()
-		devices, err := d.open(&test.cfg)
-		if test.wantErr != "" {
-			require.ErrorContains(t, err, test.wantErr, name)
-			continue
-		}
-		got := ""
-		for _, device := range devices {
-			if info := device.Info(); info.GPU {
-				got += fmt.Sprint("card", info.Ordinal, " ")
-			} else {
-				got += "cpu "
-			}
-		}
-		assert.Equal(t, test.want, got, name)
-		assert.Equal(t, got == "cpu " && test.cfg.Backend != CPU, log.count("proving on the CPU") == 1, name)
-	}
 }

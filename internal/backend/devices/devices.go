@@ -1,0 +1,110 @@
+// Package devices holds the one rule by which kiln chooses between cards and the
+// CPU.
+package devices
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
+)
+
+// ErrNone means that no device can be used. It also matches backend.ErrFault.
+var ErrNone = fmt.Errorf("%w: no device is in service", backend.ErrFault)
+
+// A Choice says which devices to open. The zero value is every card, or the CPU
+// if there is none.
+type Choice struct {
+	Backend     string // auto, cuda or cpu
+	Ordinals    []int  // if set, the cards to use
+	MemoryLimit int64  // for each card; zero is what is free
+	FirstOnly   bool   // stop at the first card that opens
+	// Logger, if set, is told of a card that is left out, and why the CPU was
+	// taken unasked.
+	Logger *slog.Logger
+}
+
+// Open returns at least one device. It takes the CPU unasked only when there is
+// no card at all: a prover that turns a hundred times slower after a driver
+// upgrade misses its deadlines without a word.
+func Open(choice Choice) ([]backend.Device, error) { return driver{gpu.Devices, gpu.Open}.open(choice) }
+
+// A driver finds and opens cards.
+type driver struct {
+	list     func() ([]backend.Info, error)
+	openCard func(ordinal int, memoryLimit int64) (backend.Device, error)
+}
+
+func (c *Choice) validate() error {
+	if !slices.Contains([]string{"", "auto", "cuda", "cpu"}, c.Backend) {
+		return fmt.Errorf("unknown backend %q; use auto, cuda or cpu", c.Backend)
+	}
+	if c.Backend == "cpu" && len(c.Ordinals) > 0 {
+		return errors.New("cards are listed, but the backend is cpu; drop one or the other")
+	}
+	for i, ordinal := range c.Ordinals {
+		if slices.Contains(c.Ordinals[:i], ordinal) {
+			return fmt.Errorf("card %d is listed twice", ordinal)
+		}
+	}
+	return nil
+}
+
+func (d driver) open(choice Choice) ([]backend.Device, error) {
+	if err := choice.validate(); err != nil {
+		return nil, err
+	}
+	if choice.Backend == "cpu" {
+		return []backend.Device{cpu.Open()}, nil
+	}
+	choice.Logger = cmp.Or(choice.Logger, slog.New(slog.DiscardHandler))
+	found, err := d.list()
+	if err == nil && len(found) == 0 {
+		err = errors.New("no CUDA card was found")
+	}
+	switch {
+	case err == nil:
+		return d.openCards(choice, found)
+	case choice.Backend == "cuda" || len(choice.Ordinals) > 0 || errors.Is(err, backend.ErrFault):
+		return nil, fmt.Errorf("%w: %w", ErrNone, err)
+	}
+	choice.Logger.Warn("using the CPU", "reason", err.Error())
+	return []backend.Device{cpu.Open()}, nil
+}
+
+func (d driver) openCards(choice Choice, found []backend.Info) ([]backend.Device, error) {
+	var ordinals []int
+	for _, info := range found {
+		ordinals = append(ordinals, info.Ordinal)
+	}
+	for _, ordinal := range choice.Ordinals {
+		if !slices.Contains(ordinals, ordinal) {
+			return nil, fmt.Errorf("there is no card %d; this machine has %v", ordinal, ordinals)
+		}
+	}
+	if len(choice.Ordinals) > 0 {
+		ordinals = choice.Ordinals
+	}
+	var devices []backend.Device
+	var failures error
+	for _, ordinal := range ordinals {
+		device, err := d.openCard(ordinal, choice.MemoryLimit)
+		if err != nil {
+			choice.Logger.Error("cannot open a card", "device", ordinal, "error", err)
+			failures = errors.Join(failures, fmt.Errorf("card %d: %w", ordinal, err))
+			continue
+		}
+		if devices = append(devices, device); choice.FirstOnly {
+			break
+		}
+	}
+	if len(devices) == 0 {
+		return nil, fmt.Errorf("%w: %w", ErrNone, failures)
+	}
+	return devices, nil
+}
