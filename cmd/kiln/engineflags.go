@@ -12,7 +12,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/bytesize"
 )
 
@@ -101,14 +101,18 @@ func (l *logLevel) String() string        { return strings.ToLower(l.Level.Strin
 func (*logLevel) Type() string            { return "level" }
 
 // openFirst opens one device, for work outside an engine.
-func (f *deviceFlags) openFirst() (backend.Device, error) {
+func (f *deviceFlags) openFirst(log io.Writer) (backend.Device, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
-	if engine.Backend(f.backend) == engine.CUDA || len(f.devices) > 0 {
-		return nil, errors.New("this build has no CUDA backend")
+	opened, err := devices.Open(devices.Choice{
+		Backend: string(f.backend), Ordinals: f.devices, MemoryLimit: int64(f.vramLimit),
+		FirstOnly: true, Logger: newLogger(log, slog.LevelWarn),
+	})
+	if err != nil {
+		return nil, err
 	}
-	return cpu.Open(), nil
+	return opened[0], nil
 }
 
 func describeDevice(info backend.Info) string {

@@ -71,7 +71,7 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.checkDestination(r.ProvingKey, r.VerifyingKey); err != nil {
 		return err
 	}
-	device, err := c.device.openFirst()
+	device, err := c.device.openFirst(cmd.ErrOrStderr())
 	if err != nil {
 		return err
 	}
