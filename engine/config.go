@@ -31,6 +31,7 @@ const (
 // through the pipeline. Workers and the queue are counted for each lane.
 type Config struct {
 	// Logger is told the backend chosen, key loads and faults. Nil discards them.
+	// Its handler must not call the engine.
 	Logger *slog.Logger
 	// Backend defaults to Auto.
 	Backend Backend

@@ -205,7 +205,7 @@ func TestSelfTestLeavesOutABrokenCard(t *testing.T) {
 	}
 	broken, good := fake.New(fake.Options{Inject: failAt(fake.Collect, fake.ErrCorrupt)}), fake.New(fake.Options{Ordinal: 1})
 	hooks := &probe.Probe{Devices: []backend.Device{broken, good}}
-	e := start(t, engine.Config{}, hooks)
+	e := start(t, engine.Config{MemoryBudget: 32 << 20}, hooks)
 	status := hooks.Status()
 	require.ErrorContains(t, status.Devices[0].Fault, "does not verify")
 	require.NoError(t, status.Devices[1].Fault)

@@ -208,7 +208,7 @@ func (e *Engine) finish(j *job, err error) {
 	e.jobs = slices.Concat(e.jobs[:i], e.jobs[i+1:])
 	j.key.jobs--
 	j.key.unproved -= j.unproved
-	j.key.lastUsed = time.Now()
+	j.key.lastUsed, j.key.lastPriority = time.Now(), j.Priority
 	e.epoch++
 
 	switch {

@@ -27,12 +27,13 @@ type key struct {
 	small        bool
 	witnessBytes int64 // in whole pages
 
-	copies   []*keyCopy // by card index; nil where there is none
-	jobs     int        // the reference count
-	unproved int        // partitions of those jobs
-	lastUsed time.Time
-	proven   bool // it has given a valid proof
-	wanted   bool // it was preloaded, or has served the critical lane
+	copies       []*keyCopy // by card index; nil where there is none
+	jobs         int        // the reference count
+	unproved     int        // partitions of those jobs
+	lastUsed     time.Time
+	lastPriority Priority // of the job that ended last
+	proven       bool     // it has given a valid proof
+	wanted       bool     // it was preloaded, or has served the critical lane
 }
 
 type copyState int

@@ -120,6 +120,19 @@ func TestUrgentKeyDoesNotWaitForQueuedJobs(t *testing.T) {
 	})
 }
 
+func TestUrgentJobsInARowShareOneLoad(t *testing.T) {
+	runRig(t, oneLargeKey, func(t *testing.T, r *rig) {
+		load := r.startMany(3, sealModel(), PriorityNormal, 10)
+		time.Sleep(20 * time.Second)
+		for range 5 {
+			r.prove(windowModel(), PriorityHigh, 1)
+			time.Sleep(2 * time.Second)
+		}
+		r.succeed(load...)
+		assert.Equal(t, 3, r.fakes[0].Stats().Loads)
+	})
+}
+
 func TestUrgentKeyTakesOnlyTheCardsItCanUse(t *testing.T) {
 	s := oneLargeKey
 	s.cards = make([]fake.Options, 3)
@@ -161,6 +174,13 @@ func TestWhatCannotFitIsAClearError(t *testing.T) {
 			assert.Zero(t, r.Status().Devices[0].Failures)
 		})
 	}
+}
+
+func TestShortageDuringARunIsNotAFault(t *testing.T) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.Stage, backend.ErrNoRoom, always)}}, func(t *testing.T, r *rig) {
+		require.ErrorIs(t, r.start(r.job(sealModel(), PriorityNormal, 10)).wait(), ErrOutOfMemory)
+		assert.Zero(t, r.Status().Devices[0].Failures)
+	})
 }
 
 func TestKeyGoesToTheCardThatHasRoom(t *testing.T) {

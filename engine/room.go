@@ -17,6 +17,11 @@ import (
 // for another, which rules out deadlock. A key that is on one card spreads to
 // others only at the expense of keys that have no job at all.
 
+// urgentKeyLinger is how long a key outlasts an urgent job against less urgent
+// ones. A node may send the partitions of one deadline as a job each, one after
+// another, and two keys would be reloaded for each of them.
+const urgentKeyLinger = 10 * time.Second
+
 // A roomSearch is the state of a job's search for cards to hold its key.
 type roomSearch struct {
 	refusals   []refusal // by card index
@@ -169,6 +174,9 @@ func (e *Engine) makeRoom(l *load, shortage error) {
 		case kc.key == j.key || kc.key.isProtected() && !j.key.small && j.Priority != PriorityCritical:
 		case kc.state == loading || kc.key.jobs > 0 && (!required || e.isNeededBefore(kc.key, j)):
 			final = false
+		case kc.key.lingerTime(j) > 0:
+			final = false
+			time.AfterFunc(kc.key.lingerTime(j), func() { e.update(func() { e.epoch++ }) })
 		case victim == nil || evictsBefore(kc.key, victim.key):
 			victim = kc
 		}
@@ -207,6 +215,14 @@ func (e *Engine) isInTheWay(kc *keyCopy, l *load, shortage error) bool {
 // isProtected reports whether the key is kept from large keys. Evicting it would
 // gain them little, and delay the next critical job.
 func (k *key) isProtected() bool { return k.small && k.wanted }
+
+// lingerTime returns how much longer the key is kept from job j.
+func (k *key) lingerTime(j *job) time.Duration {
+	if k.jobs > 0 || k.lastPriority.lane() >= j.Priority.lane() {
+		return 0
+	}
+	return urgentKeyLinger - time.Since(k.lastUsed)
+}
 
 func (e *Engine) isNeededBefore(k *key, j *job) bool {
 	return slices.ContainsFunc(e.jobs, func(other *job) bool { return other.key == k && compareJobs(other, j) < 0 })

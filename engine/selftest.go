@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -79,6 +80,9 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
 	onCard := probe.WithJobOptions(ctx, probe.JobOptions{Device: &c.info.Ordinal})
 	_, err := e.Prove(onCard, Job{ID: key.Name, Key: key, Partitions: []Partition{partition}})
+	if errors.Is(err, ErrBadKey) {
+		err = errWrongResult // the card made that key itself
+	}
 	if err != nil && ctx.Err() == nil {
 		// The cause is kept as text: whatever its class, the fault is the card's.
 		e.update(func() { e.retire(c, fmt.Errorf("it failed its self-test: %s", err.Error())) })

@@ -113,7 +113,11 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	case p.job.over:
 		e.drop(p)
 	case p.failures > strikesToRetire*len(e.cards):
-		e.fail(p, ErrDeviceFault, fmt.Errorf("%d attempts failed, the last on %v: %w", p.failures, c, cause))
+		class := ErrDeviceFault
+		if isShortage(cause) {
+			class = ErrOutOfMemory
+		}
+		e.fail(p, class, fmt.Errorf("%d attempts failed, the last on %v: %w", p.failures, c, cause))
 	default:
 		e.cfg.Logger.Warn("redoing a partition", "job", p.job.ID, "partition", p.index, "device", c.info.Ordinal, "error", cause)
 		e.counters.Retries++

@@ -100,6 +100,8 @@ func (e *Engine) complete(a *attempt, sums *backend.Sums, err error) {
 	case errors.Is(err, ErrBadKey):
 		e.drop(p)
 		e.failKey(p.job.key, err)
+	case errors.Is(err, backend.ErrNoRoom):
+		e.retry(p, c, err) // the card is sound, but another may have more room
 	default:
 		e.strike(c, err)
 		e.retry(p, c, err)
