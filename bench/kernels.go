@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 )
 
@@ -37,13 +37,16 @@ func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []
 	if err := validateKernels(kernels, logSizes, repeats); err != nil {
 		return nil, err
 	}
-	card, err := openCard(options.Engine)
+	config := options.Engine
+	opened, err := devices.Open(devices.Choice{
+		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, FirstOnly: true, Logger: config.Logger,
+	})
 	if err != nil {
 		return nil, err
 	}
+	defer opened[0].Close()
 	r, timer, defaultSizes := &kernelsReport{Machine: thisMachine()}, timeOnCPU, []int{12, 14, 16}
-	if card != nil {
-		defer card.Close()
+	if card := opened[0]; card.Info().GPU {
 		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card), []int{20, 22, 24, 26, 27}
 	}
 	if len(logSizes) == 0 {
@@ -76,20 +79,6 @@ func validateKernels(kernels []Kernel, logSizes []int, repeats int) error {
 		return fmt.Errorf("the number of repeats (%d) must be positive", repeats)
 	}
 	return nil
-}
-
-// openCard returns the first card that an engine would use, or nil for the CPU.
-func openCard(config engine.Config) (backend.Device, error) {
-	if config.Backend == engine.CPU {
-		return nil, nil
-	}
-	if len(config.Devices) > 0 {
-		return gpu.Open(config.Devices[0], config.VRAMLimit)
-	}
-	if cards, err := gpu.Devices(); len(cards) == 0 && config.Backend != engine.CUDA && !errors.Is(err, backend.ErrFault) {
-		return nil, nil
-	}
-	return gpu.Open(0, config.VRAMLimit)
 }
 
 // A kernelTimer returns the times of checked runs.

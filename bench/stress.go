@@ -110,7 +110,7 @@ func (r *stressRun) drive(ctx context.Context) error {
 	var periodic, saturating sync.WaitGroup
 	for i, src := range r.sources {
 		if src.Period > 0 {
-			random := rand.New(rand.NewPCG(src.Seed, uint64(i))) //nolint:gosec // arrivals are meant to repeat
+			random := rand.New(rand.NewPCG(src.Seed, uint64(i)))
 			periodic.Go(func() { r.arrive(ctx, src, random) })
 		}
 		for range src.Concurrency {

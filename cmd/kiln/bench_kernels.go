@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ func newKernelsCommand() *cobra.Command {
 			if len(device.devices) > 1 {
 				return usagef("--devices: kernels times one card at a time")
 			}
-			config, err := (&engineFlags{deviceFlags: device}).config(cmd.ErrOrStderr())
+			config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}

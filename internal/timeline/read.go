@@ -107,7 +107,7 @@ func (p *parser) event(text string) (ok bool, err error) {
 	}
 	ms, err := strconv.ParseUint(parts[0], 10, 63)
 	if err != nil || int64(ms) > maxTime.Milliseconds() {
-		return false, nil //nolint:nilerr // a damaged line is counted, not fatal
+		return false, nil
 	}
 	at, event := time.Duration(ms)*time.Millisecond, parts[1]
 	if isCuzkEvent(event) {

@@ -104,6 +104,6 @@ func WriteHTML(w io.Writer, t *timeline.Timeline) error {
 		"Title":    cmp.Or(t.Title, "Proving timeline"),
 		"Chart":    chart,
 		"Analysis": analysis,
-		"Script":   template.JS(ChartScript + pageScript), //nolint:gosec // both are embedded at build time
+		"Script":   template.JS(ChartScript + pageScript),
 	})
 }
