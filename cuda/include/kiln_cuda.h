@@ -83,7 +83,7 @@ int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr p
 // Converts the points numbered from `first` from a key file's encoding. Members of
 // `selection` are written from dst[0] and the others from dst[members], each in
 // order; without a selection the order is kept. *first_bad is lowered to the number
-// of any point that is malformed or off the curve.
+// of any point that is malformed, off the curve or the identity.
 int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
                        uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
                        kiln_ptr first_bad);

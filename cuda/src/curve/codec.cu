@@ -18,7 +18,7 @@ __device__ Fp2 reverse_bytes(const Fp2 &a) { return {reverse_bytes(a.c1), revers
 __device__ uint32_t &first_word(Fp &a) { return a.w[0]; }
 __device__ uint32_t &first_word(Fp2 &a) { return a.c0.w[0]; }
 
-// A stray flag bit also puts a coordinate out of range.
+// Any flag puts a coordinate out of range. That refuses the identity, which no key holds.
 __device__ bool in_range(const Fp &a) { return a.below(Fp::modulus()); }
 __device__ bool in_range(const Fp2 &a) { return in_range(a.c0) && in_range(a.c1); }
 
@@ -36,11 +36,6 @@ __device__ bool is_b(const Fp &a) {
 __device__ bool is_b(const Fp2 &a) { return is_b(a.c0) && is_b(a.c1); }
 
 template <class F> __device__ bool decode_point(Affine<F> encoded, Affine<F> &point) {
-  if (first_word(encoded.x) == kInfinityFlag) {
-    first_word(encoded.x) = 0;
-    point = {};
-    return encoded.x.is_blank() && encoded.y.is_blank();
-  }
   F x = reverse_bytes(encoded.x), y = reverse_bytes(encoded.y);
   point = {to_montgomery(x), to_montgomery(y)};
   auto product = Xyzz<F>::product;

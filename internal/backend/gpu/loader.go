@@ -136,7 +136,7 @@ func (l *loader) loadChunk(ctx context.Context, lane loadLane, section backend.S
 		return l.key.device.classify(err)
 	}
 	if bad := binary.LittleEndian.Uint32(status); bad != math.MaxUint32 {
-		return fmt.Errorf("%w: %s: point %d of %s is malformed or not on the curve; the file is damaged, so fetch or make it again",
+		return fmt.Errorf("%w: %s: point %d of %s is not a finite point of the curve; the file is damaged, so fetch or make it again",
 			backend.ErrBadKey, l.request.Source.Name(), bad, section)
 	}
 	l.progress(len(encoded))

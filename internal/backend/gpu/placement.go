@@ -52,7 +52,7 @@ type placement struct {
 
 func (p *placement) deviceBytes() int {
 	resident, _ := p.points.bytes()
-	return resident + p.circuitBytes + p.slots*gpuwork.Align(p.sys.WitnessBytes()) + p.workspace.growth(p.needs)
+	return resident + p.circuitBytes + p.slots*p.sys.WitnessBytes() + p.workspace.growth(p.needs)
 }
 
 func (p *placement) report(shared bool) backend.Placement {

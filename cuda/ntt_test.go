@@ -1,0 +1,57 @@
+package cuda_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+func TestTransformsAgreeWithGnark(t *testing.T) {
+	// These reach every count of stages in a round, a tenth stage, and three passes.
+	logSizes := []int{0, 1, 2, 5, 10, 11, 12, 13, 14, 16}
+	if !gputest.Slow(t) {
+		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)
+	}
+	for _, logSize := range logSizes {
+		for _, coset := range []bool{false, true} {
+			t.Run(fmt.Sprint(logSize, coset), func(t *testing.T) { checkTransforms(t, logSize, coset) })
+		}
+	}
+}
+
+func checkTransforms(t *testing.T, logSize int, coset bool) {
+	b, n := gputest.NewBench(t), 1<<logSize
+	// Tables serve smaller sizes too.
+	tableSize := logSize + logSize%2
+	twiddles := gpuwork.NewTwiddles(b, b.Alloc(gpuwork.TwiddleBytes(tableSize)), tableSize)
+	domain := fft.NewDomain(uint64(n), fft.WithShift(gpuwork.RootOfUnity(logSize+1)))
+	var options []fft.Option
+	if coset {
+		options = append(options, fft.OnCoset())
+	}
+
+	want, factors := gputest.Scalars(1, n), gputest.Scalars(2, n)
+	copy(want[n/2:], gputest.EdgeScalars())
+	data := gputest.Put(b, want)
+	b.NTT(data, twiddles.Forward(logSize, coset))
+	domain.FFT(want, fft.DIF, options...)
+	require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), "forward")
+
+	inverse := twiddles.Inverse(logSize, coset)
+	if coset {
+		inverse.Factors = gputest.Put(b, factors)
+		want.Mul(want, factors)
+	}
+	b.NTT(data, inverse)
+	domain.FFTInverse(want, fft.DIT, options...)
+	size := fr.NewElement(uint64(n))
+	want.ScalarMul(want, &size)
+	require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), "inverse")
+}

@@ -1,0 +1,168 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/hostmem"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/testcircuit"
+)
+
+// leastRoom finds the smallest memory in which a key loads.
+func leastRoom(t *testing.T, req backend.KeyRequest) int {
+	low, high := 1, 1<<30
+	for low < high {
+		d, err := open(0, int64(contextBytes+(low+high)/2), testTuning)
+		require.NoError(t, err)
+		if _, err := d.PlanKey(req); err == nil {
+			high = (low + high) / 2
+		} else {
+			require.ErrorIs(t, err, backend.ErrNoRoom)
+			low = (low+high)/2 + 1
+		}
+		require.NoError(t, d.Close())
+	}
+	return low
+}
+
+func pinned(t *testing.T, d *device, sample testcircuit.Sample) *r1cs.Witness {
+	buf, err := hostmem.Alloc(sample.System.WitnessBytes())
+	require.NoError(t, err)
+	copy(buf, sample.Witness.Buffer)
+	unpin, err := d.Pin(buf)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		unpin()
+		hostmem.Free(buf)
+	})
+	return sample.System.WitnessIn(buf)
+}
+
+func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
+	gputest.Device(t)
+	sample := testcircuit.New(t, 17, 1)
+	source := newMemoryKey(t, sample.System)
+	want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
+	least, keyBytes := leastRoom(t, source.request()), len(slices.Concat(source.sections[:]...))
+
+	_, err := openTest(t, least-1).LoadKey(t.Context(), source.request())
+	require.ErrorIs(t, err, backend.ErrNoRoom)
+	require.ErrorContains(t, err, "raise the VRAM limit")
+
+	streamed := int64(keyBytes) + 1
+	for _, percent := range []int{0, 20, 45, 70} {
+		t.Run(fmt.Sprint(percent), func(t *testing.T) {
+			d := openTest(t, least+keyBytes*percent/100)
+			planned, err := d.PlanKey(source.request())
+			require.NoError(t, err)
+			k := load(t, d, source.request())
+			require.Equal(t, planned, k.Placement())
+			used, _ := d.Memory()
+			require.Equal(t, planned.DeviceBytes, used)
+			require.Less(t, planned.StreamedBytes, streamed)
+			require.Positive(t, planned.StreamedBytes)
+			streamed = planned.StreamedBytes
+
+			require.Equal(t, percent == 0, k.(*key).slots == 0, "with no room, the witness stays on the host")
+			require.NoError(t, k.SetPinned(percent != 20))
+			requireSums(t, want, prove(t, k, pinned(t, d, sample)))
+		})
+	}
+}
+
+func TestCardsShareStreamedPoints(t *testing.T) {
+	gputest.Device(t)
+	sample := testcircuit.New(t, 17, 1)
+	source := newMemoryKey(t, sample.System)
+	req, least, reserved := source.request(), leastRoom(t, source.request()), int64(0)
+	req.ReserveHost = func(bytes int64) (func(), error) {
+		reserved += bytes
+		return func() { reserved -= bytes }, nil
+	}
+	first, err := openTest(t, least+20_000).LoadKey(t.Context(), req)
+	require.NoError(t, err)
+	req.Peers = []backend.Key{first}
+	second, err := openTest(t, least+90_000).LoadKey(t.Context(), req)
+	require.NoError(t, err)
+	require.Positive(t, second.Placement().StreamedBytes)
+	require.Zero(t, second.Placement().HostBytes)
+
+	require.NoError(t, first.Close())
+	require.Equal(t, first.Placement().HostBytes, reserved)
+	requireSums(t, prove(t, load(t, cpu.Open(), source.request()), sample.Witness), prove(t, second, sample.Witness))
+	require.NoError(t, second.Close())
+	require.Zero(t, reserved)
+
+	refusal := errors.New("no budget")
+	req.Peers, req.ReserveHost = nil, func(int64) (func(), error) { return nil, refusal }
+	_, err = openTest(t, least).LoadKey(t.Context(), req)
+	require.ErrorIs(t, err, refusal)
+}
+
+func TestALargerKeyGrowsTheWorkspaceUnderTheOthers(t *testing.T) {
+	d, sample := openTest(t, 0), testcircuit.New(t, 4, 1)
+	k := load(t, d, newMemoryKey(t, sample.System).request())
+	want := prove(t, k, sample.Witness)
+	r, polls := stage(t, k, sample.Witness), 0
+	require.ErrorIs(t, r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { polls++; return polls > 8 }}), backend.ErrPreempted)
+	load(t, d, newMemoryKey(t, testcircuit.New(t, 20, 1).System).request())
+	requireSums(t, want, finish(t, r, backend.ComputeOptions{}))
+}
+
+func TestDamagedPointsAreNamed(t *testing.T) {
+	d, sample := openTest(t, 0), testcircuit.New(t, 9, 1)
+	source := newMemoryKey(t, sample.System)
+	for name, damage := range map[string]func(point []byte){
+		"a flipped bit": func(point []byte) { point[len(point)-9] ^= 4 },
+		"compressed":    func(point []byte) { point[0] |= 0x80 },
+		"the identity":  func(point []byte) { clear(point); point[0] = 0x40 },
+		"zeros":         func(point []byte) { clear(point) },
+		"y plus p": func(point []byte) {
+			y := point[len(point)-fp.Bytes:]
+			sum := fp.Modulus()
+			sum.Add(sum, fp.Modulus().SetBytes(y)).FillBytes(y)
+		},
+	} {
+		for _, section := range []backend.Section{backend.H, backend.A, backend.B2} {
+			index := section.Points(sample.System) - 2
+			point := source.sections[section][index*section.PointBytes():][:section.PointBytes()]
+			original := slices.Clone(point)
+			damage(point)
+			_, err := d.LoadKey(t.Context(), source.request())
+			require.ErrorIs(t, err, backend.ErrBadKey, name)
+			require.ErrorContains(t, err, fmt.Sprintf("test.params: point %d of %s ", index, section))
+			copy(point, original)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := d.LoadKey(ctx, source.request())
+	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestTheMultiplierWritesTheCPUsBytes(t *testing.T) {
+	d := openTest(t, 0)
+	scalars := append(gputest.Scalars(1, 9), gputest.EdgeScalars()...)
+	for _, section := range []backend.Section{backend.L, backend.B2} {
+		var outputs [][]byte
+		for _, device := range []backend.Device{d, cpu.Open()} {
+			m, err := device.NewMultiplier()
+			require.NoError(t, err)
+			output := make([]byte, len(scalars)*section.PointBytes())
+			require.NoError(t, m.Multiply(section, scalars, output))
+			require.NoError(t, m.Close())
+			outputs = append(outputs, output)
+		}
+		require.Equal(t, outputs[1], outputs[0])
+	}
+}

@@ -1,0 +1,143 @@
+// Package gputest gives tests a card, and the inputs that kernels find hard.
+package gputest
+
+import (
+	"errors"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/cuda"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+// Device returns the first card. Without one it skips the test, or fails it if
+// KILN_REQUIRE_GPU is set.
+func Device(t testing.TB) *cuda.Device {
+	t.Helper()
+	devices, err := cuda.Devices()
+	if errors.Is(err, cuda.ErrUnavailable) && os.Getenv("KILN_REQUIRE_GPU") == "" {
+		t.Skip(err)
+	}
+	require.NoError(t, err)
+	return devices[0]
+}
+
+// Card is Device, opened and seen from inside.
+func Card(t testing.TB) gpuapi.Card {
+	t.Helper()
+	card := (*gpuapi.Handle)(Device(t)).Card()
+	require.NoError(t, card.Open())
+	return card
+}
+
+// Slow reports whether sizes should stay small: on the emulated card, and with
+// -short, which is how the sanitizers are run.
+func Slow(t testing.TB) bool {
+	t.Helper()
+	return strings.Contains(Device(t).Name(), "emulation") || testing.Short()
+}
+
+// A Bench is a stream, and memory that lasts as long as the test.
+type Bench struct {
+	gpuapi.Stream
+	Card  gpuapi.Card
+	t     testing.TB
+	scope *gpuwork.Scope
+}
+
+// NewBench opens the first card.
+func NewBench(t testing.TB) *Bench {
+	t.Helper()
+	card := Card(t)
+	scope := gpuwork.NewMemory(card, math.MaxInt).NewScope()
+	t.Cleanup(scope.Free)
+	b := &Bench{Stream: scope.Stream(false), Card: card, t: t, scope: scope}
+	require.NoError(t, scope.Err())
+	return b
+}
+
+// Alloc returns device memory that is full of junk.
+func (b *Bench) Alloc(bytes int) gpuapi.Ptr {
+	address := b.scope.Alloc(bytes)
+	require.NoError(b.t, b.scope.Err())
+	b.Fill(address, 0xa5, bytes)
+	return address
+}
+
+// Put copies values to the card.
+func Put[T any](b *Bench, values []T) gpuapi.Ptr {
+	address := b.Alloc(len(gpuapi.Bytes(values)))
+	b.Upload(address, gpuapi.Bytes(values))
+	return address
+}
+
+// Get copies values from the card, once the stream's work is done.
+func Get[T any](b *Bench, address gpuapi.Ptr, count int) []T {
+	b.t.Helper()
+	values := make([]T, count)
+	b.Download(gpuapi.Bytes(values), address)
+	require.NoError(b.t, b.Sync())
+	return values
+}
+
+// Scalars returns uniform field elements.
+func Scalars(seed uint64, count int) fr.Vector {
+	random := rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)})
+	scalars := make(fr.Vector, count)
+	var bytes [fr.Bytes]byte
+	for i := 0; i < count; {
+		_, _ = random.Read(bytes[:]) // It never fails.
+		bytes[0] &= 0x7f
+		if scalars[i].SetBytesCanonical(bytes[:]) == nil {
+			i++
+		}
+	}
+	return scalars
+}
+
+// EdgeScalars returns those at which signs and digits turn over.
+func EdgeScalars() fr.Vector {
+	var edges fr.Vector
+	around := func(centre *big.Int) {
+		for offset := int64(-1); offset <= 1; offset++ {
+			var x, negated fr.Element
+			x.SetBigInt(new(big.Int).Add(centre, big.NewInt(offset)))
+			edges = append(edges, x, *negated.Neg(&x))
+		}
+	}
+	around(new(big.Int))
+	around(new(big.Int).Rsh(fr.Modulus(), 1))
+	for _, bit := range []uint{3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 31, 32, 64, 128, 253, 254} {
+		around(new(big.Int).Lsh(big.NewInt(1), bit))
+	}
+	return edges
+}
+
+// G1Points returns the given multiples of the generator.
+func G1Points(logs []fr.Element) []bls12381.G1Affine {
+	_, _, generator, _ := bls12381.Generators()
+	return bls12381.BatchScalarMultiplicationG1(&generator, logs)
+}
+
+// G2Points returns the given multiples of the generator.
+func G2Points(logs []fr.Element) []bls12381.G2Affine {
+	_, _, _, generator := bls12381.Generators()
+	return bls12381.BatchScalarMultiplicationG2(&generator, logs)
+}
+
+// Points is G1Points or G2Points, as the kernels read them.
+func Points(group gpuapi.Group, logs []fr.Element) []byte {
+	if group == gpuapi.G1 {
+		return gpuapi.Bytes(G1Points(logs))
+	}
+	return gpuapi.Bytes(G2Points(logs))
+}

@@ -1,0 +1,142 @@
+package pippenger
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+var groups = map[string]gpuapi.Group{"G1": gpuapi.G1, "G2": gpuapi.G2}
+
+// requireSum checks an MSM of the points logs[i] * G against its closed form.
+func requireSum(t *testing.T, group gpuapi.Group, logs, scalars fr.Vector, got Sum) {
+	t.Helper()
+	total := []fr.Element{logs.InnerProduct(scalars)}
+	if group == gpuapi.G1 {
+		require.Equal(t, gputest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&got.G1))
+	} else {
+		require.Equal(t, gputest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&got.G2))
+	}
+}
+
+// cycle repeats values until there are n.
+func cycle(n int, values ...fr.Element) fr.Vector {
+	return slices.Repeat(values, n/len(values)+1)[:n]
+}
+
+func TestHardInputs(t *testing.T) {
+	card, n := gputest.Card(t), 20_011
+	if gputest.Slow(t) {
+		n = 211
+	}
+	random, other := gputest.Scalars(1, n), gputest.Scalars(2, n)
+	var zero, minusOne, opposite fr.Element
+	minusOne.SetInt64(-1)
+	opposite.Neg(&random[0])
+	skewed := slices.Clone(other)
+	for i := range skewed {
+		if i%10 > 0 {
+			skewed[i] = fr.NewElement(uint64(i % 7 / 3))
+		}
+	}
+	for name, input := range map[string]struct{ logs, scalars fr.Vector }{
+		"uniform":            {random, other},
+		"zeros":              {random, cycle(n, zero)},
+		"ones":               {random, cycle(n, fr.One())},
+		"r-1":                {random, cycle(n, minusOne)},
+		"edges":              {random, cycle(n, gputest.EdgeScalars()...)},
+		"equal scalars":      {random, cycle(n, other[0])},
+		"skewed":             {random, skewed},
+		"identities":         {cycle(n, zero, random[0], zero, zero, random[1]), other},
+		"only identities":    {cycle(n, zero), other},
+		"equal points":       {cycle(n, random[0]), other},
+		"all equal":          {cycle(n, random[0]), cycle(n, other[0])},
+		"opposite points":    {cycle(n, random[0], opposite), cycle(n, other[0])},
+		"opposite, any size": {cycle(n, random[0], opposite), other},
+	} {
+		for groupName, group := range groups {
+			t.Run(name+"/"+groupName, func(t *testing.T) {
+				sum, err := Compute(t.Context(), card, math.MaxInt, group, gputest.Points(group, input.logs), input.scalars)
+				require.NoError(t, err)
+				requireSum(t, group, input.logs, input.scalars, sum)
+			})
+		}
+	}
+}
+
+func TestRaggedSizes(t *testing.T) {
+	card, sizes := gputest.Card(t), []int{1, 2, 3, 31, 32, 33, 127, 129, 1025}
+	if !gputest.Slow(t) {
+		sizes = append(sizes, 4097, 65_535, 300_007)
+	}
+	logs, scalars := gputest.Scalars(3, slices.Max(sizes)), gputest.Scalars(4, slices.Max(sizes))
+	points := gputest.Points(gpuapi.G1, logs)
+	for _, n := range sizes {
+		sum, err := Compute(t.Context(), card, math.MaxInt, gpuapi.G1, points[:96*n], scalars[:n])
+		require.NoError(t, err)
+		requireSum(t, gpuapi.G1, logs[:n], scalars[:n], sum)
+	}
+}
+
+// Windows that the planner takes only for huge inputs are forced on a small one,
+// both resident and partly streamed.
+func TestEveryWindowWidth(t *testing.T) {
+	const n, chunk = 150, 64
+	counts := []int{mostWindows, 51, 40, 29, 22}
+	if !gputest.Slow(t) {
+		counts = append(counts, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
+	}
+	logs, scalars := gputest.Scalars(5, n), gputest.Scalars(6, n)
+	copy(scalars, gputest.EdgeScalars())
+	points := gputest.Points(gpuapi.G1, logs)
+	for _, windows := range counts {
+		for _, resident := range []int{n, chunk} {
+			t.Run(fmt.Sprint(windows, "/", resident), func(t *testing.T) {
+				b, problem := gputest.NewBench(t), Problem{Group: gpuapi.G1, Count: n, Chunk: resident % n}
+				plan := withWindows(b.Card, problem, windows, 7)
+				require.NoError(t, plan.measure(b.Card))
+				ring := &gpuwork.Ring{Copy: gputest.NewBench(t).Stream, Buffers: b.Alloc(2 * 96 * chunk), BufferBytes: 96 * chunk}
+				job := Job{
+					Plan: plan, Stream: b.Stream, Ring: ring, Sum: &Sum{},
+					Points:   &gpuwork.Points{Count: n, Resident: resident, Device: gputest.Put(b, points[:96*resident]), Host: points[96*resident:]},
+					Scalars:  gpuapi.Scalars{A: gputest.Put(b, scalars), Count: n, AScale: fr.One()},
+					Prepared: b.Alloc(PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes),
+				}
+				require.NoError(t, b.Sync())
+				require.NoError(t, job.Run(t.Context(), make([]byte, 2*gpuwork.ResultBytes)))
+				require.NoError(t, ring.Reset())
+				requireSum(t, gpuapi.G1, logs, scalars, *job.Sum)
+			})
+		}
+	}
+}
+
+func TestPointsThatDoNotFitAreStreamed(t *testing.T) {
+	const n = 12_000
+	card := gputest.Card(t)
+	logs, scalars := cycle(n, gputest.Scalars(7, 101)...), cycle(n, make(fr.Vector, 1)...)
+	for i, s := range gputest.Scalars(8, n/20) {
+		scalars[20*i+19] = s
+	}
+	points := gputest.Points(gpuapi.G1, logs)
+	sum, err := Compute(t.Context(), card, len(points), gpuapi.G1, points, scalars)
+	require.NoError(t, err)
+	requireSum(t, gpuapi.G1, logs, scalars, sum)
+
+	_, err = Compute(t.Context(), card, PreparedBytes(n), gpuapi.G1, points, scalars)
+	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = Compute(ctx, card, math.MaxInt, gpuapi.G1, points, scalars)
+	require.ErrorIs(t, err, context.Canceled)
+}

@@ -1,0 +1,54 @@
+package pippenger
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+)
+
+// paperCard has the sizes of a large card, and runs nothing.
+type paperCard struct{ gpuapi.Card }
+
+func (paperCard) Properties() gpuapi.Properties { return gpuapi.Properties{Multiprocessors: 132} }
+
+func (paperCard) MSMScratchBytes(_ gpuapi.Group, b gpuapi.Batch) (int, error) {
+	return 18*b.Count*b.Windows + 24*b.Buckets(), nil
+}
+
+func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
+	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
+		for _, chunk := range []int{0, 1 << 22} {
+			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
+				plan, err := NewPlan(paperCard{}, Problem{Group: gpuapi.G2, Count: count, Chunk: chunk}, scratch)
+				require.NoError(t, err)
+				require.LessOrEqual(t, plan.ScratchBytes, scratch)
+				bit := 0
+				for _, batch := range plan.batches {
+					require.Equal(t, bit, batch.FirstBit)
+					require.InDelta(t, 14, batch.Bits, 10)
+					require.Less(t, batch.Count*batch.Windows, 1<<31)
+					bit += batch.Windows * batch.Bits
+				}
+				require.Equal(t, scalarBits, bit)
+			}
+		}
+	}
+}
+
+func TestALargeMSMTakesTheWidestWindowsThatFit(t *testing.T) {
+	windows := func(scratch int) (count int) {
+		plan, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, scratch)
+		require.NoError(t, err)
+		for _, batch := range plan.batches {
+			count += batch.Windows
+		}
+		return count
+	}
+	require.Equal(t, 11, windows(math.MaxInt))
+	require.Equal(t, 12, windows(3<<30))
+	_, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, 1<<30)
+	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
+}

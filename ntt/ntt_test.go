@@ -1,0 +1,48 @@
+package ntt
+
+import (
+	"context"
+	"math/big"
+	"slices"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gputest"
+)
+
+func TestForwardEvaluatesAndInverseUndoes(t *testing.T) {
+	t.Run("cpu", func(t *testing.T) { checkDefinition(t, Options{}) })
+	t.Run("gpu", func(t *testing.T) { checkDefinition(t, Options{Device: gputest.Device(t)}) })
+}
+
+func checkDefinition(t *testing.T, opts Options) {
+	for _, n := range []int{1, 2, 32, 4096} {
+		coefficients := gputest.Scalars(uint64(n), n)
+		values := slices.Clone(coefficients)
+		require.NoError(t, Forward(t.Context(), values, opts))
+
+		var root fr.Element
+		root.Exp(fr.NewElement(7), new(big.Int).Div(fr.Modulus(), big.NewInt(int64(n))))
+		for k := 0; k < n; k += n/32 + 1 {
+			var x, want fr.Element
+			x.Exp(root, big.NewInt(int64(k)))
+			for _, c := range slices.Backward(coefficients) {
+				want.Mul(&want, &x).Add(&want, &c)
+			}
+			require.Equal(t, want, values[k], "value %d of %d", k, n)
+		}
+		require.NoError(t, Inverse(t.Context(), values, opts))
+		require.Equal(t, coefficients, values)
+	}
+}
+
+func TestBadCallsAreRefused(t *testing.T) {
+	for _, n := range []int{0, 3, 12} {
+		require.ErrorContains(t, Forward(t.Context(), make([]fr.Element, n), Options{}), "power of two")
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, Inverse(ctx, make([]fr.Element, 4), Options{}), context.Canceled)
+}
