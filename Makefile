@@ -11,7 +11,7 @@ CUDA      ?= $(if $(NVCC),1,0)
 # The nvcc of conda-forge would otherwise look for that distribution's compiler.
 export CUDAHOSTCXX ?= $(shell command -v g++)
 
-export PATH := $(PATH):$(CURDIR)/.toolchain/tools/bin
+export PATH := $(CURDIR)/.toolchain/tools/bin:$(PATH)
 export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_CONFIG_PATH))
 
 GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/backend/gpu/...
