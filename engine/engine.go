@@ -29,7 +29,6 @@ type Engine struct {
 	cfg          Config
 	backend      Backend
 	cards        []*card
-	open         func(context.Context, Key) (prover, error)
 	onEvent      func(probe.Event)
 	ctx          context.Context // ends on Close
 	cancel       context.CancelFunc
@@ -48,6 +47,7 @@ type Engine struct {
 	jobs     []*job // unfinished, by rank; replaced rather than edited, so safe to range over
 	serial   uint64
 	lanes    [laneCount]lane
+	open     func(context.Context, Key) (prover, error)
 	keys     map[string]*key
 	copies   []*keyCopy
 	loading  map[bool]*load // by whether the key is small

@@ -170,7 +170,7 @@ func TestBadInputAndBadKeysAreNotBlamedOnCards(t *testing.T) {
 	for cards := 1; cards <= 2; cards++ {
 		runRig(t, setup{cards: make([]fake.Options, cards)}, func(t *testing.T, r *rig) {
 			wrong := winningModel().named("wrong")
-			wrong.wrongKey = true
+			wrong.wrongKey.Store(true)
 			for range 5 {
 				job := r.job(winningModel(), PriorityNormal, 10)
 				job.Partitions[3].Inputs[1].SetOne()
@@ -193,14 +193,14 @@ func TestDamagedCopyOfAKeyIsLoadedAgain(t *testing.T) {
 	var m *model
 	mend := fake.Options{Inject: func(op fake.Op) error {
 		if op == fake.Load {
-			m.wrongKey = false
+			m.wrongKey.Store(false)
 		}
 		return nil
 	}}
 	runRig(t, setup{cards: []fake.Options{mend}}, func(t *testing.T, r *rig) {
 		m = sealModel()
 		r.prove(m, PriorityNormal, 1)
-		m.wrongKey = true
+		m.wrongKey.Store(true)
 		r.prove(m, PriorityNormal, 10)
 		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
 		assert.EqualValues(t, 1, r.Status().Devices[0].Failures)

@@ -95,8 +95,9 @@ func (e *Engine) acquireKey(j *job) *key {
 }
 
 func (e *Engine) startOpening(k *key, spec Key) {
+	open := e.open
 	e.spawn(func() commit {
-		opened, err := e.open(k.ctx, spec)
+		opened, err := open(k.ctx, spec)
 		if err == nil && opened.isInsecure() {
 			e.keyLog().Warn("this is an insecure development key: anyone can forge its proofs", "key", k.name)
 		}

@@ -44,7 +44,7 @@ type model struct {
 	witnessBytes int
 	synthesis    time.Duration
 	verification time.Duration
-	wrongKey     bool // no proof verifies
+	wrongKey     atomic.Bool // no proof verifies
 
 	sys r1cs.System
 }
@@ -99,7 +99,7 @@ func (m *model) check(_ context.Context, w *r1cs.Witness) error {
 
 func (m *model) finish(sums *backend.Sums, _ *snark.Blinding, inputs []fr.Element) (proof groth16.Proof, err error) {
 	time.Sleep(m.verification)
-	if m.wrongKey || !inputs[1].IsZero() || *sums != echo(inputs[0]) {
+	if m.wrongKey.Load() || !inputs[1].IsZero() || *sums != echo(inputs[0]) {
 		err = groth16.ErrInvalidProof
 	}
 	return modelProof(sums), err

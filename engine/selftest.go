@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -36,13 +38,33 @@ func selfTestAnswer() fr.Element {
 	return x
 }
 
+// The self-test's key is computed on the host. That keeps the card out of what it
+// is judged by, and spares it the tables from which it makes keys.
+type (
+	hostKeyProver  struct{ prover }
+	hostMultiplied struct{ backend.Device }
+)
+
+func openWithHostKey(ctx context.Context, spec Key) (prover, error) {
+	opened, err := openProver(ctx, spec)
+	return hostKeyProver{opened}, err
+}
+
+func (p hostKeyProver) load(ctx context.Context, device backend.Device, request backend.KeyRequest) (backend.Key, error) {
+	return p.prover.load(ctx, hostMultiplied{device}, request)
+}
+
+func (hostMultiplied) NewMultiplier() (backend.Multiplier, error) { return cpu.Open().NewMultiplier() }
+
 // selfTest proves on every card at once, through the whole pipeline, and retires
-// those that fail. The verifying key is computed on the host. It takes the mutex.
+// those that fail. It takes the mutex.
 func (e *Engine) selfTest(ctx context.Context) error {
 	circuit, err := synth.Compile(selfTestCircuit)
 	if err != nil {
 		return err
 	}
+	e.locked(func() { e.open = openWithHostKey })
+	defer e.locked(func() { e.open = openProver })
 	var group errgroup.Group
 	for _, c := range e.cards {
 		group.Go(func() error { return e.testCard(ctx, c, circuit) })
@@ -81,7 +103,7 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 	onCard := probe.WithJobOptions(ctx, probe.JobOptions{Device: &c.info.Ordinal})
 	_, err := e.Prove(onCard, Job{ID: key.Name, Key: key, Partitions: []Partition{partition}})
 	if errors.Is(err, ErrBadKey) {
-		err = errWrongResult // the card made that key itself
+		err = errWrongResult // that key is known to be good
 	}
 	if err != nil && ctx.Err() == nil {
 		// The cause is kept as text: whatever its class, the fault is the card's.

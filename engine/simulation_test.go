@@ -132,7 +132,8 @@ func simulatedModels() []*model {
 		return m
 	}
 	wrong, huge := winningModel().named("wrong"), windowModel().named("huge")
-	wrong.wrongKey, huge.costs.Workspace = true, 500*gib
+	wrong.wrongKey.Store(true)
+	huge.costs.Workspace = 500 * gib
 	return []*model{
 		scaled(winningModel()), scaled(windowModel()), scaled(sealModel()), scaled(sealModel().named("snap")),
 		scaled(winningModel().named("custom")), scaled(wrong), scaled(huge),
@@ -211,13 +212,13 @@ func (s *simulation) judge(r *rig, job simulatedJob) string {
 		return s.hangs > 0 || r.Status().Devices[0].Fault != nil
 	}
 	switch {
-	case err == nil && !job.badInput && !job.model.wrongKey:
+	case err == nil && !job.badInput && !job.model.wrongKey.Load():
 		return "proved"
 	case errors.Is(err, context.Canceled) && job.cancelled:
 		return "cancelled"
 	case errors.Is(err, ErrBadInput) && job.badInput:
 		return "bad input"
-	case errors.Is(err, ErrBadKey) && job.model.wrongKey:
+	case errors.Is(err, ErrBadKey) && job.model.wrongKey.Load():
 		return "bad key"
 	case errors.Is(err, ErrOverloaded):
 		return "overloaded"
