@@ -31,7 +31,7 @@ if ! $kiln doctor "${serve[@]}"; then
 	timeout 60 $kiln daemon "${serve[@]}" 2>refusal || status=$?
 	cat refusal
 	[[ $status == 1 ]]
-	grep -q 'kiln doctor' refusal
+	grep -qE 'GPU|driver' refusal
 	serve+=(--backend cpu)
 fi
 
