@@ -244,6 +244,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 
 	l.recorder.Store(recorder)
 	err := timed()
+	l.settle()
 	l.recorder.Store(nil)
 
 	after := l.probe.Status()
@@ -263,6 +264,18 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 		err = cmp.Or(err, fmt.Errorf("writing the timeline: %w", writeErr))
 	}
 	return r, recorder.Snapshot(), err
+}
+
+// settle gives cancelled partitions a moment to leave their devices. They report
+// their kernels only then, and without those the run's end would look idle.
+func (l *local) settle() {
+	const patience, pause = 3 * time.Second, 10 * time.Millisecond
+	for range patience / pause {
+		if l.probe.Status().Occupancy.Now == [probe.Stages]int{} {
+			return
+		}
+		time.Sleep(pause)
+	}
 }
 
 func (l *local) startSensors(ctx context.Context, recorder *timeline.Recorder) (stop func()) {

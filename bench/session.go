@@ -170,8 +170,13 @@ func (p *page) runDetails(r *runReport) {
 	if r.Local == nil {
 		return
 	}
-	p.pipelineRows(r.Pipeline)
+	computed := r.Pipeline.BusyFrom == timeline.Kernel
+	if computed {
+		p.pipelineRows(r.Pipeline)
+	}
 	p.localRows(r.Local)
 	p.setupTable(r.Local.Setup)
-	p.pipelineTables(r.Pipeline)
+	if computed {
+		p.pipelineTables(r.Pipeline)
+	}
 }
