@@ -115,6 +115,7 @@ func TestNoCardLeftIsUnhealthyAndExits(t *testing.T) {
 	assert.Equal(t, notServing, after.GetStatus())
 	result, err := wait()
 	require.NoError(t, err)
+	assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "fell off the bus")
 
 	require.ErrorIs(t, d.wait(), engine.ErrNoDevice) // with the watch still open

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -85,6 +86,8 @@ func (j *Job) judge(ctx context.Context, output Output, err error) Result {
 	switch {
 	case err == nil:
 		return Result{Output: output, Outcome: Completed, Total: total}
+	case errors.Is(context.Cause(ctx), errUnhealthy):
+		return Result{Outcome: Failed, Err: context.Cause(ctx), Total: total}
 	case ctx.Err() != nil:
 		return Result{Outcome: Cancelled, Err: context.Cause(ctx), Total: total}
 	default:

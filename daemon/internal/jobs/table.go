@@ -21,11 +21,12 @@ var (
 	ErrDraining = errors.New("the daemon is stopping and takes no new jobs")
 )
 
-// Reasons for which a job is cancelled.
+// Reasons for which a job is stopped. The last counts as a failure.
 var (
 	errCancelled = errors.New("cancelled by CancelProof")
 	errAbandoned = errors.New("cancelled because its last caller had gone")
 	errStopped   = errors.New("cancelled because the daemon stopped before the job was done")
+	errUnhealthy = errors.New("the daemon is unhealthy")
 )
 
 // Options configure a Table.
@@ -197,12 +198,11 @@ func (t *Table) Cancel(job *Job) bool {
 }
 
 // Drain refuses new jobs and returns when all others have ended. When ctx is
-// done it cancels those that remain, and tells their callers why the daemon is
-// stopping, unless that is nil.
-func (t *Table) Drain(ctx context.Context, why error) {
+// done it cancels those that remain or, if fault is not nil, fails them with it.
+func (t *Table) Drain(ctx context.Context, fault error) {
 	reason := errStopped
-	if why != nil {
-		reason = fmt.Errorf("%w: %w", errStopped, why)
+	if fault != nil {
+		reason = fmt.Errorf("%w: %w", errUnhealthy, fault)
 	}
 	t.mu.Lock()
 	t.draining = true
