@@ -183,11 +183,12 @@ func TestOpenThatMisbehavesIsABadKey(t *testing.T) {
 	pk, err := cubeProvingKey()
 	require.NoError(t, err)
 	e := startOnCPU(t)
-	for message, open := range map[string]func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error){
-		"panic: oops":     func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) { panic("oops") },
-		"no key":          func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) { return other, nil, nil },
-		"another circuit": func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) { return other, pk, nil },
+	for message, key := range map[string]func() *groth16.ProvingKey{
+		"panic: oops":     func() *groth16.ProvingKey { panic("oops") },
+		"no key":          func() *groth16.ProvingKey { return nil },
+		"another circuit": func() *groth16.ProvingKey { return pk },
 	} {
+		open := func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) { return other, key(), nil }
 		_, err := e.Preload(t.Context(), engine.Key{Name: "key", Open: open})
 		require.ErrorIs(t, err, engine.ErrBadKey)
 		assert.ErrorContains(t, err, message)

@@ -42,6 +42,7 @@ type model struct {
 	name         string
 	costs        fake.Costs
 	witnessBytes int
+	fillsWitness bool // or else it takes only a page of RAM
 	synthesis    time.Duration
 	verification time.Duration
 	wrongKey     atomic.Bool // no proof verifies
@@ -79,6 +80,9 @@ func (m *model) load(ctx context.Context, device backend.Device, request backend
 
 // The model's inputs are a serial number, and whether the witness is unsatisfying.
 func (m *model) assign(ctx context.Context, partition Partition, buf []byte, _ int) (*r1cs.Witness, error) {
+	if m.fillsWitness {
+		clear(buf)
+	}
 	w := m.sys.WitnessIn(buf)
 	copy(w.Wide[1:], partition.Inputs)
 	select {

@@ -86,15 +86,16 @@ func TestHighPriorityTakesTheCardFromSealing(t *testing.T) {
 // urgent jobs could keep that run from ever finishing.
 func TestNoPriorityInversionOverASlot(t *testing.T) {
 	runRig(t, setup{}, func(t *testing.T, r *rig) {
-		seal, window := sealModel(), windowModel()
-		r.preload(seal, window)
+		seal, other := sealModel(), sealModel().named("other")
+		other.synthesis = 100 * ms
+		r.preload(seal, other)
 		load := r.startMany(2, seal, PriorityNormal, 10)
-		load = append(load, r.start(r.job(window, PriorityHigh, 1)))
-		time.Sleep(4 * time.Second)
+		time.Sleep(3 * time.Second)
+		load = append(load, r.start(r.job(other, PriorityHigh, 2)))
 		urgent := r.start(r.job(seal, PriorityHigh, 1))
-		later := r.startMany(5, window, PriorityHigh, 1)
+		later := r.startMany(20, other, PriorityHigh, 1)
 		r.succeed(slices.Concat(load, later, []*call{urgent})...)
-		assert.True(t, urgent.ended.Before(later[1].ended))
+		assert.True(t, urgent.ended.Before(later[2].ended))
 	})
 }
 

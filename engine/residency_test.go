@@ -2,7 +2,11 @@ package engine
 
 import (
 	"context"
+	"os"
+	"runtime/debug"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -215,6 +219,28 @@ func TestPeakMemoryIsIndependentOfJobsAndPartitions(t *testing.T) {
 		})
 	}
 	assert.Equal(t, []int64{300 * mib, 300 * mib, 300 * mib}, peaks)
+}
+
+func TestResidentMemoryStaysWithinTheBudget(t *testing.T) {
+	const budget, slack = 200 * mib, 40 * mib // the slack is for the Go heap
+	runRig(t, setup{Config: Config{MemoryBudget: budget}}, func(t *testing.T, r *rig) {
+		debug.FreeOSMemory() // so that none of the heap is returned meanwhile
+		before := residentBytes(t)
+		seal := sealModel()
+		seal.fillsWitness = true
+		r.succeed(r.startMany(4, seal, PriorityNormal, 5)...)
+		assert.InDelta(t, 3*seal.witnessBytes, residentBytes(t)-before, slack)
+		require.NoError(t, r.Close())
+		assert.InDelta(t, 0, residentBytes(t)-before, slack)
+	})
+}
+
+func residentBytes(t *testing.T) int {
+	statm, err := os.ReadFile("/proc/self/statm")
+	require.NoError(t, err)
+	pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
+	require.NoError(t, err)
+	return pages * os.Getpagesize()
 }
 
 func TestHugeBuffersAreReusedThenFreed(t *testing.T) {

@@ -34,8 +34,7 @@ const (
 	CloseKey
 )
 
-// ErrCorrupt, injected at Collect, makes it return wrong sums and no error. They
-// differ each time.
+// ErrCorrupt makes Collect return wrong sums and no error. They differ each time.
 var ErrCorrupt = errors.New("corrupt the result")
 
 // Options describe a device. The zero value is an 80 GiB card that takes no time.
