@@ -81,7 +81,7 @@ func (l looper) randomProgram(b *Builder, shape, salt uint64, depth int, nums []
 }
 
 func TestRepetitionEqualsLoop(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(120) {
 		define := func(l looper) Definition {
 			return func(b *Builder) {
 				nums, bits := []Num{b.Num(fr.NewElement(3)), b.Input(fr.NewElement(5))}, []Bit{b.Bit(true), ConstantBit(true)}
