@@ -206,8 +206,8 @@ func (l *local) Prove(ctx context.Context, id string, req task.Request) (Outcome
 		return Outcome{}, err
 	}
 	return Outcome{
-		Proof: result.Proof, Queue: result.Timings.KeyLoad + result.Timings.Queue,
-		Synthesis: result.Timings.Synthesis, Compute: result.Timings.Compute,
+		Proof: result.Proof, Queue: result.KeyLoad + result.Queue,
+		Synthesis: result.Synthesis, Compute: result.Compute,
 	}, nil
 }
 

@@ -107,8 +107,8 @@ func TestGapsAreBlamedOnWhatTheNextPartitionWasDoing(t *testing.T) {
 
 func TestPowerIsAveragedOverTheSteadyState(t *testing.T) {
 	tl := periodic(3, 1000, 3000) // steady from 4 s to 10 s
-	for at, watts := range map[time.Duration]float64{1: 70, 5: 600, 7: math.NaN(), 9: 400, 11: 70} {
-		tl.Samples = append(tl.Samples, Sample{At: at * time.Second, Watts: watts, Utilization: math.NaN()})
+	for at, watts := range map[int]float64{1: 70, 5: 600, 7: math.NaN(), 9: 400, 11: 70} {
+		tl.Samples = append(tl.Samples, Sample{At: time.Duration(at) * time.Second, Watts: watts, Utilization: math.NaN()})
 	}
 	steady := Analyze(tl).Steady
 	assert.InDelta(t, 500, steady.Watts, 1e-9)

@@ -19,9 +19,9 @@ import (
 
 // observe tells r of partition 3 of a job, on worker 1 of device 2. Times are in
 // milliseconds.
-func observe(r *Recorder, job string, kind probe.EventKind, at, elapsed time.Duration) {
+func observe(r *Recorder, job string, kind probe.EventKind, at, elapsed int) {
 	e := probe.Event{
-		Kind: kind, Time: r.epoch.Add(at * time.Millisecond), Elapsed: elapsed * time.Millisecond,
+		Kind: kind, Time: r.epoch.Add(time.Duration(at) * time.Millisecond), Elapsed: time.Duration(elapsed) * time.Millisecond,
 		Job: job, Partition: 3, Device: 2, Worker: 1,
 	}
 	e.Span = backend.Span{Kind: backend.Upload, Name: "witness", Start: e.Time.Add(-e.Elapsed), End: e.Time, Bytes: 99}

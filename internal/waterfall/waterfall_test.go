@@ -23,8 +23,9 @@ const markup = `</script><img src=x onerror="document.title='injected'">`
 // example has two jobs. The second one's upload leaves the device idle for 2 s, and
 // its kernels overlap without nesting.
 func example() *timeline.Timeline {
-	span := func(kind timeline.Kind, name, job string, start, end time.Duration) timeline.Span {
-		return timeline.Span{Interval: timeline.Interval{Start: start * time.Second, End: end * time.Second}, Kind: kind, Name: name, Job: job}
+	span := func(kind timeline.Kind, name, job string, start, end int) timeline.Span {
+		interval := timeline.Interval{Start: time.Duration(start) * time.Second, End: time.Duration(end) * time.Second}
+		return timeline.Span{Interval: interval, Kind: kind, Name: name, Job: job}
 	}
 	return &timeline.Timeline{
 		Title: "run " + markup,
