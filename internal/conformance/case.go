@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"testing"
 
@@ -46,4 +48,28 @@ func (c Case) Payloads(t testing.TB) [][]byte {
 	var proofs [][]byte
 	require.NoError(t, json.Unmarshal(c.File(t), &proofs))
 	return proofs
+}
+
+// Proof returns bellperson's proof of the case, under kiln's development key and with
+// Blinding in every partition. It skips the test if that proof is not checked in.
+func (c Case) Proof(t testing.TB) []byte {
+	t.Helper()
+	name := "proofs/" + c.Name + ".proof"
+	if _, err := fs.Stat(testdata, "testdata/"+name); err != nil {
+		t.Skipf("%s is not checked in: UPDATE=1 scripts/conformance/check.sh WORKDIR reference-proves makes it", name)
+	}
+	return readFile(t, name)
+}
+
+// VerifyingKey returns the .vk file that Proof verifies under.
+func (c Case) VerifyingKey(t testing.TB) []byte {
+	return readFile(t, "keys/"+c.Type+"-"+c.SectorSize+".vk")
+}
+
+// Blinding returns the r and s of the known proofs, in decimal.
+func Blinding(t testing.TB) (r, s string) {
+	t.Helper()
+	_, err := fmt.Sscan(string(readFile(t, "blinding.txt")), &r, &s)
+	require.NoError(t, err)
+	return r, s
 }

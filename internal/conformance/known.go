@@ -40,6 +40,12 @@ func (c Circuit) Name() string { return c.Type + "-" + c.SectorSize }
 // Circuits returns every circuit.
 func Circuits(t testing.TB) []Circuit { return readLines[Circuit](t, "circuits.jsonl") }
 
+// DevelopmentKeySHA256 returns the digest of the .params file that bellperson's
+// generator makes from kiln's development trapdoor. Only the 2 KiB PoSts have one.
+func DevelopmentKeySHA256(t testing.TB, circuitName string) string {
+	return string(bytes.TrimSpace(readFile(t, "keys/"+circuitName+".params.sha256")))
+}
+
 // RealData returns the path of a file that other people made, and skips the test if
 // their folder is absent. That is $KILN_REAL_DATA, or shared/data beside the checkout.
 func RealData(t testing.TB, name string) string {

@@ -18,4 +18,4 @@ work=build/conformance/$(sha256sum <"$REFERENCE" | cut -c1-12)
 rm -rf "$work/kiln-keys"
 
 scripts/conformance/check.sh "$work" inputs same-keys kiln-proves real-data reference-keys reference-proves digests
-KILN_CONFORMANCE=1 "${GO:-go}" test -tags "${GOTAGS:-}" -count=1 -timeout 0 ./internal/conformance
+KILN_CONFORMANCE=1 "${GO:-go}" test -tags "${GOTAGS:-}" -count=1 -p 1 -timeout 0 ./internal/conformance ./internal/fil/...
