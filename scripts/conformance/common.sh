@@ -36,6 +36,13 @@ select_cases() {
 	grep -E -- "${CASES:-}" || fail "no case matches CASES=${CASES:-}"
 }
 
+# selected CASE is for the steps that have only one case, and says if it is left out.
+selected() {
+	[[ $1 =~ ${CASES:-} ]] && return
+	echo "skipped $1: it does not match CASES"
+	return 1
+}
+
 # load CASE sets type, size and flags: the arguments that both binaries take for it.
 # It seals the 2 KiB sectors when the first of them is needed.
 load() {

@@ -47,7 +47,7 @@ link_real() {
 }
 
 step_real_data() {
-	link_real porep-8MiB.c1.bincode || return 0
+	selected porep-8MiB && link_real porep-8MiB.c1.bincode || return 0
 	echo --type porep --c1 porep-8MiB.c1.bincode --registered-proof 6 --miner-id 1006 --sector-num 1498 \
 		>porep-8MiB.flags
 	load porep-8MiB
@@ -56,6 +56,7 @@ step_real_data() {
 }
 
 step_snap_8MiB() {
+	selected snap-8MiB || return 0
 	[[ -e snap-8MiB.flags ]] || quietly "$reference" inputs --sector-size 8MiB --type snap --out .
 	load snap-8MiB
 	kiln_key
