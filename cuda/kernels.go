@@ -68,6 +68,12 @@ func (s *stream) NTT(values gpuapi.Ptr, t gpuapi.Transform) {
 	})
 }
 
+func (s *stream) Differentiate(values gpuapi.Ptr, logSize int, forward, inverse gpuapi.Twiddles) {
+	s.enqueue("differentiate", func() C.int {
+		return C.kiln_differentiate(s.c, ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
+	})
+}
+
 func (s *stream) BitReverse(values gpuapi.Ptr, logSize int, scale fr.Element) {
 	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.c, ptr(values), u32(logSize), cScalar(scale)) })
 }

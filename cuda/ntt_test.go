@@ -7,6 +7,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/gputest"
@@ -23,6 +24,29 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 		for _, coset := range []bool{false, true} {
 			t.Run(fmt.Sprint(logSize, coset), func(t *testing.T) { checkTransforms(t, logSize, coset) })
 		}
+	}
+}
+
+func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
+	logSizes := []int{0, 1, 6, 12}
+	if !gputest.Slow(t) {
+		logSizes = append(logSizes, 19, 21)
+	}
+	for _, logSize := range logSizes {
+		b, n := gputest.NewBench(t), 1<<logSize
+		values, want := gputest.Scalars(3, n), make([]fr.Element, n)
+		copy(values[n/2:], gputest.EdgeScalars())
+		for j := range want {
+			want[j].SetUint64(uint64(j*n)).Mul(&want[j], &values[j])
+		}
+		domain := fft.NewDomain(uint64(n))
+		for _, polynomial := range [][]fr.Element{values, want} {
+			domain.FFT(polynomial, fft.DIF)
+			utils.BitReverse(polynomial)
+		}
+		data := gputest.Put(b, values)
+		gpuwork.NewTwiddles(b, b.Alloc(gpuwork.TwiddleBytes(logSize)), logSize).Differentiate(b, data, logSize)
+		require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), logSize)
 	}
 }
 

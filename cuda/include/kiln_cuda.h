@@ -99,7 +99,8 @@ int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_p
 // NTT.
 
 // Twiddle k is the product, over the set bits b of k, of a root of order 2^(b+2). It
-// is stored as table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)].
+// is stored as table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)]. Four more
+// elements for each of the low level follow.
 typedef struct {
   kiln_ptr table;
   uint32_t low_bits, high_bits;
@@ -115,6 +116,9 @@ int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar ro
 // low_bits + high_bits.
 int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
              kiln_twiddles twiddles, kiln_ptr factors);
+// Replaces the values of P at the roots of x^n - 1, in natural order, by those of n x P'(x).
+int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
+                       kiln_twiddles forward, kiln_twiddles inverse);
 // Permutes into bit-reversed order and multiplies by `scale`.
 int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_scalar scale);
 

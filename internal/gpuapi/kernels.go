@@ -14,6 +14,7 @@ type Kernels interface {
 
 	FillTwiddles(twiddles Twiddles, root fr.Element)
 	NTT(values Ptr, transform Transform)
+	Differentiate(values Ptr, logSize int, forward, inverse Twiddles)
 	BitReverse(values Ptr, logSize int, scale fr.Element)
 
 	Evaluate(values Ptr, logSize int, block Block, wide, bits Ptr)

@@ -14,12 +14,11 @@ const MaxLogSize = 28
 // Twiddles serves transforms of both directions, up to some size.
 type Twiddles struct{ forward, inverse gpuapi.Twiddles }
 
-// twiddleLayout keeps the low table as small as the strided passes allow, which
-// at 2^27 is 8 MiB and stays in the L2 cache.
+// twiddleLayout keeps the low table as small as the strided passes allow.
 func twiddleLayout(logSize int) (layout gpuapi.Twiddles, bytes int) {
 	high := min(logSize, 9)
 	layout = gpuapi.Twiddles{LowBits: logSize - high, HighBits: high}
-	return layout, Align((1<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
+	return layout, Align((5<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
 }
 
 // TwiddleBytes returns the memory that NewTwiddles fills.
@@ -47,6 +46,12 @@ func (t Twiddles) Forward(logSize int, coset bool) gpuapi.Transform {
 // Inverse describes the way back, which also multiplies by the size.
 func (t Twiddles) Inverse(logSize int, coset bool) gpuapi.Transform {
 	return gpuapi.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}
+}
+
+// Differentiate enqueues the two transforms that replace the values of P on the
+// domain, in natural order, by those of n x P'(x).
+func (t Twiddles) Differentiate(stream gpuapi.Stream, values gpuapi.Ptr, logSize int) {
+	stream.Differentiate(values, logSize, t.forward, t.inverse)
 }
 
 // RootOfUnity returns 7^((r-1)/2^logOrder), the root that Filecoin's keys assume.

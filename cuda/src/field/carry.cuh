@@ -1,10 +1,17 @@
-// Carry chains over 32-bit words. This is the only PTX in the field arithmetic; the
-// host twin beside it lets the same multiplier run, word for word, without a card.
+// Carry chains over 32-bit words. The host twin beside the PTX lets the same
+// multiplier run, word for word, without a card.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstdint>
+
+// Inlined on the card. The host's compiler would take minutes over the same.
+#ifdef __CUDACC__
+#define KILN_HOT __device__ __forceinline__
+#else
+#define KILN_HOT inline __attribute__((noinline))
+#endif
 
 namespace kiln {
 
@@ -76,16 +83,5 @@ public:
   // Ends a chain of subtractions: all ones if it borrowed, else zero.
   __device__ __forceinline__ uint32_t borrow_mask() { return sub(0, 0); }
 };
-
-// -a. Spelt plainly, ptxas folds the sign into the products that follow, and then splits
-// each IMAD.WIDE in two.
-__device__ __forceinline__ uint32_t negate(uint32_t a) {
-#ifdef __CUDACC__
-  asm volatile("not.b32 %0, %0; add.u32 %0, %0, 1;" : "+r"(a));
-  return a;
-#else
-  return 0 - a;
-#endif
-}
 
 } // namespace kiln

@@ -3,16 +3,9 @@
 
 #include "field/montgomery.cuh"
 
-// Inlined on the card. The host's compiler would take minutes over the same.
-#ifdef __CUDACC__
-#define KILN_HOT __device__ __forceinline__
-#else
-#define KILN_HOT __attribute__((noinline))
-#endif
-
 namespace kiln {
 
-// Every operation takes and returns values below p or, if Params::lazy, below 2p.
+// Every operation takes and returns values below 2p. The modulus must be below R/9.
 template <class Params> struct alignas(16) Element {
   static constexpr int N = Params::words;
   uint32_t w[N];
@@ -29,12 +22,10 @@ template <class Params> struct alignas(16) Element {
     return e;
   }
 
-  // Whether the words are all zero, which is stricter than is_zero when lazy.
+  // Whether the words are all zero, which is stricter than is_zero.
   __device__ __forceinline__ bool is_blank() const { return same_words(zero()); }
 
-  __device__ __forceinline__ bool is_zero() const {
-    return is_blank() || (Params::lazy && same_words(modulus()));
-  }
+  __device__ __forceinline__ bool is_zero() const { return is_blank() || same_words(modulus()); }
 
   // Compares the words as integers.
   __device__ __forceinline__ bool below(const Element &bound) const {
@@ -61,7 +52,7 @@ template <class Params> struct alignas(16) Element {
 
   __device__ __forceinline__ Element operator-() const { return zero() - *this; }
 
-  // Lazy: R > 9p, so the result is below 4p^2/R + p < 1.5p.
+  // The result is below 4p^2/R + p < 1.5p.
   friend KILN_HOT Element operator*(const Element &a, const Element &b) {
     RowSum<Params> sum;
 #pragma unroll
@@ -72,11 +63,9 @@ template <class Params> struct alignas(16) Element {
     return finish(sum);
   }
 
-  // a * b + c * d with one reduction. Lazy: below 8p^2/R + p < 1.9p.
+  // a * b + c * d with one reduction. It is below 8p^2/R + p < 1.9p.
   friend KILN_HOT Element dot(const Element &a, const Element &b, const Element &c,
                               const Element &d) {
-    if constexpr (!Params::lazy)
-      return a * b + c * d;
     RowSum<Params> sum;
 #pragma unroll
     for (int i = 0; i < N; i++) {
@@ -88,10 +77,8 @@ template <class Params> struct alignas(16) Element {
   }
 
   // Row i is word i times itself and twice the words above it, so each cross product
-  // is made once. Lazy: a row's multiplicand is below 4p.
+  // is made once. A row's multiplicand is below 4p.
   KILN_HOT Element squared() const {
-    if constexpr (!Params::lazy)
-      return *this * *this;
     Element row = add_words(*this, *this);
     RowSum<Params> sum;
 #pragma unroll
@@ -139,7 +126,7 @@ private:
   static __device__ __forceinline__ Element finish(const RowSum<Params> &sum) {
     Element result;
     sum.finish(result.w);
-    return Params::lazy ? result : result.reduced();
+    return result;
   }
 
   __device__ __forceinline__ Element minus_if_fits(const Element &bound) const {

@@ -8,7 +8,6 @@ namespace kiln {
 
 struct FpParams {
   static constexpr int words = 12;
-  static constexpr bool lazy = true;
   static constexpr uint32_t negated_inverse = 0xfffcfffd; // of the modulus, modulo 2^32
 
   static __device__ __forceinline__ uint32_t modulus(int i) {

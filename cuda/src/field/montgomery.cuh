@@ -38,13 +38,13 @@ public:
     uint32_t *even = halves[i & 1] + i, *odd = halves[~i & 1] + i;
     Chain odd_chain, even_chain;
     even[0] = odd_chain.add(even[0], odd[0]);
-    uint32_t m = Params::modulus(0) == 1 ? negate(even[0]) : even[0] * Params::negated_inverse;
+    uint32_t m = even[0] * Params::negated_inverse;
 #pragma unroll
     for (int j = 1; j < N; j += 2)
-      add_multiple(odd_chain, odd + j, Params::modulus(j), m);
+      odd_chain.add_product(odd[j], odd[j + 1], Params::modulus(j), m);
 #pragma unroll
     for (int j = 0; j < N; j += 2)
-      add_multiple(even_chain, even + j, Params::modulus(j), m);
+      even_chain.add_product(even[j], even[j + 1], Params::modulus(j), m);
     even[N] = even_chain.add(even[N], 0);
   }
 
@@ -55,21 +55,6 @@ public:
 #pragma unroll
     for (int j = 0; j < N; j++)
       result[j] = chain.add(halves[0][N + j], halves[1][N + j]);
-  }
-
-private:
-  // The multiplier is the scarce unit, and r's two lowest words need none.
-  static __device__ __forceinline__ void add_multiple(Chain &chain, uint32_t *pair, uint32_t word,
-                                                      uint32_t m) {
-    if (word == 1) {
-      pair[0] = chain.add(pair[0], m);
-      pair[1] = chain.add(pair[1], 0);
-    } else if (word == 0xffffffff) {
-      pair[0] = chain.add(pair[0], 0 - m);
-      pair[1] = chain.add(pair[1], m - (m != 0));
-    } else {
-      chain.add_product(pair[0], pair[1], word, m);
-    }
   }
 };
 

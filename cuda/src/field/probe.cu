@@ -7,6 +7,11 @@ using namespace kiln;
 
 namespace {
 
+// Fr has no shared reduction, so its other multiplier takes that place.
+__device__ Fr dot(const Fr &a, const Fr &b, const Fr &c, const Fr &d) {
+  return FrFactor::of(b) * a + c * d;
+}
+
 template <class F> __global__ void probe(kiln_ptr results, kiln_ptr pairs, uint32_t count) {
   uint32_t i = thread_index();
   if (i >= count)

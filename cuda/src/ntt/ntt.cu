@@ -1,8 +1,7 @@
 // The NTT as repeated splitting of a modulus. Node k of the tree is x^m - t[k]^2, where
 // t[k] is twiddle k, and its children 2k and 2k+1 are x^(m/2) -+ t[k]. Node 0 is x^n - 1
 // and node 1 is x^n + 1, so the coset costs nothing, and no twiddles lie between passes.
-#include "field/fr.cuh"
-#include "launch.cuh"
+#include "ntt/twiddles.cuh"
 
 using namespace kiln;
 
@@ -10,16 +9,27 @@ namespace {
 
 // A thread holds 2^3 values, and takes them through three stages between exchanges.
 constexpr uint32_t kRoundBits = 3;
-// A block holds 2^10 adjacent values, or 2^11 from runs that are at least 128 bytes long.
-constexpr uint32_t kAdjacentTileBits = 10;
-constexpr uint32_t kStridedTileBits = 11;
+// A block holds a tile of 2^10 values, or of 2^11 where that is faster on an H100. The
+// strided inverse pass would spill with fewer than 168 registers.
+template <bool Inverse, bool Adjacent> constexpr uint32_t kTileBits = Inverse || Adjacent ? 10 : 11;
+template <bool Inverse, bool Adjacent> constexpr uint32_t kBlocks = Adjacent ? 4 : Inverse ? 3 : 2;
+constexpr uint32_t kLeastTiledBits = 11;
 constexpr uint32_t kStagesPerPass = 9;
 
 struct Transform {
   Fr *values;
-  const Fr *factors;
   kiln_twiddles twiddles;
+  uint32_t log_size;
   uint32_t root_node; // of the tree, shifted above the bits of an index
+  // An inverse transform may first multiply its input by factors, or by exponents.
+  const Fr *factors = nullptr;
+  bool by_exponents = false;
+
+  // The forward transform of a polynomial's values holds, at the bit-reversal of k, its
+  // coefficient of x^(n-k).
+  __device__ uint32_t exponent(uint32_t index) const {
+    return (0 - reverse_bits(index, log_size)) & ((1u << log_size) - 1);
+  }
 
   __device__ Fr twiddle(uint32_t node) const {
     const Fr *table = as<Fr>(twiddles.table);
@@ -66,10 +76,16 @@ struct Tile {
   }
 };
 
-template <bool Inverse> __device__ __forceinline__ void butterfly(Fr &x, Fr &y, const Fr &twiddle) {
-  Fr term = Inverse ? y : y * twiddle, difference = x - term;
+// Twiddle 0, which takes no product.
+struct Unit {
+  __device__ __forceinline__ Fr operator*(const Fr &value) const { return value; }
+};
+
+template <bool Inverse, class Twiddle>
+__device__ __forceinline__ void butterfly(Fr &x, Fr &y, const Twiddle &twiddle) {
+  Fr term = Inverse ? y : twiddle * y, difference = x - term;
   x = x + term;
-  y = Inverse ? difference * twiddle : difference;
+  y = Inverse ? twiddle * difference : difference;
 }
 
 // In the adjacent pass a twiddle costs a product. Those that several threads use are
@@ -82,7 +98,9 @@ __device__ void share_twiddles(Fr *shared, const Transform &transform, const Pas
 }
 
 template <bool Inverse, bool Adjacent>
-__global__ __launch_bounds__(256, 2) void run_pass(Transform transform, Pass pass) {
+__global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
+                             (kBlocks<Inverse, Adjacent>)) void run_pass(Transform transform,
+                                                                         Pass pass) {
   Tile tile{dynamic_shared(), 1u << pass.tile_bits};
   Fr *shared_twiddles = reinterpret_cast<Fr *>(tile.planes + 2 * tile.size);
   if (Adjacent)
@@ -105,6 +123,11 @@ __global__ __launch_bounds__(256, 2) void run_pass(Transform transform, Pass pas
       for (uint32_t j = 0; j < 8; j++)
         v[j] = v[j] * transform.factors[pass.index(base | j << low)];
     }
+    if (Inverse && Adjacent && step == 0 && transform.by_exponents) {
+#pragma unroll
+      for (uint32_t j = 0; j < 8; j++)
+        v[j] = v[j].times(transform.exponent(pass.index(base | j << low)));
+    }
 
 #pragma unroll
     for (uint32_t stage = 0; stage < kRoundBits; stage++) {
@@ -116,12 +139,18 @@ __global__ __launch_bounds__(256, 2) void run_pass(Transform transform, Pass pas
       for (uint32_t group = 0; group < 8; group += 2 * half) {
         uint32_t place = base | group << low;
         uint32_t node = transform.node(pass.index(place), bit - pass.column_bits + pass.first_bit);
-        Fr twiddle = !Adjacent           ? as<Fr>(transform.twiddles.table)[node]
-                     : bit >= kRoundBits ? shared_twiddles[(tile.size | place) >> (bit + 1)]
-                                         : transform.twiddle(node);
+        auto split = [&](const auto twiddle) {
 #pragma unroll
-        for (uint32_t j = group; j < group + half; j++)
-          butterfly<Inverse>(v[j], v[j + half], twiddle);
+          for (uint32_t j = group; j < group + half; j++)
+            butterfly<Inverse>(v[j], v[j + half], twiddle);
+        };
+        if constexpr (Adjacent)
+          split(bit >= kRoundBits ? shared_twiddles[(tile.size | place) >> (bit + 1)]
+                                  : transform.twiddle(node));
+        else if (group == 0 && node == 0)
+          split(Unit{});
+        else
+          split(low_factors(transform.twiddles)[node]);
       }
     }
 
@@ -146,23 +175,29 @@ template <bool Inverse> __global__ void run_stage(Transform transform, uint32_t 
                      transform.twiddle(transform.node(index, bit)));
 }
 
-__global__ void multiply_by_factors(Transform transform) {
+__global__ void multiply_input(Transform transform) {
   uint32_t i = thread_index();
-  transform.values[i] = transform.values[i] * transform.factors[i];
+  Fr value = transform.values[i];
+  transform.values[i] =
+      transform.factors ? value * transform.factors[i] : value.times(transform.exponent(i));
 }
 
-template <bool Inverse> int run_small(kiln_stream stream, Transform transform, uint32_t log_size) {
-  if (transform.factors)
-    KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_by_factors, transform));
+template <bool Inverse> int run_small(kiln_stream stream, Transform transform) {
+  uint32_t log_size = transform.log_size;
+  if (transform.factors || transform.by_exponents)
+    KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_input, transform));
   for (uint32_t stage = 0; stage < log_size; stage++)
     KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_stage<Inverse>, transform,
                     Inverse ? stage : log_size - 1 - stage));
   return cudaSuccess;
 }
 
-template <bool Inverse> int run(kiln_stream stream, Transform transform, uint32_t log_size) {
-  if (log_size < kStridedTileBits)
-    return run_small<Inverse>(stream, transform, log_size);
+template <bool Inverse> int run(kiln_stream stream, Transform transform) {
+  uint32_t log_size = transform.log_size;
+  if (log_size > transform.twiddles.low_bits + transform.twiddles.high_bits)
+    return cudaErrorInvalidValue;
+  if (log_size < kLeastTiledBits)
+    return run_small<Inverse>(stream, transform);
 
   // The adjacent pass takes a tenth stage only where that saves a pass.
   uint32_t adjacent = kStagesPerPass + (log_size % kStagesPerPass == 1);
@@ -170,10 +205,11 @@ template <bool Inverse> int run(kiln_stream stream, Transform transform, uint32_
   // Strided passes read their twiddles from the low table alone.
   if (strided > transform.twiddles.low_bits)
     return cudaErrorInvalidValue;
-  Pass passes[4] = {{0, adjacent, 0, kAdjacentTileBits}};
+  Pass passes[4] = {{0, adjacent, 0, kTileBits<Inverse, true>}};
+  constexpr uint32_t tile_bits = kTileBits<Inverse, false>;
   for (uint32_t i = 0, bit = adjacent; i < strided_passes; i++) {
     uint32_t stages = ceil_div(log_size - bit, strided_passes - i);
-    passes[i + 1] = {bit, stages, kStridedTileBits - stages, kStridedTileBits};
+    passes[i + 1] = {bit, stages, tile_bits - stages, tile_bits};
     bit += stages;
   }
 
@@ -193,8 +229,15 @@ template <bool Inverse> int run(kiln_stream stream, Transform transform, uint32_
 
 int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
              kiln_twiddles twiddles, kiln_ptr factors) {
-  if (log_size > twiddles.low_bits + twiddles.high_bits || (factors && !inverse))
+  if (factors && !inverse)
     return cudaErrorInvalidValue;
-  Transform transform{as<Fr>(values), as<Fr>(factors), twiddles, coset ? 1u << log_size : 0};
-  return inverse ? run<true>(stream, transform, log_size) : run<false>(stream, transform, log_size);
+  Transform transform{as<Fr>(values), twiddles, log_size, coset ? 1u << log_size : 0,
+                      as<Fr>(factors)};
+  return inverse ? run<true>(stream, transform) : run<false>(stream, transform);
+}
+
+int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
+                       kiln_twiddles forward, kiln_twiddles inverse) {
+  KILN_TRY(run<false>(stream, {as<Fr>(values), forward, log_size, 0}));
+  return run<true>(stream, {as<Fr>(values), inverse, log_size, 0, nullptr, true});
 }

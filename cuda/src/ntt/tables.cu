@@ -1,6 +1,5 @@
 // Twiddle tables, and the permutation to and from the transforms' order.
-#include "field/fr.cuh"
-#include "launch.cuh"
+#include "ntt/twiddles.cuh"
 
 using namespace kiln;
 
@@ -18,6 +17,8 @@ __global__ void fill_twiddles(kiln_twiddles twiddles, kiln_scalar top_root) {
     root = root.squared();
   }
   as<Fr>(twiddles.table)[i] = product;
+  if (i < low_count)
+    low_factors(twiddles)[i] = FrFactor::of(product);
 }
 
 __global__ void bit_reverse(Fr *values, uint32_t log_size, kiln_scalar scale) {
