@@ -21,7 +21,7 @@ func TestProveThenVerify(t *testing.T) {
 	require.Subset(t, proved.json(), map[string]any{
 		"type": "window-post", "partitions": 2.0, "bytes": 384.0, "backend": "cpu", "insecure_key": true, "published_key": false,
 	})
-	require.Contains(t, proved.stderr, "INSECURE")
+	require.Contains(t, proved.stderr, "insecure development key")
 	proof := contents(t, out)
 
 	// The verifier needs only the verifying key, and finds the folder as a node does.
