@@ -22,30 +22,51 @@ import (
 // timingChunk is how many inputs a core makes or checks at a time.
 const timingChunk = 1 << 16
 
+// A Rival is another library's kernels, to be timed on the inputs of ours and
+// checked as ours are. Each method returns when the card has finished.
+type Rival interface {
+	MSM(points, scalars gpuapi.Ptr, logSize int) (bls12381.G1Jac, time.Duration, error)
+	NTT(values gpuapi.Ptr, logSize int) (time.Duration, error)
+}
+
+// Times are those of a kernel's counted runs.
+type Times struct{ Ours, Rival []time.Duration }
+
 // TimeMSM times an MSM of 2^logSize distinct points and uniform scalars, both on
 // the card, from the first kernel to the sum on the host. A first run is not
 // counted. The points are known multiples of the generator, and every result is
 // checked against the closed form.
 func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats int) ([]time.Duration, error) {
-	d, err := timedDevice(dev, logSize)
-	if err != nil {
-		return nil, err
-	}
-	group, count := gpuapi.G1, 1<<logSize
+	group := gpuapi.G1
 	if g2 {
 		group = gpuapi.G2
 	}
+	times, err := timeMSM(ctx, dev, group, logSize, repeats, nil)
+	return times.Ours, err
+}
+
+// CompareMSM is TimeMSM in G1, for kiln and then for a rival.
+func CompareMSM(ctx context.Context, dev backend.Device, logSize, repeats int, rival Rival) (Times, error) {
+	return timeMSM(ctx, dev, gpuapi.G1, logSize, repeats, rival)
+}
+
+func timeMSM(ctx context.Context, dev backend.Device, group gpuapi.Group, logSize, repeats int, rival Rival) (times Times, err error) {
+	d, err := timedDevice(dev, logSize)
+	if err != nil {
+		return times, err
+	}
+	count := 1 << logSize
 	scope := d.memory.NewScope()
 	defer scope.Free()
 	points := &gpuwork.Points{Group: group, Count: count, Resident: count, Device: scope.Alloc(count * group.AffineBytes())}
 	job := pippenger.Job{Points: points, Scalars: gpuapi.Scalars{A: scope.Alloc(count * fr.Bytes), Count: count, AScale: fr.One()}}
 	job.Prepared = scope.Alloc(pippenger.PreparedBytes(count))
 	if err := scope.Err(); err != nil {
-		return nil, d.classify(err)
+		return times, d.classify(err)
 	}
 	want, err := d.fillMSM(ctx, points, job.Scalars.A)
 	if err != nil {
-		return nil, err
+		return times, err
 	}
 
 	room, err := d.memory.Available()
@@ -53,14 +74,14 @@ func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats 
 		job.Plan, err = pippenger.NewPlan(d.card, pippenger.Problem{Group: group, Count: count}, room)
 	}
 	if err != nil {
-		return nil, d.classify(err)
+		return times, d.classify(err)
 	}
 	job.Scratch = scope.Alloc(job.Plan.ScratchBytes)
 	results := scope.Host(2 * gpuwork.ResultBytes)
 	if job.Stream = scope.Stream(false); scope.Err() != nil {
-		return nil, d.classify(scope.Err())
+		return times, d.classify(scope.Err())
 	}
-	return repeat(ctx, repeats, func() (time.Duration, error) {
+	times.Ours, err = repeat(ctx, repeats, func() (time.Duration, error) {
 		job.Sum = &pippenger.Sum{}
 		start := time.Now()
 		err := job.Run(context.WithoutCancel(ctx), results)
@@ -70,6 +91,17 @@ func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats 
 		}
 		return elapsed, d.classify(err)
 	})
+	if err != nil || rival == nil {
+		return times, err
+	}
+	times.Rival, err = repeat(ctx, repeats, func() (time.Duration, error) {
+		sum, elapsed, err := rival.MSM(points.Device, job.Scalars.A, logSize)
+		if err == nil && !sum.Equal(&want.G1) {
+			err = errors.New("the rival's MSM gave a wrong result")
+		}
+		return elapsed, err
+	})
+	return times, err
 }
 
 // fillMSM makes random inputs on the card, and returns their MSM.
@@ -117,9 +149,15 @@ func randomScalars(random *rand.Rand, count int) fr.Vector {
 // powers of one element, and every output of the last run is checked against the
 // closed form.
 func TimeNTT(ctx context.Context, dev backend.Device, logSize, repeats int) ([]time.Duration, error) {
+	times, err := CompareNTT(ctx, dev, logSize, repeats, nil)
+	return times.Ours, err
+}
+
+// CompareNTT is TimeNTT for kiln and then, unless it is nil, for a rival.
+func CompareNTT(ctx context.Context, dev backend.Device, logSize, repeats int, rival Rival) (times Times, err error) {
 	d, err := timedDevice(dev, logSize)
 	if err != nil {
-		return nil, err
+		return times, err
 	}
 	count := 1 << logSize
 	scope := d.memory.NewScope()
@@ -127,15 +165,24 @@ func TimeNTT(ctx context.Context, dev backend.Device, logSize, repeats int) ([]t
 	input, data, tables := scope.Alloc(count*fr.Bytes), scope.Alloc(count*fr.Bytes), scope.Alloc(gpuwork.TwiddleBytes(logSize))
 	host, stream := scope.Host(count*fr.Bytes), scope.Stream(false)
 	if err := scope.Err(); err != nil {
-		return nil, d.classify(err)
+		return times, d.classify(err)
 	}
 	values, ratio := gpuapi.Values[fr.Element](host), randomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
 	if err := eachPower(ctx, fr.One(), ratio, count, func(i int, power *fr.Element) bool { values[i] = *power; return true }); err != nil {
-		return nil, err
+		return times, err
 	}
 	stream.Upload(input, host)
 	forward := gpuwork.NewTwiddles(stream, tables, logSize).Forward(logSize, false)
-	times, err := repeat(ctx, repeats, func() (time.Duration, error) {
+	check := func() error {
+		stream.BitReverse(data, logSize, fr.One())
+		stream.Download(host, data)
+		if err := stream.Sync(); err != nil {
+			return d.classify(err)
+		}
+		return checkTransformedPowers(ctx, values, ratio, logSize)
+	}
+
+	times.Ours, err = repeat(ctx, repeats, func() (time.Duration, error) {
 		stream.Copy(data, input, len(host))
 		start := stream.Record()
 		defer start.Free()
@@ -147,20 +194,35 @@ func TimeNTT(ctx context.Context, dev backend.Device, logSize, repeats int) ([]t
 		}
 		return end.Since(start)
 	})
+	if err == nil {
+		err = check()
+	}
+	if err != nil || rival == nil {
+		return times, err
+	}
+	times.Rival, err = repeat(ctx, repeats, func() (time.Duration, error) {
+		stream.Copy(data, input, len(host))
+		if err := stream.Sync(); err != nil {
+			return 0, d.classify(err)
+		}
+		return rival.NTT(data, logSize)
+	})
+	if err == nil {
+		err = check()
+	}
 	if err != nil {
-		return nil, err
+		return times, fmt.Errorf("the rival: %w", err)
 	}
+	return times, nil
+}
 
-	stream.BitReverse(data, logSize, fr.One())
-	stream.Download(host, data)
-	if err := stream.Sync(); err != nil {
-		return nil, d.classify(err)
-	}
-	// Output k is (ratio^n - 1) / (ratio w^k - 1).
+// checkTransformedPowers checks the transform of the n powers of ratio, whose
+// output k is (ratio^n - 1) / (ratio w^k - 1).
+func checkTransformedPowers(ctx context.Context, values []fr.Element, ratio fr.Element, logSize int) error {
 	var numerator fr.Element
 	one := fr.One()
-	numerator.Exp(ratio, big.NewInt(int64(count))).Sub(&numerator, &one)
-	return times, eachPower(ctx, ratio, gpuwork.RootOfUnity(logSize), count, func(k int, power *fr.Element) bool {
+	numerator.Exp(ratio, big.NewInt(int64(len(values)))).Sub(&numerator, &one)
+	return eachPower(ctx, ratio, gpuwork.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
 		var product fr.Element
 		return product.Sub(power, &one).Mul(&product, &values[k]).Equal(&numerator)
 	})
