@@ -15,21 +15,16 @@ type key struct {
 	scope   *gpuwork.Scope
 	host    *hostStore
 	circuit *circuit
-	// resident and streamed are the pieces in which the bits' points are summed.
-	resident, streamed []subsetPiece
-	free               chan slot
+	pieces  []subsetPiece
+	free    chan slot
+	waiting waitingRoom
 }
 
 // A slot is what one run has to itself.
 type slot struct {
-	witness gpuapi.Ptr // zero if kernels read the host's copy
-	results []byte
-}
-
-// A subsetPiece is a range of the points of a section's bits.
-type subsetPiece struct {
-	section backend.Section
-	subset  gpuapi.Subset // without Points and Bits
+	witness  gpuapi.Ptr // zero if kernels read the host's copy
+	partials gpuapi.Ptr
+	results  []byte
 }
 
 func (d *device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
@@ -64,13 +59,13 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 	p.points.each(func(_ backend.Section, _ int, points *gpuwork.Points) {
 		points.Device, next = next, next.Add(points.Resident*points.Group.AffineBytes())
 	})
-	runs, witnessBytes := p.slots, p.sys.WitnessBytes()
-	if runs == 0 {
-		runs, witnessBytes = max(1, req.Slots), 0
+	witnessBytes := p.sys.WitnessBytes()
+	if p.hostWitness {
+		witnessBytes = 0
 	}
-	k.free = make(chan slot, runs)
-	for range runs {
-		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Host(2 * gpuwork.ResultBytes)}
+	k.free = make(chan slot, p.slots)
+	for range p.slots {
+		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Alloc(sumsOffset(backend.Sections, p.partials)), k.scope.Host(2 * gpuwork.ResultBytes)}
 	}
 	l := d.newLoader(k, k.scope.Alloc(p.circuitBytes))
 	for _, err := range []error{k.scope.Err(), l.scope.Err()} {
@@ -102,29 +97,6 @@ func (k *key) fill(ctx context.Context, req backend.KeyRequest, l *loader) error
 	}
 	k.cutSubsets()
 	return nil
-}
-
-// cutSubsets makes one piece of each resident range, and a ring buffer's worth of
-// the others.
-func (k *key) cutSubsets() {
-	for _, section := range querySections {
-		points, ranks := &k.points[section][bitPart], k.circuit.bitRanks[section]
-		piece := func(first, count int) subsetPiece {
-			firstWord := ranks.wordOf(first)
-			return subsetPiece{section, gpuapi.Subset{
-				Selection: k.circuit.bitScalars[section], First: first, Count: count,
-				FirstWord: firstWord, Words: ranks.wordOf(first+count-1) + 1 - firstWord,
-			}}
-		}
-		if points.Resident > 0 {
-			k.resident = append(k.resident, piece(0, points.Resident))
-		}
-		chunk := k.needs.sideChunk / points.Group.AffineBytes()
-		for first := points.Resident; first < points.Count; first += chunk {
-			k.streamed = append(k.streamed, piece(first, min(chunk, points.Count-first)))
-		}
-	}
-	clear(k.circuit.bitRanks[:])
 }
 
 func (k *key) Placement() backend.Placement { return k.report }

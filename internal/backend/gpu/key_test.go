@@ -52,10 +52,12 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 	gputest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
 	source := newMemoryKey(t, sample.System)
-	want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
-	least, keyBytes := leastRoom(t, source.request()), len(slices.Concat(source.sections[:]...))
+	req := source.request()
+	req.Slots = 1
+	want := prove(t, load(t, cpu.Open(), req), sample.Witness)
+	least, keyBytes := leastRoom(t, req), len(slices.Concat(source.sections[:]...))
 
-	_, err := openTest(t, least-1).LoadKey(t.Context(), source.request())
+	_, err := openTest(t, least-1).LoadKey(t.Context(), req)
 	require.ErrorIs(t, err, backend.ErrNoRoom)
 	require.ErrorContains(t, err, "raise the VRAM limit")
 
@@ -63,9 +65,9 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 	for _, percent := range []int{0, 20, 45, 70} {
 		t.Run(fmt.Sprint(percent), func(t *testing.T) {
 			d := openTest(t, least+keyBytes*percent/100)
-			planned, err := d.PlanKey(source.request())
+			planned, err := d.PlanKey(req)
 			require.NoError(t, err)
-			k := load(t, d, source.request())
+			k := load(t, d, req)
 			require.Equal(t, planned, k.Placement())
 			used, _ := d.Memory()
 			require.Equal(t, planned.DeviceBytes, used)
@@ -73,10 +75,39 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 			require.Positive(t, planned.StreamedBytes)
 			streamed = planned.StreamedBytes
 
-			require.Equal(t, percent == 0, k.(*key).slots == 0, "with no room, the witness stays on the host")
+			require.Equal(t, percent == 0, k.(*key).hostWitness, "with no room, the witness stays on the host")
 			require.NoError(t, k.SetPinned(percent != 20))
 			requireSums(t, want, prove(t, k, pinned(t, d, sample)))
 		})
+	}
+}
+
+func TestOnePassOverStreamedBitsServesTheWaitingRuns(t *testing.T) {
+	gputest.Device(t)
+	samples := []testcircuit.Sample{testcircuit.New(t, 17, 1), testcircuit.New(t, 17, 2), testcircuit.New(t, 17, 3)}
+	source := newMemoryKey(t, samples[0].System)
+	req, oracle := source.request(), load(t, cpu.Open(), source.request())
+	req.Slots = 3
+	k := load(t, openTest(t, leastRoom(t, req)+400_000), req).(*key)
+	require.Equal(t, 3, k.slots)
+
+	// The second run waits from the start, the third joins midway, and one that
+	// shared a few pieces gives up its slot to it.
+	runs := []backend.Run{stage(t, k, samples[0].Witness), stage(t, k, samples[1].Witness), stage(t, k, samples[0].Witness)}
+	pieces, joined := len(runs[0].(*run).lackingPieces(true)), false
+	require.Greater(t, pieces, 4)
+	opts := backend.ComputeOptions{Preempt: func() bool {
+		if !joined && len(runs[0].(*run).lackingPieces(true)) < pieces {
+			runs[2].Release()
+			runs[2], joined = stage(t, k, samples[2].Witness), true
+		}
+		return false
+	}}
+	requireSums(t, prove(t, oracle, samples[0].Witness), finish(t, runs[0], opts))
+	require.Empty(t, runs[1].(*run).lackingPieces(true))
+	require.InDelta(t, float64(pieces)/2, len(runs[2].(*run).lackingPieces(true)), float64(pieces)/2-1)
+	for _, i := range []int{2, 1} {
+		requireSums(t, prove(t, oracle, samples[i].Witness), finish(t, runs[i], backend.ComputeOptions{}))
 	}
 }
 

@@ -44,15 +44,21 @@ type placement struct {
 	needs     needs
 	points    arrays
 	plans     [backend.Sections]*pippenger.Plan
-	// slots is the number of witnesses on the card. With none, kernels read the
-	// witness from pinned host memory.
-	slots        int
+	// slots is the number of runs that may exist, and partials the number of running
+	// sums that each has for a query's bits.
+	slots, partials int
+	// hostWitness has kernels read the witness from pinned host memory.
+	hostWitness  bool
 	circuitBytes int
 }
 
 func (p *placement) deviceBytes() int {
 	resident, _ := p.points.bytes()
-	return resident + p.circuitBytes + p.slots*p.sys.WitnessBytes() + p.workspace.growth(p.needs)
+	slotBytes := sumsOffset(backend.Sections, p.partials)
+	if !p.hostWitness {
+		slotBytes += p.sys.WitnessBytes()
+	}
+	return resident + p.circuitBytes + p.slots*slotBytes + p.workspace.growth(p.needs)
 }
 
 func (p *placement) report(shared bool) backend.Placement {
@@ -121,9 +127,9 @@ func (d *device) residentPlacement(sys *r1cs.System, slots int) *placement {
 	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	p.needs = needs{
 		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes),
-		// Running sums come in blocks of 128, three to a multiprocessor at most.
-		partials: 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1),
 	}
+	// Running sums come in blocks of 128, three to a multiprocessor at most.
+	p.partials = 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1)
 	return p
 }
 
@@ -141,9 +147,10 @@ func (d *device) stream(p *placement, spare, room int) bool {
 			break
 		}
 	}
-	for p.slots > 0 && p.deviceBytes() > room {
+	for p.slots > 1 && p.deviceBytes() > room {
 		p.slots--
 	}
+	p.hostWitness = p.deviceBytes() > room
 	if p.deviceBytes() > room {
 		return false
 	}

@@ -20,6 +20,7 @@ type run struct {
 	wide, bits gpuapi.Ptr
 	uploaded   gpuapi.Event
 	trace      gpuwork.Trace
+	subsetProgress
 
 	// These belong to one attempt, and start anew if another run takes the workspace.
 	runner gpuwork.Runner
@@ -57,6 +58,7 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
 		r.release()
 		return nil, k.device.classify(err)
 	}
+	k.waiting.enter(r)
 	return r, nil
 }
 
@@ -67,6 +69,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	if err := ws.allocate(); err != nil {
 		return d.classify(err)
 	}
+	r.key.waiting.leave(r)
 	r.trace.Anchor(d.main)
 	d.main.After(r.uploaded)
 	if ws.owner != r {
@@ -108,6 +111,7 @@ func (r *run) Collect() (backend.Sums, error) {
 func (r *run) Spans() []backend.Span { return r.trace.Spans() }
 
 func (r *run) Release() {
+	r.key.waiting.leave(r)
 	_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
 	r.release()
 }

@@ -24,7 +24,7 @@ func (r *run) steps() []gpuwork.Step {
 		})...)
 	}
 	r.spreadStreamedSubsets(work)
-	return slices.Concat(r.residentSubsetSteps(), work, r.subsetTotalSteps())
+	return slices.Concat(r.residentSubsetSteps(), work, []gpuwork.Step{r.subsetTotalStep()})
 }
 
 // quotientSteps takes six transforms. With AB - C = H (x^n - 1), and C of degree
@@ -79,96 +79,4 @@ func (r *run) msmSteps(section backend.Section, scalars gpuapi.Scalars) []gpuwor
 		Points: &k.points[section][widePart], Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
 	}
 	return job.Steps()
-}
-
-// residentSubsetSteps clears the running sums, and adds the resident points of
-// the bits that are set.
-func (r *run) residentSubsetSteps() []gpuwork.Step {
-	k, ws, main := r.key, r.key.workspace, r.key.device.main
-	steps := []gpuwork.Step{{Issue: func() {
-		for _, section := range querySections {
-			main.Fill(ws.partials[section], 0, k.needs.partials*groupOf(section).SumBytes())
-		}
-	}}}
-	for _, piece := range k.resident {
-		steps = append(steps, gpuwork.Step{Issue: func() { r.addSubset(main, ws.mainCounter, piece) }})
-	}
-	return steps
-}
-
-func (r *run) addSubset(stream gpuapi.Stream, counter gpuapi.Ptr, piece subsetPiece) {
-	k, ws, subset := r.key, r.key.workspace, piece.subset
-	points := &k.points[piece.section][bitPart]
-	ws.side.Use(stream, &r.trace, points, subset.First, subset.Count, func(address gpuapi.Ptr, arrived func()) {
-		arrived()
-		subset.Points, subset.Bits = address, r.bits
-		r.trace.Kernels(stream, sectionNames[piece.section]+"-ones", func() {
-			stream.AddSubset(points.Group, subset, ws.partials[piece.section], k.needs.partials, counter)
-		})
-	})
-}
-
-// spreadStreamedSubsets has each step also issue its share of the streamed bits'
-// points, on the side stream. They take longer to arrive than to add, so they
-// would otherwise leave the card idle. A step waits for the share of the last but
-// one, which keeps the side stream from falling behind a preemption.
-func (r *run) spreadStreamedSubsets(steps []gpuwork.Step) {
-	d, pieces := r.key.device, r.key.streamed
-	if len(pieces) == 0 {
-		return
-	}
-	total := 0.0
-	for _, step := range steps {
-		total += step.Cost
-	}
-	passed, given := 0.0, 0
-	for i := range steps {
-		passed += steps[i].Cost
-		end := min(len(pieces), int(float64(len(pieces))*passed/total)+1)
-		share, issue := pieces[given:end], steps[i].Issue
-		given = end
-		steps[i].Issue = func() {
-			if i == 0 {
-				follow(d.side, d.main)
-			}
-			if earlier := r.summed[i%2]; earlier != nil {
-				d.main.After(earlier)
-				earlier.Free()
-			}
-			issue()
-			for _, piece := range share {
-				r.addSubset(d.side, r.key.workspace.sideCounter, piece)
-			}
-			r.summed[i%2] = d.side.Record()
-		}
-	}
-}
-
-func (r *run) subsetTotalSteps() []gpuwork.Step {
-	k, ws, d := r.key, r.key.workspace, r.key.device
-	var steps []gpuwork.Step
-	for _, section := range querySections {
-		group := groupOf(section)
-		if k.points[section][bitPart].Count == 0 {
-			continue
-		}
-		steps = append(steps, gpuwork.Step{
-			Issue: func() {
-				follow(d.main, d.side)
-				r.trace.Kernels(d.main, sectionNames[section]+"-ones", func() {
-					d.main.TotalSubset(group, ws.total, ws.partials[section], k.needs.partials)
-				})
-			},
-			Result: ws.total, ResultBytes: group.SumBytes(),
-			Fold: func(total []byte) { r.sums[section].AddPlanes(group, total, 0) },
-		})
-	}
-	return steps
-}
-
-// follow makes a stream's later work wait for the leader's earlier work.
-func follow(stream, leader gpuapi.Stream) {
-	event := leader.Record()
-	stream.After(event)
-	event.Free()
 }

@@ -16,23 +16,20 @@ type needs struct {
 	values, scratch int
 	// mainChunk and sideChunk are the sizes of the rings' buffers.
 	mainChunk, sideChunk int
-	// partials is the number of running sums for each query's bits.
-	partials int
 }
 
 func (n needs) covering(other needs) needs {
 	return needs{
 		max(n.logSize, other.logSize), max(n.values, other.values), max(n.scratch, other.scratch),
-		max(n.mainChunk, other.mainChunk), max(n.sideChunk, other.sideChunk), max(n.partials, other.partials),
+		max(n.mainChunk, other.mainChunk), max(n.sideChunk, other.sideChunk),
 	}
 }
 
 // buffers are the places in a workspace.
 type buffers struct {
 	values, scratch, twiddles, mainRing, sideRing gpuapi.Ptr
-	partials                                      [backend.Sections]gpuapi.Ptr
-	// total receives a query's sum of bits. The counters are AddSubset's.
-	total, mainCounter, sideCounter gpuapi.Ptr
+	// totals receives each query's sum of bits. The counters are AddSubset's.
+	totals, mainCounter, sideCounter gpuapi.Ptr
 }
 
 // layOut places the buffers from base on, and returns their size.
@@ -48,10 +45,7 @@ func (n needs) layOut(base gpuapi.Ptr) (b buffers, bytes int) {
 	b.values, b.scratch = take(n.values), take(n.scratch)
 	b.twiddles = take(gpuwork.TwiddleBytes(n.logSize))
 	b.mainRing, b.sideRing = take(2*n.mainChunk), take(2*n.sideChunk)
-	for _, section := range querySections {
-		b.partials[section] = take(n.partials * groupOf(section).SumBytes())
-	}
-	b.total, b.mainCounter, b.sideCounter = take(gpuapi.G2.SumBytes()), take(4), take(4)
+	b.totals, b.mainCounter, b.sideCounter = take(sumsOffset(backend.Sections, 1)), take(4), take(4)
 	return b, bytes
 }
 

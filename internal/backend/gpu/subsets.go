@@ -1,0 +1,215 @@
+package gpu
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+)
+
+// The points of a witness's bits are summed in pieces, in any order, into running
+// sums that belong to the run's slot. A streamed piece is added for every run
+// that is staged and lacks it, so one pass over L, A and B serves all that wait.
+
+// A subsetPiece is a range of the points of a section's bits.
+type subsetPiece struct {
+	section  backend.Section
+	subset   gpuapi.Subset // without Points and Bits
+	streamed bool
+}
+
+// cutSubsets makes one piece of each resident range, and a ring buffer's worth of
+// the others.
+func (k *key) cutSubsets() {
+	for _, section := range querySections {
+		points, ranks := &k.points[section][bitPart], k.circuit.bitRanks[section]
+		cut := func(first, count int) {
+			firstWord := ranks.wordOf(first)
+			k.pieces = append(k.pieces, subsetPiece{section, gpuapi.Subset{
+				Selection: k.circuit.bitScalars[section], First: first, Count: count,
+				FirstWord: firstWord, Words: ranks.wordOf(first+count-1) + 1 - firstWord,
+			}, first >= points.Resident})
+		}
+		if points.Resident > 0 {
+			cut(0, points.Resident)
+		}
+		chunk := k.needs.sideChunk / points.Group.AffineBytes()
+		for first := points.Resident; first < points.Count; first += chunk {
+			cut(first, min(chunk, points.Count-first))
+		}
+	}
+	clear(k.circuit.bitRanks[:])
+}
+
+// sumsOffset returns where a section's part begins, in an array that has `each`
+// sums for every query. B2 is last, so the offset of backend.Sections is the size.
+func sumsOffset(section backend.Section, each int) int {
+	offset := int(section-backend.L) * each * gpuapi.G1.SumBytes()
+	if section > backend.B2 {
+		offset += each * (gpuapi.G2.SumBytes() - gpuapi.G1.SumBytes())
+	}
+	return offset
+}
+
+// A waitingRoom holds a key's runs that are staged and have not begun to compute.
+// Its lock guards their subsetProgress.
+type waitingRoom struct {
+	sync.Mutex
+	runs []*run
+}
+
+// subsetProgress says what has been enqueued into a run's running sums.
+type subsetProgress struct {
+	added []bool // by piece; nil until the sums are cleared
+	// shared follows the last kernel that another run enqueued for this one.
+	shared gpuapi.Event
+}
+
+func (w *waitingRoom) enter(r *run) {
+	w.Lock()
+	defer w.Unlock()
+	w.runs = append(w.runs, r)
+}
+
+// leave waits for the kernels that others have enqueued for the run.
+func (w *waitingRoom) leave(r *run) {
+	w.Lock()
+	w.runs = slices.DeleteFunc(w.runs, func(other *run) bool { return other == r })
+	w.Unlock()
+	if r.shared != nil {
+		if r.shared.Wait() != nil {
+			r.added = nil
+		}
+		r.shared.Free()
+		r.shared = nil
+	}
+}
+
+// clearSums readies the running sums, once.
+func (r *run) clearSums(stream gpuapi.Stream) {
+	if r.added == nil {
+		stream.Fill(r.slot.partials, 0, sumsOffset(backend.Sections, r.key.partials))
+		r.added = make([]bool, len(r.key.pieces))
+	}
+}
+
+// lackingPieces lists the resident or the streamed pieces that are still to add.
+func (r *run) lackingPieces(streamed bool) (numbers []int) {
+	for i, piece := range r.key.pieces {
+		if piece.streamed == streamed && (r.added == nil || !r.added[i]) {
+			numbers = append(numbers, i)
+		}
+	}
+	return numbers
+}
+
+func (r *run) residentSubsetSteps() []gpuwork.Step {
+	main, ws := r.key.device.main, r.key.workspace
+	steps := []gpuwork.Step{{Issue: func() { r.clearSums(main) }}}
+	for _, number := range r.lackingPieces(false) {
+		steps = append(steps, gpuwork.Step{Issue: func() { r.addPiece(main, ws.mainCounter, number) }})
+	}
+	return steps
+}
+
+func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
+	k, piece := r.key, r.key.pieces[number]
+	points, subset := &k.points[piece.section][bitPart], piece.subset
+	addFor := func(owner *run) {
+		subset.Bits, owner.added[number] = owner.bits, true
+		partials := owner.slot.partials.Add(sumsOffset(piece.section, k.partials))
+		r.trace.Kernels(stream, sectionNames[piece.section]+"-ones", func() {
+			stream.AddSubset(points.Group, subset, partials, k.partials, counter)
+		})
+	}
+	k.workspace.side.Use(stream, &r.trace, points, subset.First, subset.Count, func(address gpuapi.Ptr, arrived func()) {
+		arrived()
+		subset.Points = address
+		addFor(r)
+		if !piece.streamed {
+			return
+		}
+		k.waiting.Lock()
+		defer k.waiting.Unlock()
+		for _, other := range k.waiting.runs {
+			if other.added != nil && other.added[number] {
+				continue
+			}
+			stream.After(other.uploaded)
+			other.clearSums(stream)
+			addFor(other)
+			if other.shared != nil {
+				other.shared.Free()
+			}
+			other.shared = stream.Record()
+		}
+	})
+}
+
+// spreadStreamedSubsets has each step also issue its share of the streamed pieces,
+// on the side stream. They take longer to arrive than to add, so they would
+// otherwise leave the card idle. A step waits for the share of the last but one,
+// which keeps the side stream from falling behind a preemption.
+func (r *run) spreadStreamedSubsets(steps []gpuwork.Step) {
+	d, pieces := r.key.device, r.lackingPieces(true)
+	if len(pieces) == 0 {
+		return
+	}
+	total := 0.0
+	for _, step := range steps {
+		total += step.Cost
+	}
+	passed, given := 0.0, 0
+	for i := range steps {
+		passed += steps[i].Cost
+		end := min(len(pieces), int(float64(len(pieces))*passed/total)+1)
+		share, issue := pieces[given:end], steps[i].Issue
+		given = end
+		steps[i].Issue = func() {
+			if i == 0 {
+				follow(d.side, d.main)
+			}
+			if earlier := r.summed[i%2]; earlier != nil {
+				d.main.After(earlier)
+				earlier.Free()
+			}
+			issue()
+			for _, number := range share {
+				r.addPiece(d.side, r.key.workspace.sideCounter, number)
+			}
+			r.summed[i%2] = d.side.Record()
+		}
+	}
+}
+
+// subsetTotalStep spoils the running sums, so it is the last step, after which
+// nothing can make the run start over.
+func (r *run) subsetTotalStep() gpuwork.Step {
+	k, totals, d := r.key, r.key.workspace.totals, r.key.device
+	return gpuwork.Step{
+		Issue: func() {
+			follow(d.main, d.side)
+			for _, section := range querySections {
+				partials := r.slot.partials.Add(sumsOffset(section, k.partials))
+				r.trace.Kernels(d.main, sectionNames[section]+"-ones", func() {
+					d.main.TotalSubset(groupOf(section), totals.Add(sumsOffset(section, 1)), partials, k.partials)
+				})
+			}
+		},
+		Result: totals, ResultBytes: sumsOffset(backend.Sections, 1),
+		Fold: func(result []byte) {
+			for _, section := range querySections {
+				r.sums[section].AddPlanes(groupOf(section), result[sumsOffset(section, 1):sumsOffset(section+1, 1)], 0)
+			}
+		},
+	}
+}
+
+// follow makes a stream's later work wait for the leader's earlier work.
+func follow(stream, leader gpuapi.Stream) {
+	event := leader.Record()
+	stream.After(event)
+	event.Free()
+}
