@@ -24,7 +24,7 @@ hash      = $(shell { echo $(abspath $(1)); cat $(1); } | sha256sum | cut -c1-16
 CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc cuda/include/kiln_cuda.h)"
 CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a)
 
-.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance external install dist clean help
+.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance peer bench-peer external install dist clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -65,9 +65,9 @@ endif
 lint: ## Check formatting, run the linters, and compare the exported API with its record
 	scripts/lint.sh
 
-lint-cuda: library ## Run the Go linters on the files behind the cuda tag
-	$(CUDA_ENV) $(GO) vet -tags cuda ./...
-	$(CUDA_ENV) golangci-lint run --build-tags cuda ./...
+lint-cuda: library ## Run the Go linters on the files behind the cuda and peer tags
+	$(CUDA_ENV) $(GO) vet -tags cuda,peer ./...
+	$(CUDA_ENV) golangci-lint run --build-tags cuda,peer ./...
 
 fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 	scripts/fuzz.sh $(FUZZTIME)
@@ -77,6 +77,16 @@ api: ## Record additions to the exported API in api.txt
 
 conformance: build ## Compare with Filecoin's reference implementation; needs Rust
 	$(if $(filter 1,$(CUDA)),$(CUDA_ENV) GOTAGS=cuda) scripts/conformance/run.sh
+
+peer: library build/peer/libpeer.so ## Build the harness of bench-peer into build/peer, to run on another machine
+	$(CUDA_ENV) $(GO) build -tags cuda,peer -o build/peer/peer \
+		-ldflags='-s -X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a) -r $$ORIGIN -extldflags=-L$(CURDIR)/build/peer' ./scripts/peer
+
+build/peer/libpeer.so: scripts/peer/peer.h $(wildcard scripts/peer/native/*)
+	NVCC="$(NVCC)" CUDA_ARCH="$(CUDA_ARCH)" scripts/peer/native/build.sh $(@D)
+
+bench-peer: peer ## Time sppark and supraseal-c2 beside kiln; needs Rust's cargo and a card. PEERFLAGS go to the harness
+	build/peer/peer $(PEERFLAGS)
 
 external: ## Prove from a module outside the checkout, as pure Go and against `make install`
 	MAKE="$(MAKE)" CUDA=$(CUDA) scripts/external-module.sh
