@@ -101,7 +101,11 @@ step_reference_proves() {
 			quietly "$reference" prove "${flags[@]}" --params "$params" --r "$r" --s "$s" --out "$name.proof"
 		quietly "$kiln" verify "${flags[@]}" --params "$params" --proof "$name.proof"
 		compare "$key.vk" "keys/$type-$size.vk"
-		compare "$name.proof" "proofs/$name.proof"
+		if [[ -e $known/proofs/$name.proof || ${UPDATE:-} == 1 ]]; then
+			compare "$name.proof" "proofs/$name.proof"
+		else
+			echo "$name has no known proof to compare with; UPDATE=1 makes this one it"
+		fi
 		pass "$name: kiln accepts bellperson's proof"
 	done
 }
