@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: build.sh DIR
-# Fetches the peer's crates into DIR/crates and compiles them into DIR/libpeer.so.
+# Fetches the peer's crates into DIR/_crates and compiles them into DIR/libpeer.so.
 # NVCC is the compiler. CUDA_ARCH is as in the Makefile; the default is this machine's card.
 #
 # The crates' own build scripts are not used. They compile for a fixed list of
@@ -15,9 +15,10 @@ if ! command -v cargo >/dev/null; then
 	echo "the peer comes from crates.io: install a recent cargo" >&2
 	exit 1
 fi
-cargo vendor --quiet --locked --manifest-path "$here/Cargo.toml" crates >/dev/null
-blst=crates/blst/blst
-sppark=crates/sppark/sppark
+# The underscore hides a Go file among them from ./... patterns.
+cargo vendor --quiet --locked --manifest-path "$here/Cargo.toml" _crates >/dev/null
+blst=_crates/blst/blst
+sppark=_crates/sppark/sppark
 
 architectures=()
 for arch in ${CUDA_ARCH:+${CUDA_ARCH//;/ }}; do
@@ -28,5 +29,5 @@ done
 "${NVCC:-nvcc}" -ccbin "${CUDAHOSTCXX:-g++}" "${architectures[@]:--arch=native}" -O3 -shared \
 	-Xcompiler -fPIC,-fvisibility=hidden -Xlinker -s,-Bsymbolic,--exclude-libs=ALL,--no-undefined \
 	-D__ADX__ -DFEATURE_BLS12_381 -DTAKE_RESPONSIBILITY_FOR_ERROR_MESSAGE \
-	-I $blst/src -I $sppark -I crates/supraseal-c2/cuda \
+	-I $blst/src -I $sppark -I _crates/supraseal-c2/cuda \
 	"$here/peer.cu" $sppark/util/all_gpus.cpp server.o assembly.o -o libpeer.so
