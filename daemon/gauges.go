@@ -63,6 +63,7 @@ func (out samples) cuzkNames(snap snapshot) {
 func (out samples) host(snap snapshot) {
 	out.gauge("kiln_ready", "1 if the daemon is ready.", oneIf(snap.State == ready))
 	out.counter("kiln_jobs_cancelled_total", "Jobs that were cancelled.", snap.Counters.Cancelled)
+	out.counter("kiln_deadlines_at_risk_total", "Jobs that were unfinished halfway to their deadline.", snap.Counters.DeadlinesAtRisk)
 	for _, q := range snap.Queues {
 		const help = "Unfinished jobs."
 		out.gauge("kiln_jobs", help, float64(q.Pending), "proof_kind", kindLabel(q.Kind), "state", "pending")

@@ -40,6 +40,7 @@ type fakeProver struct {
 	warm    chan error    // gives each Preload its result
 	lost    chan struct{}
 	runs    atomic.Int64
+	due     atomic.Pointer[time.Time] // of the last job
 	closed  atomic.Bool
 
 	mu     sync.Mutex
@@ -57,6 +58,7 @@ func (f *fakeProver) Prepare(_ context.Context, req *cuzkv1.SubmitProofRequest) 
 	}
 	proof := fakeProof(req)
 	return func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
+		f.due.Store(new(probe.JobOptionsFrom(ctx).Due))
 		f.runs.Add(1)
 		event := probe.Event{Kind: probe.SynthStart, Job: label(job), Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), Time: time.Now()}
 		if job.Kind.IsPoSt() {

@@ -17,13 +17,14 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/internal/cuzkv1"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/probe"
 )
 
 // maxRequestID is in bytes. Curio's longest ids have about 60.
 const maxRequestID = 1024
 
 func (s *service) SubmitProof(ctx context.Context, req *cuzkv1.SubmitProofRequest) (*cuzkv1.SubmitProofResponse, error) {
-	admission, err := s.submit(ctx, req) // never withdrawn, so the job outlives the call
+	admission, err := s.submit(ctx, req, time.Time{}) // never withdrawn, so the job outlives the call
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +32,8 @@ func (s *service) SubmitProof(ctx context.Context, req *cuzkv1.SubmitProofReques
 }
 
 func (s *service) Prove(ctx context.Context, req *cuzkv1.ProveRequest) (*cuzkv1.ProveResponse, error) {
-	admission, err := s.submit(ctx, req.GetSubmit())
+	due, _ := ctx.Deadline()
+	admission, err := s.submit(ctx, req.GetSubmit(), due)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +85,8 @@ func (s *service) find(id string) (*jobs.Job, error) {
 }
 
 // submit starts or joins a job. It takes over req, whose payloads it drops as soon
-// as they have been read.
-func (s *service) submit(ctx context.Context, req *cuzkv1.SubmitProofRequest) (jobs.Admission, error) {
+// as they have been read. A new job is due at the given time, unless that is zero.
+func (s *service) submit(ctx context.Context, req *cuzkv1.SubmitProofRequest, due time.Time) (jobs.Admission, error) {
 	hold := intake.Take(ctx)
 	if hold == nil {
 		return jobs.Admission{}, status.Error(codes.Canceled, "the caller has gone")
@@ -96,7 +98,9 @@ func (s *service) submit(ctx context.Context, req *cuzkv1.SubmitProofRequest) (j
 	kind := fil.Kind(req.GetProofKind())
 	admission, err := s.jobs.Submit(jobs.Submission{
 		Kind: kind, RequestID: req.GetRequestId(), Content: contentDigest(req),
-		Run: func(ctx context.Context, job *jobs.Job) (jobs.Output, error) { return s.run(ctx, job, req, hold) },
+		Run: func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
+			return s.run(probe.WithJobOptions(ctx, probe.JobOptions{Due: due}), job, req, hold)
+		},
 	})
 	if err != nil || admission.Joined {
 		proto.Reset(req)

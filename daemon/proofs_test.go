@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -171,4 +172,23 @@ func TestBadRequests(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "sector 7")
+}
+
+func TestOnlyProvesDeadlineIsTheJobs(t *testing.T) {
+	d := startFake(t, nil)
+	close(d.fake.finish)
+	due := time.Now().Add(time.Hour)
+	ctx, cancel := context.WithDeadline(t.Context(), due)
+	defer cancel()
+	req := &cuzkv1.SubmitProofRequest{ProofKind: cuzkv1.ProofKind_WINNING_POST}
+
+	_, err := d.goProve(ctx, req)()
+	require.NoError(t, err)
+	assert.WithinDuration(t, due, *d.fake.due.Load(), patience)
+
+	submitted, err := d.client.SubmitProof(ctx, req)
+	require.NoError(t, err)
+	_, err = d.client.AwaitProof(ctx, &cuzkv1.AwaitProofRequest{JobId: submitted.GetJobId()})
+	require.NoError(t, err)
+	assert.Zero(t, *d.fake.due.Load())
 }

@@ -46,7 +46,7 @@ type filecoinProver struct {
 func (s *service) openProver(ctx context.Context) (prover, error) {
 	c := s.config
 	hooks := probe.From(ctx)
-	hooks.OnEvent = s.observe
+	hooks.OnEvent, hooks.UrgentDevices = s.observe, c.PoStDevices
 	p, err := filprover.New(probe.With(ctx, hooks), filprover.Config{
 		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
 		Engine: engine.Config{

@@ -73,7 +73,9 @@ func TestRealProver(t *testing.T) {
 		return nil
 	}
 	cards := []*fake.Device{fake.New(fake.Options{Inject: inject}), fake.New(fake.Options{Ordinal: 1, Inject: inject})}
-	d := startReal(t, map[string]string{"srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.preload": "wpost-2k"}, cards[0], cards[1])
+	d := startReal(t, map[string]string{
+		"srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.preload": "wpost-2k", "gpus.post_devices": "1",
+	}, cards[0], cards[1])
 	d.waitForState(t, ready)
 	assert.Equal(t, []int{1, 1}, []int{cards[0].Stats().Runs, cards[1].Stats().Runs}, "warm-up proofs")
 	assert.Regexp(t, "(?i)WARN.*insecure", d.output())

@@ -42,6 +42,7 @@ type counters struct {
 	Failed          uint64            `json:"total_failed"`
 	Cancelled       uint64            `json:"total_cancelled"`
 	Refused         uint64            `json:"total_refused"`
+	DeadlinesAtRisk uint64            `json:"total_deadlines_at_risk"`
 	CompletedByKind map[string]uint64 `json:"completed_by_kind"`
 	FailedByKind    map[string]uint64 `json:"failed_by_kind"`
 	QueueDepth      uint32            `json:"queue_depth"`
@@ -118,6 +119,7 @@ func (s *service) snapshot() snapshot {
 
 func (s *service) describeEngine(snap *snapshot, engine probe.Status) {
 	snap.Memory.Used, snap.Memory.Pinned = engine.Memory.Used, engine.Memory.Pinned
+	snap.Counters.DeadlinesAtRisk = uint64(engine.Counters.DeadlinesAtRisk)
 	for stage := range probe.Stages {
 		snap.Stages[stage.String()] = engine.Occupancy.Now[stage]
 	}

@@ -20,7 +20,9 @@ type Key struct {
 	Open func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
 }
 
-// A Priority orders jobs. Within one priority the oldest job goes first.
+// A Priority orders jobs. Within one priority the oldest job goes first, except
+// that at PriorityHigh and PriorityCritical the jobs whose contexts have deadlines
+// go before the others, earliest deadline first.
 type Priority int
 
 // The priorities. PriorityHigh and PriorityCritical each have workers of their

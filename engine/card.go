@@ -30,6 +30,7 @@ type card struct {
 	history              uint8 // a bit for each recent outcome, set for a failure
 	partitions, failures int64
 	fault                error // why it is out of service
+	setAside             bool  // it takes only urgent jobs
 	hungCalls            int
 	closed               bool
 }
@@ -75,6 +76,35 @@ func (c *card) busyWorkers() int {
 	return busy
 }
 
+// setAside keeps the cards with the given ordinals for urgent jobs.
+func (e *Engine) setAside(ordinals []int) error {
+	for _, ordinal := range ordinals {
+		c := e.cardAt(ordinal)
+		if c == nil {
+			return fmt.Errorf("card %d is set aside for urgent jobs, but is not among those in use", ordinal)
+		}
+		c.setAside = true
+	}
+	if !e.hasOrdinaryCard() {
+		return errors.New("no card is left beside those set aside for urgent jobs")
+	}
+	return nil
+}
+
+func (e *Engine) hasOrdinaryCard() bool {
+	return slices.ContainsFunc(e.cards, func(c *card) bool { return c.fault == nil && !c.setAside })
+}
+
+// cardAt returns the card with an ordinal, or nil.
+func (e *Engine) cardAt(ordinal int) *card {
+	for _, c := range e.cards {
+		if c.info.Ordinal == ordinal {
+			return c
+		}
+	}
+	return nil
+}
+
 func (c *card) recordSuccess() {
 	c.partitions++
 	c.history <<= 1
@@ -99,6 +129,12 @@ func (e *Engine) retire(c *card, cause error) {
 	c.cancel()
 	e.epoch++
 	e.cfg.Logger.Error("taking a device out of service", "device", c.info.Ordinal, "error", cause)
+	if !e.hasOrdinaryCard() {
+		// Urgent jobs still preempt, so sharing their cards costs less than failing the rest.
+		for _, other := range e.cards {
+			other.setAside = false
+		}
+	}
 	for _, kc := range e.copies {
 		if kc.card == c {
 			e.evict(kc, "its device is out of service")

@@ -82,6 +82,9 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e := assemble(cfg, opened)
 	e.onEvent = hooks.OnEvent
+	if err := e.setAside(hooks.UrgentDevices); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
 	if e.backend == CUDA && !hooks.SkipSelfTest {
 		if err := e.selfTest(ctx); err != nil {
 			return nil, errors.Join(err, e.Close())
@@ -122,7 +125,8 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 func (e *Engine) Backend() Backend { return e.backend }
 
 // Prove proves a job and waits for its result. To overlap jobs, call it from
-// several goroutines. Ending ctx cancels the job at any stage.
+// several goroutines. Ending ctx cancels the job at any stage. If ctx has a
+// deadline, the log is warned when half the time to it has gone.
 func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	if err := spec.validate(); err != nil {
 		return Result{}, classify(ErrBadInput, err)

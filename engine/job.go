@@ -22,6 +22,7 @@ type job struct {
 	ctx       context.Context // ends when the job does
 	cancel    context.CancelFunc
 	submitted time.Time
+	due       time.Time // zero if it has no deadline
 	serial    uint64
 	key       *key
 	only      *card // if set, the one card that the job may use
@@ -92,6 +93,7 @@ func newJob(ctx context.Context, spec Job) *job {
 		proofs:    make([]groth16.Proof, len(spec.Partitions)),
 		returned:  make(chan struct{}),
 	}
+	j.due = dueTime(ctx, j.options.Due)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	for i := range spec.Partitions {
 		j.todo = append(j.todo, &partition{job: j, index: i, stage: noStage})
@@ -101,7 +103,12 @@ func newJob(ctx context.Context, spec Job) *job {
 
 func (j *job) isPreload() bool { return len(j.Partitions) == 0 }
 
-func (j *job) mayUse(c *card) bool { return c.fault == nil && (j.only == nil || j.only == c) }
+func (j *job) mayUse(c *card) bool {
+	if j.only != nil {
+		return c.fault == nil && c == j.only
+	}
+	return c.fault == nil && (!c.setAside || j.Priority >= PriorityHigh || j.options.Urgent)
+}
 
 // isReady reports whether the job's key is ready on a card that it may use.
 func (j *job) isReady() bool {
@@ -110,7 +117,7 @@ func (j *job) isReady() bool {
 
 // compareJobs is negative if a is served before b.
 func compareJobs(a, b *job) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.serial, b.serial))
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), compareDeadlines(a, b), cmp.Compare(a.serial, b.serial))
 }
 
 func comparePartitions(a, b *partition) int {
@@ -151,11 +158,9 @@ func (e *Engine) enter(j *job) error {
 		return ErrClosed
 	}
 	if ordinal := j.options.Device; ordinal != nil {
-		i := slices.IndexFunc(e.cards, func(c *card) bool { return c.info.Ordinal == *ordinal })
-		if i < 0 {
+		if j.only = e.cardAt(*ordinal); j.only == nil {
 			return fmt.Errorf("%w: the engine has no device %d", ErrBadInput, *ordinal)
 		}
-		j.only = e.cards[i]
 	}
 	if err := e.checkService(j); err != nil {
 		return err
@@ -184,6 +189,7 @@ func (e *Engine) enter(j *job) error {
 
 // wait returns when j has ended, and ends it if ctx does. It takes the mutex.
 func (e *Engine) wait(ctx context.Context, j *job) {
+	defer e.watchDeadline(j)()
 	select {
 	case <-j.returned:
 	case <-ctx.Done():

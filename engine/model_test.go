@@ -169,7 +169,8 @@ type rig struct {
 // A setup describes a rig. The zero value has one 80 GiB card and a 100 GiB budget.
 type setup struct {
 	Config
-	cards []fake.Options
+	cards       []fake.Options
+	urgentCards []int
 }
 
 // runRig runs a test on the virtual clock, then closes the engine and checks that
@@ -188,7 +189,7 @@ var errHang = errors.New("hang")
 
 func newRig(t *testing.T, s setup) *rig {
 	r := &rig{t: t, unhang: make(chan struct{})}
-	r.Probe = &probe.Probe{SkipSelfTest: true, OnEvent: func(event probe.Event) {
+	r.Probe = &probe.Probe{SkipSelfTest: true, UrgentDevices: s.urgentCards, OnEvent: func(event probe.Event) {
 		r.recordMu.Lock()
 		defer r.recordMu.Unlock()
 		r.record = append(r.record, event)
@@ -286,8 +287,11 @@ type call struct {
 
 // start submits a job, and returns once the engine has it. Any proofs that it
 // yields are checked, each against its own partition.
-func (r *rig) start(job Job) *call {
-	ctx, cancel := context.WithCancel(context.Background())
+func (r *rig) start(job Job) *call { return r.startWithin(0, job) }
+
+// startWithin is start with a timeout, unless that is zero.
+func (r *rig) startWithin(timeout time.Duration, job Job) *call {
+	ctx, cancel := withTimeout(timeout)
 	c := &call{Job: job, cancel: cancel, done: make(chan struct{})}
 	r.calls.Go(func() {
 		defer close(c.done)
@@ -305,6 +309,13 @@ func (r *rig) start(job Job) *call {
 	})
 	synctest.Wait()
 	return c
+}
+
+func withTimeout(timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(context.Background())
+	}
+	return context.WithTimeout(context.Background(), timeout)
 }
 
 func (r *rig) startMany(count int, m *model, priority Priority, partitions int) (calls []*call) {

@@ -94,6 +94,9 @@ func (s *simulation) machine() setup {
 		}
 		machine.cards = append(machine.cards, card)
 	}
+	if s.chance(0.3) {
+		machine.urgentCards = []int{1}
+	}
 	return machine
 }
 
@@ -182,7 +185,11 @@ func (s *simulation) submit(r *rig, models []*model) simulatedJob {
 	if job.badInput {
 		spec.Partitions[s.random.IntN(len(spec.Partitions))].Inputs[1].SetOne()
 	}
-	job.call = r.start(spec)
+	var timeout time.Duration // long enough only to reorder the jobs
+	if s.chance(0.5) {
+		timeout = s.between(24*time.Hour, 48*time.Hour)
+	}
+	job.call = r.startWithin(timeout, spec)
 	if job.cancelled {
 		time.AfterFunc(s.between(0, time.Second), job.cancel)
 	}

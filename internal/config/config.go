@@ -46,6 +46,7 @@ type Config struct {
 
 	Backend          string // "auto", "cuda" or "cpu"
 	Devices          []int
+	PoStDevices      []int // set aside for PoSt
 	WorkersPerDevice int
 	VRAMLimit        int64
 
@@ -120,8 +121,15 @@ func (c *Config) check() error {
 		return errors.New("mutual TLS needs all of tls.cert, tls.key and tls.client_ca")
 	case c.TLS.Enabled() && c.Listen.IsUnix():
 		return errors.New("[tls] is for TCP, and daemon.listen is a unix socket: remove one of them")
+	case len(c.Devices) > 0 && !isProperSubset(c.PoStDevices, c.Devices):
+		return errors.New("gpus.post_devices must be among gpus.devices, and leave a card for sealing")
 	case c.MaxQueuedBytes != 0 && c.MaxMessageSize > c.MaxQueuedBytes:
 		return errors.New("limits.max_message_size is above limits.max_queued_bytes, so such a message could never wait")
 	}
 	return nil
+}
+
+// isProperSubset takes lists without repeats.
+func isProperSubset(part, whole []int) bool {
+	return len(part) < len(whole) && !slices.ContainsFunc(part, func(n int) bool { return !slices.Contains(whole, n) })
 }

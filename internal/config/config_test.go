@@ -58,6 +58,14 @@ func TestReadsValues(t *testing.T) {
 	assert.Equal(t, want, mustLoad(t, clean))
 }
 
+func TestPoStDevicesLeaveACardForSealing(t *testing.T) {
+	assert.Equal(t, []int{2}, mustLoad(t, "gpus = {devices = [0, 2], post_devices = [2]}").PoStDevices)
+	for _, list := range []string{"[1]", "[0, 2]"} {
+		_, err := load(t, "gpus = {devices = [0, 2], post_devices = "+list+"}", nil)
+		assert.ErrorContains(t, err, "gpus.post_devices")
+	}
+}
+
 func TestDefaultsAreClosed(t *testing.T) {
 	c := mustLoad(t, "")
 	assert.Equal(t, DefaultListen, c.Listen.String())

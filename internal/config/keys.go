@@ -42,6 +42,7 @@ func (c *Config) setters() map[string]setter {
 
 		"gpus.backend":                into(&c.Backend, oneOf("auto", "cuda", "cpu")),
 		"gpus.devices":                into(&c.Devices, listOf(count(0, 1023))),
+		"gpus.post_devices":           into(&c.PoStDevices, listOf(count(0, 1023))),
 		"gpus.gpu_workers_per_device": into(&c.WorkersPerDevice, count(1, 64)),
 		"gpus.vram_limit":             into(&c.VRAMLimit, sizeOrAuto(minBudget)),
 

@@ -53,11 +53,14 @@ func (e *examination) checkCards() (ordinals []int) {
 		if len(e.config.Devices) == 0 || slices.Contains(e.config.Devices, card.Ordinal) {
 			use, ordinals = "", append(ordinals, card.Ordinal)
 		}
+		if slices.Contains(e.config.PoStDevices, card.Ordinal) {
+			use = ", set aside for PoSt"
+		}
 		e.ok("card %d: %s, %s, at %s%s", card.Ordinal, card.Name, bytesize.Format(card.TotalMemory), card.PCIBusID, use)
 	}
-	for _, wanted := range e.config.Devices {
+	for _, wanted := range slices.Concat(e.config.Devices, e.config.PoStDevices) {
 		if !slices.Contains(ordinals, wanted) {
-			e.note(Problem, "Correct gpus.devices, whose numbers count the cards in CUDA_VISIBLE_DEVICES.", "there is no card %d", wanted)
+			e.note(Problem, "Correct gpus.devices or gpus.post_devices, whose numbers count the cards in CUDA_VISIBLE_DEVICES.", "there is no card %d", wanted)
 		}
 	}
 	return ordinals

@@ -9,6 +9,7 @@ package probe
 
 import (
 	"context"
+	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -18,6 +19,9 @@ import (
 type Probe struct {
 	// Devices, if set, replace the configured backend's. The engine closes them.
 	Devices []backend.Device
+	// UrgentDevices are the ordinals of the devices that only the two urgent
+	// priorities use, for as long as another device is in service.
+	UrgentDevices []int
 	// SkipSelfTest omits the known-answer test of each card.
 	SkipSelfTest bool
 	// OnEvent, if set, is called from many goroutines, which wait for it. A job's
@@ -51,6 +55,11 @@ type Switches struct {
 type JobOptions struct {
 	// Device, if set, confines the job to the device with this ordinal.
 	Device *int
+	// Urgent lets a preload, which has no priority, use the UrgentDevices.
+	Urgent bool
+	// Due, if set, orders the job and draws a warning as its context's deadline
+	// would, but does not end it.
+	Due time.Time
 	// Blinding, if set, replaces the random r and s of every partition. Such
 	// proofs are not zero-knowledge.
 	Blinding *snark.Blinding

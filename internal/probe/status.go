@@ -86,5 +86,6 @@ type Counters struct {
 	JobsProved, JobsFailed, JobsCancelled, JobsRefused int64
 	Partitions                                         int64 // verified
 	Retries, Preemptions, StaleCompletions             int64
+	DeadlinesAtRisk                                    int64
 	KeyLoads, KeyEvictions, BuffersAllocated           int64
 }

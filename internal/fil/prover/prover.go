@@ -5,7 +5,9 @@ package prover
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -87,6 +89,29 @@ func Priority(kind fil.Kind) engine.Priority {
 	return engine.PriorityNormal
 }
 
+// timeAllowed returns the time that the chain gives a kind of proof: the part of an
+// epoch that Lotus allows a WinningPoSt, and a WindowPoSt's challenge window. It is
+// zero for the others.
+func timeAllowed(kind fil.Kind) time.Duration {
+	switch kind {
+	case fil.WinningPoSt:
+		return 25 * time.Second
+	case fil.WindowPoSt:
+		return 30 * time.Minute
+	}
+	return 0
+}
+
+// withDueTime makes a PoSt due within the time that the chain allows, unless it is
+// due sooner. So none lacks a deadline, and none is overtaken for longer than that.
+func withDueTime(ctx context.Context, kind fil.Kind) context.Context {
+	opts, allowed := probe.JobOptionsFrom(ctx), timeAllowed(kind)
+	if allowed > 0 && (opts.Due.IsZero() || time.Until(opts.Due) > allowed) {
+		opts.Due = time.Now().Add(allowed)
+	}
+	return probe.WithJobOptions(ctx, opts)
+}
+
 // Job returns a task as a job for the prover's engine, at its kind's priority.
 func (p *Prover) Job(t *task.Task) engine.Job {
 	job := engine.Job{Key: p.Key(t.Proof.Circuit), Priority: Priority(t.Proof.Kind)}
@@ -116,7 +141,7 @@ func (p *Prover) Prove(ctx context.Context, t *task.Task, opts Options) (Result,
 	if opts.Priority != nil {
 		job.Priority = *opts.Priority
 	}
-	done, err := p.engine.Prove(ctx, job)
+	done, err := p.engine.Prove(withDueTime(ctx, t.Proof.Kind), job)
 	if err != nil {
 		return Result{}, err
 	}
@@ -127,9 +152,9 @@ func (p *Prover) Prove(ctx context.Context, t *task.Task, opts Options) (Result,
 	return result, nil
 }
 
-// Preload loads a circuit's key on every device.
+// Preload loads a circuit's key on every device that may prove it.
 func (p *Prover) Preload(ctx context.Context, c fil.Circuit) (alreadyLoaded bool, err error) {
-	return p.engine.Preload(ctx, p.Key(c))
+	return p.engine.Preload(probe.WithJobOptions(ctx, probe.JobOptions{Urgent: c.Kind.IsPoSt()}), p.Key(c))
 }
 
 // Evict frees a circuit's key, and forgets all about it, so that its files are read
@@ -142,7 +167,7 @@ func (p *Prover) Evict(ctx context.Context, c fil.Circuit) (freedBytes int64, wa
 }
 
 // WarmUp loads a circuit's key, and proves one simulated partition on each device
-// that is in service.
+// that is in service and may prove it.
 func (p *Prover) WarmUp(ctx context.Context, c fil.Circuit) error {
 	if _, err := p.Preload(ctx, c); err != nil {
 		return err
@@ -155,7 +180,7 @@ func (p *Prover) WarmUp(ctx context.Context, c fil.Circuit) error {
 	job.ID, job.Partitions = "warm-up-"+c.ID(), job.Partitions[:1]
 	var group errgroup.Group
 	for _, device := range p.probe.Status().Devices {
-		if device.Fault != nil {
+		if device.Fault != nil || !c.Kind.IsPoSt() && slices.Contains(p.probe.UrgentDevices, device.Ordinal) {
 			continue
 		}
 		group.Go(func() error {

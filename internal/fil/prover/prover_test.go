@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,6 +70,21 @@ func TestKeyFiles(t *testing.T) {
 func TestPoStsGoFirst(t *testing.T) {
 	assert.Greater(t, Priority(fil.WinningPoSt), Priority(fil.WindowPoSt))
 	assert.Greater(t, Priority(fil.WindowPoSt), max(Priority(fil.PoRep), Priority(fil.Snap)))
+}
+
+func TestEveryPoStHasADeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		due := func(kind fil.Kind, given time.Time) time.Time {
+			ctx := probe.WithJobOptions(t.Context(), probe.JobOptions{Due: given})
+			return probe.JobOptionsFrom(withDueTime(ctx, kind)).Due
+		}
+		minute := time.Now().Add(time.Minute)
+		assert.Equal(t, time.Now().Add(30*time.Minute), due(fil.WindowPoSt, time.Time{}))
+		assert.Equal(t, minute, due(fil.WindowPoSt, minute))
+		assert.Equal(t, time.Now().Add(25*time.Second), due(fil.WinningPoSt, minute))
+		assert.Equal(t, minute, due(fil.PoRep, minute))
+		assert.Zero(t, due(fil.Snap, time.Time{}))
+	})
 }
 
 func TestMemo(t *testing.T) {
