@@ -21,6 +21,7 @@ RUN useradd --uid 10001 --user-group --no-create-home --no-log-init kiln \
     && install -d -o kiln -g kiln /run/curio /var/cache/kiln
 COPY --from=build /out/bin/kiln /usr/local/bin/kiln
 COPY --from=build /out/LICENSE /usr/share/doc/kiln/LICENSE
+COPY --from=build /out/licenses /usr/share/doc/kiln/licenses
 ENV XDG_CACHE_HOME=/var/cache
 USER 10001:10001
 ENTRYPOINT ["kiln"]

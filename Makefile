@@ -99,7 +99,7 @@ ifeq ($(CUDA),1)
 endif
 
 dist: ## Write a release tarball to dist/
-	MAKE="$(MAKE) CUDA=1" scripts/dist.sh
+	MAKE="$(MAKE) CUDA=1" NVCC="$(NVCC)" scripts/dist.sh
 
 clean: ## Remove all that was built, but not .toolchain
 	rm -rf bin build dist

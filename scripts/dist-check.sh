@@ -16,6 +16,8 @@ circuit=(--type window-post --sector-size 2KiB)
 serve=(--config "" --listen "unix://$work/kiln.sock" --params keys --allow-unpublished-keys --preload wpost-2k)
 
 $kiln --version
+grep -q NVIDIA licenses/nvidia-cuda/EULA.txt
+test -s licenses/github.com/consensys/gnark-crypto/LICENSE
 for flag in $(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --libs-only-l kiln-cuda); do
 	[[ $flag != -lkiln* ]] || test -s "lib/lib${flag#-l}.a"
 done

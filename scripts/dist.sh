@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Packs what `make install` installs, with the docs and the deployment files, into
-# dist/kiln-VERSION-linux-ARCH.tar.gz. `make dist` runs this.
+# Packs what `make install` installs, with the docs, the deployment files and the
+# licences, into dist/kiln-VERSION-linux-ARCH.tar.gz. `make dist` runs this.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,8 +15,9 @@ for file in bin/kiln lib/libkiln_cuda.a include/kiln_cuda.h lib/pkgconfig/kiln-c
 	[[ -s $stage/$name/$file ]] || { echo "make install left no $file" >&2; exit 1; }
 done
 cp -R --parents LICENSE README.md docs deploy daemon/proving.proto "$stage/$name"
+scripts/dist-licenses.sh "$stage/$name/bin/kiln" "$stage/$name/licenses"
 
 tar -C "$stage" --owner=0 --group=0 --numeric-owner --sort=name -czf "$stage/$name.tar.gz" "$name"
-mv "$stage/$name.tar.gz" dist/
-(cd dist && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
+(cd "$stage" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
+mv "$stage/$name.tar.gz" "$stage/$name.tar.gz.sha256" dist/
 echo "dist/$name.tar.gz"
