@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/timeline"
@@ -35,7 +36,7 @@ func Ablate(ctx context.Context, options Options, w Workload, partitions int, me
 		return nil, err
 	case partitions < 2:
 		return nil, fmt.Errorf("a variant needs at least 2 partitions, not %d", partitions)
-	case options.Remote != nil:
+	case benchprobe.Remote(ctx) != nil:
 		return nil, errors.New("only an engine in this process can be ablated")
 	}
 	say := newNarrator(options.Progress)

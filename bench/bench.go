@@ -7,7 +7,6 @@
 package bench
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"runtime"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
 // Options say where a workload runs and who hears of it. The zero value proves in
@@ -25,33 +23,12 @@ type Options struct {
 	// KeyDir holds the keys under their published names. If it is empty,
 	// development keys are made straight into memory.
 	KeyDir string
-	// Remote, if set, proves in place of an engine in this process. Its proofs are
-	// verified afterwards with the verifying keys in KeyDir, if that is set.
-	Remote Target
 	// Progress, if set, gets a line for each step and each result as it comes.
 	Progress io.Writer
 	// Timeline, if set, gets the TIMELINE lines of the timed part as they come.
 	Timeline io.Writer
 	// SampleInterval is the time between NVML readings. Zero takes none.
 	SampleInterval time.Duration
-}
-
-// A Target is something that proves. kiln's daemon client is one.
-type Target interface {
-	// String names the target in reports.
-	String() string
-	// Preload readies the key of a circuit, such as "porep-32g".
-	Preload(ctx context.Context, circuitID string) error
-	// Prove may be called concurrently. If the target is too busy to take the
-	// request, the error wraps engine.ErrOverloaded.
-	Prove(ctx context.Context, id string, req task.Request) (Outcome, error)
-}
-
-// An Outcome is a proof and where its time went. Synthesis and Compute are summed
-// over the partitions.
-type Outcome struct {
-	Proof                     []byte
-	Queue, Synthesis, Compute time.Duration
 }
 
 // A Report is a workload's result. A workload that fails or is cancelled midway

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
@@ -194,18 +195,18 @@ func (l *local) due() bool {
 }
 
 // Prove does what the daemon does with a request: parse, validate, prove, verify.
-func (l *local) Prove(ctx context.Context, id string, req task.Request) (Outcome, error) {
+func (l *local) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
 	start := time.Now()
 	t, err := task.Parse(ctx, req)
 	if err != nil {
-		return Outcome{}, err
+		return benchprobe.Outcome{}, err
 	}
 	l.recorder.Load().AddInput(id, start)
 	result, err := l.prover.Prove(ctx, t, prover.Options{ID: id})
 	if err != nil {
-		return Outcome{}, err
+		return benchprobe.Outcome{}, err
 	}
-	return Outcome{
+	return benchprobe.Outcome{
 		Proof: result.Proof, Queue: result.KeyLoad + result.Queue,
 		Synthesis: result.Synthesis, Compute: result.Compute,
 	}, nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
@@ -21,7 +22,8 @@ import (
 type session struct {
 	options Options
 	say     *narrator
-	local   *local // nil if options.Remote proves
+	local   *local // nil if remote proves
+	remote  benchprobe.Target
 	start   time.Time
 
 	mu       sync.Mutex
@@ -59,18 +61,18 @@ type runReport struct {
 }
 
 func openSession(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*session, error) {
-	s := &session{options: options, say: say}
-	if options.Remote == nil {
+	s := &session{options: options, say: say, remote: benchprobe.Remote(ctx)}
+	if s.remote == nil {
 		var err error
 		s.local, err = openLocal(ctx, options, say, circuits...)
 		return s, err
 	}
 	for _, circuit := range circuits {
 		start := time.Now()
-		if err := options.Remote.Preload(ctx, circuit.ID()); err != nil {
+		if err := s.remote.Preload(ctx, circuit.ID()); err != nil {
 			return nil, fmt.Errorf("preloading %s: %w", circuit.ID(), err)
 		}
-		say.sayf("%s: ready on %v after %s", circuit.ID(), options.Remote, seconds(time.Since(start).Seconds()))
+		say.sayf("%s: ready on %v after %s", circuit.ID(), s.remote, seconds(time.Since(start).Seconds()))
 	}
 	return s, nil
 }
@@ -95,7 +97,7 @@ func (s *session) run(ctx context.Context, title string, timed func() error) (r 
 		return r, err
 	}
 	err = clocked()
-	r.Machine, r.VerifiedBy = machine{Remote: s.options.Remote.String()}, "remote"
+	r.Machine, r.VerifiedBy = machine{Remote: s.remote.String()}, "remote"
 	if s.options.KeyDir == "" || ctx.Err() != nil {
 		return r, err
 	}
@@ -109,7 +111,7 @@ func (s *session) run(ctx context.Context, title string, timed func() error) (r 
 func (s *session) prove(ctx context.Context, id string, in *inputs, i int, due time.Time) error {
 	prove := s.local.Prove
 	if s.local == nil {
-		prove = s.options.Remote.Prove
+		prove = s.remote.Prove
 	}
 	outcome, err := prove(ctx, id, in.request(i))
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
@@ -43,9 +44,9 @@ func (s *server) Preload(_ context.Context, circuitID string) error {
 	return nil
 }
 
-func (s *server) Prove(ctx context.Context, id string, req task.Request) (Outcome, error) {
+func (s *server) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
 	if err := s.fail(id); err != nil {
-		return Outcome{}, err
+		return benchprobe.Outcome{}, err
 	}
 	takes := 10 * time.Second
 	if req.Kind == fil.WinningPoSt {
@@ -64,9 +65,9 @@ func (s *server) Prove(ctx context.Context, id string, req task.Request) (Outcom
 	}()
 	select {
 	case <-time.After(time.Until(done)):
-		return Outcome{Proof: make([]byte, 192), Compute: takes}, nil
+		return benchprobe.Outcome{Proof: make([]byte, 192), Compute: takes}, nil
 	case <-ctx.Done():
-		return Outcome{}, ctx.Err()
+		return benchprobe.Outcome{}, ctx.Err()
 	}
 }
 
@@ -90,7 +91,7 @@ func text(t *testing.T, r Report) string {
 func TestBatchTimesDistinctProofsAndNotTheSetup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target := newServer()
-		report, err := Batch(t.Context(), Options{Remote: target}, window, 5, 3)
+		report, err := Batch(benchprobe.WithRemote(t.Context(), target), Options{}, window, 5, 3)
 		require.NoError(t, err)
 		assert.Len(t, target.inputs, 5)
 		assert.Equal(t, 3, target.most)
@@ -108,7 +109,7 @@ func TestABatchCutShortReportsWhatItFinished(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			var progress strings.Builder
-			report, err := Batch(ctx, Options{Remote: newServer(), Progress: &progress}, window, 5, 1)
+			report, err := Batch(benchprobe.WithRemote(ctx, newServer()), Options{Progress: &progress}, window, 5, 1)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.Contains(t, text(t, report), "INCOMPLETE")
 			assert.Contains(t, text(t, report), want)
@@ -120,7 +121,7 @@ func TestABatchCutShortReportsWhatItFinished(t *testing.T) {
 func TestStressSaturatesWhileOthersArrive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target := newServer()
-		report, err := Stress(t.Context(), Options{Remote: target}, Mix{
+		report, err := Stress(benchprobe.WithRemote(t.Context(), target), Options{}, Mix{
 			Streams:  []Stream{{Workload: window, Concurrency: 2}, {Workload: winning, Period: 5 * time.Second}},
 			Duration: 45 * time.Second, Distinct: 3,
 		})
@@ -141,7 +142,7 @@ func TestStressSaturatesWhileOthersArrive(t *testing.T) {
 
 func TestArrivalsDoNotWaitForASlowTarget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		report, err := Stress(t.Context(), Options{Remote: newServer()},
+		report, err := Stress(benchprobe.WithRemote(t.Context(), newServer()), Options{},
 			Mix{Streams: []Stream{{Workload: window, Period: time.Second}}, Count: 10, Distinct: 1})
 		require.NoError(t, err)
 		latency := report.(*stressReport).Streams[0].Latency
@@ -156,7 +157,7 @@ func TestStressCountsRefusalsAndFailures(t *testing.T) {
 		target.fail = func(id string) error {
 			return map[string]error{"window-post-2": fmt.Errorf("busy: %w", engine.ErrOverloaded), "window-post-4": broken}[id]
 		}
-		report, err := Stress(t.Context(), Options{Remote: target},
+		report, err := Stress(benchprobe.WithRemote(t.Context(), target), Options{},
 			Mix{Streams: []Stream{{Workload: window, Concurrency: 3}}, Count: 7, Distinct: 1, Duration: time.Hour})
 		require.ErrorIs(t, err, broken)
 		s := report.(*stressReport).Streams[0]
@@ -165,7 +166,7 @@ func TestStressCountsRefusalsAndFailures(t *testing.T) {
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
-	ctx, options, seal := t.Context(), Options{Remote: newServer()}, int64(8)
+	ctx, options, seal := benchprobe.WithRemote(t.Context(), newServer()), Options{}, int64(8)
 	refused := func(_ Report, err error) error { return err }
 	for want, err := range map[string]error{
 		"must be positive":      refused(Batch(ctx, options, window, 0, 1)),
@@ -174,7 +175,7 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		"duration or count":     refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window, Concurrency: 1}}})),
 		"either a period":       refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window}}, Count: 1})),
 		"in this process":       refused(Ablate(ctx, options, window, 2, nil)),
-		"listed twice":          refused(Ablate(ctx, Options{}, window, 2, []Mechanism{Pinning, Pinning})),
+		"listed twice":          refused(Ablate(t.Context(), options, window, 2, []Mechanism{Pinning, Pinning})),
 		"no partition 1":        refused(SynthOnly(ctx, options, window, 1, 1)),
 	} {
 		assert.ErrorContains(t, err, want)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -28,10 +29,6 @@ type Workload struct {
 	MinerID, SectorNumber uint64
 	// Seed picks the sectors' contents and the challenges.
 	Seed uint64
-
-	// Input, if set, is proved every time in place of all the above. The kiln
-	// command sets it from --c1 or --vanilla.
-	Input *task.Request
 }
 
 // inputs are a workload's requests, in the form in which Curio sends them.
@@ -68,12 +65,12 @@ func (in *inputs) request(i int) task.Request { return in.requests[i%len(in.requ
 // prepare makes the inputs of as many proofs as wanted returns, given the number of
 // partitions in each.
 func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partitions int) int) (*inputs, error) {
-	if w.Input != nil {
-		t, err := task.Parse(ctx, *w.Input)
+	if given := benchprobe.Input(ctx); given != nil {
+		t, err := task.Parse(ctx, *given)
 		if err != nil {
 			return nil, err
 		}
-		return &inputs{describe(t.Proof, len(t.Sectors), len(t.Inputs)), t.Proof, []task.Request{*w.Input}}, nil
+		return &inputs{describe(t.Proof, len(t.Sectors), len(t.Inputs)), t.Proof, []task.Request{*given}}, nil
 	}
 	proof, err := w.proof()
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/atomicfile"
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -92,13 +93,15 @@ func (f *workloadFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Lookup("sector-size").Usage += " (default 32GiB, or the file's)"
 }
 
+// workload returns the simulated sectors, or else puts the file in the command's context.
 func (f *workloadFlags) workload(cmd *cobra.Command) (bench.Workload, error) {
 	if f.path() != "" {
 		if err := refuseFlags(cmd, "is for simulated sectors, not for a file", "sectors", "seed"); err != nil {
 			return bench.Workload{}, err
 		}
 		req, err := f.request()
-		return bench.Workload{Input: &req}, err
+		cmd.SetContext(benchprobe.WithInput(cmd.Context(), &req))
+		return bench.Workload{}, err
 	}
 	const needsFile = "describes an input file; give --vanilla too, or leave it out"
 	if f.given.Partition != nil {
@@ -215,7 +218,7 @@ func (f *provingFlags) register(cmd *cobra.Command) {
 	f.drawings.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.keyDir, "params", "", "`folder` of the keys (default insecure development keys, made in memory)")
-	flags.StringVar(&f.timeline, "timeline", "", "write TIMELINE lines to this `file` as things happen")
+	flags.StringVar(&f.timeline, "timeline", "", "write TIMELINE lines to this `file`, which is FILE.partial until the run ends")
 	flags.DurationVar(&f.sampleInterval, "sample-interval", 100*time.Millisecond, "time between NVML readings; 0 for none")
 }
 
@@ -254,7 +257,7 @@ func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, be
 		return nil, err
 	}
 	defer client.Close()
-	options.Remote = client
+	cmd.SetContext(benchprobe.WithRemote(cmd.Context(), client))
 	return benchmark(options)
 }
 
@@ -270,8 +273,8 @@ func (f *provingFlags) runHere(options bench.Options, benchmark provingBenchmark
 		sinks = append(sinks, &lines)
 	}
 	if f.timeline != "" {
-		log := &lazyFile{path: f.timeline}
-		defer func() { err = errors.Join(err, log.close()) }()
+		log := atomicfile.NewLog(f.timeline)
+		defer func() { err = errors.Join(err, log.Close()) }()
 		sinks = append(sinks, log)
 	}
 	if len(sinks) > 0 {
@@ -286,27 +289,4 @@ func (f *provingFlags) runHere(options bench.Options, benchmark provingBenchmark
 		err = cmp.Or(err, drawErr)
 	}
 	return report, err
-}
-
-// A lazyFile is created by its first write, so that a run which fails to start
-// leaves the log of the one before.
-type lazyFile struct {
-	path string
-	file *os.File
-}
-
-func (f *lazyFile) Write(data []byte) (n int, err error) {
-	if f.file == nil {
-		if f.file, err = os.Create(f.path); err != nil {
-			return 0, err
-		}
-	}
-	return f.file.Write(data)
-}
-
-func (f *lazyFile) close() error {
-	if f.file == nil {
-		return nil
-	}
-	return f.file.Close()
 }

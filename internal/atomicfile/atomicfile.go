@@ -17,17 +17,27 @@ import (
 // WriteFile writes data to path, replacing any file there. A symbolic link is
 // followed. A device or a pipe, such as /dev/stdout, is simply written to.
 func WriteFile(path string, data []byte) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+	path, special := resolve(path)
+	if special {
 		return os.WriteFile(path, data, permissions)
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
 	}
 	f, err := create(path, true)
 	if err != nil {
 		return err
 	}
 	return f.finish(data)
+}
+
+// resolve follows symbolic links, and reports whether something is there that a
+// file must not replace.
+func resolve(path string) (target string, special bool) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return path, true
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target, false
+	}
+	return path, false
 }
 
 // WriteNewFile is WriteFile for a path that must not exist. If it does, the

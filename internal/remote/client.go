@@ -14,14 +14,14 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/cuzkv1"
 	"github.com/kilnzk/kiln/internal/endpoint"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A Client is a connection to a daemon, and a bench.Target. It is safe for
+// A Client is a connection to a daemon, and a benchprobe.Target. It is safe for
 // concurrent use.
 type Client struct {
 	address endpoint.Address
@@ -54,19 +54,19 @@ func (c *Client) String() string { return c.address.String() }
 
 // Prove returns a proof. If the daemon's queue is full, the error wraps
 // engine.ErrOverloaded.
-func (c *Client) Prove(ctx context.Context, id string, req task.Request) (bench.Outcome, error) {
+func (c *Client) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
 	resp, err := c.rpc.Prove(ctx, &cuzkv1.ProveRequest{Submit: cuzkv1.NewSubmitProofRequest(id, req)})
 	if status.Code(err) == codes.ResourceExhausted {
-		return bench.Outcome{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
+		return benchprobe.Outcome{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
 	}
 	if err != nil {
-		return bench.Outcome{}, c.explain(ctx, err)
+		return benchprobe.Outcome{}, c.explain(ctx, err)
 	}
 	result := resp.GetResult()
 	if result.GetStatus() != cuzkv1.AwaitProofResponse_COMPLETED {
-		return bench.Outcome{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
+		return benchprobe.Outcome{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
 	}
-	return bench.Outcome{
+	return benchprobe.Outcome{
 		Proof:     result.GetProof(),
 		Queue:     time.Duration(result.GetQueueWaitMs()) * time.Millisecond,
 		Synthesis: time.Duration(result.GetSynthesisMs()) * time.Millisecond,
