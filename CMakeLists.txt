@@ -18,6 +18,8 @@ set(kernels
     cuda/src/ntt/ntt.cu
     cuda/src/ntt/tables.cu
     cuda/src/r1cs/evaluate.cu
+    cuda/src/derive/dft.cu
+    cuda/src/derive/pool.cu
     cuda/src/msm/prepare.cu
     cuda/src/msm/sort.cu
     cuda/src/msm/accumulate.cu

@@ -36,9 +36,9 @@ func (s *stream) ProbeField(field gpuapi.Field, results, pairs gpuapi.Ptr, count
 	})
 }
 
-func (s *stream) DecodePoints(group gpuapi.Group, dst, encoded gpuapi.Ptr, first, count int, selection gpuapi.Ptr, members int, firstBad gpuapi.Ptr) {
+func (s *stream) DecodePoints(group gpuapi.Group, dst, encoded gpuapi.Ptr, first, count int, selection gpuapi.Ptr, members int, identities bool, firstBad gpuapi.Ptr) {
 	s.enqueue("decode points", func() C.int {
-		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), ptr(firstBad))
+		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), flag(identities), ptr(firstBad))
 	})
 }
 
@@ -78,15 +78,52 @@ func (s *stream) BitReverse(values gpuapi.Ptr, logSize int, scale fr.Element) {
 	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.c, ptr(values), u32(logSize), cScalar(scale)) })
 }
 
-func (s *stream) Evaluate(values gpuapi.Ptr, logSize int, b gpuapi.Block, wide, bits gpuapi.Ptr) {
-	block := C.kiln_block{
+func cBlock(b gpuapi.Block) C.kiln_block {
+	return C.kiln_block{
 		row_start: ptr(b.RowStart), terms: ptr(b.Terms), instances: ptr(b.Instances),
 		imports: ptr(b.Imports), coefficients: ptr(b.Coefficients),
 		rows: u32(b.Rows), instance_count: u32(b.InstanceCount), import_count: u32(b.ImportCount),
 	}
+}
+
+func (s *stream) Evaluate(values gpuapi.Ptr, reversal int, block gpuapi.Block, wide, bits gpuapi.Ptr) {
 	s.enqueue("evaluate constraints", func() C.int {
-		return C.kiln_evaluate(s.c, ptr(values), u32(logSize), block, ptr(wide), ptr(bits))
+		return C.kiln_evaluate(s.c, ptr(values), u32(reversal), cBlock(block), ptr(wide), ptr(bits))
 	})
+}
+
+func (s *stream) ProductRule(da, db gpuapi.Ptr, a, b gpuapi.Block, wide, bits gpuapi.Ptr) {
+	s.enqueue("apply the product rule", func() C.int {
+		return C.kiln_product_rule(s.c, ptr(da), ptr(db), cBlock(a), cBlock(b), ptr(wide), ptr(bits))
+	})
+}
+
+func (s *stream) LoadPool(pool, points gpuapi.Ptr, first, count, reversal int) {
+	s.enqueue("load a pool", func() C.int {
+		return C.kiln_pool_load(s.c, ptr(pool), ptr(points), u32(first), u32(count), u32(reversal))
+	})
+}
+
+func (s *stream) StorePool(points, pool gpuapi.Ptr, count int) {
+	s.enqueue("store a pool", func() C.int { return C.kiln_pool_store(s.c, ptr(points), ptr(pool), u32(count)) })
+}
+
+func (s *stream) MultiplyInPool(pool gpuapi.Ptr, dst int, products gpuapi.Ptr, count int, coefficients gpuapi.Ptr) {
+	s.enqueue("multiply points", func() C.int {
+		return C.kiln_pool_multiply(s.c, ptr(pool), u32(dst), ptr(products), u32(count), ptr(coefficients))
+	})
+}
+
+func (s *stream) AddInPool(pool, totals gpuapi.Ptr, count int, entries gpuapi.Ptr) {
+	s.enqueue("add points", func() C.int { return C.kiln_pool_add(s.c, ptr(pool), ptr(totals), u32(count), ptr(entries)) })
+}
+
+func (s *stream) PointDFT(p gpuapi.DFTPass) {
+	pass := C.kiln_dft_pass{
+		points: ptr(p.Points), kind: u32(int(p.Kind)), log_size: u32(p.LogSize), log_block: u32(p.LogBlock),
+		first: u32(p.First), count: u32(p.Count), scalar: cScalar(p.Scalar),
+	}
+	s.enqueue("transform points", func() C.int { return C.kiln_point_dft_pass(s.c, pass) })
 }
 
 func (s *stream) PrepareScalars(dst gpuapi.Ptr, from gpuapi.Scalars, bias [4]uint64) {
@@ -103,14 +140,14 @@ func (s *stream) SortBatch(group gpuapi.Group, batch gpuapi.Batch, prepared, scr
 		return C.kiln_msm_sort(s.c, C.int(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
 	})
 	return gpuapi.Sorted{
-		Keys: gpuapi.Ptr(sorted.keys), Entries: gpuapi.Ptr(sorted.entries), Bounds: gpuapi.Ptr(sorted.bounds),
+		Owners: gpuapi.Ptr(sorted.owners), Entries: gpuapi.Ptr(sorted.entries), Bounds: gpuapi.Ptr(sorted.bounds),
 		Tasks: gpuapi.Ptr(sorted.tasks), Tiles: gpuapi.Ptr(sorted.tiles), Longest: gpuapi.Ptr(sorted.longest),
 	}
 }
 
 func (s *stream) Accumulate(group gpuapi.Group, batch gpuapi.Batch, from gpuapi.Sorted, points, buckets gpuapi.Ptr, resume bool) {
 	sorted := C.kiln_sorted{
-		keys: ptr(from.Keys), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
+		owners: ptr(from.Owners), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
 		tasks: ptr(from.Tasks), tiles: ptr(from.Tiles), longest: ptr(from.Longest),
 	}
 	s.enqueue("accumulate buckets", func() C.int {

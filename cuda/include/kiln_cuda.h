@@ -83,10 +83,11 @@ int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr p
 // Converts the points numbered from `first` from a key file's encoding. Members of
 // `selection` are written from dst[0] and the others from dst[members], each in
 // order; without a selection the order is kept. *first_bad is lowered to the number
-// of any point that is malformed, off the curve or the identity.
+// of any point that is malformed, off the curve or, unless `identities` is set, the
+// identity.
 int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
                        uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
-                       kiln_ptr first_bad);
+                       int identities, kiln_ptr first_bad);
 // Converts points to a key file's encoding, in place.
 int kiln_encode_points(kiln_stream stream, int group, kiln_ptr points, uint32_t count);
 // Sets table[w << bits | d] to d * bases[w], for the ceil(255 / bits) windows w.
@@ -132,9 +133,49 @@ typedef struct {
   uint32_t rows, instance_count, import_count;
 } kiln_block;
 
-// Writes the value of each row of each instance at the bit-reversal of its index.
-int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_block block,
+// Writes the value of each row of each instance at its index or, unless `reversal` is
+// zero, at the reversal of that many bits of it.
+int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_block block,
                   kiln_ptr wide, kiln_ptr bits);
+// Sets da[i] to da[i] * b_i + a_i * db[i], for the rows i of two matrices of one block.
+int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
+                      kiln_ptr wide, kiln_ptr bits);
+
+// Deriving keys. A "pool" is an array of G1 points (X, Y, Z), each (X/Z^2, Y/Z^3), with
+// Z = 0 for the identity. They must be in the subgroup of order r.
+
+// Puts affine points at the indexes from `first` on, reversed as by kiln_evaluate.
+int kiln_pool_load(kiln_stream stream, kiln_ptr pool, kiln_ptr points, uint32_t first,
+                   uint32_t count, uint32_t reversal);
+// Writes the pool's first points as affine ones.
+int kiln_pool_store(kiln_stream stream, kiln_ptr points, kiln_ptr pool, uint32_t count);
+// A product is two words, the indexes of a point and a coefficient. Product i goes to
+// pool[dst + i].
+int kiln_pool_multiply(kiln_stream stream, kiln_ptr pool, uint32_t dst, kiln_ptr products,
+                       uint32_t count, kiln_ptr coefficients);
+// A total is three words: pool[dst] becomes the sum of entries[first] up to entries[end].
+// An entry is a point's index, with the top bit set to subtract it. No total may read
+// another's dst.
+int kiln_pool_add(kiln_stream stream, kiln_ptr pool, kiln_ptr totals, uint32_t count,
+                  kiln_ptr entries);
+
+// The passes of a pool's DFT by the domain's inverse root, from bit-reversed order. For each
+// block size m from 2 up, it takes the last three in turn. Of b blocks, (b + 1) / 3 are odd.
+enum {
+  KILN_WEIGH,     // an item for each point; input j is multiplied by j * scalar
+  KILN_TWIDDLE,   // m - 2 items for each odd block; scalar is the inverse root of order 2m
+  KILN_BUTTERFLY, // m / 2 items for each block
+  KILN_ROTATE     // m / 2 items for each odd block
+};
+
+typedef struct {
+  kiln_ptr points;
+  uint32_t kind, log_size, log_block;
+  uint32_t first, count; // the items to do
+  kiln_scalar scalar;
+} kiln_dft_pass;
+
+int kiln_point_dft_pass(kiln_stream stream, kiln_dft_pass pass);
 
 // MSM. Sums are XYZZ points: (X, Y, ZZ, ZZZ) is (X/ZZ, Y/ZZZ), and ZZ = 0 the identity.
 
@@ -159,7 +200,7 @@ typedef struct {
 
 // Where kiln_msm_sort left a batch, within its scratch.
 typedef struct {
-  kiln_ptr keys, entries, bounds, tasks, tiles, longest;
+  kiln_ptr owners, entries, bounds, tasks, tiles, longest;
 } kiln_sorted;
 
 // The scratch that the sort, accumulation and reduction of a batch share.

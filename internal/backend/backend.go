@@ -57,6 +57,7 @@ type Info struct {
 type KeyRequest struct {
 	System *r1cs.System
 	Source KeySource
+	Form   Form // of Source
 	// Slots is the number of runs that may exist at once. A card that is short of
 	// memory may allow fewer.
 	Slots int
@@ -72,6 +73,7 @@ type KeyRequest struct {
 
 // A Placement says where a key lives.
 type Placement struct {
+	Form          Form
 	DeviceBytes   int64 // points, circuit, witness slots and any growth of the workspace
 	HostBytes     int64 // taken from the host's budget
 	StreamedBytes int64 // points that cross PCIe for each partition

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -45,15 +46,78 @@ func (s Section) Points(sys *r1cs.System) int {
 	}
 }
 
+// A Form is a way to write a proving key down. Both give the same proofs.
+type Form int
+
+const (
+	// Plain is the form of a .params file.
+	Plain Form = iota
+	// Derived replaces H and L. With n the domain's size and w its root, they are
+	//
+	//	H'[i] = Σ_j w^(-ij) H[j]
+	//	L'[v] = L[v] - Σ_i C[i][v] Σ_j w^(-ij) j H[j] / n²
+	//
+	// for each row i of the domain and each variable v: the inputs, whose L[v] is the
+	// identity, then the aux variables. Any of these points may be the identity.
+	//
+	// With D = X d/dX, the quotient's value at w^i is (DA·B + A·DB - DC)/n there. The
+	// share of DC is linear in the witness, and has moved into L'. That leaves H'[i]
+	// the scalar (DA·B + A·DB)(w^i)/n², which takes four transforms and no C, and is
+	// zero in every row where A and B are.
+	Derived
+)
+
+func (f Form) String() string { return [...]string{"plain", "derived"}[f] }
+
+// Replaces reports whether the form has other points in a section than a .params file.
+func (f Form) Replaces(s Section) bool { return f == Derived && s <= L }
+
+// Points returns the number of points that a section has in this form of a key for sys.
+func (f Form) Points(s Section, sys *r1cs.System) int {
+	switch {
+	case !f.Replaces(s):
+		return s.Points(sys)
+	case s == H:
+		return 1 << sys.LogDomain()
+	default:
+		return sys.Inputs + sys.Aux
+	}
+}
+
+// A Deriver is a device that computes the derived form of keys, and proves with it.
+// Other devices take only the plain form.
+type Deriver interface {
+	// Derive computes H' and L', and checks them against the plain key. What it has
+	// written is sound only if it returns nil.
+	Derive(ctx context.Context, req DeriveRequest) error
+}
+
+// A DeriveRequest describes a key to derive.
+type DeriveRequest struct {
+	System *r1cs.System
+	Source KeySource // in the plain form
+	// Write is given all of H' and then all of L', in order and in pieces that it must
+	// not keep, encoded as in a key file.
+	Write func(encoded []byte) error
+	// Progress, if set, is told the work done, in no particular unit.
+	Progress func(done, total int64)
+}
+
 // A KeySource yields the points of a proving key whose section sizes are known
 // to match the circuit.
 type KeySource interface {
-	// Name identifies the key in messages, such as by its path.
-	Name() string
+	// Name says in messages where a section comes from, such as by a path.
+	Name(section Section) string
 	// ReadPoints fills dst with whole points of a section, from index first on,
 	// encoded as in a key file. One section is read at a time, in file order;
 	// calls within it are concurrent and roughly ascending.
 	ReadPoints(ctx context.Context, section Section, first int, dst []byte) error
+}
+
+// BadPoint returns the error for a point that a card has refused.
+func BadPoint(source KeySource, section Section, index int) error {
+	return fmt.Errorf("%w: %s: point %d of %s is not a finite point of the curve; the file is damaged, so fetch or make it again",
+		ErrBadKey, source.Name(section), index, section)
 }
 
 // A Multiplier turns scalars into multiples of a group's generator, which is the

@@ -7,7 +7,7 @@ import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 type Kernels interface {
 	ProbeField(field Field, results, pairs Ptr, count int)
 
-	DecodePoints(group Group, dst, encoded Ptr, first, count int, selection Ptr, members int, firstBad Ptr)
+	DecodePoints(group Group, dst, encoded Ptr, first, count int, selection Ptr, members int, identities bool, firstBad Ptr)
 	EncodePoints(group Group, points Ptr, count int)
 	FixedBaseTable(group Group, table, bases Ptr, bits int)
 	FixedBaseMultiply(group Group, dst, scalars Ptr, count int, table Ptr, bits int, scratch Ptr)
@@ -17,7 +17,14 @@ type Kernels interface {
 	Differentiate(values Ptr, logSize int, forward, inverse Twiddles)
 	BitReverse(values Ptr, logSize int, scale fr.Element)
 
-	Evaluate(values Ptr, logSize int, block Block, wide, bits Ptr)
+	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
+	ProductRule(da, db Ptr, a, b Block, wide, bits Ptr)
+
+	LoadPool(pool, points Ptr, first, count, reversal int)
+	StorePool(points, pool Ptr, count int)
+	MultiplyInPool(pool Ptr, dst int, products Ptr, count int, coefficients Ptr)
+	AddInPool(pool, totals Ptr, count int, entries Ptr)
+	PointDFT(pass DFTPass)
 
 	PrepareScalars(dst Ptr, scalars Scalars, bias [4]uint64)
 	SortBatch(group Group, batch Batch, prepared, scratch Ptr) Sorted
@@ -72,6 +79,29 @@ type Block struct {
 	Rows, InstanceCount, ImportCount                  int
 }
 
+// PoolPointBytes is the size of a Jacobian point of G1.
+const PoolPointBytes = 144
+
+// A DFTPass is a range of the items of one pass of a DFT of points.
+type DFTPass struct {
+	Points            Ptr
+	Kind              DFTPassKind
+	LogSize, LogBlock int
+	First, Count      int
+	Scalar            fr.Element
+}
+
+// A DFTPassKind says what a pass does.
+type DFTPassKind int
+
+// The kinds of pass.
+const (
+	Weigh DFTPassKind = iota
+	Twiddle
+	Butterfly
+	Rotate
+)
+
 // Scalars describes the values A[i]*AScale + B[i]*BScale for i below Count, or
 // for those i in Selection.
 type Scalars struct {
@@ -90,7 +120,7 @@ type Batch struct {
 func (b Batch) Buckets() int { return b.Windows << (b.Bits - 1) }
 
 // Sorted says where SortBatch left its results.
-type Sorted struct{ Keys, Entries, Bounds, Tasks, Tiles, Longest Ptr }
+type Sorted struct{ Owners, Entries, Bounds, Tasks, Tiles, Longest Ptr }
 
 // A Subset is a range of points that stand for the members of Selection, of
 // which Bits picks some.

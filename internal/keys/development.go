@@ -36,9 +36,9 @@ func Development(ctx context.Context, sys *r1cs.System) (*ProvingKey, error) {
 
 // weightsOver returns the weights of (β·u + α·v + w) / divisor.
 func weightsOver(t *snark.Trapdoor, divisor *fr.Element) (w weights) {
-	w[r1cs.C].Inverse(divisor)
-	w[r1cs.A].Mul(&t.Beta, &w[r1cs.C])
-	w[r1cs.B].Mul(&t.Alpha, &w[r1cs.C])
+	w.of[r1cs.C].Inverse(divisor)
+	w.of[r1cs.A].Mul(&t.Beta, &w.of[r1cs.C])
+	w.of[r1cs.B].Mul(&t.Alpha, &w.of[r1cs.C])
 	return w
 }
 
@@ -47,6 +47,7 @@ func weightsOver(t *snark.Trapdoor, divisor *fr.Element) (w weights) {
 // one section at a time, and only until that section has been read.
 type computedSource struct {
 	trapdoor   snark.Trapdoor
+	form       backend.Form
 	qap        *qap
 	multiplier backend.Multiplier
 	release    func()    // returns the host memory reserved for a table
@@ -56,8 +57,8 @@ type computedSource struct {
 	table *scalarTable
 }
 
-func newComputedSource(sys *r1cs.System, dev backend.Device, reserve reserver) (source, error) {
-	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), release: func() {}}
+func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, reserve reserver) (source, error) {
+	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), form: form, release: func() {}}
 	s.buffers.New = func() any { return new([]fr.Element) }
 	var err error
 	if s.qap, err = newQAP(sys, s.trapdoor.Tau); err != nil {
@@ -75,7 +76,7 @@ func newComputedSource(sys *r1cs.System, dev backend.Device, reserve reserver) (
 	return s, nil
 }
 
-func (s *computedSource) Name() string { return computedName }
+func (s *computedSource) Name(backend.Section) string { return computedName }
 
 func (s *computedSource) Close() error {
 	s.dropTable()
@@ -94,10 +95,15 @@ func (s *computedSource) ReadPoints(ctx context.Context, section backend.Section
 		*buffer = make([]fr.Element, n)
 	}
 	scalars := (*buffer)[:n]
-	if section == backend.H {
+	switch {
+	case section != backend.H:
+		if err := s.variableScalars(ctx, scalars, section, first); err != nil {
+			return err
+		}
+	case s.form == backend.Derived:
+		s.qap.derivedQuotient(scalars, first, &s.trapdoor.Delta)
+	default:
 		s.quotientScalars(scalars, first)
-	} else if err := s.variableScalars(ctx, scalars, section, first); err != nil {
-		return err
 	}
 	return s.multiplier.Multiply(section, scalars, dst)
 }
@@ -145,7 +151,7 @@ func (s *computedSource) makeTable(ctx context.Context, section backend.Section)
 	defer s.mu.Unlock()
 	if !s.table.serves(section) {
 		s.table.free()
-		s.table, err = newScalarTable(ctx, s.qap, &s.trapdoor, section)
+		s.table, err = newScalarTable(ctx, s.qap, &s.trapdoor, s.form, section)
 	}
 	return err
 }

@@ -74,8 +74,8 @@ func textbookScalars(sys *r1cs.System) (sections [backend.Sections][]fr.Element)
 	return sections
 }
 
-func openLogarithms(t testing.TB, sys *r1cs.System) *computedSource {
-	src, err := newComputedSource(sys, logarithms{}, nil)
+func openLogarithms(t testing.TB, sys *r1cs.System, form backend.Form) *computedSource {
+	src, err := newComputedSource(sys, form, logarithms{}, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, src.Close()) })
 	return src.(*computedSource)
@@ -103,7 +103,7 @@ func TestScalarsFollowTheDefinition(t *testing.T) {
 			for s := range backend.Sections {
 				got[s] = make([]fr.Element, s.Points(sample.System))
 			}
-			src := openLogarithms(t, sample.System)
+			src := openLogarithms(t, sample.System, backend.Plain)
 			scan := points.Scan{System: sample.System, Source: src, Chunk: chunk}
 			require.NoError(t, scan.Run(t.Context(), func(s backend.Section, first int, data []byte) error {
 				copy(got[s][first:], scalarsIn(s, data))
@@ -117,7 +117,7 @@ func TestScalarsFollowTheDefinition(t *testing.T) {
 
 func TestPointsCanBeReadInAnyOrderAndAgain(t *testing.T) {
 	sys := testcircuit.New(t, 12, 1).System
-	want, src := textbookScalars(sys), openLogarithms(t, sys)
+	want, src := textbookScalars(sys), openLogarithms(t, sys, backend.Plain)
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 200 {
 		s := backend.Section(random.IntN(int(backend.Sections)))

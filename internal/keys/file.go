@@ -60,7 +60,7 @@ func Open(path string, sys *r1cs.System) (*ProvingKey, error) {
 }
 
 // reopen opens the key's file again, which may have been replaced since Open.
-func (k *ProvingKey) reopen() (source, error) {
+func (k *ProvingKey) reopen() (*fileSource, error) {
 	src, head, err := openFile(k.path, k.sys)
 	if err != nil {
 		return nil, err
@@ -158,6 +158,8 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 	return head, nil
 }
 
+func (f *fileSource) Name(backend.Section) string { return f.File.Name() }
+
 func (f *fileSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -167,7 +169,7 @@ func (f *fileSource) ReadPoints(ctx context.Context, section backend.Section, fi
 		err = fmt.Errorf("cut off in section %s while it was being read", section)
 	}
 	if err != nil {
-		return badKey(f.Name(), err)
+		return badKey(f.Name(section), err)
 	}
 	return nil
 }

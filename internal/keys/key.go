@@ -18,6 +18,9 @@ type ProvingKey struct {
 	sys  *r1cs.System
 	vk   *snark.VerifyingKey
 	path string // empty for a key that is computed
+	form backend.Form
+	// derived has H and L, if the key is a file's in the derived form.
+	derived *derivedFile
 }
 
 const computedName = "in-memory development key"
@@ -36,17 +39,20 @@ func (k *ProvingKey) Name() string {
 	return k.path
 }
 
+// Form returns the form in which Load puts the key on a device.
+func (k *ProvingKey) Form() backend.Form { return k.form }
+
 // Size returns the size of the key as a file.
 func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
 
 // Load puts the key on dev, which also does the multiplications for a key that
-// is computed. It sets req.System and req.Source itself.
+// is computed. It sets req.System, req.Source and req.Form itself.
 func (k *ProvingKey) Load(ctx context.Context, dev backend.Device, req backend.KeyRequest) (backend.Key, error) {
 	src, err := k.openSource(dev, req.ReserveHost)
 	if err != nil {
 		return nil, err
 	}
-	req.System, req.Source = k.sys, src
+	req.System, req.Source, req.Form = k.sys, src, k.form
 	key, err := dev.LoadKey(ctx, req)
 	if closeErr := src.Close(); err == nil && closeErr != nil {
 		return nil, errors.Join(closeErr, key.Close())
@@ -64,9 +70,20 @@ type reserver = func(bytes int64) (release func(), err error)
 
 func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, error) {
 	if k.path == "" {
-		return newComputedSource(k.sys, dev, reserve)
+		return newComputedSource(k.sys, k.form, dev, reserve)
 	}
-	return k.reopen()
+	plain, err := k.reopen()
+	if err != nil {
+		return nil, err
+	}
+	if k.derived == nil {
+		return plain, nil
+	}
+	own, err := k.derived.reopen(k.sys)
+	if err != nil {
+		return nil, errors.Join(err, plain.Close())
+	}
+	return derivedSource{plain, own}, nil
 }
 
 // badKey marks err as the fault of the key with that name.

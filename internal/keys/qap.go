@@ -60,8 +60,12 @@ func (q *qap) lagrange(dst, scratch []fr.Element, first int) {
 	}
 }
 
-// weights are the factors of u, v and w in a combination of the three.
-type weights [3]fr.Element
+// weights describe a combination of u, v and w.
+type weights struct {
+	of [3]fr.Element
+	// derived adds to w what a derived key moves there from the quotient.
+	derived bool
+}
 
 // evaluate adds each variable's combination to out, which is as long as the
 // inputs or as all the variables.
@@ -135,7 +139,10 @@ func (e *evaluator) instance(ctx context.Context, in *r1cs.Instance) ([]fr.Eleme
 		basis, weighted := e.basis[:n], e.scratch[:n]
 		e.lagrange(basis, weighted, in.FirstRow+first)
 		for m := range block.Matrices {
-			switch w := &e.weights[m]; {
+			switch w := &e.weights.of[m]; {
+			case e.weights.derived && m == r1cs.C:
+				e.withQuotientShare(weighted, basis, in.FirstRow+first, w)
+				e.rows(&block.Matrices[m], first, weighted)
 			case w.IsOne():
 				e.rows(&block.Matrices[m], first, basis)
 			case !w.IsZero():

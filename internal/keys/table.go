@@ -30,7 +30,7 @@ type scalarTable struct {
 
 func tableBytes(sys *r1cs.System) int { return (sys.Inputs + sys.Aux) * fr.Bytes }
 
-func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, section backend.Section) (*scalarTable, error) {
+func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form backend.Form, section backend.Section) (*scalarTable, error) {
 	sys := q.sys
 	memory, err := hostmem.Alloc(tableBytes(sys))
 	if err != nil {
@@ -38,22 +38,28 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, secti
 	}
 	all := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), sys.Inputs+sys.Aux)
 	t := &scalarTable{section: min(section, backend.B1), memory: memory, aux: all[sys.Inputs:]}
-	t.unread.Store(int64(section.Points(sys)))
+	t.unread.Store(int64(form.Points(section, sys)))
 
 	var w weights
-	hasPoint := func(int) bool { return section == backend.A }
+	hasPoint := func(int) bool { return section == backend.A || form.Replaces(section) }
 	switch section {
 	case backend.L:
 		w = weightsOver(trapdoor, &trapdoor.Delta)
+		w.derived = form == backend.Derived
 	case backend.A:
-		w[r1cs.A], t.dense = fr.One(), sys.InA
+		w.of[r1cs.A], t.dense = fr.One(), sys.InA
 	case backend.B1:
 		t.unread.Add(int64(backend.B2.Points(sys)))
 		fallthrough
 	default:
-		w[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get
+		w.of[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get
 	}
-	if err := q.evaluate(ctx, all, w); err != nil {
+	err = q.evaluate(ctx, all, w)
+	if err == nil && w.derived {
+		// The inputs' plain share is the verifier's to add.
+		err = q.evaluate(ctx, all[:sys.Inputs], w.plainNegated())
+	}
+	if err != nil {
 		t.free()
 		return nil, err
 	}
@@ -81,20 +87,20 @@ func (t *scalarTable) free() {
 
 // gather sets dst to the scalars of the section's points from first on.
 func (t *scalarTable) gather(dst []fr.Element, first int) error {
+	dst = dst[copy(dst, t.inputs[min(first, len(t.inputs)):]):]
+	skip := max(first-len(t.inputs), 0)
 	if t.section == backend.L {
 		for i := range dst {
-			if dst[i] = t.aux[first+i]; dst[i].IsZero() {
+			if dst[i] = t.aux[skip+i]; dst[i].IsZero() {
 				// Its point would be infinity, which bellperson refuses too.
-				return badKey(computedName, fmt.Errorf("the circuit's private variable %d appears in no constraint", first+i))
+				return badKey(computedName, fmt.Errorf("the circuit's private variable %d appears in no constraint", skip+i))
 			}
 		}
 		return nil
 	}
-	dst = dst[copy(dst, t.inputs[min(first, len(t.inputs)):]):]
 	if len(dst) == 0 {
 		return nil
 	}
-	skip := max(first-len(t.inputs), 0)
 	word := sort.Search(len(t.rank), func(i int) bool { return int(t.rank[i]) > skip }) - 1
 	for i := int(t.rank[word]) - skip; i < len(dst); word++ {
 		for set := t.dense[word]; set != 0 && i < len(dst); set &= set - 1 {

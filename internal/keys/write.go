@@ -11,7 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/points"
 )
 
-// Write stores the key as a .params file, which appears whole or not at all.
+// Write stores a plain key as a .params file, which appears whole or not at all.
 // If path exists, the error wraps fs.ErrExist. dev does the multiplications for
 // a key that is computed. progress, if not nil, is told the bytes written, by
 // one goroutine at a time.

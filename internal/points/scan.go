@@ -16,7 +16,7 @@ import (
 // A Scan reads all points of a proving key, a section at a time, on all cores.
 type Scan struct {
 	System *r1cs.System
-	Source backend.KeySource
+	Source backend.KeySource // in the plain form
 	// Chunk is the number of points in one read. The default is what the CPU
 	// computes in a fraction of a second.
 	Chunk int
@@ -84,7 +84,7 @@ func (scan *Scan) Decode(ctx context.Context, g1 func(backend.Section, int, *bls
 			}
 			if err != nil {
 				return fmt.Errorf("%w %s: damaged: point %d of section %s %w; fetch or make it again",
-					backend.ErrBadKey, scan.Source.Name(), i, s, err)
+					backend.ErrBadKey, scan.Source.Name(s), i, s, err)
 			}
 		}
 		return nil

@@ -18,7 +18,7 @@ __device__ Fp2 reverse_bytes(const Fp2 &a) { return {reverse_bytes(a.c1), revers
 __device__ uint32_t &first_word(Fp &a) { return a.w[0]; }
 __device__ uint32_t &first_word(Fp2 &a) { return a.c0.w[0]; }
 
-// Any flag puts a coordinate out of range. That refuses the identity, which no key holds.
+// Any flag puts a coordinate out of range.
 __device__ bool in_range(const Fp &a) { return a.below(Fp::modulus()); }
 __device__ bool in_range(const Fp2 &a) { return in_range(a.c0) && in_range(a.c1); }
 
@@ -43,10 +43,15 @@ template <class F> __device__ bool decode_point(Affine<F> encoded, Affine<F> &po
          is_b(product(point.y, point.y) - product(product(point.x, point.x), point.x));
 }
 
+template <class F> __device__ bool encodes_identity(Affine<F> encoded) {
+  first_word(encoded.x) ^= kInfinityFlag;
+  return encoded.x.is_blank() && encoded.y.is_blank();
+}
+
 template <class F>
 KILN_CURVE_KERNEL(F)
 decode(kiln_ptr dst, kiln_ptr encoded, uint32_t first, uint32_t count,
-       const SelectionWord *selection, uint32_t members, uint32_t *first_bad) {
+       const SelectionWord *selection, uint32_t members, bool identities, uint32_t *first_bad) {
   uint32_t i = thread_index();
   if (i >= count)
     return;
@@ -57,7 +62,9 @@ decode(kiln_ptr dst, kiln_ptr encoded, uint32_t first, uint32_t count,
     place = word.has(number % 32) ? rank : members + i - rank;
   }
   Affine<F> point;
-  if (!decode_point(as<Affine<F>>(encoded)[i], point))
+  if (identities && encodes_identity(as<Affine<F>>(encoded)[i]))
+    point = {};
+  else if (!decode_point(as<Affine<F>>(encoded)[i], point))
     atomicMin(first_bad, number);
   as<Affine<F>>(dst)[place] = point;
 }
@@ -77,9 +84,10 @@ template <class F> KILN_CURVE_KERNEL(F) encode(kiln_ptr points, uint32_t count) 
 
 int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
                        uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
-                       kiln_ptr first_bad) {
+                       int identities, kiln_ptr first_bad) {
   return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, decode), dst, encoded,
-                first, count, as<SelectionWord>(selection), members, as<uint32_t>(first_bad));
+                first, count, as<SelectionWord>(selection), members, identities != 0,
+                as<uint32_t>(first_bad));
 }
 
 int kiln_encode_points(kiln_stream stream, int group, kiln_ptr points, uint32_t count) {

@@ -9,6 +9,9 @@ namespace {
 enum Kind : uint32_t { kBit, kWide, kInput, kImport };
 constexpr uint32_t kKindShift = 30, kIndexMask = (1u << kKindShift) - 1, kOne = 0xffffffff;
 
+// Instances whose rows are evaluated side by side, and the threads of a block.
+constexpr uint32_t kSideBySide = 32, kThreads = 128;
+
 struct alignas(8) Term {
   uint32_t ref, coefficient;
 };
@@ -52,23 +55,73 @@ __device__ Fr evaluate_row(const kiln_block &block, uint32_t row, const Instance
   return sum;
 }
 
-// Neighbouring threads take the same row of different instances. They read the same
-// terms and run the same number of them, however unequal the rows are.
-__global__ void evaluate(Fr *values, uint32_t log_size, kiln_block block, Witness witness) {
-  uint32_t row = thread_index() / block.instance_count;
-  uint32_t number = thread_index() % block.instance_count;
-  if (row >= block.rows)
+// The row of the domain that a thread has. Neighbouring threads take the same row of
+// different instances: they read the same terms and run the same number of them, however
+// unequal the rows are. The next threads take those instances' next row, so that a block
+// of threads shares their witness and writes whole cache lines.
+class Row {
+  uint32_t row, number;
+  Instance instance;
+
+public:
+  __device__ explicit Row(const kiln_block &block) {
+    uint32_t first = thread_index() / block.rows / kSideBySide * kSideBySide;
+    uint32_t width = min(kSideBySide, block.instance_count - first);
+    uint32_t place = thread_index() - first * block.rows;
+    row = place / width;
+    number = first + place % width;
+    instance = as<Instance>(block.instances)[number];
+  }
+
+  __device__ uint32_t index() const { return instance.first_row + row; }
+
+  __device__ Fr value(const kiln_block &block, Witness witness) const {
+    const uint32_t *imports = as<uint32_t>(block.imports) + uint64_t(number) * block.import_count;
+    return block.row_start ? evaluate_row(block, row, instance, imports, witness) : Fr::zero();
+  }
+};
+
+__host__ __device__ uint32_t row_count(const kiln_block &block) {
+  return block.rows * block.instance_count;
+}
+
+__global__ void evaluate(Fr *values, uint32_t reversal, kiln_block block, Witness witness) {
+  if (thread_index() >= row_count(block))
     return;
-  Instance instance = as<Instance>(block.instances)[number];
-  const uint32_t *imports = as<uint32_t>(block.imports) + uint64_t(number) * block.import_count;
-  values[reverse_bits(instance.first_row + row, log_size)] =
-      block.row_start ? evaluate_row(block, row, instance, imports, witness) : Fr::zero();
+  Row row(block);
+  values[reversal ? reverse_bits(row.index(), reversal) : row.index()] = row.value(block, witness);
+}
+
+// Rows of bits are nearly all 0, 1, 2 or -1. They need no product, and zero no load.
+__device__ Fr scaled(const Fr *value, const Fr &factor) {
+  if (factor.is_zero())
+    return factor;
+  Fr x = *value, excess = factor - Fr::one();
+  if (excess.is_zero())
+    return x;
+  if ((excess - Fr::one()).is_zero())
+    return x + x;
+  return (factor + Fr::one()).is_zero() ? -x : x * factor;
+}
+
+__global__ void product_rule(Fr *da, const Fr *db, kiln_block a, kiln_block b, Witness witness) {
+  if (thread_index() >= row_count(a))
+    return;
+  Row row(a);
+  uint32_t i = row.index();
+  da[i] = scaled(da + i, row.value(b, witness)) + scaled(db + i, row.value(a, witness));
 }
 
 } // namespace
 
-int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_block block,
+int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_block block,
                   kiln_ptr wide, kiln_ptr bits) {
-  return launch(stream, cover(uint64_t(block.rows) * block.instance_count, 128), evaluate,
-                as<Fr>(values), log_size, block, Witness{as<Fr>(wide), as<uint32_t>(bits)});
+  return launch(stream, cover(row_count(block), kThreads), evaluate, as<Fr>(values), reversal,
+                block, Witness{as<Fr>(wide), as<uint32_t>(bits)});
+}
+
+int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
+                      kiln_ptr wide, kiln_ptr bits) {
+  return launch(stream, cover(row_count(a), kThreads), product_rule, as<Fr>(da), as<Fr>(db), a, b,
+                Witness{as<Fr>(wide), as<uint32_t>(bits)});
 }

@@ -27,6 +27,9 @@ func (device) Memory() (used, peak int64) { return 0, 0 }
 func (device) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
 
 func (device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+	if req.Form != backend.Plain {
+		return backend.Placement{}, fmt.Errorf("the CPU does not prove with %v keys", req.Form)
+	}
 	return backend.Placement{HostBytes: int64(keyBytes(req.System) + heapBytes(req.System))}, nil
 }
 

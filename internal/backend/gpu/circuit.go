@@ -43,11 +43,11 @@ func circuitBytes(sys *r1cs.System) int {
 	return int(p.next) + 3*(gpuwork.Align(selectionBytes(sys.Inputs+sys.WideAux))+gpuwork.Align(selectionBytes(sys.Aux)))
 }
 
-func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System) *circuit {
+func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, form backend.Form) *circuit {
 	p := packer{stream, memory}
 	c := &circuit{blocks: packBlocks(&p, sys)}
 	for _, section := range []backend.Section{backend.L, backend.A, backend.B1} {
-		q := query{sys, section}
+		q := query{sys, form, section}
 		c.bitRanks[section] = q.bitScalars()
 		c.bitScalars[section] = p.put(gpuapi.Bytes(c.bitRanks[section]))
 		c.wideScalars[section] = p.put(gpuapi.Bytes(q.wideScalars()))

@@ -2,6 +2,7 @@
 package gpu
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/derive"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
 )
@@ -124,6 +126,11 @@ func (d *device) Pin(buf []byte) (func(), error) {
 		return nil, err
 	}
 	return func() { d.card.Unpin(buf) }, nil
+}
+
+// Derive makes the device a backend.Deriver.
+func (d *device) Derive(ctx context.Context, req backend.DeriveRequest) error {
+	return derive.Run(ctx, d.card, d.memory, d.tuning.deriveWindow, req)
 }
 
 func (d *device) Close() error {

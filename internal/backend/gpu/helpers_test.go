@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -19,7 +20,7 @@ import (
 // testTuning cuts a key of a few thousand points into many chunks.
 var testTuning = tuning{
 	smallLogSize: 6, largeWitness: 1 << 20, chunkBytes: []int{96 * 200}, subsetChunkBytes: 96 * 70,
-	loadBytes: 96 * 90, loadWorkers: 3, tableBits: 4,
+	loadBytes: 96 * 90, loadWorkers: 3, tableBits: 4, deriveWindow: 50,
 }
 
 // openTest opens the first card with room for the given bytes; zero is no limit.
@@ -54,11 +55,7 @@ func newMemoryKey(t *testing.T, sys *r1cs.System) *memoryKey {
 	require.NoError(t, err)
 	k := &memoryKey{sys: sys}
 	for section := range backend.Sections {
-		logs := gputest.Scalars(uint64(section), section.Points(sys))
-		if len(logs) > 4 { // Equal and opposite points.
-			logs[3] = logs[2]
-			logs[4].Neg(&logs[2])
-		}
+		logs := memoryKeyLogs(sys, section)
 		k.sections[section] = make([]byte, len(logs)*section.PointBytes())
 		require.NoError(t, m.Multiply(section, logs, k.sections[section]))
 	}
@@ -66,7 +63,16 @@ func newMemoryKey(t *testing.T, sys *r1cs.System) *memoryKey {
 	return k
 }
 
-func (k *memoryKey) Name() string { return "test.params" }
+func memoryKeyLogs(sys *r1cs.System, section backend.Section) []fr.Element {
+	logs := gputest.Scalars(uint64(section), section.Points(sys))
+	if len(logs) > 4 { // Equal and opposite points.
+		logs[3] = logs[2]
+		logs[4].Neg(&logs[2])
+	}
+	return logs
+}
+
+func (k *memoryKey) Name(backend.Section) string { return "test.params" }
 
 func (k *memoryKey) ReadPoints(_ context.Context, section backend.Section, first int, dst []byte) error {
 	copy(dst, k.sections[section][first*section.PointBytes():])

@@ -51,13 +51,14 @@ func newHostStore(card gpuapi.Card, points arrays, reserve func(int64) (func(), 
 }
 
 // peerStore returns a peer's store that has all the streamed points, if any has.
-func peerStore(peers []backend.Key, points *arrays) *hostStore {
-	if _, streamed := points.bytes(); streamed == 0 {
+func peerStore(peers []backend.Key, own *placement) *hostStore {
+	if _, streamed := own.points.bytes(); streamed == 0 {
 		return nil
 	}
 	for _, peer := range peers {
 		other, covers := peer.(*key)
-		points.each(func(section backend.Section, part int, p *gpuwork.Points) {
+		covers = covers && other.form == own.form
+		own.points.each(func(section backend.Section, part int, p *gpuwork.Points) {
 			covers = covers && other.host.points[section][part].Resident <= p.Resident
 		})
 		if covers {

@@ -80,7 +80,7 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 }
 
 func (k *key) fill(ctx context.Context, req backend.KeyRequest, l *loader) error {
-	store := peerStore(req.Peers, &k.points)
+	store := peerStore(req.Peers, k.placement)
 	shared := store != nil && store.share()
 	if shared {
 		k.report.HostBytes = 0

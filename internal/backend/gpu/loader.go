@@ -3,7 +3,6 @@ package gpu
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"math"
 	"runtime"
 	"sync"
@@ -72,7 +71,7 @@ func (d *device) newLoader(k *key, circuitMemory gpuapi.Ptr) *loader {
 // load fills the key. Without fillsHost, its streamed points are already in place.
 func (l *loader) load(ctx context.Context, req backend.KeyRequest, fillsHost bool) error {
 	l.request, l.fillsHost = req, fillsHost
-	l.key.circuit = uploadCircuit(l.lanes[0].stream, l.circuitMemory, l.key.sys)
+	l.key.circuit = uploadCircuit(l.lanes[0].stream, l.circuitMemory, l.key.sys, l.key.form)
 	for section := range backend.Sections {
 		if err := l.loadSection(ctx, section); err != nil {
 			return err
@@ -84,14 +83,14 @@ func (l *loader) load(ctx context.Context, req backend.KeyRequest, fillsHost boo
 func (l *loader) loadSection(ctx context.Context, section backend.Section) error {
 	var wide selection
 	if section != backend.H {
-		wide = query{l.key.sys, section}.widePoints()
+		wide = query{l.key.sys, l.key.form, section}.widePoints()
 		l.lanes[0].stream.Upload(l.selection, gpuapi.Bytes(wide))
 	}
 	if err := l.lanes[0].stream.Sync(); err != nil {
 		return l.key.device.classify(err)
 	}
 
-	total, chunk := section.Points(l.key.sys), len(l.lanes[0].host)/section.PointBytes()
+	total, chunk := l.key.form.Points(section, l.key.sys), len(l.lanes[0].host)/section.PointBytes()
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for _, lane := range l.lanes {
@@ -126,7 +125,7 @@ func (l *loader) loadChunk(ctx context.Context, lane loadLane, section backend.S
 	stream, parts := lane.stream, &l.key.points[section]
 	stream.Upload(lane.encoded, encoded)
 	stream.Fill(lane.firstBad, 0xff, 4)
-	stream.DecodePoints(groupOf(section), lane.decoded, lane.encoded, first, count, onCard, wideCount, lane.firstBad)
+	stream.DecodePoints(groupOf(section), lane.decoded, lane.encoded, first, count, onCard, wideCount, l.key.form.Replaces(section), lane.firstBad)
 	l.store(stream, &parts[widePart], wideBefore, wideCount, lane.decoded)
 	l.store(stream, &parts[bitPart], first-wideBefore, count-wideCount, lane.decoded.Add(wideCount*section.PointBytes()))
 	// The upload is over by then, so its pinned buffer can take the answer.
@@ -136,8 +135,7 @@ func (l *loader) loadChunk(ctx context.Context, lane loadLane, section backend.S
 		return l.key.device.classify(err)
 	}
 	if bad := binary.LittleEndian.Uint32(status); bad != math.MaxUint32 {
-		return fmt.Errorf("%w: %s: point %d of %s is not a finite point of the curve; the file is damaged, so fetch or make it again",
-			backend.ErrBadKey, l.request.Source.Name(), bad, section)
+		return backend.BadPoint(l.request.Source, section, int(bad))
 	}
 	l.progress(len(encoded))
 	return nil

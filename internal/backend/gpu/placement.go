@@ -40,6 +40,7 @@ func (a *arrays) bytes() (resident, streamed int) {
 // A placement is the memory plan of one key on one card.
 type placement struct {
 	sys       *r1cs.System
+	form      backend.Form
 	workspace *workspace
 	needs     needs
 	points    arrays
@@ -63,7 +64,7 @@ func (p *placement) deviceBytes() int {
 
 func (p *placement) report(shared bool) backend.Placement {
 	_, streamed := p.points.bytes()
-	report := backend.Placement{DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed)}
+	report := backend.Placement{Form: p.form, DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed)}
 	if !shared {
 		report.HostBytes = report.StreamedBytes
 	}
@@ -80,7 +81,7 @@ func (d *device) place(req backend.KeyRequest) (*placement, error) {
 	if err != nil {
 		return nil, d.classify(err)
 	}
-	p := d.residentPlacement(sys, req.Slots)
+	p := d.residentPlacement(sys, req.Form, req.Slots)
 	// What only speeds things up stays within `spare`; what is essential may take `room`.
 	room := available - d.loaderBytes(sys)
 	spare := room
@@ -106,17 +107,17 @@ func (d *device) place(req backend.KeyRequest) (*placement, error) {
 }
 
 // residentPlacement has everything on the card, and as yet no plans.
-func (d *device) residentPlacement(sys *r1cs.System, slots int) *placement {
-	p := &placement{sys: sys, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys)}
+func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots int) *placement {
+	p := &placement{sys: sys, form: form, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys)}
 	if sys.LogDomain() <= d.tuning.smallLogSize {
 		p.workspace = &d.small
 	}
 	if sys.WitnessBytes() >= d.tuning.largeWitness {
 		p.slots = min(p.slots, 2)
 	}
-	p.points[backend.H][widePart].Count = backend.H.Points(sys)
+	p.points[backend.H][widePart].Count = form.Points(backend.H, sys)
 	for _, section := range querySections {
-		p.points[section][widePart].Count, p.points[section][bitPart].Count = query{sys, section}.counts()
+		p.points[section][widePart].Count, p.points[section][bitPart].Count = query{sys, form, section}.counts()
 	}
 	p.points.each(func(section backend.Section, _ int, points *gpuwork.Points) {
 		points.Group, points.Resident = groupOf(section), points.Count
@@ -208,5 +209,5 @@ func (d *device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 	if err != nil {
 		return backend.Placement{}, err
 	}
-	return p.report(peerStore(req.Peers, &p.points) != nil), nil
+	return p.report(peerStore(req.Peers, p) != nil), nil
 }

@@ -13,6 +13,7 @@ import (
 // of wide variables, which need an MSM, and those of bits, which are only summed.
 type query struct {
 	sys     *r1cs.System
+	form    backend.Form
 	section backend.Section
 }
 
@@ -31,13 +32,13 @@ func lowBits(n, i int) uint64 { return 1<<min(64, n-64*i) - 1 }
 // inputs and aux return word i of the bitmaps of the variables that have a point.
 
 func (q query) inputs(i int) uint64 {
-	switch q.section {
-	case backend.L:
-		return 0
-	case backend.A:
-		return lowBits(q.sys.Inputs, i)
-	default:
+	switch {
+	case q.section >= backend.B1:
 		return q.sys.InputInB[i]
+	case q.section == backend.L && q.form == backend.Plain:
+		return 0
+	default:
+		return lowBits(q.sys.Inputs, i)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/testcircuit"
 	"github.com/kilnzk/kiln/synth"
@@ -26,18 +27,33 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 		want := [3][]fr.Element{make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize)}
 		require.NoError(t, sys.Evaluate(t.Context(), sample.Witness, want[0], want[1], want[2]))
 
-		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys)), sys), gputest.Put(b, sample.Witness.Buffer)
+		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys)), sys, backend.Plain), gputest.Put(b, sample.Witness.Buffer)
+		bitmap := wide.Add(len(sample.Witness.Wide) * fr.Bytes)
 		for matrix, blocks := range c.blocks {
 			values := b.Alloc(fr.Bytes << logSize)
 			for _, block := range blocks {
-				b.Evaluate(values, logSize, block, wide, wide.Add(len(sample.Witness.Wide)*fr.Bytes))
+				b.Evaluate(values, logSize, block, wide, bitmap)
 			}
 			for i, got := range gputest.Get[fr.Element](b, values, 1<<logSize) {
 				if row := bits.Reverse32(uint32(i)) >> (32 - logSize); got != want[matrix][row] {
 					require.Failf(t, "wrong value", "matrix %d, row %d", matrix, row)
 				}
 			}
+			for _, block := range blocks {
+				b.Evaluate(values, 0, block, wide, bitmap)
+			}
+			require.True(t, slices.Equal(want[matrix], gputest.Get[fr.Element](b, values, 1<<logSize)), "matrix %d in natural order", matrix)
 		}
+
+		da, db := gputest.Scalars(1, 1<<logSize), gputest.Scalars(2, 1<<logSize)
+		daOnCard, dbOnCard := gputest.Put(b, da), gputest.Put(b, db)
+		for i, block := range c.blocks[r1cs.A] {
+			b.ProductRule(daOnCard, dbOnCard, block, c.blocks[r1cs.B][i], wide, bitmap)
+		}
+		da.Mul(da, want[r1cs.B])
+		db.Mul(db, want[r1cs.A])
+		da.Add(da, db)
+		require.True(t, slices.Equal(da, gputest.Get[fr.Element](b, daOnCard, 1<<logSize)), "the product rule")
 	}
 }
 
@@ -57,10 +73,14 @@ func TestSumsEqualTheCPUs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			source := newMemoryKey(t, sample.System)
 			want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
-			k := load(t, openTest(t, 0), source.request())
+			d := openTest(t, 0)
+			k := load(t, d, source.request())
 			require.Zero(t, k.Placement().StreamedBytes)
 			requireSums(t, want, prove(t, k, sample.Witness))
+			used, peak := d.Memory()
 			requireSums(t, want, finish(t, stage(t, k, sample.Witness), backend.ComputeOptions{SingleBuffer: true}))
+			usedLater, peakLater := d.Memory()
+			require.Equal(t, [2]int64{used, peak}, [2]int64{usedLater, peakLater}, "proving takes no more memory")
 		})
 	}
 }

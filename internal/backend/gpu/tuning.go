@@ -18,6 +18,8 @@ type tuning struct {
 	loadBytes, loadWorkers int
 	// tableBits is the window of the table from which keys are made.
 	tableBits int
+	// deriveWindow is the number of points that enter or leave a derivation at a time.
+	deriveWindow int
 }
 
 var defaultTuning = tuning{
@@ -29,4 +31,5 @@ var defaultTuning = tuning{
 	loadBytes:        96 << 16,
 	loadWorkers:      14,
 	tableBits:        15,
+	deriveWindow:     1 << 21,
 }

@@ -1,0 +1,154 @@
+package gpu
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/synth"
+)
+
+// derivedRequest is for the derived form of newMemoryKey's points.
+func derivedRequest(plain *memoryKey) backend.KeyRequest {
+	k := *plain
+	h, l := testcircuit.Derive(k.sys, memoryKeyLogs(k.sys, backend.H), memoryKeyLogs(k.sys, backend.L))
+	for section, logs := range [][]fr.Element{backend.H: h, backend.L: l} {
+		k.sections[section] = nil
+		for _, point := range gputest.G1Points(logs) {
+			encoded := point.RawBytes()
+			k.sections[section] = append(k.sections[section], encoded[:]...)
+		}
+	}
+	req := k.request()
+	req.Form = backend.Derived
+	return req
+}
+
+// requireSameProof allows the two forms to divide their work between H and L differently.
+func requireSameProof(t *testing.T, want, got backend.Sums) {
+	t.Helper()
+	for _, sums := range []*backend.Sums{&want, &got} {
+		sums.L.AddAssign(&sums.H)
+		sums.H = sums.L
+	}
+	requireSums(t, want, got)
+}
+
+func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
+	samples := map[string]testcircuit.Sample{
+		"empty":       testcircuit.Build(t, func(*synth.Builder) {}),
+		"only a bit":  testcircuit.Build(t, func(b *synth.Builder) { b.Bit(true) }),
+		"many passes": testcircuit.New(t, 35, 2),
+	}
+	if !gputest.Slow(t) {
+		samples["hashes"] = hashes(t, 2)
+	}
+	for name, sample := range samples {
+		t.Run(name, func(t *testing.T) {
+			plain := newMemoryKey(t, sample.System)
+			k := load(t, openTest(t, 0), derivedRequest(plain))
+			require.Equal(t, backend.Derived, k.Placement().Form)
+			requireSameProof(t, prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), prove(t, k, sample.Witness))
+		})
+	}
+}
+
+func TestADerivedKeyCanBeStreamed(t *testing.T) {
+	gputest.Device(t)
+	sample := testcircuit.New(t, 17, 1)
+	plain := newMemoryKey(t, sample.System)
+	want, req := prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), derivedRequest(plain)
+	least := leastRoom(t, req)
+	for _, more := range []int{0, 100_000} {
+		t.Run(fmt.Sprint(more), func(t *testing.T) {
+			d := openTest(t, least+more)
+			req.Peers = []backend.Key{load(t, openTest(t, least), plain.request())}
+			k := load(t, d, req)
+			require.Positive(t, k.Placement().HostBytes, "a peer of the other form has nothing to share")
+			requireSameProof(t, want, prove(t, k, pinned(t, d, sample)))
+		})
+	}
+}
+
+func TestOnlyDerivedSectionsMayHoldTheIdentity(t *testing.T) {
+	d, sys := openTest(t, 0), testcircuit.New(t, 1, 1).System
+	identity := append([]byte{0x40}, make([]byte, 95)...)
+	for _, c := range []struct {
+		section backend.Section
+		point   []byte
+	}{
+		{backend.A, identity}, {backend.L, make([]byte, 96)}, {backend.H, append(identity[:95:95], 1)},
+	} {
+		req := derivedRequest(newMemoryKey(t, sys))
+		copy(req.Source.(*memoryKey).sections[c.section][96:], c.point)
+		_, err := d.LoadKey(t.Context(), req)
+		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.ErrorContains(t, err, "point 1 of "+c.section.String())
+	}
+}
+
+// developmentFile writes a development key, and opens it.
+func developmentFile(t *testing.T, sys *r1cs.System) (computed, file *keys.ProvingKey) {
+	computed, err := keys.Development(t.Context(), sys)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "test.params")
+	require.NoError(t, computed.Write(t.Context(), path, cpu.Open(), nil))
+	file, err = keys.Open(path, sys)
+	require.NoError(t, err)
+	return computed, file
+}
+
+// A pointRecorder is a device that keeps the H and L of the key that it is to load.
+type pointRecorder struct {
+	backend.Device
+	points []byte
+}
+
+func (r *pointRecorder) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
+	for _, section := range []backend.Section{backend.H, backend.L} {
+		points := make([]byte, req.Form.Points(section, req.System)*section.PointBytes())
+		if err := req.Source.ReadPoints(ctx, section, 0, points); err != nil {
+			return nil, err
+		}
+		r.points = append(r.points, points...)
+	}
+	return r.Device.LoadKey(ctx, req)
+}
+
+func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {
+	d, sample := openTest(t, 0), testcircuit.New(t, 2, 3)
+	computed, file := developmentFile(t, sample.System)
+	require.NoError(t, file.WriteDerived(t.Context(), keys.DerivedPath(file.Name()), d, nil))
+	derived, err := os.ReadFile(keys.DerivedPath(file.Name()))
+	require.NoError(t, err)
+
+	proofOn := func(device backend.Device, pk *keys.ProvingKey) snark.Proof {
+		k, err := pk.Load(t.Context(), device, backend.KeyRequest{Slots: 1})
+		require.NoError(t, err)
+		sums := prove(t, k, sample.Witness)
+		require.NoError(t, k.Close())
+		return pk.VerifyingKey().Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
+	}
+	want := proofOn(cpu.Open(), file)
+	require.NoError(t, file.VerifyingKey().Verify(want, sample.Inputs))
+	for _, plain := range []*keys.ProvingKey{computed, file} {
+		pk, err := plain.PreferDerived(t.Context())
+		require.NoError(t, err)
+		recorder := &pointRecorder{Device: d}
+		require.Equal(t, want, proofOn(recorder, pk), pk.Name())
+		require.True(t, slices.Equal(derived[160:], recorder.points), pk.Name())
+	}
+}

@@ -1,0 +1,85 @@
+package gpu
+
+import (
+	"math/big"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// quotientCoefficients returns the scalars of a plain key's H, and the steps that make
+// them in six transforms. With AB - C = H (x^n - 1), and C of degree below n, AB modulo
+// x^n + 1 is C - 2H. The steps leave the coefficients of n^3 AB modulo x^n + 1 in values,
+// and those of n C in scratch, so H is scratch / 2n - values / 2n^3.
+func (r *run) quotientCoefficients() ([]gpuwork.Step, gpuapi.Scalars) {
+	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
+	transform := func(values gpuapi.Ptr, t gpuapi.Transform) gpuwork.Step {
+		return r.transformStep(1, func() { main.NTT(values, t) })
+	}
+	interpolate := func(matrix int, values gpuapi.Ptr) gpuwork.Step {
+		return r.afterEvaluating(matrix, values, logSize, transform(values, ws.tables.Inverse(logSize, false)))
+	}
+	toCoset, productFromCoset := ws.tables.Forward(logSize, true), ws.tables.Inverse(logSize, true)
+	productFromCoset.Factors = ws.scratch
+
+	s := gpuapi.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
+	s.AScale.Neg(&s.AScale).Halve()
+	s.BScale.Halve()
+	return []gpuwork.Step{
+		interpolate(r1cs.A, ws.values), transform(ws.values, toCoset),
+		interpolate(r1cs.B, ws.scratch), transform(ws.scratch, toCoset),
+		transform(ws.values, productFromCoset),
+		interpolate(r1cs.C, ws.scratch),
+	}, s
+}
+
+// quotientValues is quotientCoefficients for a derived key; see backend.Derived. The steps
+// leave n DA in values and n DB in scratch, and then n (DA B + A DB) in values. They evaluate
+// A and B a second time for that, which spares two more buffers.
+func (r *run) quotientValues() ([]gpuwork.Step, gpuapi.Scalars) {
+	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
+	differentiate := func(matrix int, values gpuapi.Ptr) gpuwork.Step {
+		return r.afterEvaluating(matrix, values, 0, r.transformStep(2, func() { ws.tables.Differentiate(main, values, logSize) }))
+	}
+	productRule := gpuwork.Step{Issue: func() {
+		r.trace.Kernels(main, "constraints", func() {
+			blocks := &r.key.circuit.blocks
+			for i, a := range blocks[r1cs.A] {
+				main.ProductRule(ws.values, ws.scratch, a, blocks[r1cs.B][i], r.wide, r.bits)
+			}
+		})
+	}}
+	return []gpuwork.Step{differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), productRule},
+		gpuapi.Scalars{A: ws.values, Count: 1 << logSize, AScale: sizeToThe(-3, logSize)}
+}
+
+// transformStep returns a step of so many transforms.
+func (r *run) transformStep(transforms int, enqueue func()) gpuwork.Step {
+	logSize := r.key.sys.LogDomain()
+	// A butterfly takes about a twentieth of a point addition.
+	cost := float64(transforms*logSize<<logSize) / 40
+	return gpuwork.Step{Cost: cost, Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
+}
+
+// afterEvaluating has a step begin by filling values with the rows of a matrix.
+func (r *run) afterEvaluating(matrix int, values gpuapi.Ptr, reversal int, step gpuwork.Step) gpuwork.Step {
+	main, rest := r.key.device.main, step.Issue
+	step.Issue = func() {
+		r.trace.Kernels(main, "constraints", func() {
+			for _, block := range r.key.circuit.blocks[matrix] {
+				main.Evaluate(values, reversal, block, r.wide, r.bits)
+			}
+		})
+		rest()
+	}
+	return step
+}
+
+// sizeToThe returns a power of 2^logSize.
+func sizeToThe(exponent int64, logSize int) fr.Element {
+	size := fr.NewElement(1 << logSize)
+	return *size.Exp(size, big.NewInt(exponent))
+}

@@ -1,0 +1,191 @@
+package keys
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// A derivedHeader starts a .derived file, in big-endian order. The points of H' and L'
+// follow it, encoded as in a .params file.
+type derivedHeader struct {
+	Magic    [16]byte
+	Version  uint32
+	Points   [2]uint32 // of H' and L'
+	Checksum uint32    // the CRC-32C of the points
+	// Key is the first half of the .params file's BLAKE2b-512. That takes a minute, so
+	// opening compares VerifyingKey, its SHA-256, which pins the setup just as well.
+	Key, VerifyingKey digest
+	// Circuit is the circuit's digest. It takes seconds, so opening computes it only if
+	// the Fingerprint differs.
+	Circuit, Fingerprint digest
+}
+
+type digest = [32]byte
+
+const (
+	derivedMagic       = "kiln derived key"
+	derivedVersion     = 1
+	derivedHeaderBytes = 160
+)
+
+// DerivedPath returns where the derived form of a .params file is looked for.
+func DerivedPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".params") + ".derived" }
+
+// DerivedSize returns the size of the key's .derived file.
+func (k *ProvingKey) DerivedSize() int64 { return derivedLayout(k.sys).size }
+
+func derivedLayout(sys *r1cs.System) layout {
+	l := layout{size: derivedHeaderBytes}
+	for _, s := range []backend.Section{backend.H, backend.L} {
+		l.points[s], l.start[s] = backend.Derived.Points(s, sys), l.size
+		l.size = l.offset(s, l.points[s])
+	}
+	return l
+}
+
+// A derivedFile is a .derived file that has been found to belong to a key.
+type derivedFile struct {
+	path   string
+	header derivedHeader
+}
+
+// PreferDerived returns the key in the derived form if that is at hand, and otherwise k.
+// A computed key always has it. That of a file is at its DerivedPath, and anything there
+// that OpenDerived refuses is an error.
+func (k *ProvingKey) PreferDerived(ctx context.Context) (*ProvingKey, error) {
+	if k.path == "" {
+		return &ProvingKey{sys: k.sys, vk: k.vk, form: backend.Derived}, nil
+	}
+	path := DerivedPath(k.path)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return k, nil
+	}
+	return k.OpenDerived(ctx, path)
+}
+
+// DerivedName says in messages where a key in the derived form has that from.
+func (k *ProvingKey) DerivedName() string {
+	if k.derived == nil {
+		return computedName
+	}
+	return k.derived.path
+}
+
+// OpenDerived returns a file's key in the derived form, having checked that the file at
+// path is whole, and made from this key and for its circuit. The points are read and
+// checked by Load. Every error but that of ctx wraps backend.ErrBadKey.
+func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey, error) {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return nil, withRemedy(err)
+	}
+	defer file.Close()
+	header, err := readDerivedHeader(file)
+	if err == nil {
+		err = k.checkDerivedHeader(ctx, &header, size)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
+		return nil, withRemedy(badKey(path, err))
+	}
+	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: backend.Derived, derived: &derivedFile{path, header}}, nil
+}
+
+func withRemedy(err error) error {
+	return fmt.Errorf("%w; the file is optional, so remove it, and make it again with `kiln params derive`", err)
+}
+
+func readDerivedHeader(file io.ReaderAt) (h derivedHeader, err error) {
+	var head [derivedHeaderBytes]byte
+	n, err := file.ReadAt(head[:], 0)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return h, err
+	case !strings.HasPrefix(derivedMagic, string(head[:min(n, len(derivedMagic))])):
+		return h, errors.New("not a derived key")
+	case n < len(head):
+		return h, fmt.Errorf("cut off: %d bytes, and its header alone has %d", n, len(head))
+	}
+	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && h.Version != derivedVersion {
+		err = fmt.Errorf("a derived key of version %d, and this kiln reads version %d", h.Version, derivedVersion)
+	}
+	return h, err
+}
+
+func (k *ProvingKey) checkDerivedHeader(ctx context.Context, h *derivedHeader, size int64) error {
+	if h.VerifyingKey != sha256.Sum256(k.vk.Bytes()) {
+		return fmt.Errorf("derived from another key than %s", k.path)
+	}
+	l := derivedLayout(k.sys)
+	sameCircuit := h.Points == l.derivedPoints()
+	if sameCircuit && h.Fingerprint != k.sys.Fingerprint() {
+		circuit, err := circuitDigest(ctx, k.sys)
+		if err != nil {
+			return err
+		}
+		sameCircuit = h.Circuit == circuit
+	}
+	switch {
+	case !sameCircuit:
+		return errors.New("derived for another circuit")
+	case size < l.size:
+		return fmt.Errorf("cut off: %d of %d bytes", size, l.size)
+	case size > l.size:
+		return fmt.Errorf("damaged: %d bytes, and it should have %d", size, l.size)
+	}
+	return nil
+}
+
+func (l *layout) derivedPoints() [2]uint32 {
+	return [2]uint32{uint32(l.points[backend.H]), uint32(l.points[backend.L])}
+}
+
+func circuitDigest(ctx context.Context, sys *r1cs.System) (d digest, err error) {
+	text, err := sys.Digest(ctx)
+	if err == nil {
+		_, err = hex.Decode(d[:], []byte(text))
+	}
+	return d, err
+}
+
+// reopen opens the file again, which may have been replaced since it was checked.
+func (d *derivedFile) reopen(sys *r1cs.System) (*fileSource, error) {
+	file, _, err := openRegular(d.path)
+	if err != nil {
+		return nil, err
+	}
+	if header, err := readDerivedHeader(file); err != nil || header != d.header {
+		return nil, errors.Join(badKey(d.path, errors.New("the file has been replaced since it was opened")), file.Close())
+	}
+	return &fileSource{File: file, layout: derivedLayout(sys)}, nil
+}
+
+// A derivedSource reads H and L from a .derived file, and the rest from the key's own.
+type derivedSource struct{ plain, derived *fileSource }
+
+func (s derivedSource) fileOf(section backend.Section) *fileSource {
+	if backend.Derived.Replaces(section) {
+		return s.derived
+	}
+	return s.plain
+}
+
+func (s derivedSource) Name(section backend.Section) string { return s.fileOf(section).Name(section) }
+
+func (s derivedSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
+	return s.fileOf(section).ReadPoints(ctx, section, first, dst)
+}
+
+func (s derivedSource) Close() error { return errors.Join(s.plain.Close(), s.derived.Close()) }
