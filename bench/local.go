@@ -52,6 +52,8 @@ type keyReport struct {
 	Circuit string `json:"circuit"`
 	// InMemory means that the load made a development key and read no file.
 	InMemory bool `json:"made_in_memory"`
+	// Form is "plain" or "derived".
+	Form string `json:"form"`
 	// OpenSeconds is for compiling the circuit and opening the key.
 	OpenSeconds   float64 `json:"open_seconds"`
 	LoadSeconds   float64 `json:"load_seconds"`
@@ -144,6 +146,7 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 	key.OpenSeconds = max(0, time.Since(start).Seconds()-key.LoadSeconds)
 	keys := l.probe.Status().Keys
 	if i := slices.IndexFunc(keys, func(k probe.KeyStatus) bool { return k.Name == name }); i >= 0 {
+		key.Form = keys[i].Form.String()
 		key.DeviceBytes, key.HostBytes, key.StreamedBytes = keys[i].DeviceBytes, keys[i].HostBytes, keys[i].StreamedBytes
 		if keys[i].PinError != nil {
 			key.PinError = keys[i].PinError.Error()
@@ -163,8 +166,8 @@ func (k keyReport) times() string {
 }
 
 func (k keyReport) placement() string {
-	text := fmt.Sprintf("%s of VRAM, %s of RAM, %s streamed for each partition",
-		bytesize.Format(k.DeviceBytes), bytesize.Format(k.HostBytes), bytesize.Format(k.StreamedBytes))
+	text := fmt.Sprintf("%s form, %s of VRAM, %s of RAM, %s streamed for each partition",
+		k.Form, bytesize.Format(k.DeviceBytes), bytesize.Format(k.HostBytes), bytesize.Format(k.StreamedBytes))
 	if k.PinError != "" {
 		text += " (not pinned: " + k.PinError + ")"
 	}

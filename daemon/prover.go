@@ -51,7 +51,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
 		Engine: engine.Config{
 			Logger: s.log, Backend: engine.Backend(c.Backend), Devices: c.Devices,
-			VRAMLimit: c.VRAMLimit, MemoryBudget: s.plan.Engine,
+			VRAMLimit: c.VRAMLimit, MemoryBudget: s.plan.Engine, PlainKeys: c.PlainKeys,
 			WorkersPerDevice: c.WorkersPerDevice, SynthesisWorkers: c.SynthesisWorkers,
 			SynthesisThreads: c.SynthesisThreads, QueueDepth: c.QueueDepth,
 			MaxJobs:     c.MaxQueuedJobs + warmUpJobs,

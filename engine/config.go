@@ -44,6 +44,10 @@ type Config struct {
 	// points that are not on a card. The default is the lowest of RAM and the
 	// cgroup limit, less an eighth or 5 GiB, whichever is smaller.
 	MemoryBudget int64
+	// PlainKeys turns derived keys off. Otherwise cards prove, faster and to the same
+	// bytes, with the .derived file beside a key's .params file if there is one, and
+	// with the derived form of a development key that is made in memory.
+	PlainKeys bool
 
 	// WorkersPerDevice is the number of partitions that a device holds at once.
 	// One computes while the others upload or collect. The default is 2.

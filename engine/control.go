@@ -48,6 +48,7 @@ func (e *Engine) keyStatus() (keys []probe.KeyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(e.keys)) {
 		k := e.keys[name]
 		status := probe.KeyStatus{Name: name, Jobs: k.jobs, LastUsed: k.lastUsed}
+		status.Form = k.form
 		for _, kc := range k.readyCopies() {
 			status.Devices = append(status.Devices, kc.card.info.Ordinal)
 			status.DeviceBytes += kc.placement.DeviceBytes

@@ -24,6 +24,7 @@ type key struct {
 
 	// These three are set once, when Open has returned.
 	prover       prover
+	form         backend.Form
 	small        bool
 	witnessBytes int64 // in whole pages
 
@@ -101,15 +102,41 @@ func (e *Engine) startOpening(k *key, spec Key) {
 		if err == nil && opened.isInsecure() {
 			e.keyLog().Warn("this is an insecure development key: anyone can forge its proofs", "key", k.name)
 		}
+		form := backend.Plain
+		if err == nil {
+			form, err = e.chooseForm(k, opened)
+		}
 		return func() {
 			if err != nil {
 				e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err))
 				return
 			}
 			sys := opened.system()
+			k.form = form
 			k.prover, k.small, k.witnessBytes = opened, sys.LogDomain() <= smallLogDomain, roundToPages(sys.WitnessBytes())
 		}
 	})
+}
+
+// chooseForm switches a key that has just been opened to its derived form, if it has
+// one and every device can use it. It runs without the mutex.
+func (e *Engine) chooseForm(k *key, opened prover) (backend.Form, error) {
+	p, ok := opened.(*groth16Prover)
+	for _, c := range e.cards {
+		_, derives := c.device.(backend.Deriver)
+		ok = ok && derives
+	}
+	if !ok || e.cfg.PlainKeys {
+		return backend.Plain, nil
+	}
+	best, err := p.key.PreferDerived(k.ctx)
+	if err != nil {
+		return backend.Plain, err
+	}
+	if p.key = best; best.Form() == backend.Derived {
+		e.keyLog().Info("using a derived key", "key", k.name, "from", best.DerivedName())
+	}
+	return best.Form(), nil
 }
 
 // failKey ends every job of a key that is bad, and forgets the key.

@@ -37,7 +37,7 @@ func (e *Engine) startPlan(j *job, c *card) {
 	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout}
 	e.loading[k.small] = l
 
-	request := backend.KeyRequest{System: k.prover.system(), Slots: kc.slots}
+	request := backend.KeyRequest{System: k.prover.system(), Form: k.form, Slots: kc.slots}
 	for _, peer := range l.peers {
 		peer.lentTo++
 		request.Peers = append(request.Peers, peer.loaded)

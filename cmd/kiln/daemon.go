@@ -30,7 +30,13 @@ func settingFlags() []settingFlag {
 	}
 }
 
-const allowUnpublishedFlag = "allow-unpublished-keys"
+// switchFlags are the settings that take no value.
+func switchFlags() []settingFlag {
+	return []settingFlag{
+		{name: "allow-unpublished-keys", key: "srs.allow_unpublished_keys", help: "take keys that Filecoin did not publish, such as development keys"},
+		{name: "plain-keys", key: "srs.plain_keys", help: "ignore the derived keys beside the .params files"},
+	}
+}
 
 // addConfigFlags adds the flags that readConfigFlags reads.
 func addConfigFlags(cmd *cobra.Command) {
@@ -39,7 +45,9 @@ func addConfigFlags(cmd *cobra.Command) {
 	for _, f := range settingFlags() {
 		flags.StringP(f.name, f.short, "", f.help+" ("+f.key+")")
 	}
-	flags.Bool(allowUnpublishedFlag, false, "take keys that Filecoin did not publish, such as development keys (srs.allow_unpublished_keys)")
+	for _, f := range switchFlags() {
+		flags.Bool(f.name, false, f.help+" ("+f.key+")")
+	}
 }
 
 // readConfigFlags returns the config file, if any, and the settings that override it.
@@ -50,7 +58,7 @@ func readConfigFlags(cmd *cobra.Command) (file string, settings map[string]strin
 	if level := os.Getenv("RUST_LOG"); config.IsLogLevel(level) {
 		settings["logging.level"] = level
 	}
-	for _, f := range append(settingFlags(), settingFlag{name: allowUnpublishedFlag, key: "srs.allow_unpublished_keys"}) {
+	for _, f := range append(settingFlags(), switchFlags()...) {
 		if flag := cmd.Flag(f.name); flag.Changed {
 			settings[f.key] = flag.Value.String()
 			if _, err := config.Load("", map[string]string{f.key: settings[f.key]}); err != nil {

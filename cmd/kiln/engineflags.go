@@ -49,6 +49,7 @@ type engineFlags struct {
 	memoryBudget     bytesize.Size
 	workersPerDevice uint16
 	synthesisWorkers uint16
+	plainKeys        bool
 	logLevel         logLevel
 }
 
@@ -59,6 +60,7 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.memoryBudget, "memory-budget", "most host memory for witnesses and keys (default from RAM and the cgroup limit)")
 	flags.Uint16Var(&f.workersPerDevice, "workers-per-device", 0, "`number` of partitions that a card holds at once (default 2)")
 	flags.Uint16Var(&f.synthesisWorkers, "synthesis-workers", 0, "`number` of witnesses computed at once (default one more than the cards)")
+	flags.BoolVar(&f.plainKeys, "plain-keys", false, "prove with keys as .params files hold them, never with their faster derived form")
 	flags.Var(&f.logLevel, "log-level", "debug, info, warn or error")
 }
 
@@ -70,6 +72,7 @@ func (f *engineFlags) config(log io.Writer) (engine.Config, error) {
 		Devices:          f.devices,
 		VRAMLimit:        int64(f.vramLimit),
 		MemoryBudget:     int64(f.memoryBudget),
+		PlainKeys:        f.plainKeys,
 		WorkersPerDevice: int(f.workersPerDevice),
 		SynthesisWorkers: int(f.synthesisWorkers),
 	}, f.validate()

@@ -40,7 +40,8 @@ bad or missing file. Every file is read in full.
 
 A sector size that has any proving key in the folder is expected to have the keys
 of all four types; in a folder without any, that is 32GiB. --type and
---sector-size narrow the check.`,
+--sector-size narrow the check. Derived keys are optional, and are checked against
+their proving keys where they exist.`,
 		Example: "  kiln params check --sector-size 32GiB --prove",
 		RunE:    c.run,
 	}
@@ -51,15 +52,16 @@ of all four types; in a folder without any, that is 32GiB. --type and
 	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
 	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
 	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
-	cmd.AddCommand(check)
+	cmd.AddCommand(check, newParamsDeriveCommand())
 	return cmd
 }
 
-// The states of a key file. The first three are sound.
+// The states of a key file. The first four are sound.
 const (
 	keyPublished   = "published"
 	keyInsecure    = "insecure"
 	keyUnpublished = "unpublished"
+	keyDerived     = "derived"
 	keyMissing     = "missing"
 	keyBad         = "bad"
 )
@@ -122,12 +124,20 @@ func (r keyFileReport) String() string {
 	return text
 }
 
-// A keyFile is one of a circuit's two files.
+// A keyFile is one of a circuit's files.
 type keyFile struct {
 	circuit fil.Circuit
 	path    string
-	proving bool
+	role    keyRole
 }
+
+type keyRole int
+
+const (
+	provingKey keyRole = iota
+	verifyingKey
+	derivedKey
+)
 
 func (f keyFile) exists() bool {
 	_, err := os.Lstat(f.path)
@@ -146,8 +156,11 @@ func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 		if c.only.Kind != 0 && circuit.Kind != c.only.Kind || c.only.Size != 0 && circuit.Size != c.only.Size {
 			continue
 		}
-		proving := keyFile{circuit, filepath.Join(c.dir, circuit.ParamsFile()), true}
-		files = append(files, proving, keyFile{circuit, filepath.Join(c.dir, circuit.VerifyingKeyFile()), false})
+		proving := keyFile{circuit, filepath.Join(c.dir, circuit.ParamsFile()), provingKey}
+		files = append(files, proving, keyFile{circuit, filepath.Join(c.dir, circuit.VerifyingKeyFile()), verifyingKey})
+		if derived := (keyFile{circuit, keys.DerivedPath(proving.path), derivedKey}); derived.exists() {
+			files = append(files, derived)
+		}
 		if proving.exists() || c.only.Size != 0 {
 			sizes = append(sizes, circuit.Size)
 		}
@@ -164,18 +177,21 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 		return r
 	}
 	check := c.checkVerifyingKey
-	if file.proving {
+	switch file.role {
+	case provingKey:
 		check = c.checkProvingKey
+	case derivedKey:
+		check = c.checkDerivedKey
 	}
 	var err error
 	if r.State, err = check(ctx, file); err != nil {
 		r.State = keyBad
-	} else if file.proving && c.prove {
+	} else if file.role == provingKey && c.prove {
 		err = c.prover.WarmUp(ctx, file.circuit)
 		_, _, evictErr := c.prover.Evict(ctx, file.circuit)
 		err, r.Proved = errors.Join(err, evictErr), err == nil
 	}
-	if err == nil && r.State != keyPublished && !c.allowUnpublished {
+	if err == nil && r.State != keyPublished && r.State != keyDerived && !c.allowUnpublished {
 		err = errors.New("sound, but not Filecoin's key, so the network rejects its proofs; --allow-unpublished passes it")
 	}
 	if r.OK = err == nil; !r.OK {
@@ -185,11 +201,7 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 }
 
 func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) (state string, err error) {
-	circuit, err := compile(file.circuit, c.progress)
-	if err != nil {
-		return "", err
-	}
-	key, err := keys.Open(file.path, (*r1cs.Handle)(circuit).System())
+	key, err := openProvingKey(file.circuit, file.path, c.progress)
 	if err != nil {
 		return "", err
 	}
@@ -199,6 +211,26 @@ func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) 
 		err = key.CheckPoints(ctx, c.progress.bytes)
 	}
 	return state, err
+}
+
+func (c *paramsCheckCommand) checkDerivedKey(ctx context.Context, file keyFile) (state string, err error) {
+	key, err := openProvingKey(file.circuit, filepath.Join(c.dir, file.circuit.ParamsFile()), c.progress)
+	if err != nil {
+		return "", fmt.Errorf("it is of no use without its proving key: %w", err)
+	}
+	if key, err = key.OpenDerived(ctx, file.path); err != nil {
+		return "", err
+	}
+	c.progress.stage("Reading the derived " + file.circuit.String() + " key and its source")
+	return keyDerived, key.CheckDerived(ctx, c.progress.bytes)
+}
+
+func openProvingKey(c fil.Circuit, path string, p *progress) (*keys.ProvingKey, error) {
+	circuit, err := compile(c, p)
+	if err != nil {
+		return nil, err
+	}
+	return keys.Open(path, (*r1cs.Handle)(circuit).System())
 }
 
 func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile) (state string, err error) {
@@ -219,7 +251,7 @@ func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile
 	return state, nil
 }
 
-// origin tells the three sound states apart, and fails for a damaged copy of a
+// origin tells the three origins apart, and fails for a damaged copy of a
 // published key.
 func (c *paramsCheckCommand) origin(ctx context.Context, file keyFile, insecure bool) (state string, err error) {
 	if insecure {

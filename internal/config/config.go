@@ -57,6 +57,7 @@ type Config struct {
 	KeyDir           string
 	Preload          []fil.Circuit
 	AllowUnpublished bool
+	PlainKeys        bool
 
 	LogLevel slog.Level
 	LogJSON  bool

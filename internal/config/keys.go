@@ -53,6 +53,7 @@ func (c *Config) setters() map[string]setter {
 		"srs.param_cache":            into(&c.KeyDir, folder),
 		"srs.preload":                into(&c.Preload, listOf(circuit)),
 		"srs.allow_unpublished_keys": into(&c.AllowUnpublished, boolean),
+		"srs.plain_keys":             into(&c.PlainKeys, boolean),
 
 		"logging.level":    into(&c.LogLevel, logLevel),
 		"logging.format":   into(&c.LogJSON, isJSON),

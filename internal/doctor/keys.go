@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/keys"
 	"github.com/kilnzk/kiln/internal/params"
 )
 
@@ -61,4 +64,21 @@ func (e *examination) checkOrigin(c fil.Circuit, size string) (usable bool) {
 		return false
 	}
 	return true
+}
+
+// checkDerived says in which form the cards would use a key.
+func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys.ProvingKey) {
+	if e.config.PlainKeys {
+		e.ok("%s: the plain key, as srs.plain_keys asks", c.ID())
+		return
+	}
+	command := fmt.Sprintf("`kiln params derive --type %v --sector-size %v --params %s`", c.Kind, c.Size, e.config.KeyDir)
+	switch key, err := key.PreferDerived(ctx); {
+	case err != nil:
+		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)
+	case key.Form() == backend.Derived:
+		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
+	default:
+		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)
+	}
 }

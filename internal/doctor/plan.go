@@ -36,7 +36,7 @@ func (e *examination) planMemory(ctx context.Context, limit memlimit.Limit, ordi
 	devices := e.openDevices(ordinals)
 	for _, c := range usable {
 		if ctx.Err() == nil && (len(e.config.Preload) == 0 || slices.Contains(e.config.Preload, c)) {
-			e.planCircuit(c, devices, plan.Engine)
+			e.planCircuit(ctx, c, devices, plan.Engine)
 		}
 	}
 	for _, device := range devices {
@@ -60,7 +60,7 @@ func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 	return devices
 }
 
-func (e *examination) planCircuit(c fil.Circuit, devices []backend.Device, budget int64) {
+func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []backend.Device, budget int64) {
 	e.stage("compiling the " + c.String() + " circuit")
 	circuit, err := circuits.Compile(c)
 	if err != nil {
@@ -68,9 +68,13 @@ func (e *examination) planCircuit(c fil.Circuit, devices []backend.Device, budge
 		return
 	}
 	system := (*r1cs.Handle)(circuit).System()
-	if _, err := keys.Open(e.keyPath(c), system); err != nil {
+	key, err := keys.Open(e.keyPath(c), system)
+	if err != nil {
 		e.note(Problem, fetchRemedy(c.Size), "%s: %v", c.ID(), err)
 		return
+	}
+	if slices.ContainsFunc(devices, func(d backend.Device) bool { return d.Info().GPU }) {
+		e.checkDerived(ctx, c, key)
 	}
 	for _, device := range devices {
 		e.place(c, system, int64(circuit.WitnessBytes()), device, budget)

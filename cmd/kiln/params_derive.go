@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/keys"
+)
+
+type paramsDeriveCommand struct {
+	circuit  circuitFlags
+	device   deviceFlags
+	output   outputFlags
+	dir, out string
+
+	progress *progress
+}
+
+func newParamsDeriveCommand() *cobra.Command {
+	var c paramsDeriveCommand
+	cmd := &cobra.Command{
+		Use:   "derive --type T --sector-size S",
+		Short: "Compute a key's derived form, with which cards prove faster",
+		Long: `Compute a proving key's derived form, with which cards make the same proofs faster.
+
+It is written beside the key, with the ending .derived, and used from then on. For
+32GiB sectors that takes a card of 24 GB, some minutes, and 24 GiB of disk. The
+result is checked against the key before it appears. No file is ever replaced.`,
+		Example: "  kiln params derive --type porep --sector-size 32GiB",
+		RunE:    c.run,
+	}
+	c.circuit.register(cmd)
+	c.device.register(cmd)
+	c.output.register(cmd)
+	registerKeyDir(cmd, &c.dir)
+	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` to write, which is used once it is moved or linked beside the key (default beside the key)")
+	c.circuit.require(cmd)
+	return cmd
+}
+
+type deriveReport struct {
+	circuitReport
+	ProvingKey string `json:"proving_key"`
+	DerivedKey string `json:"derived_key"`
+	Bytes      int64  `json:"bytes"`
+	// Existed means that the file was there already, and belongs to the key.
+	Existed bool    `json:"existed"`
+	Device  string  `json:"device,omitempty"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
+	start := time.Now()
+	if engine.Backend(c.device.backend) == engine.CPU {
+		return usagef("--backend cpu: only cards derive keys, and only they use them")
+	}
+	r := deriveReport{circuitReport: reportCircuit(c.circuit.Circuit), ProvingKey: filepath.Join(c.dir, c.circuit.ParamsFile())}
+	beside := keys.DerivedPath(r.ProvingKey)
+	r.DerivedKey = cmp.Or(c.out, beside)
+	c.progress = newProgress(cmd)
+	err := c.derive(cmd.Context(), &r)
+	if c.progress.stop(); err != nil {
+		return err
+	}
+	r.Seconds = time.Since(start).Seconds()
+	text := fmt.Sprintf("Wrote a derived key of %s in %.1f s:", bytesize.Format(r.Bytes), r.Seconds)
+	if r.Existed {
+		text = "The key has been derived already:"
+	}
+	if text += "\n" + r.DerivedKey; filepath.Clean(r.DerivedKey) != beside {
+		text += "\nTo use it, move or link it to " + beside
+	}
+	return c.output.print(cmd, r, "%s", text)
+}
+
+func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error {
+	key, err := openProvingKey(c.circuit.Circuit, r.ProvingKey, c.progress)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; name the folder of the keys with --params", err)
+	} else if err != nil {
+		return err
+	}
+	r.Bytes = key.DerivedSize()
+	if _, err := os.Lstat(r.DerivedKey); err == nil {
+		return c.existing(ctx, key, r)
+	}
+
+	c.device.backend = backendName(engine.CUDA)
+	device, err := c.device.openFirst(c.progress)
+	if err != nil {
+		return fmt.Errorf("deriving a key takes a card: %w", err)
+	}
+	defer device.Close()
+	r.Device = describeDevice(device.Info())
+	c.progress.stage(fmt.Sprintf("Deriving the %v key on %s", c.circuit.Circuit, r.Device))
+	err = key.WriteDerived(ctx, r.DerivedKey, device.(backend.Deriver), func(done, total int64) {
+		c.progress.detailf("%d%%", 100*done/total)
+	})
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; name a place that can be written with --out", err)
+	}
+	return err
+}
+
+// existing accepts a file in the way if it is the one that would be written.
+func (c *paramsDeriveCommand) existing(ctx context.Context, key *keys.ProvingKey, r *deriveReport) error {
+	_, err := key.OpenDerived(ctx, r.DerivedKey)
+	// The usual remedy, to remove the file, is no advice for one that --out names by mistake.
+	if c.out != "" && errors.Is(err, backend.ErrBadKey) {
+		return fmt.Errorf("%s already exists and is not this key's derived form, and no file is ever replaced; name another with --out", c.out)
+	}
+	r.Existed = true
+	return err
+}
