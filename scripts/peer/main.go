@@ -25,7 +25,7 @@ type options struct {
 	msmSizes, nttSizes []int
 	circuit, params    string
 	repeats, batch     int
-	wait               bool
+	derived, wait      bool
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 	pflag.IntVar(&opts.repeats, "repeats", 2, "counted runs of each kernel")
 	pflag.StringVar(&opts.circuit, "circuit", "porep-32g", "the circuit whose partition is proved")
 	pflag.StringVar(&opts.params, "params", "", "the `folder` that holds its key, such as from kiln setup")
+	pflag.BoolVar(&opts.derived, "derived", false, "kiln proves with the key's derived form")
 	pflag.IntVar(&opts.batch, "batch", 10, "partitions in the peer's batched call")
 	pflag.BoolVar(&opts.wait, "wait", false, `load, print "ready", and run no kernel before a line arrives on standard input`)
 	pflag.Parse()
@@ -84,7 +85,7 @@ func run(ctx context.Context, opts options) error {
 
 	var part *partition
 	if opts.only != "kernels" {
-		if part, err = loadPartition(ctx, dev, opts.circuit, opts.params); err != nil {
+		if part, err = loadPartition(ctx, dev, opts); err != nil {
 			return err
 		}
 	}

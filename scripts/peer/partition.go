@@ -34,8 +34,8 @@ type partition struct {
 }
 
 // loadPartition does all that needs no kernel and no room on the card.
-func loadPartition(ctx context.Context, dev backend.Device, circuitName, folder string) (*partition, error) {
-	id, err := fil.ParseCircuit(circuitName)
+func loadPartition(ctx context.Context, dev backend.Device, opts options) (*partition, error) {
+	id, err := fil.ParseCircuit(opts.circuit)
 	if err != nil {
 		return nil, err
 	}
@@ -43,11 +43,12 @@ func loadPartition(ctx context.Context, dev backend.Device, circuitName, folder 
 	if err != nil {
 		return nil, err
 	}
-	sys, path := (*r1cs.Handle)(circuit).System(), filepath.Join(folder, id.ParamsFile())
-	p := &partition{name: id.ID()}
-	if p.key, err = keys.Open(path, sys); err != nil {
+	sys, path := (*r1cs.Handle)(circuit).System(), filepath.Join(opts.params, id.ParamsFile())
+	key, err := openKey(ctx, path, sys, opts.derived)
+	if err != nil {
 		return nil, err
 	}
+	p := &partition{name: fmt.Sprintf("%s, %s key", id.ID(), key.Form()), key: key}
 
 	log.Printf("making a witness for %s", id)
 	job, err := simulate.Task(ctx, simulate.Spec{Proof: id.Usual(), MinerID: 1000, SectorNumber: 1})
@@ -72,6 +73,22 @@ func loadPartition(ctx context.Context, dev backend.Device, circuitName, folder 
 	return p, err
 }
 
+// openKey returns kiln's view of the key file. The derived form of a development
+// key follows from the trapdoor, so it needs no file of its own.
+func openKey(ctx context.Context, path string, sys *r1cs.System, derived bool) (*keys.ProvingKey, error) {
+	key, err := keys.Open(path, sys)
+	switch {
+	case err != nil || !derived:
+		return key, err
+	case !key.VerifyingKey().Insecure():
+		return key.OpenDerived(ctx, keys.DerivedPath(path))
+	}
+	if key, err = keys.Development(ctx, sys); err != nil {
+		return nil, err
+	}
+	return key.PreferDerived(ctx)
+}
+
 // compare times kiln, and then the peer on a batch and on one partition. The batch
 // goes first and warms the peer up, since it can best absorb that cost.
 func (p *partition) compare(ctx context.Context, dev backend.Device, batch int, results table) error {
@@ -91,7 +108,7 @@ func (p *partition) compare(ctx context.Context, dev backend.Device, batch int, 
 		if err != nil {
 			return fmt.Errorf("the peer's partition: %w", err)
 		}
-		results.add(fmt.Sprintf("%s partition, peer's batch of %d", p.name, count), ours, theirs/time.Duration(count))
+		results.add(fmt.Sprintf("%s, peer's batch of %d", p.name, count), ours, theirs/time.Duration(count))
 	}
 	return nil
 }
