@@ -81,7 +81,8 @@ enum {
   cudaHostRegisterMapped,
   cudaStreamNonBlocking,
   cudaEventBlockingSync,
-  cudaDevAttrMultiProcessorCount
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin
 };
 
 using cudaStream_t = emulate::Stream *;

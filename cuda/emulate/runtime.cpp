@@ -98,8 +98,9 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int *value, int, int) {
-  *value = kMultiprocessors;
+cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int) {
+  *value = attribute == cudaDevAttrMultiProcessorCount ? kMultiprocessors
+                                                       : sizeof emulate::shared_memory;
   return cudaSuccess;
 }
 

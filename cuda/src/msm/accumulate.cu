@@ -23,7 +23,7 @@ accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr bucke
   if (thread_index() >= shape.tasks())
     return;
   uint32_t number = as<uint32_t>(sorted.tasks)[thread_index()];
-  Task task(shape, as<uint32_t>(sorted.keys), as<Range>(sorted.bounds), number);
+  Task task(shape, as<uint32_t>(sorted.owners), as<Range>(sorted.bounds), number);
   bool is_tile = number >= shape.buckets;
   if (task.length == 0 && (is_tile || resume))
     return;
@@ -57,7 +57,7 @@ merge_tiles(Shape shape, kiln_sorted sorted, kiln_ptr buckets, uint32_t stride) 
     return;
   Xyzz<F> *tiles = as<Xyzz<F>>(sorted.tiles);
   for (uint32_t tile = thread_index(); tile < shape.tiles; tile += gridDim.x * blockDim.x) {
-    uint32_t bucket = shape.owner(as<uint32_t>(sorted.keys), tile);
+    uint32_t bucket = as<uint32_t>(sorted.owners)[tile];
     if (bucket == shape.buckets)
       continue;
     Range run = shape.tiles_within(as<Range>(sorted.bounds)[bucket]);

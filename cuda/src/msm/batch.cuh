@@ -1,8 +1,8 @@
 // The shape of a Pippenger batch, which sorting, accumulation and reduction share.
 //
-// An entry is one digit of one scalar: its key is a bucket, and its value the point's
-// index, with the top bit set to negate it. Digit d goes to bucket |d| mod 2^(bits-1) of
-// its window, so bucket 0 has weight 2^(bits-1). Zero digits get the key after the last.
+// An entry is one nonzero digit of one scalar: the point's index, with the top bit set to
+// negate it. Digit d goes to bucket |d| mod 2^(bits-1) of its window, so bucket 0 has
+// weight 2^(bits-1).
 //
 // Sorted entries are cut into tiles. A tile that lies within one bucket is a task of its
 // own, and the rest of each bucket is another, so no task has two tiles' worth of
@@ -25,6 +25,19 @@ struct alignas(8) Range {
   uint32_t begin, end;
 };
 
+// The number of indices below `size` that pass a test, which none passes after one fails.
+template <class Test> __device__ uint32_t count_while(uint32_t size, Test passes) {
+  uint32_t low = 0;
+  while (low < size) {
+    uint32_t middle = (low + size) / 2;
+    if (passes(middle))
+      low = middle + 1;
+    else
+      size = middle;
+  }
+  return low;
+}
+
 struct Shape {
   uint32_t entries, buckets, tile_size, tiles;
 
@@ -44,24 +57,19 @@ struct Shape {
   __device__ Range tiles_within(Range bucket) const {
     return {(bucket.begin + tile_size - 1) / tile_size, bucket.end / tile_size};
   }
-
-  // The bucket that a tile lies within, or else `buckets`.
-  __device__ uint32_t owner(const uint32_t *keys, uint32_t tile) const {
-    uint32_t key = keys[tile * tile_size];
-    return key == keys[(tile + 1) * tile_size - 1] ? key : buckets;
-  }
 };
 
 // The entries of a task: `length` of them from `begin`, jumping by `gap` at `gap_at`.
 struct Task {
   uint32_t begin = 0, length = 0, gap_at = 0, gap = 0;
 
-  // Tasks below shape.buckets are buckets; the others are tiles.
-  __device__ Task(const Shape &shape, const uint32_t *keys, const Range *bounds, uint32_t task) {
+  // Tasks below shape.buckets are buckets; the others are tiles. A tile's owner is the
+  // bucket that it lies within, or else shape.buckets.
+  __device__ Task(const Shape &shape, const uint32_t *owners, const Range *bounds, uint32_t task) {
     if (task >= shape.buckets) {
       uint32_t tile = task - shape.buckets;
       begin = tile * shape.tile_size;
-      length = shape.owner(keys, tile) < shape.buckets ? shape.tile_size : 0;
+      length = owners[tile] < shape.buckets ? shape.tile_size : 0;
       return;
     }
     Range bucket = bounds[task], tiles = shape.tiles_within(bucket);

@@ -1,4 +1,4 @@
-// The one CUB call that kiln makes, for the emulated build.
+// CUB's radix sort, for the emulated build.
 #pragma once
 
 #include <numeric>
