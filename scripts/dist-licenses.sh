@@ -6,12 +6,12 @@
 set -euo pipefail
 shopt -s nullglob
 binary=${1:?name a binary} out=${2:?name a folder}
+toolkit=$(dirname "$(realpath "${NVCC:?}")")/..
 
 # cuda_license prints where the toolkit keeps its licence. The places are those of
 # NVIDIA's installer, of conda's package cache and of NVIDIA's Debian packages.
 cuda_license() {
-	local toolkit record file
-	toolkit=$(dirname "$(realpath "${NVCC:?}")")/..
+	local record file
 	local places=("$toolkit/EULA.txt")
 	for record in "$toolkit"/conda-meta/cuda-cudart-static_*.json; do
 		places+=("$(sed -n 's/.*"extracted_package_dir": "\([^"]*\)".*/\1/p' "$record")/info/licenses/LICENSE")
@@ -34,6 +34,10 @@ keep() {
 eula=${CUDA_LICENSE:-$(cuda_license)}
 install -D -m 644 "$eula" "$out/nvidia-cuda/EULA.txt"
 
+# CUB's licence is the first comment of each of its headers.
+cub=$(find -L "$toolkit"/{targets/*/,}include -path '*/cub/device/device_radix_sort.cuh' -print -quit)
+sed '/\*\/$/q' "$cub" | install -D -m 644 /dev/stdin "$out/cub/LICENSE"
+
 # Distributions move Go's licence out of GOROOT. golang.org/x/sys has the same one.
 keep go "$(go list -m -f '{{.Dir}}' golang.org/x/sys)"
 go version -m "$binary" | awk '$1 == "dep" { print $2 }' | xargs go list -m -f '{{.Path}} {{.Dir}}' |
@@ -46,6 +50,7 @@ nvidia-cuda   NVIDIA's CUDA runtime, Copyright NVIDIA Corporation, which is in b
               and is lib/libkiln_cudart.a (libcudart_static.a, unchanged but for its
               name), and the toolkit's headers. These are under NVIDIA's licence and
               not kiln's. The runtime is supplied only for use with kiln.
+cub           NVIDIA's CUB, which is compiled into the kernels.
 go            The Go runtime and standard library.
 the rest      Go modules, by their paths. `go version -m bin/kiln` gives their versions.
 END
