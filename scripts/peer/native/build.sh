@@ -12,7 +12,7 @@ mkdir -p "$1"
 cd "$1"
 
 if ! command -v cargo >/dev/null; then
-	echo "the peer comes from crates.io: install a recent cargo" >&2
+	echo "the peer is fetched with cargo: install a recent one" >&2
 	exit 1
 fi
 # The underscore hides a Go file among them from ./... patterns.
