@@ -70,6 +70,9 @@ func TestFieldArithmeticAtItsBounds(t *testing.T) {
 		"Fr":  {gpuapi.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
 		"Fp":  {gpuapi.Fp, fp.Modulus(), twiceP, fp.Bytes, 1},
 		"Fp2": {gpuapi.Fp2, fp.Modulus(), twiceP, fp.Bytes, 2},
+
+		"Fp in limbs":  {gpuapi.FpLimbs, fp.Modulus(), twiceP, fp.Bytes, 1},
+		"Fp2 in limbs": {gpuapi.Fp2Limbs, fp.Modulus(), twiceP, fp.Bytes, 2},
 	} {
 		t.Run(name, func(t *testing.T) { probeField(t, f) })
 	}
@@ -79,6 +82,9 @@ func probeField(t *testing.T, f field) {
 	b := gputest.NewBench(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	values := f.values(random, 90)
+	if f.id == gpuapi.FpLimbs || f.id == gpuapi.Fp2Limbs {
+		values = append(values[:50], extremeLimbs(random, 42, f.bound)...)
+	}
 	var pairs [][2]element
 	var input []byte
 	for _, x := range values {

@@ -81,6 +81,8 @@ enum {
   cudaHostRegisterMapped,
   cudaStreamNonBlocking,
   cudaEventBlockingSync,
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrSingleToDoublePrecisionPerfRatio,
   cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin
 };

@@ -98,9 +98,21 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int) {
-  *value = attribute == cudaDevAttrMultiProcessorCount ? kMultiprocessors
-                                                       : sizeof emulate::shared_memory;
+// Only the first card has fast FP64, so that both arithmetics can be tested.
+cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int device) {
+  switch (attribute) {
+  case cudaDevAttrComputeCapabilityMajor:
+    *value = 9;
+    break;
+  case cudaDevAttrSingleToDoublePrecisionPerfRatio:
+    *value = device == 0 ? 2 : 64;
+    break;
+  case cudaDevAttrMultiProcessorCount:
+    *value = kMultiprocessors;
+    break;
+  default:
+    *value = sizeof emulate::shared_memory;
+  }
   return cudaSuccess;
 }
 

@@ -72,7 +72,7 @@ int kiln_fill(kiln_stream stream, kiln_ptr dst, int byte, uint64_t bytes);
 
 // Fields.
 
-enum { KILN_FR, KILN_FP, KILN_FP2 };
+enum { KILN_FR, KILN_FP, KILN_FP2, KILN_FP_LIMBS, KILN_FP2_LIMBS };
 
 // For each (a, b) of `count` pairs, writes a+b, a-b, -a, a*b, a^2 and a*b + b*b.
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,

@@ -42,6 +42,8 @@ const (
 	Fr Field = iota
 	Fp
 	Fp2
+	FpLimbs
+	Fp2Limbs
 )
 
 // A Group is G1 or G2.

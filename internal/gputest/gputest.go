@@ -39,6 +39,18 @@ func Card(t testing.TB) gpuapi.Card {
 	return card
 }
 
+// LastCard is like Card, for the last device. The emulated cards differ in their
+// arithmetic, and those of a machine may.
+func LastCard(t testing.TB) gpuapi.Card {
+	t.Helper()
+	Device(t)
+	devices, err := cuda.Devices()
+	require.NoError(t, err)
+	card := (*gpuapi.Handle)(devices[len(devices)-1]).Card()
+	require.NoError(t, card.Open())
+	return card
+}
+
 // Slow reports whether sizes should stay small: on the emulated card, and with
 // -short, which is how the sanitizers are run.
 func Slow(t testing.TB) bool {

@@ -74,6 +74,20 @@ func TestHardInputs(t *testing.T) {
 	}
 }
 
+// The emulated card that the other tests use adds in limbs, and the last in words.
+func TestLastCard(t *testing.T) {
+	const n = 120
+	random := gputest.Scalars(1, 4)
+	opposite := *new(fr.Element).Neg(&random[0])
+	logs := cycle(n, random[0], opposite, random[1], random[1], fr.Element{}, random[2], random[3])
+	scalars := cycle(n, gputest.Scalars(2, 3)...)
+	for _, group := range groups {
+		sum, err := Compute(t.Context(), gputest.LastCard(t), math.MaxInt, group, gputest.Points(group, logs), scalars)
+		require.NoError(t, err)
+		requireSum(t, group, logs, scalars, sum)
+	}
+}
+
 func TestRaggedSizes(t *testing.T) {
 	card, sizes := gputest.Card(t), []int{1, 2, 3, 31, 32, 33, 127, 129, 1025}
 	if !gputest.Slow(t) {

@@ -1,6 +1,6 @@
 // Exposes the field operations, so that tests can aim them at their bounds.
-#include "field/fp2.cuh"
 #include "field/fr.cuh"
+#include "field/limb_element.cuh"
 #include "launch.cuh"
 
 using namespace kiln;
@@ -26,10 +26,36 @@ template <class F> __global__ void probe(kiln_ptr results, kiln_ptr pairs, uint3
   result[5] = dot(a, b, b, b);
 }
 
+// The same in limbs. A product's factors are shifted by 6 bits in all, for the larger R.
+template <class F> __global__ void probe_limbs(kiln_ptr results, kiln_ptr pairs, uint32_t count) {
+  using L = LimbElement<F>;
+  uint32_t i = thread_index();
+  if (i >= count)
+    return;
+  F first = as<F>(pairs)[2 * i], second = as<F>(pairs)[2 * i + 1];
+  L a = L::template from<0>(first), b = L::template from<0>(second);
+  L shifted_a = L::template from<6>(first), shifted_b = L::template from<6>(second);
+  L zero = L::real(limbs::Number::zero()), negated_b = zero - b;
+  L result[] = {difference(a, b, b, -2),
+                a - b,
+                zero - a,
+                shifted_a,
+                square(L::template from<3>(first)),
+                shifted_b};
+  multiply(result[3], b);
+  cross(result[5], negated_b, shifted_a, b);
+#pragma unroll 1
+  for (int k = 0; k < 6; k++) {
+    multiply(result[k], L::real(limbs::Number::one()));
+    as<F>(results)[6 * i + k] = result[k].words();
+  }
+}
+
 } // namespace
 
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count) {
-  auto kernel = field == KILN_FR ? probe<Fr> : field == KILN_FP ? probe<Fp> : probe<Fp2>;
-  return launch(stream, cover(count, 64), kernel, results, pairs, count);
+  constexpr decltype(&probe<Fr>) kernels[] = {probe<Fr>, probe<Fp>, probe<Fp2>, probe_limbs<Fp>,
+                                              probe_limbs<Fp2>};
+  return launch(stream, cover(count, 64), kernels[field], results, pairs, count);
 }

@@ -1,5 +1,5 @@
 // Bucket accumulation, where most of a proof's time goes: one thread to a task.
-#include "curve/xyzz.cuh"
+#include "curve/running_sum.cuh"
 #include "msm/batch.cuh"
 
 using namespace kiln;
@@ -17,9 +17,10 @@ template <class F> __device__ __forceinline__ void prefetch(const Affine<F> *poi
 #endif
 }
 
-template <class F>
-KILN_CURVE_KERNEL(F)
+template <class Sum>
+KILN_SUM_KERNEL(Sum)
 accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr buckets, bool resume) {
+  using F = typename Sum::Field;
   if (thread_index() >= shape.tasks())
     return;
   uint32_t number = as<uint32_t>(sorted.tasks)[thread_index()];
@@ -32,20 +33,25 @@ accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr bucke
   const Affine<F> *points = as<Affine<F>>(point_array);
   Xyzz<F> *total = is_tile ? as<Xyzz<F>>(sorted.tiles) + (number - shape.buckets)
                            : as<Xyzz<F>>(buckets) + number;
-  Xyzz<F> sum = resume && !is_tile ? *total : Xyzz<F>::identity();
+  Sum sum(resume && !is_tile ? *total : Xyzz<F>::identity());
   uint32_t next = task.length ? entries[task.position(0)] : 0;
   for (uint32_t i = 1; i <= task.length; i++) {
-    Affine<F> point = points[next & ~kNegate];
+    const Affine<F> &point = points[next & ~kNegate];
     bool negate = next & kNegate;
     if (i < task.length) {
       next = entries[task.position(i)];
       prefetch(points + (next & ~kNegate));
     }
-    if (negate)
-      point.y = -point.y;
-    sum.add(point);
+    sum.add(point, negate);
   }
-  *total = sum;
+  *total = sum.total();
+}
+
+template <class Sum>
+int launch_accumulate(kiln_stream stream, Shape shape, kiln_sorted sorted, kiln_ptr points,
+                      kiln_ptr buckets, bool resume) {
+  return launch(stream, cover(shape.tasks(), Sum::kThreads), accumulate<Sum>, shape, sorted, points,
+                buckets, resume);
 }
 
 // Adds up the tiles of long buckets, `stride` apart, into the first of each group. The
@@ -77,8 +83,8 @@ merge_tiles(Shape shape, kiln_sorted sorted, kiln_ptr buckets, uint32_t stride) 
 int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
                         kiln_ptr points, kiln_ptr buckets, int resume) {
   Shape shape(batch);
-  KILN_TRY(launch(stream, cover(shape.tasks(), kCurveThreads), KILN_FOR_GROUP(group, accumulate),
-                  shape, sorted, points, buckets, resume != 0));
+  KILN_TRY(KILN_FOR_SUM(stream, group, launch_accumulate)(stream, shape, sorted, points, buckets,
+                                                          resume));
 
   // Uniform scalars leave nothing to merge, so a small grid keeps these launches cheap.
   Grid grid = cover(shape.tiles, kCurveThreads);

@@ -1,5 +1,5 @@
 // Plain sums of the points whose scalar is one.
-#include "curve/xyzz.cuh"
+#include "curve/running_sum.cuh"
 #include "launch.cuh"
 
 using namespace kiln;
@@ -37,11 +37,12 @@ public:
   }
 };
 
-template <class F>
-KILN_CURVE_KERNEL(F)
+template <class Sum>
+KILN_SUM_KERNEL(Sum)
 add_picked(kiln_subset subset, kiln_ptr partials, uint32_t *counter) {
+  using F = typename Sum::Field;
   Xyzz<F> *total = as<Xyzz<F>>(partials) + thread_index();
-  Xyzz<F> sum = *total;
+  Sum sum(*total);
   Picker picker(subset, counter);
   // The vote holds the warp together: lanes that drew a new word rejoin the others
   // before the addition.
@@ -50,9 +51,19 @@ add_picked(kiln_subset subset, kiln_ptr partials, uint32_t *counter) {
     more = index < subset.count;
     __syncwarp();
     if (more)
-      sum.add(as<Affine<F>>(subset.points)[index]);
+      sum.add(as<Affine<F>>(subset.points)[index], false);
   }
-  *total = sum;
+  *total = sum.total();
+}
+
+// One wave of blocks, and several words for each thread.
+template <class Sum>
+int launch_add_picked(kiln_stream stream, kiln_subset subset, kiln_ptr partials,
+                      uint32_t partial_count, kiln_ptr counter) {
+  uint32_t wave = stream.multiprocessors * Sum::kBlocks;
+  uint32_t wanted = ceil_div(subset.words, 4 * Sum::kThreads);
+  Grid grid{std::min({wave, wanted, partial_count / Sum::kThreads}), Sum::kThreads};
+  return launch(stream, grid, add_picked<Sum>, subset, partials, as<uint32_t>(counter));
 }
 
 } // namespace
@@ -61,12 +72,7 @@ int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr 
                     uint32_t partial_count, kiln_ptr counter) {
   if (partial_count < kCurveThreads)
     return cudaErrorInvalidValue;
-  // One wave of blocks, and several words for each thread.
-  uint32_t wave =
-      stream.multiprocessors * (group == KILN_G1 ? kCurveBlocks<Fp> : kCurveBlocks<Fp2>);
-  uint32_t wanted = ceil_div(subset.words, 4 * kCurveThreads);
-  Grid grid{std::min({wave, wanted, partial_count / kCurveThreads}), kCurveThreads};
   KILN_TRY(kiln_fill(stream, counter, 0, sizeof(uint32_t)));
-  return launch(stream, grid, KILN_FOR_GROUP(group, add_picked), subset, partials,
-                as<uint32_t>(counter));
+  return KILN_FOR_SUM(stream, group, launch_add_picked)(stream, subset, partials, partial_count,
+                                                        counter);
 }
