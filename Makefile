@@ -14,7 +14,7 @@ export CUDAHOSTCXX ?= $(shell command -v g++)
 export PATH := $(CURDIR)/.toolchain/tools/bin:$(PATH)
 export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_CONFIG_PATH))
 
-GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/backend/gpu/...
+GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/derive/... ./internal/backend/gpu/...
 
 # Go's cache notices no change in pkg-config's output, the header or the library.
 # A hash of the first two in the C flags makes it compile again, and one of the
