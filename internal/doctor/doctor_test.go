@@ -20,6 +20,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/keys"
 	"github.com/kilnzk/kiln/internal/memlimit"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
@@ -64,6 +65,9 @@ func TestFindings(t *testing.T) {
 		return func(m *machine) { m.cards = func() ([]backend.Info, error) { return nil, err } }
 	}
 	usual := settings{"srs.param_cache": keyFolder(t, 0), "srs.allow_unpublished_keys": "true", "gpus.backend": "cuda"}
+	foreign := keyFolder(t, 0)
+	keyPath := filepath.Join(foreign, fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}.ParamsFile())
+	require.NoError(t, os.WriteFile(keys.DerivedPath(keyPath), []byte("something else"), 0o600))
 	for _, c := range []struct {
 		level    Level
 		fact     string
@@ -74,6 +78,9 @@ func TestFindings(t *testing.T) {
 		{OK, `card 0: Card A, 16 GiB`, nil, nil},
 		{OK, `64 GiB of memory, limited by cgroup v2`, nil, nil},
 		{OK, `wpost-2k on card 0: 34\.\d GiB of host memory.* 34\.\d GiB streamed`, nil, nil},
+		{OK, `wpost-2k: no derived key.* --type window-post --sector-size 2KiB`, nil, nil},
+		{OK, `wpost-2k: the plain key`, settings{"srs.param_cache": foreign, "srs.plain_keys": "true"}, nil},
+		{Problem, `\.derived: not a derived key`, settings{"srs.param_cache": foreign}, nil},
 		{Warning, `wpost-2k: .* the network rejects`, nil, nil},
 		{Warning, `gpus.gpu_threads has no meaning`, settings{"gpus.gpu_threads": "1"}, nil},
 		{Warning, `may use only 64 GiB`, settings{"memory.total_budget": "1TiB"}, nil},

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/keys"
+)
+
+const deriveSmallest = "params derive -t wpost --sector-size 2KiB --params %s"
+
+func TestParamsDeriveRefusesWhatItCannotDo(t *testing.T) {
+	k := newKeyFolder(t)
+	execute(t, deriveSmallest+" --backend cpu", k.dir).fails(exitUsage, "only cards")
+	execute(t, deriveSmallest+" --devices 99", k.dir).fails(exitFailed, "takes a card")
+	execute(t, deriveSmallest, t.TempDir()).fails(exitFailed, smallest.ParamsFile(), "--params")
+	e := execute(t, deriveSmallest+" --out %s", k.dir, k.proving).fails(exitFailed, k.proving, "already exists")
+	require.NotContains(t, e.stderr, "remove")
+	require.Equal(t, smallestKey.proving, contents(t, k.proving))
+}
+
+func TestAnUnfitDerivedKeyIsNamedAndLeftAlone(t *testing.T) {
+	k := newKeyFolder(t)
+	derived := keys.DerivedPath(k.proving)
+	require.NoError(t, os.WriteFile(derived, []byte("kiln der"), 0o600))
+	execute(t, deriveSmallest, k.dir).fails(exitFailed, derived, "cut off", "remove it")
+	require.Len(t, contents(t, derived), 8)
+
+	// The CPU has no use for the file, so the key still proves.
+	reports := execute(t, "params check -t wpost --params %s --allow-unpublished --prove --backend cpu --json", k.dir).fails(exitFailed, "1 key file").keyReports()
+	require.True(t, reports["wpost-2k.params"].Proved)
+	require.Equal(t, keyBad, reports["wpost-2k.derived"].State)
+	require.Contains(t, reports["wpost-2k.derived"].Error, "cut off")
+}
+
+func TestADerivedKeyFromItsMakingToItsDamage(t *testing.T) {
+	if gputest.Slow(t) {
+		t.Skip("deriving the smallest of Filecoin's keys takes a real card")
+	}
+	k, elsewhere := newKeyFolder(t), filepath.Join(t.TempDir(), "key")
+	derived := keys.DerivedPath(k.proving)
+	require.Contains(t, execute(t, deriveSmallest+" --out %s", k.dir, elsewhere).succeeds().stdout, "link it to "+derived)
+	require.NoError(t, os.Symlink(elsewhere, derived))
+	require.Subset(t, execute(t, deriveSmallest+" --json", k.dir).succeeds().json(),
+		map[string]any{"existed": true, "derived_key": derived, "bytes": float64(len(contents(t, derived)))})
+
+	const check = "params check -t wpost --params %s --allow-unpublished --prove --log-level info --json"
+	e := execute(t, check, k.dir).succeeds()
+	require.Equal(t, keyDerived, e.keyReports()["wpost-2k.derived"].State)
+	require.Contains(t, e.stderr, "from="+derived)
+
+	flipBit(t, elsewhere, 1000)
+	reports := execute(t, check, k.dir).fails(exitFailed, "2 key files").keyReports()
+	require.Contains(t, reports["wpost-2k.params"].Error, derived+": point 8 of h")
+	require.Contains(t, reports["wpost-2k.derived"].Error, "checksum")
+	require.True(t, execute(t, check+" --plain-keys", k.dir).fails(exitFailed, "1 key file").keyReports()["wpost-2k.params"].Proved)
+}
