@@ -7,7 +7,7 @@ using namespace kiln;
 
 namespace {
 
-// Results that share an inversion, which costs as much as 60 additions.
+// Results that share an inversion, which costs about as much as 6 additions.
 constexpr uint32_t kSharing = 8;
 
 template <class F> __device__ __noinline__ Xyzz<F> plus(Xyzz<F> sum, const Affine<F> *point) {

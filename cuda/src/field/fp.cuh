@@ -2,6 +2,7 @@
 // product needs no final subtraction.
 #pragma once
 
+#include "field/divsteps.cuh"
 #include "field/element.cuh"
 
 namespace kiln {
@@ -43,17 +44,7 @@ using Fp = Element<FpParams>;
 static __device__ __noinline__ Fp called_product(Fp a, Fp b) { return a * b; }
 static __device__ __noinline__ Fp called_dot(Fp a, Fp b, Fp c, Fp d) { return dot(a, b, c, d); }
 
-// a^(p-2), which is zero for zero.
-static __device__ __noinline__ Fp inverse(Fp a) {
-  Fp exponent = Fp::modulus(), power = Fp::one();
-  exponent.w[0] -= 2;
-#pragma unroll 1
-  for (int bit = 380; bit >= 0; bit--) {
-    power = called_product(power, power);
-    if (exponent.w[bit / 32] >> bit % 32 & 1)
-      power = called_product(power, a);
-  }
-  return power;
-}
+// Zero for zero.
+static __device__ __noinline__ Fp inverse(Fp a) { return Divsteps<FpParams>::inverse(a); }
 
 } // namespace kiln
