@@ -19,11 +19,13 @@ const (
 	maxBatchEntries = 1 << 27
 )
 
-// The cost model, in mixed G1 additions of a card that is kept full.
+// The cost model, in mixed G1 additions of a card that is kept full. It is fitted
+// to integer kernels on an H100 and an H200, at 2^20 to 2^27 points.
 const (
 	g2Factor = 3.3
-	// sortCost is for one entry or bucket, and reduceCost two full additions.
-	sortCost, reduceCost = 0.1, 2.9
+	// sortCost is for one entry. bucketCost is for starting and ending a bucket's
+	// task, beyond an addition for each entry; reduceCost is two full additions.
+	sortCost, bucketCost, reduceCost = 0.04, 0.8, 3.1
 	// Launches and the tail of a reduction cost as much as this many additions by
 	// every thread of the card.
 	sortLatency, reduceLatency = 4, 16
@@ -144,14 +146,11 @@ func (p *Plan) cost() float64 {
 
 func (p *Plan) accumulateCost(batch gpuapi.Batch) float64 {
 	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
-	additions := entries
-	if !p.streamed() {
-		// A bucket's first point is only copied.
-		additions -= buckets * (1 - math.Exp(-entries/buckets))
-	}
-	// However few the tasks, the card waits for the longest.
-	longest := min(128, entries/buckets)
-	return AdditionCost(p.Group)*max(additions, longest*p.threads) + sortCost*(entries+buckets) + sortLatency*p.threads
+	// However few the tasks, the card waits for the longest; however many, it is part
+	// idle during the last. A bucket's first point is only copied, but the wait for it
+	// takes as long as an addition.
+	wave := min(128, entries/buckets) * p.threads
+	return AdditionCost(p.Group)*max(entries+wave/5, wave) + sortCost*entries + bucketCost*buckets + sortLatency*p.threads
 }
 
 func (p *Plan) reduceCost(batch gpuapi.Batch) float64 {

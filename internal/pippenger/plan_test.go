@@ -15,7 +15,7 @@ type paperCard struct{ gpuapi.Card }
 func (paperCard) Properties() gpuapi.Properties { return gpuapi.Properties{Multiprocessors: 132} }
 
 func (paperCard) MSMScratchBytes(_ gpuapi.Group, b gpuapi.Batch) (int, error) {
-	return 18*b.Count*b.Windows + 24*b.Buckets(), nil
+	return 10*b.Count*b.Windows + 24*b.Buckets(), nil
 }
 
 func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
@@ -38,17 +38,26 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 	}
 }
 
-func TestALargeMSMTakesTheWidestWindowsThatFit(t *testing.T) {
-	windows := func(scratch int) (count int) {
-		plan, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, scratch)
-		require.NoError(t, err)
-		for _, batch := range plan.batches {
-			count += batch.Windows
-		}
-		return count
+func windowCount(t *testing.T, problem Problem, scratch int) (count int) {
+	t.Helper()
+	plan, err := NewPlan(paperCard{}, problem, scratch)
+	require.NoError(t, err)
+	for _, batch := range plan.batches {
+		count += batch.Windows
 	}
-	require.Equal(t, 11, windows(math.MaxInt))
-	require.Equal(t, 12, windows(3<<30))
+	return count
+}
+
+// At 2^27 points, the twelfth window costs what its smaller buckets save. It wins
+// clearly once some scalars are zero, as a derived key's are.
+func TestLargerMSMsTakeWiderWindows(t *testing.T) {
+	for logCount, want := range map[int]int{24: 13, 26: 12, 27: 12, 28: 11} {
+		require.Equal(t, want, windowCount(t, Problem{Count: 1 << logCount}, math.MaxInt), "2^%d points", logCount)
+	}
+}
+
+func TestLessMemoryTakesNarrowerWindows(t *testing.T) {
+	require.Equal(t, 13, windowCount(t, Problem{Count: 1 << 27}, 3<<29))
 	_, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, 1<<30)
 	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
 }

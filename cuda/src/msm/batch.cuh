@@ -4,7 +4,7 @@
 // negate it. Digit d goes to bucket |d| mod 2^(bits-1) of its window, so bucket 0 has
 // weight 2^(bits-1).
 //
-// Sorted entries are cut into tiles. A tile that lies within one bucket is a task of its
+// Sorted entries are cut into tiles. A tile that lies within a long bucket is a task of its
 // own, and the rest of each bucket is another, so no task has two tiles' worth of
 // entries, however skewed the scalars are.
 #pragma once
@@ -25,19 +25,6 @@ struct alignas(8) Range {
   uint32_t begin, end;
 };
 
-// The number of indices below `size` that pass a test, which none passes after one fails.
-template <class Test> __device__ uint32_t count_while(uint32_t size, Test passes) {
-  uint32_t low = 0;
-  while (low < size) {
-    uint32_t middle = (low + size) / 2;
-    if (passes(middle))
-      low = middle + 1;
-    else
-      size = middle;
-  }
-  return low;
-}
-
 struct Shape {
   uint32_t entries, buckets, tile_size, tiles;
 
@@ -53,8 +40,10 @@ struct Shape {
 
   __host__ __device__ uint32_t tasks() const { return buckets + tiles; }
 
-  // The tiles that lie within a bucket's entries; none if end <= begin.
+  // The tiles that are split off a bucket's entries.
   __device__ Range tiles_within(Range bucket) const {
+    if (bucket.end - bucket.begin < 2 * tile_size)
+      return {0, 0};
     return {(bucket.begin + tile_size - 1) / tile_size, bucket.end / tile_size};
   }
 };
@@ -64,7 +53,7 @@ struct Task {
   uint32_t begin = 0, length = 0, gap_at = 0, gap = 0;
 
   // Tasks below shape.buckets are buckets; the others are tiles. A tile's owner is the
-  // bucket that it lies within, or else shape.buckets.
+  // bucket that it is split off, or else shape.buckets.
   __device__ Task(const Shape &shape, const uint32_t *owners, const Range *bounds, uint32_t task) {
     if (task >= shape.buckets) {
       uint32_t tile = task - shape.buckets;

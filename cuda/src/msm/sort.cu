@@ -53,12 +53,19 @@ int shared_limit(int device, int *bytes) {
   return cudaDeviceGetAttribute(bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
 }
 
-// The bucket that a tile lies within, or else shape.buckets.
+// The bucket that a tile is split off, or else shape.buckets.
 __device__ uint32_t find_owner(const Shape &shape, const Range *bounds, uint32_t tile) {
-  uint32_t first = tile * shape.tile_size;
-  uint32_t bucket = count_while(
-      shape.buckets, [=](uint32_t i) { return bounds[i].end < first + shape.tile_size; });
-  return bucket < shape.buckets && bounds[bucket].begin <= first ? bucket : shape.buckets;
+  // The first bucket that reaches the tile's end, or failing that the last.
+  uint32_t low = 0, high = shape.buckets - 1;
+  while (low < high) {
+    uint32_t middle = (low + high) / 2;
+    if (bounds[middle].end < (tile + 1) * shape.tile_size)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  Range tiles = shape.tiles_within(bounds[low]);
+  return tiles.begin <= tile && tile < tiles.end ? low : shape.buckets;
 }
 
 // Keys put the longest tasks first, so that a warp's tasks end together and the last

@@ -123,7 +123,7 @@ func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots in
 		points.Group, points.Resident = groupOf(section), points.Count
 	})
 
-	// An MSM's least scratch is a little over 16 bytes a point, and a few buckets.
+	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets.
 	const leastBucketBytes = 1 << 20
 	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	p.needs = needs{
