@@ -237,11 +237,12 @@ public:
     deficit = kOffset;
   }
 
-  // Adds limb i of b times a.
-  __device__ __forceinline__ void add_row(int i, const Factor &a, const Factor &b) {
+  // Adds limb i of b times a. Reading b only as it is needed saves registers.
+  __device__ __forceinline__ void add_row(int i, const Factor &a, const Number &b) {
+    Dual limb = Dual::of(b.stored[i]);
 #pragma unroll
     for (int j = 0; j < kCount; j++)
-      column[i + j].add_product(b.limb[i], a.limb[j]);
+      column[i + j].add_product(limb, a.limb[j]);
   }
 
   // Adds limb i times itself and twice the limbs above it.
@@ -255,7 +256,7 @@ public:
 
   // Adds a whole product, before another. Rounding errors grow with a sum, so the long
   // columns start afresh, and get their part back when they are complete.
-  __device__ __forceinline__ void add_first_product(const Factor &a, const Factor &b) {
+  __device__ __forceinline__ void add_first_product(const Factor &a, const Number &b) {
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
       add_row(i, a, b);
@@ -329,7 +330,7 @@ private:
 };
 
 // a * b / R - minus.
-KILN_HOT Number product(const Factor &a, const Factor &b, const Number &minus) {
+KILN_HOT Number product(const Factor &a, const Number &b, const Number &minus) {
   Columns sum;
   sum.subtract(minus);
   return sum.reduce([&](int i) { sum.add_row(i, a, b); });
@@ -347,8 +348,8 @@ KILN_HOT Number dot(const Number &a, const Number &b, int sign, const Number &c,
   Columns sum;
   sum.subtract(minus);
   sum.add_first_product(a, b);
-  Factor signed_c(c, sign), factor_d(d);
-  return sum.reduce([&](int i) { sum.add_row(i, signed_c, factor_d); });
+  Factor signed_c(c, sign);
+  return sum.reduce([&](int i) { sum.add_row(i, signed_c, d); });
 }
 
 } // namespace kiln::limbs
