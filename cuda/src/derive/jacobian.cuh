@@ -31,7 +31,7 @@ static __device__ __noinline__ Fp square_of(Fp a) { return a.squared(); }
 
 // 4M + 3S, with two products sharing a reduction. Taking yz for the new z, not 2yz, leaves
 // one halving in place of the usual small multiples.
-static __device__ __noinline__ Jacobian doubled(Jacobian a) {
+KILN_HOT Jacobian doubled(const Jacobian &a) {
   Fp xx = square_of(a.x), yy = square_of(a.y), z = called_product(a.y, a.z);
   Fp slope = xx + halved(xx), s = called_product(a.x, yy);
   Fp x = square_of(slope) - s - s;
@@ -44,7 +44,7 @@ struct MixedSum {
 };
 
 // a + (x, y): 8M + 3S, with two products sharing a reduction.
-static __device__ __noinline__ MixedSum mixed_sum(Jacobian a, Fp x, Fp y) {
+KILN_HOT MixedSum mixed_sum(const Jacobian &a, Fp x, const Fp &y) {
   if (a.is_identity())
     return {{x, y, Fp::one()}, {}};
   Fp zz = square_of(a.z), h = called_product(x, zz) - a.x;
@@ -64,13 +64,17 @@ __device__ __forceinline__ void rescale(Fp &x, Fp &y, const Fp &factor) {
   y = called_product(y, called_product(square, factor));
 }
 
-// The sum is taken on the curve on which b is affine.
-static __device__ __noinline__ Jacobian sum(Jacobian a, Jacobian b) {
-  if (a.is_identity() || b.is_identity())
-    return a.is_identity() ? b : a;
-  rescale(a.x, a.y, b.z);
-  a = mixed_sum(a, b.x, b.y).point;
-  return {a.x, a.y, called_product(a.z, b.z)};
+// The sum is taken on the curve on which b is affine. Keep it inline: as a call that takes
+// its points by value, nvcc 13.0 makes it give wrong sums on sm_90.
+KILN_HOT Jacobian sum(const Jacobian &a, const Jacobian &b) {
+  if (a.is_identity())
+    return b;
+  if (b.is_identity())
+    return a;
+  Jacobian moved = a;
+  rescale(moved.x, moved.y, b.z);
+  Jacobian total = mixed_sum(moved, b.x, b.y).point;
+  return {total.x, total.y, called_product(total.z, b.z)};
 }
 
 } // namespace kiln
