@@ -13,6 +13,8 @@ export CUDAHOSTCXX ?= $(shell command -v g++)
 
 export PATH := $(CURDIR)/.toolchain/tools/bin:$(PATH)
 export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_CONFIG_PATH))
+# A shared cache hands one checkout the findings, and the paths, of another.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
 GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/derive/... ./internal/backend/gpu/...
 
