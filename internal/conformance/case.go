@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 	"testing"
 
@@ -51,14 +50,10 @@ func (c Case) Payloads(t testing.TB) [][]byte {
 }
 
 // Proof returns bellperson's proof of the case, under kiln's development key and with
-// Blinding in every partition. It skips the test if that proof is not checked in.
+// Blinding in every partition.
 func (c Case) Proof(t testing.TB) []byte {
 	t.Helper()
-	name := "proofs/" + c.Name + ".proof"
-	if _, err := fs.Stat(testdata, "testdata/"+name); err != nil {
-		t.Skipf("%s is not checked in: UPDATE=1 scripts/conformance/check.sh WORKDIR reference-proves makes it", name)
-	}
-	return readFile(t, name)
+	return readFile(t, "proofs/"+c.Name+".proof")
 }
 
 // VerifyingKey returns the .vk file that Proof verifies under.
