@@ -38,6 +38,24 @@ func (f field) product(x, y element) element {
 	return element{new(big.Int).Sub(mul(0, 0), mul(1, 1)), new(big.Int).Add(mul(0, 1), mul(1, 0))}
 }
 
+// encode appends x as the card stores it.
+func (f field) encode(to []byte, x element) []byte {
+	for _, part := range x[:f.parts] {
+		word := part.FillBytes(make([]byte, f.bytes))
+		slices.Reverse(word)
+		to = append(to, word...)
+	}
+	return to
+}
+
+// decode takes one part of an element off the front of the card's output.
+func (f field) decode(from *[]byte) *big.Int {
+	word := (*from)[:f.bytes]
+	*from = (*from)[f.bytes:]
+	slices.Reverse(word)
+	return new(big.Int).SetBytes(word)
+}
+
 // values returns the edges of the range, then numbers made of extreme words.
 func (f field) values(random *rand.Rand, count int) []*big.Int {
 	var values []*big.Int
@@ -94,11 +112,7 @@ func probeField(t *testing.T, f field) {
 				if f.parts == 2 {
 					pair[i][1] = values[random.IntN(len(values))]
 				}
-				for _, part := range pair[i][:f.parts] {
-					word := part.FillBytes(make([]byte, f.bytes))
-					slices.Reverse(word)
-					input = append(input, word...)
-				}
+				input = f.encode(input, pair[i])
 			}
 			pairs = append(pairs, pair)
 		}
@@ -112,9 +126,7 @@ func probeField(t *testing.T, f field) {
 		wants := []element{f.add(x, y), f.add(x, f.neg(y)), f.neg(x), f.product(x, y), f.product(x, x), f.product(f.add(x, y), y)}
 		for operation, want := range wants {
 			for _, part := range want[:f.parts] {
-				slices.Reverse(output[:f.bytes])
-				got := new(big.Int).SetBytes(output[:f.bytes])
-				output = output[f.bytes:]
+				got := f.decode(&output)
 				inRange := got.Cmp(f.bound) < 0
 				if operation >= 3 {
 					got.Lsh(got, uint(8*f.bytes))
@@ -122,6 +134,88 @@ func probeField(t *testing.T, f field) {
 				if !inRange || got.Sub(got, part).Mod(got, f.modulus).Sign() != 0 {
 					require.Failf(t, "wrong result", "operation %d on %x and %x", operation, x, y)
 				}
+			}
+		}
+	}
+}
+
+// inverse returns the reduced Montgomery form of the inverse of x, or zero for zero.
+func (f field) inverse(x element) element {
+	conjugate := element{x[0], new(big.Int).Neg(x[1])}
+	scale := new(big.Int).ModInverse(f.product(x, conjugate)[0], f.modulus)
+	if scale == nil {
+		scale = new(big.Int)
+	}
+	y := f.product(conjugate, element{scale.Lsh(scale, uint(2*8*f.bytes)), new(big.Int)})
+	return element{y[0].Mod(y[0], f.modulus), y[1].Mod(y[1], f.modulus)}
+}
+
+// hardToInvert returns both representatives of the edges and of the numbers around each
+// power of two, whose runs of equal bits drive a division step's matrix to its bound. Each
+// comes as the stored words, as the number that they stand for, and as the result.
+func (f field) hardToInvert(random *rand.Rand) (values []*big.Int) {
+	seeds := f.values(random, 200)
+	for bit := range uint(f.bound.BitLen()) {
+		for offset := int64(-1); offset <= 1; offset++ {
+			v := new(big.Int).Lsh(big.NewInt(1), bit)
+			seeds = append(seeds, v.Add(v, big.NewInt(offset)), new(big.Int).Neg(v))
+		}
+	}
+	for _, seed := range seeds {
+		montgomery := new(big.Int).Lsh(seed, uint(8*f.bytes))
+		for _, v := range []*big.Int{seed, montgomery, f.inverse(element{seed, new(big.Int)})[0]} {
+			v = new(big.Int).Mod(v, f.modulus)
+			values = append(values, v, new(big.Int).Add(v, f.modulus))
+		}
+	}
+	return values
+}
+
+func (f field) uniform(random *rand.Rand) *big.Int {
+	v := new(big.Int)
+	for range f.bytes/8 + 1 {
+		v.Lsh(v, 64).Add(v, new(big.Int).SetUint64(random.Uint64()))
+	}
+	return v.Mod(v, f.bound)
+}
+
+func TestInverseAtItsBounds(t *testing.T) {
+	twiceP := new(big.Int).Lsh(fp.Modulus(), 1)
+	for name, f := range map[string]field{
+		"Fp":  {gpuapi.Fp, fp.Modulus(), twiceP, fp.Bytes, 1},
+		"Fp2": {gpuapi.Fp2, fp.Modulus(), twiceP, fp.Bytes, 2},
+	} {
+		t.Run(name, func(t *testing.T) { probeInverse(t, f) })
+	}
+}
+
+func probeInverse(t *testing.T, f field) {
+	b := gputest.NewBench(t)
+	random := rand.New(rand.NewPCG(3, 4))
+	values := f.hardToInvert(random)
+	for range 4000 {
+		values = append(values, f.uniform(random))
+	}
+	var elements []element
+	for _, v := range values {
+		elements = append(elements, element{v, new(big.Int)})
+		if f.parts == 2 {
+			elements = append(elements, element{values[random.IntN(len(values))], v})
+		}
+	}
+	var input []byte
+	for _, x := range elements {
+		input = f.encode(input, x)
+	}
+	address := gputest.Put(b, input)
+	b.ProbeInverse(f.id, address, len(elements))
+	output := gputest.Get[byte](b, address, len(input))
+
+	for _, x := range elements {
+		want := f.inverse(x)
+		for _, part := range want[:f.parts] {
+			if got := f.decode(&output); got.Cmp(f.bound) >= 0 || new(big.Int).Mod(got, f.modulus).Cmp(part) != 0 {
+				require.Failf(t, "wrong inverse", "of %x: got %x, want %x", x, got, part)
 			}
 		}
 	}

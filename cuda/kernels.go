@@ -36,6 +36,12 @@ func (s *stream) ProbeField(field gpuapi.Field, results, pairs gpuapi.Ptr, count
 	})
 }
 
+func (s *stream) ProbeInverse(field gpuapi.Field, values gpuapi.Ptr, count int) {
+	s.enqueue("probe an inverse", func() C.int {
+		return C.kiln_inverse_probe(s.c, C.int(field), ptr(values), u32(count))
+	})
+}
+
 func (s *stream) DecodePoints(group gpuapi.Group, dst, encoded gpuapi.Ptr, first, count int, selection gpuapi.Ptr, members int, identities bool, firstBad gpuapi.Ptr) {
 	s.enqueue("decode points", func() C.int {
 		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), flag(identities), ptr(firstBad))

@@ -78,6 +78,9 @@ enum { KILN_FR, KILN_FP, KILN_FP2, KILN_FP_LIMBS, KILN_FP2_LIMBS };
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count);
 
+// Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, or zero by zero.
+int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count);
+
 // Points.
 
 // Converts the points numbered from `first` from a key file's encoding. Members of

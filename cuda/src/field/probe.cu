@@ -51,6 +51,12 @@ template <class F> __global__ void probe_limbs(kiln_ptr results, kiln_ptr pairs,
   }
 }
 
+template <class F> __global__ void probe_inverse(kiln_ptr values, uint32_t count) {
+  uint32_t i = thread_index();
+  if (i < count)
+    as<F>(values)[i] = inverse(as<F>(values)[i]);
+}
+
 } // namespace
 
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
@@ -58,4 +64,11 @@ int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr p
   constexpr decltype(&probe<Fr>) kernels[] = {probe<Fr>, probe<Fp>, probe<Fp2>, probe_limbs<Fp>,
                                               probe_limbs<Fp2>};
   return launch(stream, cover(count, 64), kernels[field], results, pairs, count);
+}
+
+int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count) {
+  if (field != KILN_FP && field != KILN_FP2)
+    return cudaErrorInvalidValue;
+  return launch(stream, cover(count, 64), field == KILN_FP ? probe_inverse<Fp> : probe_inverse<Fp2>,
+                values, count);
 }
