@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/conformance"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/gputest"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -22,6 +23,14 @@ import (
 const quickCase = "window-post-2KiB-v1-3"
 
 func TestCPUProofsEqualBellpersons(t *testing.T) { testProofsEqualBellpersons(t, engine.CPU) }
+
+// TestGPUProofsEqualBellpersons proves every case, non-interactive PoRep among them.
+func TestGPUProofsEqualBellpersons(t *testing.T) {
+	if gputest.Slow(t) {
+		t.Skip("proving Filecoin's circuits takes a real card")
+	}
+	testProofsEqualBellpersons(t, engine.CUDA)
+}
 
 // testProofsEqualBellpersons proves through the calls that a node makes, with r and s fixed.
 func testProofsEqualBellpersons(t *testing.T, backend engine.Backend) {
@@ -34,7 +43,7 @@ func testProofsEqualBellpersons(t *testing.T, backend engine.Backend) {
 
 	for _, c := range conformance.Cases(t) {
 		t.Run(c.Name, func(t *testing.T) {
-			if c.Name != quickCase {
+			if backend == engine.CPU && c.Name != quickCase {
 				long(t, "proving every case takes minutes on a CPU")
 			}
 			require.Equal(t, c.Proof(t), prove(t, p, c))

@@ -3,9 +3,9 @@
 #
 #   on-gpu.sh WORKDIR [TESTS]
 #
-# TESTS is the output of `go test -c -tags cuda ./internal/conformance`. check.sh
-# describes the environment. bellperson's key generator takes longest, so it runs
-# beside the rest.
+# TESTS is build/tests/conformance.test, from `make gpu-tests`. check.sh describes
+# the environment. bellperson's key generator takes longest, so it runs beside the
+# rest.
 set -euo pipefail
 
 check() { "$(dirname "$0")/check.sh" "$work" "$@"; }
@@ -21,7 +21,7 @@ set +m
 trap 'kill -- -"$generator" 2>/dev/null || true' EXIT
 
 if (($# > 1)); then
-	KILN_CONFORMANCE=1 "$2" -test.v -test.run TestGPU
+	KILN_REQUIRE_GPU=1 "$2" -test.v -test.run TestGPU
 fi
 check kiln-proves real-data snap-8MiB
 wait "$generator"
