@@ -16,7 +16,9 @@ export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_
 # A shared cache hands one checkout the findings, and the paths, of another.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
-GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/derive/... ./internal/backend/gpu/...
+# Of these, only the tests named TestGPU... need a card or the cuda tag.
+MIXED_PACKAGES := ./engine ./cmd/kiln ./internal/conformance ./internal/telemetry
+GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/derive/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
 
 # Go's cache notices no change in pkg-config's output, the header or the library.
 # A hash of the first two in the C flags makes it compile again, and one of the
@@ -25,6 +27,8 @@ GPU_PACKAGES := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./intern
 hash      = $(shell { echo $(abspath $(1)); cat $(1); } | sha256sum | cut -c1-16)
 CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc cuda/include/kiln_cuda.h)"
 CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a)
+# $(call cuda_test,PACKAGES,FLAGS) tests the packages, if there are any.
+cuda_test = $(if $(1),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
 .PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance peer bench-peer external install dist clean help
 
@@ -46,11 +50,12 @@ test: ## Run the tests that need no card
 test-race: ## Run the concurrent packages' tests under the race detector
 	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/keys/... ./internal/parallel/...
 
-test-emulated: ## Run the kernels' tests on a CPU emulation of CUDA; needs no toolkit
+test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no toolkit
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
 
-test-gpu: library ## Run the kernels' tests on a card
-	$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(TESTFLAGS) $(GPU_PACKAGES)
+test-gpu: library ## Run the tests that need a card
+	$(call cuda_test,$(filter-out $(MIXED_PACKAGES),$(GPU_PACKAGES)))
+	$(call cuda_test,$(filter $(MIXED_PACKAGES),$(GPU_PACKAGES)),-run '^TestGPU')
 
 gpu-tests: library ## Build those tests into build/tests, to run on another machine
 	$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -c -o build/tests/ $(GPU_PACKAGES)

@@ -21,7 +21,7 @@ import (
 	"github.com/kilnzk/kiln/synth"
 )
 
-func TestCardsPreferDerivedKeys(t *testing.T) {
+func TestGPUPrefersDerivedKeys(t *testing.T) {
 	slow := gputest.Slow(t)
 	circuit, err := synth.Compile(factors(0, 0))
 	require.NoError(t, err)

@@ -37,7 +37,7 @@ func TestAnUnfitDerivedKeyIsNamedAndLeftAlone(t *testing.T) {
 	require.Contains(t, reports["wpost-2k.derived"].Error, "cut off")
 }
 
-func TestADerivedKeyFromItsMakingToItsDamage(t *testing.T) {
+func TestGPUDerivedKeyFromItsMakingToItsDamage(t *testing.T) {
 	if gputest.Slow(t) {
 		t.Skip("deriving the smallest of Filecoin's keys takes a real card")
 	}

@@ -14,12 +14,12 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 )
 
-func TestAMissingDriverIsUnavailable(t *testing.T) {
+func TestGPUSensorsWithoutADriverAreUnavailable(t *testing.T) {
 	_, err := openLibrary(nvml.New(nvml.WithLibraryPath(t.TempDir()+"/absent.so")), []backend.Info{{GPU: true}})
 	require.ErrorIs(t, err, ErrUnavailable)
 }
 
-func TestReadConvertsUnitsAndMarksWhatIsUnsupported(t *testing.T) {
+func TestGPUReadingConvertsUnitsAndMarksWhatIsUnsupported(t *testing.T) {
 	r := read(&mock.Device{
 		GetPcieThroughputFunc: func(counter nvml.PcieUtilCounter) (uint32, nvml.Return) {
 			return map[nvml.PcieUtilCounter]uint32{nvml.PCIE_UTIL_RX_BYTES: 50_000_000, nvml.PCIE_UTIL_TX_BYTES: 2}[counter], nvml.SUCCESS
