@@ -1,0 +1,169 @@
+package cuda_test
+
+import (
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+// Each instance of a random block has this many variables of each kind, and imports.
+const variablesOfAKind = 70
+
+// randomSystem returns one block of random terms. Its instances leave a row free after each.
+func randomSystem(rows, instances int, lengths []int) (*r1cs.System, *r1cs.Witness) {
+	random := rand.New(rand.NewPCG(uint64(rows), uint64(instances)))
+	each := instances * variablesOfAKind
+	sys := &r1cs.System{
+		Blocks: []r1cs.Block{{Rows: rows}}, Coefficients: slices.Concat(fr.Vector{fr.One()}, gputest.EdgeScalars()[:18], gputest.Scalars(1, 9)),
+		Rows: instances * (rows + 1), Inputs: 1 + each, Aux: each, WideAux: each,
+	}
+	for i := range instances {
+		first := i * variablesOfAKind
+		in := r1cs.Instance{FirstRow: i * (rows + 1), FirstInput: 1 + first, FirstAux: first, FirstWide: sys.Inputs + first}
+		for range variablesOfAKind {
+			in.Imports = append(in.Imports, r1cs.Ref(random.IntN(3)<<30|random.IntN(each)))
+		}
+		sys.Instances = append(sys.Instances, in)
+	}
+	kinds := []r1cs.Ref{r1cs.Bit, r1cs.Bit, r1cs.Bit, r1cs.Bit, r1cs.Wide, r1cs.Input, r1cs.Import, r1cs.One}
+	for i := range sys.Blocks[0].Matrices {
+		m := &sys.Blocks[0].Matrices[i]
+		m.RowStart = []uint32{0}
+		for range rows {
+			for range lengths[random.IntN(len(lengths))] {
+				ref := kinds[random.IntN(len(kinds))] | r1cs.Ref(random.IntN(variablesOfAKind))
+				m.Terms = append(m.Terms, r1cs.Term{Ref: ref, Coefficient: uint32(random.IntN(len(sys.Coefficients)))})
+			}
+			m.RowStart = append(m.RowStart, uint32(len(m.Terms)))
+		}
+	}
+	w := &r1cs.Witness{Wide: gputest.Scalars(2, sys.Inputs+sys.WideAux), Bits: r1cs.NewBitmap(sys.Aux)}
+	for i := range w.Bits {
+		w.Bits[i] = random.Uint64()
+	}
+	return sys, w
+}
+
+// putMatrix copies a matrix of a system's only block to the card.
+func putMatrix(b *gputest.Bench, sys *r1cs.System, matrix int) gpuapi.Block {
+	var instances []uint32
+	var imports []r1cs.Ref
+	for _, in := range sys.Instances {
+		instances = append(instances, uint32(in.FirstRow), uint32(in.FirstInput), uint32(in.FirstAux), uint32(in.FirstWide))
+		imports = append(imports, in.Imports...)
+	}
+	m := &sys.Blocks[0].Matrices[matrix]
+	return gpuapi.Block{
+		RowStart: gputest.Put(b, m.RowStart), Terms: gputest.Put(b, m.Terms), Coefficients: gputest.Put(b, sys.Coefficients),
+		Instances: gputest.Put(b, instances), Imports: gputest.Put(b, imports),
+		Rows: sys.Blocks[0].Rows, InstanceCount: len(sys.Instances), ImportCount: variablesOfAKind,
+	}
+}
+
+func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
+	mixed := []int{0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 32, 33, 101}
+	for _, c := range []struct {
+		rows, instances int
+		lengths         []int
+	}{
+		{1, 1, []int{1}}, {1025, 1, mixed}, {1024, 1, []int{33}}, {513, 2, mixed}, {300, 3, mixed}, {70, 16, mixed},
+		{35, 17, mixed}, {32, 32, []int{40}}, {49, 33, mixed}, {3, 70, []int{1, 1000}},
+	} {
+		t.Run(fmt.Sprint(c.rows, "x", c.instances), func(t *testing.T) {
+			b := gputest.NewBench(t)
+			sys, w := randomSystem(c.rows, c.instances, c.lengths)
+			logSize, wide, bitmap := sys.LogDomain(), gputest.Put(b, w.Wide), gputest.Put(b, w.Bits)
+			n, blockA, blockB := 1<<logSize, putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B)
+			// Rows outside the block must keep what they hold.
+			before, da, db := gputest.Scalars(3, n), gputest.Scalars(4, n), gputest.Scalars(5, n)
+			rowsA, rowsB := slices.Clone(before), make(fr.Vector, n)
+			require.NoError(t, sys.Evaluate(t.Context(), w, rowsA, rowsB, make(fr.Vector, n)))
+
+			values := gputest.Put(b, before)
+			b.Evaluate(values, 0, blockA, wide, bitmap)
+			require.True(t, slices.Equal(rowsA, gputest.Get[fr.Element](b, values, n)), "in natural order")
+
+			values = gputest.Put(b, reversed(before, logSize))
+			b.Evaluate(values, logSize, blockA, wide, bitmap)
+			require.True(t, slices.Equal(reversed(rowsA, logSize), gputest.Get[fr.Element](b, values, n)), "in reversed order")
+
+			want := slices.Clone(da)
+			for _, in := range sys.Instances {
+				for i := in.FirstRow; i < in.FirstRow+c.rows; i++ {
+					want[i] = productRule(da[i], db[i], rowsA[i], rowsB[i])
+				}
+			}
+			values = gputest.Put(b, da)
+			b.ProductRule(values, gputest.Put(b, db), blockA, blockB, wide, bitmap)
+			require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, values, n)), "the product rule")
+		})
+	}
+}
+
+func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
+	b := gputest.NewBench(t)
+	// The last factors differ from 0, 1 or -1 in one word of their Montgomery form.
+	var factors fr.Vector
+	for _, magnitude := range []int64{0, 1, 2, 3, 1<<27 - 2, 1<<27 - 1, 1 << 27, 1 << 28, 1<<30 - 1, 1 << 31, 1 << 32} {
+		factors = append(factors, *new(fr.Element).SetInt64(magnitude), *new(fr.Element).SetInt64(-magnitude))
+	}
+	for word := 1; word < 8; word++ {
+		for _, near := range factors[1:4] {
+			near[word/2] ^= 1 << (word % 2 * 32)
+			factors = append(factors, near)
+		}
+	}
+	largest := *new(fr.Element).Neg(&fr.Element{1})
+	derivatives := append(gputest.Scalars(1, 2), fr.Element{}, fr.Element{1}, largest)
+
+	// Each row of A and of B is one constant.
+	sys := &r1cs.System{Blocks: make([]r1cs.Block, 1), Coefficients: factors, Instances: []r1cs.Instance{{Imports: make([]r1cs.Ref, variablesOfAKind)}}}
+	block := &sys.Blocks[0]
+	var da, db, want fr.Vector
+	for pair := range len(factors) * len(factors) {
+		indexes := [...]int{r1cs.A: pair / len(factors), r1cs.B: pair % len(factors)}
+		for _, x := range derivatives {
+			for _, y := range derivatives {
+				for matrix, index := range indexes {
+					m := &block.Matrices[matrix]
+					m.Terms = append(m.Terms, r1cs.Term{Ref: r1cs.One, Coefficient: uint32(index)})
+				}
+				da, db, want = append(da, x), append(db, y), append(want, productRule(x, y, factors[indexes[r1cs.A]], factors[indexes[r1cs.B]]))
+			}
+		}
+	}
+	block.Rows = len(want)
+	for row := range uint32(block.Rows + 1) {
+		block.Matrices[r1cs.A].RowStart = append(block.Matrices[r1cs.A].RowStart, row)
+	}
+	block.Matrices[r1cs.B].RowStart = block.Matrices[r1cs.A].RowStart
+
+	values := gputest.Put(b, da)
+	b.ProductRule(values, gputest.Put(b, db), putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B), 0, 0)
+	for i, got := range gputest.Get[fr.Element](b, values, len(want)) {
+		if got != want[i] {
+			require.Failf(t, "wrong value", "row %d", i)
+		}
+	}
+}
+
+func productRule(da, db, a, b fr.Element) fr.Element {
+	return *da.Add(da.Mul(&da, &b), db.Mul(&db, &a))
+}
+
+func reversed(values fr.Vector, logSize int) fr.Vector {
+	result := make(fr.Vector, len(values))
+	for i, value := range values {
+		result[bits.Reverse32(uint32(i))>>(32-logSize)] = value
+	}
+	return result
+}

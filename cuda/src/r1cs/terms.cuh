@@ -1,0 +1,89 @@
+// Sums of a matrix's terms over a compact witness. The layouts are those of internal/r1cs.
+#pragma once
+
+#include "field/fr.cuh"
+#include "launch.cuh"
+
+namespace kiln {
+
+struct alignas(16) Instance {
+  uint32_t first_row, first_input, first_aux, first_wide;
+};
+
+struct Witness {
+  const Fr *wide;
+  const uint32_t *bits;
+};
+
+// One matrix of one instance of a block.
+class Terms {
+  enum Kind : uint32_t { kBit, kWide, kInput, kImport };
+  static constexpr uint32_t kKindShift = 30, kIndexMask = (1u << kKindShift) - 1, kOne = ~0u;
+
+  struct alignas(8) Term {
+    uint32_t ref, coefficient;
+  };
+
+  const kiln_block &block;
+  const Witness witness;
+  const Instance instance;
+  const uint32_t number;
+  // The word of bits that was read last. Neighbouring terms mostly share one, and a warp's
+  // load of a word touches a cache line for each instance.
+  uint32_t word_index = ~0u, word = 0;
+
+  // Makes absolute a reference that is neither kOne nor one of the instance's own bits.
+  __device__ __forceinline__ uint32_t resolve(uint32_t ref) const {
+    uint32_t kind = ref >> kKindShift;
+    if (kind == kImport)
+      return as<uint32_t>(
+          block.imports)[uint64_t(number) * block.import_count + (ref & kIndexMask)];
+    return ref + (kind == kWide ? instance.first_wide : instance.first_input);
+  }
+
+  __device__ __forceinline__ uint32_t bit(uint32_t index) {
+    if (index / 32 != word_index)
+      word = witness.bits[word_index = index / 32];
+    return word >> index % 32 & 1;
+  }
+
+public:
+  __device__ __forceinline__ Terms(const kiln_block &block, Witness witness, Instance instance,
+                                   uint32_t number)
+      : block(block), witness(witness), instance(instance), number(number) {}
+
+  // Adds up the terms from `first` to before `end`.
+  __device__ __forceinline__ Fr sum(uint32_t first, uint32_t end) {
+    Fr total = Fr::zero();
+    if (first == end)
+      return total;
+    // Each term is fetched a turn ahead, as its other loads all depend on it.
+    Term next = as<Term>(block.terms)[first];
+#pragma unroll 1
+    for (uint32_t i = first; i < end; i++) {
+      Term term = next;
+      if (i + 1 < end)
+        next = as<Term>(block.terms)[i + 1];
+      Fr value = as<Fr>(block.coefficients)[term.coefficient];
+      uint32_t present = 1;
+      if (term.ref >> kKindShift == kBit) {
+        present = bit(term.ref + instance.first_aux);
+      } else if (term.ref != kOne) {
+        uint32_t ref = resolve(term.ref);
+        if (ref >> kKindShift == kBit) {
+          present = bit(ref);
+        } else {
+          Fr variable = witness.wide[ref & kIndexMask];
+          value = term.coefficient ? variable * value : variable;
+        }
+      }
+      if (i != first)
+        value = total + value;
+      if (present)
+        total = value;
+    }
+    return total;
+  }
+};
+
+} // namespace kiln
