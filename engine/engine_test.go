@@ -100,16 +100,20 @@ func TestLogNamesTheBackendAndTheInsecureKey(t *testing.T) {
 }
 
 func TestBlindingIsRandomUnlessFixed(t *testing.T) {
-	e := startOnCPU(t)
+	card := fake.New(fake.Options{})
+	e := start(t, engine.Config{MemoryBudget: 32 << 20}, &probe.Probe{Devices: []backend.Device{card}})
 	random, err := e.Prove(t.Context(), cubeJob(3, 3))
 	require.NoError(t, err)
 	assert.NotEqual(t, random.Proofs[0], random.Proofs[1])
+	verifyCubes(t, random, 3, 3)
+	assert.Zero(t, card.Stats().RunsWithB1)
 
 	blinding := snark.Blinding{R: fr.NewElement(5), S: fr.NewElement(6)}
 	fixed, err := e.Prove(probe.WithJobOptions(t.Context(), probe.JobOptions{Blinding: &blinding}), cubeJob(3, 3))
 	require.NoError(t, err)
 	assert.Equal(t, fixed.Proofs[0], fixed.Proofs[1])
 	verifyCubes(t, fixed, 3, 3)
+	assert.Equal(t, 2, card.Stats().RunsWithB1)
 }
 
 func TestBadInputIsNamed(t *testing.T) {

@@ -138,7 +138,7 @@ func (echoDevice) LoadKey(context.Context, backend.KeyRequest) (backend.Key, err
 
 func (echoKey) Close() error { return nil }
 
-func (echoKey) Stage(_ context.Context, w *r1cs.Witness) (backend.Run, error) {
+func (echoKey) Stage(_ context.Context, w *r1cs.Witness, _ backend.StageOptions) (backend.Run, error) {
 	return &echoRun{witness: w}, nil
 }
 

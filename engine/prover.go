@@ -23,7 +23,8 @@ type prover interface {
 	assign(ctx context.Context, partition Partition, buf []byte, threads int) (*r1cs.Witness, error)
 	// check says which constraint a witness does not satisfy.
 	check(ctx context.Context, w *r1cs.Witness) error
-	// finish assembles a proof and verifies it. A nil blinding is drawn at random.
+	// finish assembles a proof and verifies it. A nil blinding is drawn at random,
+	// and then the sums need no B1.
 	finish(sums *backend.Sums, blinding *snark.Blinding, inputs []fr.Element) (groth16.Proof, error)
 }
 
@@ -68,16 +69,14 @@ func (p *groth16Prover) check(ctx context.Context, w *r1cs.Witness) error {
 	return p.circuit.Check(ctx, (*synth.Witness)(r1cs.NewWitnessHandle(p.system(), w)))
 }
 
-func (p *groth16Prover) finish(sums *backend.Sums, blinding *snark.Blinding, inputs []fr.Element) (groth16.Proof, error) {
-	if blinding == nil {
-		random, err := snark.RandomBlinding()
-		if err != nil {
-			return groth16.Proof{}, err
-		}
-		blinding = &random
-	}
+func (p *groth16Prover) finish(sums *backend.Sums, blinding *snark.Blinding, inputs []fr.Element) (_ groth16.Proof, err error) {
 	vk := p.key.VerifyingKey()
-	proof := vk.Assemble(sums, *blinding)
+	var proof snark.Proof
+	if blinding != nil {
+		proof = vk.Assemble(sums, *blinding)
+	} else if proof, err = vk.AssembleRandom(sums); err != nil {
+		return groth16.Proof{}, err
+	}
 	return groth16.Proof(proof), vk.Verify(proof, inputs)
 }
 

@@ -208,7 +208,7 @@ func (e *Engine) isInTheWay(kc *keyCopy, l *load, shortage error) bool {
 	case k.witnessBytes+e.memory.reserve > e.memory.limit:
 		return false // nothing can help
 	}
-	holdsHost := kc.placement.HostBytes > 0 || kc.placement.StreamedBytes > 0 || kc.key.witnessBytes > k.witnessBytes
+	holdsHost := kc.placement.HostBytes > 0 || kc.placement.SharesHost || kc.key.witnessBytes > k.witnessBytes
 	return holdsHost || sameCard && l.copy.placement.HostBytes > 0
 }
 

@@ -150,7 +150,7 @@ func (a *attempt) stage(ctx context.Context) error {
 		kc.stager = a.watchdog
 		kc.watchStager()
 	})
-	run, err := kc.loaded.Stage(ctx, a.witness)
+	run, err := kc.loaded.Stage(ctx, a.witness, backend.StageOptions{SkipB1: a.partition.job.options.Blinding == nil})
 	a.e.locked(func() {
 		kc.stager = nil
 		if err == nil {

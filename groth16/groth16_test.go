@@ -19,7 +19,7 @@ func prove(t *testing.T, pk *groth16.ProvingKey, sample testcircuit.Sample) grot
 	key, err := (*keys.ProvingKey)(pk).Load(t.Context(), cpu.Open(), backend.KeyRequest{})
 	require.NoError(t, err)
 	defer key.Close()
-	run, err := key.Stage(t.Context(), sample.Witness)
+	run, err := key.Stage(t.Context(), sample.Witness, backend.StageOptions{})
 	require.NoError(t, err)
 	defer run.Release()
 	require.NoError(t, run.Compute(t.Context(), backend.ComputeOptions{}))

@@ -76,7 +76,9 @@ type Placement struct {
 	Form          Form
 	DeviceBytes   int64 // points, circuit, witness slots and any growth of the workspace
 	HostBytes     int64 // taken from the host's budget
-	StreamedBytes int64 // points that cross PCIe for each partition
+	StreamedBytes int64 // points that cross PCIe for each partition that skips B1
+	// SharesHost says that the key also keeps host memory in use that a peer took.
+	SharesHost bool
 	// PinError is why streamed points are not pinned, if they are not.
 	PinError error
 }
@@ -89,9 +91,15 @@ type Key interface {
 	SetPinned(pinned bool) error
 	// Stage waits for a free slot and starts the upload of w, without waiting for
 	// it. It runs no kernels. w must stay unchanged until the run is released.
-	Stage(ctx context.Context, w *r1cs.Witness) (Run, error)
+	Stage(ctx context.Context, w *r1cs.Witness, opts StageOptions) (Run, error)
 	// Close frees the key. No run may exist.
 	Close() error
+}
+
+// StageOptions say what a run computes.
+type StageOptions struct {
+	// SkipB1 leaves Sums.B1 the identity. Only a proof with a given r needs that sum.
+	SkipB1 bool
 }
 
 // A Run is one partition on its way through a device, used by one goroutine.

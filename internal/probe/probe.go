@@ -60,8 +60,8 @@ type JobOptions struct {
 	// Due, if set, orders the job and draws a warning as its context's deadline
 	// would, but does not end it.
 	Due time.Time
-	// Blinding, if set, replaces the random r and s of every partition. Such
-	// proofs are not zero-knowledge.
+	// Blinding, if set, fixes the r and s of every partition. Such proofs are not
+	// zero-knowledge, and take longer, as only they need the B1 query.
 	Blinding *snark.Blinding
 }
 

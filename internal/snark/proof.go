@@ -36,7 +36,7 @@ func RandomBlinding() (b Blinding, err error) {
 	return b, err
 }
 
-// Assemble makes a proof from a device's sums:
+// Assemble makes the proof with a given r and s from all of a device's sums:
 //
 //	A = α + ΣA + rδ
 //	B = β + ΣB + sδ
@@ -44,18 +44,44 @@ func RandomBlinding() (b Blinding, err error) {
 //
 // The last term is the usual rB − rsδ, in G1.
 func (vk *VerifyingKey) Assemble(sums *backend.Sums, blinding Blinding) Proof {
+	a, b, c := vk.blind(sums, blinding)
+	return encodeProof(&a, &b, &c)
+}
+
+// AssembleRandom makes a zero-knowledge proof without sums.B1, which has no part in a
+// proof with r = 0. It takes that proof for a uniform s, and returns (A/t, tB, C) for a
+// uniform t other than zero. B is then uniform whatever t is, and A/t is uniform and
+// independent of it, unless A is the identity, which Verify refuses. The pairing
+// equation leaves one C for them. So proofs are distributed as with a uniform r and s.
+func (vk *VerifyingKey) AssembleRandom(sums *backend.Sums) (Proof, error) {
+	var s, t fr.Element
+	_, err := s.SetRandom()
+	for err == nil && t.IsZero() {
+		_, err = t.SetRandom()
+	}
+	if err != nil {
+		return Proof{}, err
+	}
+	a, b, c := vk.blind(sums, Blinding{S: s})
+	b.ScalarMultiplication(&b, integer(&t))
+	a.ScalarMultiplication(&a, integer(t.Inverse(&t)))
+	return encodeProof(&a, &b, &c), nil
+}
+
+func (vk *VerifyingKey) blind(sums *backend.Sums, blinding Blinding) (a bls12381.G1Jac, b bls12381.G2Jac, c bls12381.G1Jac) {
 	r, s := integer(&blinding.R), integer(&blinding.S)
-	var a, c, b1 bls12381.G1Jac
-	var b bls12381.G2Jac
+	var b1 bls12381.G1Jac
 	a.FromAffine(&vk.delta1).ScalarMultiplication(&a, r).AddMixed(&vk.alpha1).AddAssign(&sums.A)
 	b.FromAffine(&vk.delta2).ScalarMultiplication(&b, s).AddMixed(&vk.beta2).AddAssign(&sums.B2)
 	b1.Set(&sums.B1).AddMixed(&vk.beta1).ScalarMultiplication(&b1, r)
 	c.ScalarMultiplication(&a, s).AddAssign(&b1).AddAssign(&sums.H).AddAssign(&sums.L)
+	return a, b, c
+}
 
-	var proof Proof
-	*(*[offsetB]byte)(proof[:]) = new(bls12381.G1Affine).FromJacobian(&a).Bytes()
-	*(*[offsetC - offsetB]byte)(proof[offsetB:]) = new(bls12381.G2Affine).FromJacobian(&b).Bytes()
-	*(*[ProofSize - offsetC]byte)(proof[offsetC:]) = new(bls12381.G1Affine).FromJacobian(&c).Bytes()
+func encodeProof(a *bls12381.G1Jac, b *bls12381.G2Jac, c *bls12381.G1Jac) (proof Proof) {
+	*(*[offsetB]byte)(proof[:]) = new(bls12381.G1Affine).FromJacobian(a).Bytes()
+	*(*[offsetC - offsetB]byte)(proof[offsetB:]) = new(bls12381.G2Affine).FromJacobian(b).Bytes()
+	*(*[ProofSize - offsetC]byte)(proof[offsetC:]) = new(bls12381.G1Affine).FromJacobian(c).Bytes()
 	return proof
 }
 

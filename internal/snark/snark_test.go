@@ -107,6 +107,27 @@ func TestBlindingChangesAProofButNotItsValidity(t *testing.T) {
 	require.Len(t, seen, 3)
 }
 
+// Each of the two random scalars must do its part. Without s, the pairing of A and B would
+// be a function of the witness; without t, A would be.
+func TestRandomProofsShareNeitherANorItsPairingWithB(t *testing.T) {
+	vk, _, _ := forgery(t, snark.Blinding{})
+	as, pairings := map[bls12381.G1Affine]bool{}, map[bls12381.GT]bool{}
+	for range 3 {
+		proof, err := vk.AssembleRandom(&backend.Sums{})
+		require.NoError(t, err)
+		var a bls12381.G1Affine
+		var b bls12381.G2Affine
+		decoder := bls12381.NewDecoder(bytes.NewReader(proof[:]))
+		require.NoError(t, decoder.Decode(&a))
+		require.NoError(t, decoder.Decode(&b))
+		pairing, err := bls12381.Pair([]bls12381.G1Affine{a}, []bls12381.G2Affine{b})
+		require.NoError(t, err)
+		as[a], pairings[pairing] = true, true
+	}
+	require.Len(t, as, 3)
+	require.Len(t, pairings, 3)
+}
+
 func TestDevelopmentKeysAreRecognised(t *testing.T) {
 	vk, _, _ := forgery(t, snark.Blinding{})
 	parsed, err := snark.ParseVerifyingKey(vk.Bytes())

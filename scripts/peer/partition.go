@@ -138,7 +138,7 @@ func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding s
 }
 
 func compute(ctx context.Context, key backend.Key, w *r1cs.Witness) (backend.Sums, error) {
-	run, err := key.Stage(ctx, w)
+	run, err := key.Stage(ctx, w, backend.StageOptions{})
 	if err != nil {
 		return backend.Sums{}, err
 	}

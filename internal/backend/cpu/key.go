@@ -83,10 +83,10 @@ func (k *key) Placement() backend.Placement { return k.placement }
 
 func (k *key) SetPinned(bool) error { return nil }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
 	select {
 	case k.slots <- struct{}{}:
-		return newRun(k, w, batchPoints), nil
+		return newRun(k, w, opts, batchPoints), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -37,9 +37,9 @@ type run struct {
 }
 
 // newRun plans a run whose sums take batch points, a multiple of 64, at a time.
-func newRun(k *key, w *r1cs.Witness, batch int) *run {
+func newRun(k *key, w *r1cs.Witness, opts backend.StageOptions, batch int) *run {
 	r := &run{key: k, w: w}
-	r.planWitnessSums(batch)
+	r.planWitnessSums(opts, batch)
 	r.firstInWorkspace = len(r.steps)
 	r.planQuotient(batch)
 	return r

@@ -27,6 +27,11 @@ func load(t *testing.T, sample testcircuit.Sample) (*key, *snark.VerifyingKey) {
 	return loaded.(*key), pk.VerifyingKey()
 }
 
+// fullRun is a run that computes every sum.
+func fullRun(k *key, sample testcircuit.Sample, batch int) *run {
+	return newRun(k, sample.Witness, backend.StageOptions{}, batch)
+}
+
 func finish(t *testing.T, r backend.Run, vk *snark.VerifyingKey) snark.Proof {
 	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
 	sums, err := r.Collect()
@@ -48,11 +53,35 @@ func TestProofsVerifyWhateverTheBatchSize(t *testing.T) {
 		t.Run(fmt.Sprint(passes), func(t *testing.T) {
 			sample := testcircuit.New(t, passes, uint64(passes))
 			k, vk := load(t, sample)
-			proof := finish(t, newRun(k, sample.Witness, batchPoints), vk)
+			proof := finish(t, fullRun(k, sample, batchPoints), vk)
 			require.NoError(t, vk.Verify(proof, sample.Inputs))
-			require.Equal(t, proof, finish(t, newRun(k, sample.Witness, 64*(1+passes/10)), vk))
+			require.Equal(t, proof, finish(t, fullRun(k, sample, 64*(1+passes/10)), vk))
 		})
 	}
+}
+
+func TestARunThatSkipsB1GivesRandomValidProofs(t *testing.T) {
+	sample := testcircuit.New(t, 3, 1)
+	k, vk := load(t, sample)
+	r, err := k.Stage(t.Context(), sample.Witness, backend.StageOptions{SkipB1: true})
+	require.NoError(t, err)
+	defer r.Release()
+	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
+	sums, err := r.Collect()
+	require.NoError(t, err)
+	require.Zero(t, sums.B1)
+
+	// Equal parts would share an entry.
+	parts := map[string]bool{}
+	for range 3 {
+		proof, err := vk.AssembleRandom(&sums)
+		require.NoError(t, err)
+		require.NoError(t, vk.Verify(proof, sample.Inputs))
+		for _, part := range [][]byte{proof[:48], proof[48:144], proof[144:]} {
+			parts[string(part)] = true
+		}
+	}
+	require.Len(t, parts, 3*3, "A, B and C all differ between proofs")
 }
 
 func TestSmallestCircuits(t *testing.T) {
@@ -64,7 +93,7 @@ func TestSmallestCircuits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sample := testcircuit.Build(t, define)
 			k, vk := load(t, sample)
-			require.NoError(t, vk.Verify(finish(t, newRun(k, sample.Witness, batchPoints), vk), sample.Inputs))
+			require.NoError(t, vk.Verify(finish(t, fullRun(k, sample, batchPoints), vk), sample.Inputs))
 		})
 	}
 }
@@ -73,23 +102,23 @@ func TestAWrongWitnessGivesAnInvalidProof(t *testing.T) {
 	sample := testcircuit.New(t, 2, 1)
 	k, vk := load(t, sample)
 	sample.Witness.Wide[sample.System.Inputs].SetUint64(9)
-	proof := finish(t, newRun(k, sample.Witness, batchPoints), vk)
+	proof := finish(t, fullRun(k, sample, batchPoints), vk)
 	require.ErrorIs(t, vk.Verify(proof, sample.Inputs), snark.ErrInvalidProof)
 }
 
 func TestARunResumesAfterAnyStep(t *testing.T) {
 	sample, other := testcircuit.New(t, 3, 1), testcircuit.New(t, 3, 2)
 	k, vk := load(t, sample)
-	want := finish(t, newRun(k, sample.Witness, 64), vk)
-	for stopAfter := 1; stopAfter < len(newRun(k, sample.Witness, 64).steps); stopAfter++ {
+	want := finish(t, fullRun(k, sample, 64), vk)
+	for stopAfter := 1; stopAfter < len(fullRun(k, sample, 64).steps); stopAfter++ {
 		for _, intruder := range []bool{false, true} {
-			r := newRun(k, sample.Witness, 64)
+			r := fullRun(k, sample, 64)
 			err := r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { return r.next == stopAfter }})
 			require.ErrorIs(t, err, backend.ErrPreempted)
 			_, err = r.Collect()
 			require.Error(t, err)
 			if intruder {
-				finish(t, newRun(k, other.Witness, batchPoints), vk)
+				finish(t, fullRun(k, other, batchPoints), vk)
 			}
 			require.Equal(t, want, finish(t, r, vk), "stopped after %d steps", stopAfter)
 			if !intruder {
@@ -103,20 +132,20 @@ func TestCancellationStopsARunAndAWaitForASlot(t *testing.T) {
 	sample := testcircuit.New(t, 2, 1)
 	k, _ := load(t, sample)
 	ctx, cancel := context.WithCancel(t.Context())
-	first, err := k.Stage(ctx, sample.Witness)
+	first, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
 	require.NoError(t, err)
-	second, err := k.Stage(ctx, sample.Witness)
+	second, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
 	require.NoError(t, err)
 	defer second.Release()
 
 	err = first.Compute(ctx, backend.ComputeOptions{Preempt: func() bool { cancel(); return false }})
 	require.ErrorIs(t, err, context.Canceled)
 	require.LessOrEqual(t, len(first.Spans()), 2)
-	_, err = k.Stage(ctx, sample.Witness)
+	_, err = k.Stage(ctx, sample.Witness, backend.StageOptions{})
 	require.ErrorIs(t, err, context.Canceled)
 
 	first.Release()
-	third, err := k.Stage(t.Context(), sample.Witness)
+	third, err := k.Stage(t.Context(), sample.Witness, backend.StageOptions{})
 	require.NoError(t, err)
 	third.Release()
 }

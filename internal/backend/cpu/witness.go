@@ -36,7 +36,7 @@ type stretch struct {
 }
 
 // planWitnessSums adds the steps of L, A, B1 and B2.
-func (r *run) planWitnessSums(batch int) {
+func (r *run) planWitnessSums(opts backend.StageOptions, batch int) {
 	sys, k := r.key.sys, r.key
 	r.planSum("msm-l", batch, func(int) bool { return false }, nil, func(ctx context.Context, s *selection) error {
 		return addSelection(ctx, &r.sums.L, k.g1[backend.L], s)
@@ -44,9 +44,11 @@ func (r *run) planWitnessSums(batch int) {
 	r.planSum("msm-a", batch, func(int) bool { return true }, sys.InA, func(ctx context.Context, s *selection) error {
 		return addSelection(ctx, &r.sums.A, k.g1[backend.A], s)
 	})
-	r.planSum("msm-b1", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.B1, k.g1[backend.B1], s)
-	})
+	if !opts.SkipB1 {
+		r.planSum("msm-b1", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
+			return addSelection(ctx, &r.sums.B1, k.g1[backend.B1], s)
+		})
+	}
 	r.planSum("msm-b2", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
 		return addSelection(ctx, &r.sums.B2, k.g2, s)
 	})

@@ -68,6 +68,7 @@ type Costs struct {
 // Stats count what a device has done.
 type Stats struct {
 	Loads, Runs, Restarts    int
+	RunsWithB1               int
 	Pins                     int
 	DoubleBuffered           int // batches
 	PinnedBuffers, Keys      int // at present

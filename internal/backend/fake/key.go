@@ -50,7 +50,9 @@ func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
 	for _, points := range sharedPoints(req, streamed) {
 		host -= points.bytes
 	}
-	return backend.Placement{DeviceBytes: costs.Workspace + costs.Points - streamed, StreamedBytes: streamed, HostBytes: max(0, host)}, nil
+	return backend.Placement{
+		DeviceBytes: costs.Workspace + costs.Points - streamed, StreamedBytes: streamed, HostBytes: max(0, host), SharesHost: host < streamed,
+	}, nil
 }
 
 // sharedPoints returns those that a key which streams so many bytes can borrow.

@@ -32,7 +32,7 @@ type run struct {
 
 func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedBytes)] }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
 	d := k.device
 	if err := d.opts.Inject(Stage); err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	inner, err := k.inner.Stage(ctx, w)
+	inner, err := k.inner.Stage(ctx, w, opts)
 	if err != nil {
 		<-k.slots
 		return nil, err
@@ -50,6 +50,9 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
 	d.locked(func() {
 		d.require(!k.closed.Load(), "a closed key was staged")
 		d.stats.Runs++
+		if !opts.SkipB1 {
+			d.stats.RunsWithB1++
+		}
 		d.stats.ActiveRuns++
 	})
 	now := time.Now()

@@ -103,7 +103,7 @@ func loadDevelopment(t *testing.T, d backend.Device, sys *r1cs.System) (backend.
 
 func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 	t.Helper()
-	r, err := k.Stage(t.Context(), w)
+	r, err := k.Stage(t.Context(), w, backend.StageOptions{})
 	require.NoError(t, err)
 	return r
 }

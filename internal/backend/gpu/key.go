@@ -83,7 +83,7 @@ func (k *key) fill(ctx context.Context, req backend.KeyRequest, l *loader) error
 	store := peerStore(req.Peers, k.placement)
 	shared := store != nil && store.share()
 	if shared {
-		k.report.HostBytes = 0
+		k.report.HostBytes, k.report.SharesHost = 0, true
 	} else {
 		var err error
 		if store, err = newHostStore(k.device.card, k.points, req.ReserveHost); err != nil {

@@ -127,6 +127,7 @@ func TestCardsShareStreamedPoints(t *testing.T) {
 	require.NoError(t, err)
 	require.Positive(t, second.Placement().StreamedBytes)
 	require.Zero(t, second.Placement().HostBytes)
+	require.True(t, second.Placement().SharesHost)
 
 	require.NoError(t, first.Close())
 	require.Equal(t, first.Placement().HostBytes, reserved)

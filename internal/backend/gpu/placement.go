@@ -63,10 +63,12 @@ func (p *placement) deviceBytes() int {
 }
 
 func (p *placement) report(shared bool) backend.Placement {
-	_, streamed := p.points.bytes()
-	report := backend.Placement{Form: p.form, DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed)}
-	if !shared {
-		report.HostBytes = report.StreamedBytes
+	usual := p.points
+	clear(usual[backend.B1][:])
+	_, streamed := usual.bytes()
+	report := backend.Placement{Form: p.form, DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed), SharesHost: shared}
+	if _, onHost := p.points.bytes(); !shared {
+		report.HostBytes = int64(onHost)
 	}
 	return report
 }
@@ -157,7 +159,7 @@ func (d *device) stream(p *placement, spare, room int) bool {
 	}
 
 	// Small wide parts come first, as they are cheap to keep and dear to stream. H is
-	// next, since whole it allows wider windows.
+	// next, since whole it allows wider windows. B1 is last, as few runs read it.
 	left := max(0, spare-p.deviceBytes())
 	keep := func(points *gpuwork.Points, unitBytes int) {
 		size := points.Group.AffineBytes()
@@ -170,16 +172,19 @@ func (d *device) stream(p *placement, spare, room int) bool {
 		left -= points.Resident * size
 	}
 	h := &p.points[backend.H][widePart]
-	for _, section := range querySections {
+	for _, section := range usualQueries {
 		if points := &p.points[section][widePart]; points.Count < h.Count/8 {
 			keep(points, p.needs.mainChunk)
 		}
 	}
-	for section := range backend.Sections {
-		keep(&p.points[section][widePart], p.needs.mainChunk)
-	}
-	for _, section := range querySections {
-		keep(&p.points[section][bitPart], groupOf(section).AffineBytes())
+	keep(h, p.needs.mainChunk)
+	for _, sections := range [][]backend.Section{usualQueries, {backend.B1}} {
+		for _, section := range sections {
+			keep(&p.points[section][widePart], p.needs.mainChunk)
+		}
+		for _, section := range sections {
+			keep(&p.points[section][bitPart], groupOf(section).AffineBytes())
+		}
 	}
 	return true
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
+// usualQueries are those of a run that skips B1, as nearly all do.
+var usualQueries = []backend.Section{backend.L, backend.A, backend.B2}
+
 type run struct {
 	key        *key
+	queries    []backend.Section // those that it sums
 	slot       slot
 	wide, bits gpuapi.Ptr
 	uploaded   gpuapi.Event
@@ -29,8 +33,11 @@ type run struct {
 	summed [2]gpuapi.Event
 }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness) (backend.Run, error) {
-	r := &run{key: k}
+func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
+	r := &run{key: k, queries: querySections}
+	if opts.SkipB1 {
+		r.queries = usualQueries
+	}
 	select {
 	case r.slot = <-k.free:
 	case <-ctx.Done():

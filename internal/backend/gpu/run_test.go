@@ -140,7 +140,7 @@ func TestCancellationFreesTheSlotAndTheCard(t *testing.T) {
 		}
 		return false
 	}}), context.Canceled)
-	_, err := k.Stage(ctx, sample.Witness)
+	_, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
 	require.ErrorIs(t, err, context.Canceled, "both slots are taken")
 	first.Release()
 	second.Release()

@@ -22,7 +22,7 @@ func (r *run) steps() []gpuwork.Step {
 	}
 	work, scalars := quotient()
 	work = append(work, r.msmSteps(backend.H, scalars)...)
-	for _, section := range querySections {
+	for _, section := range r.queries {
 		work = append(work, r.msmSteps(section, gpuapi.Scalars{
 			A: r.wide, Selection: k.circuit.wideScalars[section], Count: k.sys.Inputs + k.sys.WideAux, AScale: fr.One(),
 		})...)

@@ -95,10 +95,15 @@ func (r *run) clearSums(stream gpuapi.Stream) {
 	}
 }
 
+// lacks reports whether the run needs a piece that it has not been given.
+func (r *run) lacks(number int) bool {
+	return slices.Contains(r.queries, r.key.pieces[number].section) && (r.added == nil || !r.added[number])
+}
+
 // lackingPieces lists the resident or the streamed pieces that are still to add.
 func (r *run) lackingPieces(streamed bool) (numbers []int) {
 	for i, piece := range r.key.pieces {
-		if piece.streamed == streamed && (r.added == nil || !r.added[i]) {
+		if piece.streamed == streamed && r.lacks(i) {
 			numbers = append(numbers, i)
 		}
 	}
@@ -134,7 +139,7 @@ func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
 		k.waiting.Lock()
 		defer k.waiting.Unlock()
 		for _, other := range k.waiting.runs {
-			if other.added != nil && other.added[number] {
+			if !other.lacks(number) {
 				continue
 			}
 			stream.After(other.uploaded)
@@ -191,7 +196,7 @@ func (r *run) subsetTotalStep() gpuwork.Step {
 	return gpuwork.Step{
 		Issue: func() {
 			follow(d.main, d.side)
-			for _, section := range querySections {
+			for _, section := range r.queries {
 				partials := r.slot.partials.Add(sumsOffset(section, k.partials))
 				r.trace.Kernels(d.main, sectionNames[section]+"-ones", func() {
 					d.main.TotalSubset(groupOf(section), totals.Add(sumsOffset(section, 1)), partials, k.partials)
@@ -200,7 +205,7 @@ func (r *run) subsetTotalStep() gpuwork.Step {
 		},
 		Result: totals, ResultBytes: sumsOffset(backend.Sections, 1),
 		Fold: func(result []byte) {
-			for _, section := range querySections {
+			for _, section := range r.queries {
 				r.sums[section].AddPlanes(groupOf(section), result[sumsOffset(section, 1):sumsOffset(section+1, 1)], 0)
 			}
 		},

@@ -1,0 +1,92 @@
+package gpu
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/testcircuit"
+)
+
+func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, skipB1 bool) *run {
+	t.Helper()
+	r, err := k.Stage(t.Context(), w, backend.StageOptions{SkipB1: skipB1})
+	require.NoError(t, err)
+	return r.(*run)
+}
+
+func withoutB1(sums backend.Sums) backend.Sums {
+	sums.B1 = bls12381.G1Jac{}
+	return sums
+}
+
+func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
+	gputest.Device(t)
+	sample := testcircuit.New(t, 50, 1)
+	source := newMemoryKey(t, sample.System)
+	req := source.request()
+	whole, err := openTest(t, 0).PlanKey(req)
+	require.NoError(t, err)
+	require.Zero(t, whole.HostBytes)
+
+	// Takes memory away until some points must go.
+	var d *device
+	for room, onHost := int(whole.DeviceBytes), int64(0); onHost == 0; room -= len(source.sections[backend.B1]) / 8 {
+		d = openTest(t, room)
+		planned, err := d.PlanKey(req)
+		require.NoError(t, err)
+		onHost = planned.HostBytes
+	}
+	k := load(t, d, req)
+	require.Zero(t, k.Placement().StreamedBytes)
+	require.False(t, k.Placement().SharesHost)
+
+	want, r := prove(t, load(t, cpu.Open(), req), sample.Witness), stageWith(t, k, sample.Witness, true)
+	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
+	got, err := r.Collect()
+	require.NoError(t, err)
+	for _, span := range r.Spans() {
+		require.False(t, strings.HasPrefix(span.Name, "b1-") || span.Kind == backend.Upload && span.Name != "witness", span.Name)
+	}
+	r.Release()
+	requireSums(t, withoutB1(want), got)
+	requireSums(t, want, prove(t, k, sample.Witness))
+}
+
+func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
+	gputest.Device(t)
+	samples := []testcircuit.Sample{testcircuit.New(t, 17, 1), testcircuit.New(t, 17, 2), testcircuit.New(t, 17, 3)}
+	source := newMemoryKey(t, samples[0].System)
+	req, oracle := source.request(), load(t, cpu.Open(), source.request())
+	req.Slots = 3
+	k := load(t, openTest(t, leastRoom(t, req)+400_000), req).(*key)
+	require.Equal(t, 3, k.slots)
+	var wants []backend.Sums
+	for _, sample := range samples {
+		wants = append(wants, prove(t, oracle, sample.Witness))
+	}
+	var ofB1 []int
+	for i, piece := range k.pieces {
+		if piece.streamed && piece.section == backend.B1 {
+			ofB1 = append(ofB1, i)
+		}
+	}
+	require.NotEmpty(t, ofB1)
+
+	first := stageWith(t, k, samples[0].Witness, true)
+	with, last := stageWith(t, k, samples[1].Witness, false), stageWith(t, k, samples[2].Witness, true)
+	require.NotEmpty(t, last.lackingPieces(true))
+	requireSums(t, withoutB1(wants[0]), finish(t, first, backend.ComputeOptions{}))
+	require.Equal(t, ofB1, with.lackingPieces(true), "the first run's pass served all but B1")
+	require.Empty(t, last.lackingPieces(true))
+	requireSums(t, wants[1], finish(t, with, backend.ComputeOptions{}))
+	require.False(t, slices.ContainsFunc(ofB1, func(i int) bool { return last.added[i] }), "B1 was added for a run that skips it")
+	requireSums(t, withoutB1(wants[2]), finish(t, last, backend.ComputeOptions{}))
+}
