@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -241,7 +242,10 @@ type localReport struct {
 // valid even if there is an error.
 func (l *local) measure(ctx context.Context, title string, timed func() error) (*localReport, *timeline.Timeline, error) {
 	l.setup.PeakRAM = l.endSetup()
-	debug.FreeOSMemory() // or the setup's garbage would count as the peak of proving
+	// The setup's garbage must not count as the peak of proving. What a sync.Pool
+	// refers to takes two collections to go.
+	runtime.GC()
+	debug.FreeOSMemory()
 	recorder := timeline.NewRecorder(timeline.Options{Title: title + " on " + l.machine().String(), Lines: l.options.Timeline})
 	stopSensors, endWatch := l.startSensors(ctx, recorder), telemetry.WatchPeak()
 	before, cpuBefore := l.probe.Status().Counters, telemetry.CPUTime()
