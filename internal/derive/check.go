@@ -25,6 +25,7 @@ import (
 // wrong ones go unnoticed with a chance of about 2^-228. The scalars come from the host
 // and the sum from the MSM, so the check shares no kernel with the transforms.
 type checker struct {
+	card    gpuapi.Card
 	job     pippenger.Job // over a whole window
 	scalars []fr.Element
 	results []byte
@@ -45,7 +46,7 @@ func (c *checker) add(ctx context.Context, first, count int, scalars sequence) e
 	}
 	clear(c.scalars[count:])
 	c.job.Stream.Upload(c.job.Scalars.A, gpuapi.Bytes(c.scalars))
-	return cardError(c.job.Run(context.WithoutCancel(ctx), c.results))
+	return gpuwork.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
 }
 
 // verify is called when all of a section's identity has been added.

@@ -8,7 +8,6 @@ package derive
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -32,6 +31,7 @@ const (
 type derivation struct {
 	backend.DeriveRequest
 	shape
+	card   gpuapi.Card
 	stream gpuapi.Stream
 	buffers
 	staging []byte // a window of encoded points
@@ -65,34 +65,34 @@ func Run(ctx context.Context, card gpuapi.Card, memory *gpuwork.Memory, window i
 	if sys.LogDomain() > gpuwork.MaxLogSize || sys.Inputs+sys.Aux > 1<<gpuwork.MaxLogSize {
 		return fmt.Errorf("%w: a card derives keys of at most 2^%d constraints and as many variables", backend.ErrNoRoom, gpuwork.MaxLogSize)
 	}
-	d := &derivation{DeriveRequest: req, shape: shape{rows: 1 << sys.LogDomain(), variables: sys.Inputs + sys.Aux}}
+	d := &derivation{DeriveRequest: req, card: card, shape: shape{rows: 1 << sys.LogDomain(), variables: sys.Inputs + sys.Aux}}
 	d.window = min(window, max(d.rows, d.variables))
 	scope := memory.NewScope()
 	defer scope.Free()
-	if err := d.allocate(card, memory, scope); err != nil {
+	if err := d.allocate(memory, scope); err != nil {
 		return err
 	}
 	return d.run(ctx)
 }
 
-func (d *derivation) allocate(card gpuapi.Card, memory *gpuwork.Memory, scope *gpuwork.Scope) error {
+func (d *derivation) allocate(memory *gpuwork.Memory, scope *gpuwork.Scope) error {
 	const leastScratch = 1 << 20
-	plan, err := pippenger.NewPlan(card, pippenger.Problem{Group: gpuapi.G1, Count: d.window}, leastScratch+256*d.window)
+	plan, err := pippenger.NewPlan(d.card, pippenger.Problem{Group: gpuapi.G1, Count: d.window}, leastScratch+256*d.window)
 	if err != nil {
-		return cardError(err)
+		return gpuwork.Classify(d.card, err)
 	}
 	_, bytes := d.layOut(0, d.System, plan.ScratchBytes)
 	available, err := memory.Available()
 	if err != nil {
-		return cardError(err)
+		return gpuwork.Classify(d.card, err)
 	}
-	if needed := bytes + stackBytes*card.Properties().Multiprocessors; needed > available {
+	if needed := bytes + stackBytes*d.card.Properties().Multiprocessors; needed > available {
 		return fmt.Errorf("%w: deriving this key needs %s of GPU %d, and %s is left; free the card, or derive on a larger one and copy the file",
-			backend.ErrNoRoom, bytesize.Format(int64(needed)), card.Properties().Ordinal, bytesize.Format(int64(available)))
+			backend.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
 	}
 	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes)
 	d.staging = scope.Host(d.window * pointBytes)
-	d.check = &checker{scalars: gpuapi.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * gpuwork.ResultBytes)}
+	d.check = &checker{card: d.card, scalars: gpuapi.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * gpuwork.ResultBytes)}
 	d.stream = scope.Stream(false)
 	d.check.job = pippenger.Job{
 		Plan: plan, Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
@@ -100,23 +100,19 @@ func (d *derivation) allocate(card gpuapi.Card, memory *gpuwork.Memory, scope *g
 		Scalars: gpuapi.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
 		Sum:     &pippenger.Sum{},
 	}
-	return cardError(scope.Err())
+	return gpuwork.Classify(d.card, scope.Err())
 }
 
 // layOut places the buffers from base on, and returns their size.
 func (s shape) layOut(base gpuapi.Ptr, sys *r1cs.System, scratchBytes int) (b buffers, bytes int) {
-	take := func(size int) gpuapi.Ptr {
-		address := base.Add(bytes)
-		bytes += gpuwork.Align(size)
-		return address
-	}
+	p := gpuwork.Packer{Next: base}
 	terms, partials := s.batchTerms(), s.batchPartials()
-	b.pool = take((s.rows + s.window + terms + partials) * gpuapi.PoolPointBytes)
-	b.affine, b.encoded, b.firstBad = take(s.window*pointBytes), take(s.window*pointBytes), take(4)
-	b.coefficients, b.products = take(len(sys.Coefficients)*fr.Bytes), take(terms*productBytes)
-	b.totals, b.entries = take((s.window+partials)*totalBytes), take((s.window+terms+partials)*entryBytes)
-	b.scalars, b.scratch = take(pippenger.PreparedBytes(s.window)), take(scratchBytes)
-	return b, bytes
+	b.pool = p.Take((s.rows + s.window + terms + partials) * gpuapi.PoolPointBytes)
+	b.affine, b.encoded, b.firstBad = p.Take(s.window*pointBytes), p.Take(s.window*pointBytes), p.Take(4)
+	b.coefficients, b.products = p.Take(len(sys.Coefficients)*fr.Bytes), p.Take(terms*productBytes)
+	b.totals, b.entries = p.Take((s.window+partials)*totalBytes), p.Take((s.window+terms+partials)*entryBytes)
+	b.scalars, b.scratch = p.Take(pippenger.PreparedBytes(s.window)), p.Take(scratchBytes)
+	return b, int(p.Next - base)
 }
 
 func (d *derivation) run(ctx context.Context) error {
@@ -156,21 +152,10 @@ func (d *derivation) run(ctx context.Context) error {
 // finish waits for the card, and counts so much work as done.
 func (d *derivation) finish(ctx context.Context, work int64) error {
 	if err := d.stream.Sync(); err != nil {
-		return cardError(err)
+		return gpuwork.Classify(d.card, err)
 	}
 	if d.done += work; d.Progress != nil {
 		d.Progress(d.done, d.total)
 	}
 	return ctx.Err()
-}
-
-func cardError(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, gpuapi.ErrOutOfMemory):
-		return fmt.Errorf("%w: %w", backend.ErrNoRoom, err)
-	default:
-		return fmt.Errorf("%w: %w", backend.ErrFault, err)
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
 	"github.com/kilnzk/kiln/internal/parallel"
 )
 
@@ -46,7 +47,7 @@ func (d *derivation) decode(ctx context.Context, section backend.Section, first,
 	d.stream.DecodePoints(gpuapi.G1, dst, d.encoded, first, count, 0, count, false, d.firstBad)
 	d.stream.Download(d.staging[:4], d.firstBad)
 	if err := d.stream.Sync(); err != nil {
-		return cardError(err)
+		return gpuwork.Classify(d.card, err)
 	}
 	if bad := binary.LittleEndian.Uint32(d.staging); bad != math.MaxUint32 {
 		return backend.BadPoint(d.Source, section, int(bad))

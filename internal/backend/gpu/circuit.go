@@ -19,38 +19,22 @@ type circuit struct {
 	bitRanks [backend.Sections]selection
 }
 
-// A packer places arrays one after another in device memory. Without a stream it
-// only measures them.
-type packer struct {
-	stream gpuapi.Stream
-	next   gpuapi.Ptr
-}
-
-func (p *packer) put(array []byte) gpuapi.Ptr {
-	address := p.next
-	if p.stream != nil && len(array) > 0 {
-		p.stream.Upload(address, array)
-	}
-	p.next = address.Add(gpuwork.Align(len(array)))
-	return address
-}
-
 // circuitBytes returns the memory that uploadCircuit fills.
 func circuitBytes(sys *r1cs.System) int {
-	var p packer
+	var p gpuwork.Packer
 	packBlocks(&p, sys)
 	// B1 and B2 share their selections.
-	return int(p.next) + 3*(gpuwork.Align(selectionBytes(sys.Inputs+sys.WideAux))+gpuwork.Align(selectionBytes(sys.Aux)))
+	return int(p.Next) + 3*(gpuwork.Align(selectionBytes(sys.Inputs+sys.WideAux))+gpuwork.Align(selectionBytes(sys.Aux)))
 }
 
 func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, form backend.Form) *circuit {
-	p := packer{stream, memory}
+	p := gpuwork.Packer{Stream: stream, Next: memory}
 	c := &circuit{blocks: packBlocks(&p, sys)}
 	for _, section := range []backend.Section{backend.L, backend.A, backend.B1} {
 		q := query{sys, form, section}
 		c.bitRanks[section] = q.bitScalars()
-		c.bitScalars[section] = p.put(gpuapi.Bytes(c.bitRanks[section]))
-		c.wideScalars[section] = p.put(gpuapi.Bytes(q.wideScalars()))
+		c.bitScalars[section] = p.Put(gpuapi.Bytes(c.bitRanks[section]))
+		c.wideScalars[section] = p.Put(gpuapi.Bytes(q.wideScalars()))
 	}
 	c.bitRanks[backend.B2] = c.bitRanks[backend.B1]
 	c.bitScalars[backend.B2] = c.bitScalars[backend.B1]
@@ -61,7 +45,7 @@ func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, fo
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
-func packBlocks(p *packer, sys *r1cs.System) (launches [3][]gpuapi.Block) {
+func packBlocks(p *gpuwork.Packer, sys *r1cs.System) (launches [3][]gpuapi.Block) {
 	instances := make([][]instanceWords, len(sys.Blocks))
 	imports := make([][]r1cs.Ref, len(sys.Blocks))
 	for _, in := range sys.Instances {
@@ -69,23 +53,23 @@ func packBlocks(p *packer, sys *r1cs.System) (launches [3][]gpuapi.Block) {
 		instances[in.Block] = append(instances[in.Block], words)
 		imports[in.Block] = append(imports[in.Block], in.Imports...)
 	}
-	coefficients := p.put(gpuapi.Bytes(sys.Coefficients))
+	coefficients := p.Put(gpuapi.Bytes(sys.Coefficients))
 	for i := range sys.Blocks {
 		block := &sys.Blocks[i]
 		if block.Rows == 0 || len(instances[i]) == 0 {
 			continue
 		}
 		launch := gpuapi.Block{
-			Instances: p.put(gpuapi.Bytes(instances[i])), Imports: p.put(gpuapi.Bytes(imports[i])), Coefficients: coefficients,
+			Instances: p.Put(gpuapi.Bytes(instances[i])), Imports: p.Put(gpuapi.Bytes(imports[i])), Coefficients: coefficients,
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
 		for m, matrix := range block.Matrices {
-			launch.RowStart, launch.Terms = p.put(gpuapi.Bytes(matrix.RowStart)), p.put(gpuapi.Bytes(matrix.Terms))
+			launch.RowStart, launch.Terms = p.Put(gpuapi.Bytes(matrix.RowStart)), p.Put(gpuapi.Bytes(matrix.Terms))
 			launches[m] = append(launches[m], launch)
 		}
 	}
 	padding := gpuapi.Block{
-		Instances: p.put(gpuapi.Bytes([]instanceWords{{firstRow: uint32(sys.Rows)}})),
+		Instances: p.Put(gpuapi.Bytes([]instanceWords{{firstRow: uint32(sys.Rows)}})),
 		Rows:      1<<sys.LogDomain() - sys.Rows, InstanceCount: 1,
 	}
 	for m := range launches {

@@ -102,17 +102,7 @@ func describe(card gpuapi.Card, memoryLimit int64) backend.Info {
 	return backend.Info{GPU: true, Ordinal: p.Ordinal, Name: p.Name, PCIBusID: p.PCIBusID, TotalMemory: p.TotalMemory, MemoryLimit: memoryLimit}
 }
 
-// classify turns an error of the card into one of the backend's.
-func (d *device) classify(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, gpuapi.ErrOutOfMemory):
-		return fmt.Errorf("%w on GPU %d: %w", backend.ErrNoRoom, d.info.Ordinal, err)
-	default:
-		return fmt.Errorf("%w on GPU %d: %w", backend.ErrFault, d.info.Ordinal, err)
-	}
-}
+func (d *device) classify(err error) error { return gpuwork.Classify(d.card, err) }
 
 func (d *device) Info() backend.Info { return d.info }
 
