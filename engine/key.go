@@ -133,7 +133,7 @@ func (e *Engine) chooseForm(k *key, opened prover) (backend.Form, error) {
 	if err != nil {
 		return backend.Plain, err
 	}
-	if p.key = best; best.Form() == backend.Derived {
+	if p.key = best; best.Form() != backend.Plain {
 		e.keyLog().Info("using a derived key", "key", k.name, "from", best.DerivedName())
 	}
 	return best.Form(), nil

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,7 +38,8 @@ func newParamsDeriveCommand() *cobra.Command {
 
 It is written beside the key, with the ending .derived, and used from then on. For
 32GiB sectors that takes a card of 24 GB, some minutes, and 24 GiB of disk. The
-result is checked against the key before it appears. No file is ever replaced.`,
+result is checked against the key before it appears. It replaces the key's derived
+file of version 1, which proves more slowly, and never any other file.`,
 		Example: "  kiln params derive --type porep --sector-size 32GiB",
 		RunE:    c.run,
 	}
@@ -55,9 +58,11 @@ type deriveReport struct {
 	DerivedKey string `json:"derived_key"`
 	Bytes      int64  `json:"bytes"`
 	// Existed means that the file was there already, and belongs to the key.
-	Existed bool    `json:"existed"`
-	Device  string  `json:"device,omitempty"`
-	Seconds float64 `json:"seconds"`
+	Existed bool `json:"existed"`
+	// Replaced means that the key's file of version 1 was there.
+	Replaced bool    `json:"replaced"`
+	Device   string  `json:"device,omitempty"`
+	Seconds  float64 `json:"seconds"`
 }
 
 func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
@@ -77,6 +82,8 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	text := fmt.Sprintf("Wrote a derived key of %s in %.1f s:", bytesize.Format(r.Bytes), r.Seconds)
 	if r.Existed {
 		text = "The key has been derived already:"
+	} else if r.Replaced {
+		text = strings.TrimSuffix(text, ":") + ", in place of one of version 1:"
 	}
 	if text += "\n" + r.DerivedKey; filepath.Clean(r.DerivedKey) != beside {
 		text += "\nTo use it, move or link it to " + beside
@@ -93,7 +100,9 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 	}
 	r.Bytes = key.DerivedSize()
 	if _, err := os.Lstat(r.DerivedKey); err == nil {
-		return c.existing(ctx, key, r)
+		if err := c.existing(ctx, key, r); err != nil || r.Existed {
+			return err
+		}
 	}
 
 	c.device.backend = backendName(engine.CUDA)
@@ -109,17 +118,23 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 	})
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; name a place that can be written with --out", err)
+	} else if r.Replaced && errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%w; the file of version 1 stays until the new one is whole, so remove it first, or name another place with --out", err)
 	}
 	return err
 }
 
-// existing accepts a file in the way if it is the one that would be written.
+// existing accepts a file in the way if it is a derived form of the key, in either version.
 func (c *paramsDeriveCommand) existing(ctx context.Context, key *keys.ProvingKey, r *deriveReport) error {
-	_, err := key.OpenDerived(ctx, r.DerivedKey)
+	old, err := key.OpenDerived(ctx, r.DerivedKey)
 	// The usual remedy, to remove the file, is no advice for one that --out names by mistake.
 	if c.out != "" && errors.Is(err, backend.ErrBadKey) {
-		return fmt.Errorf("%s already exists and is not this key's derived form, and no file is ever replaced; name another with --out", c.out)
+		return fmt.Errorf("%s already exists and is not this key's derived form, so it is not replaced; name another with --out", c.out)
 	}
-	r.Existed = true
-	return err
+	if err != nil {
+		return err
+	}
+	r.Replaced = old.Form() == backend.DerivedV1
+	r.Existed = !r.Replaced
+	return nil
 }

@@ -165,6 +165,8 @@ int kiln_pool_add(kiln_stream stream, kiln_ptr pool, kiln_ptr totals, uint32_t c
 // The passes of a pool's DFT by the domain's inverse root, from bit-reversed order. For each
 // block size m from 2 up, it takes the last three in turn. Of b blocks, (b + 1) / 3 are odd.
 enum {
+  KILN_MIRROR,    // an item for each of the n points; points i and n - i change places
+  KILN_REVERSE,   // an item for each point; from natural to bit-reversed order, or back
   KILN_WEIGH,     // an item for each point; input j is multiplied by j * scalar
   KILN_TWIDDLE,   // m - 2 items for each odd block; scalar is the inverse root of order 2m
   KILN_BUTTERFLY, // m / 2 items for each block

@@ -85,7 +85,21 @@ func CreateNew(path string, size int64) (*File, error) {
 	if _, err := os.Lstat(path); err == nil {
 		return nil, failure(path, fs.ErrExist)
 	}
-	f, err := create(path, false)
+	return createSized(path, size, false)
+}
+
+// Create is CreateNew for a file that replaces any other at Commit, and so needs room
+// beside it until then. A symbolic link is followed.
+func Create(path string, size int64) (*File, error) {
+	path, special := resolve(path)
+	if special {
+		return nil, failure(path, fs.ErrExist)
+	}
+	return createSized(path, size, true)
+}
+
+func createSized(path string, size int64, replace bool) (*File, error) {
+	f, err := create(path, replace)
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +152,12 @@ func (f *File) Put(data []byte, offset int64) (err error) {
 	} else {
 		_, err = f.file.WriteAt(data, offset)
 	}
+	return failure(f.path, err)
+}
+
+// Get reads back what Put has written at offset.
+func (f *File) Get(dst []byte, offset int64) error {
+	_, err := f.file.ReadAt(dst, offset)
 	return failure(f.path, err)
 }
 

@@ -55,6 +55,28 @@ func TestWriteFileReplacesAndWriteNewFileDoesNot(t *testing.T) {
 	requireFiles(t, dir, map[string]string{"file": "fourth", "link": "fourth"})
 }
 
+func TestCreateReadsBackAndReplacesAtCommit(t *testing.T) {
+	for name, newDir := range map[string]func(*testing.T) string{"disk": (*testing.T).TempDir, "tmpfs": tmpfsDir} {
+		t.Run(name, func(t *testing.T) {
+			dir := newDir(t)
+			path := filepath.Join(dir, "file")
+			require.NoError(t, WriteFile(path, []byte("old")))
+			f, err := Create(path, 5)
+			require.NoError(t, err)
+			defer f.Discard()
+			got := make([]byte, 3)
+			require.NoError(t, f.Put([]byte("newer"), 0))
+			require.NoError(t, f.Get(got, 2))
+			require.Equal(t, "wer", string(got))
+			require.NoError(t, f.Commit())
+			requireFiles(t, dir, map[string]string{"file": "newer"})
+
+			_, err = Create(dir, 5)
+			require.ErrorIs(t, err, fs.ErrExist)
+		})
+	}
+}
+
 func TestErrorsNameTheFinalPath(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "absent", "file")

@@ -46,7 +46,7 @@ func (s Section) Points(sys *r1cs.System) int {
 	}
 }
 
-// A Form is a way to write a proving key down. Both give the same proofs.
+// A Form is a way to write a proving key down. All give the same proofs.
 type Form int
 
 const (
@@ -55,22 +55,32 @@ const (
 	// Derived replaces H and L. With n the domain's size and w its root, they are
 	//
 	//	H'[i] = Σ_j w^(-ij) H[j]
-	//	L'[v] = L[v] - Σ_i C[i][v] Σ_j w^(-ij) j H[j] / n²
+	//	L'[v] = L[v] + Σ_i B[i][v] W[i] + Σ_i C[i][v] U[i]
+	//	W[i]  = Σ_j w^(-ij) j Σ_k w^(jk) K[k] H'[k] / n³
+	//	U[i]  = -Σ_j w^(-ij) j H[j] / n²
 	//
 	// for each row i of the domain and each variable v: the inputs, whose L[v] is the
-	// identity, then the aux variables. Any of these points may be the identity.
+	// identity, then the aux variables. K is one in r1cs.System.ShiftedRows, and zero
+	// elsewhere. Any of these points may be the identity.
 	//
 	// With D = X d/dX, the quotient's value at w^i is (DA·B + A·DB - DC)/n there. The
-	// share of DC is linear in the witness, and has moved into L'. That leaves H'[i]
-	// the scalar (DA·B + A·DB)(w^i)/n², which takes four transforms and no C, and is
-	// zero in every row where A and B are.
+	// shares of DC and of K·DB are linear in the witness, and have moved into L'. That
+	// leaves H'[i] the scalar (DA·B + (A - K)·DB)(w^i)/n², which takes four transforms and
+	// no C, and is zero in every row where A - K and B are.
 	Derived
+	// DerivedV1 is Derived with K = 0, as .derived files of version 1 hold it.
+	DerivedV1
 )
 
-func (f Form) String() string { return [...]string{"plain", "derived"}[f] }
+func (f Form) String() string {
+	if f == Plain {
+		return "plain"
+	}
+	return "derived"
+}
 
 // Replaces reports whether the form has other points in a section than a .params file.
-func (f Form) Replaces(s Section) bool { return f == Derived && s <= L }
+func (f Form) Replaces(s Section) bool { return f != Plain && s <= L }
 
 // Points returns the number of points that a section has in this form of a key for sys.
 func (f Form) Points(s Section, sys *r1cs.System) int {
@@ -99,8 +109,17 @@ type DeriveRequest struct {
 	// Write is given all of H' and then all of L', in order and in pieces that it must
 	// not keep, encoded as in a key file.
 	Write func(encoded []byte) error
+	// Scratch has room for L'. It may be where Write puts L', since a point is written
+	// only after its place in Scratch has been read for the last time.
+	Scratch Scratch
 	// Progress, if set, is told the work done, in no particular unit.
 	Progress func(done, total int64)
+}
+
+// A Scratch keeps bytes that memory has no room for. It is safe for concurrent use.
+type Scratch interface {
+	Put(data []byte, offset int64) error
+	Get(dst []byte, offset int64) error
 }
 
 // A KeySource yields the points of a proving key whose section sizes are known

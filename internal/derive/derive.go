@@ -1,9 +1,10 @@
 // Package derive computes the derived form of a proving key from the plain one, on a
 // card. backend.Derived defines that form.
 //
-// H' is a DFT of H. A second DFT, of -j H[j] / n², gives a point for each row, and those
-// are pushed through the matrix C into L. Both DFTs run in one array of Jacobian points,
-// the pool, and everything else passes through it a window at a time.
+// H' is a DFT of H. Two more DFTs turn it into W, which is pushed through the matrix B
+// into L. A fourth turns H into U, which is pushed through C; between the two pushes, L
+// waits in the request's scratch. All DFTs run in one array of Jacobian points, the pool,
+// and everything else passes through it a window at a time.
 package derive
 
 import (
@@ -116,37 +117,71 @@ func (s shape) layOut(base gpuapi.Ptr, sys *r1cs.System, scratchBytes int) (b bu
 }
 
 func (d *derivation) run(ctx context.Context) error {
-	plain, weighted := dftPasses(d.System.LogDomain(), false), dftPasses(d.System.LogDomain(), true)
-	d.total = cost(plain) + cost(weighted) + windowCost*int64(3*d.rows+2*d.variables)
-	ofH, ofL, err := newIdentities(ctx, d.System)
+	passes := newPasses(d.System.LogDomain())
+	// The rows go by in windows four times, and so do the variables.
+	d.total = cost(passes.toH) + cost(passes.toW) + cost(passes.toU) + 4*windowCost*int64(d.rows+d.variables)
+	shifted := d.System.ShiftedRows()
+	ofH, ofL, err := newIdentities(ctx, d.System, shifted)
 	if err != nil {
 		return err
 	}
 	defer ofL.close()
 	d.stream.Fill(d.affine, 0, d.window*pointBytes)
+	d.stream.Upload(d.coefficients, gpuapi.Bytes(d.System.Coefficients))
 
-	if err := d.transformH(ctx, plain, ofH.plain); err != nil {
+	if err := d.deriveH(ctx, passes.toH, ofH); err != nil {
 		return err
 	}
-	for first := 0; first < d.rows; first += d.window {
-		if err := d.write(ctx, first, first, min(d.window, d.rows-first), ofH.derived); err != nil {
-			return err
-		}
-	}
-	if err := d.check.verify(backend.H, d.Source); err != nil {
+	if err := d.addShareOfB(ctx, passes.toW, shifted, ofL); err != nil {
 		return err
 	}
-
-	if err := ofL.wait(); err != nil {
-		return err
-	}
-	if err := d.transformH(ctx, weighted, ofL.quotient); err != nil {
-		return err
-	}
-	if err := d.pushIntoL(ctx, ofL); err != nil {
+	if err := d.addShareOfC(ctx, passes.toU, ofL); err != nil {
 		return err
 	}
 	return d.check.verify(backend.L, d.Source)
+}
+
+// deriveH writes H', and leaves it in the pool.
+func (d *derivation) deriveH(ctx context.Context, passes []gpuapi.DFTPass, identity *identityOfH) error {
+	if err := d.transformH(ctx, passes, identity.plain); err != nil {
+		return err
+	}
+	for first := 0; first < d.rows; first += d.window {
+		if err := d.write(ctx, first, first, min(d.window, d.rows-first), identity.derived); err != nil {
+			return err
+		}
+	}
+	return d.check.verify(backend.H, d.Source)
+}
+
+// addShareOfB turns the pool's H' into W, and leaves L + BᵀW in the scratch.
+func (d *derivation) addShareOfB(ctx context.Context, passes []gpuapi.DFTPass, shifted r1cs.Bitmap, identity *identityOfL) error {
+	if err := identity.work.Wait(); err != nil {
+		return err
+	}
+	if err := d.keepRows(ctx, shifted, identity.shareOfB); err != nil {
+		return err
+	}
+	identity.startShareOfC()
+	if err := d.transform(ctx, passes); err != nil {
+		return err
+	}
+	return d.push(r1cs.B,
+		func(first, count int) error { return d.read(ctx, backend.L, first, count, identity.plain) },
+		func(first, count int) error { return d.stash(ctx, first, count) })
+}
+
+// addShareOfC adds CᵀU to the points in the scratch, and writes the result, which is L'.
+func (d *derivation) addShareOfC(ctx context.Context, passes []gpuapi.DFTPass, identity *identityOfL) error {
+	if err := identity.work.Wait(); err != nil {
+		return err
+	}
+	if err := d.transformH(ctx, passes, identity.shareOfC); err != nil {
+		return err
+	}
+	return d.push(r1cs.C,
+		func(first, count int) error { return d.unstash(ctx, first, count) },
+		func(first, count int) error { return d.write(ctx, d.rows, first, count, identity.derived) })
 }
 
 // finish waits for the card, and counts so much work as done.

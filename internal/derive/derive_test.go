@@ -35,6 +35,8 @@ type sampleKey struct {
 	sys      *r1cs.System
 	h, l     []fr.Element
 	sections [2][]byte
+	// spoil, if set, changes what is read from the scratch.
+	spoil func(encoded []byte)
 }
 
 func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
@@ -53,26 +55,53 @@ func (k *sampleKey) ReadPoints(_ context.Context, section backend.Section, first
 	return nil
 }
 
+// A scratch is the place of L' in the output, as it is in a file.
+type scratch struct {
+	l     []byte
+	spoil func(encoded []byte)
+}
+
+func (s scratch) Put(data []byte, offset int64) error {
+	copy(s.l[offset:][:len(data)], data)
+	return nil
+}
+
+func (s scratch) Get(dst []byte, offset int64) error {
+	if copy(dst, s.l[offset:][:len(dst)]); s.spoil != nil {
+		s.spoil(dst)
+	}
+	return nil
+}
+
 // derive returns what was written. All memory must have been freed by then.
 func (k *sampleKey) derive(ctx context.Context, t *testing.T, card gpuapi.Card, window int, progress func(done, total int64)) (written []byte, err error) {
-	memory := gpuwork.NewMemory(card, math.MaxInt)
-	err = Run(ctx, card, memory, window, backend.DeriveRequest{System: k.sys, Source: k, Progress: progress, Write: func(encoded []byte) error {
-		written = append(written, encoded...)
-		return nil
-	}})
+	memory, hBytes := gpuwork.NewMemory(card, math.MaxInt), pointBytes<<k.sys.LogDomain()
+	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
+	written = file[:0]
+	err = Run(ctx, card, memory, window, backend.DeriveRequest{
+		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.spoil}, Progress: progress,
+		Write: func(encoded []byte) error {
+			written = append(written, encoded...)
+			return nil
+		},
+	})
 	used, _ := memory.Usage()
 	require.Zero(t, used)
 	return written, err
 }
 
-// longColumns has variables with a term of C in every row, under all kinds of coefficient.
+// longColumns has variables with terms of B and C in all rows but two, which are shifted,
+// under all kinds of coefficient.
 func longColumns(t *testing.T, rows int) *r1cs.System {
 	return testcircuit.Build(t, func(b *synth.Builder) {
 		zero, public := b.Num(fr.Element{}), b.Input(fr.Element{})
+		b.Bit(false)
+		b.Bit(true)
 		for i := range rows {
 			var coefficient fr.Element
 			coefficient.SetInt64([]int64{1, -1, 1, -3}[i%4])
-			b.Enforce(synth.Sum{zero.Term()}, synth.Sum{zero.Term()}, synth.Sum{zero.Term(), public.Times(coefficient)})
+			sum := synth.Sum{zero.Term(), public.Times(coefficient)}
+			b.Enforce(synth.Sum{zero.Term()}, sum, sum)
 		}
 	}).System
 }
@@ -139,43 +168,82 @@ func TestProductsAtTheEdgesOfTheDigits(t *testing.T) {
 	require.Equal(t, gputest.G1Points(want), gputest.Get[bls12381.G1Affine](b, affine, len(products)))
 }
 
-// A faultyCard leaves out one item of every launch of one kernel.
+// A faultyCard leaves out items of one launch: of a DFT's pass, or of additions.
 type (
 	faultyCard struct {
 		gpuapi.Card
-		kernel string
+		fault *fault
 	}
 	faultyStream struct {
 		gpuapi.Stream
-		kernel string
+		*fault
+	}
+	// A fault strikes the launch of a kind that comes after so many sound ones.
+	fault struct {
+		kind  gpuapi.DFTPassKind
+		after int
 	}
 )
 
+const additions gpuapi.DFTPassKind = -1
+
+func (f *fault) strikes(kind gpuapi.DFTPassKind) bool {
+	if kind != f.kind {
+		return false
+	}
+	f.after--
+	return f.after == -1
+}
+
 func (c faultyCard) NewStream(highPriority bool) (gpuapi.Stream, error) {
 	stream, err := c.Card.NewStream(highPriority)
-	return faultyStream{stream, c.kernel}, err
+	return faultyStream{stream, c.fault}, err
 }
 
 func (s faultyStream) PointDFT(pass gpuapi.DFTPass) {
-	if s.kernel == "rotate" && pass.Kind == gpuapi.Rotate || s.kernel == "weigh" && pass.Kind == gpuapi.Weigh {
-		pass.First, pass.Count = pass.First+1, pass.Count-1
+	if s.strikes(pass.Kind) {
+		// The first item of some passes does nothing.
+		skipped := min(2, pass.Count)
+		pass.First, pass.Count = pass.First+skipped, pass.Count-skipped
 	}
 	s.Stream.PointDFT(pass)
 }
 
 func (s faultyStream) AddInPool(pool, totals gpuapi.Ptr, count int, entries gpuapi.Ptr) {
-	if s.kernel == "add" {
+	if s.strikes(additions) {
 		count--
 	}
 	s.Stream.AddInPool(pool, totals, count, entries)
 }
 
-func TestTheCheckFindsOneWrongPoint(t *testing.T) {
-	card, key := gputest.Card(t), newSampleKey(longColumns(t, 12), nil)
-	for kernel, section := range map[string]string{"rotate": "h", "weigh": "l", "add": "l"} {
-		_, err := key.derive(t.Context(), t, faultyCard{card, kernel}, 16, nil)
-		require.ErrorContains(t, err, "section "+section+" does not agree with sample.params", kernel)
+func TestTheCheckFindsAFaultInEachStage(t *testing.T) {
+	card, key := gputest.Card(t), newSampleKey(longColumns(t, 4), nil)
+	for stage, c := range map[string]struct {
+		fault   fault
+		section string
+	}{
+		"the DFT of H":       {fault{gpuapi.Rotate, 0}, "h"},
+		"the choice of rows": {fault{additions, 0}, "l"},
+		"the mirror":         {fault{gpuapi.Mirror, 0}, "l"},
+		"the push through B": {fault{additions, 1}, "l"},
+		"the weights of U":   {fault{gpuapi.Weigh, 1}, "l"},
+		"the push through C": {fault{additions, 2}, "l"},
+	} {
+		_, err := key.derive(t.Context(), t, faultyCard{card, &c.fault}, 16, nil)
+		require.ErrorContains(t, err, "section "+c.section+" does not agree with sample.params", stage)
 	}
+}
+
+func TestDamageToTheScratchIsFound(t *testing.T) {
+	card, key := gputest.Card(t), newSampleKey(longColumns(t, 2), nil)
+	key.spoil = func(encoded []byte) { encoded[pointBytes+50] ^= 1 }
+	_, err := key.derive(t.Context(), t, card, 8, nil)
+	require.ErrorContains(t, err, "point 1 of the unfinished section l")
+	require.NotErrorIs(t, err, backend.ErrBadKey)
+
+	key.spoil = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[backend.H][:pointBytes]) }
+	_, err = key.derive(t.Context(), t, card, 8, nil)
+	require.ErrorContains(t, err, "section l does not agree")
 }
 
 func TestBadPointsAreRefused(t *testing.T) {

@@ -2,29 +2,49 @@ package derive
 
 import (
 	"context"
+	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 // Costs are in hundredths of a scalar multiplication: of an item of each kind of pass, and
 // of reading or writing a point.
-var itemCost = [...]int64{gpuapi.Weigh: 100, gpuapi.Twiddle: 100, gpuapi.Butterfly: 2, gpuapi.Rotate: 32}
+var itemCost = [...]int64{
+	gpuapi.Mirror: 1, gpuapi.Reverse: 1, gpuapi.Weigh: 100, gpuapi.Twiddle: 100, gpuapi.Butterfly: 2, gpuapi.Rotate: 32,
+}
 
 const windowCost = 40
 
-// dftPasses lists the passes of a DFT, without their pool. A weighted one first multiplies
-// input j by -j/n².
-func dftPasses(logSize int, weighted bool) (passes []gpuapi.DFTPass) {
+// passLists have all the passes of a derivation, without their pool.
+type passLists struct {
+	toH, toU []gpuapi.DFTPass // from H, in bit-reversed order
+	toW      []gpuapi.DFTPass // from K∘H', in natural order
+}
+
+func newPasses(logSize int) passLists {
+	overAll := func(kind gpuapi.DFTPassKind, scalar fr.Element) []gpuapi.DFTPass {
+		return []gpuapi.DFTPass{{Kind: kind, LogSize: logSize, Count: 1 << logSize, Scalar: scalar}}
+	}
+	dft, mirror, reverse := dftPasses(logSize), overAll(gpuapi.Mirror, fr.Element{}), overAll(gpuapi.Reverse, fr.Element{})
+	n := fr.NewElement(1 << logSize)
+	overSquare := power(n, -2)
+	return passLists{
+		toH: dft,
+		toU: slices.Concat(overAll(gpuapi.Weigh, *overSquare.Neg(&overSquare)), dft),
+		// A DFT by the inverse root, of mirrored inputs, is one by the root itself.
+		toW: slices.Concat(mirror, reverse, dft, reverse, overAll(gpuapi.Weigh, power(n, -3)), dft),
+	}
+}
+
+// dftPasses lists the passes of a DFT by the inverse root, from bit-reversed order.
+func dftPasses(logSize int) (passes []gpuapi.DFTPass) {
 	add := func(kind gpuapi.DFTPassKind, logBlock, items int, scalar fr.Element) {
 		passes = append(passes, gpuapi.DFTPass{Kind: kind, LogSize: logSize, LogBlock: logBlock, Count: items, Scalar: scalar})
-	}
-	if weighted {
-		scale := fr.NewElement(1 << (2 * logSize))
-		add(gpuapi.Weigh, 0, 1<<logSize, *scale.Inverse(&scale).Neg(&scale))
 	}
 	for logBlock := 1; logBlock <= logSize; logBlock++ {
 		size, blocks := 1<<logBlock, 1<<(logSize-logBlock)
@@ -43,8 +63,7 @@ func cost(passes []gpuapi.DFTPass) (total int64) {
 	return total
 }
 
-// transformH loads H into the pool and takes it through the passes. Each is cut into
-// launches of a fraction of a second, between which the work can be cancelled.
+// transformH loads H into the pool and takes it through the passes.
 func (d *derivation) transformH(ctx context.Context, passes []gpuapi.DFTPass, scalars sequence) error {
 	for first := 0; first < d.rows; first += d.window {
 		count := min(d.window, d.rows-first)
@@ -53,6 +72,36 @@ func (d *derivation) transformH(ctx context.Context, passes []gpuapi.DFTPass, sc
 		}
 		d.stream.LoadPool(d.pool, d.affine, first, count, d.System.LogDomain())
 	}
+	return d.transform(ctx, passes)
+}
+
+// keepRows gives the pool's rows to the checker, and then replaces all but the kept ones
+// with the identity, which is an empty total.
+func (d *derivation) keepRows(ctx context.Context, kept r1cs.Bitmap, scalars sequence) error {
+	totals := make([]total, 0, d.window)
+	for first := 0; first < d.rows; first += d.window {
+		count := min(d.window, d.rows-first)
+		d.store(first, count)
+		if err := d.check.add(ctx, first, count, scalars); err != nil {
+			return err
+		}
+		totals = totals[:0]
+		for row := first; row < first+count; row++ {
+			if !kept.Get(row) {
+				totals = append(totals, total{dst: uint32(row)})
+			}
+		}
+		d.addUp(totals)
+		if err := d.finish(ctx, windowCost*int64(count)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// transform takes the pool through the passes. Each is cut into launches of a fraction of
+// a second, between which the work can be cancelled.
+func (d *derivation) transform(ctx context.Context, passes []gpuapi.DFTPass) error {
 	launchItems := 4 * d.window
 	for _, pass := range passes {
 		items := pass.Count

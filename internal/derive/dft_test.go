@@ -8,6 +8,7 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/gpuapi"
@@ -17,7 +18,14 @@ import (
 
 // applyPass does to the points' logarithms what a pass does to the points.
 func applyPass(pass gpuapi.DFTPass, logs []fr.Element) {
-	if pass.Kind == gpuapi.Weigh {
+	switch pass.Kind {
+	case gpuapi.Mirror:
+		slices.Reverse(logs[1:])
+		return
+	case gpuapi.Reverse:
+		utils.BitReverse(logs)
+		return
+	case gpuapi.Weigh:
 		for i := range logs {
 			j := fr.NewElement(uint64(bits.Reverse32(uint32(i)) >> (32 - pass.LogSize)))
 			logs[i].Mul(&logs[i], j.Mul(&j, &pass.Scalar))
@@ -49,7 +57,8 @@ func TestEachPassOfTheDFT(t *testing.T) {
 	const logSize, n = 4, 16
 	gputest.Device(t)
 	logs := gputest.Scalars(9, n)
-	for _, pass := range dftPasses(logSize, true) {
+	passes := newPasses(logSize)
+	for _, pass := range slices.Concat(passes.toW[:2], passes.toU) {
 		t.Run(fmt.Sprint("kind ", pass.Kind, " of blocks 2^", pass.LogBlock), func(t *testing.T) {
 			b, want := gputest.NewBench(t), slices.Clone(logs)
 			affine := gputest.Put(b, gputest.G1Points(logs))

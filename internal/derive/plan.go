@@ -8,7 +8,7 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// A batch adds some terms of C to a window of L, in the kernels' layouts. Terms whose
+// A batch adds some terms of a matrix to a window of L, in the kernels' layouts. Terms whose
 // coefficient is not 1 or -1 are first multiplied into spare points of the pool.
 type batch struct {
 	products []product
@@ -71,12 +71,13 @@ func (n *numbering) of(ref r1cs.Ref) int {
 	}
 }
 
-// A planner turns C into batches, for one window at a time.
+// A planner turns a matrix into batches, for one window at a time.
 type planner struct {
 	shape
 	sys      *r1cs.System
+	matrix   int
 	minusOne uint32 // its number among the coefficients, if it has one
-	// users lists, for each window, the instances whose C may mention its variables.
+	// users lists, for each window, the instances whose rows may mention its variables.
 	users [][]*r1cs.Instance
 
 	// The batch at hand: its products, and its terms in the order of their rows.
@@ -87,15 +88,15 @@ type planner struct {
 // A term is an entry for the variable at some offset in the window.
 type term struct{ offset, entry uint32 }
 
-func newPlanner(sys *r1cs.System, s shape) *planner {
-	p := &planner{shape: s, sys: sys, users: make([][]*r1cs.Instance, (s.variables+s.window-1)/s.window)}
+func newPlanner(sys *r1cs.System, matrix int, s shape) *planner {
+	p := &planner{shape: s, sys: sys, matrix: matrix, users: make([][]*r1cs.Instance, (s.variables+s.window-1)/s.window)}
 	var minusOne fr.Element
 	minusOne.SetInt64(-1)
 	p.minusOne = uint32(slices.Index(sys.Coefficients, minusOne))
 
 	borrowed := make([][]r1cs.Ref, len(sys.Blocks))
 	for i := range sys.Blocks {
-		for _, t := range sys.Blocks[i].Matrices[r1cs.C].Terms {
+		for _, t := range sys.Blocks[i].Matrices[matrix].Terms {
 			if t.Ref.Kind() == r1cs.Import {
 				borrowed[i] = append(borrowed[i], t.Ref)
 			}
@@ -129,7 +130,7 @@ func (p *planner) plan(first int) (batches []*batch) {
 	for _, in := range p.users[first/p.window] {
 		block, numbers := &p.sys.Blocks[in.Block], newNumbering(p.sys, in)
 		for row := range block.Rows {
-			for _, t := range block.Matrices[r1cs.C].Row(row) {
+			for _, t := range block.Matrices[p.matrix].Row(row) {
 				offset := numbers.of(t.Ref) - first
 				if offset < 0 || offset >= p.window {
 					continue

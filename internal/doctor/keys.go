@@ -78,6 +78,8 @@ func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys
 		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)
 	case key.Form() == backend.Derived:
 		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
+	case key.Form() == backend.DerivedV1:
+		e.ok("%s: a derived key of %s, in version 1; proofs are faster after %s", c.ID(), bytesize.Format(key.DerivedSize()), command)
 	default:
 		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)
 	}

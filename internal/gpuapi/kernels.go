@@ -99,7 +99,9 @@ type DFTPassKind int
 
 // The kinds of pass.
 const (
-	Weigh DFTPassKind = iota
+	Mirror DFTPassKind = iota
+	Reverse
+	Weigh
 	Twiddle
 	Butterfly
 	Rotate

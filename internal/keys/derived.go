@@ -35,9 +35,12 @@ type digest = [32]byte
 
 const (
 	derivedMagic       = "kiln derived key"
-	derivedVersion     = 1
+	derivedVersion     = 2 // the one that is written
 	derivedHeaderBytes = 160
 )
+
+// derivedForms has the form of each version. They differ in nothing else.
+var derivedForms = map[uint32]backend.Form{1: backend.DerivedV1, derivedVersion: backend.Derived}
 
 // DerivedPath returns where the derived form of a .params file is looked for.
 func DerivedPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".params") + ".derived" }
@@ -82,9 +85,9 @@ func (k *ProvingKey) DerivedName() string {
 	return k.derived.path
 }
 
-// OpenDerived returns a file's key in the derived form, having checked that the file at
-// path is whole, and made from this key and for its circuit. The points are read and
-// checked by Load. Every error but that of ctx wraps backend.ErrBadKey.
+// OpenDerived returns a file's key in the derived form of the file at path, having checked
+// that the file is whole, and made from this key and for its circuit. The points are read
+// and checked by Load. Every error but that of ctx wraps backend.ErrBadKey.
 func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
@@ -100,7 +103,7 @@ func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey,
 	} else if err != nil {
 		return nil, withRemedy(badKey(path, err))
 	}
-	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: backend.Derived, derived: &derivedFile{path, header}}, nil
+	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: derivedForms[header.Version], derived: &derivedFile{path, header}}, nil
 }
 
 func withRemedy(err error) error {
@@ -118,8 +121,8 @@ func readDerivedHeader(file io.ReaderAt) (h derivedHeader, err error) {
 	case n < len(head):
 		return h, fmt.Errorf("cut off: %d bytes, and its header alone has %d", n, len(head))
 	}
-	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && h.Version != derivedVersion {
-		err = fmt.Errorf("a derived key of version %d, and this kiln reads version %d", h.Version, derivedVersion)
+	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && derivedForms[h.Version] == backend.Plain {
+		err = fmt.Errorf("a derived key of version %d, and this kiln reads versions 1 to %d", h.Version, derivedVersion)
 	}
 	return h, err
 }

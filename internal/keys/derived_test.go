@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -26,8 +27,11 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 			x = b.Mul(x, x)
 		}
 	})
+	// In this one, L' grows over W.
+	threeWaves := testcircuit.New(t, 300, 1)
+	require.Less(t, shiftOffset(threeWaves.System), threeWaves.System.Aux/2)
 	empty := testcircuit.Build(t, func(*synth.Builder) {})
-	for _, sample := range []testcircuit.Sample{empty, testcircuit.New(t, 1, 1), testcircuit.New(t, 40, 1), longBlock} {
+	for _, sample := range []testcircuit.Sample{empty, testcircuit.New(t, 1, 1), testcircuit.New(t, 40, 1), longBlock, threeWaves} {
 		sys := sample.System
 		want := textbookScalars(sys)
 		want[backend.H], want[backend.L] = testcircuit.Derive(sys, want[backend.H], want[backend.L])
@@ -115,6 +119,39 @@ func TestAFailedDerivationLeavesThePlainKeyAlone(t *testing.T) {
 	require.Same(t, key, same)
 }
 
+// version1 returns the file that version 1 of the format has for the key of withDerived.
+func version1(t testing.TB) []byte {
+	data, err := os.ReadFile("testdata/version1.derived")
+	require.NoError(t, err)
+	return data
+}
+
+func TestAFileOfVersion1OpensAndIsReplaced(t *testing.T) {
+	key, path, current := withDerived(t)
+	target := filepath.Join(t.TempDir(), "elsewhere")
+	require.NoError(t, errors.Join(os.WriteFile(target, version1(t), 0o600), os.Remove(path), os.Symlink(target, path)))
+	requireFile := func(form backend.Form, want []byte) {
+		t.Helper()
+		derived, err := key.PreferDerived(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, form, derived.Form())
+		require.NoError(t, derived.CheckDerived(t.Context(), nil))
+		got, err := os.ReadFile(target)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want, got))
+	}
+	requireFile(backend.DerivedV1, version1(t))
+
+	failure := errors.New("the check failed")
+	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{failure}, nil), failure)
+	requireFile(backend.DerivedV1, version1(t))
+	require.NoError(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil))
+	requireFile(backend.Derived, current)
+
+	require.NoError(t, os.WriteFile(target, flipped(version1(t), verifyingKeyAt), 0o600))
+	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil), fs.ErrExist, "another key's file")
+}
+
 // Offsets in the header, as docs/keys.md gives them.
 const versionAt, checksumAt, keyAt, verifyingKeyAt, circuitAt, fingerprintAt = 19, 28, 32, 64, 96, 128
 
@@ -137,7 +174,8 @@ func TestUnfitDerivedFilesAreRefusedByName(t *testing.T) {
 		{"cut off", data[:len(data)-1]},
 		{"should have", append(slices.Clone(data), 0)},
 		{"not a derived key", flipped(data, 0)},
-		{"version 3", flipped(data, versionAt)},
+		{"version 0", flipped(data, versionAt)},
+		{"version 3", slices.Concat(data[:versionAt], []byte{3}, data[versionAt+1:])},
 		{"another key", flipped(data, verifyingKeyAt)},
 		{"another circuit", flipped(data, circuitAt, fingerprintAt)},
 	} {
@@ -190,6 +228,7 @@ func FuzzDerivedHeader(f *testing.F) {
 	key, _, data := withDerived(f)
 	sound := data[:derivedHeaderBytes]
 	f.Add(sound)
+	f.Add(version1(f)[:derivedHeaderBytes])
 	f.Add(flipped(sound, fingerprintAt))
 	f.Add(sound[:versionAt])
 	f.Fuzz(func(t *testing.T, head []byte) {
@@ -198,7 +237,7 @@ func FuzzDerivedHeader(f *testing.F) {
 			return
 		}
 		same := func(from, to int) bool { return bytes.Equal(head[from:to], sound[from:to]) }
-		require.True(t, same(0, checksumAt) && same(verifyingKeyAt, circuitAt))
+		require.True(t, same(0, versionAt) && same(versionAt+1, checksumAt) && same(verifyingKeyAt, circuitAt))
 		require.True(t, same(circuitAt, fingerprintAt) || same(fingerprintAt, derivedHeaderBytes))
 	})
 }

@@ -24,11 +24,12 @@ const ioChunk = 4 << 20
 func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
 
 // WriteDerived derives a key that Open returned, and stores the result as a .derived
-// file, which appears checked and whole or not at all. If path exists, the error wraps
-// fs.ErrExist. progress is a backend.DeriveRequest's.
+// file, which appears checked and whole or not at all. It replaces this key's file of
+// version 1; if anything else is at path, the error wraps fs.ErrExist. progress is a
+// backend.DeriveRequest's.
 func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver backend.Deriver, progress func(done, total int64)) error {
 	l := derivedLayout(k.sys)
-	file, err := atomicfile.CreateNew(path, l.size)
+	file, err := k.createDerived(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,9 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver back
 		})
 	}
 	group.Go(func() error {
-		return deriver.Derive(ctx, backend.DeriveRequest{System: k.sys, Source: src, Write: write, Progress: progress})
+		return deriver.Derive(ctx, backend.DeriveRequest{
+			System: k.sys, Source: src, Write: write, Scratch: fileTail{file, l.start[backend.L]}, Progress: progress,
+		})
 	})
 	if err := group.Wait(); err != nil {
 		return err
@@ -78,6 +81,25 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver back
 	}
 	return file.Commit()
 }
+
+func (k *ProvingKey) createDerived(ctx context.Context, path string) (*atomicfile.File, error) {
+	if old, err := k.OpenDerived(ctx, path); err == nil && old.form == backend.DerivedV1 {
+		return atomicfile.Create(path, k.DerivedSize())
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return atomicfile.CreateNew(path, k.DerivedSize())
+}
+
+// A fileTail is a file from some offset on.
+type fileTail struct {
+	file  *atomicfile.File
+	start int64
+}
+
+func (t fileTail) Put(data []byte, offset int64) error { return t.file.Put(data, t.start+offset) }
+func (t fileTail) Get(dst []byte, offset int64) error  { return t.file.Get(dst, t.start+offset) }
 
 // CheckDerived reads both files of a key that OpenDerived returned, and compares them
 // with the checksum and the key's digest that were recorded when it was derived.

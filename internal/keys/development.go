@@ -65,7 +65,7 @@ func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, 
 		return nil, err
 	}
 	if reserve != nil {
-		if s.release, err = reserve(int64(tableBytes(sys))); err != nil {
+		if s.release, err = reserve(int64(tableBytes(sys, form.Replaces(backend.L)))); err != nil {
 			return nil, err
 		}
 	}

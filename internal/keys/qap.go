@@ -2,7 +2,9 @@ package keys
 
 import (
 	"context"
+	"iter"
 	"math/big"
+	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -63,27 +65,37 @@ func (q *qap) lagrange(dst, scratch []fr.Element, first int) {
 // weights describe a combination of u, v and w.
 type weights struct {
 	of [3]fr.Element
-	// derived adds to w what a derived key moves there from the quotient.
-	derived bool
+	// shift, if not nil, has the logarithms of backend.Derived's W. v and w then gain
+	// what a derived key moves there from the quotient.
+	shift []fr.Element
 }
 
-// evaluate adds each variable's combination to out, which is as long as the
-// inputs or as all the variables.
+// waves cuts the instances into about 16 runs, each long enough to keep all cores busy.
+func waves(sys *r1cs.System) iter.Seq[[]r1cs.Instance] {
+	return slices.Chunk(sys.Instances, max(len(sys.Instances)/16+1, 128))
+}
+
+// evaluate adds each input's combination to out. If out is as long as all the
+// variables, it also sets those of the aux variables.
 //
-// Instances run in parallel, and each writes only the variables that it
-// allocates. What it owes to ONE and to its imports is added afterwards.
+// The instances of a wave run in parallel, and each writes only the variables that
+// it allocates. What it owes to ONE and to its imports is added after the last wave.
 func (q *qap) evaluate(ctx context.Context, out []fr.Element, w weights) error {
 	sys := q.sys
-	borrowed := make([][]fr.Element, len(sys.Instances))
-	err := parallel.Workers(ctx, len(sys.Instances), 1, func() func(int, int) error {
-		e := newEvaluator(q, out, w)
-		return func(i, _ int) (err error) {
-			borrowed[i], err = e.instance(ctx, &sys.Instances[i])
+	var borrowed [][]fr.Element
+	for wave := range waves(sys) {
+		sums := make([][]fr.Element, len(wave))
+		err := parallel.Workers(ctx, len(wave), 1, func() func(int, int) error {
+			e := newEvaluator(q, out, w)
+			return func(i, _ int) (err error) {
+				sums[i], err = e.instance(ctx, &wave[i])
+				return err
+			}
+		})
+		if err != nil {
 			return err
 		}
-	})
-	if err != nil {
-		return err
+		borrowed = append(borrowed, sums...)
 	}
 	for i, sums := range borrowed {
 		in := &sys.Instances[i]
@@ -129,6 +141,7 @@ func (e *evaluator) instance(ctx context.Context, in *r1cs.Instance) ([]fr.Eleme
 	e.inputs, e.aux, e.wideAux = e.out[in.FirstInput:], nil, block.WideAux
 	if len(e.out) > e.sys.Inputs {
 		e.aux = e.out[e.sys.Inputs+in.FirstAux:]
+		clear(e.aux[:block.Aux])
 	}
 	e.borrowed = make([]fr.Element, len(in.Imports)+1)
 	for first := 0; first < block.Rows; first += rowBatch {
@@ -140,7 +153,11 @@ func (e *evaluator) instance(ctx context.Context, in *r1cs.Instance) ([]fr.Eleme
 		e.lagrange(basis, weighted, in.FirstRow+first)
 		for m := range block.Matrices {
 			switch w := &e.weights.of[m]; {
-			case e.weights.derived && m == r1cs.C:
+			case e.weights.shift != nil && m == r1cs.B:
+				weighted.ScalarMul(basis, w)
+				weighted.Add(weighted, e.weights.shift[in.FirstRow+first:][:n])
+				e.rows(&block.Matrices[m], first, weighted)
+			case e.weights.shift != nil && m == r1cs.C:
 				e.withQuotientShare(weighted, basis, in.FirstRow+first, w)
 				e.rows(&block.Matrices[m], first, weighted)
 			case w.IsOne():

@@ -1,12 +1,19 @@
 package keys
 
 import (
+	"context"
+
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/derivative"
+	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// With the trapdoor, the sums that define a derived key (see backend.Derived) are
-// geometric. In row i let x = τω⁻ⁱ, so that xⁿ is T = τⁿ, and let Z = T − 1. H[j] has the
-// logarithm τʲZ/δ for j < n − 1, and ℓ = Z/(n(x − 1)) is the row's Lagrange value.
+// With the trapdoor, the sums that define H' and U (see backend.Derived) are geometric.
+// In row i let x = τω⁻ⁱ, so that xⁿ is T = τⁿ, and let Z = T − 1. H[j] has the logarithm
+// τʲZ/δ for j < n − 1, and ℓ = Z/(n(x − 1)) is the row's Lagrange value. W has no closed
+// form, and takes two FFTs.
 
 // lastTerm returns xⁿ⁻¹ = T/x for a row, and its ratio from one row to the next.
 func (q *qap) lastTerm(row int) (term, ratio fr.Element) {
@@ -55,10 +62,48 @@ func (q *qap) withQuotientShare(dst, basis fr.Vector, first int, weight *fr.Elem
 	dst.ScalarMul(dst, weight)
 }
 
-// plainNegated returns the weights that take away what w gives a plain key.
-func (w weights) plainNegated() (negated weights) {
-	for m := range w.of {
-		negated.of[m].Neg(&w.of[m])
+// shiftLogarithms sets dst, which is as long as the domain, to those of W = Dᵀ(K∘H')/n².
+func (q *qap) shiftLogarithms(ctx context.Context, dst []fr.Element, delta *fr.Element) error {
+	shifted, divisor := q.sys.ShiftedRows(), power(fr.NewElement(uint64(len(dst))), 2)
+	divisor.Mul(&divisor, delta)
+	err := parallel.Chunks(ctx, len(dst), 16*rowBatch, func(first, end int) error {
+		q.derivedQuotient(dst[first:end], first, &divisor)
+		for row := first; row < end; row++ {
+			if !shifted.Get(row) {
+				dst[row].SetZero()
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return negated
+	return derivative.ApplyTransposed(ctx, dst)
+}
+
+// shiftOffset returns where W starts in the memory that it shares with L'. Each is 4 GiB
+// at 2^27, so L' grows over the rows of W that earlier waves have finished with.
+func shiftOffset(sys *r1cs.System) (offset int) {
+	for wave := range waves(sys) {
+		last := &wave[len(wave)-1]
+		offset = max(offset, sys.Inputs+last.FirstAux+sys.Blocks[last.Block].Aux-wave[0].FirstRow)
+	}
+	return offset
+}
+
+// evaluateDerived leaves the logarithms of L' at the start of room, which is zero and as
+// long as shiftOffset and the domain together. plain are the weights of L.
+func (q *qap) evaluateDerived(ctx context.Context, room []fr.Element, plain weights, delta *fr.Element) error {
+	derived := weights{of: plain.of, shift: room[shiftOffset(q.sys):]}
+	if err := q.shiftLogarithms(ctx, derived.shift, delta); err != nil {
+		return err
+	}
+	if err := q.evaluate(ctx, room[:q.sys.Inputs+q.sys.Aux], derived); err != nil {
+		return err
+	}
+	// The inputs' plain share is the verifier's to add.
+	for m := range plain.of {
+		plain.of[m].Neg(&plain.of[m])
+	}
+	return q.evaluate(ctx, room[:q.sys.Inputs], plain)
 }

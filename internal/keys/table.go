@@ -28,24 +28,30 @@ type scalarTable struct {
 	unread  atomic.Int64
 }
 
-func tableBytes(sys *r1cs.System) int { return (sys.Inputs + sys.Aux) * fr.Bytes }
+// tableBytes returns the memory of a table, and of its making. That of L' is the largest.
+func tableBytes(sys *r1cs.System, derivedL bool) int {
+	if derivedL {
+		return (shiftOffset(sys) + 1<<sys.LogDomain()) * fr.Bytes
+	}
+	return (sys.Inputs + sys.Aux) * fr.Bytes
+}
 
 func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form backend.Form, section backend.Section) (*scalarTable, error) {
-	sys := q.sys
-	memory, err := hostmem.Alloc(tableBytes(sys))
+	sys, derivedL := q.sys, form.Replaces(section)
+	memory, err := hostmem.Alloc(tableBytes(sys, derivedL))
 	if err != nil {
 		return nil, err
 	}
-	all := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), sys.Inputs+sys.Aux)
+	room := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), len(memory)/fr.Bytes)
+	all := room[:sys.Inputs+sys.Aux]
 	t := &scalarTable{section: min(section, backend.B1), memory: memory, aux: all[sys.Inputs:]}
 	t.unread.Store(int64(form.Points(section, sys)))
 
 	var w weights
-	hasPoint := func(int) bool { return section == backend.A || form.Replaces(section) }
+	hasPoint := func(int) bool { return section == backend.A || derivedL }
 	switch section {
 	case backend.L:
 		w = weightsOver(trapdoor, &trapdoor.Delta)
-		w.derived = form == backend.Derived
 	case backend.A:
 		w.of[r1cs.A], t.dense = fr.One(), sys.InA
 	case backend.B1:
@@ -54,10 +60,10 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	default:
 		w.of[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get
 	}
-	err = q.evaluate(ctx, all, w)
-	if err == nil && w.derived {
-		// The inputs' plain share is the verifier's to add.
-		err = q.evaluate(ctx, all[:sys.Inputs], w.plainNegated())
+	if derivedL {
+		err = q.evaluateDerived(ctx, room, w, &trapdoor.Delta)
+	} else {
+		err = q.evaluate(ctx, all, w)
 	}
 	if err != nil {
 		t.free()

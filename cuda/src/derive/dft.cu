@@ -70,11 +70,27 @@ KILN_CURVE_KERNEL(Fp) rotate(kiln_dft_pass pass) {
   *point = times_quarter_root(*point);
 }
 
+// Both permutations are their own inverses. The lower item of a pair moves both points.
+__global__ void exchange(kiln_dft_pass pass) {
+  if (thread_index() >= pass.count)
+    return;
+  uint32_t item = pass.first + thread_index(), size = 1u << pass.log_size;
+  uint32_t other =
+      pass.kind == KILN_MIRROR ? (size - item) & (size - 1) : reverse_bits(item, pass.log_size);
+  if (item < other) {
+    Jacobian *points = as<Jacobian>(pass.points), point = points[item];
+    points[item] = points[other];
+    points[other] = point;
+  }
+}
+
 } // namespace
 
 int kiln_point_dft_pass(kiln_stream stream, kiln_dft_pass pass) {
-  auto kernel = pass.kind == KILN_BUTTERFLY ? butterfly
-                : pass.kind == KILN_ROTATE  ? rotate
-                                            : multiply;
+  bool permutes = pass.kind == KILN_MIRROR || pass.kind == KILN_REVERSE;
+  auto kernel = permutes                      ? exchange
+                : pass.kind == KILN_BUTTERFLY ? butterfly
+                : pass.kind == KILN_ROTATE    ? rotate
+                                              : multiply;
   return launch(stream, cover(pass.count, kCurveThreads), kernel, pass);
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
+// shiftedA is the place of A - K among the matrices of a derived key, which needs no C.
+const shiftedA = r1cs.C
+
 // A circuit is a compiled system on the card.
 type circuit struct {
 	// blocks lists, for each matrix, launches that together write every row of the
@@ -20,16 +23,16 @@ type circuit struct {
 }
 
 // circuitBytes returns the memory that uploadCircuit fills.
-func circuitBytes(sys *r1cs.System) int {
+func circuitBytes(sys *r1cs.System, form backend.Form) int {
 	var p gpuwork.Packer
-	packBlocks(&p, sys)
+	packBlocks(&p, sys, form)
 	// B1 and B2 share their selections.
 	return int(p.Next) + 3*(gpuwork.Align(selectionBytes(sys.Inputs+sys.WideAux))+gpuwork.Align(selectionBytes(sys.Aux)))
 }
 
 func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, form backend.Form) *circuit {
 	p := gpuwork.Packer{Stream: stream, Next: memory}
-	c := &circuit{blocks: packBlocks(&p, sys)}
+	c := &circuit{blocks: packBlocks(&p, sys, form)}
 	for _, section := range []backend.Section{backend.L, backend.A, backend.B1} {
 		q := query{sys, form, section}
 		c.bitRanks[section] = q.bitScalars()
@@ -45,7 +48,7 @@ func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, fo
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
-func packBlocks(p *gpuwork.Packer, sys *r1cs.System) (launches [3][]gpuapi.Block) {
+func packBlocks(p *gpuwork.Packer, sys *r1cs.System, form backend.Form) (launches [3][]gpuapi.Block) {
 	instances := make([][]instanceWords, len(sys.Blocks))
 	imports := make([][]r1cs.Ref, len(sys.Blocks))
 	for _, in := range sys.Instances {
@@ -63,7 +66,7 @@ func packBlocks(p *gpuwork.Packer, sys *r1cs.System) (launches [3][]gpuapi.Block
 			Instances: p.Put(gpuapi.Bytes(instances[i])), Imports: p.Put(gpuapi.Bytes(imports[i])), Coefficients: coefficients,
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
-		for m, matrix := range block.Matrices {
+		for m, matrix := range matricesOf(block, form) {
 			launch.RowStart, launch.Terms = p.Put(gpuapi.Bytes(matrix.RowStart)), p.Put(gpuapi.Bytes(matrix.Terms))
 			launches[m] = append(launches[m], launch)
 		}
@@ -76,4 +79,15 @@ func packBlocks(p *gpuwork.Packer, sys *r1cs.System) (launches [3][]gpuapi.Block
 		launches[m] = append(launches[m], padding)
 	}
 	return launches
+}
+
+func matricesOf(block *r1cs.Block, form backend.Form) [3]r1cs.Matrix {
+	matrices := block.Matrices
+	switch form {
+	case backend.Derived:
+		matrices[shiftedA] = block.ShiftedA()
+	case backend.DerivedV1:
+		matrices[shiftedA] = matrices[r1cs.A]
+	}
+	return matrices
 }

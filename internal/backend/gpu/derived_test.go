@@ -66,6 +66,24 @@ func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
 	}
 }
 
+func TestTheRowOfAClearBitHasTheScalarZero(t *testing.T) {
+	b, values := gputest.NewBench(t), []bool{false, true, true, false, false}
+	sample := testcircuit.Build(t, func(b *synth.Builder) {
+		for _, value := range values {
+			b.Bit(value)
+		}
+	})
+	sys, n := sample.System, 1<<sample.System.LogDomain()
+	c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, backend.Derived)), sys, backend.Derived), gputest.Put(b, sample.Witness.Buffer)
+	da, db := gputest.Put(b, gputest.Scalars(1, n)), gputest.Put(b, gputest.Scalars(2, n))
+	for i, block := range c.blocks[shiftedA] {
+		b.ProductRule(da, db, block, c.blocks[r1cs.B][i], wide, wide.Add(len(sample.Witness.Wide)*fr.Bytes))
+	}
+	for row, scalar := range gputest.Get[fr.Element](b, da, n) {
+		require.Equal(t, row < len(values) && values[row], !scalar.IsZero(), "row %d", row)
+	}
+}
+
 func TestADerivedKeyCanBeStreamed(t *testing.T) {
 	gputest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
@@ -128,6 +146,23 @@ func (r *pointRecorder) LoadKey(ctx context.Context, req backend.KeyRequest) (ba
 	return r.Device.LoadKey(ctx, req)
 }
 
+func proofOn(t *testing.T, device backend.Device, pk *keys.ProvingKey, sample testcircuit.Sample) snark.Proof {
+	k, err := pk.Load(t.Context(), device, backend.KeyRequest{Slots: 1})
+	require.NoError(t, err)
+	sums := prove(t, k, sample.Witness)
+	require.NoError(t, k.Close())
+	return pk.VerifyingKey().Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
+}
+
+func TestAFileOfVersion1GivesTheCPUsProof(t *testing.T) {
+	d, sample := openTest(t, 0), testcircuit.New(t, 1, 1)
+	_, file := developmentFile(t, sample.System)
+	pk, err := file.OpenDerived(t.Context(), "../../keys/testdata/version1.derived")
+	require.NoError(t, err)
+	require.Equal(t, backend.DerivedV1, pk.Form())
+	require.Equal(t, proofOn(t, cpu.Open(), file, sample), proofOn(t, d, pk, sample))
+}
+
 func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 2, 3)
 	computed, file := developmentFile(t, sample.System)
@@ -135,20 +170,13 @@ func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {
 	derived, err := os.ReadFile(keys.DerivedPath(file.Name()))
 	require.NoError(t, err)
 
-	proofOn := func(device backend.Device, pk *keys.ProvingKey) snark.Proof {
-		k, err := pk.Load(t.Context(), device, backend.KeyRequest{Slots: 1})
-		require.NoError(t, err)
-		sums := prove(t, k, sample.Witness)
-		require.NoError(t, k.Close())
-		return pk.VerifyingKey().Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
-	}
-	want := proofOn(cpu.Open(), file)
+	want := proofOn(t, cpu.Open(), file, sample)
 	require.NoError(t, file.VerifyingKey().Verify(want, sample.Inputs))
 	for _, plain := range []*keys.ProvingKey{computed, file} {
 		pk, err := plain.PreferDerived(t.Context())
 		require.NoError(t, err)
 		recorder := &pointRecorder{Device: d}
-		require.Equal(t, want, proofOn(recorder, pk), pk.Name())
+		require.Equal(t, want, proofOn(t, recorder, pk, sample), pk.Name())
 		require.True(t, slices.Equal(derived[160:], recorder.points), pk.Name())
 	}
 }

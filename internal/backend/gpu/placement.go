@@ -110,7 +110,7 @@ func (d *device) place(req backend.KeyRequest) (*placement, error) {
 
 // residentPlacement has everything on the card, and as yet no plans.
 func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots int) *placement {
-	p := &placement{sys: sys, form: form, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys)}
+	p := &placement{sys: sys, form: form, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys, form)}
 	if sys.LogDomain() <= d.tuning.smallLogSize {
 		p.workspace = &d.small
 	}

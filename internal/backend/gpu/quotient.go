@@ -37,8 +37,8 @@ func (r *run) quotientCoefficients() ([]gpuwork.Step, gpuapi.Scalars) {
 }
 
 // quotientValues is quotientCoefficients for a derived key; see backend.Derived. The steps
-// leave n DA in values and n DB in scratch, and then n (DA B + A DB) in values. They evaluate
-// A and B a second time for that, which spares two more buffers.
+// leave n DA in values and n DB in scratch, and then n (DA B + (A - K) DB) in values. They
+// evaluate the rows a second time for that, which spares two more buffers.
 func (r *run) quotientValues() ([]gpuwork.Step, gpuapi.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
 	differentiate := func(matrix int, values gpuapi.Ptr) gpuwork.Step {
@@ -47,7 +47,7 @@ func (r *run) quotientValues() ([]gpuwork.Step, gpuapi.Scalars) {
 	productRule := gpuwork.Step{Issue: func() {
 		r.trace.Kernels(main, "constraints", func() {
 			blocks := &r.key.circuit.blocks
-			for i, a := range blocks[r1cs.A] {
+			for i, a := range blocks[shiftedA] {
 				main.ProductRule(ws.values, ws.scratch, a, blocks[r1cs.B][i], r.wide, r.bits)
 			}
 		})

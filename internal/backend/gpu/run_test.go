@@ -27,7 +27,7 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 		want := [3][]fr.Element{make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize)}
 		require.NoError(t, sys.Evaluate(t.Context(), sample.Witness, want[0], want[1], want[2]))
 
-		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys)), sys, backend.Plain), gputest.Put(b, sample.Witness.Buffer)
+		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, backend.Plain)), sys, backend.Plain), gputest.Put(b, sample.Witness.Buffer)
 		bitmap := wide.Add(len(sample.Witness.Wide) * fr.Bytes)
 		for matrix, blocks := range c.blocks {
 			values := b.Alloc(fr.Bytes << logSize)

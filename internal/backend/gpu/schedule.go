@@ -17,7 +17,7 @@ var sectionNames = [backend.Sections]string{"h", "l", "a", "b1", "b2"}
 func (r *run) steps() []gpuwork.Step {
 	k := r.key
 	quotient := r.quotientCoefficients
-	if k.form == backend.Derived {
+	if k.form != backend.Plain {
 		quotient = r.quotientValues
 	}
 	work, scalars := quotient()
