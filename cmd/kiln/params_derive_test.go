@@ -1,14 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/gputest"
 	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 const deriveSmallest = "params derive -t wpost --sector-size 2KiB --params %s"
@@ -37,6 +42,34 @@ func TestAnUnfitDerivedKeyIsNamedAndLeftAlone(t *testing.T) {
 	require.Contains(t, reports["wpost-2k.derived"].Error, "cut off")
 }
 
+// A blankDeriver leaves a file with a sound header, which is all that opening reads.
+type blankDeriver struct{}
+
+func (blankDeriver) Derive(context.Context, backend.DeriveRequest) error { return nil }
+
+// markAsVersion1 changes the version in a derived key's header.
+func markAsVersion1(t *testing.T, path string) {
+	data := contents(t, path)
+	data[19] = 1
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+}
+
+func TestOnlyAFileOfVersion1IsDerivedAgain(t *testing.T) {
+	k := newKeyFolder(t)
+	derived := keys.DerivedPath(k.proving)
+	circuit, err := circuits.Compile(smallest)
+	require.NoError(t, err)
+	key, err := keys.Open(k.proving, (*r1cs.Handle)(circuit).System())
+	require.NoError(t, err)
+	require.NoError(t, key.WriteDerived(t.Context(), derived, blankDeriver{}, nil))
+	require.Subset(t, execute(t, deriveSmallest+" --devices 99 --json", k.dir).succeeds().json(), map[string]any{"existed": true, "replaced": false})
+
+	markAsVersion1(t, derived)
+	old := contents(t, derived)
+	execute(t, deriveSmallest+" --devices 99", k.dir).fails(exitFailed, "takes a card")
+	require.True(t, bytes.Equal(old, contents(t, derived)))
+}
+
 func TestGPUDerivedKeyFromItsMakingToItsDamage(t *testing.T) {
 	if gputest.Slow(t) {
 		t.Skip("deriving the smallest of Filecoin's keys takes a real card")
@@ -47,6 +80,9 @@ func TestGPUDerivedKeyFromItsMakingToItsDamage(t *testing.T) {
 	require.NoError(t, os.Symlink(elsewhere, derived))
 	require.Subset(t, execute(t, deriveSmallest+" --json", k.dir).succeeds().json(),
 		map[string]any{"existed": true, "derived_key": derived, "bytes": float64(len(contents(t, derived)))})
+
+	markAsVersion1(t, elsewhere)
+	require.Contains(t, execute(t, deriveSmallest, k.dir).succeeds().stdout, "in place of one of version 1")
 
 	const check = "params check -t wpost --params %s --allow-unpublished --prove --log-level info --json"
 	e := execute(t, check, k.dir).succeeds()

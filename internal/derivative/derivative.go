@@ -14,8 +14,10 @@ import (
 	"github.com/kilnzk/kiln/internal/parallel"
 )
 
-// Apply multiplies values, a power of two of them, by D. It uses every core, and an eighth
-// as much memory again for each of its two FFTs.
+// HeapBytes returns what either function allocates for n values: the twiddles of two FFTs.
+func HeapBytes(n int) int { return 2 * (n / 8) * fr.Bytes }
+
+// Apply multiplies values, a power of two of them, by D. It uses every core.
 func Apply(ctx context.Context, values []fr.Element) error {
 	return weighBetween(ctx, values, (*fft.Domain).FFTInverse, (*fft.Domain).FFT)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/derivative"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -65,7 +66,11 @@ func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, 
 		return nil, err
 	}
 	if reserve != nil {
-		if s.release, err = reserve(int64(tableBytes(sys, form.Replaces(backend.L)))); err != nil {
+		bytes := tableBytes(sys, false)
+		if form == backend.Derived {
+			bytes = tableBytes(sys, true) + derivative.HeapBytes(1<<sys.LogDomain())
+		}
+		if s.release, err = reserve(int64(bytes)); err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,7 @@ type scalarTable struct {
 	unread  atomic.Int64
 }
 
-// tableBytes returns the memory of a table, and of its making. That of L' is the largest.
+// tableBytes returns the size of a table. That of L' is the largest, as it also holds W.
 func tableBytes(sys *r1cs.System, derivedL bool) int {
 	if derivedL {
 		return (shiftOffset(sys) + 1<<sys.LogDomain()) * fr.Bytes
