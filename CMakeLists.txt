@@ -24,6 +24,8 @@ set(kernels
     cuda/src/msm/sort.cu
     cuda/src/msm/accumulate.cu
     cuda/src/msm/reduce.cu
+    cuda/src/msm/sign_build.cu
+    cuda/src/msm/sign_sum.cu
     cuda/src/msm/subset.cu)
 
 if(KILN_EMULATE)

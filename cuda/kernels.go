@@ -167,18 +167,43 @@ func (s *stream) Reduce(group gpuapi.Group, batch gpuapi.Batch, planes, buckets,
 	})
 }
 
-func (s *stream) AddSubset(group gpuapi.Group, from gpuapi.Subset, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
-	subset := C.kiln_subset{
+func cSubset(from gpuapi.Subset) C.kiln_subset {
+	return C.kiln_subset{
 		points: ptr(from.Points), selection: ptr(from.Selection), bits: ptr(from.Bits),
 		first: u32(from.First), count: u32(from.Count), first_word: u32(from.FirstWord), words: u32(from.Words),
 	}
+}
+
+func (s *stream) AddSubset(group gpuapi.Group, subset gpuapi.Subset, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
 	s.enqueue("add picked points", func() C.int {
-		return C.kiln_subset_add(s.c, C.int(group), subset, ptr(partials), u32(partialCount), ptr(counter))
+		return C.kiln_subset_add(s.c, C.int(group), cSubset(subset), ptr(partials), u32(partialCount), ptr(counter))
 	})
 }
 
 func (s *stream) TotalSubset(group gpuapi.Group, total, partials gpuapi.Ptr, partialCount int) {
 	s.enqueue("total picked points", func() C.int {
 		return C.kiln_subset_total(s.c, C.int(group), ptr(total), ptr(partials), u32(partialCount))
+	})
+}
+
+func cSignTable(t gpuapi.SignTable) C.kiln_sign_table {
+	return C.kiln_sign_table{points: ptr(t.Points), extra: ptr(t.Extra), count: u32(t.Count), tuple_size: u32(t.TupleSize)}
+}
+
+func (s *stream) TabulateSigns(group gpuapi.Group, table gpuapi.SignTable) {
+	s.enqueue("make a sign table", func() C.int { return C.kiln_signs_tabulate(s.c, C.int(group), cSignTable(table)) })
+}
+
+func (s *stream) UndoSigns(group gpuapi.Group, table gpuapi.SignTable) {
+	s.enqueue("undo a sign table", func() C.int { return C.kiln_signs_undo(s.c, C.int(group), cSignTable(table)) })
+}
+
+func (s *stream) PackSigns(signs gpuapi.Ptr, subset gpuapi.Subset) {
+	s.enqueue("pack signs", func() C.int { return C.kiln_signs_pack(s.c, ptr(signs), cSubset(subset)) })
+}
+
+func (s *stream) AddSigned(group gpuapi.Group, table gpuapi.SignTable, signs, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
+	s.enqueue("add signed points", func() C.int {
+		return C.kiln_signs_add(s.c, C.int(group), cSignTable(table), ptr(signs), ptr(partials), u32(partialCount), ptr(counter))
 	})
 }

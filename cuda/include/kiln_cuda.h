@@ -236,6 +236,27 @@ int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr 
 int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
                       uint32_t partial_count);
 
+// A sign table takes up to 2^28 points k at a time, with identities to fill the last tuple.
+// For each tuple it has 2^(k-1) entries: entry e is P0 + P1 + ... + P(k-1), with Pj negated
+// if bit j-1 of e is set. `count` of the entries replace the points, and `extra` has the rest.
+typedef struct {
+  kiln_ptr points, extra;
+  uint32_t count;      // of the points
+  uint32_t tuple_size; // k, which is 3 or 4
+} kiln_sign_table;
+
+// Makes the table from the points.
+int kiln_signs_tabulate(kiln_stream stream, int group, kiln_sign_table table);
+// Leaves twice each point where it was. `extra` is then of no more use.
+int kiln_signs_undo(kiln_stream stream, int group, kiln_sign_table table);
+// Writes a bit for each member of a selection, set if it is picked, in count / 32 + 2 words.
+// The subset must be of all the members; its points are not read.
+int kiln_signs_pack(kiln_stream stream, kiln_ptr signs, kiln_subset subset);
+// Like kiln_subset_add, but adds the points whose bit in `signs` is set and subtracts the
+// others. `signs` has count / 32 + 2 words.
+int kiln_signs_add(kiln_stream stream, int group, kiln_sign_table table, kiln_ptr signs,
+                   kiln_ptr partials, uint32_t partial_count, kiln_ptr counter);
+
 #ifdef __cplusplus
 }
 #endif

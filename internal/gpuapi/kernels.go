@@ -33,6 +33,11 @@ type Kernels interface {
 	Reduce(group Group, batch Batch, planes, buckets, scratch Ptr)
 	AddSubset(group Group, subset Subset, partials Ptr, partialCount int, counter Ptr)
 	TotalSubset(group Group, total, partials Ptr, partialCount int)
+
+	TabulateSigns(group Group, table SignTable)
+	UndoSigns(group Group, table SignTable)
+	PackSigns(signs Ptr, subset Subset)
+	AddSigned(group Group, table SignTable, signs, partials Ptr, partialCount int, counter Ptr)
 }
 
 // A Field is one that ProbeField can exercise.
@@ -134,3 +139,19 @@ type Subset struct {
 	First, Count            int
 	FirstWord, Words        int
 }
+
+// A SignTable holds the signed sums of Count points, taken TupleSize at a time. It
+// lies where the points were, and in Extra.
+type SignTable struct {
+	Points, Extra    Ptr
+	Count, TupleSize int
+}
+
+// ExtraBytes returns the size of Extra.
+func (t SignTable) ExtraBytes(group Group) int {
+	tuples := (t.Count + t.TupleSize - 1) / t.TupleSize
+	return (tuples<<(t.TupleSize-1) - t.Count) * group.AffineBytes()
+}
+
+// SignBytes returns the size of the signs of count points.
+func SignBytes(count int) int { return (count/32 + 2) * 4 }
