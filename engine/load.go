@@ -112,6 +112,7 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 			e.endLoad(l)
 			outdated := l.layout != e.layout
 			e.noteLayoutChange()
+			e.rereadPlacements(kc.card)
 			if err == nil {
 				e.install(l, loaded, placement)
 				return

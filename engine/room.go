@@ -154,6 +154,16 @@ func (e *Engine) bytesOn(c *card) (bytes int64) {
 	return bytes
 }
 
+// rereadPlacements follows a load, for which a card may have taken back memory that
+// only sped its other keys up.
+func (e *Engine) rereadPlacements(c *card) {
+	for _, kc := range e.copies {
+		if kc.card == c && kc.isReady() {
+			kc.placement = kc.loaded.Placement()
+		}
+	}
+}
+
 func isShortage(err error) bool {
 	return errors.Is(err, backend.ErrNoRoom) || errors.Is(err, errOverBudget)
 }

@@ -85,6 +85,7 @@ type Placement struct {
 
 // A Key is a proving key and its circuit, ready on one device.
 type Key interface {
+	// Placement does not block. Its DeviceBytes may fall when another key loads.
 	Placement() Placement
 	// SetPinned pins or unpins the streamed points, to measure what pinning gains.
 	// No run may exist.

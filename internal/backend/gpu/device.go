@@ -33,6 +33,8 @@ type device struct {
 	// placing is held from the choice of a placement to its allocation.
 	placing      sync.Mutex
 	small, large workspace
+	// tabled are the loaded keys that have sign tables. placing guards it.
+	tabled []*key
 }
 
 // Devices lists the cards. Its error wraps backend.ErrFault if there is a driver

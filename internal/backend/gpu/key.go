@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
@@ -18,6 +19,15 @@ type key struct {
 	pieces  []subsetPiece
 	free    chan slot
 	waiting waitingRoom
+
+	// halved marks the sections that have or had a sign table.
+	halved [backend.Sections]bool
+	// extra owns the tables' extra memory, and givenUp is its size once they are undone.
+	extra   *gpuwork.Scope
+	givenUp atomic.Int64
+	// workspace.inUse guards these two. spoilt is the failure that left the tables half undone.
+	tables [backend.Sections]signTable
+	spoilt error
 }
 
 // A slot is what one run has to itself.
@@ -38,6 +48,7 @@ func (d *device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.K
 		_ = k.Close() // It cannot fail.
 		return nil, err
 	}
+	k.offerTables()
 	return k, nil
 }
 
@@ -49,7 +60,13 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	k := &key{placement: p, device: d, report: p.report(false), scope: d.memory.NewScope()}
+	for _, lender := range p.lenders {
+		if err := lender.undoTables(); err != nil {
+			return nil, nil, d.classify(err)
+		}
+	}
+	p.lenders = nil
+	k := &key{placement: p, device: d, report: p.report(false), scope: d.memory.NewScope(), extra: d.memory.NewScope()}
 	if err := p.workspace.join(p.needs); err != nil {
 		return nil, nil, d.classify(err)
 	}
@@ -59,6 +76,7 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 	p.points.each(func(_ backend.Section, _ int, points *gpuwork.Points) {
 		points.Device, next = next, next.Add(points.Resident*points.Group.AffineBytes())
 	})
+	k.allocateTables()
 	witnessBytes := p.sys.WitnessBytes()
 	if p.hostWitness {
 		witnessBytes = 0
@@ -68,9 +86,10 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Alloc(sumsOffset(backend.Sections, p.partials)), k.scope.Host(2 * gpuwork.ResultBytes)}
 	}
 	l := d.newLoader(k, k.scope.Alloc(p.circuitBytes))
-	for _, err := range []error{k.scope.Err(), l.scope.Err()} {
+	for _, err := range []error{k.scope.Err(), k.extra.Err(), l.scope.Err()} {
 		if err != nil {
 			l.scope.Free()
+			k.extra.Free()
 			k.scope.Free()
 			p.workspace.leave()
 			return nil, nil, d.classify(err)
@@ -96,10 +115,14 @@ func (k *key) fill(ctx context.Context, req backend.KeyRequest, l *loader) error
 		return err
 	}
 	k.cutSubsets()
-	return nil
+	return l.tabulate(ctx)
 }
 
-func (k *key) Placement() backend.Placement { return k.report }
+func (k *key) Placement() backend.Placement {
+	report := k.report
+	report.DeviceBytes -= k.givenUp.Load()
+	return report
+}
 
 func (k *key) SetPinned(pinned bool) error { return k.host.setPinned(pinned) }
 
@@ -109,6 +132,7 @@ func (k *key) Close() error {
 	}
 	k.device.placing.Lock()
 	defer k.device.placing.Unlock()
+	k.withdrawTables()
 	k.scope.Free()
 	k.workspace.leave()
 	return nil

@@ -3,9 +3,11 @@ package gpu
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -51,6 +53,10 @@ type placement struct {
 	// hostWitness has kernels read the witness from pinned host memory.
 	hostWitness  bool
 	circuitBytes int
+	// tupleSize is that of the sign tables, or zero, and extraBytes what they add.
+	tupleSize, extraBytes int
+	// lenders are the keys that must undo their sign tables for this one to fit.
+	lenders []*key
 }
 
 func (p *placement) deviceBytes() int {
@@ -59,7 +65,7 @@ func (p *placement) deviceBytes() int {
 	if !p.hostWitness {
 		slotBytes += p.sys.WitnessBytes()
 	}
-	return resident + p.circuitBytes + p.slots*slotBytes + p.workspace.growth(p.needs)
+	return resident + p.extraBytes + p.circuitBytes + p.slots*slotBytes + p.workspace.growth(p.needs)
 }
 
 func (p *placement) report(shared bool) backend.Placement {
@@ -73,7 +79,8 @@ func (p *placement) report(shared bool) backend.Placement {
 	return report
 }
 
-// place chooses the fastest placement that fits. The caller holds d.placing.
+// place chooses the fastest placement that fits, as if no key had sign tables, and
+// then its own tables. The caller holds d.placing.
 func (d *device) place(req backend.KeyRequest) (*placement, error) {
 	sys := req.System
 	if sys.LogDomain() > gpuwork.MaxLogSize || sys.Inputs+sys.Aux > 1<<gpuwork.MaxLogSize {
@@ -83,29 +90,56 @@ func (d *device) place(req backend.KeyRequest) (*placement, error) {
 	if err != nil {
 		return nil, d.classify(err)
 	}
+	inTables := 0
+	for _, k := range d.tabled {
+		inTables += k.extraBytes
+	}
 	p := d.residentPlacement(sys, req.Form, req.Slots)
-	// What only speeds things up stays within `spare`; what is essential may take `room`.
-	room := available - d.loaderBytes(sys)
-	spare := room
-	if p.workspace == &d.large {
-		spare = min(room, available-d.tuning.reserve)
+	if err := d.fit(p, available+inTables); err != nil {
+		return nil, err
 	}
 
+	spare, _ := d.allowance(p, available)
+	free := spare - p.deviceBytes()
+	if _, streamed := p.points.bytes(); streamed == 0 && !p.hostWitness {
+		d.chooseTuples(p, free)
+	}
+	for _, k := range slices.Backward(d.tabled) {
+		if free < 0 {
+			p.lenders, free = append(p.lenders, k), free+k.extraBytes
+		}
+	}
+	return p, nil
+}
+
+// allowance says how much of the available memory a key may have. What only speeds
+// things up stays within spare; what is essential may take room.
+func (d *device) allowance(p *placement, available int) (spare, room int) {
+	room = available - d.loaderBytes(p.sys)
+	if p.workspace == &d.large {
+		return min(room, available-d.tuning.reserve), room
+	}
+	return room, room
+}
+
+// fit plans a resident placement's MSMs, and streams what the memory cannot hold.
+func (d *device) fit(p *placement, available int) error {
+	spare, room := d.allowance(p, available)
 	leastScratch := p.needs.scratch
 	for _, scratch := range []int{math.MaxInt, leastScratch} {
 		if err := d.planMSMs(p, scratch); err != nil {
-			return nil, d.classify(err)
+			return d.classify(err)
 		}
 		if p.deviceBytes() <= spare {
-			return p, nil
+			return nil
 		}
 		p.needs.scratch = leastScratch
 	}
 	if !d.stream(p, spare, room) {
-		return nil, fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
+		return fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
 			backend.ErrNoRoom, bytesize.Format(int64(p.deviceBytes()+available-room)), d.info.Ordinal, bytesize.Format(int64(available)))
 	}
-	return p, d.classify(d.planMSMs(p, max(leastScratch, p.workspace.size.scratch)))
+	return d.classify(d.planMSMs(p, max(leastScratch, p.workspace.size.scratch)))
 }
 
 // residentPlacement has everything on the card, and as yet no plans.
@@ -129,7 +163,7 @@ func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots in
 	const leastBucketBytes = 1 << 20
 	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	p.needs = needs{
-		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes),
+		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes, gpuapi.SignBytes(sys.Aux)),
 	}
 	// Running sums come in blocks of 128, three to a multiprocessor at most.
 	p.partials = 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1)

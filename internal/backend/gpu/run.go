@@ -73,7 +73,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	d, ws := r.key.device, r.key.workspace
 	ws.inUse.Lock()
 	defer ws.inUse.Unlock()
-	if err := ws.allocate(); err != nil {
+	if err := cmp.Or(r.key.spoilt, ws.allocate()); err != nil {
 		return d.classify(err)
 	}
 	r.key.waiting.leave(r)

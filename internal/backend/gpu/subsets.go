@@ -7,6 +7,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/pippenger"
 )
 
 // The points of a witness's bits are summed in pieces, in any order, into running
@@ -65,6 +66,8 @@ type subsetProgress struct {
 	added []bool // by piece; nil until the sums are cleared
 	// shared follows the last kernel that another run enqueued for this one.
 	shared gpuapi.Event
+	// offsets are what a halved section's running sums lack of twice its result.
+	offsets [backend.Sections]pippenger.Sum
 }
 
 func (w *waitingRoom) enter(r *run) {
@@ -125,8 +128,16 @@ func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
 	addFor := func(owner *run) {
 		subset.Bits, owner.added[number] = owner.bits, true
 		partials := owner.slot.partials.Add(sumsOffset(piece.section, k.partials))
+		table := &k.tables[piece.section]
+		owner.offsets[piece.section] = table.all
 		r.trace.Kernels(stream, sectionNames[piece.section]+"-ones", func() {
-			stream.AddSubset(points.Group, subset, partials, k.partials, counter)
+			if table.Count == 0 {
+				stream.AddSubset(points.Group, subset, partials, k.partials, counter)
+				return
+			}
+			// A table is one resident piece. Those come first, while the scratch is idle.
+			stream.PackSigns(k.workspace.scratch, subset)
+			stream.AddSigned(points.Group, table.SignTable, k.workspace.scratch, partials, k.partials, counter)
 		})
 	}
 	k.workspace.side.Use(stream, &r.trace, points, subset.First, subset.Count, func(address gpuapi.Ptr, arrived func()) {
@@ -206,7 +217,14 @@ func (r *run) subsetTotalStep() gpuwork.Step {
 		Result: totals, ResultBytes: sumsOffset(backend.Sections, 1),
 		Fold: func(result []byte) {
 			for _, section := range r.queries {
-				r.sums[section].AddPlanes(groupOf(section), result[sumsOffset(section, 1):sumsOffset(section+1, 1)], 0)
+				group, total := groupOf(section), result[sumsOffset(section, 1):sumsOffset(section+1, 1)]
+				if k.halved[section] {
+					twice := r.offsets[section]
+					twice.AddPlanes(group, total, 0)
+					addHalf(&r.sums[section], group, twice)
+				} else {
+					r.sums[section].AddPlanes(group, total, 0)
+				}
 			}
 		},
 	}

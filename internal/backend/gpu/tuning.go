@@ -14,6 +14,10 @@ type tuning struct {
 	// first; subsetChunkBytes is that of points that are only summed.
 	chunkBytes       []int
 	subsetChunkBytes int
+	// tupleSizes are those to try for a key's sign tables, best first. A key of fewer
+	// than leastTabledBits bits gets none: the host's halving would cost what they save.
+	tupleSizes      []int
+	leastTabledBits int
 	// loadBytes is how much of a key each of loadWorkers reads at a time.
 	loadBytes, loadWorkers int
 	// tableBits is the window of the table from which keys are made.
@@ -28,6 +32,8 @@ var defaultTuning = tuning{
 	largeWitness:     256 << 20,
 	chunkBytes:       []int{96 << 23, 96 << 22},
 	subsetChunkBytes: 96 << 21,
+	tupleSizes:       []int{4, 3},
+	leastTabledBits:  1 << 22,
 	loadBytes:        96 << 16,
 	loadWorkers:      14,
 	tableBits:        15,
