@@ -78,6 +78,7 @@ func findCards() ([]gpuapi.Card, error) {
 			Major:           int(found.major),
 			Minor:           int(found.minor),
 			Multiprocessors: int(found.multiprocessors),
+			Tuning:          gpuapi.TuningFor(int(found.major), int(found.fp64_ratio)),
 			TotalMemory:     int64(found.total_memory),
 		}}
 	}
@@ -90,6 +91,12 @@ type card struct {
 }
 
 func (c *card) Properties() gpuapi.Properties { return c.properties }
+
+func (c *card) Retuned(tuning gpuapi.Tuning) gpuapi.Card {
+	retuned := *c
+	retuned.properties.Tuning = tuning
+	return &retuned
+}
 
 func (c *card) Open() error {
 	code := C.kiln_device_open(c.device)

@@ -18,8 +18,8 @@ type stream struct {
 }
 
 func (c *card) NewStream(highPriority bool) (gpuapi.Stream, error) {
-	var created C.kiln_stream
-	if err := check(C.kiln_stream_create(c.device, flag(highPriority), &created), "create a stream"); err != nil {
+	created := C.kiln_stream{device: c.device, multiprocessors: C.int(c.properties.Multiprocessors), limbs: flag(c.properties.Tuning.Limbs)}
+	if err := check(C.kiln_stream_create(&created, flag(highPriority)), "create a stream"); err != nil {
 		return nil, err
 	}
 	return &stream{c: created}, nil

@@ -33,7 +33,7 @@ struct Dimension {
   uint32_t x;
 };
 
-inline uint4 shared_memory[(64 << 10) / sizeof(uint4)];
+inline uint4 shared_memory[(80 << 10) / sizeof(uint4)];
 
 void enqueue(Stream *stream, std::function<void()> work);
 // The threads of a block must all reach a barrier, if the first does.
@@ -81,9 +81,7 @@ enum {
   cudaHostRegisterMapped,
   cudaStreamNonBlocking,
   cudaEventBlockingSync,
-  cudaDevAttrComputeCapabilityMajor,
   cudaDevAttrSingleToDoublePrecisionPerfRatio,
-  cudaDevAttrMultiProcessorCount,
   cudaDevAttrMaxSharedMemoryPerBlockOptin
 };
 

@@ -98,21 +98,9 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int device) {
   return cudaSuccess;
 }
 
-// Only the first card has fast FP64, so that both arithmetics can be tested.
-cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int device) {
-  switch (attribute) {
-  case cudaDevAttrComputeCapabilityMajor:
-    *value = 9;
-    break;
-  case cudaDevAttrSingleToDoublePrecisionPerfRatio:
-    *value = device == 0 ? 2 : 64;
-    break;
-  case cudaDevAttrMultiProcessorCount:
-    *value = kMultiprocessors;
-    break;
-  default:
-    *value = sizeof emulate::shared_memory;
-  }
+cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int) {
+  bool is_ratio = attribute == cudaDevAttrSingleToDoublePrecisionPerfRatio;
+  *value = is_ratio ? 2 : sizeof emulate::shared_memory;
   return cudaSuccess;
 }
 

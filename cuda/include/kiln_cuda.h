@@ -15,13 +15,14 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 1
+#define KILN_ABI_VERSION 2
 
 typedef uint64_t kiln_ptr; // an address on the device
 
 typedef struct {
   int device;
   int multiprocessors;
+  int limbs; // whether running sums multiply on the FP64 units
   uintptr_t handle;
 } kiln_stream;
 
@@ -37,6 +38,7 @@ typedef struct {
   char name[256];
   char pci_bus_id[32];
   int major, minor, multiprocessors;
+  int fp64_ratio; // how many times slower than FP32
   uint64_t total_memory;
 } kiln_properties;
 
@@ -54,7 +56,8 @@ int kiln_pin(int device, void *host, uint64_t bytes);
 int kiln_unpin(int device, void *host);
 int kiln_mapped_address(int device, void *host, kiln_ptr *address);
 
-int kiln_stream_create(int device, int high_priority, kiln_stream *stream);
+// Sets the handle of a stream whose other fields are filled.
+int kiln_stream_create(kiln_stream *stream, int high_priority);
 int kiln_stream_destroy(kiln_stream stream);
 int kiln_event_create(int device, uintptr_t *event);
 int kiln_event_destroy(int device, uintptr_t event);

@@ -34,10 +34,12 @@ int kiln_device_properties(int device, kiln_properties *properties) {
   properties->minor = found.minor;
   properties->multiprocessors = found.multiProcessorCount;
   properties->total_memory = found.totalGlobalMem;
+  KILN_TRY(cudaDeviceGetAttribute(&properties->fp64_ratio,
+                                  cudaDevAttrSingleToDoublePrecisionPerfRatio, device));
   return cudaDeviceGetPCIBusId(properties->pci_bus_id, sizeof properties->pci_bus_id, device);
 }
 
-int kiln_device_open(int device) { return launch({device, 0, 0}, {1, 1}, nothing); }
+int kiln_device_open(int device) { return launch({device}, {1, 1}, nothing); }
 
 int kiln_free_memory(int device, uint64_t *bytes) {
   KILN_TRY(use_device(device));
@@ -76,11 +78,8 @@ int kiln_mapped_address(int device, void *host, kiln_ptr *address) {
   return cudaSuccess;
 }
 
-int kiln_stream_create(int device, int high_priority, kiln_stream *stream) {
-  KILN_TRY(use_device(device));
-  stream->device = device;
-  KILN_TRY(
-      cudaDeviceGetAttribute(&stream->multiprocessors, cudaDevAttrMultiProcessorCount, device));
+int kiln_stream_create(kiln_stream *stream, int high_priority) {
+  KILN_TRY(use_device(stream->device));
   cudaStream_t handle;
   KILN_TRY(cudaStreamCreateWithPriority(&handle, cudaStreamNonBlocking, high_priority ? -1 : 0));
   stream->handle = address_of(handle);

@@ -34,6 +34,7 @@ type Properties struct {
 	Major, Minor    int // the compute capability
 	Multiprocessors int
 	TotalMemory     int64
+	Tuning          Tuning
 }
 
 // A Ptr is an address on a card.
@@ -45,6 +46,8 @@ func (p Ptr) Add(bytes int) Ptr { return p + Ptr(bytes) }
 // A Card is one GPU. It is safe for concurrent use.
 type Card interface {
 	Properties() Properties
+	// Retuned returns the same card under another tuning.
+	Retuned(Tuning) Card
 	// Open makes the card ready, or says why kiln cannot run on it.
 	Open() error
 	FreeMemory() (int64, error)

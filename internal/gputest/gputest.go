@@ -39,16 +39,16 @@ func Card(t testing.TB) gpuapi.Card {
 	return card
 }
 
-// LastCard is like Card, for the last device. The emulated cards differ in their
-// arithmetic, and those of a machine may.
-func LastCard(t testing.TB) gpuapi.Card {
+// Arithmetics returns Card under each arithmetic that its running sums can use.
+func Arithmetics(t testing.TB) map[string]gpuapi.Card {
 	t.Helper()
-	Device(t)
-	devices, err := cuda.Devices()
-	require.NoError(t, err)
-	card := (*gpuapi.Handle)(devices[len(devices)-1]).Card()
-	require.NoError(t, card.Open())
-	return card
+	card := Card(t)
+	cards := map[string]gpuapi.Card{"words": card.Retuned(gpuapi.DefaultTuning)}
+	// Other cards may lack the shared memory.
+	if card.Properties().Tuning.Limbs {
+		cards["limbs"] = card
+	}
+	return cards
 }
 
 // Slow reports whether sizes should stay small: on the emulated card, and with

@@ -35,9 +35,9 @@ func cycle(n int, values ...fr.Element) fr.Vector {
 }
 
 func TestHardInputs(t *testing.T) {
-	card, n := gputest.Card(t), 20_011
+	cards, n := gputest.Arithmetics(t), 20_011
 	if gputest.Slow(t) {
-		n = 211
+		n = 131
 	}
 	random, other := gputest.Scalars(1, n), gputest.Scalars(2, n)
 	var zero, minusOne, opposite fr.Element
@@ -65,26 +65,15 @@ func TestHardInputs(t *testing.T) {
 		"opposite, any size": {cycle(n, random[0], opposite), other},
 	} {
 		for groupName, group := range groups {
-			t.Run(name+"/"+groupName, func(t *testing.T) {
-				sum, err := Compute(t.Context(), card, math.MaxInt, group, gputest.Points(group, input.logs), input.scalars)
-				require.NoError(t, err)
-				requireSum(t, group, input.logs, input.scalars, sum)
-			})
+			points := gputest.Points(group, input.logs)
+			for arithmetic, card := range cards {
+				t.Run(name+"/"+groupName+"/"+arithmetic, func(t *testing.T) {
+					sum, err := Compute(t.Context(), card, math.MaxInt, group, points, input.scalars)
+					require.NoError(t, err)
+					requireSum(t, group, input.logs, input.scalars, sum)
+				})
+			}
 		}
-	}
-}
-
-// The emulated card that the other tests use adds in limbs, and the last in words.
-func TestLastCard(t *testing.T) {
-	const n = 120
-	random := gputest.Scalars(1, 4)
-	opposite := *new(fr.Element).Neg(&random[0])
-	logs := cycle(n, random[0], opposite, random[1], random[1], fr.Element{}, random[2], random[3])
-	scalars := cycle(n, gputest.Scalars(2, 3)...)
-	for _, group := range groups {
-		sum, err := Compute(t.Context(), gputest.LastCard(t), math.MaxInt, group, gputest.Points(group, logs), scalars)
-		require.NoError(t, err)
-		requireSum(t, group, logs, scalars, sum)
 	}
 }
 

@@ -19,13 +19,12 @@ const (
 	maxBatchEntries = 1 << 27
 )
 
-// The cost model, in mixed G1 additions of a card that is kept full. It is fitted
-// to integer kernels on an H100 and an H200, at 2^20 to 2^27 points.
+// The cost model, in mixed G1 additions of a card that is kept full. It is fitted to an
+// H100 and an H200, at 2^20 to 2^27 points.
 const (
 	g2Factor = 3.3
-	// sortCost is for one entry. bucketCost is for starting and ending a bucket's
-	// task, beyond an addition for each entry; reduceCost is two full additions.
-	sortCost, bucketCost, reduceCost = 0.04, 0.8, 3.1
+	// sortCost is for one entry. resumeCost is for reading a streamed bucket and writing it back.
+	sortCost, resumeCost = 0.05, 0.8
 	// Launches and the tail of a reduction cost as much as this many additions by
 	// every thread of the card.
 	sortLatency, reduceLatency = 4, 16
@@ -60,6 +59,7 @@ type Plan struct {
 	batches     []gpuapi.Batch // each over the first chunk
 	bucketBytes int
 	threads     float64
+	tuning      gpuapi.Tuning
 }
 
 // NewPlan returns the cheapest plan whose scratch fits the given bytes, or an
@@ -96,7 +96,8 @@ func NewPlan(card gpuapi.Card, problem Problem, scratchBytes int) (*Plan, error)
 // withWindows covers the scalar with windows of two adjacent widths, so that no
 // short window is left with a few huge buckets.
 func withWindows(card gpuapi.Card, problem Problem, windows, perBatch int) *Plan {
-	plan := &Plan{Problem: problem, threads: float64(card.Properties().Multiprocessors * threadsPerMultiprocessor)}
+	properties := card.Properties()
+	plan := &Plan{Problem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning}
 	bit := 0
 	add := func(width, count int) {
 		for count > 0 {
@@ -147,14 +148,17 @@ func (p *Plan) cost() float64 {
 func (p *Plan) accumulateCost(batch gpuapi.Batch) float64 {
 	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
 	// However few the tasks, the card waits for the longest; however many, it is part
-	// idle during the last. A bucket's first point is only copied, but the wait for it
-	// takes as long as an addition.
+	// idle during the last.
 	wave := min(128, entries/buckets) * p.threads
-	return AdditionCost(p.Group)*max(entries+wave/5, wave) + sortCost*entries + bucketCost*buckets + sortLatency*p.threads
+	additions := max(entries+wave/5, wave)
+	if p.streamed() {
+		additions += resumeCost * buckets
+	}
+	return AdditionCost(p.Group)*additions + sortCost*entries + sortLatency*p.threads
 }
 
 func (p *Plan) reduceCost(batch gpuapi.Batch) float64 {
-	return AdditionCost(p.Group) * (reduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
+	return AdditionCost(p.Group) * (p.tuning.ReduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
 }
 
 // AdditionCost returns the cost of a mixed addition, with G1's as one.

@@ -12,7 +12,9 @@ import (
 // paperCard has the sizes of a large card, and runs nothing.
 type paperCard struct{ gpuapi.Card }
 
-func (paperCard) Properties() gpuapi.Properties { return gpuapi.Properties{Multiprocessors: 132} }
+func (paperCard) Properties() gpuapi.Properties {
+	return gpuapi.Properties{Multiprocessors: 132, Tuning: gpuapi.TuningFor(9, 2)}
+}
 
 func (paperCard) MSMScratchBytes(_ gpuapi.Group, b gpuapi.Batch) (int, error) {
 	return 10*b.Count*b.Windows + 24*b.Buckets(), nil

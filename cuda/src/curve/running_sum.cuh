@@ -1,26 +1,26 @@
 // A thread's running sum of affine points: the loop where most of a proof's time goes.
 // There is one kind for each arithmetic, and a kernel is compiled for both.
+//
+// Such a kernel is launched on a sum_grid(), and all its threads first call Sum::prepare().
+// A sum learns of each point ahead of time: from expect(), or from the addition before.
+// The caller awaits its copies before each addition.
 #pragma once
 
+#include "async_copy.cuh"
 #include "curve/xyzz.cuh"
 #include "field/limb_element.cuh"
-#include "launch.cuh"
 
 // launcher<Sum>(...), for the kind of sum that suits the stream's card and the group.
 #define KILN_FOR_SUM(stream, group, launcher)                                                      \
-  ((group) == KILN_G1 ? (has_fast_fp64(stream) ? launcher<LimbSum<Fp>> : launcher<WordSum<Fp>>)    \
-                      : (has_fast_fp64(stream) ? launcher<LimbSum<Fp2>> : launcher<WordSum<Fp2>>))
+  ((group) == KILN_G1 ? ((stream).limbs ? launcher<LimbSum<Fp>> : launcher<WordSum<Fp>>)           \
+                      : ((stream).limbs ? launcher<LimbSum<Fp2>> : launcher<WordSum<Fp2>>))
 
 #define KILN_SUM_KERNEL(Sum) __global__ __launch_bounds__(Sum::kThreads, Sum::kBlocks) void
 
 namespace kiln {
 
-// Whether a multiprocessor does 64 DFMAs a cycle. Ampere's best does 32, which is too few.
-inline bool has_fast_fp64(kiln_stream stream) {
-  int major = 0, ratio = 0;
-  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, stream.device);
-  cudaDeviceGetAttribute(&ratio, cudaDevAttrSingleToDoublePrecisionPerfRatio, stream.device);
-  return major >= 9 && ratio <= 2;
+template <class Sum> Grid sum_grid(uint64_t threads) {
+  return {uint32_t(ceil_div(threads, Sum::kThreads)), Sum::kThreads, Sum::kSharedBytes};
 }
 
 // In 32-bit words, in registers.
@@ -30,16 +30,37 @@ template <class F> class WordSum {
 public:
   using Field = F;
   static constexpr uint32_t kThreads = kCurveThreads, kBlocks = kCurveBlocks<F>;
+  static constexpr uint32_t kSharedBytes = kThreads * sizeof(uint32_t);
+
+  static __device__ __forceinline__ void prepare() {}
+
+  // Shared memory that is the thread's own, for the caller's fetches.
+  static __device__ __forceinline__ uint32_t &spare() {
+    return (&dynamic_shared()->x)[threadIdx.x];
+  }
 
   __device__ __forceinline__ explicit WordSum(const Xyzz<F> &start) : sum(start) {}
 
-  __device__ __forceinline__ void add(Affine<F> point, bool negate) {
+  __device__ __forceinline__ void expect(const Affine<F> *point) { prefetch(point); }
+
+  // `next` is null after the last point.
+  __device__ __forceinline__ void add(const Affine<F> *point, bool negate, const Affine<F> *next) {
+    if (next)
+      prefetch(next);
+    Affine<F> term = *point;
     if (negate)
-      point.y = -point.y;
-    sum.add(point);
+      term.y = -term.y;
+    sum.add(term);
   }
 
   __device__ __forceinline__ Xyzz<F> total() { return sum; }
+};
+
+// Room for the point that a LimbSum adds next. A copy reads fewer bytes than a prefetch, and
+// nothing waits for it. G2 has no room to spare.
+template <class F> struct Stage {};
+template <> struct Stage<Fp> {
+  Affine<Fp> point;
 };
 
 // In 39-bit limbs, in shared memory. A kernel may have only one.
@@ -50,53 +71,66 @@ public:
 // whenever its residue is.
 template <class F> class LimbSum {
   using L = LimbElement<F>;
+  static constexpr bool kStaged = L::kParts == 1;
 
-  // The padding sets neighbours in different banks.
-  struct Slots {
+  // `spare` also sets neighbours in different banks.
+  struct Slots : Stage<F> {
     L x, y, zz, zzz, p, t;
-    uint4 padding;
+    uint4 spare;
   };
   Slots &s;
   bool is_identity;
 
 public:
   using Field = F;
-  // Registers bound the blocks of G1, and shared memory those of G2.
-  static constexpr uint32_t kThreads = 64 / L::kParts, kBlocks = L::kParts == 1 ? 6 : 7;
+  // So many blocks fill a multiprocessor's shared memory.
+  static constexpr uint32_t kThreads = kStaged ? 128 : 32, kBlocks = kStaged ? 3 : 7;
+  static constexpr uint32_t kSharedBytes = sizeof(L) + kThreads * sizeof(Slots);
+
+  static __device__ __forceinline__ void prepare() {
+    if (threadIdx.x == 0)
+      zero() = L::real(limbs::Number::zero());
+    __syncthreads();
+  }
+
+  static __device__ __forceinline__ uint32_t &spare() { return slots().spare.x; }
 
   __device__ __forceinline__ explicit LimbSum(const Xyzz<F> &start) : s(slots()) { set(start); }
 
-  // The formulas of Xyzz::add. `point` should be in memory: its y is read again when needed.
-  __device__ __forceinline__ void add(const Affine<F> &point, bool negate) {
-    F x = point.x;
-    if (point.is_identity())
-      return;
-    auto y = [&] { return negate ? -reread(point.y) : reread(point.y); };
-    if (is_identity)
-      return set({x, y(), F::one(), F::one()});
+  __device__ __forceinline__ void expect(const Affine<F> *point) {
+    if constexpr (kStaged) {
+#pragma unroll
+      for (uint32_t i = 0; i < sizeof *point / sizeof(uint4); i++)
+        start_copy(reinterpret_cast<uint4 *>(&s.point) + i,
+                   reinterpret_cast<const uint4 *>(point) + i);
+    } else {
+      prefetch(point);
+    }
+  }
 
-    s.p = L::template from<6>(x);
-    multiply(s.p, s.zz, &s.x);
-    s.t = square(s.p);
-    bool same_x = s.t.is_zero();
-    if (!same_x) {
-      multiply(s.x, s.t);
-      multiply(s.zz, s.t);
-      multiply(s.p, s.t);
+  // The formulas of Xyzz::add.
+  __device__ __forceinline__ void add(const Affine<F> *point, bool negate, const Affine<F> *next) {
+    const Affine<F> &near = arrived(point);
+    auto y_of = [=](const Affine<F> &a) { return negate ? reread(a.y).complement() : reread(a.y); };
+    bool adds = !near.is_identity() && !is_identity, same_x = false;
+    if (adds) {
+      s.p = L::template from<6>(near.x);
+      multiply(s.p, s.zz, s.x);
+      same_x = weigh_x();
+      s.t = L::template from<6>(y_of(near));
+    } else if (!near.is_identity()) {
+      set({near.x, y_of(near), F::one(), F::one()});
     }
-    s.t = L::template from<6>(y());
-    multiply(s.t, s.zzz, &s.y);
-    if (same_x) {
-      is_identity = true;
-      if (square(s.t).is_zero())
-        set(Xyzz<F>::doubled({reread(point.x), y(), F::one(), F::one()}));
+    if (next)
+      expect(next);
+    if (!adds)
       return;
-    }
-    // Now x holds q, p holds ppp and t holds r.
-    multiply(s.zzz, s.p);
-    L x3 = difference(square(s.t), s.p, s.x, 2), gap = s.x - x3;
-    s.x = x3;
-    cross(s.y, s.p, s.t, gap);
+    multiply(s.t, s.zzz, s.y);
+    if (!same_x)
+      return finish();
+    is_identity = true;
+    if (square(s.t).is_zero())
+      set(Xyzz<F>::doubled({reread(point->x), y_of(*point), F::one(), F::one()}));
   }
 
   // Ends the sum.
@@ -104,26 +138,54 @@ public:
     if (is_identity)
       return Xyzz<F>::identity();
     s.t = L::real(limbs::Number::one_of_fp());
-    multiply(s.x, s.t);
-    multiply(s.y, s.t);
-    multiply(s.zz, s.t);
-    multiply(s.zzz, s.t);
+    multiply(s.x, s.t, zero());
+    multiply(s.y, s.t, zero());
+    multiply(s.zz, s.t, zero());
+    multiply(s.zzz, s.t, zero());
     return {s.x.words(), s.y.words(), s.zz.words(), s.zzz.words()};
   }
 
 private:
+  // In global memory a load of it would wait behind the fetches.
+  static __device__ __forceinline__ L &zero() { return *reinterpret_cast<L *>(dynamic_shared()); }
+
   static __device__ __forceinline__ Slots &slots() {
-    __shared__ Slots memory[kThreads];
-    return memory[threadIdx.x];
+    return reinterpret_cast<Slots *>(&zero() + 1)[threadIdx.x];
+  }
+
+  __device__ __forceinline__ const Affine<F> &arrived(const Affine<F> *point) const {
+    if constexpr (kStaged)
+      return s.point;
+    else
+      return *point;
+  }
+
+  // Given the difference of the x coordinates in p, leaves q in x and ppp in p, and updates
+  // zz. If that difference is zero it only says so.
+  __device__ __forceinline__ bool weigh_x() {
+    s.t = square(s.p);
+    if (s.t.is_zero())
+      return true;
+    multiply(s.x, s.t, zero());
+    multiply(s.zz, s.t, zero());
+    multiply(s.p, s.t, zero());
+    return false;
+  }
+
+  // The rest of an addition, given the difference of the y coordinates in t.
+  __device__ __forceinline__ void finish() {
+    multiply(s.zzz, s.p, zero());
+    L x3 = difference(square(s.t), s.p, s.x, 2), gap = s.x - x3;
+    s.x = x3;
+    multiply(s.p, s.y, zero());
+    s.y = gap;
+    multiply(s.y, s.t, s.p);
   }
 
   // A load that the compiler cannot replace by registers held since an earlier one.
   static __device__ __forceinline__ F reread(const F &a) {
-    const F *address = &a;
-#ifdef __CUDACC__
-    asm volatile("" : "+l"(address));
-#endif
-    return *address;
+    asm volatile("" ::: "memory");
+    return a;
   }
 
   // A point may be scaled by u^2 and u^3. With u = 1/4, the shifts by 6 that would keep each

@@ -52,6 +52,12 @@ template <class Params> struct alignas(16) Element {
 
   __device__ __forceinline__ Element operator-() const { return zero() - *this; }
 
+  // The negative of a value that is at most p, in fewer steps.
+  __device__ __forceinline__ Element complement() const {
+    uint32_t borrow;
+    return subtract_words(modulus(), *this, borrow);
+  }
+
   // The result is below 4p^2/R + p < 1.5p.
   friend KILN_HOT Element operator*(const Element &a, const Element &b) {
     RowSum<Params> sum;

@@ -14,6 +14,7 @@ struct Fp2 {
   __device__ __forceinline__ bool is_blank() const { return c0.is_blank() && c1.is_blank(); }
   __device__ __forceinline__ bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
   __device__ __forceinline__ Fp2 reduced() const { return {c0.reduced(), c1.reduced()}; }
+  __device__ __forceinline__ Fp2 complement() const { return {c0.complement(), c1.complement()}; }
   __device__ __forceinline__ Fp2 operator-() const { return {-c0, -c1}; }
 
   friend __device__ __forceinline__ Fp2 operator+(const Fp2 &a, const Fp2 &b) {

@@ -98,7 +98,7 @@ struct alignas(16) Fr {
 
   __device__ __forceinline__ Fr operator-() const { return zero() - *this; }
 
-  KILN_HOT Fr operator*(Fr b) const;
+  __device__ Fr operator*(Fr b) const;
 
   __device__ __forceinline__ Fr squared() const { return *this * *this; }
 

@@ -75,30 +75,20 @@ static __device__ __noinline__ Number called_part(int i, const LimbFp2 &a, const
 
 } // namespace limbs
 
-// a becomes a * b, less *minus if there is one.
+// a becomes a * b - minus.
 template <class F>
 __device__ __forceinline__ void multiply(LimbElement<F> &a, const LimbElement<F> &b,
-                                         const LimbElement<F> *minus = nullptr) {
-  auto less = [&](int i) -> const limbs::Number & { return minus ? minus->part[i] : limbs::kZero; };
+                                         const LimbElement<F> &minus) {
   if constexpr (LimbElement<F>::kParts == 1)
-    limbs::called_multiply(a.part[0], b.part[0], less(0));
+    limbs::called_multiply(a.part[0], b.part[0], minus.part[0]);
   else
-    a = {limbs::called_part(0, a, b, less(0)), limbs::called_part(1, a, b, less(1))};
+    a = {limbs::called_part(0, a, b, minus.part[0]), limbs::called_part(1, a, b, minus.part[1])};
 }
 
 static __device__ __noinline__ LimbFp square(const LimbFp &a) { return {limbs::square(a.part[0])}; }
 
 __device__ __forceinline__ LimbFp2 square(const LimbFp2 &a) {
   return {limbs::called_part(0, a, a, limbs::kZero), limbs::called_part(1, a, a, limbs::kZero)};
-}
-
-// a becomes c * d - a * b, and b is spoilt. Only d may be in registers.
-template <class F>
-__device__ __forceinline__ void cross(LimbElement<F> &a, LimbElement<F> &b, const LimbElement<F> &c,
-                                      const LimbElement<F> &d) {
-  multiply(b, a);
-  a = d;
-  multiply(a, c, &b);
 }
 
 } // namespace kiln

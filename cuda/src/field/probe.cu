@@ -42,11 +42,12 @@ template <class F> __global__ void probe_limbs(kiln_ptr results, kiln_ptr pairs,
                 shifted_a,
                 square(L::template from<3>(first)),
                 shifted_b};
-  multiply(result[3], b);
-  cross(result[5], negated_b, shifted_a, b);
+  multiply(result[3], b, zero);
+  multiply(negated_b, shifted_a, zero);
+  multiply(result[5], b, negated_b);
 #pragma unroll 1
   for (int k = 0; k < 6; k++) {
-    multiply(result[k], L::real(limbs::Number::one()));
+    multiply(result[k], L::real(limbs::Number::one()), zero);
     as<F>(results)[6 * i + k] = result[k].words();
   }
 }

@@ -1,6 +1,5 @@
 // Bucket accumulation, where most of a proof's time goes: one thread to a task.
-#include "curve/running_sum.cuh"
-#include "msm/batch.cuh"
+#include "msm/feed.cuh"
 
 using namespace kiln;
 
@@ -9,18 +8,11 @@ namespace {
 // Tile sums that one thread adds up at each level of merging.
 constexpr uint32_t kMergeFanIn = 4;
 
-template <class F> __device__ __forceinline__ void prefetch(const Affine<F> *point) {
-#ifdef __CUDACC__
-#pragma unroll
-  for (uint32_t offset = 0; offset < sizeof *point; offset += 32)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char *>(point) + offset));
-#endif
-}
-
 template <class Sum>
 KILN_SUM_KERNEL(Sum)
 accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr buckets, bool resume) {
   using F = typename Sum::Field;
+  Sum::prepare();
   if (thread_index() >= shape.tasks())
     return;
   uint32_t number = as<uint32_t>(sorted.tasks)[thread_index()];
@@ -34,23 +26,19 @@ accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr bucke
   Xyzz<F> *total = is_tile ? as<Xyzz<F>>(sorted.tiles) + (number - shape.buckets)
                            : as<Xyzz<F>>(buckets) + number;
   Sum sum(resume && !is_tile ? *total : Xyzz<F>::identity());
-  uint32_t next = task.length ? entries[task.position(0)] : 0;
-  for (uint32_t i = 1; i <= task.length; i++) {
-    const Affine<F> &point = points[next & ~kNegate];
-    bool negate = next & kNegate;
-    if (i < task.length) {
-      next = entries[task.position(i)];
-      prefetch(points + (next & ~kNegate));
-    }
-    sum.add(point, negate);
-  }
+  auto entry = [&](uint32_t i) { return i < task.length ? entries + task.position(i) : nullptr; };
+  Feed<Sum> feed(sum, points);
+  if (task.length)
+    feed.start(entry(0), entry(1));
+  for (uint32_t i = 1; i <= task.length; i++)
+    feed.add(i < task.length, entry(i + 1));
   *total = sum.total();
 }
 
 template <class Sum>
 int launch_accumulate(kiln_stream stream, Shape shape, kiln_sorted sorted, kiln_ptr points,
                       kiln_ptr buckets, bool resume) {
-  return launch(stream, cover(shape.tasks(), Sum::kThreads), accumulate<Sum>, shape, sorted, points,
+  return launch(stream, sum_grid<Sum>(shape.tasks()), accumulate<Sum>, shape, sorted, points,
                 buckets, resume);
 }
 

@@ -1,5 +1,5 @@
 // Sums of points with a sign each, at one addition for each tuple of a sign table.
-#include "curve/running_sum.cuh"
+#include "msm/feed.cuh"
 #include "msm/sign_table.cuh"
 
 using namespace kiln;
@@ -21,9 +21,6 @@ __global__ void pack(uint32_t *signs, const SelectionWord *selection, const uint
     atomicAdd(target++, uint32_t(packed));
 }
 
-// A term is an entry's place, with the top bit set to subtract it.
-constexpr uint32_t kSubtract = 1u << 31, kNoTerm = ~0u;
-
 // Threads draw this many tuples at a time from a shared counter, so that warps finish together
 // even where they share their schedulers unequally. All lanes draw in the same turn.
 constexpr uint32_t kDraw = 4;
@@ -38,13 +35,13 @@ public:
   __device__ Terms(const SignTable &table, const uint32_t *signs, uint32_t *counter)
       : table(table), signs(signs), counter(counter) {}
 
-  // Not to be called again after kNoTerm.
-  __device__ __forceinline__ uint32_t next() {
+  // Not to be called again after it gave no point.
+  template <class F> __device__ __forceinline__ Drawn<F> next() {
     bool draws = tuple % kDraw == 0;
     if (draws)
       tuple = atomicAdd(counter, 1u) * kDraw;
     if (tuple >= table.tuples)
-      return kNoTerm;
+      return {};
     if (draws) {
       uint32_t bit = tuple * table.tuple_size;
       pending = (uint64_t(signs[bit / 32 + 1]) << 32 | signs[bit / 32]) >> bit % 32;
@@ -52,37 +49,17 @@ public:
     bool positive = pending & 1;
     uint32_t entry = (positive ? ~pending : pending) >> 1 & (table.entries() - 1);
     pending >>= table.tuple_size;
-    return table.place(tuple++, entry) | (positive ? 0 : kSubtract);
+    return {table.at<F>(table.place(tuple++, entry)), !positive};
   }
 };
-
-template <class F> __device__ __forceinline__ void fetch_ahead(const Affine<F> *point) {
-#ifdef __CUDACC__
-#pragma unroll
-  for (uint32_t offset = 0; offset < sizeof *point; offset += 32)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<const char *>(point) + offset));
-#endif
-}
 
 template <class Sum>
 KILN_SUM_KERNEL(Sum)
 add_signed(SignTable table, const uint32_t *signs, kiln_ptr partials, uint32_t *counter) {
   using F = typename Sum::Field;
-  Xyzz<F> *total = as<Xyzz<F>>(partials) + thread_index();
-  Sum sum(*total);
+  Sum::prepare();
   Terms terms(table, signs, counter);
-  // The vote brings the lanes together again after an addition's rare branches.
-  for (uint32_t next = terms.next(); __any_sync(0xffffffff, next != kNoTerm);) {
-    uint32_t term = next;
-    if (term != kNoTerm)
-      next = terms.next();
-    if (next != kNoTerm)
-      fetch_ahead(table.at<F>(next & ~kSubtract));
-    __syncwarp();
-    if (term != kNoTerm)
-      sum.add(*table.at<F>(term & ~kSubtract), term & kSubtract);
-  }
-  *total = sum.total();
+  add_drawn<Sum>(as<Xyzz<F>>(partials) + thread_index(), [&] { return terms.next<F>(); });
 }
 
 // One wave of blocks, and several draws for each thread.
@@ -91,7 +68,8 @@ int launch_add_signed(kiln_stream stream, SignTable table, kiln_ptr signs, kiln_
                       uint32_t partial_count, kiln_ptr counter) {
   uint32_t wave = stream.multiprocessors * Sum::kBlocks;
   uint32_t wanted = ceil_div(table.tuples, 4 * kDraw * Sum::kThreads);
-  Grid grid{std::min({wave, wanted, partial_count / Sum::kThreads}), Sum::kThreads};
+  Grid grid =
+      sum_grid<Sum>(std::min({wave, wanted, partial_count / Sum::kThreads}) * Sum::kThreads);
   return launch(stream, grid, add_signed<Sum>, table, as<uint32_t>(signs), partials,
                 as<uint32_t>(counter));
 }

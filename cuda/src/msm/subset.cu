@@ -1,6 +1,5 @@
 // Plain sums of the points whose scalar is one.
-#include "curve/running_sum.cuh"
-#include "launch.cuh"
+#include "msm/feed.cuh"
 
 using namespace kiln;
 
@@ -41,19 +40,12 @@ template <class Sum>
 KILN_SUM_KERNEL(Sum)
 add_picked(kiln_subset subset, kiln_ptr partials, uint32_t *counter) {
   using F = typename Sum::Field;
-  Xyzz<F> *total = as<Xyzz<F>>(partials) + thread_index();
-  Sum sum(*total);
+  Sum::prepare();
   Picker picker(subset, counter);
-  // The vote holds the warp together: lanes that drew a new word rejoin the others
-  // before the addition.
-  for (bool more = true; __any_sync(0xffffffff, more);) {
-    uint32_t index = more ? picker.next() : subset.count;
-    more = index < subset.count;
-    __syncwarp();
-    if (more)
-      sum.add(as<Affine<F>>(subset.points)[index], false);
-  }
-  *total = sum.total();
+  add_drawn<Sum>(as<Xyzz<F>>(partials) + thread_index(), [&] {
+    uint32_t index = picker.next();
+    return Drawn<F>{index < subset.count ? as<Affine<F>>(subset.points) + index : nullptr};
+  });
 }
 
 // One wave of blocks, and several words for each thread.
@@ -62,7 +54,8 @@ int launch_add_picked(kiln_stream stream, kiln_subset subset, kiln_ptr partials,
                       uint32_t partial_count, kiln_ptr counter) {
   uint32_t wave = stream.multiprocessors * Sum::kBlocks;
   uint32_t wanted = ceil_div(subset.words, 4 * Sum::kThreads);
-  Grid grid{std::min({wave, wanted, partial_count / Sum::kThreads}), Sum::kThreads};
+  Grid grid =
+      sum_grid<Sum>(std::min({wave, wanted, partial_count / Sum::kThreads}) * Sum::kThreads);
   return launch(stream, grid, add_picked<Sum>, subset, partials, as<uint32_t>(counter));
 }
 

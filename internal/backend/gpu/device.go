@@ -51,10 +51,6 @@ func Devices() ([]backend.Info, error) {
 // Open readies a card. kiln will use at most memoryLimit bytes of it, the CUDA
 // context included; zero allows whatever is free when a key is loaded.
 func Open(ordinal int, memoryLimit int64) (backend.Device, error) {
-	return open(ordinal, memoryLimit, defaultTuning)
-}
-
-func open(ordinal int, memoryLimit int64, tuning tuning) (*device, error) {
 	cards, err := findCards()
 	if err != nil {
 		return nil, err
@@ -62,7 +58,10 @@ func open(ordinal int, memoryLimit int64, tuning tuning) (*device, error) {
 	if ordinal < 0 || ordinal >= len(cards) {
 		return nil, fmt.Errorf("there is no GPU %d; the cards are numbered 0 to %d", ordinal, len(cards)-1)
 	}
-	card := cards[ordinal]
+	return openCard(cards[ordinal], memoryLimit, defaultTuning)
+}
+
+func openCard(card gpuapi.Card, memoryLimit int64, tuning tuning) (*device, error) {
 	d := &device{card: card, info: describe(card, memoryLimit), tuning: tuning}
 	if err := card.Open(); err != nil {
 		return nil, d.classify(err)

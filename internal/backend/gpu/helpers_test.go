@@ -27,11 +27,10 @@ var testTuning = tuning{
 // By the end of the test, everything on it must have been freed.
 func openTest(t *testing.T, room int) *device {
 	t.Helper()
-	gputest.Device(t)
 	if room > 0 {
 		room += contextBytes
 	}
-	d, err := open(0, int64(room), testTuning)
+	d, err := openCard(gputest.Card(t), int64(room), testTuning)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		used, _ := d.Memory()

@@ -22,7 +22,7 @@ import (
 func leastRoom(t *testing.T, req backend.KeyRequest) int {
 	low, high := 1, 1<<30
 	for low < high {
-		d, err := open(0, int64(contextBytes+(low+high)/2), testTuning)
+		d, err := openCard(gputest.Card(t), int64(contextBytes+(low+high)/2), testTuning)
 		require.NoError(t, err)
 		if _, err := d.PlanKey(req); err == nil {
 			high = (low + high) / 2

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -49,18 +48,15 @@ func TestSumsFromSignTablesEqualTheCPUs(t *testing.T) {
 	if !slow {
 		samples["hashes"] = hashes(t, 4)
 	}
-	cards, err := Devices()
-	require.NoError(t, err)
 	for name, sample := range samples {
 		source := newMemoryKey(t, sample.System)
 		want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
-		// The emulated cards differ in their arithmetic.
-		for _, ordinal := range slices.Compact([]int{0, len(cards) - 1}) {
+		for arithmetic, card := range gputest.Arithmetics(t) {
 			for _, size := range []int{3, 4} {
-				t.Run(fmt.Sprintf("%s by %d on card %d", name, size, ordinal), func(t *testing.T) {
+				t.Run(fmt.Sprintf("%s by %d in %s", name, size, arithmetic), func(t *testing.T) {
 					tuning := testTuning
 					tuning.tupleSizes = []int{size}
-					d, err := open(ordinal, 0, tuning)
+					d, err := openCard(card, 0, tuning)
 					require.NoError(t, err)
 					t.Cleanup(func() { require.NoError(t, d.Close()) })
 					planned, err := d.PlanKey(source.request())
