@@ -32,19 +32,9 @@ func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
 	sample := testcircuit.New(t, 50, 1)
 	source := newMemoryKey(t, sample.System)
 	req := source.request()
-	whole, err := openTest(t, 0).PlanKey(req)
-	require.NoError(t, err)
-	require.Zero(t, whole.HostBytes)
-
-	// Takes memory away until some points must go.
-	var d *device
-	for room, onHost := int(whole.DeviceBytes), int64(0); onHost == 0; room -= len(source.sections[backend.B1]) / 8 {
-		d = openTest(t, room)
-		planned, err := d.PlanKey(req)
-		require.NoError(t, err)
-		onHost = planned.HostBytes
-	}
-	k := load(t, d, req)
+	whole := leastRoomFor(t, req, func(p backend.Placement) bool { return p.HostBytes == 0 })
+	k := load(t, openTest(t, whole-1), req)
+	require.Positive(t, k.Placement().HostBytes)
 	require.Zero(t, k.Placement().StreamedBytes)
 	require.False(t, k.Placement().SharesHost)
 

@@ -20,14 +20,22 @@ import (
 
 // leastRoom finds the smallest memory in which a key loads.
 func leastRoom(t *testing.T, req backend.KeyRequest) int {
+	return leastRoomFor(t, req, func(backend.Placement) bool { return true })
+}
+
+// leastRoomFor finds the smallest memory in which a key's placement is good enough.
+func leastRoomFor(t *testing.T, req backend.KeyRequest, good func(backend.Placement) bool) int {
 	low, high := 1, 1<<30
 	for low < high {
 		d, err := openCard(gputest.Card(t), int64(contextBytes+(low+high)/2), testTuning)
 		require.NoError(t, err)
-		if _, err := d.PlanKey(req); err == nil {
+		planned, err := d.PlanKey(req)
+		if err != nil {
+			require.ErrorIs(t, err, backend.ErrNoRoom)
+		}
+		if err == nil && good(planned) {
 			high = (low + high) / 2
 		} else {
-			require.ErrorIs(t, err, backend.ErrNoRoom)
 			low = (low+high)/2 + 1
 		}
 		require.NoError(t, d.Close())
