@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -79,13 +78,13 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	r.Seconds = time.Since(start).Seconds()
-	text := fmt.Sprintf("Wrote a derived key of %s in %.1f s:", bytesize.Format(r.Bytes), r.Seconds)
+	text := fmt.Sprintf("Wrote a derived key of %s in %.1f s", bytesize.Format(r.Bytes), r.Seconds)
 	if r.Existed {
-		text = "The key has been derived already:"
+		text = "The key has been derived already"
 	} else if r.Replaced {
-		text = strings.TrimSuffix(text, ":") + ", in place of one of version 1:"
+		text += ", in place of one of version 1"
 	}
-	if text += "\n" + r.DerivedKey; filepath.Clean(r.DerivedKey) != beside {
+	if text += ":\n" + r.DerivedKey; filepath.Clean(r.DerivedKey) != beside {
 		text += "\nTo use it, move or link it to " + beside
 	}
 	return c.output.print(cmd, r, "%s", text)
