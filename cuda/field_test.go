@@ -22,6 +22,11 @@ type field struct {
 	bytes, parts   int
 }
 
+// overFp returns Fp or Fp2, whose parts the card keeps below 2p.
+func overFp(id gpuapi.Field, parts int) field {
+	return field{id, fp.Modulus(), new(big.Int).Lsh(fp.Modulus(), 1), fp.Bytes, parts}
+}
+
 type element [2]*big.Int
 
 func (f field) add(x, y element) element {
@@ -83,14 +88,13 @@ func (f field) values(random *rand.Rand, count int) []*big.Int {
 }
 
 func TestFieldArithmeticAtItsBounds(t *testing.T) {
-	twiceP := new(big.Int).Lsh(fp.Modulus(), 1)
 	for name, f := range map[string]field{
 		"Fr":  {gpuapi.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
-		"Fp":  {gpuapi.Fp, fp.Modulus(), twiceP, fp.Bytes, 1},
-		"Fp2": {gpuapi.Fp2, fp.Modulus(), twiceP, fp.Bytes, 2},
+		"Fp":  overFp(gpuapi.Fp, 1),
+		"Fp2": overFp(gpuapi.Fp2, 2),
 
-		"Fp in limbs":  {gpuapi.FpLimbs, fp.Modulus(), twiceP, fp.Bytes, 1},
-		"Fp2 in limbs": {gpuapi.Fp2Limbs, fp.Modulus(), twiceP, fp.Bytes, 2},
+		"Fp in limbs":  overFp(gpuapi.FpLimbs, 1),
+		"Fp2 in limbs": overFp(gpuapi.Fp2Limbs, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeField(t, f) })
 	}
@@ -180,10 +184,9 @@ func (f field) uniform(random *rand.Rand) *big.Int {
 }
 
 func TestInverseAtItsBounds(t *testing.T) {
-	twiceP := new(big.Int).Lsh(fp.Modulus(), 1)
 	for name, f := range map[string]field{
-		"Fp":  {gpuapi.Fp, fp.Modulus(), twiceP, fp.Bytes, 1},
-		"Fp2": {gpuapi.Fp2, fp.Modulus(), twiceP, fp.Bytes, 2},
+		"Fp":  overFp(gpuapi.Fp, 1),
+		"Fp2": overFp(gpuapi.Fp2, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeInverse(t, f) })
 	}

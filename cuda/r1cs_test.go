@@ -2,12 +2,12 @@ package cuda_test
 
 import (
 	"fmt"
-	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/gpuapi"
@@ -92,9 +92,9 @@ func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
 			b.Evaluate(values, 0, blockA, wide, bitmap)
 			require.True(t, slices.Equal(rowsA, gputest.Get[fr.Element](b, values, n)), "in natural order")
 
-			values = gputest.Put(b, reversed(before, logSize))
+			values = gputest.Put(b, reversed(before))
 			b.Evaluate(values, logSize, blockA, wide, bitmap)
-			require.True(t, slices.Equal(reversed(rowsA, logSize), gputest.Get[fr.Element](b, values, n)), "in reversed order")
+			require.True(t, slices.Equal(reversed(rowsA), gputest.Get[fr.Element](b, values, n)), "in reversed order")
 
 			want := slices.Clone(da)
 			for _, in := range sys.Instances {
@@ -160,10 +160,8 @@ func productRule(da, db, a, b fr.Element) fr.Element {
 	return *da.Add(da.Mul(&da, &b), db.Mul(&db, &a))
 }
 
-func reversed(values fr.Vector, logSize int) fr.Vector {
-	result := make(fr.Vector, len(values))
-	for i, value := range values {
-		result[bits.Reverse32(uint32(i))>>(32-logSize)] = value
-	}
+func reversed(values fr.Vector) fr.Vector {
+	result := slices.Clone(values)
+	utils.BitReverse(result)
 	return result
 }

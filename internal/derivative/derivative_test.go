@@ -2,23 +2,14 @@ package derivative
 
 import (
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/internal/gputest"
 )
-
-func randomVector(seed uint64, n int) fr.Vector {
-	random, v := rand.New(rand.NewPCG(seed, 0)), make(fr.Vector, n)
-	for i := range v {
-		v[i] = testcircuit.Scalar(random)
-	}
-	return v
-}
 
 func TestAPowerOfXIsMultipliedByItsExponent(t *testing.T) {
 	for _, n := range []int{1, 2, 16, 1 << 16} {
@@ -40,7 +31,7 @@ func TestAPowerOfXIsMultipliedByItsExponent(t *testing.T) {
 
 func TestTheTransposeMovesAcrossAnInnerProduct(t *testing.T) {
 	for _, n := range []int{1, 2, 512} {
-		x, y := randomVector(1, n), randomVector(2, n)
+		x, y := gputest.Scalars(1, n), gputest.Scalars(2, n)
 		dx, dy := slices.Clone(x), slices.Clone(y)
 		require.NoError(t, Apply(t.Context(), dx))
 		require.NoError(t, ApplyTransposed(t.Context(), dy))

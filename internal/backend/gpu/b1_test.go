@@ -11,16 +11,10 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/testcircuit"
 )
 
-func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, skipB1 bool) *run {
-	t.Helper()
-	r, err := k.Stage(t.Context(), w, backend.StageOptions{SkipB1: skipB1})
-	require.NoError(t, err)
-	return r.(*run)
-}
+var skipB1 = backend.StageOptions{SkipB1: true}
 
 func withoutB1(sums backend.Sums) backend.Sums {
 	sums.B1 = bls12381.G1Jac{}
@@ -38,7 +32,7 @@ func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
 	require.Zero(t, k.Placement().StreamedBytes)
 	require.False(t, k.Placement().SharesHost)
 
-	want, r := prove(t, load(t, cpu.Open(), req), sample.Witness), stageWith(t, k, sample.Witness, true)
+	want, r := prove(t, load(t, cpu.Open(), req), sample.Witness), stageWith(t, k, sample.Witness, skipB1)
 	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
 	got, err := r.Collect()
 	require.NoError(t, err)
@@ -51,13 +45,7 @@ func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
 }
 
 func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
-	gputest.Device(t)
-	samples := []testcircuit.Sample{testcircuit.New(t, 17, 1), testcircuit.New(t, 17, 2), testcircuit.New(t, 17, 3)}
-	source := newMemoryKey(t, samples[0].System)
-	req, oracle := source.request(), load(t, cpu.Open(), source.request())
-	req.Slots = 3
-	k := load(t, openTest(t, leastRoom(t, req)+400_000), req).(*key)
-	require.Equal(t, 3, k.slots)
+	k, oracle, samples := streamedKeyOfThreeSlots(t)
 	var wants []backend.Sums
 	for _, sample := range samples {
 		wants = append(wants, prove(t, oracle, sample.Witness))
@@ -70,8 +58,8 @@ func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	}
 	require.NotEmpty(t, ofB1)
 
-	first := stageWith(t, k, samples[0].Witness, true)
-	with, last := stageWith(t, k, samples[1].Witness, false), stageWith(t, k, samples[2].Witness, true)
+	first := stageWith(t, k, samples[0].Witness, skipB1)
+	with, last := stage(t, k, samples[1].Witness).(*run), stageWith(t, k, samples[2].Witness, skipB1).(*run)
 	require.NotEmpty(t, last.lackingPieces(true))
 	requireSums(t, withoutB1(wants[0]), finish(t, first, backend.ComputeOptions{}))
 	require.Equal(t, ofB1, with.lackingPieces(true), "the first run's pass served all but B1")

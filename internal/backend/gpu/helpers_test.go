@@ -102,7 +102,12 @@ func loadDevelopment(t *testing.T, d backend.Device, sys *r1cs.System) (backend.
 
 func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 	t.Helper()
-	r, err := k.Stage(t.Context(), w, backend.StageOptions{})
+	return stageWith(t, k, w, backend.StageOptions{})
+}
+
+func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageOptions) backend.Run {
+	t.Helper()
+	r, err := k.Stage(t.Context(), w, opts)
 	require.NoError(t, err)
 	return r
 }

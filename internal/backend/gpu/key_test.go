@@ -90,7 +90,9 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 	}
 }
 
-func TestOnePassOverStreamedBitsServesTheWaitingRuns(t *testing.T) {
+// streamedKeyOfThreeSlots also returns the same key on the CPU, and a sample for each slot.
+func streamedKeyOfThreeSlots(t *testing.T) (*key, backend.Key, []testcircuit.Sample) {
+	t.Helper()
 	gputest.Device(t)
 	samples := []testcircuit.Sample{testcircuit.New(t, 17, 1), testcircuit.New(t, 17, 2), testcircuit.New(t, 17, 3)}
 	source := newMemoryKey(t, samples[0].System)
@@ -98,6 +100,11 @@ func TestOnePassOverStreamedBitsServesTheWaitingRuns(t *testing.T) {
 	req.Slots = 3
 	k := load(t, openTest(t, leastRoom(t, req)+400_000), req).(*key)
 	require.Equal(t, 3, k.slots)
+	return k, oracle, samples
+}
+
+func TestOnePassOverStreamedBitsServesTheWaitingRuns(t *testing.T) {
+	k, oracle, samples := streamedKeyOfThreeSlots(t)
 
 	// The second run waits from the start, the third joins midway, and one that
 	// shared a few pieces gives up its slot to it.
