@@ -17,8 +17,8 @@ export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_
 export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
 # Of these, only the tests named TestGPU... need a card or the cuda tag.
-MIXED_PACKAGES := ./engine ./cmd/kiln ./internal/conformance ./internal/telemetry
-GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/derive/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
+MIXED_PACKAGES := ./engine ./cmd/kiln ./internal/fil/conformance ./internal/trace/sensors
+GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/backend/gpu/derive/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
 
 # Go's cache notices no change in pkg-config's output, the header or the library.
 # A hash of the first two in the C flags makes it compile again, and one of the
@@ -48,7 +48,7 @@ test: ## Run the tests that need no card
 	$(GO) test ./...
 
 test-race: ## Run the concurrent packages' tests under the race detector
-	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/keys/... ./internal/parallel/...
+	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/snark/keys/... ./internal/sys/parallel/...
 
 test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no toolkit
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON

@@ -12,7 +12,7 @@ import (
 	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/probe"
-	"github.com/kilnzk/kiln/internal/timeline"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
 // A Mechanism is a part of the pipeline that Ablate can turn off.

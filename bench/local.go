@@ -13,13 +13,13 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/benchprobe"
-	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/probe"
-	"github.com/kilnzk/kiln/internal/telemetry"
-	"github.com/kilnzk/kiln/internal/timeline"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
 // A local is an engine in this process, with the instruments that watch it.
@@ -45,7 +45,7 @@ type local struct {
 func openLocal(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*local, error) {
 	l := &local{
 		options: options, say: say, probe: probe.From(ctx), loadTime: map[string]time.Duration{},
-		endSetup: sync.OnceValue(telemetry.WatchPeak()),
+		endSetup: sync.OnceValue(sensors.WatchPeak()),
 	}
 	start := time.Now()
 	l.lastSpoke.Store(&start)
@@ -183,7 +183,7 @@ func (l *local) memoryNow() (ram, vram int64) {
 			vram = max(vram, device.UsedMemory)
 		}
 	}
-	return telemetry.ResidentBytes(), vram
+	return sensors.ResidentBytes(), vram
 }
 
 // measure runs the timed part of a workload under the instruments. Its results are
@@ -195,8 +195,8 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	runtime.GC()
 	debug.FreeOSMemory()
 	recorder := timeline.NewRecorder(timeline.Options{Title: title + " on " + l.machine().String(), Lines: l.options.Timeline})
-	stopSensors, endWatch := l.startSensors(ctx, recorder), telemetry.WatchPeak()
-	before, cpuBefore := l.probe.Status().Counters, telemetry.CPUTime()
+	stopSensors, endWatch := l.startSensors(ctx, recorder), sensors.WatchPeak()
+	before, cpuBefore := l.probe.Status().Counters, sensors.CPUTime()
 
 	l.recorder.Store(recorder)
 	err := timed()
@@ -205,7 +205,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 
 	after := l.probe.Status()
 	r := &localReport{
-		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (telemetry.CPUTime() - cpuBefore).Seconds(),
+		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (sensors.CPUTime() - cpuBefore).Seconds(),
 		Preemptions: after.Counters.Preemptions - before.Preemptions,
 		Retries:     after.Counters.Retries - before.Retries,
 		KeyLoads:    after.Counters.KeyLoads - before.KeyLoads,
@@ -238,7 +238,7 @@ func (l *local) startSensors(ctx context.Context, recorder *timeline.Recorder) (
 	if l.options.SampleInterval <= 0 || !l.onGPU() {
 		return func() {}
 	}
-	monitor, err := telemetry.Open(l.devices)
+	monitor, err := sensors.Open(l.devices)
 	if err != nil {
 		l.say.sayf("%v; going on without power and utilisation", err)
 		return func() {}

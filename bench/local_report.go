@@ -3,7 +3,7 @@ package bench
 import (
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // A localReport is what can be known only of an engine in this process.

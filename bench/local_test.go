@@ -14,7 +14,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/timeline"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
 // withCard returns a context whose engine has one fake card, which makes real proofs.

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/benchprobe"
-	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/timeline"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
 // A session sends proofs to an engine in this process or to a remote target, and

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 type stressReport struct {

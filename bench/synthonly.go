@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/hostmem"
-	"github.com/kilnzk/kiln/internal/telemetry"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -110,11 +110,11 @@ func (s *synthesizer) open(ctx context.Context, in *inputs) (err error) {
 func (s *synthesizer) synthesize(ctx context.Context, partition int) error {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	start, cpuBefore := time.Now(), telemetry.CPUTime()
+	start, cpuBefore := time.Now(), sensors.CPUTime()
 	witness, err := s.circuit.Assign(ctx, s.task.Definitions[partition],
 		synth.AssignOptions{Buffer: s.buffer, Parallelism: s.report.Machine.Threads})
 	w := witnessReport{
-		Partition: partition, Seconds: time.Since(start).Seconds(), CPUSeconds: (telemetry.CPUTime() - cpuBefore).Seconds(),
+		Partition: partition, Seconds: time.Since(start).Seconds(), CPUSeconds: (sensors.CPUTime() - cpuBefore).Seconds(),
 	}
 	runtime.ReadMemStats(&after)
 	w.Allocations, w.AllocatedBytes = after.Mallocs-before.Mallocs, int64(after.TotalAlloc-before.TotalAlloc)

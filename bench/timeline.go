@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
-	"github.com/kilnzk/kiln/internal/timeline"
-	"github.com/kilnzk/kiln/internal/waterfall"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
+	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
 
 // A TimelineReport is a report that can also be drawn.

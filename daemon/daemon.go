@@ -12,8 +12,8 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/memlimit"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
 // Options say how to run a daemon. The zero value serves a local socket with the

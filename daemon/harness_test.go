@@ -22,11 +22,11 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/listen"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/memlimit"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
 // patience is how long a test waits for what should happen at once.
@@ -47,12 +47,12 @@ type fakeProver struct {
 	status probe.Status
 }
 
-func fakeProof(req *cuzkv1.SubmitProofRequest) []byte {
+func fakeProof(req *pb.SubmitProofRequest) []byte {
 	sum := sha256.Sum256(bytes.Join(append([][]byte{req.GetVanillaProof()}, req.GetVanillaProofs()...), nil))
 	return sum[:]
 }
 
-func (f *fakeProver) Prepare(_ context.Context, req *cuzkv1.SubmitProofRequest) (proveFunc, error) {
+func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
 	if string(req.GetVanillaProof()) == "bad" {
 		return nil, fmt.Errorf("%w: sector 7 \xff", engine.ErrBadInput)
 	}
@@ -104,7 +104,7 @@ func (f *fakeProver) setStatus(status probe.Status) {
 type testDaemon struct {
 	*service
 	fake     *fakeProver
-	client   cuzkv1.ProvingEngineClient
+	client   pb.ProvingEngineClient
 	conn     *grpc.ClientConn
 	address  string
 	url      string
@@ -155,7 +155,7 @@ func start(t *testing.T, settings map[string]string, open func(*service) prover)
 		eventually(t, func() bool { return d.snapshot().Memory.Requests == 0 }) // no request leaks its bytes
 	})
 	d.conn = dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	d.client = cuzkv1.NewProvingEngineClient(d.conn)
+	d.client = pb.NewProvingEngineClient(d.conn)
 	return d
 }
 
@@ -185,30 +185,30 @@ func (d *testDaemon) get(t *testing.T, path string) (code int, body string) {
 	return resp.StatusCode, string(text)
 }
 
-func (d *testDaemon) mustSubmit(t *testing.T, req *cuzkv1.SubmitProofRequest) string {
+func (d *testDaemon) mustSubmit(t *testing.T, req *pb.SubmitProofRequest) string {
 	t.Helper()
 	resp, err := d.client.SubmitProof(t.Context(), req)
 	require.NoError(t, err)
 	return resp.GetJobId()
 }
 
-func (d *testDaemon) await(t *testing.T, id string) *cuzkv1.AwaitProofResponse {
+func (d *testDaemon) await(t *testing.T, id string) *pb.AwaitProofResponse {
 	t.Helper()
-	resp, err := d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: id, TimeoutMs: millis(patience)})
+	resp, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id, TimeoutMs: millis(patience)})
 	require.NoError(t, err)
 	return resp
 }
 
 // goProve calls Prove, and returns a function that waits for the answer.
-func (d *testDaemon) goProve(ctx context.Context, req *cuzkv1.SubmitProofRequest) func() (*cuzkv1.AwaitProofResponse, error) {
-	var resp *cuzkv1.ProveResponse
+func (d *testDaemon) goProve(ctx context.Context, req *pb.SubmitProofRequest) func() (*pb.AwaitProofResponse, error) {
+	var resp *pb.ProveResponse
 	failed := make(chan error, 1)
 	go func() {
 		var err error
-		resp, err = d.client.Prove(ctx, &cuzkv1.ProveRequest{Submit: req})
+		resp, err = d.client.Prove(ctx, &pb.ProveRequest{Submit: req})
 		failed <- err
 	}()
-	return func() (*cuzkv1.AwaitProofResponse, error) {
+	return func() (*pb.AwaitProofResponse, error) {
 		err := <-failed
 		return resp.GetResult(), err
 	}
@@ -229,8 +229,8 @@ func (d *testDaemon) waitForState(t *testing.T, want state) {
 	eventually(t, func() bool { return d.currentState() == want })
 }
 
-func request(kind fil.Kind, id string, payload []byte) *cuzkv1.SubmitProofRequest {
-	req := &cuzkv1.SubmitProofRequest{RequestId: id, ProofKind: cuzkv1.ProofKind(kind), MinerId: 1000}
+func request(kind fil.Kind, id string, payload []byte) *pb.SubmitProofRequest {
+	req := &pb.SubmitProofRequest{RequestId: id, ProofKind: pb.ProofKind(kind), MinerId: 1000}
 	if kind == fil.PoRep {
 		req.VanillaProof = payload
 	} else {

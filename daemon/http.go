@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/kilnzk/kiln/daemon/internal/listen"
-	"github.com/kilnzk/kiln/internal/waterfall"
+	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
 
 //go:embed page

@@ -11,11 +11,11 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-func (s *service) PreloadSRS(ctx context.Context, req *cuzkv1.PreloadSrsRequest) (*cuzkv1.PreloadSrsResponse, error) {
+func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
 	circuit, err := parseCircuit(req.GetCircuitId())
 	if err != nil {
 		return nil, err
@@ -25,7 +25,7 @@ func (s *service) PreloadSRS(ctx context.Context, req *cuzkv1.PreloadSrsRequest)
 	if err != nil {
 		return nil, rpcError(ctx, err)
 	}
-	return &cuzkv1.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: millis(time.Since(start))}, nil
+	return &pb.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: millis(time.Since(start))}, nil
 }
 
 func (s *service) preload(ctx context.Context, circuit fil.Circuit) (already bool, err error) {
@@ -36,7 +36,7 @@ func (s *service) preload(ctx context.Context, circuit fil.Circuit) (already boo
 	return already, err
 }
 
-func (s *service) EvictSRS(ctx context.Context, req *cuzkv1.EvictSrsRequest) (*cuzkv1.EvictSrsResponse, error) {
+func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.EvictSrsResponse, error) {
 	circuit, err := parseCircuit(req.GetCircuitId())
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (s *service) EvictSRS(ctx context.Context, req *cuzkv1.EvictSrsRequest) (*c
 	if err != nil {
 		return nil, rpcError(ctx, err)
 	}
-	return &cuzkv1.EvictSrsResponse{WasLoaded: wasLoaded, FreedBytes: uint64(freed)}, nil
+	return &pb.EvictSrsResponse{WasLoaded: wasLoaded, FreedBytes: uint64(freed)}, nil
 }
 
 func parseCircuit(id string) (fil.Circuit, error) {

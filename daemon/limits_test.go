@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -69,7 +69,7 @@ func TestMessageLimit(t *testing.T) {
 	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
 	assert.ErrorContains(t, err, "the limit is 8 MiB (limits.max_message_size)")
 
-	_, err = d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: string(make([]byte, 1<<20))})
+	_, err = d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: string(make([]byte, 1<<20))})
 	require.Error(t, err)
 	assert.NotEqual(t, codes.NotFound, status.Code(err), "the large call was read")
 }
@@ -85,7 +85,7 @@ func TestSlowUploadsHoldUpNobodyAndAreFreed(t *testing.T) {
 	var clients sync.WaitGroup
 	for range uploads {
 		start := append(binary.BigEndian.AppendUint32([]byte{0}, size), make([]byte, size/2)...)
-		url := "http://" + d.address + cuzkv1.ProvingEngine_Prove_FullMethodName
+		url := "http://" + d.address + pb.ProvingEngine_Prove_FullMethodName
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, io.MultiReader(bytes.NewReader(start), rest))
 		require.NoError(t, err)
 		req.Header.Set("Content-Type", "application/grpc")
@@ -116,7 +116,7 @@ func TestTwoHundredClients(t *testing.T) {
 		conn := dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 		req := request([]fil.Kind{fil.PoRep, fil.WindowPoSt}[i%2], fmt.Sprint(i), payload[:size-i])
 		calls.Go(func() {
-			resp, err := cuzkv1.NewProvingEngineClient(conn).Prove(t.Context(), &cuzkv1.ProveRequest{Submit: req})
+			resp, err := pb.NewProvingEngineClient(conn).Prove(t.Context(), &pb.ProveRequest{Submit: req})
 			if status.Code(err) == codes.ResourceExhausted {
 				assert.ErrorContains(t, err, "try again later")
 				refused.Add(1)

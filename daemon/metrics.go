@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -113,7 +113,7 @@ func (m *metrics) counters() counters {
 	return counts
 }
 
-func (s *service) GetMetrics(context.Context, *cuzkv1.GetMetricsRequest) (*cuzkv1.GetMetricsResponse, error) {
+func (s *service) GetMetrics(context.Context, *pb.GetMetricsRequest) (*pb.GetMetricsResponse, error) {
 	families, err := s.metrics.registry.Gather()
 	var text strings.Builder
 	for i := 0; i < len(families) && err == nil; i++ {
@@ -122,5 +122,5 @@ func (s *service) GetMetrics(context.Context, *cuzkv1.GetMetricsRequest) (*cuzkv
 	if err != nil {
 		return nil, status.Errorf(codes.Internal, "gathering metrics: %v", err)
 	}
-	return &cuzkv1.GetMetricsResponse{PrometheusText: text.String()}, nil
+	return &pb.GetMetricsResponse{PrometheusText: text.String()}, nil
 }

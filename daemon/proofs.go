@@ -15,7 +15,7 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
 )
@@ -23,15 +23,15 @@ import (
 // maxRequestID is in bytes. Curio's longest ids have about 60.
 const maxRequestID = 1024
 
-func (s *service) SubmitProof(ctx context.Context, req *cuzkv1.SubmitProofRequest) (*cuzkv1.SubmitProofResponse, error) {
+func (s *service) SubmitProof(ctx context.Context, req *pb.SubmitProofRequest) (*pb.SubmitProofResponse, error) {
 	admission, err := s.submit(ctx, req, time.Time{}) // never withdrawn, so the job outlives the call
 	if err != nil {
 		return nil, err
 	}
-	return &cuzkv1.SubmitProofResponse{JobId: admission.Job.ID, QueuePosition: uint32(admission.Ahead)}, nil
+	return &pb.SubmitProofResponse{JobId: admission.Job.ID, QueuePosition: uint32(admission.Ahead)}, nil
 }
 
-func (s *service) Prove(ctx context.Context, req *cuzkv1.ProveRequest) (*cuzkv1.ProveResponse, error) {
+func (s *service) Prove(ctx context.Context, req *pb.ProveRequest) (*pb.ProveResponse, error) {
 	due, _ := ctx.Deadline()
 	admission, err := s.submit(ctx, req.GetSubmit(), due)
 	if err != nil {
@@ -42,10 +42,10 @@ func (s *service) Prove(ctx context.Context, req *cuzkv1.ProveRequest) (*cuzkv1.
 	if !ended {
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	return &cuzkv1.ProveResponse{Result: resultMessage(admission.Job, result)}, nil
+	return &pb.ProveResponse{Result: resultMessage(admission.Job, result)}, nil
 }
 
-func (s *service) AwaitProof(ctx context.Context, req *cuzkv1.AwaitProofRequest) (*cuzkv1.AwaitProofResponse, error) {
+func (s *service) AwaitProof(ctx context.Context, req *pb.AwaitProofRequest) (*pb.AwaitProofResponse, error) {
 	job, err := s.find(req.GetJobId())
 	if err != nil {
 		return nil, err
@@ -62,18 +62,18 @@ func (s *service) AwaitProof(ctx context.Context, req *cuzkv1.AwaitProofRequest)
 	case ctx.Err() != nil:
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	return &cuzkv1.AwaitProofResponse{
-		JobId: job.ID, Status: cuzkv1.AwaitProofResponse_TIMEOUT,
+	return &pb.AwaitProofResponse{
+		JobId: job.ID, Status: pb.AwaitProofResponse_TIMEOUT,
 		ErrorMessage: "the job has not ended yet; await it again",
 	}, nil
 }
 
-func (s *service) CancelProof(_ context.Context, req *cuzkv1.CancelProofRequest) (*cuzkv1.CancelProofResponse, error) {
+func (s *service) CancelProof(_ context.Context, req *pb.CancelProofRequest) (*pb.CancelProofResponse, error) {
 	job, err := s.find(req.GetJobId())
 	if err != nil {
 		return nil, err
 	}
-	return &cuzkv1.CancelProofResponse{WasRunning: s.jobs.Cancel(job)}, nil
+	return &pb.CancelProofResponse{WasRunning: s.jobs.Cancel(job)}, nil
 }
 
 func (s *service) find(id string) (*jobs.Job, error) {
@@ -86,7 +86,7 @@ func (s *service) find(id string) (*jobs.Job, error) {
 
 // submit starts or joins a job. It takes over req, whose payloads it drops as soon
 // as they have been read. A new job is due at the given time, unless that is zero.
-func (s *service) submit(ctx context.Context, req *cuzkv1.SubmitProofRequest, due time.Time) (jobs.Admission, error) {
+func (s *service) submit(ctx context.Context, req *pb.SubmitProofRequest, due time.Time) (jobs.Admission, error) {
 	hold := intake.Take(ctx)
 	if hold == nil {
 		return jobs.Admission{}, status.Error(codes.Canceled, "the caller has gone")
@@ -118,7 +118,7 @@ func (s *service) submit(ctx context.Context, req *cuzkv1.SubmitProofRequest, du
 	return admission, nil
 }
 
-func (s *service) run(ctx context.Context, job *jobs.Job, req *cuzkv1.SubmitProofRequest, hold *intake.Hold) (jobs.Output, error) {
+func (s *service) run(ctx context.Context, job *jobs.Job, req *pb.SubmitProofRequest, hold *intake.Hold) (jobs.Output, error) {
 	defer hold.Release()
 	s.jobLog(job).Info("job accepted")
 	prove, err := s.prover.Prepare(ctx, req)
@@ -132,7 +132,7 @@ func (s *service) run(ctx context.Context, job *jobs.Job, req *cuzkv1.SubmitProo
 
 // checkEnvelope finds what is wrong with a request apart from its payload. As with
 // cuzk, a bad payload is a job that fails and not a gRPC error.
-func checkEnvelope(req *cuzkv1.SubmitProofRequest) error {
+func checkEnvelope(req *pb.SubmitProofRequest) error {
 	switch kind := fil.Kind(req.GetProofKind()); {
 	case req == nil:
 		return status.Error(codes.InvalidArgument, "submit is missing")
@@ -146,7 +146,7 @@ func checkEnvelope(req *cuzkv1.SubmitProofRequest) error {
 
 // contentDigest covers every field of a request. The payloads are hashed where
 // they lie, each after its length, since encoding them would copy them.
-func contentDigest(req *cuzkv1.SubmitProofRequest) [sha256.Size]byte {
+func contentDigest(req *pb.SubmitProofRequest) [sha256.Size]byte {
 	single, list := req.GetVanillaProof(), req.GetVanillaProofs()
 	req.VanillaProof, req.VanillaProofs = nil, nil
 	rest, _ := proto.MarshalOptions{Deterministic: true}.Marshal(req) // it was decoded, so it encodes
@@ -165,10 +165,10 @@ func contentDigest(req *cuzkv1.SubmitProofRequest) [sha256.Size]byte {
 	return [sha256.Size]byte(hash.Sum(nil))
 }
 
-func resultMessage(job *jobs.Job, result jobs.Result) *cuzkv1.AwaitProofResponse {
-	message := &cuzkv1.AwaitProofResponse{
+func resultMessage(job *jobs.Job, result jobs.Result) *pb.AwaitProofResponse {
+	message := &pb.AwaitProofResponse{
 		JobId:        job.ID,
-		Status:       cuzkv1.AwaitProofResponse_COMPLETED,
+		Status:       pb.AwaitProofResponse_COMPLETED,
 		Proof:        result.Proof,
 		QueueWaitMs:  millis(result.QueueWait),
 		SrsLoadMs:    millis(result.KeyLoad),
@@ -177,11 +177,11 @@ func resultMessage(job *jobs.Job, result jobs.Result) *cuzkv1.AwaitProofResponse
 		TotalMs:      millis(result.Total),
 	}
 	if result.Err != nil {
-		message.Status = cuzkv1.AwaitProofResponse_FAILED
+		message.Status = pb.AwaitProofResponse_FAILED
 		message.ErrorMessage = strings.ToValidUTF8(result.Err.Error(), "?") // protobuf takes no other text
 	}
 	if result.Outcome == jobs.Cancelled {
-		message.Status = cuzkv1.AwaitProofResponse_CANCELLED
+		message.Status = pb.AwaitProofResponse_CANCELLED
 	}
 	return message
 }

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -24,17 +24,17 @@ func TestSubmitAndAwait(t *testing.T) {
 	id := d.mustSubmit(t, req)
 	assert.NotEqual(t, req.GetRequestId(), id)
 
-	early, err := d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: id, TimeoutMs: 1})
+	early, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id, TimeoutMs: 1})
 	require.NoError(t, err)
-	assert.Equal(t, cuzkv1.AwaitProofResponse_TIMEOUT, early.GetStatus())
+	assert.Equal(t, pb.AwaitProofResponse_TIMEOUT, early.GetStatus())
 
 	close(d.fake.finish)
 	for _, noLimit := range []uint64{0, math.MaxUint64} {
-		got, err := d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: id, TimeoutMs: noLimit})
+		got, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id, TimeoutMs: noLimit})
 		require.NoError(t, err)
 		assert.Positive(t, got.GetTotalMs())
-		assert.EqualExportedValues(t, &cuzkv1.AwaitProofResponse{
-			JobId: id, Status: cuzkv1.AwaitProofResponse_COMPLETED, Proof: fakeProof(req),
+		assert.EqualExportedValues(t, &pb.AwaitProofResponse{
+			JobId: id, Status: pb.AwaitProofResponse_COMPLETED, Proof: fakeProof(req),
 			QueueWaitMs: 1000, SrsLoadMs: 2000, SynthesisMs: 3000, GpuComputeMs: 4000, TotalMs: got.GetTotalMs(),
 		}, got)
 	}
@@ -56,17 +56,17 @@ func TestOneIDWithDifferentSectorsGetsDifferentProofs(t *testing.T) {
 }
 
 func TestEveryFieldIsPartOfTheContent(t *testing.T) {
-	seen := map[[32]byte]string{contentDigest(new(cuzkv1.SubmitProofRequest)): "nothing"}
-	add := func(name string, req *cuzkv1.SubmitProofRequest) {
+	seen := map[[32]byte]string{contentDigest(new(pb.SubmitProofRequest)): "nothing"}
+	add := func(name string, req *pb.SubmitProofRequest) {
 		before := proto.Clone(req)
 		digest := contentDigest(req)
 		require.NotContains(t, seen, digest, name)
 		require.True(t, proto.Equal(before, req))
 		seen[digest] = name
 	}
-	fields := new(cuzkv1.SubmitProofRequest).ProtoReflect().Descriptor().Fields()
+	fields := new(pb.SubmitProofRequest).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
-		field, req := fields.Get(i), new(cuzkv1.SubmitProofRequest)
+		field, req := fields.Get(i), new(pb.SubmitProofRequest)
 		value := protoreflect.ValueOf(map[protoreflect.Kind]any{
 			protoreflect.StringKind: "x", protoreflect.BytesKind: []byte("x"), protoreflect.EnumKind: protoreflect.EnumNumber(1),
 			protoreflect.Uint32Kind: uint32(1), protoreflect.Uint64Kind: uint64(1),
@@ -78,8 +78,8 @@ func TestEveryFieldIsPartOfTheContent(t *testing.T) {
 		}
 		add(string(field.Name()), req)
 	}
-	add("a|bc", &cuzkv1.SubmitProofRequest{VanillaProofs: [][]byte{[]byte("a"), []byte("bc")}})
-	add("ab|c", &cuzkv1.SubmitProofRequest{VanillaProofs: [][]byte{[]byte("ab"), []byte("c")}})
+	add("a|bc", &pb.SubmitProofRequest{VanillaProofs: [][]byte{[]byte("a"), []byte("bc")}})
+	add("ab|c", &pb.SubmitProofRequest{VanillaProofs: [][]byte{[]byte("ab"), []byte("c")}})
 }
 
 func TestEqualRequestsJoinOnlyARunningJob(t *testing.T) {
@@ -110,9 +110,9 @@ func TestJobEndsWithItsLastCaller(t *testing.T) {
 	firstGoes()
 	_, err := first()
 	require.Equal(t, codes.Canceled, status.Code(err))
-	still, err := d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: id, TimeoutMs: 50})
+	still, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id, TimeoutMs: 50})
 	require.NoError(t, err)
-	require.Equal(t, cuzkv1.AwaitProofResponse_TIMEOUT, still.GetStatus())
+	require.Equal(t, pb.AwaitProofResponse_TIMEOUT, still.GetStatus())
 
 	require.NoError(t, d.conn.Close())
 	_, err = second()
@@ -128,19 +128,19 @@ func TestCancel(t *testing.T) {
 	d.waitForRuns(t, 1)
 	id := d.mustSubmit(t, req)
 
-	resp, err := d.client.CancelProof(t.Context(), &cuzkv1.CancelProofRequest{JobId: id})
+	resp, err := d.client.CancelProof(t.Context(), &pb.CancelProofRequest{JobId: id})
 	require.NoError(t, err)
 	assert.True(t, resp.GetWasRunning())
 	assert.NotEqual(t, id, d.mustSubmit(t, req), "a retry joined the cancelled job")
 	result, err := wait()
 	require.NoError(t, err)
-	assert.Equal(t, cuzkv1.AwaitProofResponse_CANCELLED, result.GetStatus())
+	assert.Equal(t, pb.AwaitProofResponse_CANCELLED, result.GetStatus())
 	assert.Empty(t, result.GetProof())
 
-	resp, err = d.client.CancelProof(t.Context(), &cuzkv1.CancelProofRequest{JobId: id})
+	resp, err = d.client.CancelProof(t.Context(), &pb.CancelProofRequest{JobId: id})
 	require.NoError(t, err)
 	assert.False(t, resp.GetWasRunning())
-	_, err = d.client.CancelProof(t.Context(), &cuzkv1.CancelProofRequest{JobId: "snap-1000-1"})
+	_, err = d.client.CancelProof(t.Context(), &pb.CancelProofRequest{JobId: "snap-1000-1"})
 	assert.Equal(t, codes.NotFound, status.Code(err))
 }
 
@@ -149,14 +149,14 @@ func TestResultsExpire(t *testing.T) {
 	close(d.fake.finish)
 	id := d.mustSubmit(t, request(fil.PoRep, "a", []byte("c1")))
 	eventually(t, func() bool {
-		_, err := d.client.AwaitProof(t.Context(), &cuzkv1.AwaitProofRequest{JobId: id})
+		_, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id})
 		return status.Code(err) == codes.NotFound
 	})
 }
 
 func TestBadRequests(t *testing.T) {
 	d := startFake(t, nil)
-	for want, req := range map[string]*cuzkv1.SubmitProofRequest{
+	for want, req := range map[string]*pb.SubmitProofRequest{
 		"submit is missing": nil,
 		"proof_kind is 0":   {RequestId: "a"},
 		"proof_kind is 5":   {ProofKind: 5},
@@ -170,7 +170,7 @@ func TestBadRequests(t *testing.T) {
 
 	result, err := d.goProve(t.Context(), request(fil.PoRep, "a", []byte("bad")))()
 	require.NoError(t, err)
-	assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
+	assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "sector 7")
 }
 
@@ -180,7 +180,7 @@ func TestOnlyProvesDeadlineIsTheJobs(t *testing.T) {
 	due := time.Now().Add(time.Hour)
 	ctx, cancel := context.WithDeadline(t.Context(), due)
 	defer cancel()
-	req := &cuzkv1.SubmitProofRequest{ProofKind: cuzkv1.ProofKind_WINNING_POST}
+	req := &pb.SubmitProofRequest{ProofKind: pb.ProofKind_WINNING_POST}
 
 	_, err := d.goProve(ctx, req)()
 	require.NoError(t, err)
@@ -188,7 +188,7 @@ func TestOnlyProvesDeadlineIsTheJobs(t *testing.T) {
 
 	submitted, err := d.client.SubmitProof(ctx, req)
 	require.NoError(t, err)
-	_, err = d.client.AwaitProof(ctx, &cuzkv1.AwaitProofRequest{JobId: submitted.GetJobId()})
+	_, err = d.client.AwaitProof(ctx, &pb.AwaitProofRequest{JobId: submitted.GetJobId()})
 	require.NoError(t, err)
 	assert.Zero(t, *d.fake.due.Load())
 }

@@ -9,11 +9,11 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/params"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -23,7 +23,7 @@ const warmUpJobs = 1024
 // A prover is all that the service needs of the rest of kiln.
 type prover interface {
 	// Prepare reads and validates a request, and keeps none of its bytes.
-	Prepare(ctx context.Context, req *cuzkv1.SubmitProofRequest) (proveFunc, error)
+	Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error)
 	// Preload loads a key and makes a proof with it on each card.
 	Preload(ctx context.Context, circuit fil.Circuit) (alreadyLoaded bool, err error)
 	Evict(ctx context.Context, circuit fil.Circuit) (freedBytes int64, wasLoaded bool, err error)
@@ -70,7 +70,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 	return filecoinProver{p, hooks.Control}, nil
 }
 
-func (p filecoinProver) Prepare(ctx context.Context, req *cuzkv1.SubmitProofRequest) (proveFunc, error) {
+func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
 	t, err := task.Parse(ctx, req.Request())
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (p filecoinProver) Prepare(ctx context.Context, req *cuzkv1.SubmitProofRequ
 			errors.ErrUnsupported, t.Proof)
 	}
 	priority := filprover.Priority(t.Proof.Kind)
-	if req.GetPriority() == cuzkv1.Priority_LOW && !t.Proof.Kind.IsPoSt() {
+	if req.GetPriority() == pb.Priority_LOW && !t.Proof.Kind.IsPoSt() {
 		priority = engine.PriorityLow
 	}
 	return func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {

@@ -17,13 +17,13 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/params"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -36,13 +36,13 @@ func startReal(t *testing.T, settings map[string]string, cards ...backend.Device
 	})
 }
 
-func simulated(t *testing.T, id string, spec simulate.Spec) (*cuzkv1.SubmitProofRequest, *task.Task) {
+func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequest, *task.Task) {
 	t.Helper()
 	req, err := simulate.Request(t.Context(), spec)
 	require.NoError(t, err)
 	parsed, err := task.Parse(t.Context(), req)
 	require.NoError(t, err)
-	return cuzkv1.NewSubmitProofRequest(id, req), parsed
+	return pb.NewSubmitProofRequest(id, req), parsed
 }
 
 // One test covers the real prover, since its key takes seconds to make.
@@ -111,23 +111,23 @@ func TestRealProver(t *testing.T) {
 		noRandomness.Randomness = nil
 		noKey, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size64GiB}.Usual()})
 		nonInteractive, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.Versions()[3]})
-		for want, req := range map[string]*cuzkv1.SubmitProofRequest{
+		for want, req := range map[string]*pb.SubmitProofRequest{
 			"sector 77": otherRandomness, "randomness": noRandomness, "no key for 64GiB winning-post": noKey,
-			"SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: cuzkv1.ProofKind_SNAP_DEALS_UPDATE},
+			"SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE},
 		} {
 			result := d.await(t, d.mustSubmit(t, req))
-			assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
+			assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())
 			assert.Contains(t, result.GetErrorMessage(), want)
 		}
-		_, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "porep-32g"})
+		_, err := d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "porep-32g"})
 		assert.Equal(t, codes.NotFound, status.Code(err))
 	})
 
 	t.Run("evict", func(t *testing.T) {
 		keys := d.snapshot().Keys
 		require.Len(t, keys, 1)
-		for _, want := range []*cuzkv1.EvictSrsResponse{{WasLoaded: true, FreedBytes: uint64(keys[0].Device + keys[0].Host)}, {}} {
-			got, err := d.client.EvictSRS(t.Context(), &cuzkv1.EvictSrsRequest{CircuitId: "wpost-2k"})
+		for _, want := range []*pb.EvictSrsResponse{{WasLoaded: true, FreedBytes: uint64(keys[0].Device + keys[0].Host)}, {}} {
+			got, err := d.client.EvictSRS(t.Context(), &pb.EvictSrsRequest{CircuitId: "wpost-2k"})
 			require.NoError(t, err)
 			assert.EqualExportedValues(t, want, got)
 			assert.Empty(t, d.snapshot().Keys)

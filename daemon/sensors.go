@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/telemetry"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
 // sensorInterval is how often the cards are read. A reading blocks for about 40 ms,
@@ -20,11 +20,11 @@ const memorySensor = "memory_used_bytes"
 // the metrics.
 type sensor struct {
 	name, help string
-	read       func(telemetry.Reading) float64
+	read       func(sensors.Reading) float64
 }
 
 func sensorTable() []sensor {
-	type r = telemetry.Reading
+	type r = sensors.Reading
 	return []sensor{
 		{"utilization_percent", "Share of the time in which a kernel ran.", func(r r) float64 { return r.Utilization }},
 		{"power_watts", "The card's power draw.", func(r r) float64 { return r.Watts }},
@@ -36,10 +36,10 @@ func sensorTable() []sensor {
 	}
 }
 
-// sensors keeps each card's latest reading. Its zero value has none, and is ready
+// cardSensors keeps each card's latest reading. Its zero value has none, and is ready
 // for concurrent use.
-type sensors struct {
-	latest sync.Map // ordinal to telemetry.Reading
+type cardSensors struct {
+	latest sync.Map // ordinal to sensors.Reading
 }
 
 // watchSensors reads the cards, if NVML knows them, until stop is called.
@@ -48,7 +48,7 @@ func (s *service) watchSensors() (stop func()) {
 	for _, device := range s.prover.Status().Devices {
 		cards = append(cards, device.Info)
 	}
-	monitor, err := telemetry.Open(cards)
+	monitor, err := sensors.Open(cards)
 	if err != nil {
 		s.log.Info("the metrics have no sensor readings", "reason", err)
 		return func() {}
@@ -56,7 +56,7 @@ func (s *service) watchSensors() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() { // not waited for, since NVML can block on a card that hangs
 		defer monitor.Close()
-		monitor.Run(ctx, sensorInterval, func(reading telemetry.Reading) {
+		monitor.Run(ctx, sensorInterval, func(reading sensors.Reading) {
 			s.sensors.record(reading)
 			if len(s.jobs.Unfinished()) > 0 { // an idle daemon keeps its log quiet
 				s.timeline.AddReading(reading)
@@ -66,14 +66,14 @@ func (s *service) watchSensors() (stop func()) {
 	return cancel
 }
 
-func (s *sensors) record(reading telemetry.Reading) { s.latest.Store(reading.Device, reading) }
+func (s *cardSensors) record(reading sensors.Reading) { s.latest.Store(reading.Device, reading) }
 
 // describe fills in a card's sensors and its free memory, which counts other
 // processes' use if NVML tells it.
-func (s *sensors) describe(card *cardStatus) {
+func (s *cardSensors) describe(card *cardStatus) {
 	card.Sensors = map[string]float64{}
 	stored, _ := s.latest.Load(card.Ordinal)
-	if reading, ok := stored.(telemetry.Reading); ok {
+	if reading, ok := stored.(sensors.Reading); ok {
 		for _, sensor := range sensorTable() {
 			if value := sensor.read(reading); !math.IsNaN(value) {
 				card.Sensors[sensor.name] = value

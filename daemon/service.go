@@ -17,10 +17,10 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/timeline"
+	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
 const (
@@ -46,7 +46,7 @@ const (
 
 // A service is one daemon: the RPCs, and what lies between them and the prover.
 type service struct {
-	cuzkv1.UnimplementedProvingEngineServer
+	pb.UnimplementedProvingEngineServer
 
 	config  *config.Config
 	plan    config.MemoryPlan
@@ -59,7 +59,7 @@ type service struct {
 	health   *health.Server
 	metrics  *metrics
 	timeline *timeline.Recorder
-	sensors  sensors
+	sensors  cardSensors
 
 	mu    sync.Mutex
 	state state
@@ -98,7 +98,7 @@ func (s *service) setState(st state) {
 		serving = grpc_health_v1.HealthCheckResponse_SERVING
 	}
 	s.health.SetServingStatus("", serving)
-	s.health.SetServingStatus(cuzkv1.ProvingEngine_ServiceDesc.ServiceName, serving)
+	s.health.SetServingStatus(pb.ProvingEngine_ServiceDesc.ServiceName, serving)
 }
 
 // serve is the daemon's life from its first request to its last. It closes the

@@ -15,7 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
 )
@@ -92,7 +92,7 @@ func TestDrainHasALimit(t *testing.T) {
 	d.shutDown()
 	result, err := wait()
 	require.NoError(t, err)
-	assert.Equal(t, cuzkv1.AwaitProofResponse_CANCELLED, result.GetStatus())
+	assert.Equal(t, pb.AwaitProofResponse_CANCELLED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "the daemon stopped")
 	assert.NoError(t, d.wait())
 }
@@ -115,7 +115,7 @@ func TestNoCardLeftIsUnhealthyAndExits(t *testing.T) {
 	assert.Equal(t, notServing, after.GetStatus())
 	result, err := wait()
 	require.NoError(t, err)
-	assert.Equal(t, cuzkv1.AwaitProofResponse_FAILED, result.GetStatus())
+	assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "fell off the bus")
 
 	require.ErrorIs(t, d.wait(), engine.ErrNoDevice) // with the watch still open
@@ -131,12 +131,12 @@ func TestPreloadErrorsHaveCodes(t *testing.T) {
 		codes.Unavailable:        engine.ErrNoDevice,
 	} {
 		d.fake.warm <- cause
-		_, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "snap-64g"})
+		_, err := d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "snap-64g"})
 		assert.Equal(t, want, status.Code(err))
 	}
-	_, err := d.client.PreloadSRS(t.Context(), &cuzkv1.PreloadSrsRequest{CircuitId: "porep-33g"})
+	_, err := d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "porep-33g"})
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
-	_, err = d.client.EvictSRS(t.Context(), &cuzkv1.EvictSrsRequest{})
+	_, err = d.client.EvictSRS(t.Context(), &pb.EvictSrsRequest{})
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 }
 

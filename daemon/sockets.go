@@ -17,9 +17,9 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
-	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 )
 
 const (
@@ -91,7 +91,7 @@ func (s sockets) close() {
 // arrives on failed.
 func (s *service) listenOn(on sockets) (failed <-chan error, stop func()) {
 	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32)) // the gate applies the real limit
-	cuzkv1.RegisterProvingEngineServer(rpc, s)
+	pb.RegisterProvingEngineServer(rpc, s)
 	grpc_health_v1.RegisterHealthServer(rpc, s.health)
 	reflection.Register(rpc)
 

@@ -25,14 +25,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/daemon/internal/listen"
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
-	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 )
 
 func reach(t *testing.T, conn *grpc.ClientConn) error {
 	t.Helper()
-	_, err := cuzkv1.NewProvingEngineClient(conn).GetStatus(t.Context(), new(cuzkv1.GetStatusRequest))
+	_, err := pb.NewProvingEngineClient(conn).GetStatus(t.Context(), new(pb.GetStatusRequest))
 	return err
 }
 

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
-	"github.com/kilnzk/kiln/internal/telemetry"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
 // statusVersion changes when a field of /status goes or changes its meaning.
@@ -112,7 +112,7 @@ func (s *service) snapshot() snapshot {
 	snap.Memory.Total = s.plan.Total
 	snap.Memory.Used += snap.Memory.Requests
 	snap.Memory.Available = snap.Memory.Total - snap.Memory.Used
-	snap.Memory.Resident = telemetry.ResidentBytes()
+	snap.Memory.Resident = sensors.ResidentBytes()
 	s.describeJobs(&snap)
 	return snap
 }
@@ -160,9 +160,9 @@ func (s *service) describeJobs(snap *snapshot) {
 	}
 }
 
-func (s *service) GetStatus(context.Context, *cuzkv1.GetStatusRequest) (*cuzkv1.GetStatusResponse, error) {
+func (s *service) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
 	snap := s.snapshot()
-	resp := &cuzkv1.GetStatusResponse{
+	resp := &pb.GetStatusResponse{
 		TotalProofsCompleted:   snap.Counters.Completed,
 		TotalProofsFailed:      snap.Counters.Failed,
 		UptimeSeconds:          uint64(snap.Uptime),
@@ -174,23 +174,23 @@ func (s *service) GetStatus(context.Context, *cuzkv1.GetStatusRequest) (*cuzkv1.
 		if !card.InService {
 			name += " (out of service)" // the protocol has no field for it
 		}
-		resp.Gpus = append(resp.Gpus, &cuzkv1.GPUStatus{
+		resp.Gpus = append(resp.Gpus, &pb.GPUStatus{
 			Ordinal: uint32(card.Ordinal), Name: name,
 			VramTotalBytes: uint64(card.Total), VramFreeBytes: uint64(card.Free),
 			CurrentJobId: card.CurrentJob, CurrentProofKind: card.CurrentKind,
 		})
 	}
 	for _, key := range snap.Keys {
-		tier := cuzkv1.SRSStatus_HOT
+		tier := pb.SRSStatus_HOT
 		if key.Streamed {
-			tier = cuzkv1.SRSStatus_WARM
+			tier = pb.SRSStatus_WARM
 		}
-		resp.LoadedSrs = append(resp.LoadedSrs, &cuzkv1.SRSStatus{
+		resp.LoadedSrs = append(resp.LoadedSrs, &pb.SRSStatus{
 			CircuitId: key.CircuitID, Tier: tier, SizeBytes: uint64(key.Device + key.Host), RefCount: uint32(key.Jobs),
 		})
 	}
 	for _, queue := range snap.Queues {
-		resp.Queues = append(resp.Queues, &cuzkv1.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending, InProgress: queue.InProgress})
+		resp.Queues = append(resp.Queues, &pb.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending, InProgress: queue.InProgress})
 	}
 	return resp, nil
 }

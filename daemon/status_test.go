@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
-	"github.com/kilnzk/kiln/internal/telemetry"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
 const awkwardID = "a,b\"\n<img src=x>\x1b[31m\nTIMELINE,1,GPU_END,other,"
@@ -46,25 +46,25 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	}
 	engine.Occupancy.Now[probe.Computing] = 1
 	d.fake.setStatus(engine)
-	d.sensors.record(telemetry.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
+	d.sensors.record(sensors.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
 	d.waitForState(t, ready)
 	return d, running
 }
 
 func TestGetStatus(t *testing.T) {
 	d, running := startBusy(t)
-	got, err := d.client.GetStatus(t.Context(), new(cuzkv1.GetStatusRequest))
+	got, err := d.client.GetStatus(t.Context(), new(pb.GetStatusRequest))
 	require.NoError(t, err)
-	assert.EqualExportedValues(t, &cuzkv1.GetStatusResponse{
-		Gpus: []*cuzkv1.GPUStatus{
+	assert.EqualExportedValues(t, &pb.GetStatusResponse{
+		Gpus: []*pb.GPUStatus{
 			{Name: "Card A", VramTotalBytes: 1000, VramFreeBytes: 550, CurrentJobId: running, CurrentProofKind: "window-post"},
 			{Ordinal: 3, Name: "Card B (out of service)", VramTotalBytes: 500, VramFreeBytes: 400},
 		},
-		LoadedSrs: []*cuzkv1.SRSStatus{
-			{CircuitId: "porep-32g", Tier: cuzkv1.SRSStatus_WARM, SizeBytes: 250, RefCount: 2},
-			{CircuitId: "wpost-32g", Tier: cuzkv1.SRSStatus_HOT, SizeBytes: 90, RefCount: 1},
+		LoadedSrs: []*pb.SRSStatus{
+			{CircuitId: "porep-32g", Tier: pb.SRSStatus_WARM, SizeBytes: 250, RefCount: 2},
+			{CircuitId: "wpost-32g", Tier: pb.SRSStatus_HOT, SizeBytes: 90, RefCount: 1},
 		},
-		Queues: []*cuzkv1.QueueStatus{
+		Queues: []*pb.QueueStatus{
 			{ProofKind: "porep-c2", Pending: 2}, {ProofKind: "snap-update"}, {ProofKind: "window-post", InProgress: 1}, {ProofKind: "winning-post"},
 		},
 		TotalProofsFailed: 1, UptimeSeconds: got.GetUptimeSeconds(),
@@ -76,7 +76,7 @@ func TestMetrics(t *testing.T) {
 	d, running := startBusy(t)
 	assertSamples := func(samples ...string) {
 		t.Helper()
-		overRPC, err := d.client.GetMetrics(t.Context(), new(cuzkv1.GetMetricsRequest))
+		overRPC, err := d.client.GetMetrics(t.Context(), new(pb.GetMetricsRequest))
 		require.NoError(t, err)
 		_, overHTTP := d.get(t, "/metrics")
 		for _, text := range []string{overRPC.GetPrometheusText(), overHTTP} {

@@ -8,7 +8,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/memlimit"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
 // A Backend is the kind of device that proves.

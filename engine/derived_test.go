@@ -16,8 +16,8 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/keys"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/synth"
 )
 

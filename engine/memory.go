@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
-	"github.com/kilnzk/kiln/internal/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 const (

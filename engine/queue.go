@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // The lanes, most urgent first. Each has its own synthesis workers, queue and

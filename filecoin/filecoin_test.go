@@ -17,8 +17,8 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
-	"github.com/kilnzk/kiln/internal/conformance"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/conformance"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 

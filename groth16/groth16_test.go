@@ -10,9 +10,9 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
-	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark/keys"
 )
 
 func prove(t *testing.T, pk *groth16.ProvingKey, sample testcircuit.Sample) groth16.Proof {

@@ -8,7 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/poseidon"
+	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 )
 
 func TestGatesOnEveryFormAndValue(t *testing.T) {

@@ -3,8 +3,8 @@ package synth
 import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/poseidon"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 )
 
 // Poseidon returns Filecoin's Poseidon hash of 2, 4, 8 or 11 numbers, under the

@@ -15,9 +15,9 @@ import (
 
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/atomicfile"
 	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 // positive is a flag's value: a whole number from 1 up to a million.

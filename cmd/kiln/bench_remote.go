@@ -13,12 +13,12 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
-	"github.com/kilnzk/kiln/internal/config"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
-	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/client"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/remote"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // remoteFlags say how to reach a daemon.
@@ -37,7 +37,7 @@ func (f *remoteFlags) register(cmd *cobra.Command) {
 }
 
 // dial returns a client of the daemon at --addr, or at the daemon's default address.
-func (f *remoteFlags) dial() (*remote.Client, error) {
+func (f *remoteFlags) dial() (*client.Client, error) {
 	address, err := endpoint.Parse(cmp.Or(f.addr, config.DefaultListen))
 	if err != nil {
 		return nil, usagef("--addr: %w", err)
@@ -51,7 +51,7 @@ func (f *remoteFlags) dial() (*remote.Client, error) {
 	case f.cert != "" || f.key != "" || f.ca != "":
 		return nil, usagef("mutual TLS needs all of --tls-cert, --tls-key and --tls-ca")
 	}
-	return remote.Dial(address, secure)
+	return client.Dial(address, secure)
 }
 
 // commands returns the subcommands that only talk to a daemon.
@@ -59,7 +59,7 @@ func (f *remoteFlags) commands() []*cobra.Command {
 	return []*cobra.Command{f.statusCommand(), f.metricsCommand(), f.preloadCommand()}
 }
 
-func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *remote.Client) error) *cobra.Command {
+func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *client.Client) error) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Long: short + ".\nWithout --addr, the daemon is the one at " + config.DefaultListen + ".",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -75,7 +75,7 @@ func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *remot
 
 func (f *remoteFlags) statusCommand() *cobra.Command {
 	var asJSON bool
-	cmd := f.command("status", "Show a daemon's cards, keys and queues", func(cmd *cobra.Command, client *remote.Client) error {
+	cmd := f.command("status", "Show a daemon's cards, keys and queues", func(cmd *cobra.Command, client *client.Client) error {
 		status, err := client.Status(cmd.Context())
 		switch {
 		case err != nil:
@@ -90,7 +90,7 @@ func (f *remoteFlags) statusCommand() *cobra.Command {
 }
 
 func (f *remoteFlags) metricsCommand() *cobra.Command {
-	return f.command("metrics", "Print a daemon's Prometheus metrics", func(cmd *cobra.Command, client *remote.Client) error {
+	return f.command("metrics", "Print a daemon's Prometheus metrics", func(cmd *cobra.Command, client *client.Client) error {
 		text, err := client.Metrics(cmd.Context())
 		if err == nil {
 			_, err = io.WriteString(cmd.OutOrStdout(), text)
@@ -102,7 +102,7 @@ func (f *remoteFlags) metricsCommand() *cobra.Command {
 func (f *remoteFlags) preloadCommand() *cobra.Command {
 	var id string
 	var asJSON bool
-	cmd := f.command("preload", "Have a daemon load a key and try it on each card", func(cmd *cobra.Command, client *remote.Client) error {
+	cmd := f.command("preload", "Have a daemon load a key and try it on each card", func(cmd *cobra.Command, client *client.Client) error {
 		circuit, err := fil.ParseCircuit(id)
 		if err != nil {
 			return usagef("--circuit-id: %w", err)
@@ -136,7 +136,7 @@ func printMessage(cmd *cobra.Command, message proto.Message) error {
 	return printJSON(cmd, json.RawMessage(text))
 }
 
-func writeDaemonStatus(out io.Writer, status *cuzkv1.GetStatusResponse) error {
+func writeDaemonStatus(out io.Writer, status *pb.GetStatusResponse) error {
 	size := func(n uint64) string { return bytesize.Format(int64(n)) }
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "up %v; %d proofs completed, %d failed; %s pinned of %s\n",

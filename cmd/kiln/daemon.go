@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/daemon"
-	"github.com/kilnzk/kiln/internal/config"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
 // A settingFlag is a flag that overrides a key of the config file.

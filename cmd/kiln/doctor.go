@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kilnzk/kiln/internal/doctor"
+	"github.com/kilnzk/kiln/cmd/kiln/internal/doctor"
 )
 
 func newDoctorCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/bytesize"
-	"github.com/kilnzk/kiln/internal/keys"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 type paramsDeriveCommand struct {

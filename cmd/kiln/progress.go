@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kilnzk/kiln/internal/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // A progress tells the user what a command is doing, on standard error. It is

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A Memory counts what is allocated on a card against a limit. It is safe for

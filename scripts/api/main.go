@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kilnzk/kiln/internal/atomicfile"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 func main() {

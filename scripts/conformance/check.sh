@@ -30,7 +30,7 @@ END
 
 (($# >= 2)) || usage
 root=$(cd "$(dirname "$0")/../.." && pwd)
-known=$root/internal/conformance/testdata
+known=$root/internal/fil/conformance/testdata
 kiln=$(realpath -m "${KILN:-$root/bin/kiln}")
 reference=$(realpath -m "${REFERENCE:-$root/build/reference/release/kiln-reference}")
 real_data=$(realpath -m "${KILN_REAL_DATA:-$root/../shared/data}")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/hostmem"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A denseWitness is what bellperson's synthesis hands to the peer: every variable

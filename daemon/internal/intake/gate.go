@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/bytesize"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 const (
@@ -78,7 +78,7 @@ func (g *Gate) Held() [jobs.Classes]int64 {
 func (g *Gate) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
-		case cuzkv1.ProvingEngine_Prove_FullMethodName, cuzkv1.ProvingEngine_SubmitProof_FullMethodName:
+		case pb.ProvingEngine_Prove_FullMethodName, pb.ProvingEngine_SubmitProof_FullMethodName:
 			g.admit(w, r, next)
 		default:
 			http.MaxBytesHandler(next, smallCall).ServeHTTP(w, r)
@@ -94,7 +94,7 @@ func (g *Gate) admit(w http.ResponseWriter, r *http.Request, next http.Handler) 
 		refuse(w, codes.InvalidArgument, fmt.Errorf("reading the request: %w", err))
 		return
 	}
-	class := jobs.ClassOf(head.kind(r.URL.Path == cuzkv1.ProvingEngine_Prove_FullMethodName))
+	class := jobs.ClassOf(head.kind(r.URL.Path == pb.ProvingEngine_Prove_FullMethodName))
 	hold, err := g.reserve(class, head.size)
 	if err != nil {
 		g.opts.Refused(class, err)

@@ -16,14 +16,14 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/cuzkv1"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
 func framed(tb testing.TB, kind fil.Kind, payload int) []byte {
 	tb.Helper()
-	message, err := proto.Marshal(&cuzkv1.ProveRequest{Submit: &cuzkv1.SubmitProofRequest{
-		RequestId: string(make([]byte, 1024)), ProofKind: cuzkv1.ProofKind(kind), VanillaProof: make([]byte, payload),
+	message, err := proto.Marshal(&pb.ProveRequest{Submit: &pb.SubmitProofRequest{
+		RequestId: string(make([]byte, 1024)), ProofKind: pb.ProofKind(kind), VanillaProof: make([]byte, payload),
 	}})
 	require.NoError(tb, err)
 	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
@@ -31,7 +31,7 @@ func framed(tb testing.TB, kind fil.Kind, payload int) []byte {
 
 func post(ctx context.Context, handler http.Handler, body io.Reader) http.Header {
 	w := httptest.NewRecorder()
-	handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, cuzkv1.ProvingEngine_Prove_FullMethodName, body))
+	handler.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodPost, pb.ProvingEngine_Prove_FullMethodName, body))
 	return w.Header()
 }
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 )
 
 // Open listens at an address. A unix socket gets the given permissions, and its

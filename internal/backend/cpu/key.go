@@ -8,9 +8,9 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/hostmem"
 	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A key holds its points and one workspace outside the Go heap, where they do

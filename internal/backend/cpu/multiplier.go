@@ -10,8 +10,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/parallel"
 	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A multiplier runs each call on the caller's goroutine.

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 )
 
 // awkwardScalars returns values around the digits' boundaries, then random ones.

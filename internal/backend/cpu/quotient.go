@@ -8,7 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
 	"github.com/consensys/gnark-crypto/utils"
 
-	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // quotientSteps returns the steps that take a, b and c from evaluations over

@@ -11,7 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 )
 
 var skipB1 = backend.StageOptions{SkipB1: true}

@@ -14,10 +14,10 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/keys"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
-	"github.com/kilnzk/kiln/internal/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -157,7 +157,7 @@ func proofOn(t *testing.T, device backend.Device, pk *keys.ProvingKey, sample te
 func TestAFileOfVersion1GivesTheCPUsProof(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 1, 1)
 	_, file := developmentFile(t, sample.System)
-	pk, err := file.OpenDerived(t.Context(), "../../keys/testdata/version1.derived")
+	pk, err := file.OpenDerived(t.Context(), "../../snark/keys/testdata/version1.derived")
 	require.NoError(t, err)
 	require.Equal(t, backend.DerivedV1, pk.Form())
 	require.Equal(t, proofOn(t, cpu.Open(), file, sample), proofOn(t, d, pk, sample))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/derive"
+	"github.com/kilnzk/kiln/internal/backend/gpu/derive"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
 )

@@ -6,7 +6,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
-	"github.com/kilnzk/kiln/internal/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A hostStore holds the points that a key streams, decoded and pinned. Cards that

@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/bytesize"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // arrays are a key's points: each section's wide part, then its bits. All of H

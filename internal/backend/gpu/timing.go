@@ -15,8 +15,8 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/gpuwork"
-	"github.com/kilnzk/kiln/internal/parallel"
 	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // timingChunk is how many inputs a core makes or checks at a time.

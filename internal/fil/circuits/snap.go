@@ -8,7 +8,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
-	"github.com/kilnzk/kiln/internal/poseidon"
+	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 	"github.com/kilnzk/kiln/synth"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
-	"github.com/kilnzk/kiln/internal/params"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/synth"
 )
 

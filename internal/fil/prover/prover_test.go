@@ -18,8 +18,8 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
-	"github.com/kilnzk/kiln/internal/params"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A Verifier checks proofs. It needs verifying keys and no device, holds nothing that

@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
-	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 func addPoSt(ctx context.Context, req *task.Request, spec Spec) error {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
-	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A source is a table of pseudo-random field elements.

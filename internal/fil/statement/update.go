@@ -4,7 +4,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/poseidon"
+	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 )
 
 // An Update says that a new replica is an old one with new data encoded into it.

@@ -9,7 +9,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
-	"github.com/kilnzk/kiln/internal/parallel"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A tree is what a Merkle proof is checked against.

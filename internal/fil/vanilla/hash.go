@@ -7,7 +7,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/poseidon"
+	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 )
 
 // SHA254 is SHA-256 with the top two bits cleared, read as a little-endian number.

@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
+)
+
+const gib = 1 << 30
+
+// soundMachine has a 16 GiB card, on which every key needs 10 GiB and has 40 more.
+func soundMachine() machine {
+	return machine{
+		driverVersion: func() (string, error) { return "13.0", nil },
+		cards:         func() ([]backend.Info, error) { return []backend.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
+		openCard: func(_ int, limit int64) (backend.Device, error) {
+			costs := func(*r1cs.System) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
+			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
+		},
+		memoryLimit:  func() (memlimit.Limit, error) { return memlimit.Limit{Bytes: 64 * gib, Source: "cgroup v2"}, nil },
+		hugePageMode: func() ([]byte, error) { return []byte("always [madvise] never\n"), nil },
+	}
+}
+
+// keyFolder returns a folder with a file that has a development key's verifying key
+// and section sizes, which is all that the doctor reads, less cut bytes at the end.
+func keyFolder(t *testing.T, cut int64) string {
+	t.Helper()
+	circuit, dir := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}, t.TempDir()
+	compiled, err := circuits.Compile(circuit)
+	require.NoError(t, err)
+	key, err := groth16.DevelopmentKey(t.Context(), compiled)
+	require.NoError(t, err)
+	data := key.VerifyingKey().Bytes()
+	for section := range backend.Sections {
+		points := section.Points((*r1cs.Handle)(compiled).System())
+		data = append(binary.BigEndian.AppendUint32(data, uint32(points)), make([]byte, points*section.PointBytes())...)
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(dir, circuit.ParamsFile()), data[:int64(len(data))-cut], 0o600))
+	return dir
+}
+
+func TestFindings(t *testing.T) {
+	type settings = map[string]string
+	noCards := func(err error) func(*machine) {
+		return func(m *machine) { m.cards = func() ([]backend.Info, error) { return nil, err } }
+	}
+	usual := settings{"srs.param_cache": keyFolder(t, 0), "srs.allow_unpublished_keys": "true", "gpus.backend": "cuda"}
+	foreign := keyFolder(t, 0)
+	keyPath := filepath.Join(foreign, fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}.ParamsFile())
+	require.NoError(t, os.WriteFile(keys.DerivedPath(keyPath), []byte("something else"), 0o600))
+	for _, c := range []struct {
+		level    Level
+		fact     string
+		settings settings
+		change   func(*machine)
+	}{
+		{OK, `supports CUDA 13.0`, nil, nil},
+		{OK, `card 0: Card A, 16 GiB`, nil, nil},
+		{OK, `64 GiB of memory, limited by cgroup v2`, nil, nil},
+		{OK, `wpost-2k on card 0: 34\.\d GiB of host memory.* 34\.\d GiB streamed`, nil, nil},
+		{OK, `wpost-2k: no derived key.* --type window-post --sector-size 2KiB`, nil, nil},
+		{OK, `wpost-2k: the plain key`, settings{"srs.param_cache": foreign, "srs.plain_keys": "true"}, nil},
+		{Problem, `\.derived: not a derived key`, settings{"srs.param_cache": foreign}, nil},
+		{Warning, `wpost-2k: .* the network rejects`, nil, nil},
+		{Warning, `gpus.gpu_threads has no meaning`, settings{"gpus.gpu_threads": "1"}, nil},
+		{Warning, `may use only 64 GiB`, settings{"memory.total_budget": "1TiB"}, nil},
+		{Warning, `would prove on the CPU`, settings{"gpus.backend": "auto"}, noCards(errors.New("no driver"))},
+		{Warning, `huge pages are off`, nil, func(m *machine) {
+			m.hugePageMode = func() ([]byte, error) { return []byte("always madvise [never]"), nil }
+		}},
+		{Problem, `no driver`, nil, noCards(errors.New("no driver"))},
+		{Problem, `too old`, settings{"gpus.backend": "auto"}, noCards(fmt.Errorf("%w: too old", backend.ErrFault))},
+		{Problem, `there is no card 2`, settings{"gpus.devices": "0,2"}, nil},
+		{Problem, `unknown key`, settings{"gpus.colour": "red"}, nil},
+		{Problem, `there is no key`, settings{"srs.param_cache": t.TempDir()}, nil},
+		{Problem, `porep-64g is in srs.preload`, settings{"srs.preload": "porep-64g"}, nil},
+		{Problem, `the daemon refuses it`, settings{"srs.allow_unpublished_keys": "false"}, nil},
+		{Problem, `wpost-2k: bad proving key .*\.params`, settings{"srs.param_cache": keyFolder(t, 1)}, nil},
+		{Problem, `not enough device memory`, settings{"gpus.vram_limit": "8GiB"}, nil},
+		{Problem, `above the budget`, settings{"memory.total_budget": "32GiB"}, nil},
+		{Problem, `safety_margin takes`, settings{"memory.safety_margin": "64GiB"}, nil},
+	} {
+		all, m := maps.Clone(usual), soundMachine()
+		maps.Copy(all, c.settings)
+		if c.change != nil {
+			c.change(&m)
+		}
+		report, err := examine(t.Context(), Options{Settings: all, Stage: func(string) {}}, m)
+		require.NoError(t, err)
+		matches := func(f Finding) bool { return f.Level == c.level && regexp.MustCompile(c.fact).MatchString(f.Fact) }
+		assert.True(t, slices.ContainsFunc(report.Findings, matches), "no %s %q in %v", c.level, c.fact, report.Findings)
+		assert.Equal(t, c.level == Problem, report.Problems() > 0, c.fact)
+		for _, f := range report.Findings {
+			assert.Equal(t, f.Level == OK, f.Remedy == "", f)
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+)
+
+func (e *examination) keyPath(c fil.Circuit) string {
+	return filepath.Join(e.config.KeyDir, c.ParamsFile())
+}
+
+func fetchRemedy(size fil.SectorSize) string {
+	return fmt.Sprintf("Fetch the published key with `lotus fetch-params %v`.", size)
+}
+
+// findKeys returns the circuits whose keys the daemon would try to load.
+func (e *examination) findKeys() (usable []fil.Circuit) {
+	e.topic = "Keys in " + e.config.KeyDir
+	present := 0
+	for _, c := range fil.Circuits() {
+		info, err := os.Stat(e.keyPath(c))
+		switch {
+		case err == nil:
+			present++
+			if e.checkOrigin(c, bytesize.Format(info.Size())) {
+				usable = append(usable, c)
+			}
+		case !errors.Is(err, fs.ErrNotExist):
+			e.note(Problem, "Let the daemon's user read the folder, or correct srs.param_cache.", "%v", err)
+			return usable
+		case slices.Contains(e.config.Preload, c):
+			e.note(Problem, fetchRemedy(c.Size), "%s is in srs.preload, and %s is missing", c.ID(), c.ParamsFile())
+		}
+	}
+	if present == 0 {
+		e.note(Problem, "Set srs.param_cache or --params to the folder with the v28-*.params files. "+fetchRemedy(fil.Size32GiB), "there is no key")
+	}
+	return usable
+}
+
+func (e *examination) checkOrigin(c fil.Circuit, size string) (usable bool) {
+	switch err := params.CheckOrigin(e.keyPath(c)); {
+	case err == nil:
+		e.ok("%s: %s, from Filecoin's setup", c.ID(), size)
+	case !errors.Is(err, params.ErrNotPublished):
+		e.note(Problem, fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+		return false
+	case e.config.AllowUnpublished:
+		e.note(Warning, fetchRemedy(c.Size), "%s: %s, not from Filecoin's setup, so the network rejects its proofs", c.ID(), size)
+	default:
+		e.note(Problem, fetchRemedy(c.Size)+" For a test, pass --allow-unpublished-keys.",
+			"%s: %s, not from Filecoin's setup, so the daemon refuses it", c.ID(), size)
+		return false
+	}
+	return true
+}
+
+// checkDerived says in which form the cards would use a key.
+func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys.ProvingKey) {
+	if e.config.PlainKeys {
+		e.ok("%s: the plain key, as srs.plain_keys asks", c.ID())
+		return
+	}
+	command := fmt.Sprintf("`kiln params derive --type %v --sector-size %v --params %s`", c.Kind, c.Size, e.config.KeyDir)
+	switch key, err := key.PreferDerived(ctx); {
+	case err != nil:
+		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)
+	case key.Form() == backend.Derived:
+		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
+	case key.Form() == backend.DerivedV1:
+		e.ok("%s: a derived key of %s, in version 1; proofs are faster after %s", c.ID(), bytesize.Format(key.DerivedSize()), command)
+	default:
+		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)
+	}
+}

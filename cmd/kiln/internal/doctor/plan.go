@@ -1,0 +1,103 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
+)
+
+const moreMemory = "Raise memory.total_budget or the process's memory limit."
+
+// planMemory divides the budget, and places each key as if it were the only one.
+// It takes the preloaded circuits, or else all that are usable.
+func (e *examination) planMemory(ctx context.Context, limit memlimit.Limit, ordinals []int, usable []fil.Circuit) {
+	e.topic = "Memory plan"
+	warned := len(e.config.Warnings)
+	plan, err := e.config.PlanMemory(limit)
+	if err != nil {
+		e.note(Problem, moreMemory, "%v", err)
+		return
+	}
+	for _, warning := range e.config.Warnings[warned:] {
+		e.note(Warning, `Set memory.total_budget to "auto".`, "%s", warning)
+	}
+	e.ok("a budget of %s: %s for witnesses and keys, %s for requests, %s for the rest",
+		bytesize.Format(plan.Total), bytesize.Format(plan.Engine), bytesize.Format(plan.Requests), bytesize.Format(plan.Runtime))
+
+	devices := e.openDevices(ordinals)
+	for _, c := range usable {
+		if ctx.Err() == nil && (len(e.config.Preload) == 0 || slices.Contains(e.config.Preload, c)) {
+			e.planCircuit(ctx, c, devices, plan.Engine)
+		}
+	}
+	for _, device := range devices {
+		_ = device.Close() // it holds nothing
+	}
+}
+
+func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
+	if len(ordinals) == 0 && e.mayUseCPU() {
+		return []backend.Device{cpu.Open()}
+	}
+	for _, ordinal := range ordinals {
+		device, err := e.openCard(ordinal, e.config.VRAMLimit)
+		if err != nil {
+			e.note(Problem, "See what nvidia-smi says of the card, or leave it out of gpus.devices.", "card %d: %v", ordinal, err)
+			continue
+		}
+		e.ok("kiln may use %s of card %d", bytesize.Format(device.Info().MemoryLimit), ordinal)
+		devices = append(devices, device)
+	}
+	return devices
+}
+
+func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []backend.Device, budget int64) {
+	e.stage("compiling the " + c.String() + " circuit")
+	circuit, err := circuits.Compile(c)
+	if err != nil {
+		e.note(Problem, "Report this as a bug in kiln.", "%s: %v", c.ID(), err)
+		return
+	}
+	system := (*r1cs.Handle)(circuit).System()
+	key, err := keys.Open(e.keyPath(c), system)
+	if err != nil {
+		e.note(Problem, fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+		return
+	}
+	if slices.ContainsFunc(devices, func(d backend.Device) bool { return d.Info().GPU }) {
+		e.checkDerived(ctx, c, key)
+	}
+	for _, device := range devices {
+		e.place(c, system, int64(circuit.WitnessBytes()), device, budget)
+	}
+}
+
+func (e *examination) place(c fil.Circuit, system *r1cs.System, witness int64, device backend.Device, budget int64) {
+	where := c.ID() + " on the CPU"
+	if info := device.Info(); info.GPU {
+		where = fmt.Sprintf("%s on card %d", c.ID(), info.Ordinal)
+	}
+	p, err := device.PlanKey(backend.KeyRequest{System: system, Slots: e.config.WorkersPerDevice})
+	if err != nil {
+		e.note(Problem, "Stop other programs on the card, raise gpus.vram_limit, or use a larger card.", "%s: %v", where, err)
+		return
+	}
+	fact := fmt.Sprintf("%s: %s of host memory, and %s for each witness", where, bytesize.Format(p.HostBytes), bytesize.Format(witness))
+	if device.Info().GPU {
+		fact += fmt.Sprintf("; %s of VRAM; %s streamed for each partition", bytesize.Format(p.DeviceBytes), bytesize.Format(p.StreamedBytes))
+	}
+	if p.HostBytes+witness > budget {
+		e.note(Problem, moreMemory, "%s: above the budget", fact)
+	} else {
+		e.ok("%s", fact)
+	}
+}

@@ -1,0 +1,52 @@
+package derive
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
+)
+
+// A checker sums the points that enter and leave a derivation, with scalars under which
+// the sum is the identity. The derived points have the powers of a random number, so any
+// wrong ones go unnoticed with a chance of about 2^-228. The scalars come from the host
+// and the sum from the MSM, so the check shares no kernel with the transforms.
+type checker struct {
+	card    gpuapi.Card
+	job     pippenger.Job // over a whole window
+	scalars []fr.Element
+	results []byte
+}
+
+// A sequence fills dst with the scalars of the points from first on. It is safe for
+// concurrent use.
+type sequence func(dst []fr.Element, first int)
+
+// add adds the first count points of the window, which have the indexes from first on.
+func (c *checker) add(ctx context.Context, first, count int, scalars sequence) error {
+	err := parallel.Chunks(ctx, count, hostChunk, func(from, to int) error {
+		scalars(c.scalars[from:to], first+from)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	clear(c.scalars[count:])
+	c.job.Stream.Upload(c.job.Scalars.A, gpuapi.Bytes(c.scalars))
+	return gpuwork.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
+}
+
+// verify is called when all of a section's identity has been added.
+func (c *checker) verify(section backend.Section, source backend.KeySource) error {
+	if c.job.Sum.G1.Z.IsZero() {
+		return nil
+	}
+	return fmt.Errorf("the derived section %s does not agree with %s: either the card computes wrongly, or the key has a point outside its group; "+
+		"check the key with `kiln params check`, and try another card", section, source.Name(section))
+}

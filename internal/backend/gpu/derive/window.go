@@ -1,0 +1,119 @@
+package derive
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
+)
+
+// hostChunk is the number of points or scalars that one core handles at a time.
+const hostChunk = 1 << 15
+
+// read leaves a window of the plain key's points in d.affine, and gives them to the
+// checker. The points are numbered as in the derived form; those that the plain form
+// lacks, the last of H and the inputs' of L, are the identity.
+func (d *derivation) read(ctx context.Context, section backend.Section, first, count int, scalars sequence) error {
+	missing := 0
+	if section == backend.L {
+		missing = d.System.Inputs
+	}
+	from, to := max(first-missing, 0), min(first+count-missing, section.Points(d.System))
+	d.stream.Fill(d.affine, 0, count*pointBytes)
+	if from < to {
+		err := d.eachChunk(ctx, from, to-from, func(first int, chunk []byte) error {
+			return d.Source.ReadPoints(ctx, section, first, chunk)
+		})
+		if err != nil {
+			return err
+		}
+		if bad, err := d.decode(d.affine.Add((from+missing-first)*pointBytes), to-from, false); err != nil {
+			return err
+		} else if bad >= 0 {
+			return backend.BadPoint(d.Source, section, from+bad)
+		}
+	}
+	if err := d.check.add(ctx, first, count, scalars); err != nil {
+		return err
+	}
+	return d.finish(ctx, windowCost*int64(count))
+}
+
+// write hands on the pool's points from place on, which are a window of a derived section
+// from index first on, and gives them to the checker.
+func (d *derivation) write(ctx context.Context, place, first, count int, scalars sequence) error {
+	d.store(place, count)
+	if err := d.check.add(ctx, first, count, scalars); err != nil {
+		return err
+	}
+	if err := d.encode(ctx, count); err != nil {
+		return err
+	}
+	return d.Write(d.staging[:count*pointBytes])
+}
+
+// stash moves the pool's window of L to the scratch. The checker does not see these
+// points go or return, so its identity spans the scratch too.
+func (d *derivation) stash(ctx context.Context, first, count int) error {
+	d.store(d.rows, count)
+	if err := d.encode(ctx, count); err != nil {
+		return err
+	}
+	return d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
+		return d.Scratch.Put(chunk, int64(first)*pointBytes)
+	})
+}
+
+// unstash leaves a window of the scratch in d.affine.
+func (d *derivation) unstash(ctx context.Context, first, count int) error {
+	err := d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
+		return d.Scratch.Get(chunk, int64(first)*pointBytes)
+	})
+	if err != nil {
+		return err
+	}
+	if bad, err := d.decode(d.affine, count, true); err != nil {
+		return err
+	} else if bad >= 0 {
+		return fmt.Errorf("point %d of the unfinished section l was damaged when it was read back: "+
+			"either the disk or the card is faulty; try another of each", first+bad)
+	}
+	return d.finish(ctx, windowCost*int64(count))
+}
+
+// eachChunk cuts up the staged points, which have the indexes from first on, among the cores.
+func (d *derivation) eachChunk(ctx context.Context, first, count int, do func(first int, chunk []byte) error) error {
+	return parallel.Chunks(ctx, count, hostChunk, func(from, to int) error {
+		return do(first+from, d.staging[from*pointBytes:to*pointBytes])
+	})
+}
+
+// decode takes the staged points to dst. It returns the place of the first bad one among
+// them, or -1.
+func (d *derivation) decode(dst gpuapi.Ptr, count int, identities bool) (bad int, err error) {
+	d.stream.Upload(d.encoded, d.staging[:count*pointBytes])
+	d.stream.Fill(d.firstBad, 0xff, 4)
+	d.stream.DecodePoints(gpuapi.G1, dst, d.encoded, 0, count, 0, count, identities, d.firstBad)
+	d.stream.Download(d.staging[:4], d.firstBad)
+	if err := d.stream.Sync(); err != nil {
+		return 0, gpuwork.Classify(d.card, err)
+	}
+	return int(int32(binary.LittleEndian.Uint32(d.staging))), nil
+}
+
+// store leaves the pool's points from place on in d.affine.
+func (d *derivation) store(place, count int) {
+	d.stream.StorePool(d.affine, d.pool.Add(place*gpuapi.PoolPointBytes), count)
+}
+
+// encode stages the points of d.affine.
+func (d *derivation) encode(ctx context.Context, count int) error {
+	d.stream.Copy(d.encoded, d.affine, count*pointBytes)
+	d.stream.EncodePoints(gpuapi.G1, d.encoded, count)
+	d.stream.Download(d.staging[:count*pointBytes], d.encoded)
+	return d.finish(ctx, windowCost*int64(count))
+}

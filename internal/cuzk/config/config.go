@@ -1,0 +1,136 @@
+// Package config reads the daemon's configuration: cuzk's TOML file, with the keys
+// that kiln adds.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+// cuzk's defaults, which a provider's machines may rely on.
+const (
+	DefaultFile   = "/data/zk/cuzk.toml"
+	DefaultListen = "unix:///run/curio/cuzk.sock"
+	DefaultKeyDir = "/data/zk/params"
+)
+
+// A Config is the daemon's settings. Unless a field says otherwise, a zero number
+// leaves the choice to kiln.
+type Config struct {
+	Listen       endpoint.Address
+	StatusListen endpoint.Address // zero turns HTTP off
+	SocketMode   fs.FileMode
+	Allow        []netip.Prefix
+	TLS          TLS
+	DrainTimeout time.Duration // zero cancels at once
+	KeepResults  time.Duration
+
+	MaxMessageSize int64
+	MaxQueuedJobs  int
+	MaxQueuedBytes int64
+
+	TotalBudget     int64
+	SafetyMargin    *int64 // nil leaves the choice to kiln
+	EvictionMinIdle time.Duration
+
+	Backend          string // "auto", "cuda" or "cpu"
+	Devices          []int
+	PoStDevices      []int // set aside for PoSt
+	WorkersPerDevice int
+	VRAMLimit        int64
+
+	SynthesisThreads int
+	SynthesisWorkers int
+	QueueDepth       int
+
+	KeyDir           string
+	Preload          []fil.Circuit
+	AllowUnpublished bool
+	PlainKeys        bool
+
+	LogLevel slog.Level
+	LogJSON  bool
+	Timeline bool
+
+	// Warnings holds one line for each setting that kiln cannot follow.
+	Warnings []string
+}
+
+// TLS names the PEM files for mutual TLS: all three, or none.
+type TLS struct{ Cert, Key, ClientCA string }
+
+// Enabled reports whether the files are named.
+func (t TLS) Enabled() bool { return t != TLS{} }
+
+func defaults() *Config {
+	return &Config{
+		Listen:           endpoint.Address{Network: "unix", Target: DefaultListen[len("unix://"):]},
+		SocketMode:       0o600,
+		DrainTimeout:     time.Minute,
+		KeepResults:      10 * time.Minute,
+		MaxQueuedJobs:    64,
+		EvictionMinIdle:  5 * time.Minute,
+		Backend:          defaultBackend,
+		KeyDir:           cmp.Or(os.Getenv("FIL_PROOFS_PARAMETER_CACHE"), DefaultKeyDir),
+		WorkersPerDevice: 2,
+		Timeline:         true,
+	}
+}
+
+// Load reads a file, unless path is empty, and then applies overrides, which map
+// keys such as "daemon.listen" to values as a flag would give them. Its error
+// lists every bad line.
+func Load(path string, overrides map[string]string) (*Config, error) {
+	var entries []entry
+	if path != "" {
+		var err error
+		if entries, err = readFile(path); err != nil {
+			return nil, err
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(overrides)) {
+		entries = append(entries, entry{key: key, value: overrides[key]})
+	}
+	c := defaults()
+	var problems []error
+	for _, e := range entries {
+		if err := c.apply(e); err != nil {
+			problems = append(problems, fmt.Errorf("%v: %w", e, err))
+		}
+	}
+	if err := cmp.Or(errors.Join(problems...), c.check()); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// check finds what is wrong between keys.
+func (c *Config) check() error {
+	switch {
+	case c.TLS.Enabled() && (c.TLS.Cert == "" || c.TLS.Key == "" || c.TLS.ClientCA == ""):
+		return errors.New("mutual TLS needs all of tls.cert, tls.key and tls.client_ca")
+	case c.TLS.Enabled() && c.Listen.IsUnix():
+		return errors.New("[tls] is for TCP, and daemon.listen is a unix socket: remove one of them")
+	case len(c.Devices) > 0 && !isProperSubset(c.PoStDevices, c.Devices):
+		return errors.New("gpus.post_devices must be among gpus.devices, and leave a card for sealing")
+	case c.MaxQueuedBytes != 0 && c.MaxMessageSize > c.MaxQueuedBytes:
+		return errors.New("limits.max_message_size is above limits.max_queued_bytes, so such a message could never wait")
+	}
+	return nil
+}
+
+// isProperSubset takes lists without repeats.
+func isProperSubset(part, whole []int) bool {
+	return len(part) < len(whole) && !slices.ContainsFunc(part, func(n int) bool { return !slices.Contains(whole, n) })
+}

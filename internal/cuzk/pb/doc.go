@@ -1,0 +1,7 @@
+// Package pb is the Go code generated from daemon/proving.proto, and the
+// conversion between its request and kiln's own.
+//
+// Generating needs protoc, protoc-gen-go and protoc-gen-go-grpc.
+package pb
+
+//go:generate protoc -I ../../.. --go_out=../../.. --go_opt=module=github.com/kilnzk/kiln --go-grpc_out=../../.. --go-grpc_opt=module=github.com/kilnzk/kiln daemon/proving.proto

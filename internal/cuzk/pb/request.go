@@ -1,0 +1,68 @@
+package pb
+
+import (
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+)
+
+// Request returns what the message asks for, sharing its bytes.
+//
+// proto3 cannot tell zero from absent, so a registered proof or a miner of zero
+// counts as not given, and the payload decides. The sector size, and a PoRep's
+// registered proof, are left out: cuzk ignores them, and its clients send values
+// that do not match.
+func (x *SubmitProofRequest) Request() task.Request {
+	req := task.Request{Kind: fil.Kind(x.GetProofKind()), Payloads: x.GetVanillaProofs()}
+	if len(x.GetVanillaProof()) > 0 && (req.Kind == fil.PoRep || len(req.Payloads) == 0) {
+		req.Payloads = [][]byte{x.GetVanillaProof()}
+	}
+	if x.GetRegisteredProof() != 0 && req.Kind != fil.PoRep {
+		req.RegisteredProof = new(int64(x.GetRegisteredProof()))
+	}
+	switch req.Kind {
+	case fil.PoRep:
+		if x.GetMinerId() != 0 {
+			req.MinerID, req.SectorNumber = new(x.GetMinerId()), new(x.GetSectorNumber())
+		}
+	case fil.Snap:
+		req.CommROld, req.CommRNew, req.CommDNew = x.GetCommROld(), x.GetCommRNew(), x.GetCommDNew()
+	case fil.WindowPoSt:
+		req.Partition = new(int(x.GetPartitionIndex()))
+		fallthrough
+	case fil.WinningPoSt:
+		req.Randomness = append([]byte{}, x.GetRandomness()...) // nil would stand for zeros
+	}
+	return req
+}
+
+// NewSubmitProofRequest returns the message that Curio would send for req, which
+// must have a payload.
+func NewSubmitProofRequest(id string, req task.Request) *SubmitProofRequest {
+	kind := req.Kind
+	if kind == 0 {
+		kind = vanilla.KindOf(req.Payloads[0])
+	}
+	x := &SubmitProofRequest{
+		RequestId: id, ProofKind: ProofKind(kind), SectorSize: uint64(req.SectorSize),
+		RegisteredProof: uint64(orZero(req.RegisteredProof)), PartitionIndex: uint32(orZero(req.Partition)),
+		MinerId: orZero(req.MinerID), SectorNumber: orZero(req.SectorNumber), Randomness: req.Randomness,
+		CommROld: req.CommROld, CommRNew: req.CommRNew, CommDNew: req.CommDNew,
+	}
+	if kind == fil.PoRep {
+		x.VanillaProof = req.Payloads[0]
+	} else {
+		x.VanillaProofs = req.Payloads
+	}
+	if kind.IsPoSt() && x.Randomness == nil {
+		x.Randomness = make([]byte, fil.NodeBytes)
+	}
+	return x
+}
+
+func orZero[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}

@@ -1,7 +1,0 @@
-// Package cuzkv1 is the Go code generated from daemon/proving.proto, and the
-// conversion between its request and kiln's own.
-//
-// Generating needs protoc, protoc-gen-go and protoc-gen-go-grpc.
-package cuzkv1
-
-//go:generate protoc -I ../.. --go_out=../.. --go_opt=module=github.com/kilnzk/kiln --go-grpc_out=../.. --go-grpc_opt=module=github.com/kilnzk/kiln daemon/proving.proto

@@ -1,0 +1,162 @@
+// Package params knows the keys that Filecoin published: where nodes keep them,
+// and their digests.
+package params
+
+import (
+	"context"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/blake2b"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+)
+
+//go:embed manifest.txt
+var published string
+
+// ErrNotPublished means that a key comes from another setup than Filecoin's. It
+// may be sound, but the network rejects its proofs.
+var ErrNotPublished = errors.New("not the key that Filecoin published")
+
+// CheckPublished compares a .params or .vk file with the manifest's entry for
+// its name. Every error but that of ctx wraps backend.ErrBadKey. A key from
+// another setup is told by its verifying key, at once, and also wraps
+// ErrNotPublished; a damaged copy of the published key does not.
+//
+// That a large file passed is remembered in the user's cache folder until the
+// file changes. progress, if not nil, is told the bytes hashed.
+func CheckPublished(ctx context.Context, path string, progress func(done, total int64)) error {
+	return newChecker().check(ctx, path, progress)
+}
+
+// RecheckPublished is CheckPublished without trust in earlier results, which
+// finds damage that the file system does not know of.
+func RecheckPublished(ctx context.Context, path string, progress func(done, total int64)) error {
+	c := newChecker()
+	c.afresh = true
+	return c.check(ctx, path, progress)
+}
+
+// CheckOrigin is the quick half of CheckPublished: it reads only the verifying key.
+func CheckOrigin(path string) error { return newChecker().checkOrigin(path) }
+
+type checker struct {
+	manifest string
+	memory   memory
+	// rememberFrom is the least size whose result is remembered. Smaller files
+	// hash in a fraction of a second.
+	rememberFrom int64
+	afresh       bool
+}
+
+func newChecker() *checker {
+	return &checker{manifest: published, memory: userMemory(), rememberFrom: 256 << 20}
+}
+
+func (c *checker) check(ctx context.Context, path string, progress func(done, total int64)) error {
+	if err := c.checkOrigin(path); err != nil {
+		return err
+	}
+	want, _ := c.digests(filepath.Base(path))
+	err := c.checkDigest(ctx, path, want, progress)
+	if err == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w %s: %w", backend.ErrBadKey, path, err)
+}
+
+func (c *checker) checkOrigin(path string) error {
+	vk, err := keys.ReadVerifyingKey(path)
+	if err != nil {
+		return err
+	}
+	_, want := c.digests(filepath.Base(path))
+	var reason string
+	switch sum := blake2b.Sum512(vk.Bytes()); {
+	case vk.Insecure():
+		reason = "it is an insecure development key"
+	case want == "":
+		reason = "the manifest has no file of that name"
+	case shorten(sum[:]) != want:
+		reason = "it comes from another setup or circuit"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w %s: %w: %s", backend.ErrBadKey, path, ErrNotPublished, reason)
+}
+
+// digests returns the manifest's digests of a file and of its verifying key, or
+// empty strings.
+func (c *checker) digests(name string) (file, vk string) {
+	for line := range strings.Lines(c.manifest) {
+		switch f := strings.Fields(line); {
+		case len(f) != 3:
+		case name == f[2]+".params":
+			return f[0], f[1]
+		case name == f[2]+".vk":
+			return f[1], f[1]
+		}
+	}
+	return "", ""
+}
+
+func (c *checker) checkDigest(ctx context.Context, path, want string, progress func(done, total int64)) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// The stamp is taken first, so that a write during the hashing outdates it.
+	stamp, err := stampOf(file, want)
+	if err != nil {
+		return err
+	}
+	large := stamp.Size >= c.rememberFrom
+	if large && !c.afresh && c.memory.holds(stamp) {
+		return nil
+	}
+	got, err := digest(ctx, file, stamp.Size, progress)
+	if err != nil {
+		return err
+	}
+	if got != want {
+		c.memory.forget(stamp)
+		return fmt.Errorf("damaged: its digest is %s, and the published one is %s; fetch it again", got, want)
+	}
+	if large {
+		c.memory.keep(stamp)
+	}
+	return nil
+}
+
+func digest(ctx context.Context, r io.Reader, size int64, progress func(done, total int64)) (string, error) {
+	hash, err := blake2b.New512(nil)
+	if err != nil {
+		return "", err
+	}
+	buffer := make([]byte, 4<<20)
+	for done := int64(0); ctx.Err() == nil; {
+		n, err := r.Read(buffer)
+		hash.Write(buffer[:n])
+		if errors.Is(err, io.EOF) {
+			return shorten(hash.Sum(nil)), nil
+		} else if err != nil {
+			return "", err
+		}
+		if done += int64(n); progress != nil {
+			progress(done, size)
+		}
+	}
+	return "", ctx.Err()
+}
+
+// shorten returns a BLAKE2b-512 sum as the manifest has it.
+func shorten(sum []byte) string { return hex.EncodeToString(sum[:16]) }

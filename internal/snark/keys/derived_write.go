@@ -1,0 +1,156 @@
+package keys
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/crc32"
+	"io"
+
+	"golang.org/x/crypto/blake2b"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
+)
+
+// ioChunk is the size of one read or write of a file's bytes.
+const ioChunk = 4 << 20
+
+func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
+
+// WriteDerived derives a key that Open returned, and stores the result as a .derived
+// file, which appears checked and whole or not at all. It replaces this key's file of
+// version 1; if anything else is at path, the error wraps fs.ErrExist. progress is a
+// backend.DeriveRequest's.
+func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver backend.Deriver, progress func(done, total int64)) error {
+	l := derivedLayout(k.sys)
+	file, err := k.createDerived(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	src, err := k.reopen()
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+
+	header := derivedHeader{
+		Magic: [16]byte([]byte(derivedMagic)), Version: derivedVersion, Points: l.derivedPoints(),
+		VerifyingKey: sha256.Sum256(k.vk.Bytes()), Fingerprint: k.sys.Fingerprint(),
+	}
+	// The two slow digests take less time than the card does.
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		header.Key, err = keyDigest(ctx, src, nil)
+		return err
+	})
+	group.Go(func() (err error) {
+		header.Circuit, err = circuitDigest(ctx, k.sys)
+		return err
+	})
+	checksum, written := newChecksum(), int64(derivedHeaderBytes)
+	write := func(encoded []byte) error {
+		checksum.Write(encoded)
+		start := written
+		written += int64(len(encoded))
+		return parallel.Chunks(ctx, len(encoded), ioChunk, func(first, end int) error {
+			return file.Put(encoded[first:end], start+int64(first))
+		})
+	}
+	group.Go(func() error {
+		return deriver.Derive(ctx, backend.DeriveRequest{
+			System: k.sys, Source: src, Write: write, Scratch: fileTail{file, l.start[backend.L]}, Progress: progress,
+		})
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	header.Checksum = checksum.Sum32()
+	head, err := binary.Append(nil, binary.BigEndian, &header)
+	if err == nil {
+		err = file.Put(head, 0)
+	}
+	if err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+func (k *ProvingKey) createDerived(ctx context.Context, path string) (*atomicfile.File, error) {
+	if old, err := k.OpenDerived(ctx, path); err == nil && old.form == backend.DerivedV1 {
+		return atomicfile.Create(path, k.DerivedSize())
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return atomicfile.CreateNew(path, k.DerivedSize())
+}
+
+// A fileTail is a file from some offset on.
+type fileTail struct {
+	file  *atomicfile.File
+	start int64
+}
+
+func (t fileTail) Put(data []byte, offset int64) error { return t.file.Put(data, t.start+offset) }
+func (t fileTail) Get(dst []byte, offset int64) error  { return t.file.Get(dst, t.start+offset) }
+
+// CheckDerived reads both files of a key that OpenDerived returned, and compares them
+// with the checksum and the key's digest that were recorded when it was derived.
+func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total int64)) error {
+	own, err := k.derived.reopen(k.sys)
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	checksum := newChecksum()
+	if err := hashFrom(ctx, checksum, own, derivedHeaderBytes, progress); err != nil {
+		return err
+	}
+	if checksum.Sum32() != k.derived.header.Checksum {
+		return withRemedy(badKey(k.derived.path, errors.New("damaged: its points do not match their checksum")))
+	}
+	plain, err := k.reopen()
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	sum, err := keyDigest(ctx, plain, progress)
+	if err == nil && sum != k.derived.header.Key {
+		err = withRemedy(badKey(k.derived.path, fmt.Errorf("stale: %s has changed since this was derived from it", k.path)))
+	}
+	return err
+}
+
+func keyDigest(ctx context.Context, src *fileSource, progress func(done, total int64)) (digest, error) {
+	h, err := blake2b.New512(nil)
+	if err != nil {
+		return digest{}, err
+	}
+	err = hashFrom(ctx, h, src, 0, progress)
+	return digest(h.Sum(nil)), err
+}
+
+// hashFrom feeds h a file from an offset to its end. progress may be nil.
+func hashFrom(ctx context.Context, h hash.Hash, src *fileSource, offset int64, progress func(done, total int64)) error {
+	buffer := make([]byte, min(ioChunk, src.layout.size))
+	for ctx.Err() == nil {
+		n, err := src.ReadAt(buffer, offset)
+		h.Write(buffer[:n])
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return badKey(src.File.Name(), err)
+		}
+		if offset += int64(n); progress != nil {
+			progress(min(offset, src.layout.size), src.layout.size)
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,54 @@
+package keys
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"runtime"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
+)
+
+// Write stores a plain key as a .params file, which appears whole or not at all.
+// If path exists, the error wraps fs.ErrExist. dev does the multiplications for
+// a key that is computed. progress, if not nil, is told the bytes written, by
+// one goroutine at a time.
+func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device, progress func(done, total int64)) error {
+	l := layoutOf(k.sys)
+	file, err := atomicfile.CreateNew(path, l.size)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	src, err := k.openSource(dev, nil)
+	if err != nil {
+		return err
+	}
+	scan := points.Scan{System: k.sys, Source: src, Progress: progress}
+	if dev.Info().GPU {
+		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
+	}
+	err = scan.Run(ctx, func(s backend.Section, first int, data []byte) error {
+		return file.Put(data, l.offset(s, first))
+	})
+	if err := errors.Join(err, src.Close()); err != nil {
+		return err
+	}
+	if err := file.Put(k.vk.Bytes(), 0); err != nil {
+		return err
+	}
+	for s := range backend.Sections {
+		count := binary.BigEndian.AppendUint32(nil, uint32(l.points[s]))
+		if err := file.Put(count, l.start[s]-countBytes); err != nil {
+			return err
+		}
+	}
+	return file.Commit()
+}
+
+const (
+	cardChunk      = 1 << 18 // points that keep a card busy
+	pointsInFlight = 1 << 22 // on all cores together, which bounds the buffers to 1 GiB
+)

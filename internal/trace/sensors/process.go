@@ -1,0 +1,64 @@
+package sensors
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// ResidentBytes returns the process's resident set, or 0 where /proc is absent.
+// Files that it reads without mapping them are no part of it.
+func ResidentBytes() int64 {
+	statm, err := os.ReadFile("/proc/self/statm")
+	fields := bytes.Fields(statm)
+	if err != nil || len(fields) < 2 {
+		return 0
+	}
+	pages, _ := strconv.ParseInt(string(fields[1]), 10, 64)
+	return pages * int64(os.Getpagesize())
+}
+
+// CPUTime returns the user and system time that the process has used.
+func CPUTime() time.Duration {
+	usage := ownUsage()
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// WatchPeak follows the resident set until stop is called, which returns the most
+// that it held in between. The kernel's high-water mark covers the whole life of
+// the process, so it is the answer only if it rose meanwhile; otherwise the answer
+// is the largest of readings taken every 10 ms.
+func WatchPeak() (stop func() int64) {
+	ctx, cancel := context.WithCancel(context.Background())
+	markBefore := highWaterMark()
+	sampled := make(chan int64)
+	go func() {
+		var peak int64
+		every(ctx, 10*time.Millisecond, func() { peak = max(peak, ResidentBytes()) })
+		sampled <- peak
+	}()
+	return func() int64 {
+		cancel()
+		peak := max(<-sampled, ResidentBytes())
+		if mark := highWaterMark(); mark > markBefore {
+			return max(peak, mark)
+		}
+		return peak
+	}
+}
+
+func highWaterMark() int64 {
+	if runtime.GOOS == "darwin" {
+		return ownUsage().Maxrss
+	}
+	return ownUsage().Maxrss * 1024
+}
+
+func ownUsage() (usage syscall.Rusage) {
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a bad argument
+	return usage
+}

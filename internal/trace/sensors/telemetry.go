@@ -1,0 +1,90 @@
+// Package sensors reads what the hardware says about a run: the cards' sensors
+// through NVML, and the process's own memory and CPU time.
+package sensors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/backend"
+)
+
+// ErrUnavailable is wrapped by Open when the build, the driver or the cards offer
+// no sensors. Proving does not need them, so callers should go on without.
+var ErrUnavailable = errors.New("no NVML readings")
+
+// A Reading is the state of one card. A value that the card does not report is NaN.
+type Reading struct {
+	Time   time.Time
+	Device int // CUDA ordinal
+
+	Utilization float64 // percent of the driver's last sampling period in which a kernel ran
+	Watts       float64
+	RxBytes     float64 // per second, host to card
+	TxBytes     float64 // per second, card to host
+	MemoryBytes float64 // in use by all processes
+	Celsius     float64
+	ClockMHz    float64 // of the multiprocessors
+}
+
+// A Monitor reads the sensors of some cards.
+type Monitor struct {
+	cards    []func() Reading
+	shutdown func()
+}
+
+// Open finds the sensors of those devices that are GPUs. Every error wraps
+// ErrUnavailable.
+func Open(devices []backend.Info) (*Monitor, error) {
+	var gpus []backend.Info
+	for _, device := range devices {
+		if device.GPU {
+			gpus = append(gpus, device)
+		}
+	}
+	if len(gpus) == 0 {
+		return nil, fmt.Errorf("%w: no GPU is in use", ErrUnavailable)
+	}
+	return openNVML(gpus)
+}
+
+// Run reads every card once in each interval until ctx ends, and calls report for
+// one reading at a time. A reading takes about 42 ms, as the driver counts each
+// PCIe direction for 20 ms, so each card has a goroutine of its own and a shorter
+// interval gives readings back to back.
+func (m *Monitor) Run(ctx context.Context, interval time.Duration, report func(Reading)) {
+	var (
+		cards     sync.WaitGroup
+		reporting sync.Mutex
+	)
+	for _, read := range m.cards {
+		cards.Go(func() {
+			every(ctx, interval, func() {
+				reading := read()
+				reporting.Lock()
+				defer reporting.Unlock()
+				report(reading)
+			})
+		})
+	}
+	cards.Wait()
+}
+
+// Close releases the driver's library. Run must have returned.
+func (m *Monitor) Close() { m.shutdown() }
+
+// every calls f at once, and then once in each interval until ctx ends.
+func every(ctx context.Context, interval time.Duration, f func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		f()
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package sensors
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+)
+
+func TestOpenWithoutAGPU(t *testing.T) {
+	_, err := Open([]backend.Info{{Name: "CPU"}})
+	require.ErrorIs(t, err, ErrUnavailable)
+}
+
+func TestASlowCardDoesNotDelayAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		card := func(device int, takes time.Duration) func() Reading {
+			return func() Reading {
+				time.Sleep(takes)
+				return Reading{Device: device}
+			}
+		}
+		m := &Monitor{cards: []func() Reading{card(0, 42*time.Millisecond), card(1, 500*time.Millisecond)}}
+		ctx, cancel := context.WithTimeout(t.Context(), 990*time.Millisecond)
+		defer cancel()
+		var readings [2]int
+		m.Run(ctx, 100*time.Millisecond, func(r Reading) { readings[r.Device]++ })
+		assert.Equal(t, [2]int{10, 2}, readings)
+	})
+}
+
+func TestWatchPeakSeparatesPhases(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	const size = 128 << 20
+	base, stop := ResidentBytes(), WatchPeak()
+	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	require.NoError(t, err)
+	for i := 0; i < size; i += os.Getpagesize() {
+		memory[i] = 1
+	}
+	require.NoError(t, syscall.Munmap(memory))
+	assert.Greater(t, stop(), base+size/2)
+	assert.Less(t, WatchPeak()(), base+size/2)
+}
