@@ -11,6 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // A Kernel is an operation that Kernels can time.
@@ -109,7 +110,7 @@ type kernelReport struct {
 func (k *kernelReport) measure(ctx context.Context, timer kernelTimer, repeats int, say *narrator) error {
 	times, err := timer(ctx, k.Kernel, k.LogSize, repeats)
 	switch {
-	case errors.Is(err, backend.ErrNoRoom):
+	case errors.Is(err, device.ErrNoRoom):
 		k.Skipped = err.Error()
 		say.sayf("%s 2^%d: skipped: %v", k.Kernel, k.LogSize, err)
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/msm"
 	"github.com/kilnzk/kiln/ntt"
@@ -30,7 +30,7 @@ func timeOnCPU(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time
 	// Making the points takes their Jacobian and affine forms, and two scalars for each.
 	perElement := map[Kernel]int64{MSMG1: 320, MSMG2: 560, NTT: 128}[kernel]
 	if limit, err := memlimit.Host(); err == nil && perElement<<logSize > limit.Budget() {
-		return nil, fmt.Errorf("%w: the inputs do not fit in RAM", backend.ErrNoRoom)
+		return nil, fmt.Errorf("%w: the inputs do not fit in RAM", device.ErrNoRoom)
 	}
 	t := map[Kernel]func(int) trial{MSMG1: g1Trial, MSMG2: g2Trial, NTT: nttTrial}[kernel](1 << logSize)
 	return t.time(ctx, repeats)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 func TestKernelsOnTheCPU(t *testing.T) {
@@ -38,7 +38,7 @@ func TestAKernelThatSkipsItsWorkIsCaught(t *testing.T) {
 func TestASizeThatDoesNotFitIsSkipped(t *testing.T) {
 	k := kernelReport{Kernel: MSMG2, LogSize: 28}
 	require.NoError(t, k.measure(t.Context(), func(context.Context, Kernel, int, int) ([]time.Duration, error) {
-		return nil, fmt.Errorf("card 0: %w", backend.ErrNoRoom)
+		return nil, fmt.Errorf("card 0: %w", device.ErrNoRoom)
 	}, 1, newNarrator(nil)))
 	r := &kernelsReport{header: newHeader("kernels", nil), Results: []kernelReport{k}}
 	assert.Contains(t, text(t, r), "skipped: card 0")

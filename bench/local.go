@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/benchprobe"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -28,7 +28,7 @@ type local struct {
 	say     *narrator
 	probe   *probe.Probe
 	prover  *prover.Prover
-	devices []backend.Info
+	devices []device.Info
 
 	// recorder is set while the clock runs.
 	recorder  atomic.Pointer[timeline.Recorder]
@@ -59,8 +59,8 @@ func openLocal(ctx context.Context, options Options, say *narrator, circuits ...
 		return nil, err
 	}
 	l.setup.EngineSeconds = time.Since(start).Seconds()
-	for _, device := range l.probe.Status().Devices {
-		l.devices = append(l.devices, device.Info)
+	for _, dev := range l.probe.Status().Devices {
+		l.devices = append(l.devices, dev.Info)
 	}
 	say.sayf("proving on %v", l.machine())
 	if err := l.ready(ctx, circuits); err != nil {
@@ -81,9 +81,9 @@ func (l *local) machine() machine {
 	if bytes := l.options.Engine.VRAMLimit; bytes > 0 {
 		limit = " (limited to " + bytesize.Format(bytes) + ")"
 	}
-	for _, device := range l.devices {
-		if device.GPU {
-			cards = append(cards, device.Name+limit)
+	for _, dev := range l.devices {
+		if dev.GPU {
+			cards = append(cards, dev.Name+limit)
 		}
 	}
 	return thisMachine(cards...)
@@ -178,9 +178,9 @@ func (l *local) Prove(ctx context.Context, id string, req task.Request) (benchpr
 
 // memoryNow returns the resident set, and the most that any card holds for kiln.
 func (l *local) memoryNow() (ram, vram int64) {
-	for _, device := range l.probe.Status().Devices {
-		if device.GPU {
-			vram = max(vram, device.UsedMemory)
+	for _, dev := range l.probe.Status().Devices {
+		if dev.GPU {
+			vram = max(vram, dev.UsedMemory)
 		}
 	}
 	return sensors.ResidentBytes(), vram
@@ -210,9 +210,9 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 		Retries:     after.Counters.Retries - before.Retries,
 		KeyLoads:    after.Counters.KeyLoads - before.KeyLoads,
 	}
-	for _, device := range after.Devices {
-		if device.GPU {
-			r.PeakVRAM = max(r.PeakVRAM, device.PeakMemory)
+	for _, dev := range after.Devices {
+		if dev.GPU {
+			r.PeakVRAM = max(r.PeakVRAM, dev.PeakMemory)
 		}
 	}
 	stopSensors()

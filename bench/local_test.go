@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -74,7 +75,7 @@ func TestAblateSwitchesMechanismsUnderOneKey(t *testing.T) {
 func TestAMissingKeyEndsTheRunBeforeTheClock(t *testing.T) {
 	ctx, _ := withCard(t)
 	report, err := Batch(ctx, Options{KeyDir: t.TempDir()}, window, 1, 1)
-	require.ErrorIs(t, err, backend.ErrBadKey)
+	require.ErrorIs(t, err, snark.ErrBadKey)
 	assert.Nil(t, report)
 }
 

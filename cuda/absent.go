@@ -5,11 +5,11 @@ package cuda
 import (
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 var errNotBuilt = fmt.Errorf("%w: this build has no CUDA support; install the CUDA toolkit and build with -tags cuda", ErrUnavailable)
 
-func findCards() ([]gpuapi.Card, error) { return nil, errNotBuilt }
+func findCards() ([]device.Card, error) { return nil, errNotBuilt }
 
 func driverVersion() (string, error) { return "", errNotBuilt }

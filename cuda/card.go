@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // The values of cudaError_t that have an explanation of their own.
@@ -31,7 +31,7 @@ func check(code C.int, doing string) error {
 	case 0:
 		return nil
 	case codeOutOfMemory:
-		return fmt.Errorf("%s: %w", doing, gpuapi.ErrOutOfMemory)
+		return fmt.Errorf("%s: %w", doing, device.ErrOutOfMemory)
 	default:
 		return fmt.Errorf("%s: CUDA error %d: %s", doing, code, C.GoString(C.kiln_error_string(code)))
 	}
@@ -48,7 +48,7 @@ func driverVersion() (string, error) {
 	return fmt.Sprintf("%d.%d", version/1000, version%1000/10), nil
 }
 
-func findCards() ([]gpuapi.Card, error) {
+func findCards() ([]device.Card, error) {
 	if C.kiln_abi_version() != C.KILN_ABI_VERSION {
 		return nil, errors.New("libkiln_cuda.a is from another release of kiln; run `make install` in this release, and build again")
 	}
@@ -65,20 +65,20 @@ func findCards() ([]gpuapi.Card, error) {
 	case code != 0:
 		return nil, check(code, "count the cards")
 	}
-	cards := make([]gpuapi.Card, count)
+	cards := make([]device.Card, count)
 	for i := range cards {
 		var found C.kiln_properties
 		if err := check(C.kiln_device_properties(C.int(i), &found), fmt.Sprintf("describe card %d", i)); err != nil {
 			return nil, err
 		}
-		cards[i] = &card{C.int(i), gpuapi.Properties{
+		cards[i] = &card{C.int(i), device.Properties{
 			Ordinal:         i,
 			Name:            C.GoString(&found.name[0]),
 			PCIBusID:        C.GoString(&found.pci_bus_id[0]),
 			Major:           int(found.major),
 			Minor:           int(found.minor),
 			Multiprocessors: int(found.multiprocessors),
-			Tuning:          gpuapi.TuningFor(int(found.major), int(found.fp64_ratio)),
+			Tuning:          device.TuningFor(int(found.major), int(found.fp64_ratio)),
 			TotalMemory:     int64(found.total_memory),
 		}}
 	}
@@ -87,12 +87,12 @@ func findCards() ([]gpuapi.Card, error) {
 
 type card struct {
 	device     C.int
-	properties gpuapi.Properties
+	properties device.Properties
 }
 
-func (c *card) Properties() gpuapi.Properties { return c.properties }
+func (c *card) Properties() device.Properties { return c.properties }
 
-func (c *card) Retuned(tuning gpuapi.Tuning) gpuapi.Card {
+func (c *card) Retuned(tuning device.Tuning) device.Card {
 	retuned := *c
 	retuned.properties.Tuning = tuning
 	return &retuned
@@ -112,16 +112,16 @@ func (c *card) FreeMemory() (int64, error) {
 	return int64(bytes), err
 }
 
-func (c *card) Alloc(bytes int) (gpuapi.Ptr, error) {
+func (c *card) Alloc(bytes int) (device.Ptr, error) {
 	var address C.kiln_ptr
 	err := check(C.kiln_alloc(c.device, C.uint64_t(bytes), &address), fmt.Sprintf("allocate %d bytes", bytes))
-	return gpuapi.Ptr(address), err
+	return device.Ptr(address), err
 }
 
 // Releasing fails only once the context is lost, and everything with it, so
 // these calls report nothing.
 
-func (c *card) Free(address gpuapi.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
+func (c *card) Free(address device.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
 
 func (c *card) Unpin(buf []byte) { C.kiln_unpin(c.device, start(buf)) }
 
@@ -132,13 +132,13 @@ func (c *card) Pin(buf []byte) error {
 	return nil
 }
 
-func (c *card) Mapped(buf []byte) (gpuapi.Ptr, error) {
+func (c *card) Mapped(buf []byte) (device.Ptr, error) {
 	var address C.kiln_ptr
 	err := check(C.kiln_mapped_address(c.device, start(buf), &address), "map host memory")
-	return gpuapi.Ptr(address), err
+	return device.Ptr(address), err
 }
 
-func (c *card) MSMScratchBytes(group gpuapi.Group, batch gpuapi.Batch) (int, error) {
+func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, error) {
 	var bytes C.uint64_t
 	err := check(C.kiln_msm_scratch_bytes(c.device, C.int(group), cBatch(batch), &bytes), "size an MSM")
 	return int(bytes), err

@@ -4,15 +4,15 @@
 // where pkg-config finds it. Without the tag it is pure Go, and finds no card.
 package cuda
 
-import "github.com/kilnzk/kiln/internal/gpuapi"
+import "github.com/kilnzk/kiln/internal/device"
 
 // ErrUnavailable is wrapped by errors that mean there is no card to use: the
 // build lacks the cuda tag, or the machine a driver or a card.
-var ErrUnavailable = gpuapi.ErrUnavailable
+var ErrUnavailable = device.ErrUnavailable
 
 // A Device is one card, as Devices found it. It holds no resources, and is safe
 // for concurrent use.
-type Device gpuapi.Handle
+type Device device.Handle
 
 // Devices lists the cards in CUDA's order. It creates no context on any of them,
 // and returns at least one or an error.
@@ -23,7 +23,7 @@ func Devices() ([]*Device, error) {
 	}
 	devices := make([]*Device, len(cards))
 	for i, card := range cards {
-		devices[i] = (*Device)(gpuapi.NewHandle(card))
+		devices[i] = (*Device)(device.NewHandle(card))
 	}
 	return devices, nil
 }
@@ -47,6 +47,6 @@ func (d *Device) ComputeCapability() (major, minor int) {
 	return properties.Major, properties.Minor
 }
 
-func (d *Device) properties() gpuapi.Properties {
-	return (*gpuapi.Handle)(d).Card().Properties()
+func (d *Device) properties() device.Properties {
+	return (*device.Handle)(d).Card().Properties()
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/cuda"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestDevicesAreListedOrTheirAbsenceExplained(t *testing.T) {
@@ -19,11 +19,11 @@ func TestDevicesAreListedOrTheirAbsenceExplained(t *testing.T) {
 		return
 	}
 	require.NotEmpty(t, devices)
-	for i, device := range devices {
-		major, _ := device.ComputeCapability()
-		require.Equal(t, i, device.Ordinal())
-		require.NotEmpty(t, device.Name())
-		require.Positive(t, device.TotalMemory())
+	for i, dev := range devices {
+		major, _ := dev.ComputeCapability()
+		require.Equal(t, i, dev.Ordinal())
+		require.NotEmpty(t, dev.Name())
+		require.Positive(t, dev.TotalMemory())
 		require.Positive(t, major)
 	}
 	version, err := cuda.DriverVersion()
@@ -35,21 +35,21 @@ func TestARefusedAllocationDoesNotSpoilLaterWork(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compute-sanitizer reports the refusal as an error")
 	}
-	b := gputest.NewBench(t)
+	b := devicetest.NewBench(t)
 	_, err := b.Card.Alloc(math.MaxInt / 4)
-	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
-	b.ProbeField(gpuapi.Fr, b.Alloc(6*32), gputest.Put(b, gputest.Scalars(1, 2)), 1)
+	require.ErrorIs(t, err, device.ErrOutOfMemory)
+	b.ProbeField(device.Fr, b.Alloc(6*32), devicetest.Put(b, devicetest.Scalars(1, 2)), 1)
 	require.NoError(t, b.Sync())
 }
 
 func TestAStreamStopsAtItsFirstErrorUntilSync(t *testing.T) {
-	b := gputest.NewBench(t)
-	data := gputest.Put(b, []byte{1})
-	b.NTT(data, gpuapi.Transform{LogSize: 20}) // It has no twiddles.
+	b := devicetest.NewBench(t)
+	data := devicetest.Put(b, []byte{1})
+	b.NTT(data, device.Transform{LogSize: 20}) // It has no twiddles.
 	b.Fill(data, 2, 1)
 	event := b.Record()
 	defer event.Free()
 	require.ErrorContains(t, event.Wait(), "NTT")
 	require.ErrorContains(t, b.Sync(), "NTT")
-	require.Equal(t, []byte{1}, gputest.Get[byte](b, data, 1))
+	require.Equal(t, []byte{1}, devicetest.Get[byte](b, data, 1))
 }

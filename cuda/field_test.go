@@ -10,20 +10,20 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 // A field is the plain model of one of the card's. An element is a + bu with
 // u^2 = -1, and b = 0 outside Fp2; its parts are Montgomery forms below bound.
 type field struct {
-	id             gpuapi.Field
+	id             device.Field
 	modulus, bound *big.Int
 	bytes, parts   int
 }
 
 // overFp returns Fp or Fp2, whose parts the card keeps below 2p.
-func overFp(id gpuapi.Field, parts int) field {
+func overFp(id device.Field, parts int) field {
 	return field{id, fp.Modulus(), new(big.Int).Lsh(fp.Modulus(), 1), fp.Bytes, parts}
 }
 
@@ -89,22 +89,22 @@ func (f field) values(random *rand.Rand, count int) []*big.Int {
 
 func TestFieldArithmeticAtItsBounds(t *testing.T) {
 	for name, f := range map[string]field{
-		"Fr":  {gpuapi.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
-		"Fp":  overFp(gpuapi.Fp, 1),
-		"Fp2": overFp(gpuapi.Fp2, 2),
+		"Fr":  {device.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
+		"Fp":  overFp(device.Fp, 1),
+		"Fp2": overFp(device.Fp2, 2),
 
-		"Fp in limbs":  overFp(gpuapi.FpLimbs, 1),
-		"Fp2 in limbs": overFp(gpuapi.Fp2Limbs, 2),
+		"Fp in limbs":  overFp(device.FpLimbs, 1),
+		"Fp2 in limbs": overFp(device.Fp2Limbs, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeField(t, f) })
 	}
 }
 
 func probeField(t *testing.T, f field) {
-	b := gputest.NewBench(t)
+	b := devicetest.NewBench(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	values := f.values(random, 90)
-	if f.id == gpuapi.FpLimbs || f.id == gpuapi.Fp2Limbs {
+	if f.id == device.FpLimbs || f.id == device.Fp2Limbs {
 		values = append(values[:50], extremeLimbs(random, 42, f.bound)...)
 	}
 	var pairs [][2]element
@@ -122,8 +122,8 @@ func probeField(t *testing.T, f field) {
 		}
 	}
 	results := b.Alloc(3 * len(input))
-	b.ProbeField(f.id, results, gputest.Put(b, input), len(pairs))
-	output := gputest.Get[byte](b, results, 3*len(input))
+	b.ProbeField(f.id, results, devicetest.Put(b, input), len(pairs))
+	output := devicetest.Get[byte](b, results, 3*len(input))
 
 	for _, pair := range pairs {
 		x, y := pair[0], pair[1]
@@ -185,15 +185,15 @@ func (f field) uniform(random *rand.Rand) *big.Int {
 
 func TestInverseAtItsBounds(t *testing.T) {
 	for name, f := range map[string]field{
-		"Fp":  overFp(gpuapi.Fp, 1),
-		"Fp2": overFp(gpuapi.Fp2, 2),
+		"Fp":  overFp(device.Fp, 1),
+		"Fp2": overFp(device.Fp2, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeInverse(t, f) })
 	}
 }
 
 func probeInverse(t *testing.T, f field) {
-	b := gputest.NewBench(t)
+	b := devicetest.NewBench(t)
 	random := rand.New(rand.NewPCG(3, 4))
 	values := f.hardToInvert(random)
 	for range 4000 {
@@ -210,9 +210,9 @@ func probeInverse(t *testing.T, f field) {
 	for _, x := range elements {
 		input = f.encode(input, x)
 	}
-	address := gputest.Put(b, input)
+	address := devicetest.Put(b, input)
 	b.ProbeInverse(f.id, address, len(elements))
-	output := gputest.Get[byte](b, address, len(input))
+	output := devicetest.Get[byte](b, address, len(input))
 
 	for _, x := range elements {
 		want := f.inverse(x)

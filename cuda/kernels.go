@@ -10,81 +10,81 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
-func ptr(p gpuapi.Ptr) C.kiln_ptr { return C.kiln_ptr(p) }
+func ptr(p device.Ptr) C.kiln_ptr { return C.kiln_ptr(p) }
 
 func u32(n int) C.uint32_t { return C.uint32_t(n) }
 
 func cScalar(words [4]uint64) C.kiln_scalar { return *(*C.kiln_scalar)(unsafe.Pointer(&words)) }
 
-func cTwiddles(t gpuapi.Twiddles) C.kiln_twiddles {
+func cTwiddles(t device.RootTable) C.kiln_twiddles {
 	return C.kiln_twiddles{table: ptr(t.Table), low_bits: u32(t.LowBits), high_bits: u32(t.HighBits)}
 }
 
-func cBatch(b gpuapi.Batch) C.kiln_batch {
+func cBatch(b device.Batch) C.kiln_batch {
 	return C.kiln_batch{
 		first: u32(b.First), count: u32(b.Count),
 		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows),
 	}
 }
 
-func (s *stream) ProbeField(field gpuapi.Field, results, pairs gpuapi.Ptr, count int) {
+func (s *stream) ProbeField(field device.Field, results, pairs device.Ptr, count int) {
 	s.enqueue("probe a field", func() C.int {
 		return C.kiln_field_probe(s.c, C.int(field), ptr(results), ptr(pairs), u32(count))
 	})
 }
 
-func (s *stream) ProbeInverse(field gpuapi.Field, values gpuapi.Ptr, count int) {
+func (s *stream) ProbeInverse(field device.Field, values device.Ptr, count int) {
 	s.enqueue("probe an inverse", func() C.int {
 		return C.kiln_inverse_probe(s.c, C.int(field), ptr(values), u32(count))
 	})
 }
 
-func (s *stream) DecodePoints(group gpuapi.Group, dst, encoded gpuapi.Ptr, first, count int, selection gpuapi.Ptr, members int, identities bool, firstBad gpuapi.Ptr) {
+func (s *stream) DecodePoints(group device.Group, dst, encoded device.Ptr, first, count int, selection device.Ptr, members int, identities bool, firstBad device.Ptr) {
 	s.enqueue("decode points", func() C.int {
 		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), flag(identities), ptr(firstBad))
 	})
 }
 
-func (s *stream) EncodePoints(group gpuapi.Group, points gpuapi.Ptr, count int) {
+func (s *stream) EncodePoints(group device.Group, points device.Ptr, count int) {
 	s.enqueue("encode points", func() C.int { return C.kiln_encode_points(s.c, C.int(group), ptr(points), u32(count)) })
 }
 
-func (s *stream) FixedBaseTable(group gpuapi.Group, table, bases gpuapi.Ptr, bits int) {
+func (s *stream) FixedBaseTable(group device.Group, table, bases device.Ptr, bits int) {
 	s.enqueue("tabulate a generator", func() C.int {
 		return C.kiln_fixed_base_table(s.c, C.int(group), ptr(table), ptr(bases), u32(bits))
 	})
 }
 
-func (s *stream) FixedBaseMultiply(group gpuapi.Group, dst, scalars gpuapi.Ptr, count int, table gpuapi.Ptr, bits int, scratch gpuapi.Ptr) {
+func (s *stream) FixedBaseMultiply(group device.Group, dst, scalars device.Ptr, count int, table device.Ptr, bits int, scratch device.Ptr) {
 	s.enqueue("multiply a generator", func() C.int {
 		return C.kiln_fixed_base_multiply(s.c, C.int(group), ptr(dst), ptr(scalars), u32(count), ptr(table), u32(bits), ptr(scratch))
 	})
 }
 
-func (s *stream) FillTwiddles(twiddles gpuapi.Twiddles, root fr.Element) {
+func (s *stream) FillTwiddles(twiddles device.RootTable, root fr.Element) {
 	s.enqueue("tabulate twiddles", func() C.int { return C.kiln_ntt_twiddles(s.c, cTwiddles(twiddles), cScalar(root)) })
 }
 
-func (s *stream) NTT(values gpuapi.Ptr, t gpuapi.Transform) {
+func (s *stream) NTT(values device.Ptr, t device.Transform) {
 	s.enqueue("NTT", func() C.int {
 		return C.kiln_ntt(s.c, ptr(values), u32(t.LogSize), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
 	})
 }
 
-func (s *stream) Differentiate(values gpuapi.Ptr, logSize int, forward, inverse gpuapi.Twiddles) {
+func (s *stream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
 	s.enqueue("differentiate", func() C.int {
 		return C.kiln_differentiate(s.c, ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
 	})
 }
 
-func (s *stream) BitReverse(values gpuapi.Ptr, logSize int, scale fr.Element) {
+func (s *stream) BitReverse(values device.Ptr, logSize int, scale fr.Element) {
 	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.c, ptr(values), u32(logSize), cScalar(scale)) })
 }
 
-func cBlock(b gpuapi.Block) C.kiln_block {
+func cBlock(b device.Block) C.kiln_block {
 	return C.kiln_block{
 		row_start: ptr(b.RowStart), terms: ptr(b.Terms), instances: ptr(b.Instances),
 		imports: ptr(b.Imports), coefficients: ptr(b.Coefficients),
@@ -92,39 +92,39 @@ func cBlock(b gpuapi.Block) C.kiln_block {
 	}
 }
 
-func (s *stream) Evaluate(values gpuapi.Ptr, reversal int, block gpuapi.Block, wide, bits gpuapi.Ptr) {
+func (s *stream) Evaluate(values device.Ptr, reversal int, block device.Block, wide, bits device.Ptr) {
 	s.enqueue("evaluate constraints", func() C.int {
 		return C.kiln_evaluate(s.c, ptr(values), u32(reversal), cBlock(block), ptr(wide), ptr(bits))
 	})
 }
 
-func (s *stream) ProductRule(da, db gpuapi.Ptr, a, b gpuapi.Block, wide, bits gpuapi.Ptr) {
+func (s *stream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits device.Ptr) {
 	s.enqueue("apply the product rule", func() C.int {
 		return C.kiln_product_rule(s.c, ptr(da), ptr(db), cBlock(a), cBlock(b), ptr(wide), ptr(bits))
 	})
 }
 
-func (s *stream) LoadPool(pool, points gpuapi.Ptr, first, count, reversal int) {
+func (s *stream) LoadPool(pool, points device.Ptr, first, count, reversal int) {
 	s.enqueue("load a pool", func() C.int {
 		return C.kiln_pool_load(s.c, ptr(pool), ptr(points), u32(first), u32(count), u32(reversal))
 	})
 }
 
-func (s *stream) StorePool(points, pool gpuapi.Ptr, count int) {
+func (s *stream) StorePool(points, pool device.Ptr, count int) {
 	s.enqueue("store a pool", func() C.int { return C.kiln_pool_store(s.c, ptr(points), ptr(pool), u32(count)) })
 }
 
-func (s *stream) MultiplyInPool(pool gpuapi.Ptr, dst int, products gpuapi.Ptr, count int, coefficients gpuapi.Ptr) {
+func (s *stream) MultiplyInPool(pool device.Ptr, dst int, products device.Ptr, count int, coefficients device.Ptr) {
 	s.enqueue("multiply points", func() C.int {
 		return C.kiln_pool_multiply(s.c, ptr(pool), u32(dst), ptr(products), u32(count), ptr(coefficients))
 	})
 }
 
-func (s *stream) AddInPool(pool, totals gpuapi.Ptr, count int, entries gpuapi.Ptr) {
+func (s *stream) AddInPool(pool, totals device.Ptr, count int, entries device.Ptr) {
 	s.enqueue("add points", func() C.int { return C.kiln_pool_add(s.c, ptr(pool), ptr(totals), u32(count), ptr(entries)) })
 }
 
-func (s *stream) PointDFT(p gpuapi.DFTPass) {
+func (s *stream) PointDFT(p device.DFTPass) {
 	pass := C.kiln_dft_pass{
 		points: ptr(p.Points), kind: u32(int(p.Kind)), log_size: u32(p.LogSize), log_block: u32(p.LogBlock),
 		first: u32(p.First), count: u32(p.Count), scalar: cScalar(p.Scalar),
@@ -132,7 +132,7 @@ func (s *stream) PointDFT(p gpuapi.DFTPass) {
 	s.enqueue("transform points", func() C.int { return C.kiln_point_dft_pass(s.c, pass) })
 }
 
-func (s *stream) PrepareScalars(dst gpuapi.Ptr, from gpuapi.Scalars, bias [4]uint64) {
+func (s *stream) PrepareScalars(dst device.Ptr, from device.Scalars, bias [4]uint64) {
 	scalars := C.kiln_scalars{
 		a: ptr(from.A), b: ptr(from.B), selection: ptr(from.Selection), count: u32(from.Count),
 		a_scale: cScalar(from.AScale.Bits()), b_scale: cScalar(from.BScale.Bits()),
@@ -140,18 +140,18 @@ func (s *stream) PrepareScalars(dst gpuapi.Ptr, from gpuapi.Scalars, bias [4]uin
 	s.enqueue("prepare scalars", func() C.int { return C.kiln_msm_prepare(s.c, ptr(dst), scalars, cScalar(bias)) })
 }
 
-func (s *stream) SortBatch(group gpuapi.Group, batch gpuapi.Batch, prepared, scratch gpuapi.Ptr) gpuapi.Sorted {
+func (s *stream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
 	var sorted C.kiln_sorted
 	s.enqueue("sort digits", func() C.int {
 		return C.kiln_msm_sort(s.c, C.int(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
 	})
-	return gpuapi.Sorted{
-		Owners: gpuapi.Ptr(sorted.owners), Entries: gpuapi.Ptr(sorted.entries), Bounds: gpuapi.Ptr(sorted.bounds),
-		Tasks: gpuapi.Ptr(sorted.tasks), Tiles: gpuapi.Ptr(sorted.tiles), Longest: gpuapi.Ptr(sorted.longest),
+	return device.Sorted{
+		Owners: device.Ptr(sorted.owners), Entries: device.Ptr(sorted.entries), Bounds: device.Ptr(sorted.bounds),
+		Tasks: device.Ptr(sorted.tasks), Tiles: device.Ptr(sorted.tiles), Longest: device.Ptr(sorted.longest),
 	}
 }
 
-func (s *stream) Accumulate(group gpuapi.Group, batch gpuapi.Batch, from gpuapi.Sorted, points, buckets gpuapi.Ptr, resume bool) {
+func (s *stream) Accumulate(group device.Group, batch device.Batch, from device.Sorted, points, buckets device.Ptr, resume bool) {
 	sorted := C.kiln_sorted{
 		owners: ptr(from.Owners), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
 		tasks: ptr(from.Tasks), tiles: ptr(from.Tiles), longest: ptr(from.Longest),
@@ -161,48 +161,48 @@ func (s *stream) Accumulate(group gpuapi.Group, batch gpuapi.Batch, from gpuapi.
 	})
 }
 
-func (s *stream) Reduce(group gpuapi.Group, batch gpuapi.Batch, planes, buckets, scratch gpuapi.Ptr) {
+func (s *stream) Reduce(group device.Group, batch device.Batch, planes, buckets, scratch device.Ptr) {
 	s.enqueue("reduce buckets", func() C.int {
 		return C.kiln_msm_reduce(s.c, C.int(group), cBatch(batch), ptr(planes), ptr(buckets), ptr(scratch))
 	})
 }
 
-func cSubset(from gpuapi.Subset) C.kiln_subset {
+func cSubset(from device.Subset) C.kiln_subset {
 	return C.kiln_subset{
 		points: ptr(from.Points), selection: ptr(from.Selection), bits: ptr(from.Bits),
 		first: u32(from.First), count: u32(from.Count), first_word: u32(from.FirstWord), words: u32(from.Words),
 	}
 }
 
-func (s *stream) AddSubset(group gpuapi.Group, subset gpuapi.Subset, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
+func (s *stream) AddSubset(group device.Group, subset device.Subset, partials device.Ptr, partialCount int, counter device.Ptr) {
 	s.enqueue("add picked points", func() C.int {
 		return C.kiln_subset_add(s.c, C.int(group), cSubset(subset), ptr(partials), u32(partialCount), ptr(counter))
 	})
 }
 
-func (s *stream) TotalSubset(group gpuapi.Group, total, partials gpuapi.Ptr, partialCount int) {
+func (s *stream) TotalSubset(group device.Group, total, partials device.Ptr, partialCount int) {
 	s.enqueue("total picked points", func() C.int {
 		return C.kiln_subset_total(s.c, C.int(group), ptr(total), ptr(partials), u32(partialCount))
 	})
 }
 
-func cSignTable(t gpuapi.SignTable) C.kiln_sign_table {
+func cSignTable(t device.SignTable) C.kiln_sign_table {
 	return C.kiln_sign_table{points: ptr(t.Points), extra: ptr(t.Extra), count: u32(t.Count), tuple_size: u32(t.TupleSize)}
 }
 
-func (s *stream) TabulateSigns(group gpuapi.Group, table gpuapi.SignTable) {
+func (s *stream) TabulateSigns(group device.Group, table device.SignTable) {
 	s.enqueue("make a sign table", func() C.int { return C.kiln_signs_tabulate(s.c, C.int(group), cSignTable(table)) })
 }
 
-func (s *stream) UndoSigns(group gpuapi.Group, table gpuapi.SignTable) {
+func (s *stream) UndoSigns(group device.Group, table device.SignTable) {
 	s.enqueue("undo a sign table", func() C.int { return C.kiln_signs_undo(s.c, C.int(group), cSignTable(table)) })
 }
 
-func (s *stream) PackSigns(signs gpuapi.Ptr, subset gpuapi.Subset) {
+func (s *stream) PackSigns(signs device.Ptr, subset device.Subset) {
 	s.enqueue("pack signs", func() C.int { return C.kiln_signs_pack(s.c, ptr(signs), cSubset(subset)) })
 }
 
-func (s *stream) AddSigned(group gpuapi.Group, table gpuapi.SignTable, signs, partials gpuapi.Ptr, partialCount int, counter gpuapi.Ptr) {
+func (s *stream) AddSigned(group device.Group, table device.SignTable, signs, partials device.Ptr, partialCount int, counter device.Ptr) {
 	s.enqueue("add signed points", func() C.int {
 		return C.kiln_signs_add(s.c, C.int(group), cSignTable(table), ptr(signs), ptr(partials), u32(partialCount), ptr(counter))
 	})

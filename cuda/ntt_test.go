@@ -10,14 +10,14 @@ import (
 	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestTransformsAgreeWithGnark(t *testing.T) {
 	// These reach every count of stages in a round, a tenth stage, and three passes.
 	logSizes := []int{0, 1, 2, 5, 10, 11, 12, 13, 14, 16}
-	if !gputest.Slow(t) {
+	if !devicetest.Slow(t) {
 		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)
 	}
 	for _, logSize := range logSizes {
@@ -29,13 +29,13 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 
 func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 	logSizes := []int{0, 1, 6, 12}
-	if !gputest.Slow(t) {
+	if !devicetest.Slow(t) {
 		logSizes = append(logSizes, 19, 21)
 	}
 	for _, logSize := range logSizes {
-		b, n := gputest.NewBench(t), 1<<logSize
-		values, want := gputest.Scalars(3, n), make([]fr.Element, n)
-		copy(values[n/2:], gputest.EdgeScalars())
+		b, n := devicetest.NewBench(t), 1<<logSize
+		values, want := devicetest.Scalars(3, n), make([]fr.Element, n)
+		copy(values[n/2:], devicetest.EdgeScalars())
 		for j := range want {
 			want[j].SetUint64(uint64(j*n)).Mul(&want[j], &values[j])
 		}
@@ -44,38 +44,38 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 			domain.FFT(polynomial, fft.DIF)
 			utils.BitReverse(polynomial)
 		}
-		data := gputest.Put(b, values)
-		gpuwork.NewTwiddles(b, b.Alloc(gpuwork.TwiddleBytes(logSize)), logSize).Differentiate(b, data, logSize)
-		require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), logSize)
+		data := devicetest.Put(b, values)
+		device.NewTwiddles(b, b.Alloc(device.TwiddleBytes(logSize)), logSize).Differentiate(b, data, logSize)
+		require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
 	}
 }
 
 func checkTransforms(t *testing.T, logSize int, coset bool) {
-	b, n := gputest.NewBench(t), 1<<logSize
+	b, n := devicetest.NewBench(t), 1<<logSize
 	// Tables serve smaller sizes too.
 	tableSize := logSize + logSize%2
-	twiddles := gpuwork.NewTwiddles(b, b.Alloc(gpuwork.TwiddleBytes(tableSize)), tableSize)
-	domain := fft.NewDomain(uint64(n), fft.WithShift(gpuwork.RootOfUnity(logSize+1)))
+	twiddles := device.NewTwiddles(b, b.Alloc(device.TwiddleBytes(tableSize)), tableSize)
+	domain := fft.NewDomain(uint64(n), fft.WithShift(device.RootOfUnity(logSize+1)))
 	var options []fft.Option
 	if coset {
 		options = append(options, fft.OnCoset())
 	}
 
-	want, factors := gputest.Scalars(1, n), gputest.Scalars(2, n)
-	copy(want[n/2:], gputest.EdgeScalars())
-	data := gputest.Put(b, want)
+	want, factors := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
+	copy(want[n/2:], devicetest.EdgeScalars())
+	data := devicetest.Put(b, want)
 	b.NTT(data, twiddles.Forward(logSize, coset))
 	domain.FFT(want, fft.DIF, options...)
-	require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), "forward")
+	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "forward")
 
 	inverse := twiddles.Inverse(logSize, coset)
 	if coset {
-		inverse.Factors = gputest.Put(b, factors)
+		inverse.Factors = devicetest.Put(b, factors)
 		want.Mul(want, factors)
 	}
 	b.NTT(data, inverse)
 	domain.FFTInverse(want, fft.DIT, options...)
 	size := fr.NewElement(uint64(n))
 	want.ScalarMul(want, &size)
-	require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, data, n)), "inverse")
+	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "inverse")
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
@@ -23,7 +23,7 @@ func randomSystem(rows, instances int, lengths []int) (*r1cs.System, *r1cs.Witne
 	random := rand.New(rand.NewPCG(uint64(rows), uint64(instances)))
 	each := instances * variablesOfAKind
 	sys := &r1cs.System{
-		Blocks: []r1cs.Block{{Rows: rows}}, Coefficients: slices.Concat(fr.Vector{fr.One()}, gputest.EdgeScalars()[:18], gputest.Scalars(1, 9)),
+		Blocks: []r1cs.Block{{Rows: rows}}, Coefficients: slices.Concat(fr.Vector{fr.One()}, devicetest.EdgeScalars()[:18], devicetest.Scalars(1, 9)),
 		Rows: instances * (rows + 1), Inputs: 1 + each, Aux: each, WideAux: each,
 	}
 	for i := range instances {
@@ -46,7 +46,7 @@ func randomSystem(rows, instances int, lengths []int) (*r1cs.System, *r1cs.Witne
 			m.RowStart = append(m.RowStart, uint32(len(m.Terms)))
 		}
 	}
-	w := &r1cs.Witness{Wide: gputest.Scalars(2, sys.Inputs+sys.WideAux), Bits: r1cs.NewBitmap(sys.Aux)}
+	w := &r1cs.Witness{Wide: devicetest.Scalars(2, sys.Inputs+sys.WideAux), Bits: r1cs.NewBitmap(sys.Aux)}
 	for i := range w.Bits {
 		w.Bits[i] = random.Uint64()
 	}
@@ -54,7 +54,7 @@ func randomSystem(rows, instances int, lengths []int) (*r1cs.System, *r1cs.Witne
 }
 
 // putMatrix copies a matrix of a system's only block to the card.
-func putMatrix(b *gputest.Bench, sys *r1cs.System, matrix int) gpuapi.Block {
+func putMatrix(b *devicetest.Bench, sys *r1cs.System, matrix int) device.Block {
 	var instances []uint32
 	var imports []r1cs.Ref
 	for _, in := range sys.Instances {
@@ -62,9 +62,9 @@ func putMatrix(b *gputest.Bench, sys *r1cs.System, matrix int) gpuapi.Block {
 		imports = append(imports, in.Imports...)
 	}
 	m := &sys.Blocks[0].Matrices[matrix]
-	return gpuapi.Block{
-		RowStart: gputest.Put(b, m.RowStart), Terms: gputest.Put(b, m.Terms), Coefficients: gputest.Put(b, sys.Coefficients),
-		Instances: gputest.Put(b, instances), Imports: gputest.Put(b, imports),
+	return device.Block{
+		RowStart: devicetest.Put(b, m.RowStart), Terms: devicetest.Put(b, m.Terms), Coefficients: devicetest.Put(b, sys.Coefficients),
+		Instances: devicetest.Put(b, instances), Imports: devicetest.Put(b, imports),
 		Rows: sys.Blocks[0].Rows, InstanceCount: len(sys.Instances), ImportCount: variablesOfAKind,
 	}
 }
@@ -79,22 +79,22 @@ func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
 		{35, 17, mixed}, {32, 32, []int{40}}, {49, 33, mixed}, {3, 70, []int{1, 1000}},
 	} {
 		t.Run(fmt.Sprint(c.rows, "x", c.instances), func(t *testing.T) {
-			b := gputest.NewBench(t)
+			b := devicetest.NewBench(t)
 			sys, w := randomSystem(c.rows, c.instances, c.lengths)
-			logSize, wide, bitmap := sys.LogDomain(), gputest.Put(b, w.Wide), gputest.Put(b, w.Bits)
+			logSize, wide, bitmap := sys.LogDomain(), devicetest.Put(b, w.Wide), devicetest.Put(b, w.Bits)
 			n, blockA, blockB := 1<<logSize, putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B)
 			// Rows outside the block must keep what they hold.
-			before, da, db := gputest.Scalars(3, n), gputest.Scalars(4, n), gputest.Scalars(5, n)
+			before, da, db := devicetest.Scalars(3, n), devicetest.Scalars(4, n), devicetest.Scalars(5, n)
 			rowsA, rowsB := slices.Clone(before), make(fr.Vector, n)
 			require.NoError(t, sys.Evaluate(t.Context(), w, rowsA, rowsB, make(fr.Vector, n)))
 
-			values := gputest.Put(b, before)
+			values := devicetest.Put(b, before)
 			b.Evaluate(values, 0, blockA, wide, bitmap)
-			require.True(t, slices.Equal(rowsA, gputest.Get[fr.Element](b, values, n)), "in natural order")
+			require.True(t, slices.Equal(rowsA, devicetest.Get[fr.Element](b, values, n)), "in natural order")
 
-			values = gputest.Put(b, reversed(before))
+			values = devicetest.Put(b, reversed(before))
 			b.Evaluate(values, logSize, blockA, wide, bitmap)
-			require.True(t, slices.Equal(reversed(rowsA), gputest.Get[fr.Element](b, values, n)), "in reversed order")
+			require.True(t, slices.Equal(reversed(rowsA), devicetest.Get[fr.Element](b, values, n)), "in reversed order")
 
 			want := slices.Clone(da)
 			for _, in := range sys.Instances {
@@ -102,15 +102,15 @@ func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
 					want[i] = productRule(da[i], db[i], rowsA[i], rowsB[i])
 				}
 			}
-			values = gputest.Put(b, da)
-			b.ProductRule(values, gputest.Put(b, db), blockA, blockB, wide, bitmap)
-			require.True(t, slices.Equal(want, gputest.Get[fr.Element](b, values, n)), "the product rule")
+			values = devicetest.Put(b, da)
+			b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, wide, bitmap)
+			require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, values, n)), "the product rule")
 		})
 	}
 }
 
 func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
-	b := gputest.NewBench(t)
+	b := devicetest.NewBench(t)
 	// The last factors differ from 0, 1 or -1 in one word of their Montgomery form.
 	var factors fr.Vector
 	for _, magnitude := range []int64{0, 1, 2, 3, 1<<27 - 2, 1<<27 - 1, 1 << 27, 1 << 28, 1<<30 - 1, 1 << 31, 1 << 32} {
@@ -123,7 +123,7 @@ func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
 		}
 	}
 	largest := *new(fr.Element).Neg(&fr.Element{1})
-	derivatives := append(gputest.Scalars(1, 2), fr.Element{}, fr.Element{1}, largest)
+	derivatives := append(devicetest.Scalars(1, 2), fr.Element{}, fr.Element{1}, largest)
 
 	// Each row of A and of B is one constant.
 	sys := &r1cs.System{Blocks: make([]r1cs.Block, 1), Coefficients: factors, Instances: []r1cs.Instance{{Imports: make([]r1cs.Ref, variablesOfAKind)}}}
@@ -147,9 +147,9 @@ func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
 	}
 	block.Matrices[r1cs.B].RowStart = block.Matrices[r1cs.A].RowStart
 
-	values := gputest.Put(b, da)
-	b.ProductRule(values, gputest.Put(b, db), putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B), 0, 0)
-	for i, got := range gputest.Get[fr.Element](b, values, len(want)) {
+	values := devicetest.Put(b, da)
+	b.ProductRule(values, devicetest.Put(b, db), putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B), 0, 0)
+	for i, got := range devicetest.Get[fr.Element](b, values, len(want)) {
 		if got != want[i] {
 			require.Failf(t, "wrong value", "row %d", i)
 		}

@@ -9,7 +9,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 type stream struct {
@@ -17,7 +17,7 @@ type stream struct {
 	err error
 }
 
-func (c *card) NewStream(highPriority bool) (gpuapi.Stream, error) {
+func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 	created := C.kiln_stream{device: c.device, multiprocessors: C.int(c.properties.Multiprocessors), limbs: flag(c.properties.Tuning.Limbs)}
 	if err := check(C.kiln_stream_create(&created, flag(highPriority)), "create a stream"); err != nil {
 		return nil, err
@@ -33,24 +33,24 @@ func (s *stream) enqueue(doing string, call func() C.int) {
 	}
 }
 
-func (s *stream) Upload(dst gpuapi.Ptr, src []byte) {
+func (s *stream) Upload(dst device.Ptr, src []byte) {
 	s.enqueue("upload", func() C.int { return C.kiln_upload(s.c, ptr(dst), start(src), C.uint64_t(len(src))) })
 }
 
-func (s *stream) Download(dst []byte, src gpuapi.Ptr) {
+func (s *stream) Download(dst []byte, src device.Ptr) {
 	s.enqueue("download", func() C.int { return C.kiln_download(s.c, start(dst), ptr(src), C.uint64_t(len(dst))) })
 }
 
-func (s *stream) Copy(dst, src gpuapi.Ptr, bytes int) {
+func (s *stream) Copy(dst, src device.Ptr, bytes int) {
 	s.enqueue("copy", func() C.int { return C.kiln_copy(s.c, ptr(dst), ptr(src), C.uint64_t(bytes)) })
 }
 
-func (s *stream) Fill(dst gpuapi.Ptr, value byte, bytes int) {
+func (s *stream) Fill(dst device.Ptr, value byte, bytes int) {
 	s.enqueue("fill", func() C.int { return C.kiln_fill(s.c, ptr(dst), C.int(value), C.uint64_t(bytes)) })
 }
 
 // Record works after a failure too, so that earlier work can be waited for.
-func (s *stream) Record() gpuapi.Event {
+func (s *stream) Record() device.Event {
 	var handle C.uintptr_t
 	code := C.kiln_event_create(s.c.device, &handle)
 	if code == 0 {
@@ -63,7 +63,7 @@ func (s *stream) Record() gpuapi.Event {
 	return &event{s.c.device, handle, s.err}
 }
 
-func (s *stream) After(other gpuapi.Event) {
+func (s *stream) After(other device.Event) {
 	e := other.(*event)
 	s.err = cmp.Or(s.err, e.err)
 	s.enqueue("order two streams", func() C.int { return C.kiln_after(s.c, e.handle) })
@@ -96,7 +96,7 @@ func (e *event) Wait() error {
 	return cmp.Or(e.err, check(C.kiln_event_wait(e.device, e.handle), "wait for the card"))
 }
 
-func (e *event) Since(other gpuapi.Event) (time.Duration, error) {
+func (e *event) Since(other device.Event) (time.Duration, error) {
 	from := other.(*event)
 	if err := cmp.Or(from.err, e.err); err != nil {
 		return 0, err

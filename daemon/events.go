@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
 )
@@ -58,7 +58,7 @@ func endedStage(event probe.Event) (string, time.Duration) {
 	case probe.VerifyEnd:
 		return "verify", event.Elapsed
 	case probe.DeviceSpan:
-		if event.Span.Kind == backend.Upload {
+		if event.Span.Kind == device.UploadSpan {
 			return "upload", event.Span.End.Sub(event.Span.Start)
 		}
 	default:

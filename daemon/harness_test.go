@@ -21,9 +21,9 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
@@ -116,7 +116,7 @@ type testDaemon struct {
 func startFake(t *testing.T, settings map[string]string) *testDaemon {
 	t.Helper()
 	fake := &fakeProver{finish: make(chan struct{}), warm: make(chan error, 1), lost: make(chan struct{})}
-	fake.status.Devices = []probe.DeviceStatus{{Info: backend.Info{Name: "Fake"}}}
+	fake.status.Devices = []probe.DeviceStatus{{Info: device.Info{Name: "Fake"}}}
 	d := start(t, settings, func(s *service) prover {
 		fake.observe = s.observe
 		return fake

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
@@ -71,7 +72,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 }
 
 func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
-	t, err := task.Parse(ctx, req.Request())
+	t, err := task.Parse(ctx, cuzk.Request(req))
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,9 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/params"
@@ -42,7 +44,7 @@ func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequ
 	require.NoError(t, err)
 	parsed, err := task.Parse(t.Context(), req)
 	require.NoError(t, err)
-	return pb.NewSubmitProofRequest(id, req), parsed
+	return cuzk.NewSubmitProofRequest(id, req), parsed
 }
 
 // One test covers the real prover, since its key takes seconds to make.
@@ -68,7 +70,7 @@ func TestRealProver(t *testing.T) {
 	var broken atomic.Bool
 	inject := func(op fake.Op) error {
 		if op == fake.Batch && broken.Load() {
-			return fmt.Errorf("%w: fell off the bus", backend.ErrFault)
+			return fmt.Errorf("%w: fell off the bus", device.ErrFault)
 		}
 		return nil
 	}

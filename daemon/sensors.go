@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -44,9 +44,9 @@ type cardSensors struct {
 
 // watchSensors reads the cards, if NVML knows them, until stop is called.
 func (s *service) watchSensors() (stop func()) {
-	var cards []backend.Info
-	for _, device := range s.prover.Status().Devices {
-		cards = append(cards, device.Info)
+	var cards []device.Info
+	for _, dev := range s.prover.Status().Devices {
+		cards = append(cards, dev.Info)
 	}
 	monitor, err := sensors.Open(cards)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
@@ -35,8 +36,8 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 
 	engine := probe.Status{
 		Devices: []probe.DeviceStatus{
-			{Info: backend.Info{Name: "Card A", TotalMemory: 1000}, UsedMemory: 300, Job: label(d.jobs.Find(running))},
-			{Info: backend.Info{Ordinal: 3, Name: "Card B", TotalMemory: 500}, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
+			{Info: device.Info{Name: "Card A", TotalMemory: 1000}, UsedMemory: 300, Job: label(d.jobs.Find(running))},
+			{Info: device.Info{Ordinal: 3, Name: "Card B", TotalMemory: 500}, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
 		Keys: []probe.KeyStatus{
 			{Name: "porep-32g", Jobs: 2, Placement: backend.Placement{DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50}},

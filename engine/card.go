@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -20,7 +21,7 @@ const strikesToRetire = 3
 type card struct {
 	index     int // in Engine.cards
 	device    backend.Device
-	info      backend.Info
+	info      device.Info
 	semaphore *computeSemaphore
 	workers   [laneCount][]*worker
 	ctx       context.Context // ends when the card leaves service
@@ -35,8 +36,8 @@ type card struct {
 	closed               bool
 }
 
-func newCard(ctx context.Context, index int, device backend.Device, workers int) *card {
-	c := &card{index: index, device: device, info: device.Info(), semaphore: newComputeSemaphore()}
+func newCard(ctx context.Context, index int, dev backend.Device, workers int) *card {
+	c := &card{index: index, device: dev, info: dev.Info(), semaphore: newComputeSemaphore()}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	for lane := range c.workers {
 		for i := range workers {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -73,7 +74,7 @@ func TestCardSetAsideServesOnlyUrgentJobs(t *testing.T) {
 }
 
 func TestCardSetAsideTakesAllWorkWhenItIsTheLast(t *testing.T) {
-	cards := []fake.Options{failing(fake.Batch, backend.ErrFault, always), {}}
+	cards := []fake.Options{failing(fake.Batch, device.ErrFault, always), {}}
 	runRig(t, setup{cards: cards, urgentCards: []int{1}}, func(t *testing.T, r *rig) {
 		r.prove(sealModel(), PriorityNormal, 10)
 		assert.EqualValues(t, 10, r.Status().Devices[1].Partitions)

@@ -13,16 +13,16 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/synth"
 )
 
 func TestGPUPrefersDerivedKeys(t *testing.T) {
-	slow := gputest.Slow(t)
+	slow := devicetest.Slow(t)
 	circuit, err := synth.Compile(factors(0, 0))
 	require.NoError(t, err)
 	computed, err := groth16.DevelopmentKey(t.Context(), circuit)
@@ -32,7 +32,7 @@ func TestGPUPrefersDerivedKeys(t *testing.T) {
 	file, err := groth16.OpenProvingKey(path, circuit)
 	require.NoError(t, err)
 
-	prove := func(key *groth16.ProvingKey, plainKeys bool) (backend.Form, error) {
+	prove := func(key *groth16.ProvingKey, plainKeys bool) (snark.Form, error) {
 		var log bytes.Buffer
 		hooks := &probe.Probe{SkipSelfTest: true}
 		e, err := engine.New(probe.With(t.Context(), hooks), engine.Config{
@@ -42,35 +42,35 @@ func TestGPUPrefersDerivedKeys(t *testing.T) {
 		spec := engine.Key{Name: "factors", Open: func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {
 			return circuit, key, nil
 		}}
-		form := backend.Plain
+		form := snark.Plain
 		if _, err = e.Prove(t.Context(), engine.Job{Key: spec, Partitions: []engine.Partition{{Define: factors(3, 5)}}}); err == nil {
 			form = hooks.Status().Keys[0].Form
 		}
 		require.NoError(t, e.Close())
-		require.Equal(t, form == backend.Derived, strings.Contains(log.String(), "using a derived key"))
+		require.Equal(t, form == snark.Derived, strings.Contains(log.String(), "using a derived key"))
 		return form, err
 	}
-	requireForm := func(want backend.Form, key *groth16.ProvingKey, plainKeys bool) {
+	requireForm := func(want snark.Form, key *groth16.ProvingKey, plainKeys bool) {
 		t.Helper()
 		form, err := prove(key, plainKeys)
 		require.NoError(t, err)
 		require.Equal(t, want, form)
 	}
 	if !slow { // An emulated card takes minutes over the tables from which it makes keys.
-		requireForm(backend.Derived, computed, false)
-		requireForm(backend.Plain, computed, true)
+		requireForm(snark.Derived, computed, false)
+		requireForm(snark.Plain, computed, true)
 	}
-	requireForm(backend.Plain, file, false)
+	requireForm(snark.Plain, file, false)
 
 	device, err := gpu.Open(0, 0)
 	require.NoError(t, err)
-	require.NoError(t, (*keys.ProvingKey)(file).WriteDerived(t.Context(), keys.DerivedPath(path), device.(backend.Deriver), nil))
+	require.NoError(t, (*keys.ProvingKey)(file).WriteDerived(t.Context(), keys.DerivedPath(path), device.(snark.Deriver), nil))
 	require.NoError(t, device.Close())
-	requireForm(backend.Derived, file, false)
+	requireForm(snark.Derived, file, false)
 
 	require.NoError(t, os.WriteFile(keys.DerivedPath(path), []byte("something else"), 0o600))
 	_, err = prove(file, false)
 	require.ErrorIs(t, err, engine.ErrBadKey)
 	require.ErrorContains(t, err, "factors.derived: not a derived key")
-	requireForm(backend.Plain, file, true)
+	requireForm(snark.Plain, file, true)
 }

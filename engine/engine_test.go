@@ -19,6 +19,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
@@ -223,7 +224,7 @@ func TestSelfTestLeavesOutABrokenCard(t *testing.T) {
 	require.NoError(t, e.Close())
 	require.NoError(t, errors.Join(broken.Check(), good.Check()))
 
-	dead := fake.New(fake.Options{Inject: failAt(fake.Load, backend.ErrFault)})
+	dead := fake.New(fake.Options{Inject: failAt(fake.Load, device.ErrFault)})
 	_, err = engine.New(probe.With(t.Context(), &probe.Probe{Devices: []backend.Device{dead}}), engine.Config{})
 	require.ErrorIs(t, err, engine.ErrNoDevice)
 	assert.NoError(t, dead.Check())

@@ -5,8 +5,9 @@ import (
 	"fmt"
 
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // An error from a job matches one of these under errors.Is, unless it is the
@@ -14,7 +15,7 @@ import (
 var (
 	// ErrBadInput means that the job itself is at fault, as when a witness does
 	// not satisfy its circuit. It will fail again.
-	ErrBadInput = errors.New("bad input")
+	ErrBadInput = snark.ErrBadInput
 	// ErrBadKey means that the key is missing, damaged or not the circuit's. The
 	// next job that names the key opens it afresh.
 	ErrBadKey = groth16.ErrBadKey
@@ -25,7 +26,7 @@ var (
 	ErrOutOfMemory = errors.New("out of memory")
 	// ErrDeviceFault means that the hardware or its driver failed, and that doing
 	// the work again did not help.
-	ErrDeviceFault = backend.ErrFault
+	ErrDeviceFault = device.ErrFault
 	// ErrNoDevice means that no device is in service, so that no later job can
 	// succeed either. It also matches ErrDeviceFault.
 	ErrNoDevice = devices.ErrNone

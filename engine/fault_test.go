@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -28,7 +28,7 @@ func (l *logText) count(message string) int { return strings.Count(l.String(), m
 func wrap(message string, err error) error { return fmt.Errorf("%s: %w", message, err) }
 
 func TestFailedPartitionAloneIsRedoneOnAnotherCard(t *testing.T) {
-	for op, err := range map[fake.Op]error{fake.Stage: backend.ErrFault, fake.Batch: backend.ErrFault, fake.Collect: fake.ErrCorrupt} {
+	for op, err := range map[fake.Op]error{fake.Stage: device.ErrFault, fake.Batch: device.ErrFault, fake.Collect: fake.ErrCorrupt} {
 		runRig(t, setup{cards: []fake.Options{failing(op, err, onCall(1)), {}}}, func(t *testing.T, r *rig) {
 			r.preload(sealModel())
 			r.prove(sealModel(), PriorityNormal, 6)
@@ -70,8 +70,8 @@ func brokenCards() map[string]fake.Options {
 	fromThird := func(call int) bool { return call >= 3 }
 	return map[string]fake.Options{
 		"wrong results":  failing(fake.Collect, fake.ErrCorrupt, fromThird),
-		"lost context":   failing(fake.Batch, backend.ErrFault, fromThird),
-		"failing loads":  failing(fake.Load, backend.ErrFault, always),
+		"lost context":   failing(fake.Batch, device.ErrFault, fromThird),
+		"failing loads":  failing(fake.Load, device.ErrFault, always),
 		"hang in plan":   failing(fake.Plan, errHang, always),
 		"hang in load":   failing(fake.Load, errHang, always),
 		"hang in pin":    failing(fake.Pin, errHang, onCall(1)),
@@ -181,8 +181,8 @@ func TestBadInputAndBadKeysAreNotBlamedOnCards(t *testing.T) {
 					require.ErrorIs(t, c.wait(), ErrBadKey)
 				}
 			}
-			for _, device := range r.Status().Devices {
-				assert.Zero(t, device.Failures)
+			for _, dev := range r.Status().Devices {
+				assert.Zero(t, dev.Failures)
 			}
 			assert.Equal(t, []string{"winning"}, r.loadedKeys())
 		})

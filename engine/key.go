@@ -10,6 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // smallLogDomain is the log2 of the largest domain for which a card keeps a
@@ -24,7 +25,7 @@ type key struct {
 
 	// These three are set once, when Open has returned.
 	prover       prover
-	form         backend.Form
+	form         snark.Form
 	small        bool
 	witnessBytes int64 // in whole pages
 
@@ -102,7 +103,7 @@ func (e *Engine) startOpening(k *key, spec Key) {
 		if err == nil && opened.isInsecure() {
 			e.keyLog().Warn("this is an insecure development key: anyone can forge its proofs", "key", k.name)
 		}
-		form := backend.Plain
+		form := snark.Plain
 		if err == nil {
 			form, err = e.chooseForm(k, opened)
 		}
@@ -120,20 +121,20 @@ func (e *Engine) startOpening(k *key, spec Key) {
 
 // chooseForm switches a key that has just been opened to its derived form, if it has
 // one and every device can use it. It runs without the mutex.
-func (e *Engine) chooseForm(k *key, opened prover) (backend.Form, error) {
+func (e *Engine) chooseForm(k *key, opened prover) (snark.Form, error) {
 	p, ok := opened.(*groth16Prover)
 	for _, c := range e.cards {
-		_, derives := c.device.(backend.Deriver)
+		_, derives := c.device.(snark.Deriver)
 		ok = ok && derives
 	}
 	if !ok || e.cfg.PlainKeys {
-		return backend.Plain, nil
+		return snark.Plain, nil
 	}
 	best, err := p.key.PreferDerived(k.ctx)
 	if err != nil {
-		return backend.Plain, err
+		return snark.Plain, err
 	}
-	if p.key = best; best.Form() != backend.Plain {
+	if p.key = best; best.Form() != snark.Plain {
 		e.keyLog().Info("using a derived key", "key", k.name, "from", best.DerivedName())
 	}
 	return best.Form(), nil

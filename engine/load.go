@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -180,7 +181,7 @@ func (e *Engine) loadFailed(l *load, err error) {
 		if !j.over {
 			e.makeRoom(l, err)
 		}
-	case errors.Is(err, backend.ErrFault):
+	case errors.Is(err, device.ErrFault):
 		e.cfg.Logger.Warn("cannot load a key", "key", j.key.name, "device", c.info.Ordinal, "error", err)
 		r := &j.search.refusals[c.index]
 		if r.faults++; r.faults >= strikesToRetire {

@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -74,8 +75,8 @@ func (m *model) named(name string) *model {
 func (m *model) system() *r1cs.System { return &m.sys }
 func (m *model) isInsecure() bool     { return false }
 
-func (m *model) load(ctx context.Context, device backend.Device, request backend.KeyRequest) (backend.Key, error) {
-	return device.LoadKey(ctx, request)
+func (m *model) load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
+	return dev.LoadKey(ctx, request)
 }
 
 // The model's inputs are a serial number, and whether the witness is unsatisfying.
@@ -101,7 +102,7 @@ func (m *model) check(_ context.Context, w *r1cs.Witness) error {
 	return nil
 }
 
-func (m *model) finish(sums *backend.Sums, _ *snark.Blinding, inputs []fr.Element) (proof groth16.Proof, err error) {
+func (m *model) finish(sums *snark.Sums, _ *snark.Blinding, inputs []fr.Element) (proof groth16.Proof, err error) {
 	time.Sleep(m.verification)
 	if m.wrongKey.Load() || !inputs[1].IsZero() || *sums != echo(inputs[0]) {
 		err = groth16.ErrInvalidProof
@@ -109,14 +110,14 @@ func (m *model) finish(sums *backend.Sums, _ *snark.Blinding, inputs []fr.Elemen
 	return modelProof(sums), err
 }
 
-func echo(serial fr.Element) (sums backend.Sums) {
+func echo(serial fr.Element) (sums snark.Sums) {
 	sums.H.X.SetUint64(serial.Uint64())
 	sums.H.Y.SetOne()
 	sums.H.Z.SetOne()
 	return sums
 }
 
-func modelProof(sums *backend.Sums) (proof groth16.Proof) {
+func modelProof(sums *snark.Sums) (proof groth16.Proof) {
 	copy(proof[:], sums.H.X.Marshal())
 	return proof
 }
@@ -128,7 +129,7 @@ type (
 	echoRun    struct {
 		backend.Run
 		witness *r1cs.Witness
-		sums    backend.Sums
+		sums    snark.Sums
 	}
 )
 
@@ -147,8 +148,8 @@ func (r *echoRun) Compute(context.Context, backend.ComputeOptions) error {
 	return nil
 }
 
-func (r *echoRun) Collect() (backend.Sums, error) { return r.sums, nil }
-func (r *echoRun) Release()                       {}
+func (r *echoRun) Collect() (snark.Sums, error) { return r.sums, nil }
+func (r *echoRun) Release()                     {}
 
 // A rig is an engine over fake cards, with a record of its events.
 type rig struct {
@@ -237,8 +238,8 @@ func (r *rig) tearDown() {
 	assert.LessOrEqual(r.t, status.Memory.Peak, status.Memory.Budget)
 	assert.Zero(r.t, status.Occupancy.Now, "partitions are left")
 	assert.LessOrEqual(r.t, status.Occupancy.Peak[probe.Computing], len(r.fakes))
-	for _, device := range r.fakes {
-		assert.NoError(r.t, device.Check())
+	for _, dev := range r.fakes {
+		assert.NoError(r.t, dev.Check())
 	}
 }
 
@@ -356,20 +357,20 @@ func (r *rig) events(kinds ...probe.EventKind) (events []probe.Event) {
 	return events
 }
 
-func (r *rig) spans(kind backend.SpanKind) (spans []backend.Span) {
+func (r *rig) spans(kind device.SpanKind) (spans []device.Span) {
 	for _, event := range r.events(probe.DeviceSpan) {
 		if event.Span.Kind == kind {
 			spans = append(spans, event.Span)
 		}
 	}
-	slices.SortFunc(spans, func(a, b backend.Span) int { return a.Start.Compare(b.Start) })
+	slices.SortFunc(spans, func(a, b device.Span) int { return a.Start.Compare(b.Start) })
 	return spans
 }
 
 // kernelIdleTime returns the time between the first kernel and the last in which
 // none ran. It is for rigs of one card.
 func (r *rig) kernelIdleTime() (idle time.Duration) {
-	kernels := r.spans(backend.Kernel)
+	kernels := r.spans(device.KernelSpan)
 	for i := 1; i < len(kernels); i++ {
 		idle += kernels[i].Start.Sub(kernels[i-1].End)
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -49,9 +49,9 @@ func TestKernelsRunWithoutAGapAcrossJobs(t *testing.T) {
 			assert.Equal(t, 1, occupancy.Peak[probe.Computing])
 			assert.Positive(t, occupancy.Overlapped)
 
-			kernels := r.spans(backend.Kernel)
-			for _, upload := range r.spans(backend.Upload)[2:] {
-				assert.True(t, slices.ContainsFunc(kernels, func(kernel backend.Span) bool {
+			kernels := r.spans(device.KernelSpan)
+			for _, upload := range r.spans(device.UploadSpan)[2:] {
+				assert.True(t, slices.ContainsFunc(kernels, func(kernel device.Span) bool {
 					return !kernel.Start.After(upload.Start) && kernel.End.After(upload.Start)
 				}), "an upload does not overlap another partition's kernels")
 			}
@@ -110,8 +110,8 @@ func TestWorkSpreadsOverCards(t *testing.T) {
 		seal := sealModel()
 		r.preload(seal)
 		timings := r.prove(seal, PriorityNormal, 30)
-		for _, device := range r.Status().Devices {
-			assert.EqualValues(t, 10, device.Partitions)
+		for _, dev := range r.Status().Devices {
+			assert.EqualValues(t, 10, dev.Partitions)
 		}
 		assert.Equal(t, 3, r.Status().Occupancy.Peak[probe.Computing])
 		assert.Less(t, timings.Total, timings.Compute/2)

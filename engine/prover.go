@@ -25,7 +25,7 @@ type prover interface {
 	check(ctx context.Context, w *r1cs.Witness) error
 	// finish assembles a proof and verifies it. A nil blinding is drawn at random,
 	// and then the sums need no B1.
-	finish(sums *backend.Sums, blinding *snark.Blinding, inputs []fr.Element) (groth16.Proof, error)
+	finish(sums *snark.Sums, blinding *snark.Blinding, inputs []fr.Element) (groth16.Proof, error)
 }
 
 type groth16Prover struct {
@@ -69,7 +69,7 @@ func (p *groth16Prover) check(ctx context.Context, w *r1cs.Witness) error {
 	return p.circuit.Check(ctx, (*synth.Witness)(r1cs.NewWitnessHandle(p.system(), w)))
 }
 
-func (p *groth16Prover) finish(sums *backend.Sums, blinding *snark.Blinding, inputs []fr.Element) (_ groth16.Proof, err error) {
+func (p *groth16Prover) finish(sums *snark.Sums, blinding *snark.Blinding, inputs []fr.Element) (_ groth16.Proof, err error) {
 	vk := p.key.VerifyingKey()
 	var proof snark.Proof
 	if blinding != nil {

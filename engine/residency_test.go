@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 )
 
@@ -167,7 +167,7 @@ func TestWhatCannotFitIsAClearError(t *testing.T) {
 		"not enough device memory":        {cards: []fake.Options{{Memory: 4 * gib}}},
 		"host memory budget of 20 GiB":    {Config: Config{MemoryBudget: 20 * gib}, cards: []fake.Options{{Memory: 16 * gib}}},
 		"and 4.1 GiB for witnesses":       {Config: Config{MemoryBudget: 2 * gib}},
-		"taken by another process: not e": {cards: []fake.Options{failing(fake.Load, wrap("taken by another process", backend.ErrNoRoom), onCall(2))}},
+		"taken by another process: not e": {cards: []fake.Options{failing(fake.Load, wrap("taken by another process", device.ErrNoRoom), onCall(2))}},
 	} {
 		runRig(t, s, func(t *testing.T, r *rig) {
 			r.preload(winningModel())
@@ -181,7 +181,7 @@ func TestWhatCannotFitIsAClearError(t *testing.T) {
 }
 
 func TestShortageDuringARunIsNotAFault(t *testing.T) {
-	runRig(t, setup{cards: []fake.Options{failing(fake.Stage, backend.ErrNoRoom, always)}}, func(t *testing.T, r *rig) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.Stage, device.ErrNoRoom, always)}}, func(t *testing.T, r *rig) {
 		require.ErrorIs(t, r.start(r.job(sealModel(), PriorityNormal, 10)).wait(), ErrOutOfMemory)
 		assert.Zero(t, r.Status().Devices[0].Failures)
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // This file decides which key goes on which card, and which key makes way.
@@ -165,7 +165,7 @@ func (e *Engine) rereadPlacements(c *card) {
 }
 
 func isShortage(err error) bool {
-	return errors.Is(err, backend.ErrNoRoom) || errors.Is(err, errOverBudget)
+	return errors.Is(err, device.ErrNoRoom) || errors.Is(err, errOverBudget)
 }
 
 // makeRoom answers a shortage: it evicts a key, or else records the refusal.
@@ -213,7 +213,7 @@ func (e *Engine) isInTheWay(kc *keyCopy, l *load, shortage error) bool {
 	switch {
 	case kc.stuck || kc.state == planning:
 		return false
-	case errors.Is(shortage, backend.ErrNoRoom):
+	case errors.Is(shortage, device.ErrNoRoom):
 		return sameCard
 	case k.witnessBytes+e.memory.reserve > e.memory.limit:
 		return false // nothing can help

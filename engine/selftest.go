@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -54,7 +55,7 @@ func (p hostKeyProver) load(ctx context.Context, device backend.Device, request 
 	return p.prover.load(ctx, hostMultiplied{device}, request)
 }
 
-func (hostMultiplied) NewMultiplier() (backend.Multiplier, error) { return cpu.Open().NewMultiplier() }
+func (hostMultiplied) NewMultiplier() (snark.Multiplier, error) { return cpu.Open().NewMultiplier() }
 
 // selfTest proves on every card at once, through the whole pipeline, and retires
 // those that fail. It takes the mutex.

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -118,7 +118,7 @@ func (s *simulation) faults(errorRate, hangRate float64) func(fake.Op) error {
 		case op == fake.Collect && 1-x < 3*errorRate:
 			return fake.ErrCorrupt
 		case x < hangRate+errorRate:
-			return backend.ErrFault
+			return device.ErrFault
 		}
 		return nil
 	}

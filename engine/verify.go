@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A proof that does not verify has one of three causes, and blaming the wrong
@@ -19,14 +19,14 @@ import (
 
 // A wrongResult is what a card returned for a witness that satisfies its circuit.
 type wrongResult struct {
-	sums backend.Sums
+	sums snark.Sums
 	from *keyCopy
 }
 
 var errWrongResult = errors.New("its result does not verify")
 
 // startVerification assembles and verifies a proof, off the card's workers.
-func (e *Engine) startVerification(p *partition, from *keyCopy, sums *backend.Sums) {
+func (e *Engine) startVerification(p *partition, from *keyCopy, sums *snark.Sums) {
 	j, witness, checked := p.job, p.witness, p.lastWrong != nil
 	e.occupancy.move(p, probe.Verifying)
 	event := p.event(probe.VerifyStart)
@@ -126,6 +126,6 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	}
 }
 
-func equalSums(a, b *backend.Sums) bool {
+func equalSums(a, b *snark.Sums) bool {
 	return a.H.Equal(&b.H) && a.L.Equal(&b.L) && a.A.Equal(&b.A) && a.B1.Equal(&b.B1) && a.B2.Equal(&b.B2)
 }

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A worker is a slot for one partition on a card. It is free again only when the
@@ -84,7 +86,7 @@ func (e *Engine) startAttempt(w *worker, p *partition) {
 func (a *attempt) isCurrent() bool { return a.worker.generation == a.generation }
 
 // complete takes an attempt's result, unless its partition has moved on.
-func (e *Engine) complete(a *attempt, sums *backend.Sums, err error) {
+func (e *Engine) complete(a *attempt, sums *snark.Sums, err error) {
 	if !a.isCurrent() {
 		e.counters.StaleCompletions++
 		return
@@ -100,7 +102,7 @@ func (e *Engine) complete(a *attempt, sums *backend.Sums, err error) {
 	case errors.Is(err, ErrBadKey):
 		e.drop(p)
 		e.failKey(p.job.key, err)
-	case errors.Is(err, backend.ErrNoRoom):
+	case errors.Is(err, device.ErrNoRoom):
 		e.retry(p, c, err) // the card is sound, but another may have more room
 	default:
 		e.strike(c, err)
@@ -108,7 +110,7 @@ func (e *Engine) complete(a *attempt, sums *backend.Sums, err error) {
 	}
 }
 
-func (a *attempt) do() (sums backend.Sums, err error) {
+func (a *attempt) do() (sums snark.Sums, err error) {
 	ctx, cancel := context.WithCancel(a.partition.job.ctx)
 	defer cancel()
 	defer context.AfterFunc(a.worker.card.ctx, cancel)()
@@ -227,7 +229,7 @@ func (a *attempt) release() {
 		return
 	}
 	a.watchdog.feed()
-	var spans []backend.Span
+	var spans []device.Span
 	if a.e.onEvent != nil {
 		spans = a.run.Spans()
 	}

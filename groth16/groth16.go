@@ -8,7 +8,6 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 )
@@ -19,7 +18,7 @@ var (
 	ErrInvalidProof = snark.ErrInvalidProof
 	// ErrBadKey means that a key is missing, damaged, or another circuit's. The
 	// error for a missing file also wraps fs.ErrNotExist.
-	ErrBadKey = backend.ErrBadKey
+	ErrBadKey = snark.ErrBadKey
 )
 
 // ProofSize is the size of a proof in bytes.

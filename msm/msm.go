@@ -12,8 +12,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/cuda"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
 )
 
@@ -29,7 +28,7 @@ type Options struct {
 //
 // A card notices the end of ctx between batches, and the CPU only at the start.
 func G1(ctx context.Context, points []bls12381.G1Affine, scalars []fr.Element, opts Options) (bls12381.G1Jac, error) {
-	sum, err := compute(ctx, gpuapi.G1, points, scalars, opts, func(sum *pippenger.Sum) error {
+	sum, err := compute(ctx, device.G1, points, scalars, opts, func(sum *pippenger.Sum) error {
 		_, err := sum.G1.MultiExp(points, scalars, ecc.MultiExpConfig{})
 		return err
 	})
@@ -38,14 +37,14 @@ func G1(ctx context.Context, points []bls12381.G1Affine, scalars []fr.Element, o
 
 // G2 is [G1] for the second group.
 func G2(ctx context.Context, points []bls12381.G2Affine, scalars []fr.Element, opts Options) (bls12381.G2Jac, error) {
-	sum, err := compute(ctx, gpuapi.G2, points, scalars, opts, func(sum *pippenger.Sum) error {
+	sum, err := compute(ctx, device.G2, points, scalars, opts, func(sum *pippenger.Sum) error {
 		_, err := sum.G2.MultiExp(points, scalars, ecc.MultiExpConfig{})
 		return err
 	})
 	return sum.G2, err
 }
 
-func compute[P any](ctx context.Context, group gpuapi.Group, points []P, scalars []fr.Element, opts Options, onCPU func(*pippenger.Sum) error) (sum pippenger.Sum, err error) {
+func compute[P any](ctx context.Context, group device.Group, points []P, scalars []fr.Element, opts Options, onCPU func(*pippenger.Sum) error) (sum pippenger.Sum, err error) {
 	switch {
 	case len(points) != len(scalars):
 		err = fmt.Errorf("%d points but %d scalars", len(points), len(scalars))
@@ -53,11 +52,11 @@ func compute[P any](ctx context.Context, group gpuapi.Group, points []P, scalars
 		err = ctx.Err()
 	case opts.Device == nil:
 		err = onCPU(&sum)
-	case len(points) > 1<<gpuwork.MaxLogSize:
-		err = fmt.Errorf("%d points are more than a card's 2^%d; add up the MSMs of parts", len(points), gpuwork.MaxLogSize)
+	case len(points) > 1<<device.MaxLogSize:
+		err = fmt.Errorf("%d points are more than a card's 2^%d; add up the MSMs of parts", len(points), device.MaxLogSize)
 	default:
-		card := (*gpuapi.Handle)(opts.Device).Card()
-		sum, err = pippenger.Compute(ctx, card, math.MaxInt, group, gpuapi.Bytes(points), scalars)
+		card := (*device.Handle)(opts.Device).Card()
+		sum, err = pippenger.Compute(ctx, card, math.MaxInt, group, device.Bytes(points), scalars)
 	}
 	if err != nil {
 		return pippenger.Sum{}, fmt.Errorf("msm: %w", err)

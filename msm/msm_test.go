@@ -8,28 +8,28 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestSumsHaveTheirClosedForm(t *testing.T) {
 	t.Run("cpu", func(t *testing.T) { checkClosedForm(t, Options{}) })
-	t.Run("gpu", func(t *testing.T) { checkClosedForm(t, Options{Device: gputest.Device(t)}) })
+	t.Run("gpu", func(t *testing.T) { checkClosedForm(t, Options{Device: devicetest.Device(t)}) })
 }
 
 func checkClosedForm(t *testing.T, opts Options) {
-	logs, scalars := gputest.Scalars(1, 70), gputest.Scalars(2, 70)
+	logs, scalars := devicetest.Scalars(1, 70), devicetest.Scalars(2, 70)
 	logs[5].SetZero()
-	g1, g2 := gputest.G1Points(logs), gputest.G2Points(logs)
+	g1, g2 := devicetest.G1Points(logs), devicetest.G2Points(logs)
 	for _, n := range []int{0, 1, 70} {
 		prefix := logs[:n]
 		total := []fr.Element{prefix.InnerProduct(scalars[:n])}
 
 		sum1, err := G1(t.Context(), g1[:n], scalars[:n], opts)
 		require.NoError(t, err)
-		require.Equal(t, gputest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&sum1))
+		require.Equal(t, devicetest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&sum1))
 		sum2, err := G2(t.Context(), g2[:n], scalars[:n], opts)
 		require.NoError(t, err)
-		require.Equal(t, gputest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&sum2))
+		require.Equal(t, devicetest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&sum2))
 	}
 }
 

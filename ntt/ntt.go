@@ -16,8 +16,7 @@ import (
 	"github.com/consensys/gnark-crypto/utils"
 
 	"github.com/kilnzk/kiln/cuda"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // Options say where a transform runs. The zero value uses every core of the CPU.
@@ -41,14 +40,14 @@ func Inverse(ctx context.Context, values []fr.Element, opts Options) error {
 func transform(ctx context.Context, values []fr.Element, inverse bool, opts Options) error {
 	var err error
 	switch n := len(values); {
-	case bits.OnesCount(uint(n)) != 1 || n > 1<<gpuwork.MaxLogSize:
-		err = fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, gpuwork.MaxLogSize)
+	case bits.OnesCount(uint(n)) != 1 || n > 1<<device.MaxLogSize:
+		err = fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, device.MaxLogSize)
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case opts.Device == nil:
 		onCPU(values, inverse)
 	default:
-		err = onCard((*gpuapi.Handle)(opts.Device).Card(), values, inverse)
+		err = onCard((*device.Handle)(opts.Device).Card(), values, inverse)
 	}
 	if err != nil {
 		return fmt.Errorf("ntt: %w", err)
@@ -66,18 +65,18 @@ func onCPU(values []fr.Element, inverse bool) {
 	utils.BitReverse(values)
 }
 
-func onCard(card gpuapi.Card, values []fr.Element, inverse bool) error {
+func onCard(card device.Card, values []fr.Element, inverse bool) error {
 	if err := card.Open(); err != nil {
 		return err
 	}
-	logSize, host := bits.TrailingZeros(uint(len(values))), gpuapi.Bytes(values)
-	scope := gpuwork.NewMemory(card, math.MaxInt).NewScope()
+	logSize, host := bits.TrailingZeros(uint(len(values))), device.Bytes(values)
+	scope := device.NewMemory(card, math.MaxInt).NewScope()
 	defer scope.Free()
-	data, tables, stream := scope.Alloc(len(host)), scope.Alloc(gpuwork.TwiddleBytes(logSize)), scope.Stream(false)
+	data, tables, stream := scope.Alloc(len(host)), scope.Alloc(device.TwiddleBytes(logSize)), scope.Stream(false)
 	if err := scope.Err(); err != nil {
 		return err
 	}
-	twiddles := gpuwork.NewTwiddles(stream, tables, logSize)
+	twiddles := device.NewTwiddles(stream, tables, logSize)
 	stream.Upload(data, host)
 	if inverse {
 		scale := fr.NewElement(uint64(len(values)))

@@ -9,17 +9,17 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestForwardEvaluatesAndInverseUndoes(t *testing.T) {
 	t.Run("cpu", func(t *testing.T) { checkDefinition(t, Options{}) })
-	t.Run("gpu", func(t *testing.T) { checkDefinition(t, Options{Device: gputest.Device(t)}) })
+	t.Run("gpu", func(t *testing.T) { checkDefinition(t, Options{Device: devicetest.Device(t)}) })
 }
 
 func checkDefinition(t *testing.T, opts Options) {
 	for _, n := range []int{1, 2, 32, 4096} {
-		coefficients := gputest.Scalars(uint64(n), n)
+		coefficients := devicetest.Scalars(uint64(n), n)
 		values := slices.Clone(coefficients)
 		require.NoError(t, Forward(t.Context(), values, opts))
 

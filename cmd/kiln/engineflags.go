@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -118,7 +119,7 @@ func (f *deviceFlags) openFirst(log io.Writer) (backend.Device, error) {
 	return opened[0], nil
 }
 
-func describeDevice(info backend.Info) string {
+func describeDevice(info device.Info) string {
 	if info.GPU {
 		return fmt.Sprintf("GPU %d (%s)", info.Ordinal, info.Name)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -112,7 +112,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
 	c.progress.stage(fmt.Sprintf("Deriving the %v key on %s", c.circuit.Circuit, r.Device))
-	err = key.WriteDerived(ctx, r.DerivedKey, device.(backend.Deriver), func(done, total int64) {
+	err = key.WriteDerived(ctx, r.DerivedKey, device.(snark.Deriver), func(done, total int64) {
 		c.progress.detailf("%d%%", 100*done/total)
 	})
 	if errors.Is(err, fs.ErrPermission) {
@@ -127,13 +127,13 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 func (c *paramsDeriveCommand) existing(ctx context.Context, key *keys.ProvingKey, r *deriveReport) error {
 	old, err := key.OpenDerived(ctx, r.DerivedKey)
 	// The usual remedy, to remove the file, is no advice for one that --out names by mistake.
-	if c.out != "" && errors.Is(err, backend.ErrBadKey) {
+	if c.out != "" && errors.Is(err, snark.ErrBadKey) {
 		return fmt.Errorf("%s already exists and is not this key's derived form, so it is not replaced; name another with --out", c.out)
 	}
 	if err != nil {
 		return err
 	}
-	r.Replaced = old.Form() == backend.DerivedV1
+	r.Replaced = old.Form() == snark.DerivedV1
 	r.Existed = !r.Replaced
 	return nil
 }

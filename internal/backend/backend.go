@@ -5,30 +5,20 @@ package backend
 import (
 	"context"
 	"errors"
-	"time"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// Errors that a device's methods wrap.
-var (
-	// ErrNoRoom means that the device's memory cannot hold the least that the
-	// circuit needs. Closing other keys may help.
-	ErrNoRoom = errors.New("not enough device memory")
-	// ErrBadKey means that a key's contents are damaged.
-	ErrBadKey = errors.New("bad proving key")
-	// ErrFault means that the device or its driver failed.
-	ErrFault = errors.New("device fault")
-	// ErrPreempted is Run.Compute's answer to ComputeOptions.Preempt.
-	ErrPreempted = errors.New("preempted")
-)
+// ErrPreempted is Run.Compute's answer to ComputeOptions.Preempt.
+var ErrPreempted = errors.New("preempted")
 
 // A Device is a card, or the CPU. Its methods are safe for concurrent use, also
-// while a run computes.
+// while a run computes. Its errors wrap device.ErrNoRoom, device.ErrFault or
+// snark.ErrBadKey.
 type Device interface {
-	Info() Info
+	Info() device.Info
 	// Memory returns the device memory that kiln holds now, and the most it has.
 	Memory() (used, peak int64)
 	// Pin registers page-aligned memory outside the Go heap for asynchronous
@@ -38,26 +28,16 @@ type Device interface {
 	PlanKey(req KeyRequest) (Placement, error)
 	// LoadKey reads and checks a key, and allocates all that its runs need.
 	LoadKey(ctx context.Context, req KeyRequest) (Key, error)
-	NewMultiplier() (Multiplier, error)
+	NewMultiplier() (snark.Multiplier, error)
 	// Close frees the device. Its keys must have been closed.
 	Close() error
-}
-
-// Info describes a device.
-type Info struct {
-	GPU         bool
-	Ordinal     int
-	Name        string
-	PCIBusID    string // identifies the card to NVML
-	TotalMemory int64
-	MemoryLimit int64 // what kiln may use of it
 }
 
 // A KeyRequest describes a key to load.
 type KeyRequest struct {
 	System *r1cs.System
-	Source KeySource
-	Form   Form // of Source
+	Source snark.KeySource
+	Form   snark.Form // of Source
 	// Slots is the number of runs that may exist at once. A card that is short of
 	// memory may allow fewer.
 	Slots int
@@ -73,7 +53,7 @@ type KeyRequest struct {
 
 // A Placement says where a key lives.
 type Placement struct {
-	Form          Form
+	Form          snark.Form
 	DeviceBytes   int64 // points, circuit, witness slots and any growth of the workspace
 	HostBytes     int64 // taken from the host's budget
 	StreamedBytes int64 // points that cross PCIe for each partition that skips B1
@@ -111,9 +91,9 @@ type Run interface {
 	// needed the same workspace.
 	Compute(ctx context.Context, opts ComputeOptions) error
 	// Collect returns the result of a finished Compute. It runs no kernels.
-	Collect() (Sums, error)
+	Collect() (snark.Sums, error)
 	// Spans returns what the run has spent time on so far.
-	Spans() []Span
+	Spans() []device.Span
 	// Release waits for the run's transfers and frees its slot. Call it once.
 	Release()
 }
@@ -126,31 +106,3 @@ type ComputeOptions struct {
 	// measure what double-buffering gains.
 	SingleBuffer bool
 }
-
-// Sums are the five multi-scalar products of a proof, inputs included, before
-// the verifying key's points and the blinding are added.
-type Sums struct {
-	H, L, A, B1 bls12381.G1Jac
-	B2          bls12381.G2Jac
-}
-
-// A Span is an interval of work. On a card it is timed by CUDA events and placed
-// on the host's clock. Spans on different streams overlap.
-type Span struct {
-	Kind SpanKind
-	// Name is the stage, such as "witness", "key", "constraints", "ntt" or
-	// "msm-h". A run may have many spans of one name.
-	Name       string
-	Start, End time.Time
-	Bytes      int64 // of a transfer
-}
-
-// A SpanKind is the resource that a span occupies.
-type SpanKind int
-
-// The kinds of span.
-const (
-	Upload SpanKind = iota
-	Kernel
-	Download
-)

@@ -11,21 +11,20 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
-var groups = map[string]gpuapi.Group{"G1": gpuapi.G1, "G2": gpuapi.G2}
+var groups = map[string]device.Group{"G1": device.G1, "G2": device.G2}
 
 // requireSum checks an MSM of the points logs[i] * G against its closed form.
-func requireSum(t *testing.T, group gpuapi.Group, logs, scalars fr.Vector, got Sum) {
+func requireSum(t *testing.T, group device.Group, logs, scalars fr.Vector, got Sum) {
 	t.Helper()
 	total := []fr.Element{logs.InnerProduct(scalars)}
-	if group == gpuapi.G1 {
-		require.Equal(t, gputest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&got.G1))
+	if group == device.G1 {
+		require.Equal(t, devicetest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&got.G1))
 	} else {
-		require.Equal(t, gputest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&got.G2))
+		require.Equal(t, devicetest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&got.G2))
 	}
 }
 
@@ -35,11 +34,11 @@ func cycle(n int, values ...fr.Element) fr.Vector {
 }
 
 func TestHardInputs(t *testing.T) {
-	cards, n := gputest.Arithmetics(t), 20_011
-	if gputest.Slow(t) {
+	cards, n := devicetest.Arithmetics(t), 20_011
+	if devicetest.Slow(t) {
 		n = 131
 	}
-	random, other := gputest.Scalars(1, n), gputest.Scalars(2, n)
+	random, other := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
 	var zero, minusOne, opposite fr.Element
 	minusOne.SetInt64(-1)
 	opposite.Neg(&random[0])
@@ -54,7 +53,7 @@ func TestHardInputs(t *testing.T) {
 		"zeros":              {random, cycle(n, zero)},
 		"ones":               {random, cycle(n, fr.One())},
 		"r-1":                {random, cycle(n, minusOne)},
-		"edges":              {random, cycle(n, gputest.EdgeScalars()...)},
+		"edges":              {random, cycle(n, devicetest.EdgeScalars()...)},
 		"equal scalars":      {random, cycle(n, other[0])},
 		"skewed":             {random, skewed},
 		"identities":         {cycle(n, zero, random[0], zero, zero, random[1]), other},
@@ -65,7 +64,7 @@ func TestHardInputs(t *testing.T) {
 		"opposite, any size": {cycle(n, random[0], opposite), other},
 	} {
 		for groupName, group := range groups {
-			points := gputest.Points(group, input.logs)
+			points := devicetest.Points(group, input.logs)
 			for arithmetic, card := range cards {
 				t.Run(name+"/"+groupName+"/"+arithmetic, func(t *testing.T) {
 					sum, err := Compute(t.Context(), card, math.MaxInt, group, points, input.scalars)
@@ -78,16 +77,16 @@ func TestHardInputs(t *testing.T) {
 }
 
 func TestRaggedSizes(t *testing.T) {
-	card, sizes := gputest.Card(t), []int{1, 2, 3, 31, 32, 33, 127, 129, 1025}
-	if !gputest.Slow(t) {
+	card, sizes := devicetest.Card(t), []int{1, 2, 3, 31, 32, 33, 127, 129, 1025}
+	if !devicetest.Slow(t) {
 		sizes = append(sizes, 4097, 65_535, 300_007)
 	}
-	logs, scalars := gputest.Scalars(3, slices.Max(sizes)), gputest.Scalars(4, slices.Max(sizes))
-	points := gputest.Points(gpuapi.G1, logs)
+	logs, scalars := devicetest.Scalars(3, slices.Max(sizes)), devicetest.Scalars(4, slices.Max(sizes))
+	points := devicetest.Points(device.G1, logs)
 	for _, n := range sizes {
-		sum, err := Compute(t.Context(), card, math.MaxInt, gpuapi.G1, points[:96*n], scalars[:n])
+		sum, err := Compute(t.Context(), card, math.MaxInt, device.G1, points[:96*n], scalars[:n])
 		require.NoError(t, err)
-		requireSum(t, gpuapi.G1, logs[:n], scalars[:n], sum)
+		requireSum(t, device.G1, logs[:n], scalars[:n], sum)
 	}
 }
 
@@ -96,29 +95,29 @@ func TestRaggedSizes(t *testing.T) {
 func TestEveryWindowWidth(t *testing.T) {
 	const n, chunk = 150, 64
 	counts := []int{mostWindows, 51, 40, 29, 22}
-	if !gputest.Slow(t) {
+	if !devicetest.Slow(t) {
 		counts = append(counts, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
 	}
-	logs, scalars := gputest.Scalars(5, n), gputest.Scalars(6, n)
-	copy(scalars, gputest.EdgeScalars())
-	points := gputest.Points(gpuapi.G1, logs)
+	logs, scalars := devicetest.Scalars(5, n), devicetest.Scalars(6, n)
+	copy(scalars, devicetest.EdgeScalars())
+	points := devicetest.Points(device.G1, logs)
 	for _, windows := range counts {
 		for _, resident := range []int{n, chunk} {
 			t.Run(fmt.Sprint(windows, "/", resident), func(t *testing.T) {
-				b, problem := gputest.NewBench(t), Problem{Group: gpuapi.G1, Count: n, Chunk: resident % n}
+				b, problem := devicetest.NewBench(t), Problem{Group: device.G1, Count: n, Chunk: resident % n}
 				plan := withWindows(b.Card, problem, windows, 7)
 				require.NoError(t, plan.measure(b.Card))
-				ring := &gpuwork.Ring{Copy: gputest.NewBench(t).Stream, Buffers: b.Alloc(2 * 96 * chunk), BufferBytes: 96 * chunk}
+				ring := &device.Ring{Copy: devicetest.NewBench(t).Stream, Buffers: b.Alloc(2 * 96 * chunk), BufferBytes: 96 * chunk}
 				job := Job{
 					Plan: plan, Stream: b.Stream, Ring: ring, Sum: &Sum{},
-					Points:   &gpuwork.Points{Count: n, Resident: resident, Device: gputest.Put(b, points[:96*resident]), Host: points[96*resident:]},
-					Scalars:  gpuapi.Scalars{A: gputest.Put(b, scalars), Count: n, AScale: fr.One()},
+					Points:   &device.Points{Count: n, Resident: resident, Device: devicetest.Put(b, points[:96*resident]), Host: points[96*resident:]},
+					Scalars:  device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: fr.One()},
 					Prepared: b.Alloc(PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes),
 				}
 				require.NoError(t, b.Sync())
-				require.NoError(t, job.Run(t.Context(), make([]byte, 2*gpuwork.ResultBytes)))
+				require.NoError(t, job.Run(t.Context(), make([]byte, 2*device.ResultBytes)))
 				require.NoError(t, ring.Reset())
-				requireSum(t, gpuapi.G1, logs, scalars, *job.Sum)
+				requireSum(t, device.G1, logs, scalars, *job.Sum)
 			})
 		}
 	}
@@ -126,20 +125,20 @@ func TestEveryWindowWidth(t *testing.T) {
 
 func TestPointsThatDoNotFitAreStreamed(t *testing.T) {
 	const n = 12_000
-	card := gputest.Card(t)
-	logs, scalars := cycle(n, gputest.Scalars(7, 101)...), cycle(n, make(fr.Vector, 1)...)
-	for i, s := range gputest.Scalars(8, n/20) {
+	card := devicetest.Card(t)
+	logs, scalars := cycle(n, devicetest.Scalars(7, 101)...), cycle(n, make(fr.Vector, 1)...)
+	for i, s := range devicetest.Scalars(8, n/20) {
 		scalars[20*i+19] = s
 	}
-	points := gputest.Points(gpuapi.G1, logs)
-	sum, err := Compute(t.Context(), card, len(points), gpuapi.G1, points, scalars)
+	points := devicetest.Points(device.G1, logs)
+	sum, err := Compute(t.Context(), card, len(points), device.G1, points, scalars)
 	require.NoError(t, err)
-	requireSum(t, gpuapi.G1, logs, scalars, sum)
+	requireSum(t, device.G1, logs, scalars, sum)
 
-	_, err = Compute(t.Context(), card, PreparedBytes(n), gpuapi.G1, points, scalars)
-	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
+	_, err = Compute(t.Context(), card, PreparedBytes(n), device.G1, points, scalars)
+	require.ErrorIs(t, err, device.ErrOutOfMemory)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = Compute(ctx, card, math.MaxInt, gpuapi.G1, points, scalars)
+	_, err = Compute(ctx, card, math.MaxInt, device.G1, points, scalars)
 	require.ErrorIs(t, err, context.Canceled)
 }

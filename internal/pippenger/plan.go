@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 const (
@@ -33,7 +32,7 @@ const (
 
 // A Problem is an MSM to plan.
 type Problem struct {
-	Group gpuapi.Group
+	Group device.Group
 	Count int
 	// Chunk is zero if the points are resident; batches then take turns in the same
 	// buckets. Otherwise points are visited once, this many at a time, so the
@@ -56,15 +55,15 @@ type Plan struct {
 	// ScratchBytes is the device memory that the plan needs, scalars and points aside.
 	ScratchBytes int
 
-	batches     []gpuapi.Batch // each over the first chunk
+	batches     []device.Batch // each over the first chunk
 	bucketBytes int
 	threads     float64
-	tuning      gpuapi.Tuning
+	tuning      device.Tuning
 }
 
 // NewPlan returns the cheapest plan whose scratch fits the given bytes, or an
-// error that wraps gpuapi.ErrOutOfMemory.
-func NewPlan(card gpuapi.Card, problem Problem, scratchBytes int) (*Plan, error) {
+// error that wraps device.ErrOutOfMemory.
+func NewPlan(card device.Card, problem Problem, scratchBytes int) (*Plan, error) {
 	if problem.Count == 0 {
 		return &Plan{Problem: problem}, nil
 	}
@@ -88,21 +87,21 @@ func NewPlan(card gpuapi.Card, problem Problem, scratchBytes int) (*Plan, error)
 		}
 	}
 	if best == nil {
-		return nil, fmt.Errorf("no MSM of %d points fits in %d bytes: %w", problem.Count, scratchBytes, gpuapi.ErrOutOfMemory)
+		return nil, fmt.Errorf("no MSM of %d points fits in %d bytes: %w", problem.Count, scratchBytes, device.ErrOutOfMemory)
 	}
 	return best, nil
 }
 
 // withWindows covers the scalar with windows of two adjacent widths, so that no
 // short window is left with a few huge buckets.
-func withWindows(card gpuapi.Card, problem Problem, windows, perBatch int) *Plan {
+func withWindows(card device.Card, problem Problem, windows, perBatch int) *Plan {
 	properties := card.Properties()
 	plan := &Plan{Problem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning}
 	bit := 0
 	add := func(width, count int) {
 		for count > 0 {
 			n := min(count, perBatch)
-			plan.batches = append(plan.batches, gpuapi.Batch{Count: problem.batchPoints(), FirstBit: bit, Bits: width, Windows: n})
+			plan.batches = append(plan.batches, device.Batch{Count: problem.batchPoints(), FirstBit: bit, Bits: width, Windows: n})
 			bit += n * width
 			count -= n
 		}
@@ -113,7 +112,7 @@ func withWindows(card gpuapi.Card, problem Problem, windows, perBatch int) *Plan
 }
 
 // measure lays the scratch out as the planes, the buckets, then the kernels' own.
-func (p *Plan) measure(card gpuapi.Card) error {
+func (p *Plan) measure(card device.Card) error {
 	kernelBytes := 0
 	p.bucketBytes = 0
 	for _, batch := range p.batches {
@@ -132,8 +131,8 @@ func (p *Plan) measure(card gpuapi.Card) error {
 			kernelBytes = max(kernelBytes, bytes)
 		}
 	}
-	p.bucketBytes = gpuwork.Align(p.bucketBytes)
-	p.ScratchBytes = gpuwork.ResultBytes + p.bucketBytes + kernelBytes
+	p.bucketBytes = device.Align(p.bucketBytes)
+	p.ScratchBytes = device.ResultBytes + p.bucketBytes + kernelBytes
 	return nil
 }
 
@@ -145,7 +144,7 @@ func (p *Plan) cost() float64 {
 	return total
 }
 
-func (p *Plan) accumulateCost(batch gpuapi.Batch) float64 {
+func (p *Plan) accumulateCost(batch device.Batch) float64 {
 	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
 	// However few the tasks, the card waits for the longest; however many, it is part
 	// idle during the last.
@@ -157,13 +156,13 @@ func (p *Plan) accumulateCost(batch gpuapi.Batch) float64 {
 	return AdditionCost(p.Group)*additions + sortCost*entries + sortLatency*p.threads
 }
 
-func (p *Plan) reduceCost(batch gpuapi.Batch) float64 {
+func (p *Plan) reduceCost(batch device.Batch) float64 {
 	return AdditionCost(p.Group) * (p.tuning.ReduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
 }
 
 // AdditionCost returns the cost of a mixed addition, with G1's as one.
-func AdditionCost(group gpuapi.Group) float64 {
-	if group == gpuapi.G2 {
+func AdditionCost(group device.Group) float64 {
+	if group == device.G2 {
 		return g2Factor
 	}
 	return 1

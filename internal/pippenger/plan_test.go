@@ -6,17 +6,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // paperCard has the sizes of a large card, and runs nothing.
-type paperCard struct{ gpuapi.Card }
+type paperCard struct{ device.Card }
 
-func (paperCard) Properties() gpuapi.Properties {
-	return gpuapi.Properties{Multiprocessors: 132, Tuning: gpuapi.TuningFor(9, 2)}
+func (paperCard) Properties() device.Properties {
+	return device.Properties{Multiprocessors: 132, Tuning: device.TuningFor(9, 2)}
 }
 
-func (paperCard) MSMScratchBytes(_ gpuapi.Group, b gpuapi.Batch) (int, error) {
+func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
 	return 10*b.Count*b.Windows + 24*b.Buckets(), nil
 }
 
@@ -24,7 +24,7 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
 		for _, chunk := range []int{0, 1 << 22} {
 			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
-				plan, err := NewPlan(paperCard{}, Problem{Group: gpuapi.G2, Count: count, Chunk: chunk}, scratch)
+				plan, err := NewPlan(paperCard{}, Problem{Group: device.G2, Count: count, Chunk: chunk}, scratch)
 				require.NoError(t, err)
 				require.LessOrEqual(t, plan.ScratchBytes, scratch)
 				bit := 0
@@ -61,5 +61,5 @@ func TestLargerMSMsTakeWiderWindows(t *testing.T) {
 func TestLessMemoryTakesNarrowerWindows(t *testing.T) {
 	require.Equal(t, 13, windowCount(t, Problem{Count: 1 << 27}, 3<<29))
 	_, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, 1<<30)
-	require.ErrorIs(t, err, gpuapi.ErrOutOfMemory)
+	require.ErrorIs(t, err, device.ErrOutOfMemory)
 }

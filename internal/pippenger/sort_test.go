@@ -8,14 +8,14 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 const negate = 1 << 31
 
 // plainEntries returns the entries of each of the batch's buckets, by index.
-func plainEntries(batch gpuapi.Batch, scalars fr.Vector, bias [4]uint64) [][]uint32 {
+func plainEntries(batch device.Batch, scalars fr.Vector, bias [4]uint64) [][]uint32 {
 	var biasValue, value big.Int
 	for _, word := range slices.Backward(bias[:]) {
 		biasValue.Lsh(&biasValue, 64).Add(&biasValue, value.SetUint64(word))
@@ -43,31 +43,31 @@ func plainEntries(batch gpuapi.Batch, scalars fr.Vector, bias [4]uint64) [][]uin
 
 func TestSortGroupsEntriesByBucket(t *testing.T) {
 	n := 1<<20 + 100
-	if gputest.Slow(t) {
+	if devicetest.Slow(t) {
 		n = 120_001
 	}
-	uniform := gputest.Scalars(9, n)
-	copy(uniform[40:], gputest.EdgeScalars())
+	uniform := devicetest.Scalars(9, n)
+	copy(uniform[40:], devicetest.EdgeScalars())
 	for name, input := range map[string]struct {
 		scalars fr.Vector
-		batch   gpuapi.Batch
+		batch   device.Batch
 	}{
-		"many slabs":          {uniform, gpuapi.Batch{Count: n, FirstBit: 20, Bits: 13, Windows: 2}},
-		"a range, at the top": {uniform, gpuapi.Batch{First: 37, Count: 9000, FirstBit: 243, Bits: 4, Windows: 3}},
-		"a wide window":       {uniform, gpuapi.Batch{Count: 300, FirstBit: 50, Bits: 18, Windows: 1}},
-		"a crowded bucket":    {cycle(n, uniform[0]), gpuapi.Batch{Count: n, Bits: 9, Windows: 1}},
-		"mostly zeros":        {cycle(n, append(make(fr.Vector, 9), uniform[:2]...)...), gpuapi.Batch{Count: n, Bits: 9, Windows: 2}},
+		"many slabs":          {uniform, device.Batch{Count: n, FirstBit: 20, Bits: 13, Windows: 2}},
+		"a range, at the top": {uniform, device.Batch{First: 37, Count: 9000, FirstBit: 243, Bits: 4, Windows: 3}},
+		"a wide window":       {uniform, device.Batch{Count: 300, FirstBit: 50, Bits: 18, Windows: 1}},
+		"a crowded bucket":    {cycle(n, uniform[0]), device.Batch{Count: n, Bits: 9, Windows: 1}},
+		"mostly zeros":        {cycle(n, append(make(fr.Vector, 9), uniform[:2]...)...), device.Batch{Count: n, Bits: 9, Windows: 2}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b, batch := gputest.NewBench(t), input.batch
-			bias, prepared := (&Plan{batches: []gpuapi.Batch{batch}}).bias(), b.Alloc(PreparedBytes(n))
-			scratch, err := b.Card.MSMScratchBytes(gpuapi.G1, batch)
+			b, batch := devicetest.NewBench(t), input.batch
+			bias, prepared := (&Plan{batches: []device.Batch{batch}}).bias(), b.Alloc(PreparedBytes(n))
+			scratch, err := b.Card.MSMScratchBytes(device.G1, batch)
 			require.NoError(t, err)
-			b.PrepareScalars(prepared, gpuapi.Scalars{A: gputest.Put(b, input.scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
-			sorted := b.SortBatch(gpuapi.G1, batch, prepared, b.Alloc(scratch))
+			b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, input.scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
+			sorted := b.SortBatch(device.G1, batch, prepared, b.Alloc(scratch))
 
-			bounds := gputest.Get[[2]uint32](b, sorted.Bounds, batch.Buckets())
-			entries := gputest.Get[uint32](b, sorted.Entries, batch.Count*batch.Windows)
+			bounds := devicetest.Get[[2]uint32](b, sorted.Bounds, batch.Buckets())
+			entries := devicetest.Get[uint32](b, sorted.Entries, batch.Count*batch.Windows)
 			for bucket, want := range plainEntries(batch, input.scalars, bias) {
 				got := entries[bounds[bucket][0]:bounds[bucket][1]]
 				slices.Sort(got)

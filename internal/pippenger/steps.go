@@ -3,8 +3,7 @@ package pippenger
 import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // PreparedBytes returns the room that count prepared scalars take.
@@ -14,26 +13,26 @@ func PreparedBytes(count int) int { return (count + 31) / 32 * 32 * fr.Bytes }
 type Job struct {
 	Name   string // of its spans
 	Plan   *Plan
-	Stream gpuapi.Stream
-	Trace  *gpuwork.Trace
-	Ring   *gpuwork.Ring
+	Stream device.Stream
+	Trace  *device.Trace
+	Ring   *device.Ring
 	// Points has a resident part that is whole chunks, or everything.
-	Points  *gpuwork.Points
-	Scalars gpuapi.Scalars
+	Points  *device.Points
+	Scalars device.Scalars
 	// Prepared has PreparedBytes, and may be Scalars.A if that has no selection.
 	// Scratch has the plan's ScratchBytes, and may be Scalars.B.
-	Prepared, Scratch gpuapi.Ptr
+	Prepared, Scratch device.Ptr
 	// Sum receives the result, on top of what it holds.
 	Sum *Sum
 }
 
 // Steps returns the job's work.
-func (j *Job) Steps() []gpuwork.Step {
+func (j *Job) Steps() []device.Step {
 	plan := j.Plan
 	if plan.Count == 0 {
 		return nil
 	}
-	var steps []gpuwork.Step
+	var steps []device.Step
 	if plan.streamed() {
 		steps = j.chunkByChunk()
 	} else {
@@ -47,8 +46,8 @@ func (j *Job) Steps() []gpuwork.Step {
 	return steps
 }
 
-func (j *Job) windowByWindow() []gpuwork.Step {
-	var steps []gpuwork.Step
+func (j *Job) windowByWindow() []device.Step {
+	var steps []device.Step
 	for _, batch := range j.Plan.batches {
 		step := j.reduction(batch, j.buckets())
 		reduce := step.Issue
@@ -62,19 +61,19 @@ func (j *Job) windowByWindow() []gpuwork.Step {
 	return steps
 }
 
-func (j *Job) chunkByChunk() []gpuwork.Step {
+func (j *Job) chunkByChunk() []device.Step {
 	plan := j.Plan
-	buckets := make([]gpuapi.Ptr, len(plan.batches))
+	buckets := make([]device.Ptr, len(plan.batches))
 	next, cost := j.buckets(), 0.0
 	for i, batch := range plan.batches {
 		buckets[i], next = next, next.Add(batch.Buckets()*plan.Group.SumBytes())
 		cost += plan.accumulateCost(batch)
 	}
-	var steps []gpuwork.Step
+	var steps []device.Step
 	for first := 0; first < plan.Count; first += plan.Chunk {
 		count := min(plan.Chunk, plan.Count-first)
-		steps = append(steps, gpuwork.Step{Cost: cost, Issue: func() {
-			j.Ring.Use(j.Stream, j.Trace, j.Points, first, count, func(points gpuapi.Ptr, arrived func()) {
+		steps = append(steps, device.Step{Cost: cost, Issue: func() {
+			j.Ring.Use(j.Stream, j.Trace, j.Points, first, count, func(points device.Ptr, arrived func()) {
 				for i, batch := range plan.batches {
 					batch.First, batch.Count = first, count
 					j.accumulate(batch, points, arrived, buckets[i])
@@ -88,16 +87,16 @@ func (j *Job) chunkByChunk() []gpuwork.Step {
 	return steps
 }
 
-func (j *Job) accumulate(batch gpuapi.Batch, points gpuapi.Ptr, arrived func(), buckets gpuapi.Ptr) {
-	var sorted gpuapi.Sorted
+func (j *Job) accumulate(batch device.Batch, points device.Ptr, arrived func(), buckets device.Ptr) {
+	var sorted device.Sorted
 	j.kernels("sort", func() { sorted = j.Stream.SortBatch(j.Plan.Group, batch, j.Prepared, j.kernelScratch()) })
 	arrived()
 	j.kernels("add", func() { j.Stream.Accumulate(j.Plan.Group, batch, sorted, points, buckets, batch.First > 0) })
 }
 
-func (j *Job) reduction(batch gpuapi.Batch, buckets gpuapi.Ptr) gpuwork.Step {
+func (j *Job) reduction(batch device.Batch, buckets device.Ptr) device.Step {
 	group := j.Plan.Group
-	return gpuwork.Step{
+	return device.Step{
 		Cost: j.Plan.reduceCost(batch),
 		Issue: func() {
 			j.kernels("reduce", func() { j.Stream.Reduce(group, batch, j.Scratch, buckets, j.kernelScratch()) })
@@ -108,9 +107,9 @@ func (j *Job) reduction(batch gpuapi.Batch, buckets gpuapi.Ptr) gpuwork.Step {
 	}
 }
 
-func (j *Job) buckets() gpuapi.Ptr { return j.Scratch.Add(gpuwork.ResultBytes) }
+func (j *Job) buckets() device.Ptr { return j.Scratch.Add(device.ResultBytes) }
 
-func (j *Job) kernelScratch() gpuapi.Ptr { return j.buckets().Add(j.Plan.bucketBytes) }
+func (j *Job) kernelScratch() device.Ptr { return j.buckets().Add(j.Plan.bucketBytes) }
 
 func (j *Job) kernels(stage string, enqueue func()) {
 	j.Trace.Kernels(j.Stream, j.Name+"-"+stage, enqueue)

@@ -3,7 +3,7 @@ package probe
 import (
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // An Event is one step of the pipeline.
@@ -19,9 +19,9 @@ type Event struct {
 	// Workers are numbered across the whole engine.
 	Partition, Device, Worker int
 
-	Span        backend.Span // of DeviceSpan
-	Done, Total int64        // bytes of KeyProgress; partitions of JobStart and PartitionDone
-	Err         error        // on an event that ends an interval, why the work failed
+	Span        device.Span // of DeviceSpan
+	Done, Total int64       // bytes of KeyProgress; partitions of JobStart and PartitionDone
+	Err         error       // on an event that ends an interval, why the work failed
 }
 
 // An EventKind says what happened.

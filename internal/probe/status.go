@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // Status is a snapshot of an engine.
@@ -18,7 +19,7 @@ type Status struct {
 
 // DeviceStatus describes one device.
 type DeviceStatus struct {
-	backend.Info
+	device.Info
 	UsedMemory, PeakMemory int64
 	Fault                  error // why it is out of service; nil while it serves
 	Partitions             int64 // verified

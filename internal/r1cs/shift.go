@@ -3,7 +3,7 @@ package r1cs
 import "slices"
 
 // A row is shifted if its C is empty and its A has the term 1·ONE, as in (1 - x)·x = 0.
-// Derived keys take that term out of A; see backend.Derived.
+// Derived keys take that term out of A; see snark.Derived.
 //
 // The rule is part of their file format. It must give the same rows for all systems with
 // one digest, so it cannot ask whether two references are equal: imports may or may not

@@ -7,8 +7,6 @@ import (
 	"github.com/consensys/gnark-crypto/ecc"
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/backend"
 )
 
 // The layout of a proof: A, B and C, compressed.
@@ -22,8 +20,18 @@ const (
 // ErrInvalidProof is wrapped by every refusal of Verify.
 var ErrInvalidProof = errors.New("invalid proof")
 
+// ErrBadInput means that the statement or the witness is at fault, not the prover.
+var ErrBadInput = errors.New("bad input")
+
 // A Proof is kept encoded, so that what was verified is what is handed on.
 type Proof [ProofSize]byte
+
+// Sums are the five multi-scalar products of a proof, inputs included, before
+// the verifying key's points and the blinding are added.
+type Sums struct {
+	H, L, A, B1 bls12381.G1Jac
+	B2          bls12381.G2Jac
+}
 
 // Blinding is the randomness that makes a proof zero-knowledge.
 type Blinding struct{ R, S fr.Element }
@@ -43,7 +51,7 @@ func RandomBlinding() (b Blinding, err error) {
 //	C = ΣH + ΣL + sA + r(β + ΣB)
 //
 // The last term is the usual rB − rsδ, in G1.
-func (vk *VerifyingKey) Assemble(sums *backend.Sums, blinding Blinding) Proof {
+func (vk *VerifyingKey) Assemble(sums *Sums, blinding Blinding) Proof {
 	a, b, c := vk.blind(sums, blinding)
 	return encodeProof(&a, &b, &c)
 }
@@ -53,7 +61,7 @@ func (vk *VerifyingKey) Assemble(sums *backend.Sums, blinding Blinding) Proof {
 // uniform t other than zero. B is then uniform whatever t is, and A/t is uniform and
 // independent of it, unless A is the identity, which Verify refuses. The pairing
 // equation leaves one C for them. So proofs are distributed as with a uniform r and s.
-func (vk *VerifyingKey) AssembleRandom(sums *backend.Sums) (Proof, error) {
+func (vk *VerifyingKey) AssembleRandom(sums *Sums) (Proof, error) {
 	var s, t fr.Element
 	_, err := s.SetRandom()
 	for err == nil && t.IsZero() {
@@ -68,7 +76,7 @@ func (vk *VerifyingKey) AssembleRandom(sums *backend.Sums) (Proof, error) {
 	return encodeProof(&a, &b, &c), nil
 }
 
-func (vk *VerifyingKey) blind(sums *backend.Sums, blinding Blinding) (a bls12381.G1Jac, b bls12381.G2Jac, c bls12381.G1Jac) {
+func (vk *VerifyingKey) blind(sums *Sums, blinding Blinding) (a bls12381.G1Jac, b bls12381.G2Jac, c bls12381.G1Jac) {
 	r, s := integer(&blinding.R), integer(&blinding.S)
 	var b1 bls12381.G1Jac
 	a.FromAffine(&vk.delta1).ScalarMultiplication(&a, r).AddMixed(&vk.alpha1).AddAssign(&sums.A)

@@ -13,9 +13,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
-	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -89,7 +87,7 @@ func forgery(t testing.TB, blinding snark.Blinding) (*snark.VerifyingKey, snark.
 	require.NoError(t, err)
 	logarithm := fr.NewElement(2 + 3*5)
 	logarithm.Mul(&logarithm, &trapdoor.Gamma).Div(&logarithm, &trapdoor.Delta).Neg(&logarithm)
-	var sums backend.Sums
+	var sums snark.Sums
 	sums.L.ScalarMultiplicationBase(logarithm.BigInt(fr.Modulus()))
 	return vk, vk.Assemble(&sums, blinding), []fr.Element{fr.NewElement(5)}
 }
@@ -113,7 +111,7 @@ func TestRandomProofsShareNeitherANorItsPairingWithB(t *testing.T) {
 	vk, _, _ := forgery(t, snark.Blinding{})
 	as, pairings := map[bls12381.G1Affine]bool{}, map[bls12381.GT]bool{}
 	for range 3 {
-		proof, err := vk.AssembleRandom(&backend.Sums{})
+		proof, err := vk.AssembleRandom(&snark.Sums{})
 		require.NoError(t, err)
 		var a bls12381.G1Affine
 		var b bls12381.G2Affine
@@ -174,8 +172,8 @@ func TestMalformedVerifyingKeysAreRefused(t *testing.T) {
 		"cut off: 1059 bytes":           func(d []byte) []byte { return d[:len(d)-1] },
 		"1 stray bytes":                 func(d []byte) []byte { return append(d, 0) },
 		"claims 4278190082 inputs":      func(d []byte) []byte { d[snark.HeadBytes-4] = 0xff; return d },
-		"alpha_g1 is outside":           func(d []byte) []byte { points.EncodeG1(d, outsideG1()); return d },
-		"input points is outside":       func(d []byte) []byte { points.EncodeG1(d[snark.HeadBytes:], outsideG1()); return d },
+		"alpha_g1 is outside":           func(d []byte) []byte { snark.EncodeG1(d, outsideG1()); return d },
+		"input points is outside":       func(d []byte) []byte { snark.EncodeG1(d[snark.HeadBytes:], outsideG1()); return d },
 		"beta_g1 is not on the curve":   func(d []byte) []byte { clear(d[96:192]); return d },
 		"beta_g2 is the point at infin": func(d []byte) []byte { clear(d[192:384]); d[192] = 0x40; return d },
 		"gamma_g2 has flag bits":        func(d []byte) []byte { d[384] |= 0x80; return d },

@@ -9,13 +9,11 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/points"
 )
 
 // HeadBytes is the size of a verifying key's six fixed points and its count of
 // input points, which is all that EncodedSize reads.
-const HeadBytes = 3*points.G1Bytes + 3*points.G2Bytes + 4
+const HeadBytes = 3*G1Bytes + 3*G2Bytes + 4
 
 // MaxInputs bounds the inputs of a verifying key, ONE included. The largest of
 // Filecoin's has 25,840.
@@ -54,7 +52,7 @@ func EncodedSize(head []byte) (int, error) {
 	if inputs == 0 || inputs > MaxInputs {
 		return 0, fmt.Errorf("not a Groth16 key: it claims %d inputs, and the limit is 1 to %d", inputs, MaxInputs)
 	}
-	return HeadBytes + int(inputs)*points.G1Bytes, nil
+	return HeadBytes + int(inputs)*G1Bytes, nil
 }
 
 // ParseVerifyingKey reads the contents of a .vk file, and checks that every
@@ -69,7 +67,7 @@ func ParseVerifyingKey(data []byte) (*VerifyingKey, error) {
 	case len(data) > size:
 		return nil, fmt.Errorf("%d stray bytes after the verifying key", len(data)-size)
 	}
-	vk := &VerifyingKey{ic: make([]bls12381.G1Affine, (size-HeadBytes)/points.G1Bytes)}
+	vk := &VerifyingKey{ic: make([]bls12381.G1Affine, (size-HeadBytes)/G1Bytes)}
 	rest := data
 	for _, p := range vk.fixedPoints() {
 		if err := p.decode(rest); err != nil {
@@ -78,7 +76,7 @@ func ParseVerifyingKey(data []byte) (*VerifyingKey, error) {
 		rest = rest[p.size():]
 	}
 	for i := range vk.ic {
-		if err := points.DecodeG1(&vk.ic[i], data[HeadBytes+i*points.G1Bytes:]); err != nil {
+		if err := DecodeG1(&vk.ic[i], data[HeadBytes+i*G1Bytes:]); err != nil {
 			return nil, fmt.Errorf("the verifying key's point for input %d %w", i, err)
 		}
 	}
@@ -100,7 +98,7 @@ func (vk *VerifyingKey) prepare() (err error) {
 
 // Bytes returns the contents of a .vk file, which also start a .params file.
 func (vk *VerifyingKey) Bytes() []byte {
-	data := make([]byte, HeadBytes+len(vk.ic)*points.G1Bytes)
+	data := make([]byte, HeadBytes+len(vk.ic)*G1Bytes)
 	rest := data
 	for _, p := range vk.fixedPoints() {
 		p.encode(rest)
@@ -108,7 +106,7 @@ func (vk *VerifyingKey) Bytes() []byte {
 	}
 	binary.BigEndian.PutUint32(rest, uint32(len(vk.ic)))
 	for i := range vk.ic {
-		points.EncodeG1(data[HeadBytes+i*points.G1Bytes:], &vk.ic[i])
+		EncodeG1(data[HeadBytes+i*G1Bytes:], &vk.ic[i])
 	}
 	return data
 }
@@ -143,25 +141,25 @@ func (vk *VerifyingKey) fixedPoints() []fixedPoint {
 
 func (p fixedPoint) size() int {
 	if p.g1 != nil {
-		return points.G1Bytes
+		return G1Bytes
 	}
-	return points.G2Bytes
+	return G2Bytes
 }
 
 func (p fixedPoint) encode(dst []byte) {
 	if p.g1 != nil {
-		points.EncodeG1(dst, p.g1)
+		EncodeG1(dst, p.g1)
 	} else {
-		points.EncodeG2(dst, p.g2)
+		EncodeG2(dst, p.g2)
 	}
 }
 
 func (p fixedPoint) decode(src []byte) (err error) {
 	var inGroup func() bool
 	if p.g1 != nil {
-		err, inGroup = points.DecodeG1(p.g1, src), p.g1.IsInSubGroup
+		err, inGroup = DecodeG1(p.g1, src), p.g1.IsInSubGroup
 	} else {
-		err, inGroup = points.DecodeG2(p.g2, src), p.g2.IsInSubGroup
+		err, inGroup = DecodeG2(p.g2, src), p.g2.IsInSubGroup
 	}
 	if err == nil && !inGroup() {
 		return errSubgroup

@@ -19,7 +19,7 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -28,13 +28,13 @@ import (
 // reads the very buffers that kiln's kernels read.
 type sppark struct{}
 
-func (sppark) MSM(points, scalars gpuapi.Ptr, logSize int) (sum bls12381.G1Jac, elapsed time.Duration, err error) {
+func (sppark) MSM(points, scalars device.Ptr, logSize int) (sum bls12381.G1Jac, elapsed time.Duration, err error) {
 	var seconds C.double
 	err = errorOf(C.peer_msm(unsafe.Pointer(&sum), &seconds, C.uint64_t(points), C.uint64_t(scalars), C.int(logSize)))
 	return sum, duration(seconds), err
 }
 
-func (sppark) NTT(values gpuapi.Ptr, logSize int) (time.Duration, error) {
+func (sppark) NTT(values device.Ptr, logSize int) (time.Duration, error) {
 	var seconds C.double
 	err := errorOf(C.peer_ntt(&seconds, C.uint64_t(values), C.int(logSize)))
 	return duration(seconds), err

@@ -137,14 +137,14 @@ func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding s
 	return proof, best, nil
 }
 
-func compute(ctx context.Context, key backend.Key, w *r1cs.Witness) (backend.Sums, error) {
+func compute(ctx context.Context, key backend.Key, w *r1cs.Witness) (snark.Sums, error) {
 	run, err := key.Stage(ctx, w, backend.StageOptions{})
 	if err != nil {
-		return backend.Sums{}, err
+		return snark.Sums{}, err
 	}
 	defer run.Release()
 	if err := run.Compute(ctx, backend.ComputeOptions{}); err != nil {
-		return backend.Sums{}, err
+		return snark.Sums{}, err
 	}
 	return run.Collect()
 }

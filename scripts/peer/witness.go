@@ -9,7 +9,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
@@ -24,7 +24,7 @@ func expand(ctx context.Context, dev backend.Device, sys *r1cs.System, w *r1cs.W
 	if err != nil {
 		return nil, err
 	}
-	free := gpuapi.Values[fr.Element](buf)
+	free := device.Values[fr.Element](buf)
 	take := func(count int) (part []fr.Element) {
 		part, free = free[:count], free[count:]
 		return part

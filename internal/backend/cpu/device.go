@@ -9,38 +9,40 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // Open returns the CPU as a device. It has no memory of its own: all that it
 // holds is reserved through KeyRequest.ReserveHost.
-func Open() backend.Device { return device{} }
+func Open() backend.Device { return cpuDevice{} }
 
-type device struct{}
+type cpuDevice struct{}
 
-func (device) Info() backend.Info {
-	return backend.Info{Name: fmt.Sprintf("CPU (%d threads)", runtime.GOMAXPROCS(0))}
+func (cpuDevice) Info() device.Info {
+	return device.Info{Name: fmt.Sprintf("CPU (%d threads)", runtime.GOMAXPROCS(0))}
 }
 
-func (device) Memory() (used, peak int64) { return 0, 0 }
+func (cpuDevice) Memory() (used, peak int64) { return 0, 0 }
 
-func (device) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
+func (cpuDevice) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
 
-func (device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	if req.Form != backend.Plain {
+func (cpuDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+	if req.Form != snark.Plain {
 		return backend.Placement{}, fmt.Errorf("the CPU does not prove with %v keys", req.Form)
 	}
 	return backend.Placement{HostBytes: int64(keyBytes(req.System) + heapBytes(req.System))}, nil
 }
 
-func (device) NewMultiplier() (backend.Multiplier, error) { return newMultiplier(), nil }
+func (cpuDevice) NewMultiplier() (snark.Multiplier, error) { return newMultiplier(), nil }
 
-func (device) Close() error { return nil }
+func (cpuDevice) Close() error { return nil }
 
 // keyBytes returns the size of the decoded points and of the vectors a, b and c.
 func keyBytes(sys *r1cs.System) int {
 	size := 3 * fr.Bytes << sys.LogDomain()
-	for s := range backend.Sections {
+	for s := range snark.Sections {
 		size += s.Points(sys) * s.PointBytes()
 	}
 	return size

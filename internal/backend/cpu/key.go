@@ -8,8 +8,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -22,7 +22,7 @@ type key struct {
 	release   func()
 	slots     chan struct{}
 
-	g1 [backend.B2][]bls12381.G1Affine
+	g1 [snark.B2][]bls12381.G1Affine
 	g2 []bls12381.G2Affine
 
 	// The workspace, and the run whose values it holds. Only Compute uses them,
@@ -31,7 +31,7 @@ type key struct {
 	owner   *run
 }
 
-func (d device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
+func (d cpuDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
 	placement, err := d.PlanKey(req)
 	if err != nil {
 		return nil, err
@@ -50,10 +50,10 @@ func (d device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Ke
 	for _, v := range []*[]fr.Element{&k.a, &k.b, &k.c} {
 		*v = carve[fr.Element](&free, 1<<k.sys.LogDomain())
 	}
-	for s := range backend.B2 {
+	for s := range snark.B2 {
 		k.g1[s] = carve[bls12381.G1Affine](&free, s.Points(k.sys))
 	}
-	k.g2 = carve[bls12381.G2Affine](&free, backend.B2.Points(k.sys))
+	k.g2 = carve[bls12381.G2Affine](&free, snark.B2.Points(k.sys))
 
 	if err := k.read(ctx, req); err != nil {
 		_ = k.Close() // it cannot fail
@@ -73,9 +73,9 @@ func carve[T any](free *[]byte, n int) []T {
 }
 
 func (k *key) read(ctx context.Context, req backend.KeyRequest) error {
-	scan := points.Scan{System: k.sys, Source: req.Source, Progress: req.Progress}
+	scan := snark.Scan{System: k.sys, Source: req.Source, Progress: req.Progress}
 	return scan.Decode(ctx,
-		func(s backend.Section, i int, p *bls12381.G1Affine) { k.g1[s][i] = *p },
+		func(s snark.Section, i int, p *bls12381.G1Affine) { k.g1[s][i] = *p },
 		func(i int, p *bls12381.G2Affine) { k.g2[i] = *p })
 }
 

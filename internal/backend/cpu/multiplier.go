@@ -9,8 +9,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -27,17 +26,17 @@ func newMultiplier() *multiplier {
 	return &m
 }
 
-func (m *multiplier) Multiply(section backend.Section, scalars []fr.Element, dst []byte) error {
+func (m *multiplier) Multiply(section snark.Section, scalars []fr.Element, dst []byte) error {
 	if len(dst) != len(scalars)*section.PointBytes() {
 		return fmt.Errorf("cpu: %d bytes for %d points of section %s", len(dst), len(scalars), section)
 	}
-	if section == backend.B2 {
+	if section == snark.B2 {
 		m.g2.multiply(scalars, func(i int, p *affine[bls12381.E2]) {
-			points.EncodeG2(dst[i*points.G2Bytes:], (*bls12381.G2Affine)(p))
+			snark.EncodeG2(dst[i*snark.G2Bytes:], (*bls12381.G2Affine)(p))
 		})
 	} else {
 		m.g1.multiply(scalars, func(i int, p *affine[fp.Element]) {
-			points.EncodeG1(dst[i*points.G1Bytes:], (*bls12381.G1Affine)(p))
+			snark.EncodeG1(dst[i*snark.G1Bytes:], (*bls12381.G1Affine)(p))
 		})
 	}
 	return nil

@@ -11,8 +11,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // awkwardScalars returns values around the digits' boundaries, then random ones.
@@ -46,19 +46,19 @@ func TestMultiplyAgreesWithGnarkAtEveryWidth(t *testing.T) {
 			m := newMultiplier()
 			m.g1.seen = seen
 			got := make([]byte, len(want1))
-			require.NoError(t, m.Multiply(backend.H, scalars, got))
+			require.NoError(t, m.Multiply(snark.H, scalars, got))
 			require.Equal(t, width, m.g1.width)
 			require.Equal(t, want1, got)
 		})
 	}
 	got := make([]byte, len(want2))
-	require.NoError(t, newMultiplier().Multiply(backend.B2, scalars[:80], got))
+	require.NoError(t, newMultiplier().Multiply(snark.B2, scalars[:80], got))
 	require.Equal(t, want2, got)
 }
 
 func TestMultiplyChecksSizes(t *testing.T) {
-	require.NoError(t, newMultiplier().Multiply(backend.A, nil, nil))
-	require.Error(t, newMultiplier().Multiply(backend.B2, make([]fr.Element, 1), make([]byte, 96)))
+	require.NoError(t, newMultiplier().Multiply(snark.A, nil, nil))
+	require.Error(t, newMultiplier().Multiply(snark.B2, make([]fr.Element, 1), make([]byte, 96)))
 }
 
 func TestAdderHandlesInfinityEqualAndOppositePoints(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAdderHandlesInfinityEqualAndOppositePoints(t *testing.T) {
 
 func BenchmarkMultiply(b *testing.B) {
 	scalars := awkwardScalars(1 << 14)
-	for _, section := range []backend.Section{backend.H, backend.B2} {
+	for _, section := range []snark.Section{snark.H, snark.B2} {
 		b.Run(section.String(), func(b *testing.B) {
 			m := newMultiplier()
 			m.g1.seen, m.g2.seen = 1<<20, 1<<20

@@ -10,7 +10,9 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // batchPoints bounds one multi-scalar product, and so the wait for a
@@ -32,8 +34,8 @@ type run struct {
 	next  int
 	// firstInWorkspace is the step that a run goes back to if it loses the workspace.
 	firstInWorkspace int
-	sums             backend.Sums
-	spans            []backend.Span
+	sums             snark.Sums
+	spans            []device.Span
 }
 
 // newRun plans a run whose sums take batch points, a multiple of 64, at a time.
@@ -63,7 +65,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 		}
 		step, start := r.steps[r.next], time.Now()
 		err := step.do(ctx)
-		r.spans = append(r.spans, backend.Span{Kind: backend.Kernel, Name: step.name, Start: start, End: time.Now()})
+		r.spans = append(r.spans, device.Span{Kind: device.KernelSpan, Name: step.name, Start: start, End: time.Now()})
 		if err != nil {
 			return err
 		}
@@ -71,14 +73,14 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	return nil
 }
 
-func (r *run) Collect() (backend.Sums, error) {
+func (r *run) Collect() (snark.Sums, error) {
 	if r.next < len(r.steps) {
-		return backend.Sums{}, errors.New("cpu: Collect before Compute has finished")
+		return snark.Sums{}, errors.New("cpu: Collect before Compute has finished")
 	}
 	return r.sums, nil
 }
 
-func (r *run) Spans() []backend.Span { return slices.Clone(r.spans) }
+func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }
 
 func (r *run) Release() { <-r.key.slots }
 
@@ -96,7 +98,7 @@ func (r *run) planQuotient(batch int) {
 	for _, transform := range quotientSteps(k.a, k.b, k.c) {
 		r.add("ntt", func(context.Context) error { transform(); return nil })
 	}
-	h := k.g1[backend.H]
+	h := k.g1[snark.H]
 	for first := 0; first < len(h); first += batch {
 		end := min(first+batch, len(h))
 		r.add("msm-h", func(context.Context) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -39,14 +40,14 @@ type stretch struct {
 func (r *run) planWitnessSums(opts backend.StageOptions, batch int) {
 	sys, k := r.key.sys, r.key
 	r.planSum("msm-l", batch, func(int) bool { return false }, nil, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.L, k.g1[backend.L], s)
+		return addSelection(ctx, &r.sums.L, k.g1[snark.L], s)
 	})
 	r.planSum("msm-a", batch, func(int) bool { return true }, sys.InA, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.A, k.g1[backend.A], s)
+		return addSelection(ctx, &r.sums.A, k.g1[snark.A], s)
 	})
 	if !opts.SkipB1 {
 		r.planSum("msm-b1", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
-			return addSelection(ctx, &r.sums.B1, k.g1[backend.B1], s)
+			return addSelection(ctx, &r.sums.B1, k.g1[snark.B1], s)
 		})
 	}
 	r.planSum("msm-b2", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {

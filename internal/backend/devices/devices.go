@@ -12,10 +12,11 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
-// ErrNone means that no device can be used. It also matches backend.ErrFault.
-var ErrNone = fmt.Errorf("%w: no device is in service", backend.ErrFault)
+// ErrNone means that no device can be used. It also matches device.ErrFault.
+var ErrNone = fmt.Errorf("%w: no device is in service", device.ErrFault)
 
 // A Choice says which devices to open. The zero value is every card, or the CPU
 // if there is none.
@@ -36,7 +37,7 @@ func Open(choice Choice) ([]backend.Device, error) { return driver{gpu.Devices, 
 
 // A driver finds and opens cards.
 type driver struct {
-	list     func() ([]backend.Info, error)
+	list     func() ([]device.Info, error)
 	openCard func(ordinal int, memoryLimit int64) (backend.Device, error)
 }
 
@@ -70,14 +71,14 @@ func (d driver) open(choice Choice) ([]backend.Device, error) {
 	switch {
 	case err == nil:
 		return d.openCards(choice, found)
-	case choice.Backend == "cuda" || len(choice.Ordinals) > 0 || errors.Is(err, backend.ErrFault):
+	case choice.Backend == "cuda" || len(choice.Ordinals) > 0 || errors.Is(err, device.ErrFault):
 		return nil, fmt.Errorf("%w: %w", ErrNone, err)
 	}
 	choice.Logger.Warn("using the CPU", "reason", err.Error())
 	return []backend.Device{cpu.Open()}, nil
 }
 
-func (d driver) openCards(choice Choice, found []backend.Info) ([]backend.Device, error) {
+func (d driver) openCards(choice Choice, found []device.Info) ([]backend.Device, error) {
 	var ordinals []int
 	for _, info := range found {
 		ordinals = append(ordinals, info.Ordinal)
@@ -93,13 +94,13 @@ func (d driver) openCards(choice Choice, found []backend.Info) ([]backend.Device
 	var devices []backend.Device
 	var failures error
 	for _, ordinal := range ordinals {
-		device, err := d.openCard(ordinal, choice.MemoryLimit)
+		dev, err := d.openCard(ordinal, choice.MemoryLimit)
 		if err != nil {
 			choice.Logger.Error("cannot open a card", "device", ordinal, "error", err)
 			failures = errors.Join(failures, fmt.Errorf("card %d: %w", ordinal, err))
 			continue
 		}
-		if devices = append(devices, device); choice.FirstOnly {
+		if devices = append(devices, dev); choice.FirstOnly {
 			break
 		}
 	}

@@ -12,10 +12,11 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 func TestChoice(t *testing.T) {
-	noDriver, broken := errors.New("no driver"), fmt.Errorf("driver mismatch: %w", backend.ErrFault)
+	noDriver, broken := errors.New("no driver"), fmt.Errorf("driver mismatch: %w", device.ErrFault)
 	for name, test := range map[string]struct {
 		choice   Choice
 		cards    int
@@ -38,9 +39,9 @@ func TestChoice(t *testing.T) {
 		"a card that is absent": {choice: Choice{Ordinals: []int{5}}, cards: 2, wantErr: "no card 5"},
 	} {
 		d := driver{
-			list: func() (found []backend.Info, err error) {
+			list: func() (found []device.Info, err error) {
 				for i := range test.cards {
-					found = append(found, backend.Info{Ordinal: i})
+					found = append(found, device.Info{Ordinal: i})
 				}
 				return found, test.listErr
 			},
@@ -59,8 +60,8 @@ func TestChoice(t *testing.T) {
 			continue
 		}
 		got := ""
-		for _, device := range devices {
-			if info := device.Info(); info.GPU {
+		for _, dev := range devices {
+			if info := dev.Info(); info.GPU {
 				got += fmt.Sprint("card", info.Ordinal, " ")
 			} else {
 				got += "cpu "

@@ -14,7 +14,9 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -139,8 +141,8 @@ func (d *Device) locked(change func()) {
 }
 
 // Info implements backend.Device.
-func (d *Device) Info() backend.Info {
-	return backend.Info{GPU: true, Ordinal: d.opts.Ordinal, Name: "fake", TotalMemory: d.opts.Memory, MemoryLimit: d.opts.Memory}
+func (d *Device) Info() device.Info {
+	return device.Info{GPU: true, Ordinal: d.opts.Ordinal, Name: "fake", TotalMemory: d.opts.Memory, MemoryLimit: d.opts.Memory}
 }
 
 // Memory implements backend.Device.
@@ -172,7 +174,7 @@ func (d *Device) Pin(buf []byte) (unpin func(), err error) {
 }
 
 // NewMultiplier implements backend.Device.
-func (d *Device) NewMultiplier() (backend.Multiplier, error) { return d.opts.Inner.NewMultiplier() }
+func (d *Device) NewMultiplier() (snark.Multiplier, error) { return d.opts.Inner.NewMultiplier() }
 
 // Close implements backend.Device.
 func (d *Device) Close() error {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 type key struct {
@@ -43,7 +44,7 @@ func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
 		free -= d.opts.Memory / 64
 	}
 	if free < costs.Workspace {
-		return backend.Placement{}, fmt.Errorf("%w: %d bytes are free, of %d needed", backend.ErrNoRoom, free, costs.Workspace)
+		return backend.Placement{}, fmt.Errorf("%w: %d bytes are free, of %d needed", device.ErrNoRoom, free, costs.Workspace)
 	}
 	streamed := max(0, costs.Workspace+costs.Points-free)
 	host := streamed

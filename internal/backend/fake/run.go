@@ -11,7 +11,9 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // watchedBytes is how much of a witness is compared to see that it has not been
@@ -27,7 +29,7 @@ type run struct {
 	batches  int // done
 	finished bool
 	released bool
-	spans    []backend.Span
+	spans    []device.Span
 }
 
 func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedBytes)] }
@@ -57,7 +59,7 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOpti
 	})
 	now := time.Now()
 	r := &run{key: k, inner: inner, witness: w, head: slices.Clone(head(w)), uploaded: now.Add(k.costs.Upload)}
-	r.spans = []backend.Span{{Kind: backend.Upload, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(w.Buffer))}}
+	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(w.Buffer))}}
 	return r, nil
 }
 
@@ -104,23 +106,23 @@ func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
 		}
 		r.finished = true
 	}
-	r.spans = append(r.spans, backend.Span{Kind: backend.Kernel, Name: "msm-h", Start: start, End: time.Now()})
+	r.spans = append(r.spans, device.Span{Kind: device.KernelSpan, Name: "msm-h", Start: start, End: time.Now()})
 	if !opts.SingleBuffer {
 		d.locked(func() { d.stats.DoubleBuffered++ })
 	}
 	return nil
 }
 
-func (r *run) Collect() (backend.Sums, error) {
+func (r *run) Collect() (snark.Sums, error) {
 	d := r.key.device
 	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
 	injected := d.opts.Inject(Collect)
 	if injected != nil && !errors.Is(injected, ErrCorrupt) {
-		return backend.Sums{}, injected
+		return snark.Sums{}, injected
 	}
 	start := time.Now()
 	time.Sleep(r.key.costs.Collect)
-	r.spans = append(r.spans, backend.Span{Kind: backend.Download, Name: "sums", Start: start, End: time.Now()})
+	r.spans = append(r.spans, device.Span{Kind: device.DownloadSpan, Name: "sums", Start: start, End: time.Now()})
 	sums, err := r.inner.Collect()
 	if injected != nil {
 		sums.H.AddAssign(d.noise())
@@ -138,7 +140,7 @@ func (d *Device) noise() *bls12381.G1Jac {
 	return new(bls12381.G1Jac).ScalarMultiplicationBase(big.NewInt(n))
 }
 
-func (r *run) Spans() []backend.Span { return slices.Clone(r.spans) }
+func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }
 
 func (r *run) Release() {
 	d := r.key.device

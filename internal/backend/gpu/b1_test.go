@@ -10,19 +10,21 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 var skipB1 = backend.StageOptions{SkipB1: true}
 
-func withoutB1(sums backend.Sums) backend.Sums {
+func withoutB1(sums snark.Sums) snark.Sums {
 	sums.B1 = bls12381.G1Jac{}
 	return sums
 }
 
 func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample := testcircuit.New(t, 50, 1)
 	source := newMemoryKey(t, sample.System)
 	req := source.request()
@@ -37,7 +39,7 @@ func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
 	got, err := r.Collect()
 	require.NoError(t, err)
 	for _, span := range r.Spans() {
-		require.False(t, strings.HasPrefix(span.Name, "b1-") || span.Kind == backend.Upload && span.Name != "witness", span.Name)
+		require.False(t, strings.HasPrefix(span.Name, "b1-") || span.Kind == device.UploadSpan && span.Name != "witness", span.Name)
 	}
 	r.Release()
 	requireSums(t, withoutB1(want), got)
@@ -46,13 +48,13 @@ func TestB1IsTheFirstToLeaveTheCard(t *testing.T) {
 
 func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	k, oracle, samples := streamedKeyOfThreeSlots(t)
-	var wants []backend.Sums
+	var wants []snark.Sums
 	for _, sample := range samples {
 		wants = append(wants, prove(t, oracle, sample.Witness))
 	}
 	var ofB1 []int
 	for i, piece := range k.pieces {
-		if piece.streamed && piece.section == backend.B1 {
+		if piece.streamed && piece.section == snark.B1 {
 			ofB1 = append(ofB1, i)
 		}
 	}

@@ -1,10 +1,9 @@
 package gpu
 
 import (
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // shiftedA is the place of A - K among the matrices of a derived key, which needs no C.
@@ -14,41 +13,41 @@ const shiftedA = r1cs.C
 type circuit struct {
 	// blocks lists, for each matrix, launches that together write every row of the
 	// domain.
-	blocks [3][]gpuapi.Block
+	blocks [3][]device.Block
 	// wideScalars and bitScalars are the selections of each query.
-	wideScalars, bitScalars [backend.Sections]gpuapi.Ptr
+	wideScalars, bitScalars [snark.Sections]device.Ptr
 	// bitRanks are the host's copies of bitScalars, which are needed only until the
 	// key has been cut into pieces.
-	bitRanks [backend.Sections]selection
+	bitRanks [snark.Sections]selection
 }
 
 // circuitBytes returns the memory that uploadCircuit fills.
-func circuitBytes(sys *r1cs.System, form backend.Form) int {
-	var p gpuwork.Packer
+func circuitBytes(sys *r1cs.System, form snark.Form) int {
+	var p device.Packer
 	packBlocks(&p, sys, form)
 	// B1 and B2 share their selections.
-	return int(p.Next) + 3*(gpuwork.Align(selectionBytes(sys.Inputs+sys.WideAux))+gpuwork.Align(selectionBytes(sys.Aux)))
+	return int(p.Next) + 3*(device.Align(selectionBytes(sys.Inputs+sys.WideAux))+device.Align(selectionBytes(sys.Aux)))
 }
 
-func uploadCircuit(stream gpuapi.Stream, memory gpuapi.Ptr, sys *r1cs.System, form backend.Form) *circuit {
-	p := gpuwork.Packer{Stream: stream, Next: memory}
+func uploadCircuit(stream device.Stream, memory device.Ptr, sys *r1cs.System, form snark.Form) *circuit {
+	p := device.Packer{Stream: stream, Next: memory}
 	c := &circuit{blocks: packBlocks(&p, sys, form)}
-	for _, section := range []backend.Section{backend.L, backend.A, backend.B1} {
+	for _, section := range []snark.Section{snark.L, snark.A, snark.B1} {
 		q := query{sys, form, section}
 		c.bitRanks[section] = q.bitScalars()
-		c.bitScalars[section] = p.Put(gpuapi.Bytes(c.bitRanks[section]))
-		c.wideScalars[section] = p.Put(gpuapi.Bytes(q.wideScalars()))
+		c.bitScalars[section] = p.Put(device.Bytes(c.bitRanks[section]))
+		c.wideScalars[section] = p.Put(device.Bytes(q.wideScalars()))
 	}
-	c.bitRanks[backend.B2] = c.bitRanks[backend.B1]
-	c.bitScalars[backend.B2] = c.bitScalars[backend.B1]
-	c.wideScalars[backend.B2] = c.wideScalars[backend.B1]
+	c.bitRanks[snark.B2] = c.bitRanks[snark.B1]
+	c.bitScalars[snark.B2] = c.bitScalars[snark.B1]
+	c.wideScalars[snark.B2] = c.wideScalars[snark.B1]
 	return c
 }
 
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
-func packBlocks(p *gpuwork.Packer, sys *r1cs.System, form backend.Form) (launches [3][]gpuapi.Block) {
+func packBlocks(p *device.Packer, sys *r1cs.System, form snark.Form) (launches [3][]device.Block) {
 	instances := make([][]instanceWords, len(sys.Blocks))
 	imports := make([][]r1cs.Ref, len(sys.Blocks))
 	for _, in := range sys.Instances {
@@ -56,23 +55,23 @@ func packBlocks(p *gpuwork.Packer, sys *r1cs.System, form backend.Form) (launche
 		instances[in.Block] = append(instances[in.Block], words)
 		imports[in.Block] = append(imports[in.Block], in.Imports...)
 	}
-	coefficients := p.Put(gpuapi.Bytes(sys.Coefficients))
+	coefficients := p.Put(device.Bytes(sys.Coefficients))
 	for i := range sys.Blocks {
 		block := &sys.Blocks[i]
 		if block.Rows == 0 || len(instances[i]) == 0 {
 			continue
 		}
-		launch := gpuapi.Block{
-			Instances: p.Put(gpuapi.Bytes(instances[i])), Imports: p.Put(gpuapi.Bytes(imports[i])), Coefficients: coefficients,
+		launch := device.Block{
+			Instances: p.Put(device.Bytes(instances[i])), Imports: p.Put(device.Bytes(imports[i])), Coefficients: coefficients,
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
 		for m, matrix := range matricesOf(block, form) {
-			launch.RowStart, launch.Terms = p.Put(gpuapi.Bytes(matrix.RowStart)), p.Put(gpuapi.Bytes(matrix.Terms))
+			launch.RowStart, launch.Terms = p.Put(device.Bytes(matrix.RowStart)), p.Put(device.Bytes(matrix.Terms))
 			launches[m] = append(launches[m], launch)
 		}
 	}
-	padding := gpuapi.Block{
-		Instances: p.Put(gpuapi.Bytes([]instanceWords{{firstRow: uint32(sys.Rows)}})),
+	padding := device.Block{
+		Instances: p.Put(device.Bytes([]instanceWords{{firstRow: uint32(sys.Rows)}})),
 		Rows:      1<<sys.LogDomain() - sys.Rows, InstanceCount: 1,
 	}
 	for m := range launches {
@@ -81,12 +80,12 @@ func packBlocks(p *gpuwork.Packer, sys *r1cs.System, form backend.Form) (launche
 	return launches
 }
 
-func matricesOf(block *r1cs.Block, form backend.Form) [3]r1cs.Matrix {
+func matricesOf(block *r1cs.Block, form snark.Form) [3]r1cs.Matrix {
 	matrices := block.Matrices
 	switch form {
-	case backend.Derived:
+	case snark.Derived:
 		matrices[shiftedA] = block.ShiftedA()
-	case backend.DerivedV1:
+	case snark.DerivedV1:
 		matrices[shiftedA] = matrices[r1cs.A]
 	}
 	return matrices

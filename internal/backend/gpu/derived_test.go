@@ -13,7 +13,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -24,23 +24,23 @@ import (
 // derivedRequest is for the derived form of newMemoryKey's points.
 func derivedRequest(plain *memoryKey) backend.KeyRequest {
 	k := *plain
-	h, l := testcircuit.Derive(k.sys, memoryKeyLogs(k.sys, backend.H), memoryKeyLogs(k.sys, backend.L))
-	for section, logs := range [][]fr.Element{backend.H: h, backend.L: l} {
+	h, l := testcircuit.Derive(k.sys, memoryKeyLogs(k.sys, snark.H), memoryKeyLogs(k.sys, snark.L))
+	for section, logs := range [][]fr.Element{snark.H: h, snark.L: l} {
 		k.sections[section] = nil
-		for _, point := range gputest.G1Points(logs) {
+		for _, point := range devicetest.G1Points(logs) {
 			encoded := point.RawBytes()
 			k.sections[section] = append(k.sections[section], encoded[:]...)
 		}
 	}
 	req := k.request()
-	req.Form = backend.Derived
+	req.Form = snark.Derived
 	return req
 }
 
 // requireSameProof allows the two forms to divide their work between H and L differently.
-func requireSameProof(t *testing.T, want, got backend.Sums) {
+func requireSameProof(t *testing.T, want, got snark.Sums) {
 	t.Helper()
-	for _, sums := range []*backend.Sums{&want, &got} {
+	for _, sums := range []*snark.Sums{&want, &got} {
 		sums.L.AddAssign(&sums.H)
 		sums.H = sums.L
 	}
@@ -53,39 +53,39 @@ func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
 		"only a bit":  testcircuit.Build(t, func(b *synth.Builder) { b.Bit(true) }),
 		"many passes": testcircuit.New(t, 35, 2),
 	}
-	if !gputest.Slow(t) {
+	if !devicetest.Slow(t) {
 		samples["hashes"] = hashes(t, 2)
 	}
 	for name, sample := range samples {
 		t.Run(name, func(t *testing.T) {
 			plain := newMemoryKey(t, sample.System)
 			k := load(t, openTest(t, 0), derivedRequest(plain))
-			require.Equal(t, backend.Derived, k.Placement().Form)
+			require.Equal(t, snark.Derived, k.Placement().Form)
 			requireSameProof(t, prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), prove(t, k, sample.Witness))
 		})
 	}
 }
 
 func TestTheRowOfAClearBitHasTheScalarZero(t *testing.T) {
-	b, values := gputest.NewBench(t), []bool{false, true, true, false, false}
+	b, values := devicetest.NewBench(t), []bool{false, true, true, false, false}
 	sample := testcircuit.Build(t, func(b *synth.Builder) {
 		for _, value := range values {
 			b.Bit(value)
 		}
 	})
 	sys, n := sample.System, 1<<sample.System.LogDomain()
-	c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, backend.Derived)), sys, backend.Derived), gputest.Put(b, sample.Witness.Buffer)
-	da, db := gputest.Put(b, gputest.Scalars(1, n)), gputest.Put(b, gputest.Scalars(2, n))
+	c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, snark.Derived)), sys, snark.Derived), devicetest.Put(b, sample.Witness.Buffer)
+	da, db := devicetest.Put(b, devicetest.Scalars(1, n)), devicetest.Put(b, devicetest.Scalars(2, n))
 	for i, block := range c.blocks[shiftedA] {
 		b.ProductRule(da, db, block, c.blocks[r1cs.B][i], wide, wide.Add(len(sample.Witness.Wide)*fr.Bytes))
 	}
-	for row, scalar := range gputest.Get[fr.Element](b, da, n) {
+	for row, scalar := range devicetest.Get[fr.Element](b, da, n) {
 		require.Equal(t, row < len(values) && values[row], !scalar.IsZero(), "row %d", row)
 	}
 }
 
 func TestADerivedKeyCanBeStreamed(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
 	plain := newMemoryKey(t, sample.System)
 	want, req := prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), derivedRequest(plain)
@@ -105,15 +105,15 @@ func TestOnlyDerivedSectionsMayHoldTheIdentity(t *testing.T) {
 	d, sys := openTest(t, 0), testcircuit.New(t, 1, 1).System
 	identity := append([]byte{0x40}, make([]byte, 95)...)
 	for _, c := range []struct {
-		section backend.Section
+		section snark.Section
 		point   []byte
 	}{
-		{backend.A, identity}, {backend.L, make([]byte, 96)}, {backend.H, append(identity[:95:95], 1)},
+		{snark.A, identity}, {snark.L, make([]byte, 96)}, {snark.H, append(identity[:95:95], 1)},
 	} {
 		req := derivedRequest(newMemoryKey(t, sys))
 		copy(req.Source.(*memoryKey).sections[c.section][96:], c.point)
 		_, err := d.LoadKey(t.Context(), req)
-		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.ErrorIs(t, err, snark.ErrBadKey)
 		require.ErrorContains(t, err, "point 1 of "+c.section.String())
 	}
 }
@@ -136,7 +136,7 @@ type pointRecorder struct {
 }
 
 func (r *pointRecorder) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
-	for _, section := range []backend.Section{backend.H, backend.L} {
+	for _, section := range []snark.Section{snark.H, snark.L} {
 		points := make([]byte, req.Form.Points(section, req.System)*section.PointBytes())
 		if err := req.Source.ReadPoints(ctx, section, 0, points); err != nil {
 			return nil, err
@@ -159,7 +159,7 @@ func TestAFileOfVersion1GivesTheCPUsProof(t *testing.T) {
 	_, file := developmentFile(t, sample.System)
 	pk, err := file.OpenDerived(t.Context(), "../../snark/keys/testdata/version1.derived")
 	require.NoError(t, err)
-	require.Equal(t, backend.DerivedV1, pk.Form())
+	require.Equal(t, snark.DerivedV1, pk.Form())
 	require.Equal(t, proofOn(t, cpu.Open(), file, sample), proofOn(t, d, pk, sample))
 }
 

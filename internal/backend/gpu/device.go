@@ -11,24 +11,24 @@ import (
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu/derive"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // contextBytes is what the driver takes for a process before any allocation. It
 // counts against a memory limit, so that the limit holds as nvidia-smi sees it.
 const contextBytes = 768 << 20
 
-type device struct {
-	card   gpuapi.Card
-	info   backend.Info
+type cudaDevice struct {
+	card   device.Card
+	info   device.Info
 	tuning tuning
-	memory *gpuwork.Memory
-	scope  *gpuwork.Scope
+	memory *device.Memory
+	scope  *device.Scope
 
 	// The streams belong to whichever run is computing. Sums of streamed points run
 	// on side, so that their transfers hide behind the work on main.
-	main, side, mainCopy, sideCopy gpuapi.Stream
+	main, side, mainCopy, sideCopy device.Stream
 
 	// placing is held from the choice of a placement to its allocation.
 	placing      sync.Mutex
@@ -37,11 +37,11 @@ type device struct {
 	tabled []*key
 }
 
-// Devices lists the cards. Its error wraps backend.ErrFault if there is a driver
+// Devices lists the cards. Its error wraps device.ErrFault if there is a driver
 // but it does not work, and cuda.ErrUnavailable if there is nothing to use.
-func Devices() ([]backend.Info, error) {
+func Devices() ([]device.Info, error) {
 	cards, err := findCards()
-	var infos []backend.Info
+	var infos []device.Info
 	for _, card := range cards {
 		infos = append(infos, describe(card, 0))
 	}
@@ -61,8 +61,8 @@ func Open(ordinal int, memoryLimit int64) (backend.Device, error) {
 	return openCard(cards[ordinal], memoryLimit, defaultTuning)
 }
 
-func openCard(card gpuapi.Card, memoryLimit int64, tuning tuning) (*device, error) {
-	d := &device{card: card, info: describe(card, memoryLimit), tuning: tuning}
+func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, error) {
+	d := &cudaDevice{card: card, info: describe(card, memoryLimit), tuning: tuning}
 	if err := card.Open(); err != nil {
 		return nil, d.classify(err)
 	}
@@ -70,7 +70,7 @@ func openCard(card gpuapi.Card, memoryLimit int64, tuning tuning) (*device, erro
 	if memoryLimit > 0 {
 		limit = max(0, int(memoryLimit)-contextBytes)
 	}
-	d.memory = gpuwork.NewMemory(card, limit)
+	d.memory = device.NewMemory(card, limit)
 	d.scope = d.memory.NewScope()
 	d.main, d.side = d.scope.Stream(false), d.scope.Stream(true)
 	d.mainCopy, d.sideCopy = d.scope.Stream(false), d.scope.Stream(false)
@@ -83,48 +83,48 @@ func openCard(card gpuapi.Card, memoryLimit int64, tuning tuning) (*device, erro
 	return d, nil
 }
 
-func findCards() ([]gpuapi.Card, error) {
+func findCards() ([]device.Card, error) {
 	devices, err := cuda.Devices()
 	if err != nil && !errors.Is(err, cuda.ErrUnavailable) {
-		err = fmt.Errorf("%w: %w", backend.ErrFault, err)
+		err = fmt.Errorf("%w: %w", device.ErrFault, err)
 	}
-	var cards []gpuapi.Card
-	for _, device := range devices {
-		cards = append(cards, (*gpuapi.Handle)(device).Card())
+	var cards []device.Card
+	for _, dev := range devices {
+		cards = append(cards, (*device.Handle)(dev).Card())
 	}
 	return cards, err
 }
 
-func describe(card gpuapi.Card, memoryLimit int64) backend.Info {
+func describe(card device.Card, memoryLimit int64) device.Info {
 	p := card.Properties()
 	if memoryLimit <= 0 || memoryLimit > p.TotalMemory {
 		memoryLimit = p.TotalMemory
 	}
-	return backend.Info{GPU: true, Ordinal: p.Ordinal, Name: p.Name, PCIBusID: p.PCIBusID, TotalMemory: p.TotalMemory, MemoryLimit: memoryLimit}
+	return device.Info{GPU: true, Ordinal: p.Ordinal, Name: p.Name, PCIBusID: p.PCIBusID, TotalMemory: p.TotalMemory, MemoryLimit: memoryLimit}
 }
 
-func (d *device) classify(err error) error { return gpuwork.Classify(d.card, err) }
+func (d *cudaDevice) classify(err error) error { return device.Classify(d.card, err) }
 
-func (d *device) Info() backend.Info { return d.info }
+func (d *cudaDevice) Info() device.Info { return d.info }
 
-func (d *device) Memory() (used, peak int64) {
+func (d *cudaDevice) Memory() (used, peak int64) {
 	now, most := d.memory.Usage()
 	return int64(now), int64(most)
 }
 
-func (d *device) Pin(buf []byte) (func(), error) {
+func (d *cudaDevice) Pin(buf []byte) (func(), error) {
 	if err := d.card.Pin(buf); err != nil {
 		return nil, err
 	}
 	return func() { d.card.Unpin(buf) }, nil
 }
 
-// Derive makes the device a backend.Deriver.
-func (d *device) Derive(ctx context.Context, req backend.DeriveRequest) error {
+// Derive makes the device a snark.Deriver.
+func (d *cudaDevice) Derive(ctx context.Context, req snark.DeriveRequest) error {
 	return derive.Run(ctx, d.card, d.memory, d.tuning.deriveWindow, req)
 }
 
-func (d *device) Close() error {
+func (d *cudaDevice) Close() error {
 	d.scope.Free()
 	return nil
 }

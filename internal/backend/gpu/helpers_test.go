@@ -10,9 +10,10 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -25,12 +26,12 @@ var testTuning = tuning{
 
 // openTest opens the first card with room for the given bytes; zero is no limit.
 // By the end of the test, everything on it must have been freed.
-func openTest(t *testing.T, room int) *device {
+func openTest(t *testing.T, room int) *cudaDevice {
 	t.Helper()
 	if room > 0 {
 		room += contextBytes
 	}
-	d, err := openCard(gputest.Card(t), int64(room), testTuning)
+	d, err := openCard(devicetest.Card(t), int64(room), testTuning)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		used, _ := d.Memory()
@@ -43,7 +44,7 @@ func openTest(t *testing.T, room int) *device {
 // A memoryKey is a key file's points, and the CPU backend's view of them.
 type memoryKey struct {
 	sys      *r1cs.System
-	sections [backend.Sections][]byte
+	sections [snark.Sections][]byte
 }
 
 // newMemoryKey draws points that are unrelated to the circuit. The backends must
@@ -53,7 +54,7 @@ func newMemoryKey(t *testing.T, sys *r1cs.System) *memoryKey {
 	m, err := cpu.Open().NewMultiplier()
 	require.NoError(t, err)
 	k := &memoryKey{sys: sys}
-	for section := range backend.Sections {
+	for section := range snark.Sections {
 		logs := memoryKeyLogs(sys, section)
 		k.sections[section] = make([]byte, len(logs)*section.PointBytes())
 		require.NoError(t, m.Multiply(section, logs, k.sections[section]))
@@ -62,8 +63,8 @@ func newMemoryKey(t *testing.T, sys *r1cs.System) *memoryKey {
 	return k
 }
 
-func memoryKeyLogs(sys *r1cs.System, section backend.Section) []fr.Element {
-	logs := gputest.Scalars(uint64(section), section.Points(sys))
+func memoryKeyLogs(sys *r1cs.System, section snark.Section) []fr.Element {
+	logs := devicetest.Scalars(uint64(section), section.Points(sys))
 	if len(logs) > 4 { // Equal and opposite points.
 		logs[3] = logs[2]
 		logs[4].Neg(&logs[2])
@@ -71,9 +72,9 @@ func memoryKeyLogs(sys *r1cs.System, section backend.Section) []fr.Element {
 	return logs
 }
 
-func (k *memoryKey) Name(backend.Section) string { return "test.params" }
+func (k *memoryKey) Name(snark.Section) string { return "test.params" }
 
-func (k *memoryKey) ReadPoints(_ context.Context, section backend.Section, first int, dst []byte) error {
+func (k *memoryKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
 	copy(dst, k.sections[section][first*section.PointBytes():])
 	return nil
 }
@@ -112,7 +113,7 @@ func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageO
 	return r
 }
 
-func finish(t *testing.T, r backend.Run, opts backend.ComputeOptions) backend.Sums {
+func finish(t *testing.T, r backend.Run, opts backend.ComputeOptions) snark.Sums {
 	t.Helper()
 	defer r.Release()
 	require.NoError(t, r.Compute(t.Context(), opts))
@@ -121,12 +122,12 @@ func finish(t *testing.T, r backend.Run, opts backend.ComputeOptions) backend.Su
 	return sums
 }
 
-func prove(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Sums {
+func prove(t *testing.T, k backend.Key, w *r1cs.Witness) snark.Sums {
 	t.Helper()
 	return finish(t, stage(t, k, w), backend.ComputeOptions{})
 }
 
-func requireSums(t *testing.T, want, got backend.Sums) {
+func requireSums(t *testing.T, want, got snark.Sums) {
 	t.Helper()
 	equal := [...]bool{want.H.Equal(&got.H), want.L.Equal(&got.L), want.A.Equal(&got.A), want.B1.Equal(&got.B1), want.B2.Equal(&got.B2)}
 	require.Equal(t, [...]bool{true, true, true, true, true}, equal, "H, L, A, B1, B2")

@@ -4,15 +4,15 @@ import (
 	"sync"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A hostStore holds the points that a key streams, decoded and pinned. Cards that
 // stream no more than it holds share it.
 type hostStore struct {
-	card    gpuapi.Card
+	card    device.Card
 	buf     []byte
 	points  arrays // Host holds each array's points from Resident on
 	release func() // of the host's budget
@@ -24,7 +24,7 @@ type hostStore struct {
 }
 
 // newHostStore allocates room for the streamed points. It has one user.
-func newHostStore(card gpuapi.Card, points arrays, reserve func(int64) (func(), error)) (*hostStore, error) {
+func newHostStore(card device.Card, points arrays, reserve func(int64) (func(), error)) (*hostStore, error) {
 	_, bytes := points.bytes()
 	s := &hostStore{card: card, points: points, release: func() {}, users: 1}
 	if bytes == 0 {
@@ -41,7 +41,7 @@ func newHostStore(card gpuapi.Card, points arrays, reserve func(int64) (func(), 
 		return nil, err
 	}
 	rest := s.buf
-	s.points.each(func(_ backend.Section, _ int, p *gpuwork.Points) {
+	s.points.each(func(_ snark.Section, _ int, p *device.Points) {
 		size := (p.Count - p.Resident) * p.Group.AffineBytes()
 		p.Host, rest = rest[:size], rest[size:]
 	})
@@ -58,7 +58,7 @@ func peerStore(peers []backend.Key, own *placement) *hostStore {
 	for _, peer := range peers {
 		other, covers := peer.(*key)
 		covers = covers && other.form == own.form
-		own.points.each(func(section backend.Section, part int, p *gpuwork.Points) {
+		own.points.each(func(section snark.Section, part int, p *device.Points) {
 			covers = covers && other.host.points[section][part].Resident <= p.Resident
 		})
 		if covers {
@@ -81,7 +81,7 @@ func (s *hostStore) share() bool {
 
 // serve points each array's Host into the store.
 func (s *hostStore) serve(points *arrays) {
-	points.each(func(section backend.Section, part int, p *gpuwork.Points) {
+	points.each(func(section snark.Section, part int, p *device.Points) {
 		stored := &s.points[section][part]
 		p.Host = stored.Host[(p.Resident-stored.Resident)*p.Group.AffineBytes():]
 	})

@@ -5,15 +5,15 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 type key struct {
 	*placement
-	device  *device
+	device  *cudaDevice
 	report  backend.Placement
-	scope   *gpuwork.Scope
+	scope   *device.Scope
 	host    *hostStore
 	circuit *circuit
 	pieces  []subsetPiece
@@ -21,23 +21,23 @@ type key struct {
 	waiting waitingRoom
 
 	// halved marks the sections that have or had a sign table.
-	halved [backend.Sections]bool
+	halved [snark.Sections]bool
 	// extra owns the tables' extra memory, and givenUp is its size once they are undone.
-	extra   *gpuwork.Scope
+	extra   *device.Scope
 	givenUp atomic.Int64
 	// workspace.inUse guards these two. spoilt is the failure that left the tables half undone.
-	tables [backend.Sections]signTable
+	tables [snark.Sections]signTable
 	spoilt error
 }
 
 // A slot is what one run has to itself.
 type slot struct {
-	witness  gpuapi.Ptr // zero if kernels read the host's copy
-	partials gpuapi.Ptr
+	witness  device.Ptr // zero if kernels read the host's copy
+	partials device.Ptr
 	results  []byte
 }
 
-func (d *device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
+func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
 	k, l, err := d.allocateKey(req)
 	if err != nil {
 		return nil, err
@@ -53,7 +53,7 @@ func (d *device) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.K
 }
 
 // allocateKey takes all the device memory of a key and of its loading.
-func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
+func (d *cudaDevice) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	p, err := d.place(req)
@@ -73,7 +73,7 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 
 	resident, _ := p.points.bytes()
 	next := k.scope.Alloc(resident)
-	p.points.each(func(_ backend.Section, _ int, points *gpuwork.Points) {
+	p.points.each(func(_ snark.Section, _ int, points *device.Points) {
 		points.Device, next = next, next.Add(points.Resident*points.Group.AffineBytes())
 	})
 	k.allocateTables()
@@ -83,7 +83,7 @@ func (d *device) allocateKey(req backend.KeyRequest) (*key, *loader, error) {
 	}
 	k.free = make(chan slot, p.slots)
 	for range p.slots {
-		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Alloc(sumsOffset(backend.Sections, p.partials)), k.scope.Host(2 * gpuwork.ResultBytes)}
+		k.free <- slot{k.scope.Alloc(witnessBytes), k.scope.Alloc(sumsOffset(snark.Sections, p.partials)), k.scope.Host(2 * device.ResultBytes)}
 	}
 	l := d.newLoader(k, k.scope.Alloc(p.circuitBytes))
 	for _, err := range []error{k.scope.Err(), k.extra.Err(), l.scope.Err()} {

@@ -12,9 +12,11 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -27,11 +29,11 @@ func leastRoom(t *testing.T, req backend.KeyRequest) int {
 func leastRoomFor(t *testing.T, req backend.KeyRequest, good func(backend.Placement) bool) int {
 	low, high := 1, 1<<30
 	for low < high {
-		d, err := openCard(gputest.Card(t), int64(contextBytes+(low+high)/2), testTuning)
+		d, err := openCard(devicetest.Card(t), int64(contextBytes+(low+high)/2), testTuning)
 		require.NoError(t, err)
 		planned, err := d.PlanKey(req)
 		if err != nil {
-			require.ErrorIs(t, err, backend.ErrNoRoom)
+			require.ErrorIs(t, err, device.ErrNoRoom)
 		}
 		if err == nil && good(planned) {
 			high = (low + high) / 2
@@ -43,7 +45,7 @@ func leastRoomFor(t *testing.T, req backend.KeyRequest, good func(backend.Placem
 	return low
 }
 
-func pinned(t *testing.T, d *device, sample testcircuit.Sample) *r1cs.Witness {
+func pinned(t *testing.T, d *cudaDevice, sample testcircuit.Sample) *r1cs.Witness {
 	buf, err := hostmem.Alloc(sample.System.WitnessBytes())
 	require.NoError(t, err)
 	copy(buf, sample.Witness.Buffer)
@@ -57,7 +59,7 @@ func pinned(t *testing.T, d *device, sample testcircuit.Sample) *r1cs.Witness {
 }
 
 func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
 	source := newMemoryKey(t, sample.System)
 	req := source.request()
@@ -66,7 +68,7 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 	least, keyBytes := leastRoom(t, req), len(slices.Concat(source.sections[:]...))
 
 	_, err := openTest(t, least-1).LoadKey(t.Context(), req)
-	require.ErrorIs(t, err, backend.ErrNoRoom)
+	require.ErrorIs(t, err, device.ErrNoRoom)
 	require.ErrorContains(t, err, "raise the VRAM limit")
 
 	streamed := int64(keyBytes) + 1
@@ -93,7 +95,7 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 // streamedKeyOfThreeSlots also returns the same key on the CPU, and a sample for each slot.
 func streamedKeyOfThreeSlots(t *testing.T) (*key, backend.Key, []testcircuit.Sample) {
 	t.Helper()
-	gputest.Device(t)
+	devicetest.Device(t)
 	samples := []testcircuit.Sample{testcircuit.New(t, 17, 1), testcircuit.New(t, 17, 2), testcircuit.New(t, 17, 3)}
 	source := newMemoryKey(t, samples[0].System)
 	req, oracle := source.request(), load(t, cpu.Open(), source.request())
@@ -127,7 +129,7 @@ func TestOnePassOverStreamedBitsServesTheWaitingRuns(t *testing.T) {
 }
 
 func TestCardsShareStreamedPoints(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
 	source := newMemoryKey(t, sample.System)
 	req, least, reserved := source.request(), leastRoom(t, source.request()), int64(0)
@@ -180,13 +182,13 @@ func TestDamagedPointsAreNamed(t *testing.T) {
 			sum.Add(sum, fp.Modulus().SetBytes(y)).FillBytes(y)
 		},
 	} {
-		for _, section := range []backend.Section{backend.H, backend.A, backend.B2} {
+		for _, section := range []snark.Section{snark.H, snark.A, snark.B2} {
 			index := section.Points(sample.System) - 2
 			point := source.sections[section][index*section.PointBytes():][:section.PointBytes()]
 			original := slices.Clone(point)
 			damage(point)
 			_, err := d.LoadKey(t.Context(), source.request())
-			require.ErrorIs(t, err, backend.ErrBadKey, name)
+			require.ErrorIs(t, err, snark.ErrBadKey, name)
 			require.ErrorContains(t, err, fmt.Sprintf("test.params: point %d of %s ", index, section))
 			copy(point, original)
 		}
@@ -199,11 +201,11 @@ func TestDamagedPointsAreNamed(t *testing.T) {
 
 func TestTheMultiplierWritesTheCPUsBytes(t *testing.T) {
 	d := openTest(t, 0)
-	scalars := append(gputest.Scalars(1, 9), gputest.EdgeScalars()...)
-	for _, section := range []backend.Section{backend.L, backend.B2} {
+	scalars := append(devicetest.Scalars(1, 9), devicetest.EdgeScalars()...)
+	for _, section := range []snark.Section{snark.L, snark.B2} {
 		var outputs [][]byte
-		for _, device := range []backend.Device{d, cpu.Open()} {
-			m, err := device.NewMultiplier()
+		for _, dev := range []backend.Device{d, cpu.Open()} {
+			m, err := dev.NewMultiplier()
 			require.NoError(t, err)
 			output := make([]byte, len(scalars)*section.PointBytes())
 			require.NoError(t, m.Multiply(section, scalars, output))

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A loader reads a key in chunks, several at a time. The card decodes and checks
@@ -21,9 +21,9 @@ import (
 // come back to the host store. No other copy of the key is made.
 type loader struct {
 	key           *key
-	scope         *gpuwork.Scope
-	circuitMemory gpuapi.Ptr
-	selection     gpuapi.Ptr // of the current section's wide points
+	scope         *device.Scope
+	circuitMemory device.Ptr
+	selection     device.Ptr // of the current section's wide points
 	lanes         []loadLane
 
 	request   backend.KeyRequest
@@ -34,25 +34,25 @@ type loader struct {
 
 type loadLane struct {
 	host                       []byte
-	encoded, decoded, firstBad gpuapi.Ptr
-	stream                     gpuapi.Stream
+	encoded, decoded, firstBad device.Ptr
+	stream                     device.Stream
 }
 
 // loadShape returns the number of lanes and the bytes of their chunks.
-func (d *device) loadShape(sys *r1cs.System) (lanes, chunkBytes int) {
-	largest := max(1<<sys.LogDomain(), sys.Inputs+sys.Aux) * gpuapi.G2.AffineBytes()
+func (d *cudaDevice) loadShape(sys *r1cs.System) (lanes, chunkBytes int) {
+	largest := max(1<<sys.LogDomain(), sys.Inputs+sys.Aux) * device.G2.AffineBytes()
 	chunkBytes = min(d.tuning.loadBytes, largest)
 	return min(d.tuning.loadWorkers, runtime.GOMAXPROCS(0)+1, largest/chunkBytes), chunkBytes
 }
 
 // loaderBytes returns the device memory that newLoader takes.
-func (d *device) loaderBytes(sys *r1cs.System) int {
+func (d *cudaDevice) loaderBytes(sys *r1cs.System) int {
 	lanes, chunkBytes := d.loadShape(sys)
 	return selectionBytes(sys.Inputs+sys.Aux) + lanes*(2*chunkBytes+4)
 }
 
 // newLoader leaves any failure in the loader's scope.
-func (d *device) newLoader(k *key, circuitMemory gpuapi.Ptr) *loader {
+func (d *cudaDevice) newLoader(k *key, circuitMemory device.Ptr) *loader {
 	scope := d.memory.NewScope()
 	l := &loader{key: k, scope: scope, circuitMemory: circuitMemory, selection: scope.Alloc(selectionBytes(k.sys.Inputs + k.sys.Aux))}
 	lanes, chunkBytes := d.loadShape(k.sys)
@@ -72,7 +72,7 @@ func (d *device) newLoader(k *key, circuitMemory gpuapi.Ptr) *loader {
 func (l *loader) load(ctx context.Context, req backend.KeyRequest, fillsHost bool) error {
 	l.request, l.fillsHost = req, fillsHost
 	l.key.circuit = uploadCircuit(l.lanes[0].stream, l.circuitMemory, l.key.sys, l.key.form)
-	for section := range backend.Sections {
+	for section := range snark.Sections {
 		if err := l.loadSection(ctx, section); err != nil {
 			return err
 		}
@@ -80,11 +80,11 @@ func (l *loader) load(ctx context.Context, req backend.KeyRequest, fillsHost boo
 	return nil
 }
 
-func (l *loader) loadSection(ctx context.Context, section backend.Section) error {
+func (l *loader) loadSection(ctx context.Context, section snark.Section) error {
 	var wide selection
-	if section != backend.H {
+	if section != snark.H {
 		wide = query{l.key.sys, l.key.form, section}.widePoints()
-		l.lanes[0].stream.Upload(l.selection, gpuapi.Bytes(wide))
+		l.lanes[0].stream.Upload(l.selection, device.Bytes(wide))
 	}
 	if err := l.lanes[0].stream.Sync(); err != nil {
 		return l.key.device.classify(err)
@@ -110,12 +110,12 @@ func (l *loader) loadSection(ctx context.Context, section backend.Section) error
 	return group.Wait()
 }
 
-func (l *loader) loadChunk(ctx context.Context, lane loadLane, section backend.Section, wide selection, first, count int) error {
+func (l *loader) loadChunk(ctx context.Context, lane loadLane, section snark.Section, wide selection, first, count int) error {
 	encoded := lane.host[:count*section.PointBytes()]
 	if err := l.request.Source.ReadPoints(ctx, section, first, encoded); err != nil {
 		return err
 	}
-	var onCard gpuapi.Ptr
+	var onCard device.Ptr
 	wideBefore, wideCount := first, count
 	if wide != nil {
 		onCard, wideBefore = l.selection, wide.rank(first)
@@ -135,14 +135,14 @@ func (l *loader) loadChunk(ctx context.Context, lane loadLane, section backend.S
 		return l.key.device.classify(err)
 	}
 	if bad := binary.LittleEndian.Uint32(status); bad != math.MaxUint32 {
-		return backend.BadPoint(l.request.Source, section, int(bad))
+		return snark.BadPoint(l.request.Source, section, int(bad))
 	}
 	l.progress(len(encoded))
 	return nil
 }
 
 // store moves decoded points to their places in an array, from index first on.
-func (l *loader) store(stream gpuapi.Stream, points *gpuwork.Points, first, count int, src gpuapi.Ptr) {
+func (l *loader) store(stream device.Stream, points *device.Points, first, count int, src device.Ptr) {
 	size := points.Group.AffineBytes()
 	resident := min(count, max(0, points.Resident-first))
 	if resident > 0 {

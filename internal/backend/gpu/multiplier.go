@@ -8,9 +8,8 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // mostMultiplyLanes is enough to fill a large card with chunks of loadBytes.
@@ -19,22 +18,22 @@ const mostMultiplyLanes = 8
 // A multiplier takes its memory at first use. A key that is made straight into
 // the card has been placed by then, and has left it the reserve.
 type multiplier struct {
-	device *device
-	scope  *gpuwork.Scope
+	device *cudaDevice
+	scope  *device.Scope
 	ready  func() error
-	tables [2]gpuapi.Ptr // by group
+	tables [2]device.Ptr // by group
 	lanes  chan multiplyLane
 }
 
 type multiplyLane struct {
 	host                     []byte
-	scalars, points, scratch gpuapi.Ptr
-	stream                   gpuapi.Stream
+	scalars, points, scratch device.Ptr
+	stream                   device.Stream
 }
 
-func (d *device) NewMultiplier() (backend.Multiplier, error) { return d.newMultiplier(), nil }
+func (d *cudaDevice) NewMultiplier() (snark.Multiplier, error) { return d.newMultiplier(), nil }
 
-func (d *device) newMultiplier() *multiplier {
+func (d *cudaDevice) newMultiplier() *multiplier {
 	m := &multiplier{device: d, scope: d.memory.NewScope()}
 	m.ready = sync.OnceValue(func() error { return d.classify(m.allocate()) })
 	return m
@@ -49,14 +48,14 @@ func (m *multiplier) allocate() error {
 		g1[i].ScalarMultiplicationBase(weight)
 		g2[i].ScalarMultiplicationBase(weight)
 	}
-	for group, bases := range [][]byte{gpuapi.Bytes(g1), gpuapi.Bytes(g2)} {
+	for group, bases := range [][]byte{device.Bytes(g1), device.Bytes(g2)} {
 		m.tables[group] = m.scope.Alloc(len(bases) << bits)
 		onCard, stream := m.scope.Alloc(len(bases)), m.scope.Stream(true)
 		if err := m.scope.Err(); err != nil {
 			return err
 		}
 		stream.Upload(onCard, bases)
-		stream.FixedBaseTable(gpuapi.Group(group), m.tables[group], onCard, bits)
+		stream.FixedBaseTable(device.Group(group), m.tables[group], onCard, bits)
 		if err := stream.Sync(); err != nil {
 			return err
 		}
@@ -72,7 +71,7 @@ func (m *multiplier) allocate() error {
 	return m.scope.Err()
 }
 
-func (m *multiplier) Multiply(section backend.Section, scalars []fr.Element, dst []byte) error {
+func (m *multiplier) Multiply(section snark.Section, scalars []fr.Element, dst []byte) error {
 	group := groupOf(section)
 	return m.inChunks(group, scalars, func(lane multiplyLane, first, count int) error {
 		encoded := lane.host[:count*group.AffineBytes()]
@@ -88,7 +87,7 @@ func (m *multiplier) Multiply(section backend.Section, scalars []fr.Element, dst
 
 // inChunks enqueues the multiples of each chunk into lane.points. deliver takes
 // them from there, and waits for the lane's stream.
-func (m *multiplier) inChunks(group gpuapi.Group, scalars []fr.Element, deliver func(lane multiplyLane, first, count int) error) error {
+func (m *multiplier) inChunks(group device.Group, scalars []fr.Element, deliver func(lane multiplyLane, first, count int) error) error {
 	if err := m.ready(); err != nil {
 		return err
 	}
@@ -97,7 +96,7 @@ func (m *multiplier) inChunks(group gpuapi.Group, scalars []fr.Element, deliver 
 	chunk := len(lane.host) / group.AffineBytes()
 	for first := 0; first < len(scalars); first += chunk {
 		count := min(chunk, len(scalars)-first)
-		staged := copy(lane.host, gpuapi.Bytes(scalars[first:first+count]))
+		staged := copy(lane.host, device.Bytes(scalars[first:first+count]))
 		lane.stream.Upload(lane.scalars, lane.host[:staged])
 		lane.stream.FixedBaseMultiply(group, lane.points, lane.scalars, count, m.tables[group], m.device.tuning.tableBits, lane.scratch)
 		if err := deliver(lane, first, count); err != nil {

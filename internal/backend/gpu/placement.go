@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // arrays are a key's points: each section's wide part, then its bits. All of H
 // counts as wide.
-type arrays [backend.Sections][2]gpuwork.Points
+type arrays [snark.Sections][2]device.Points
 
 const (
 	widePart = iota
@@ -23,16 +23,16 @@ const (
 )
 
 // each visits the arrays in a fixed order.
-func (a *arrays) each(visit func(section backend.Section, part int, points *gpuwork.Points)) {
+func (a *arrays) each(visit func(section snark.Section, part int, points *device.Points)) {
 	for section := range a {
 		for part := range a[section] {
-			visit(backend.Section(section), part, &a[section][part])
+			visit(snark.Section(section), part, &a[section][part])
 		}
 	}
 }
 
 func (a *arrays) bytes() (resident, streamed int) {
-	a.each(func(_ backend.Section, _ int, p *gpuwork.Points) {
+	a.each(func(_ snark.Section, _ int, p *device.Points) {
 		resident += p.Resident * p.Group.AffineBytes()
 		streamed += (p.Count - p.Resident) * p.Group.AffineBytes()
 	})
@@ -42,11 +42,11 @@ func (a *arrays) bytes() (resident, streamed int) {
 // A placement is the memory plan of one key on one card.
 type placement struct {
 	sys       *r1cs.System
-	form      backend.Form
+	form      snark.Form
 	workspace *workspace
 	needs     needs
 	points    arrays
-	plans     [backend.Sections]*pippenger.Plan
+	plans     [snark.Sections]*pippenger.Plan
 	// slots is the number of runs that may exist, and partials the number of running
 	// sums that each has for a query's bits.
 	slots, partials int
@@ -61,7 +61,7 @@ type placement struct {
 
 func (p *placement) deviceBytes() int {
 	resident, _ := p.points.bytes()
-	slotBytes := sumsOffset(backend.Sections, p.partials)
+	slotBytes := sumsOffset(snark.Sections, p.partials)
 	if !p.hostWitness {
 		slotBytes += p.sys.WitnessBytes()
 	}
@@ -70,7 +70,7 @@ func (p *placement) deviceBytes() int {
 
 func (p *placement) report(shared bool) backend.Placement {
 	usual := p.points
-	clear(usual[backend.B1][:])
+	clear(usual[snark.B1][:])
 	_, streamed := usual.bytes()
 	report := backend.Placement{Form: p.form, DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed), SharesHost: shared}
 	if _, onHost := p.points.bytes(); !shared {
@@ -81,10 +81,10 @@ func (p *placement) report(shared bool) backend.Placement {
 
 // place chooses the fastest placement that fits, as if no key had sign tables, and
 // then its own tables. The caller holds d.placing.
-func (d *device) place(req backend.KeyRequest) (*placement, error) {
+func (d *cudaDevice) place(req backend.KeyRequest) (*placement, error) {
 	sys := req.System
-	if sys.LogDomain() > gpuwork.MaxLogSize || sys.Inputs+sys.Aux > 1<<gpuwork.MaxLogSize {
-		return nil, fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", backend.ErrNoRoom, gpuwork.MaxLogSize)
+	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
+		return nil, fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
 	}
 	available, err := d.memory.Available()
 	if err != nil {
@@ -114,7 +114,7 @@ func (d *device) place(req backend.KeyRequest) (*placement, error) {
 
 // allowance says how much of the available memory a key may have. What only speeds
 // things up stays within spare; what is essential may take room.
-func (d *device) allowance(p *placement, available int) (spare, room int) {
+func (d *cudaDevice) allowance(p *placement, available int) (spare, room int) {
 	room = available - d.loaderBytes(p.sys)
 	if p.workspace == &d.large {
 		return min(room, available-d.tuning.reserve), room
@@ -123,7 +123,7 @@ func (d *device) allowance(p *placement, available int) (spare, room int) {
 }
 
 // fit plans a resident placement's MSMs, and streams what the memory cannot hold.
-func (d *device) fit(p *placement, available int) error {
+func (d *cudaDevice) fit(p *placement, available int) error {
 	spare, room := d.allowance(p, available)
 	leastScratch := p.needs.scratch
 	for _, scratch := range []int{math.MaxInt, leastScratch} {
@@ -137,13 +137,13 @@ func (d *device) fit(p *placement, available int) error {
 	}
 	if !d.stream(p, spare, room) {
 		return fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
-			backend.ErrNoRoom, bytesize.Format(int64(p.deviceBytes()+available-room)), d.info.Ordinal, bytesize.Format(int64(available)))
+			device.ErrNoRoom, bytesize.Format(int64(p.deviceBytes()+available-room)), d.info.Ordinal, bytesize.Format(int64(available)))
 	}
 	return d.classify(d.planMSMs(p, max(leastScratch, p.workspace.size.scratch)))
 }
 
 // residentPlacement has everything on the card, and as yet no plans.
-func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots int) *placement {
+func (d *cudaDevice) residentPlacement(sys *r1cs.System, form snark.Form, slots int) *placement {
 	p := &placement{sys: sys, form: form, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys, form)}
 	if sys.LogDomain() <= d.tuning.smallLogSize {
 		p.workspace = &d.small
@@ -151,11 +151,11 @@ func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots in
 	if sys.WitnessBytes() >= d.tuning.largeWitness {
 		p.slots = min(p.slots, 2)
 	}
-	p.points[backend.H][widePart].Count = form.Points(backend.H, sys)
+	p.points[snark.H][widePart].Count = form.Points(snark.H, sys)
 	for _, section := range querySections {
 		p.points[section][widePart].Count, p.points[section][bitPart].Count = query{sys, form, section}.counts()
 	}
-	p.points.each(func(section backend.Section, _ int, points *gpuwork.Points) {
+	p.points.each(func(section snark.Section, _ int, points *device.Points) {
 		points.Group, points.Resident = groupOf(section), points.Count
 	})
 
@@ -163,7 +163,7 @@ func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots in
 	const leastBucketBytes = 1 << 20
 	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	p.needs = needs{
-		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes, gpuapi.SignBytes(sys.Aux)),
+		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes, device.SignBytes(sys.Aux)),
 	}
 	// Running sums come in blocks of 128, three to a multiprocessor at most.
 	p.partials = 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1)
@@ -172,9 +172,9 @@ func (d *device) residentPlacement(sys *r1cs.System, form backend.Form, slots in
 
 // stream cuts the placement down to the workspace and one witness, if that, and
 // spends what is left on points. It reports whether the placement fits.
-func (d *device) stream(p *placement, spare, room int) bool {
+func (d *cudaDevice) stream(p *placement, spare, room int) bool {
 	var largest [2]int
-	p.points.each(func(_ backend.Section, part int, points *gpuwork.Points) {
+	p.points.each(func(_ snark.Section, part int, points *device.Points) {
 		points.Resident = 0
 		largest[part] = max(largest[part], points.Count*points.Group.AffineBytes())
 	})
@@ -195,7 +195,7 @@ func (d *device) stream(p *placement, spare, room int) bool {
 	// Small wide parts come first, as they are cheap to keep and dear to stream. H is
 	// next, since whole it allows wider windows. B1 is last, as few runs read it.
 	left := max(0, spare-p.deviceBytes())
-	keep := func(points *gpuwork.Points, unitBytes int) {
+	keep := func(points *device.Points, unitBytes int) {
 		size := points.Group.AffineBytes()
 		if points.Resident > 0 {
 			return
@@ -205,14 +205,14 @@ func (d *device) stream(p *placement, spare, room int) bool {
 		}
 		left -= points.Resident * size
 	}
-	h := &p.points[backend.H][widePart]
+	h := &p.points[snark.H][widePart]
 	for _, section := range usualQueries {
 		if points := &p.points[section][widePart]; points.Count < h.Count/8 {
 			keep(points, p.needs.mainChunk)
 		}
 	}
 	keep(h, p.needs.mainChunk)
-	for _, sections := range [][]backend.Section{usualQueries, {backend.B1}} {
+	for _, sections := range [][]snark.Section{usualQueries, {snark.B1}} {
 		for _, section := range sections {
 			keep(&p.points[section][widePart], p.needs.mainChunk)
 		}
@@ -224,8 +224,8 @@ func (d *device) stream(p *placement, spare, room int) bool {
 }
 
 // planMSMs plans within the given scratch, and raises the needs to what the plans take.
-func (d *device) planMSMs(p *placement, scratch int) error {
-	for section := range backend.Sections {
+func (d *cudaDevice) planMSMs(p *placement, scratch int) error {
+	for section := range snark.Sections {
 		points := &p.points[section][widePart]
 		problem := pippenger.Problem{Group: points.Group, Count: points.Count}
 		if points.Resident < points.Count {
@@ -241,7 +241,7 @@ func (d *device) planMSMs(p *placement, scratch int) error {
 	return nil
 }
 
-func (d *device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	p, err := d.place(req)

@@ -3,9 +3,9 @@ package gpu
 import (
 	"math/bits"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A query says which variables have a point in one of the sections L, A, B1 and
@@ -13,17 +13,17 @@ import (
 // of wide variables, which need an MSM, and those of bits, which are only summed.
 type query struct {
 	sys     *r1cs.System
-	form    backend.Form
-	section backend.Section
+	form    snark.Form
+	section snark.Section
 }
 
-var querySections = []backend.Section{backend.L, backend.A, backend.B1, backend.B2}
+var querySections = []snark.Section{snark.L, snark.A, snark.B1, snark.B2}
 
-func groupOf(section backend.Section) gpuapi.Group {
-	if section == backend.B2 {
-		return gpuapi.G2
+func groupOf(section snark.Section) device.Group {
+	if section == snark.B2 {
+		return device.G2
 	}
-	return gpuapi.G1
+	return device.G1
 }
 
 // lowBits returns word i of a bitmap of n ones.
@@ -33,9 +33,9 @@ func lowBits(n, i int) uint64 { return 1<<min(64, n-64*i) - 1 }
 
 func (q query) inputs(i int) uint64 {
 	switch {
-	case q.section >= backend.B1:
+	case q.section >= snark.B1:
 		return q.sys.InputInB[i]
-	case q.section == backend.L && q.form == backend.Plain:
+	case q.section == snark.L && q.form == snark.Plain:
 		return 0
 	default:
 		return lowBits(q.sys.Inputs, i)
@@ -44,9 +44,9 @@ func (q query) inputs(i int) uint64 {
 
 func (q query) aux(i int) uint64 {
 	switch q.section {
-	case backend.L:
+	case snark.L:
 		return lowBits(q.sys.Aux, i)
-	case backend.A:
+	case snark.A:
 		return q.sys.InA[i]
 	default:
 		return q.sys.InB[i]

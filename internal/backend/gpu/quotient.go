@@ -5,8 +5,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
@@ -14,21 +13,21 @@ import (
 // them in six transforms. With AB - C = H (x^n - 1), and C of degree below n, AB modulo
 // x^n + 1 is C - 2H. The steps leave the coefficients of n^3 AB modulo x^n + 1 in values,
 // and those of n C in scratch, so H is scratch / 2n - values / 2n^3.
-func (r *run) quotientCoefficients() ([]gpuwork.Step, gpuapi.Scalars) {
+func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
-	transform := func(values gpuapi.Ptr, t gpuapi.Transform) gpuwork.Step {
+	transform := func(values device.Ptr, t device.Transform) device.Step {
 		return r.transformStep(1, func() { main.NTT(values, t) })
 	}
-	interpolate := func(matrix int, values gpuapi.Ptr) gpuwork.Step {
+	interpolate := func(matrix int, values device.Ptr) device.Step {
 		return r.afterEvaluating(matrix, values, logSize, transform(values, ws.tables.Inverse(logSize, false)))
 	}
 	toCoset, productFromCoset := ws.tables.Forward(logSize, true), ws.tables.Inverse(logSize, true)
 	productFromCoset.Factors = ws.scratch
 
-	s := gpuapi.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
+	s := device.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
 	s.AScale.Neg(&s.AScale).Halve()
 	s.BScale.Halve()
-	return []gpuwork.Step{
+	return []device.Step{
 		interpolate(r1cs.A, ws.values), transform(ws.values, toCoset),
 		interpolate(r1cs.B, ws.scratch), transform(ws.scratch, toCoset),
 		transform(ws.values, productFromCoset),
@@ -36,15 +35,15 @@ func (r *run) quotientCoefficients() ([]gpuwork.Step, gpuapi.Scalars) {
 	}, s
 }
 
-// quotientValues is quotientCoefficients for a derived key; see backend.Derived. The steps
+// quotientValues is quotientCoefficients for a derived key; see snark.Derived. The steps
 // leave n DA in values and n DB in scratch, and then n (DA B + (A - K) DB) in values. They
 // evaluate the rows a second time for that, which spares two more buffers.
-func (r *run) quotientValues() ([]gpuwork.Step, gpuapi.Scalars) {
+func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
-	differentiate := func(matrix int, values gpuapi.Ptr) gpuwork.Step {
+	differentiate := func(matrix int, values device.Ptr) device.Step {
 		return r.afterEvaluating(matrix, values, 0, r.transformStep(2, func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
-	productRule := gpuwork.Step{Issue: func() {
+	productRule := device.Step{Issue: func() {
 		r.trace.Kernels(main, "constraints", func() {
 			blocks := &r.key.circuit.blocks
 			for i, a := range blocks[shiftedA] {
@@ -52,20 +51,20 @@ func (r *run) quotientValues() ([]gpuwork.Step, gpuapi.Scalars) {
 			}
 		})
 	}}
-	return []gpuwork.Step{differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), productRule},
-		gpuapi.Scalars{A: ws.values, Count: 1 << logSize, AScale: sizeToThe(-3, logSize)}
+	return []device.Step{differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), productRule},
+		device.Scalars{A: ws.values, Count: 1 << logSize, AScale: sizeToThe(-3, logSize)}
 }
 
 // transformStep returns a step of so many transforms.
-func (r *run) transformStep(transforms int, enqueue func()) gpuwork.Step {
+func (r *run) transformStep(transforms int, enqueue func()) device.Step {
 	logSize := r.key.sys.LogDomain()
 	// A butterfly takes about a twentieth of a point addition.
 	cost := float64(transforms*logSize<<logSize) / 40
-	return gpuwork.Step{Cost: cost, Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
+	return device.Step{Cost: cost, Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
 }
 
 // afterEvaluating has a step begin by filling values with the rows of a matrix.
-func (r *run) afterEvaluating(matrix int, values gpuapi.Ptr, reversal int, step gpuwork.Step) gpuwork.Step {
+func (r *run) afterEvaluating(matrix int, values device.Ptr, reversal int, step device.Step) device.Step {
 	main, rest := r.key.device.main, step.Issue
 	step.Issue = func() {
 		r.trace.Kernels(main, "constraints", func() {

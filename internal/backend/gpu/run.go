@@ -8,29 +8,29 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // usualQueries are those of a run that skips B1, as nearly all do.
-var usualQueries = []backend.Section{backend.L, backend.A, backend.B2}
+var usualQueries = []snark.Section{snark.L, snark.A, snark.B2}
 
 type run struct {
 	key        *key
-	queries    []backend.Section // those that it sums
+	queries    []snark.Section // those that it sums
 	slot       slot
-	wide, bits gpuapi.Ptr
-	uploaded   gpuapi.Event
-	trace      gpuwork.Trace
+	wide, bits device.Ptr
+	uploaded   device.Event
+	trace      device.Trace
 	subsetProgress
 
 	// These belong to one attempt, and start anew if another run takes the workspace.
-	runner gpuwork.Runner
-	sums   [backend.Sections]pippenger.Sum
+	runner device.Runner
+	sums   [snark.Sections]pippenger.Sum
 	// summed marks the side stream's progress at the last two steps.
-	summed [2]gpuapi.Event
+	summed [2]device.Event
 }
 
 func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
@@ -48,7 +48,7 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOpti
 		if r.wide, err = k.device.card.Mapped(w.Buffer); err != nil {
 			k.free <- r.slot
 			return nil, fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
-				backend.ErrNoRoom, k.device.info.Ordinal, err)
+				device.ErrNoRoom, k.device.info.Ordinal, err)
 		}
 	}
 	r.bits = r.wide.Add(len(w.Wide) * fr.Bytes)
@@ -82,7 +82,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	if ws.owner != r {
 		r.abandon()
 		clear(r.sums[:])
-		r.runner = gpuwork.Runner{Stream: d.main, Trace: &r.trace, Results: r.slot.results, Steps: r.steps()}
+		r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.slot.results, Steps: r.steps()}
 		ws.owner = r
 	}
 
@@ -107,15 +107,15 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	return interrupted
 }
 
-func (r *run) Collect() (backend.Sums, error) {
+func (r *run) Collect() (snark.Sums, error) {
 	if err := r.runner.Finish(); err != nil {
-		return backend.Sums{}, r.key.device.classify(err)
+		return snark.Sums{}, r.key.device.classify(err)
 	}
 	s := &r.sums
-	return backend.Sums{H: s[backend.H].G1, L: s[backend.L].G1, A: s[backend.A].G1, B1: s[backend.B1].G1, B2: s[backend.B2].G2}, nil
+	return snark.Sums{H: s[snark.H].G1, L: s[snark.L].G1, A: s[snark.A].G1, B1: s[snark.B1].G1, B2: s[snark.B2].G2}, nil
 }
 
-func (r *run) Spans() []backend.Span { return r.trace.Spans() }
+func (r *run) Spans() []device.Span { return r.trace.Spans() }
 
 func (r *run) Release() {
 	r.key.waiting.leave(r)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -20,21 +20,21 @@ import (
 )
 
 func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	for _, sample := range []testcircuit.Sample{testcircuit.New(t, 37, 1), hashes(t, 2)} {
-		b, sys := gputest.NewBench(t), sample.System
+		b, sys := devicetest.NewBench(t), sample.System
 		logSize := sys.LogDomain()
 		want := [3][]fr.Element{make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize)}
 		require.NoError(t, sys.Evaluate(t.Context(), sample.Witness, want[0], want[1], want[2]))
 
-		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, backend.Plain)), sys, backend.Plain), gputest.Put(b, sample.Witness.Buffer)
+		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, snark.Plain)), sys, snark.Plain), devicetest.Put(b, sample.Witness.Buffer)
 		bitmap := wide.Add(len(sample.Witness.Wide) * fr.Bytes)
 		for matrix, blocks := range c.blocks {
 			values := b.Alloc(fr.Bytes << logSize)
 			for _, block := range blocks {
 				b.Evaluate(values, logSize, block, wide, bitmap)
 			}
-			for i, got := range gputest.Get[fr.Element](b, values, 1<<logSize) {
+			for i, got := range devicetest.Get[fr.Element](b, values, 1<<logSize) {
 				if row := bits.Reverse32(uint32(i)) >> (32 - logSize); got != want[matrix][row] {
 					require.Failf(t, "wrong value", "matrix %d, row %d", matrix, row)
 				}
@@ -42,23 +42,23 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 			for _, block := range blocks {
 				b.Evaluate(values, 0, block, wide, bitmap)
 			}
-			require.True(t, slices.Equal(want[matrix], gputest.Get[fr.Element](b, values, 1<<logSize)), "matrix %d in natural order", matrix)
+			require.True(t, slices.Equal(want[matrix], devicetest.Get[fr.Element](b, values, 1<<logSize)), "matrix %d in natural order", matrix)
 		}
 
-		da, db := gputest.Scalars(1, 1<<logSize), gputest.Scalars(2, 1<<logSize)
-		daOnCard, dbOnCard := gputest.Put(b, da), gputest.Put(b, db)
+		da, db := devicetest.Scalars(1, 1<<logSize), devicetest.Scalars(2, 1<<logSize)
+		daOnCard, dbOnCard := devicetest.Put(b, da), devicetest.Put(b, db)
 		for i, block := range c.blocks[r1cs.A] {
 			b.ProductRule(daOnCard, dbOnCard, block, c.blocks[r1cs.B][i], wide, bitmap)
 		}
 		da.Mul(da, want[r1cs.B])
 		db.Mul(db, want[r1cs.A])
 		da.Add(da, db)
-		require.True(t, slices.Equal(da, gputest.Get[fr.Element](b, daOnCard, 1<<logSize)), "the product rule")
+		require.True(t, slices.Equal(da, devicetest.Get[fr.Element](b, daOnCard, 1<<logSize)), "the product rule")
 	}
 }
 
 func TestSumsEqualTheCPUs(t *testing.T) {
-	slow := gputest.Slow(t)
+	slow := devicetest.Slow(t)
 	samples := map[string]testcircuit.Sample{
 		"empty":         testcircuit.Build(t, func(*synth.Builder) {}),
 		"only an input": testcircuit.Build(t, func(b *synth.Builder) { b.Input(fr.NewElement(2)) }),
@@ -100,7 +100,7 @@ func TestAKeyMadeOnTheCardGivesTheCPUsValidProof(t *testing.T) {
 }
 
 func TestAPreemptedRunGivesTheSameSums(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample, other, small := testcircuit.New(t, 5, 1), testcircuit.New(t, 5, 2), testcircuit.New(t, 1, 3)
 	source := newMemoryKey(t, sample.System)
 	want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)

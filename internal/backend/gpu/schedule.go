@@ -5,33 +5,32 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
-var sectionNames = [backend.Sections]string{"h", "l", "a", "b1", "b2"}
+var sectionNames = [snark.Sections]string{"h", "l", "a", "b1", "b2"}
 
 // steps lists the kernels of a partition, in order.
-func (r *run) steps() []gpuwork.Step {
+func (r *run) steps() []device.Step {
 	k := r.key
 	quotient := r.quotientCoefficients
-	if k.form != backend.Plain {
+	if k.form != snark.Plain {
 		quotient = r.quotientValues
 	}
 	work, scalars := quotient()
-	work = append(work, r.msmSteps(backend.H, scalars)...)
+	work = append(work, r.msmSteps(snark.H, scalars)...)
 	for _, section := range r.queries {
-		work = append(work, r.msmSteps(section, gpuapi.Scalars{
+		work = append(work, r.msmSteps(section, device.Scalars{
 			A: r.wide, Selection: k.circuit.wideScalars[section], Count: k.sys.Inputs + k.sys.WideAux, AScale: fr.One(),
 		})...)
 	}
 	r.spreadStreamedSubsets(work)
-	return slices.Concat(r.residentSubsetSteps(), work, []gpuwork.Step{r.subsetTotalStep()})
+	return slices.Concat(r.residentSubsetSteps(), work, []device.Step{r.subsetTotalStep()})
 }
 
-func (r *run) msmSteps(section backend.Section, scalars gpuapi.Scalars) []gpuwork.Step {
+func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.Step {
 	k, ws := r.key, r.key.workspace
 	job := &pippenger.Job{
 		Name: sectionNames[section], Plan: k.plans[section], Stream: k.device.main, Trace: &r.trace, Ring: &ws.main,

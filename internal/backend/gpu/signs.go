@@ -7,9 +7,9 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // The sum of the points whose bit is set is (ΣP + Σ±P)/2, with a plus for each one
@@ -21,17 +21,17 @@ import (
 
 // A signTable is that of one section. The key's workspace.inUse guards it.
 type signTable struct {
-	gpuapi.SignTable
+	device.SignTable
 	// all is ΣP.
 	all pippenger.Sum
 }
 
 // signTables returns the tables of the usual queries' bits, without addresses. The
 // other sections, and all for a tuple size of zero, have the zero value.
-func (p *placement) signTables(tupleSize int) (tables [backend.Sections]signTable, extraBytes int) {
+func (p *placement) signTables(tupleSize int) (tables [snark.Sections]signTable, extraBytes int) {
 	for _, section := range usualQueries {
 		if count := p.points[section][bitPart].Count; count > 0 && tupleSize > 0 {
-			tables[section].SignTable = gpuapi.SignTable{Count: count, TupleSize: tupleSize}
+			tables[section].SignTable = device.SignTable{Count: count, TupleSize: tupleSize}
 			extraBytes += tables[section].ExtraBytes(groupOf(section))
 		}
 	}
@@ -40,8 +40,8 @@ func (p *placement) signTables(tupleSize int) (tables [backend.Sections]signTabl
 
 // chooseTuples gives a resident key the best tables that half of the free memory
 // holds. If a second such key would fit there, they leave room for it too.
-func (d *device) chooseTuples(p *placement, free int) {
-	if p.points[backend.L][bitPart].Count < d.tuning.leastTabledBits {
+func (d *cudaDevice) chooseTuples(p *placement, free int) {
+	if p.points[snark.L][bitPart].Count < d.tuning.leastTabledBits {
 		return
 	}
 	budget := free / 2
@@ -60,15 +60,15 @@ func (d *device) chooseTuples(p *placement, free int) {
 func (k *key) allocateTables() {
 	k.tables, _ = k.signTables(k.tupleSize)
 	next := k.extra.Alloc(k.extraBytes)
-	k.eachTable(func(section backend.Section, table *signTable) {
+	k.eachTable(func(section snark.Section, table *signTable) {
 		table.Points, table.Extra = k.points[section][bitPart].Device, next
 		next = next.Add(table.ExtraBytes(groupOf(section)))
 		k.halved[section] = true
 	})
 }
 
-func (k *key) eachTable(visit func(backend.Section, *signTable)) {
-	for section := range backend.Sections {
+func (k *key) eachTable(visit func(snark.Section, *signTable)) {
+	for section := range snark.Sections {
 		if k.tables[section].Count > 0 {
 			visit(section, &k.tables[section])
 		}
@@ -90,7 +90,7 @@ func (l *loader) tabulate(ctx context.Context) error {
 			return err
 		}
 		stream.TabulateSigns(group, table.SignTable)
-		stream.Fill(signs, 0xff, gpuapi.SignBytes(table.Count))
+		stream.Fill(signs, 0xff, device.SignBytes(table.Count))
 		stream.Fill(slot.partials, 0, k.partials*group.SumBytes())
 		stream.AddSigned(group, table.SignTable, signs, slot.partials, k.partials, counter)
 		stream.TotalSubset(group, total, slot.partials, k.partials)
@@ -130,7 +130,7 @@ func (k *key) undoTables() error {
 	}
 	k.workspace.inUse.Lock()
 	defer k.workspace.inUse.Unlock()
-	k.eachTable(func(section backend.Section, table *signTable) {
+	k.eachTable(func(section snark.Section, table *signTable) {
 		stream.UndoSigns(groupOf(section), table.SignTable)
 		*table = signTable{}
 	})
@@ -143,8 +143,8 @@ func (k *key) undoTables() error {
 var oneHalf = new(big.Int).Rsh(new(big.Int).Add(fr.Modulus(), big.NewInt(1)), 1)
 
 // addHalf adds half of a sum to dst.
-func addHalf(dst *pippenger.Sum, group gpuapi.Group, sum pippenger.Sum) {
-	if group == gpuapi.G1 {
+func addHalf(dst *pippenger.Sum, group device.Group, sum pippenger.Sum) {
+	if group == device.G1 {
 		dst.G1.AddAssign(sum.G1.ScalarMultiplication(&sum.G1, oneHalf))
 	} else {
 		dst.G2.AddAssign(sum.G2.ScalarMultiplication(&sum.G2, oneHalf))

@@ -9,21 +9,21 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
 // openTabled is openTest, with sign tables for keys of any size.
-func openTabled(t *testing.T, room int, tupleSizes ...int) *device {
+func openTabled(t *testing.T, room int, tupleSizes ...int) *cudaDevice {
 	t.Helper()
 	d := openTest(t, room)
 	d.tuning.tupleSizes = tupleSizes
 	return d
 }
 
-func plan(t *testing.T, d *device, req backend.KeyRequest) *placement {
+func plan(t *testing.T, d *cudaDevice, req backend.KeyRequest) *placement {
 	t.Helper()
 	d.placing.Lock()
 	defer d.placing.Unlock()
@@ -40,7 +40,7 @@ func pauseAfter(t *testing.T, r backend.Run, steps int) {
 }
 
 func TestSumsFromSignTablesEqualTheCPUs(t *testing.T) {
-	slow := gputest.Slow(t)
+	slow := devicetest.Slow(t)
 	samples := map[string]testcircuit.Sample{
 		"only a bit":  testcircuit.Build(t, func(b *synth.Builder) { b.Bit(true) }),
 		"many passes": testcircuit.New(t, 7, 2),
@@ -51,7 +51,7 @@ func TestSumsFromSignTablesEqualTheCPUs(t *testing.T) {
 	for name, sample := range samples {
 		source := newMemoryKey(t, sample.System)
 		want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
-		for arithmetic, card := range gputest.Arithmetics(t) {
+		for arithmetic, card := range devicetest.Arithmetics(t) {
 			for _, size := range []int{3, 4} {
 				t.Run(fmt.Sprintf("%s by %d in %s", name, size, arithmetic), func(t *testing.T) {
 					tuning := testTuning
@@ -62,8 +62,8 @@ func TestSumsFromSignTablesEqualTheCPUs(t *testing.T) {
 					planned, err := d.PlanKey(source.request())
 					require.NoError(t, err)
 					k := load(t, d, source.request()).(*key)
-					require.Equal(t, size, k.tables[backend.L].TupleSize)
-					require.Zero(t, k.tables[backend.B1])
+					require.Equal(t, size, k.tables[snark.L].TupleSize)
+					require.Zero(t, k.tables[snark.B1])
 					used, _ := d.Memory()
 					require.Equal(t, planned.DeviceBytes, used)
 					requireSums(t, want, prove(t, k, sample.Witness))
@@ -83,7 +83,7 @@ func TestADevelopmentKeyWithSignTablesGivesAValidProof(t *testing.T) {
 }
 
 func TestPreemptionBetweenSignTablesKeepsTheSums(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample, other := testcircuit.New(t, 3, 1), testcircuit.New(t, 3, 2)
 	source := newMemoryKey(t, sample.System)
 	oracle := load(t, cpu.Open(), source.request())
@@ -101,7 +101,7 @@ func TestPreemptionBetweenSignTablesKeepsTheSums(t *testing.T) {
 }
 
 func TestSignTablesLeaveHalfOfTheMemoryAndRoomForASecondKey(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	req := backend.KeyRequest{System: testcircuit.New(t, 200, 1).System, Slots: 1}
 	d := openTest(t, 0)
 	bare := plan(t, d, req)
@@ -122,12 +122,12 @@ func TestSignTablesLeaveHalfOfTheMemoryAndRoomForASecondKey(t *testing.T) {
 	require.Zero(t, streamed.tupleSize)
 
 	d = openTabled(t, 0, 4, 3)
-	d.tuning.leastTabledBits = bare.points[backend.L][bitPart].Count + 1
+	d.tuning.leastTabledBits = bare.points[snark.L][bitPart].Count + 1
 	require.Zero(t, plan(t, d, req).tupleSize)
 }
 
 func TestSignTablesMakeWayForAKeyThatNeedsTheirMemory(t *testing.T) {
-	gputest.Device(t)
+	devicetest.Device(t)
 	sample, larger := testcircuit.New(t, 5, 1), testcircuit.New(t, 12, 2)
 	req, largerReq := newMemoryKey(t, sample.System).request(), newMemoryKey(t, larger.System).request()
 	want := prove(t, load(t, cpu.Open(), req), sample.Witness)
@@ -161,5 +161,5 @@ func TestSignTablesMakeWayForAKeyThatNeedsTheirMemory(t *testing.T) {
 	d := openTabled(t, 0, 4)
 	k := load(t, d, req).(*key)
 	load(t, d, largerReq)
-	require.Equal(t, 4, k.tables[backend.L].TupleSize, "with room for both, the tables stay")
+	require.Equal(t, 4, k.tables[snark.L].TupleSize, "with room for both, the tables stay")
 }

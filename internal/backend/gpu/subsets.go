@@ -4,10 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // The points of a witness's bits are summed in pieces, in any order, into running
@@ -16,8 +15,8 @@ import (
 
 // A subsetPiece is a range of the points of a section's bits.
 type subsetPiece struct {
-	section  backend.Section
-	subset   gpuapi.Subset // without Points and Bits
+	section  snark.Section
+	subset   device.Subset // without Points and Bits
 	streamed bool
 }
 
@@ -28,7 +27,7 @@ func (k *key) cutSubsets() {
 		points, ranks := &k.points[section][bitPart], k.circuit.bitRanks[section]
 		cut := func(first, count int) {
 			firstWord := ranks.wordOf(first)
-			k.pieces = append(k.pieces, subsetPiece{section, gpuapi.Subset{
+			k.pieces = append(k.pieces, subsetPiece{section, device.Subset{
 				Selection: k.circuit.bitScalars[section], First: first, Count: count,
 				FirstWord: firstWord, Words: ranks.wordOf(first+count-1) + 1 - firstWord,
 			}, first >= points.Resident})
@@ -45,11 +44,11 @@ func (k *key) cutSubsets() {
 }
 
 // sumsOffset returns where a section's part begins, in an array that has `each`
-// sums for every query. B2 is last, so the offset of backend.Sections is the size.
-func sumsOffset(section backend.Section, each int) int {
-	offset := int(section-backend.L) * each * gpuapi.G1.SumBytes()
-	if section > backend.B2 {
-		offset += each * (gpuapi.G2.SumBytes() - gpuapi.G1.SumBytes())
+// sums for every query. B2 is last, so the offset of snark.Sections is the size.
+func sumsOffset(section snark.Section, each int) int {
+	offset := int(section-snark.L) * each * device.G1.SumBytes()
+	if section > snark.B2 {
+		offset += each * (device.G2.SumBytes() - device.G1.SumBytes())
 	}
 	return offset
 }
@@ -65,9 +64,9 @@ type waitingRoom struct {
 type subsetProgress struct {
 	added []bool // by piece; nil until the sums are cleared
 	// shared follows the last kernel that another run enqueued for this one.
-	shared gpuapi.Event
+	shared device.Event
 	// offsets are what a halved section's running sums lack of twice its result.
-	offsets [backend.Sections]pippenger.Sum
+	offsets [snark.Sections]pippenger.Sum
 }
 
 func (w *waitingRoom) enter(r *run) {
@@ -91,9 +90,9 @@ func (w *waitingRoom) leave(r *run) {
 }
 
 // clearSums readies the running sums, once.
-func (r *run) clearSums(stream gpuapi.Stream) {
+func (r *run) clearSums(stream device.Stream) {
 	if r.added == nil {
-		stream.Fill(r.slot.partials, 0, sumsOffset(backend.Sections, r.key.partials))
+		stream.Fill(r.slot.partials, 0, sumsOffset(snark.Sections, r.key.partials))
 		r.added = make([]bool, len(r.key.pieces))
 	}
 }
@@ -113,16 +112,16 @@ func (r *run) lackingPieces(streamed bool) (numbers []int) {
 	return numbers
 }
 
-func (r *run) residentSubsetSteps() []gpuwork.Step {
+func (r *run) residentSubsetSteps() []device.Step {
 	main, ws := r.key.device.main, r.key.workspace
-	steps := []gpuwork.Step{{Issue: func() { r.clearSums(main) }}}
+	steps := []device.Step{{Issue: func() { r.clearSums(main) }}}
 	for _, number := range r.lackingPieces(false) {
-		steps = append(steps, gpuwork.Step{Issue: func() { r.addPiece(main, ws.mainCounter, number) }})
+		steps = append(steps, device.Step{Issue: func() { r.addPiece(main, ws.mainCounter, number) }})
 	}
 	return steps
 }
 
-func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
+func (r *run) addPiece(stream device.Stream, counter device.Ptr, number int) {
 	k, piece := r.key, r.key.pieces[number]
 	points, subset := &k.points[piece.section][bitPart], piece.subset
 	addFor := func(owner *run) {
@@ -140,7 +139,7 @@ func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
 			stream.AddSigned(points.Group, table.SignTable, k.workspace.scratch, partials, k.partials, counter)
 		})
 	}
-	k.workspace.side.Use(stream, &r.trace, points, subset.First, subset.Count, func(address gpuapi.Ptr, arrived func()) {
+	k.workspace.side.Use(stream, &r.trace, points, subset.First, subset.Count, func(address device.Ptr, arrived func()) {
 		arrived()
 		subset.Points = address
 		addFor(r)
@@ -168,7 +167,7 @@ func (r *run) addPiece(stream gpuapi.Stream, counter gpuapi.Ptr, number int) {
 // on the side stream. They take longer to arrive than to add, so they would
 // otherwise leave the card idle. A step waits for the share of the last but one,
 // which keeps the side stream from falling behind a preemption.
-func (r *run) spreadStreamedSubsets(steps []gpuwork.Step) {
+func (r *run) spreadStreamedSubsets(steps []device.Step) {
 	d, pieces := r.key.device, r.lackingPieces(true)
 	if len(pieces) == 0 {
 		return
@@ -202,9 +201,9 @@ func (r *run) spreadStreamedSubsets(steps []gpuwork.Step) {
 
 // subsetTotalStep spoils the running sums, so it is the last step, after which
 // nothing can make the run start over.
-func (r *run) subsetTotalStep() gpuwork.Step {
+func (r *run) subsetTotalStep() device.Step {
 	k, totals, d := r.key, r.key.workspace.totals, r.key.device
-	return gpuwork.Step{
+	return device.Step{
 		Issue: func() {
 			follow(d.main, d.side)
 			for _, section := range r.queries {
@@ -214,7 +213,7 @@ func (r *run) subsetTotalStep() gpuwork.Step {
 				})
 			}
 		},
-		Result: totals, ResultBytes: sumsOffset(backend.Sections, 1),
+		Result: totals, ResultBytes: sumsOffset(snark.Sections, 1),
 		Fold: func(result []byte) {
 			for _, section := range r.queries {
 				group, total := groupOf(section), result[sumsOffset(section, 1):sumsOffset(section+1, 1)]
@@ -231,7 +230,7 @@ func (r *run) subsetTotalStep() gpuwork.Step {
 }
 
 // follow makes a stream's later work wait for the leader's earlier work.
-func follow(stream, leader gpuapi.Stream) {
+func follow(stream, leader device.Stream) {
 	event := leader.Record()
 	stream.After(event)
 	event.Free()

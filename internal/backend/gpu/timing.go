@@ -13,8 +13,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
@@ -25,8 +24,8 @@ const timingChunk = 1 << 16
 // A Rival is another library's kernels, to be timed on the inputs of ours and
 // checked as ours are. Each method returns when the card has finished.
 type Rival interface {
-	MSM(points, scalars gpuapi.Ptr, logSize int) (bls12381.G1Jac, time.Duration, error)
-	NTT(values gpuapi.Ptr, logSize int) (time.Duration, error)
+	MSM(points, scalars device.Ptr, logSize int) (bls12381.G1Jac, time.Duration, error)
+	NTT(values device.Ptr, logSize int) (time.Duration, error)
 }
 
 // Times are those of a kernel's counted runs.
@@ -37,9 +36,9 @@ type Times struct{ Ours, Rival []time.Duration }
 // counted. The points are known multiples of the generator, and every result is
 // checked against the closed form.
 func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats int) ([]time.Duration, error) {
-	group := gpuapi.G1
+	group := device.G1
 	if g2 {
-		group = gpuapi.G2
+		group = device.G2
 	}
 	times, err := timeMSM(ctx, dev, group, logSize, repeats, nil)
 	return times.Ours, err
@@ -47,10 +46,10 @@ func TimeMSM(ctx context.Context, dev backend.Device, g2 bool, logSize, repeats 
 
 // CompareMSM is TimeMSM in G1, for kiln and then for a rival.
 func CompareMSM(ctx context.Context, dev backend.Device, logSize, repeats int, rival Rival) (Times, error) {
-	return timeMSM(ctx, dev, gpuapi.G1, logSize, repeats, rival)
+	return timeMSM(ctx, dev, device.G1, logSize, repeats, rival)
 }
 
-func timeMSM(ctx context.Context, dev backend.Device, group gpuapi.Group, logSize, repeats int, rival Rival) (times Times, err error) {
+func timeMSM(ctx context.Context, dev backend.Device, group device.Group, logSize, repeats int, rival Rival) (times Times, err error) {
 	d, err := timedDevice(dev, logSize)
 	if err != nil {
 		return times, err
@@ -58,8 +57,8 @@ func timeMSM(ctx context.Context, dev backend.Device, group gpuapi.Group, logSiz
 	count := 1 << logSize
 	scope := d.memory.NewScope()
 	defer scope.Free()
-	points := &gpuwork.Points{Group: group, Count: count, Resident: count, Device: scope.Alloc(count * group.AffineBytes())}
-	job := pippenger.Job{Points: points, Scalars: gpuapi.Scalars{A: scope.Alloc(count * fr.Bytes), Count: count, AScale: fr.One()}}
+	points := &device.Points{Group: group, Count: count, Resident: count, Device: scope.Alloc(count * group.AffineBytes())}
+	job := pippenger.Job{Points: points, Scalars: device.Scalars{A: scope.Alloc(count * fr.Bytes), Count: count, AScale: fr.One()}}
 	job.Prepared = scope.Alloc(pippenger.PreparedBytes(count))
 	if err := scope.Err(); err != nil {
 		return times, d.classify(err)
@@ -77,7 +76,7 @@ func timeMSM(ctx context.Context, dev backend.Device, group gpuapi.Group, logSiz
 		return times, d.classify(err)
 	}
 	job.Scratch = scope.Alloc(job.Plan.ScratchBytes)
-	results := scope.Host(2 * gpuwork.ResultBytes)
+	results := scope.Host(2 * device.ResultBytes)
 	if job.Stream = scope.Stream(false); scope.Err() != nil {
 		return times, d.classify(scope.Err())
 	}
@@ -105,7 +104,7 @@ func timeMSM(ctx context.Context, dev backend.Device, group gpuapi.Group, logSiz
 }
 
 // fillMSM makes random inputs on the card, and returns their MSM.
-func (d *device) fillMSM(ctx context.Context, points *gpuwork.Points, scalarsOnCard gpuapi.Ptr) (want pippenger.Sum, err error) {
+func (d *cudaDevice) fillMSM(ctx context.Context, points *device.Points, scalarsOnCard device.Ptr) (want pippenger.Sum, err error) {
 	m := d.newMultiplier()
 	defer m.scope.Free()
 	var mu sync.Mutex
@@ -120,12 +119,12 @@ func (d *device) fillMSM(ctx context.Context, points *gpuwork.Points, scalarsOnC
 		mu.Unlock()
 		return m.inChunks(points.Group, logs, func(lane multiplyLane, offset, count int) error {
 			lane.stream.Copy(points.Device.Add((first+offset)*size), lane.points, count*size)
-			lane.stream.Upload(scalarsOnCard.Add((first+offset)*fr.Bytes), gpuapi.Bytes(scalars[offset:offset+count]))
+			lane.stream.Upload(scalarsOnCard.Add((first+offset)*fr.Bytes), device.Bytes(scalars[offset:offset+count]))
 			return lane.stream.Sync()
 		})
 	})
 	g1, g2, _, _ := bls12381.Generators()
-	if log := total.BigInt(new(big.Int)); points.Group == gpuapi.G1 {
+	if log := total.BigInt(new(big.Int)); points.Group == device.G1 {
 		want.G1.ScalarMultiplication(&g1, log)
 	} else {
 		want.G2.ScalarMultiplication(&g2, log)
@@ -162,17 +161,17 @@ func CompareNTT(ctx context.Context, dev backend.Device, logSize, repeats int, r
 	count := 1 << logSize
 	scope := d.memory.NewScope()
 	defer scope.Free()
-	input, data, tables := scope.Alloc(count*fr.Bytes), scope.Alloc(count*fr.Bytes), scope.Alloc(gpuwork.TwiddleBytes(logSize))
+	input, data, tables := scope.Alloc(count*fr.Bytes), scope.Alloc(count*fr.Bytes), scope.Alloc(device.TwiddleBytes(logSize))
 	host, stream := scope.Host(count*fr.Bytes), scope.Stream(false)
 	if err := scope.Err(); err != nil {
 		return times, d.classify(err)
 	}
-	values, ratio := gpuapi.Values[fr.Element](host), randomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
+	values, ratio := device.Values[fr.Element](host), randomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
 	if err := eachPower(ctx, fr.One(), ratio, count, func(i int, power *fr.Element) bool { values[i] = *power; return true }); err != nil {
 		return times, err
 	}
 	stream.Upload(input, host)
-	forward := gpuwork.NewTwiddles(stream, tables, logSize).Forward(logSize, false)
+	forward := device.NewTwiddles(stream, tables, logSize).Forward(logSize, false)
 	check := func() error {
 		stream.BitReverse(data, logSize, fr.One())
 		stream.Download(host, data)
@@ -222,7 +221,7 @@ func checkTransformedPowers(ctx context.Context, values []fr.Element, ratio fr.E
 	var numerator fr.Element
 	one := fr.One()
 	numerator.Exp(ratio, big.NewInt(int64(len(values)))).Sub(&numerator, &one)
-	return eachPower(ctx, ratio, gpuwork.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
+	return eachPower(ctx, ratio, device.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
 		var product fr.Element
 		return product.Sub(power, &one).Mul(&product, &values[k]).Equal(&numerator)
 	})
@@ -236,7 +235,7 @@ func eachPower(ctx context.Context, scale, base fr.Element, count int, visit fun
 		power.Exp(base, big.NewInt(int64(first))).Mul(&power, &scale)
 		for i := first; i < end; i++ {
 			if !visit(i, &power) {
-				return fmt.Errorf("%w: output %d of an NTT is wrong", backend.ErrFault, i)
+				return fmt.Errorf("%w: output %d of an NTT is wrong", device.ErrFault, i)
 			}
 			power.Mul(&power, &base)
 		}
@@ -244,13 +243,13 @@ func eachPower(ctx context.Context, scale, base fr.Element, count int, visit fun
 	})
 }
 
-func timedDevice(dev backend.Device, logSize int) (*device, error) {
-	d, ok := dev.(*device)
+func timedDevice(dev backend.Device, logSize int) (*cudaDevice, error) {
+	d, ok := dev.(*cudaDevice)
 	if !ok {
 		return nil, fmt.Errorf("%s is not a GPU", dev.Info().Name)
 	}
-	if logSize < 0 || logSize > gpuwork.MaxLogSize {
-		return nil, fmt.Errorf("the size 2^%d is out of range; a card takes up to 2^%d", logSize, gpuwork.MaxLogSize)
+	if logSize < 0 || logSize > device.MaxLogSize {
+		return nil, fmt.Errorf("the size 2^%d is out of range; a card takes up to 2^%d", logSize, device.MaxLogSize)
 	}
 	return d, nil
 }

@@ -3,9 +3,8 @@ package gpu
 import (
 	"sync"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // needs are the sizes of a workspace's buffers.
@@ -27,25 +26,25 @@ func (n needs) covering(other needs) needs {
 
 // buffers are the places in a workspace.
 type buffers struct {
-	values, scratch, twiddles, mainRing, sideRing gpuapi.Ptr
+	values, scratch, twiddles, mainRing, sideRing device.Ptr
 	// totals receives each query's sum of bits. The counters are AddSubset's.
-	totals, mainCounter, sideCounter gpuapi.Ptr
+	totals, mainCounter, sideCounter device.Ptr
 }
 
 // layOut places the buffers from base on, and returns their size.
-func (n needs) layOut(base gpuapi.Ptr) (b buffers, bytes int) {
+func (n needs) layOut(base device.Ptr) (b buffers, bytes int) {
 	if n == (needs{}) {
 		return b, 0
 	}
-	take := func(size int) gpuapi.Ptr {
+	take := func(size int) device.Ptr {
 		address := base.Add(bytes)
-		bytes += gpuwork.Align(size)
+		bytes += device.Align(size)
 		return address
 	}
 	b.values, b.scratch = take(n.values), take(n.scratch)
-	b.twiddles = take(gpuwork.TwiddleBytes(n.logSize))
+	b.twiddles = take(device.TwiddleBytes(n.logSize))
 	b.mainRing, b.sideRing = take(2*n.mainChunk), take(2*n.sideChunk)
-	b.totals, b.mainCounter, b.sideCounter = take(sumsOffset(backend.Sections, 1)), take(4), take(4)
+	b.totals, b.mainCounter, b.sideCounter = take(sumsOffset(snark.Sections, 1)), take(4), take(4)
 	return b, bytes
 }
 
@@ -57,11 +56,11 @@ func (n needs) bytes() int {
 // A workspace is the memory in which partitions compute, one at a time. All
 // keys of a size class share it. It changes only when keys come and go.
 type workspace struct {
-	device *device
+	device *cudaDevice
 	// upload carries the witnesses of this class, so that a small one never queues
 	// behind a large one.
 	uploading sync.Mutex
-	upload    gpuapi.Stream
+	upload    device.Stream
 
 	// keys and size change under device.placing, and size under inUse as well.
 	keys int
@@ -69,15 +68,15 @@ type workspace struct {
 
 	// inUse is held while a run computes, and guards the rest.
 	inUse sync.Mutex
-	scope *gpuwork.Scope
+	scope *device.Scope
 	buffers
-	tables     gpuwork.Twiddles
-	main, side gpuwork.Ring
+	tables     device.Twiddles
+	main, side device.Ring
 	// owner is the run whose intermediate values the buffers hold.
 	owner *run
 }
 
-func (w *workspace) init(d *device) {
+func (w *workspace) init(d *cudaDevice) {
 	w.device, w.scope, w.upload = d, d.memory.NewScope(), d.scope.Stream(false)
 }
 
@@ -125,7 +124,7 @@ func (w *workspace) allocate() error {
 	stream := w.scope.Stream(true)
 	err := w.scope.Err()
 	if err == nil {
-		w.tables = gpuwork.NewTwiddles(stream, b.twiddles, w.size.logSize)
+		w.tables = device.NewTwiddles(stream, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
 	if err != nil {
@@ -133,7 +132,7 @@ func (w *workspace) allocate() error {
 		return err
 	}
 	w.buffers = b
-	w.main = gpuwork.Ring{Copy: d.mainCopy, Buffers: b.mainRing, BufferBytes: w.size.mainChunk}
-	w.side = gpuwork.Ring{Copy: d.sideCopy, Buffers: b.sideRing, BufferBytes: w.size.sideChunk}
+	w.main = device.Ring{Copy: d.mainCopy, Buffers: b.mainRing, BufferBytes: w.size.mainChunk}
+	w.side = device.Ring{Copy: d.sideCopy, Buffers: b.sideRing, BufferBytes: w.size.sideChunk}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/benchprobe"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -55,7 +56,7 @@ func (c *Client) String() string { return c.address.String() }
 // Prove returns a proof. If the daemon's queue is full, the error wraps
 // engine.ErrOverloaded.
 func (c *Client) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
-	resp, err := c.rpc.Prove(ctx, &pb.ProveRequest{Submit: pb.NewSubmitProofRequest(id, req)})
+	resp, err := c.rpc.Prove(ctx, &pb.ProveRequest{Submit: cuzk.NewSubmitProofRequest(id, req)})
 	if status.Code(err) == codes.ResourceExhausted {
 		return benchprobe.Outcome{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
 	}

@@ -1,5 +1,4 @@
-// Package pb is the Go code generated from daemon/proving.proto, and the
-// conversion between its request and kiln's own.
+// Package pb is the Go code generated from daemon/proving.proto.
 //
 // Generating needs protoc, protoc-gen-go and protoc-gen-go-grpc.
 package pb

@@ -11,9 +11,9 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
-	"github.com/kilnzk/kiln/internal/gputest"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -26,7 +26,7 @@ func TestCPUProofsEqualBellpersons(t *testing.T) { testProofsEqualBellpersons(t,
 
 // TestGPUProofsEqualBellpersons proves every case, non-interactive PoRep among them.
 func TestGPUProofsEqualBellpersons(t *testing.T) {
-	if gputest.Slow(t) {
+	if devicetest.Slow(t) {
 		t.Skip("proving Filecoin's circuits takes a real card")
 	}
 	testProofsEqualBellpersons(t, engine.CUDA)

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/crypto/blake2b"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 )
 
@@ -27,7 +27,7 @@ var published string
 var ErrNotPublished = errors.New("not the key that Filecoin published")
 
 // CheckPublished compares a .params or .vk file with the manifest's entry for
-// its name. Every error but that of ctx wraps backend.ErrBadKey. A key from
+// its name. Every error but that of ctx wraps snark.ErrBadKey. A key from
 // another setup is told by its verifying key, at once, and also wraps
 // ErrNotPublished; a damaged copy of the published key does not.
 //
@@ -70,7 +70,7 @@ func (c *checker) check(ctx context.Context, path string, progress func(done, to
 	if err == nil || errors.Is(err, ctx.Err()) {
 		return err
 	}
-	return fmt.Errorf("%w %s: %w", backend.ErrBadKey, path, err)
+	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)
 }
 
 func (c *checker) checkOrigin(path string) error {
@@ -90,7 +90,7 @@ func (c *checker) checkOrigin(path string) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w %s: %w: %s", backend.ErrBadKey, path, ErrNotPublished, reason)
+	return fmt.Errorf("%w %s: %w: %s", snark.ErrBadKey, path, ErrNotPublished, reason)
 }
 
 // digests returns the manifest's digests of a file and of its verifying key, or

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/blake2b"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -95,7 +94,7 @@ func TestAResultIsRememberedUntilTheFileChanges(t *testing.T) {
 	require.NoError(t, os.Chtimes(f.path, time.Time{}, info.ModTime()))
 	for range 2 {
 		_, err = f.run()
-		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.ErrorIs(t, err, snark.ErrBadKey)
 		require.NotErrorIs(t, err, ErrNotPublished)
 		require.ErrorContains(t, err, f.path+": damaged")
 	}
@@ -127,7 +126,7 @@ func TestOtherSetupsAreToldWithoutHashing(t *testing.T) {
 		hashed, err := f.run()
 		require.False(t, hashed)
 		require.ErrorIs(t, err, ErrNotPublished)
-		require.ErrorIs(t, err, backend.ErrBadKey)
+		require.ErrorIs(t, err, snark.ErrBadKey)
 		require.ErrorContains(t, err, want)
 	}
 	f.write(f.data)

@@ -11,9 +11,9 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -60,7 +60,7 @@ type Task struct {
 }
 
 // Parse reads and validates a request, on all cores. An error that is not the
-// context's matches engine.ErrBadInput; for a PoSt it may be a *SectorsError.
+// context's matches snark.ErrBadInput; for a PoSt it may be a *SectorsError.
 func Parse(ctx context.Context, req Request) (*Task, error) {
 	t, err := parse(ctx, &req)
 	switch {
@@ -72,8 +72,8 @@ func Parse(ctx context.Context, req Request) (*Task, error) {
 	return t, nil
 }
 
-// BadInput makes an error match engine.ErrBadInput.
-func BadInput(err error) error { return fmt.Errorf("%w: %w", engine.ErrBadInput, err) }
+// BadInput makes an error match snark.ErrBadInput.
+func BadInput(err error) error { return fmt.Errorf("%w: %w", snark.ErrBadInput, err) }
 
 func parse(ctx context.Context, req *Request) (*Task, error) {
 	if len(req.Payloads) == 0 {

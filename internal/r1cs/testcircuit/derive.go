@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// Derive follows the definition of backend.Derived, on the logarithms of a key's H and L.
+// Derive follows the definition of snark.Derived, on the logarithms of a key's H and L.
 func Derive(sys *r1cs.System, h, l []fr.Element) (derivedH, derivedL []fr.Element) {
 	domain := fft.NewDomain(1 << sys.LogDomain())
 	n, overN := fr.NewElement(domain.Cardinality), domain.CardinalityInv

@@ -8,7 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/gputest"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestAPowerOfXIsMultipliedByItsExponent(t *testing.T) {
@@ -31,7 +31,7 @@ func TestAPowerOfXIsMultipliedByItsExponent(t *testing.T) {
 
 func TestTheTransposeMovesAcrossAnInnerProduct(t *testing.T) {
 	for _, n := range []int{1, 2, 512} {
-		x, y := gputest.Scalars(1, n), gputest.Scalars(2, n)
+		x, y := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
 		dx, dy := slices.Clone(x), slices.Clone(y)
 		require.NoError(t, Apply(t.Context(), dx))
 		require.NoError(t, ApplyTransposed(t.Context(), dy))

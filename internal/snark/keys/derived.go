@@ -12,8 +12,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A derivedHeader starts a .derived file, in big-endian order. The points of H' and L'
@@ -40,7 +40,7 @@ const (
 )
 
 // derivedForms has the form of each version. They differ in nothing else.
-var derivedForms = map[uint32]backend.Form{1: backend.DerivedV1, derivedVersion: backend.Derived}
+var derivedForms = map[uint32]snark.Form{1: snark.DerivedV1, derivedVersion: snark.Derived}
 
 // DerivedPath returns where the derived form of a .params file is looked for.
 func DerivedPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".params") + ".derived" }
@@ -50,8 +50,8 @@ func (k *ProvingKey) DerivedSize() int64 { return derivedLayout(k.sys).size }
 
 func derivedLayout(sys *r1cs.System) layout {
 	l := layout{size: derivedHeaderBytes}
-	for _, s := range []backend.Section{backend.H, backend.L} {
-		l.points[s], l.start[s] = backend.Derived.Points(s, sys), l.size
+	for _, s := range []snark.Section{snark.H, snark.L} {
+		l.points[s], l.start[s] = snark.Derived.Points(s, sys), l.size
 		l.size = l.offset(s, l.points[s])
 	}
 	return l
@@ -68,7 +68,7 @@ type derivedFile struct {
 // that OpenDerived refuses is an error.
 func (k *ProvingKey) PreferDerived(ctx context.Context) (*ProvingKey, error) {
 	if k.path == "" {
-		return &ProvingKey{sys: k.sys, vk: k.vk, form: backend.Derived}, nil
+		return &ProvingKey{sys: k.sys, vk: k.vk, form: snark.Derived}, nil
 	}
 	path := DerivedPath(k.path)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
@@ -87,7 +87,7 @@ func (k *ProvingKey) DerivedName() string {
 
 // OpenDerived returns a file's key in the derived form of the file at path, having checked
 // that the file is whole, and made from this key and for its circuit. The points are read
-// and checked by Load. Every error but that of ctx wraps backend.ErrBadKey.
+// and checked by Load. Every error but that of ctx wraps snark.ErrBadKey.
 func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
@@ -121,7 +121,7 @@ func readDerivedHeader(file io.ReaderAt) (h derivedHeader, err error) {
 	case n < len(head):
 		return h, fmt.Errorf("cut off: %d bytes, and its header alone has %d", n, len(head))
 	}
-	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && derivedForms[h.Version] == backend.Plain {
+	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && derivedForms[h.Version] == snark.Plain {
 		err = fmt.Errorf("a derived key of version %d, and this kiln reads versions 1 to %d", h.Version, derivedVersion)
 	}
 	return h, err
@@ -152,7 +152,7 @@ func (k *ProvingKey) checkDerivedHeader(ctx context.Context, h *derivedHeader, s
 }
 
 func (l *layout) derivedPoints() [2]uint32 {
-	return [2]uint32{uint32(l.points[backend.H]), uint32(l.points[backend.L])}
+	return [2]uint32{uint32(l.points[snark.H]), uint32(l.points[snark.L])}
 }
 
 func circuitDigest(ctx context.Context, sys *r1cs.System) (d digest, err error) {
@@ -178,16 +178,16 @@ func (d *derivedFile) reopen(sys *r1cs.System) (*fileSource, error) {
 // A derivedSource reads H and L from a .derived file, and the rest from the key's own.
 type derivedSource struct{ plain, derived *fileSource }
 
-func (s derivedSource) fileOf(section backend.Section) *fileSource {
-	if backend.Derived.Replaces(section) {
+func (s derivedSource) fileOf(section snark.Section) *fileSource {
+	if snark.Derived.Replaces(section) {
 		return s.derived
 	}
 	return s.plain
 }
 
-func (s derivedSource) Name(section backend.Section) string { return s.fileOf(section).Name(section) }
+func (s derivedSource) Name(section snark.Section) string { return s.fileOf(section).Name(section) }
 
-func (s derivedSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
+func (s derivedSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
 	return s.fileOf(section).ReadPoints(ctx, section, first, dst)
 }
 

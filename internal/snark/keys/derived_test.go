@@ -17,6 +17,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -34,11 +35,11 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 	for _, sample := range []testcircuit.Sample{empty, testcircuit.New(t, 1, 1), testcircuit.New(t, 40, 1), longBlock, threeWaves} {
 		sys := sample.System
 		want := textbookScalars(sys)
-		want[backend.H], want[backend.L] = testcircuit.Derive(sys, want[backend.H], want[backend.L])
-		src := openLogarithms(t, sys, backend.Derived)
-		for s := range backend.Sections {
+		want[snark.H], want[snark.L] = testcircuit.Derive(sys, want[snark.H], want[snark.L])
+		src := openLogarithms(t, sys, snark.Derived)
+		for s := range snark.Sections {
 			// The cuts fall among the inputs and after them.
-			data, first := make([]byte, backend.Derived.Points(s, sys)*s.PointBytes()), 0
+			data, first := make([]byte, snark.Derived.Points(s, sys)*s.PointBytes()), 0
 			for piece := range slices.Chunk(data, (3+sys.Rows/2*int(1-s%2))*s.PointBytes()) {
 				require.NoError(t, src.ReadPoints(t.Context(), s, first, piece))
 				first += len(piece) / s.PointBytes()
@@ -51,14 +52,14 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 // A trapdoorDeriver derives development keys without a card, and then returns its error.
 type trapdoorDeriver struct{ err error }
 
-func (d trapdoorDeriver) Derive(ctx context.Context, req backend.DeriveRequest) error {
-	src, err := newComputedSource(req.System, backend.Derived, cpu.Open(), nil)
+func (d trapdoorDeriver) Derive(ctx context.Context, req snark.DeriveRequest) error {
+	src, err := newComputedSource(req.System, snark.Derived, cpu.Open(), nil)
 	if err != nil {
 		return err
 	}
 	defer src.Close()
-	for _, s := range []backend.Section{backend.H, backend.L} {
-		data := make([]byte, backend.Derived.Points(s, req.System)*s.PointBytes())
+	for _, s := range []snark.Section{snark.H, snark.L} {
+		data := make([]byte, snark.Derived.Points(s, req.System)*s.PointBytes())
 		if err := errors.Join(src.ReadPoints(ctx, s, 0, data), req.Write(data)); err != nil {
 			return err
 		}
@@ -90,13 +91,13 @@ func TestADerivedFileServesThePointsThatWereWritten(t *testing.T) {
 	require.NoError(t, err)
 	computed, err = computed.PreferDerived(t.Context())
 	require.NoError(t, err)
-	var sections [2][backend.Sections][]byte
+	var sections [2][snark.Sections][]byte
 	for i, k := range []*ProvingKey{derived, computed} {
-		require.Equal(t, backend.Derived, k.Form())
+		require.Equal(t, snark.Derived, k.Form())
 		src, err := k.openSource(cpu.Open(), nil)
 		require.NoError(t, err)
-		for s := range backend.Sections {
-			sections[i][s] = make([]byte, backend.Derived.Points(s, k.sys)*s.PointBytes())
+		for s := range snark.Sections {
+			sections[i][s] = make([]byte, snark.Derived.Points(s, k.sys)*s.PointBytes())
 			require.NoError(t, src.ReadPoints(t.Context(), s, 0, sections[i][s]))
 		}
 		require.NoError(t, src.Close())
@@ -130,7 +131,7 @@ func TestAFileOfVersion1OpensAndIsReplaced(t *testing.T) {
 	key, path, current := withDerived(t)
 	target := filepath.Join(t.TempDir(), "elsewhere")
 	require.NoError(t, errors.Join(os.WriteFile(target, version1(t), 0o600), os.Remove(path), os.Symlink(target, path)))
-	requireFile := func(form backend.Form, want []byte) {
+	requireFile := func(form snark.Form, want []byte) {
 		t.Helper()
 		derived, err := key.PreferDerived(t.Context())
 		require.NoError(t, err)
@@ -140,13 +141,13 @@ func TestAFileOfVersion1OpensAndIsReplaced(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want, got))
 	}
-	requireFile(backend.DerivedV1, version1(t))
+	requireFile(snark.DerivedV1, version1(t))
 
 	failure := errors.New("the check failed")
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{failure}, nil), failure)
-	requireFile(backend.DerivedV1, version1(t))
+	requireFile(snark.DerivedV1, version1(t))
 	require.NoError(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil))
-	requireFile(backend.Derived, current)
+	requireFile(snark.Derived, current)
 
 	require.NoError(t, os.WriteFile(target, flipped(version1(t), verifyingKeyAt), 0o600))
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil), fs.ErrExist, "another key's file")

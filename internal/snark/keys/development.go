@@ -48,9 +48,9 @@ func weightsOver(t *snark.Trapdoor, divisor *fr.Element) (w weights) {
 // one section at a time, and only until that section has been read.
 type computedSource struct {
 	trapdoor   snark.Trapdoor
-	form       backend.Form
+	form       snark.Form
 	qap        *qap
-	multiplier backend.Multiplier
+	multiplier snark.Multiplier
 	release    func()    // returns the host memory reserved for a table
 	buffers    sync.Pool // of *[]fr.Element
 
@@ -58,7 +58,7 @@ type computedSource struct {
 	table *scalarTable
 }
 
-func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, reserve reserver) (source, error) {
+func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, reserve reserver) (source, error) {
 	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), form: form, release: func() {}}
 	s.buffers.New = func() any { return new([]fr.Element) }
 	var err error
@@ -67,7 +67,7 @@ func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, 
 	}
 	if reserve != nil {
 		bytes := tableBytes(sys, false)
-		if form == backend.Derived {
+		if form == snark.Derived {
 			bytes = tableBytes(sys, true) + derivative.HeapBytes(1<<sys.LogDomain())
 		}
 		if s.release, err = reserve(int64(bytes)); err != nil {
@@ -81,7 +81,7 @@ func newComputedSource(sys *r1cs.System, form backend.Form, dev backend.Device, 
 	return s, nil
 }
 
-func (s *computedSource) Name(backend.Section) string { return computedName }
+func (s *computedSource) Name(snark.Section) string { return computedName }
 
 func (s *computedSource) Close() error {
 	s.dropTable()
@@ -89,7 +89,7 @@ func (s *computedSource) Close() error {
 	return s.multiplier.Close()
 }
 
-func (s *computedSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
+func (s *computedSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -101,11 +101,11 @@ func (s *computedSource) ReadPoints(ctx context.Context, section backend.Section
 	}
 	scalars := (*buffer)[:n]
 	switch {
-	case section != backend.H:
+	case section != snark.H:
 		if err := s.variableScalars(ctx, scalars, section, first); err != nil {
 			return err
 		}
-	case s.form == backend.Derived:
+	case s.form == snark.Derived:
 		s.qap.derivedQuotient(scalars, first, &s.trapdoor.Delta)
 	default:
 		s.quotientScalars(scalars, first)
@@ -124,7 +124,7 @@ func (s *computedSource) quotientScalars(dst []fr.Element, first int) {
 }
 
 // variableScalars copies scalars of any section but H to dst.
-func (s *computedSource) variableScalars(ctx context.Context, dst []fr.Element, section backend.Section, first int) error {
+func (s *computedSource) variableScalars(ctx context.Context, dst []fr.Element, section snark.Section, first int) error {
 	for {
 		done, last, err := s.gather(dst, section, first)
 		if last {
@@ -141,7 +141,7 @@ func (s *computedSource) variableScalars(ctx context.Context, dst []fr.Element, 
 
 // gather copies from the table, if there is one for the section, and reports
 // whether these were the last scalars that it is needed for.
-func (s *computedSource) gather(dst []fr.Element, section backend.Section, first int) (done, last bool, err error) {
+func (s *computedSource) gather(dst []fr.Element, section snark.Section, first int) (done, last bool, err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if !s.table.serves(section) {
@@ -151,7 +151,7 @@ func (s *computedSource) gather(dst []fr.Element, section backend.Section, first
 	return true, s.table.unread.Add(-int64(len(dst))) <= 0, err
 }
 
-func (s *computedSource) makeTable(ctx context.Context, section backend.Section) (err error) {
+func (s *computedSource) makeTable(ctx context.Context, section snark.Section) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.table.serves(section) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -23,10 +22,10 @@ import (
 // logarithms is a device whose multiplier writes each scalar in its point's place.
 type logarithms struct{ backend.Device }
 
-func (l logarithms) NewMultiplier() (backend.Multiplier, error) { return l, nil }
-func (logarithms) Close() error                                 { return nil }
+func (l logarithms) NewMultiplier() (snark.Multiplier, error) { return l, nil }
+func (logarithms) Close() error                               { return nil }
 
-func (logarithms) Multiply(section backend.Section, scalars []fr.Element, dst []byte) error {
+func (logarithms) Multiply(section snark.Section, scalars []fr.Element, dst []byte) error {
 	for i := range scalars {
 		fr.LittleEndian.PutElement((*[fr.Bytes]byte)(dst[i*section.PointBytes():]), scalars[i])
 	}
@@ -35,14 +34,14 @@ func (logarithms) Multiply(section backend.Section, scalars []fr.Element, dst []
 
 // textbookScalars computes a key's logarithms from the definition, with the
 // Lagrange basis as the inverse transform of τ's powers.
-func textbookScalars(sys *r1cs.System) (sections [backend.Sections][]fr.Element) {
+func textbookScalars(sys *r1cs.System) (sections [snark.Sections][]fr.Element) {
 	t, n, one := snark.DevelopmentTrapdoor(), 1<<sys.LogDomain(), fr.One()
 	basis := make([]fr.Element, n)
 	fft.BuildExpTable(t.Tau, basis)
 	vanishing := power(t.Tau, n)
 	vanishing.Sub(&vanishing, &one)
 	for _, x := range basis[:n-1] {
-		sections[backend.H] = append(sections[backend.H], *x.Mul(&x, &vanishing).Div(&x, &t.Delta))
+		sections[snark.H] = append(sections[snark.H], *x.Mul(&x, &vanishing).Div(&x, &t.Delta))
 	}
 	fft.NewDomain(uint64(n)).FFTInverse(basis, fft.DIF)
 	utils.BitReverse(basis)
@@ -61,27 +60,27 @@ func textbookScalars(sys *r1cs.System) (sections [backend.Sections][]fr.Element)
 	}
 	for i, p := range polynomials {
 		u, v, w := p[r1cs.A], p[r1cs.B], p[r1cs.C]
-		sections[backend.A], sections[backend.B1] = append(sections[backend.A], u), append(sections[backend.B1], v)
+		sections[snark.A], sections[snark.B1] = append(sections[snark.A], u), append(sections[snark.B1], v)
 		if i >= sys.Inputs {
 			w.Add(&w, u.Mul(&u, &t.Beta)).Add(&w, v.Mul(&v, &t.Alpha)).Div(&w, &t.Delta)
-			sections[backend.L] = append(sections[backend.L], w)
+			sections[snark.L] = append(sections[snark.L], w)
 		}
 	}
 	for s := range sections {
 		sections[s] = slices.DeleteFunc(sections[s], func(x fr.Element) bool { return x.IsZero() })
 	}
-	sections[backend.B2] = sections[backend.B1]
+	sections[snark.B2] = sections[snark.B1]
 	return sections
 }
 
-func openLogarithms(t testing.TB, sys *r1cs.System, form backend.Form) *computedSource {
+func openLogarithms(t testing.TB, sys *r1cs.System, form snark.Form) *computedSource {
 	src, err := newComputedSource(sys, form, logarithms{}, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, src.Close()) })
 	return src.(*computedSource)
 }
 
-func scalarsIn(section backend.Section, data []byte) (scalars []fr.Element) {
+func scalarsIn(section snark.Section, data []byte) (scalars []fr.Element) {
 	for point := range slices.Chunk(data, section.PointBytes()) {
 		x, _ := fr.LittleEndian.Element((*[fr.Bytes]byte)(point))
 		scalars = append(scalars, x)
@@ -99,13 +98,13 @@ func TestScalarsFollowTheDefinition(t *testing.T) {
 	for _, sample := range []testcircuit.Sample{testcircuit.New(t, 1, 1), testcircuit.New(t, 40, 1), longBlock} {
 		want := textbookScalars(sample.System)
 		for _, chunk := range []int{3, 64, 1 << 20} {
-			var got [backend.Sections][]fr.Element
-			for s := range backend.Sections {
+			var got [snark.Sections][]fr.Element
+			for s := range snark.Sections {
 				got[s] = make([]fr.Element, s.Points(sample.System))
 			}
-			src := openLogarithms(t, sample.System, backend.Plain)
-			scan := points.Scan{System: sample.System, Source: src, Chunk: chunk}
-			require.NoError(t, scan.Run(t.Context(), func(s backend.Section, first int, data []byte) error {
+			src := openLogarithms(t, sample.System, snark.Plain)
+			scan := snark.Scan{System: sample.System, Source: src, Chunk: chunk}
+			require.NoError(t, scan.Run(t.Context(), func(s snark.Section, first int, data []byte) error {
 				copy(got[s][first:], scalarsIn(s, data))
 				return nil
 			}))
@@ -117,10 +116,10 @@ func TestScalarsFollowTheDefinition(t *testing.T) {
 
 func TestPointsCanBeReadInAnyOrderAndAgain(t *testing.T) {
 	sys := testcircuit.New(t, 12, 1).System
-	want, src := textbookScalars(sys), openLogarithms(t, sys, backend.Plain)
+	want, src := textbookScalars(sys), openLogarithms(t, sys, snark.Plain)
 	random := rand.New(rand.NewPCG(3, 4))
 	for range 200 {
-		s := backend.Section(random.IntN(int(backend.Sections)))
+		s := snark.Section(random.IntN(int(snark.Sections)))
 		first := random.IntN(len(want[s]))
 		n := 1 + random.IntN(len(want[s])-first)
 		data := make([]byte, n*s.PointBytes())
@@ -137,7 +136,7 @@ func TestAnUnconstrainedVariableIsNamed(t *testing.T) {
 	key, err := Development(t.Context(), sample.System)
 	require.NoError(t, err)
 	_, err = key.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
-	require.ErrorIs(t, err, backend.ErrBadKey)
+	require.ErrorIs(t, err, snark.ErrBadKey)
 	require.ErrorContains(t, err, "private variable 1 appears in no constraint")
 }
 

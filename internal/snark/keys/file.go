@@ -12,8 +12,6 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -23,15 +21,15 @@ const countBytes = 4 // of the big-endian count before each section
 // A layout says where a circuit's .params file has what.
 type layout struct {
 	vkBytes int
-	points  [backend.Sections]int
-	start   [backend.Sections]int64 // of the first point, after the count
+	points  [snark.Sections]int
+	start   [snark.Sections]int64 // of the first point, after the count
 	size    int64
 }
 
 func layoutOf(sys *r1cs.System) layout {
-	l := layout{vkBytes: snark.HeadBytes + sys.Inputs*points.G1Bytes}
+	l := layout{vkBytes: snark.HeadBytes + sys.Inputs*snark.G1Bytes}
 	l.size = int64(l.vkBytes)
-	for s := range backend.Sections {
+	for s := range snark.Sections {
 		l.points[s] = s.Points(sys)
 		l.start[s] = l.size + countBytes
 		l.size = l.offset(s, l.points[s])
@@ -39,13 +37,13 @@ func layoutOf(sys *r1cs.System) layout {
 	return l
 }
 
-func (l *layout) offset(s backend.Section, point int) int64 {
+func (l *layout) offset(s snark.Section, point int) int64 {
 	return l.start[s] + int64(point)*int64(s.PointBytes())
 }
 
 // Open checks that the .params file at path has the length and the section
 // sizes that sys calls for, and reads its verifying key. The other points are
-// read and checked by Load. Its errors wrap backend.ErrBadKey.
+// read and checked by Load. Its errors wrap snark.ErrBadKey.
 func Open(path string, sys *r1cs.System) (*ProvingKey, error) {
 	src, head, err := openFile(path, sys)
 	if err != nil {
@@ -138,9 +136,9 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 	}
 	if len(head) != l.vkBytes {
 		return nil, fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d",
-			(len(head)-snark.HeadBytes)/points.G1Bytes, (l.vkBytes-snark.HeadBytes)/points.G1Bytes)
+			(len(head)-snark.HeadBytes)/snark.G1Bytes, (l.vkBytes-snark.HeadBytes)/snark.G1Bytes)
 	}
-	for s := range backend.Sections {
+	for s := range snark.Sections {
 		if size < l.start[s] {
 			break
 		}
@@ -158,9 +156,9 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 	return head, nil
 }
 
-func (f *fileSource) Name(backend.Section) string { return f.File.Name() }
+func (f *fileSource) Name(snark.Section) string { return f.File.Name() }
 
-func (f *fileSource) ReadPoints(ctx context.Context, section backend.Section, first int, dst []byte) error {
+func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -175,7 +173,7 @@ func (f *fileSource) ReadPoints(ctx context.Context, section backend.Section, fi
 }
 
 // ReadVerifyingKey reads a .vk file, or the same bytes at the start of a
-// .params file. Its errors wrap backend.ErrBadKey.
+// .params file. Its errors wrap snark.ErrBadKey.
 func ReadVerifyingKey(path string) (*snark.VerifyingKey, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
@@ -201,6 +199,6 @@ func (k *ProvingKey) CheckPoints(ctx context.Context, progress func(done, total 
 		return err
 	}
 	defer src.Close()
-	scan := points.Scan{System: k.sys, Source: src, Progress: progress}
-	return scan.Decode(ctx, func(backend.Section, int, *bls12381.G1Affine) {}, func(int, *bls12381.G2Affine) {})
+	scan := snark.Scan{System: k.sys, Source: src, Progress: progress}
+	return scan.Decode(ctx, func(snark.Section, int, *bls12381.G1Affine) {}, func(int, *bls12381.G2Affine) {})
 }

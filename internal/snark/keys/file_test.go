@@ -14,9 +14,9 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/points"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // written returns a small circuit, and the path and contents of its key.
@@ -33,7 +33,7 @@ func written(t testing.TB, passes int) (*r1cs.System, string, []byte) {
 
 func requireBadKey(t *testing.T, err error, path, cause string) {
 	t.Helper()
-	require.ErrorIs(t, err, backend.ErrBadKey)
+	require.ErrorIs(t, err, snark.ErrBadKey)
 	require.ErrorContains(t, err, path)
 	require.ErrorContains(t, err, cause)
 }
@@ -58,7 +58,7 @@ func TestAKeySurvivesACopyWithoutItsTrailer(t *testing.T) {
 func TestACutOffKeyIsRefusedAtOpen(t *testing.T) {
 	sys, path, data := written(t, 1)
 	l := layoutOf(sys)
-	sizes := []int64{0, 322, int64(l.vkBytes) - 1, l.size - 1, l.size - 96*int64(l.points[backend.B2])}
+	sizes := []int64{0, 322, int64(l.vkBytes) - 1, l.size - 1, l.size - 96*int64(l.points[snark.B2])}
 	for _, start := range l.start {
 		sizes = append(sizes, start-countBytes, start-1, start, start+96)
 	}
@@ -79,7 +79,7 @@ func TestOtherFilesAreRefusedAtOpen(t *testing.T) {
 		changed[start-countBytes] = 0xff
 		require.NoError(t, os.WriteFile(path, changed, 0o600))
 		_, err = Open(path, sys)
-		requireBadKey(t, err, path, "another circuit: section "+backend.Section(s).String()+" has 4278")
+		requireBadKey(t, err, path, "another circuit: section "+snark.Section(s).String()+" has 4278")
 	}
 
 	require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte("<html>"), 200), 0o600))
@@ -100,7 +100,7 @@ func TestAnyFlippedBitIsFound(t *testing.T) {
 	for trial := range 60 {
 		at := random.IntN(len(data))
 		if trial < 8 { // the flags, and the top of a coordinate
-			at = int(layoutOf(sys).start[backend.A])
+			at = int(layoutOf(sys).start[snark.A])
 		}
 		changed := slices.Clone(data)
 		changed[at] ^= 1 << (trial % 8)
@@ -122,9 +122,9 @@ func TestAFileThatChangesAfterOpenIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	defer src.Close()
 	require.NoError(t, os.Truncate(path, 2000))
-	requireBadKey(t, src.ReadPoints(t.Context(), backend.L, 0, make([]byte, 96)), path, "cut off in section l")
+	requireBadKey(t, src.ReadPoints(t.Context(), snark.L, 0, make([]byte, 96)), path, "cut off in section l")
 
-	copy(data, data[points.G1Bytes:2*points.G1Bytes]) // β for α makes another valid verifying key
+	copy(data, data[snark.G1Bytes:2*snark.G1Bytes]) // β for α makes another valid verifying key
 	require.NoError(t, os.WriteFile(path, data, 0o600))
 	_, err = key.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
 	requireBadKey(t, err, path, "replaced")
@@ -160,7 +160,7 @@ func FuzzParams(f *testing.F) {
 		if bytes.HasPrefix(data, valid) {
 			require.NoError(t, err)
 		} else if err != nil {
-			require.ErrorIs(t, err, backend.ErrBadKey)
+			require.ErrorIs(t, err, snark.ErrBadKey)
 		}
 	})
 }

@@ -18,7 +18,7 @@ type ProvingKey struct {
 	sys  *r1cs.System
 	vk   *snark.VerifyingKey
 	path string // empty for a key that is computed
-	form backend.Form
+	form snark.Form
 	// derived has H and L, if the key is a file's in the derived form.
 	derived *derivedFile
 }
@@ -40,7 +40,7 @@ func (k *ProvingKey) Name() string {
 }
 
 // Form returns the form in which Load puts the key on a device.
-func (k *ProvingKey) Form() backend.Form { return k.form }
+func (k *ProvingKey) Form() snark.Form { return k.form }
 
 // Size returns the size of the key as a file.
 func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
@@ -61,7 +61,7 @@ func (k *ProvingKey) Load(ctx context.Context, dev backend.Device, req backend.K
 }
 
 type source interface {
-	backend.KeySource
+	snark.KeySource
 	Close() error
 }
 
@@ -88,5 +88,5 @@ func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, e
 
 // badKey marks err as the fault of the key with that name.
 func badKey(name string, err error) error {
-	return fmt.Errorf("%w %s: %w", backend.ErrBadKey, name, err)
+	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, name, err)
 }

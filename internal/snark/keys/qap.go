@@ -65,7 +65,7 @@ func (q *qap) lagrange(dst, scratch []fr.Element, first int) {
 // weights describe a combination of u, v and w.
 type weights struct {
 	of [3]fr.Element
-	// shift, if not nil, has the logarithms of backend.Derived's W. v and w then gain
+	// shift, if not nil, has the logarithms of snark.Derived's W. v and w then gain
 	// what a derived key moves there from the quotient.
 	shift []fr.Element
 }

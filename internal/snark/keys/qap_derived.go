@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// With the trapdoor, the sums that define H' and U (see backend.Derived) are geometric.
+// With the trapdoor, the sums that define H' and U (see snark.Derived) are geometric.
 // In row i let x = τω⁻ⁱ, so that xⁿ is T = τⁿ, and let Z = T − 1. H[j] has the logarithm
 // τʲZ/δ for j < n − 1, and ℓ = Z/(n(x − 1)) is the row's Lagrange value. W has no closed
 // form, and takes two FFTs.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
@@ -19,7 +18,7 @@ import (
 // A scalarTable holds a section's scalars for every variable, outside the Go
 // heap, and knows which of them have a point. B1's table also serves B2.
 type scalarTable struct {
-	section backend.Section
+	section snark.Section
 	memory  []byte
 	inputs  []fr.Element // only those that have a point
 	aux     []fr.Element
@@ -36,7 +35,7 @@ func tableBytes(sys *r1cs.System, derivedL bool) int {
 	return (sys.Inputs + sys.Aux) * fr.Bytes
 }
 
-func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form backend.Form, section backend.Section) (*scalarTable, error) {
+func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form snark.Form, section snark.Section) (*scalarTable, error) {
 	sys, derivedL := q.sys, form.Replaces(section)
 	memory, err := hostmem.Alloc(tableBytes(sys, derivedL))
 	if err != nil {
@@ -44,18 +43,18 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	}
 	room := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), len(memory)/fr.Bytes)
 	all := room[:sys.Inputs+sys.Aux]
-	t := &scalarTable{section: min(section, backend.B1), memory: memory, aux: all[sys.Inputs:]}
+	t := &scalarTable{section: min(section, snark.B1), memory: memory, aux: all[sys.Inputs:]}
 	t.unread.Store(int64(form.Points(section, sys)))
 
 	var w weights
-	hasPoint := func(int) bool { return section == backend.A || derivedL }
+	hasPoint := func(int) bool { return section == snark.A || derivedL }
 	switch section {
-	case backend.L:
+	case snark.L:
 		w = weightsOver(trapdoor, &trapdoor.Delta)
-	case backend.A:
+	case snark.A:
 		w.of[r1cs.A], t.dense = fr.One(), sys.InA
-	case backend.B1:
-		t.unread.Add(int64(backend.B2.Points(sys)))
+	case snark.B1:
+		t.unread.Add(int64(snark.B2.Points(sys)))
 		fallthrough
 	default:
 		w.of[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get
@@ -81,8 +80,8 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	return t, nil
 }
 
-func (t *scalarTable) serves(section backend.Section) bool {
-	return t != nil && t.section == min(section, backend.B1)
+func (t *scalarTable) serves(section snark.Section) bool {
+	return t != nil && t.section == min(section, snark.B1)
 }
 
 func (t *scalarTable) free() {
@@ -95,7 +94,7 @@ func (t *scalarTable) free() {
 func (t *scalarTable) gather(dst []fr.Element, first int) error {
 	dst = dst[copy(dst, t.inputs[min(first, len(t.inputs)):]):]
 	skip := max(first-len(t.inputs), 0)
-	if t.section == backend.L {
+	if t.section == snark.L {
 		for i := range dst {
 			if dst[i] = t.aux[skip+i]; dst[i].IsZero() {
 				// Its point would be infinity, which bellperson refuses too.

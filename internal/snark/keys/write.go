@@ -7,7 +7,7 @@ import (
 	"runtime"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
@@ -26,11 +26,11 @@ func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device,
 	if err != nil {
 		return err
 	}
-	scan := points.Scan{System: k.sys, Source: src, Progress: progress}
+	scan := snark.Scan{System: k.sys, Source: src, Progress: progress}
 	if dev.Info().GPU {
 		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
 	}
-	err = scan.Run(ctx, func(s backend.Section, first int, data []byte) error {
+	err = scan.Run(ctx, func(s snark.Section, first int, data []byte) error {
 		return file.Put(data, l.offset(s, first))
 	})
 	if err := errors.Join(err, src.Close()); err != nil {
@@ -39,7 +39,7 @@ func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device,
 	if err := file.Put(k.vk.Bytes(), 0); err != nil {
 		return err
 	}
-	for s := range backend.Sections {
+	for s := range snark.Sections {
 		count := binary.BigEndian.AppendUint32(nil, uint32(l.points[s]))
 		if err := file.Put(count, l.start[s]-countBytes); err != nil {
 			return err

@@ -5,9 +5,9 @@ package sensors
 import (
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
-func openNVML([]backend.Info) (*Monitor, error) {
+func openNVML([]device.Info) (*Monitor, error) {
 	return nil, fmt.Errorf("%w: this build has no CUDA support", ErrUnavailable)
 }

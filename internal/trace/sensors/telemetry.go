@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // ErrUnavailable is wrapped by Open when the build, the driver or the cards offer
@@ -38,11 +38,11 @@ type Monitor struct {
 
 // Open finds the sensors of those devices that are GPUs. Every error wraps
 // ErrUnavailable.
-func Open(devices []backend.Info) (*Monitor, error) {
-	var gpus []backend.Info
-	for _, device := range devices {
-		if device.GPU {
-			gpus = append(gpus, device)
+func Open(devices []device.Info) (*Monitor, error) {
+	var gpus []device.Info
+	for _, dev := range devices {
+		if dev.GPU {
+			gpus = append(gpus, dev)
 		}
 	}
 	if len(gpus) == 0 {

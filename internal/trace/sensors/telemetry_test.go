@@ -12,20 +12,20 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 func TestOpenWithoutAGPU(t *testing.T) {
-	_, err := Open([]backend.Info{{Name: "CPU"}})
+	_, err := Open([]device.Info{{Name: "CPU"}})
 	require.ErrorIs(t, err, ErrUnavailable)
 }
 
 func TestASlowCardDoesNotDelayAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		card := func(device int, takes time.Duration) func() Reading {
+		card := func(dev int, takes time.Duration) func() Reading {
 			return func() Reading {
 				time.Sleep(takes)
-				return Reading{Device: device}
+				return Reading{Device: dev}
 			}
 		}
 		m := &Monitor{cards: []func() Reading{card(0, 42*time.Millisecond), card(1, 500*time.Millisecond)}}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
@@ -77,7 +77,7 @@ func (r *Recorder) spanEndedBy(e probe.Event) (span Span, ok bool) {
 	case probe.VerifyEnd:
 		span.Kind = Verify
 	case probe.DeviceSpan:
-		span.Kind = [...]Kind{backend.Upload: Upload, backend.Kernel: Kernel, backend.Download: Download}[e.Span.Kind]
+		span.Kind = [...]Kind{device.UploadSpan: Upload, device.KernelSpan: Kernel, device.DownloadSpan: Download}[e.Span.Kind]
 		span.Name, span.Bytes = e.Span.Name, e.Span.Bytes
 		span.Interval = Interval{r.since(e.Span.Start), r.since(e.Span.End)}
 	default:

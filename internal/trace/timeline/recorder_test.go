@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
@@ -24,7 +24,7 @@ func observe(r *Recorder, job string, kind probe.EventKind, at, elapsed int) {
 		Kind: kind, Time: r.epoch.Add(time.Duration(at) * time.Millisecond), Elapsed: time.Duration(elapsed) * time.Millisecond,
 		Job: job, Partition: 3, Device: 2, Worker: 1,
 	}
-	e.Span = backend.Span{Kind: backend.Upload, Name: "witness", Start: e.Time.Add(-e.Elapsed), End: e.Time, Bytes: 99}
+	e.Span = device.Span{Kind: device.UploadSpan, Name: "witness", Start: e.Time.Add(-e.Elapsed), End: e.Time, Bytes: 99}
 	r.Observe(e)
 }
 

@@ -18,9 +18,11 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
@@ -31,7 +33,7 @@ const gib = 1 << 30
 func soundMachine() machine {
 	return machine{
 		driverVersion: func() (string, error) { return "13.0", nil },
-		cards:         func() ([]backend.Info, error) { return []backend.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
+		cards:         func() ([]device.Info, error) { return []device.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
 		openCard: func(_ int, limit int64) (backend.Device, error) {
 			costs := func(*r1cs.System) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
 			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
@@ -51,7 +53,7 @@ func keyFolder(t *testing.T, cut int64) string {
 	key, err := groth16.DevelopmentKey(t.Context(), compiled)
 	require.NoError(t, err)
 	data := key.VerifyingKey().Bytes()
-	for section := range backend.Sections {
+	for section := range snark.Sections {
 		points := section.Points((*r1cs.Handle)(compiled).System())
 		data = append(binary.BigEndian.AppendUint32(data, uint32(points)), make([]byte, points*section.PointBytes())...)
 	}
@@ -62,7 +64,7 @@ func keyFolder(t *testing.T, cut int64) string {
 func TestFindings(t *testing.T) {
 	type settings = map[string]string
 	noCards := func(err error) func(*machine) {
-		return func(m *machine) { m.cards = func() ([]backend.Info, error) { return nil, err } }
+		return func(m *machine) { m.cards = func() ([]device.Info, error) { return nil, err } }
 	}
 	usual := settings{"srs.param_cache": keyFolder(t, 0), "srs.allow_unpublished_keys": "true", "gpus.backend": "cuda"}
 	foreign := keyFolder(t, 0)
@@ -89,7 +91,7 @@ func TestFindings(t *testing.T) {
 			m.hugePageMode = func() ([]byte, error) { return []byte("always madvise [never]"), nil }
 		}},
 		{Problem, `no driver`, nil, noCards(errors.New("no driver"))},
-		{Problem, `too old`, settings{"gpus.backend": "auto"}, noCards(fmt.Errorf("%w: too old", backend.ErrFault))},
+		{Problem, `too old`, settings{"gpus.backend": "auto"}, noCards(fmt.Errorf("%w: too old", device.ErrFault))},
 		{Problem, `there is no card 2`, settings{"gpus.devices": "0,2"}, nil},
 		{Problem, `unknown key`, settings{"gpus.colour": "red"}, nil},
 		{Problem, `there is no key`, settings{"srs.param_cache": t.TempDir()}, nil},

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -76,9 +76,9 @@ func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys
 	switch key, err := key.PreferDerived(ctx); {
 	case err != nil:
 		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)
-	case key.Form() == backend.Derived:
+	case key.Form() == snark.Derived:
 		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
-	case key.Form() == backend.DerivedV1:
+	case key.Form() == snark.DerivedV1:
 		e.ok("%s: a derived key of %s, in version 1; proofs are faster after %s", c.ID(), bytesize.Format(key.DerivedSize()), command)
 	default:
 		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)

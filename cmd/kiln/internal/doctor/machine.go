@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
@@ -20,7 +21,7 @@ import (
 // A machine is where the facts come from.
 type machine struct {
 	driverVersion func() (string, error)
-	cards         func() ([]backend.Info, error)
+	cards         func() ([]device.Info, error)
 	openCard      func(ordinal int, memoryLimit int64) (backend.Device, error)
 	memoryLimit   func() (memlimit.Limit, error)
 	hugePageMode  func() ([]byte, error)
@@ -69,7 +70,7 @@ func (e *examination) checkCards() (ordinals []int) {
 func (e *examination) noCards(err error) {
 	const install = "Use a CUDA build of kiln, install NVIDIA's driver, and check that nvidia-smi lists a card; in a container, pass the card in."
 	switch {
-	case errors.Is(err, backend.ErrFault):
+	case errors.Is(err, device.ErrFault):
 		e.note(Problem, "See what nvidia-smi says. Upgrade a driver that is too old, and reboot after an upgrade.", "%v", err)
 	case e.mayUseCPU():
 		e.note(Warning, install, "%v; the daemon would prove on the CPU", err)

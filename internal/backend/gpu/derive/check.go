@@ -6,10 +6,9 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -18,7 +17,7 @@ import (
 // wrong ones go unnoticed with a chance of about 2^-228. The scalars come from the host
 // and the sum from the MSM, so the check shares no kernel with the transforms.
 type checker struct {
-	card    gpuapi.Card
+	card    device.Card
 	job     pippenger.Job // over a whole window
 	scalars []fr.Element
 	results []byte
@@ -38,12 +37,12 @@ func (c *checker) add(ctx context.Context, first, count int, scalars sequence) e
 		return err
 	}
 	clear(c.scalars[count:])
-	c.job.Stream.Upload(c.job.Scalars.A, gpuapi.Bytes(c.scalars))
-	return gpuwork.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
+	c.job.Stream.Upload(c.job.Scalars.A, device.Bytes(c.scalars))
+	return device.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
 }
 
 // verify is called when all of a section's identity has been added.
-func (c *checker) verify(section backend.Section, source backend.KeySource) error {
+func (c *checker) verify(section snark.Section, source snark.KeySource) error {
 	if c.job.Sum.G1.Z.IsZero() {
 		return nil
 	}

@@ -1,5 +1,5 @@
 // Package derive computes the derived form of a proving key from the plain one, on a
-// card. backend.Derived defines that form.
+// card. snark.Derived defines that form.
 //
 // H' is a DFT of H. Two more DFTs turn it into W, which is pushed through the matrix B
 // into L. A fourth turns H into U, which is pushed through C; between the two pushes, L
@@ -13,11 +13,10 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -30,10 +29,10 @@ const (
 
 // A derivation is the state of one Run.
 type derivation struct {
-	backend.DeriveRequest
+	snark.DeriveRequest
 	shape
-	card   gpuapi.Card
-	stream gpuapi.Stream
+	card   device.Card
+	stream device.Stream
 	buffers
 	staging []byte // a window of encoded points
 	check   *checker
@@ -51,20 +50,20 @@ type shape struct {
 // buffers are places on the card.
 type buffers struct {
 	// pool holds a point for each row, then a window of L, then a batch's spare points.
-	pool gpuapi.Ptr
+	pool device.Ptr
 	// affine and encoded each hold a window.
-	affine, encoded, firstBad               gpuapi.Ptr
-	coefficients, products, totals, entries gpuapi.Ptr
+	affine, encoded, firstBad               device.Ptr
+	coefficients, products, totals, entries device.Ptr
 	// scalars and scratch serve the checker's MSMs.
-	scalars, scratch gpuapi.Ptr
+	scalars, scratch device.Ptr
 }
 
-// Run is backend.Deriver's Derive, within the given memory of a card. window is the number
+// Run is snark.Deriver's Derive, within the given memory of a card. window is the number
 // of points that it reads or writes at a time.
-func Run(ctx context.Context, card gpuapi.Card, memory *gpuwork.Memory, window int, req backend.DeriveRequest) error {
+func Run(ctx context.Context, card device.Card, memory *device.Memory, window int, req snark.DeriveRequest) error {
 	sys := req.System
-	if sys.LogDomain() > gpuwork.MaxLogSize || sys.Inputs+sys.Aux > 1<<gpuwork.MaxLogSize {
-		return fmt.Errorf("%w: a card derives keys of at most 2^%d constraints and as many variables", backend.ErrNoRoom, gpuwork.MaxLogSize)
+	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
+		return fmt.Errorf("%w: a card derives keys of at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
 	}
 	d := &derivation{DeriveRequest: req, card: card, shape: shape{rows: 1 << sys.LogDomain(), variables: sys.Inputs + sys.Aux}}
 	d.window = min(window, max(d.rows, d.variables))
@@ -76,39 +75,39 @@ func Run(ctx context.Context, card gpuapi.Card, memory *gpuwork.Memory, window i
 	return d.run(ctx)
 }
 
-func (d *derivation) allocate(memory *gpuwork.Memory, scope *gpuwork.Scope) error {
+func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error {
 	const leastScratch = 1 << 20
-	plan, err := pippenger.NewPlan(d.card, pippenger.Problem{Group: gpuapi.G1, Count: d.window}, leastScratch+256*d.window)
+	plan, err := pippenger.NewPlan(d.card, pippenger.Problem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
 	if err != nil {
-		return gpuwork.Classify(d.card, err)
+		return device.Classify(d.card, err)
 	}
 	_, bytes := d.layOut(0, d.System, plan.ScratchBytes)
 	available, err := memory.Available()
 	if err != nil {
-		return gpuwork.Classify(d.card, err)
+		return device.Classify(d.card, err)
 	}
 	if needed := bytes + stackBytes*d.card.Properties().Multiprocessors; needed > available {
 		return fmt.Errorf("%w: deriving this key needs %s of GPU %d, and %s is left; free the card, or derive on a larger one and copy the file",
-			backend.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
+			device.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
 	}
 	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes)
 	d.staging = scope.Host(d.window * pointBytes)
-	d.check = &checker{card: d.card, scalars: gpuapi.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * gpuwork.ResultBytes)}
+	d.check = &checker{card: d.card, scalars: device.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * device.ResultBytes)}
 	d.stream = scope.Stream(false)
 	d.check.job = pippenger.Job{
 		Plan: plan, Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
-		Points:  &gpuwork.Points{Group: gpuapi.G1, Count: d.window, Resident: d.window, Device: d.affine},
-		Scalars: gpuapi.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
+		Points:  &device.Points{Group: device.G1, Count: d.window, Resident: d.window, Device: d.affine},
+		Scalars: device.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
 		Sum:     &pippenger.Sum{},
 	}
-	return gpuwork.Classify(d.card, scope.Err())
+	return device.Classify(d.card, scope.Err())
 }
 
 // layOut places the buffers from base on, and returns their size.
-func (s shape) layOut(base gpuapi.Ptr, sys *r1cs.System, scratchBytes int) (b buffers, bytes int) {
-	p := gpuwork.Packer{Next: base}
+func (s shape) layOut(base device.Ptr, sys *r1cs.System, scratchBytes int) (b buffers, bytes int) {
+	p := device.Packer{Next: base}
 	terms, partials := s.batchTerms(), s.batchPartials()
-	b.pool = p.Take((s.rows + s.window + terms + partials) * gpuapi.PoolPointBytes)
+	b.pool = p.Take((s.rows + s.window + terms + partials) * device.PoolPointBytes)
 	b.affine, b.encoded, b.firstBad = p.Take(s.window*pointBytes), p.Take(s.window*pointBytes), p.Take(4)
 	b.coefficients, b.products = p.Take(len(sys.Coefficients)*fr.Bytes), p.Take(terms*productBytes)
 	b.totals, b.entries = p.Take((s.window+partials)*totalBytes), p.Take((s.window+terms+partials)*entryBytes)
@@ -127,7 +126,7 @@ func (d *derivation) run(ctx context.Context) error {
 	}
 	defer ofL.close()
 	d.stream.Fill(d.affine, 0, d.window*pointBytes)
-	d.stream.Upload(d.coefficients, gpuapi.Bytes(d.System.Coefficients))
+	d.stream.Upload(d.coefficients, device.Bytes(d.System.Coefficients))
 
 	if err := d.deriveH(ctx, passes.toH, ofH); err != nil {
 		return err
@@ -138,11 +137,11 @@ func (d *derivation) run(ctx context.Context) error {
 	if err := d.addShareOfC(ctx, passes.toU, ofL); err != nil {
 		return err
 	}
-	return d.check.verify(backend.L, d.Source)
+	return d.check.verify(snark.L, d.Source)
 }
 
 // deriveH writes H', and leaves it in the pool.
-func (d *derivation) deriveH(ctx context.Context, passes []gpuapi.DFTPass, identity *identityOfH) error {
+func (d *derivation) deriveH(ctx context.Context, passes []device.DFTPass, identity *identityOfH) error {
 	if err := d.transformH(ctx, passes, identity.plain); err != nil {
 		return err
 	}
@@ -151,11 +150,11 @@ func (d *derivation) deriveH(ctx context.Context, passes []gpuapi.DFTPass, ident
 			return err
 		}
 	}
-	return d.check.verify(backend.H, d.Source)
+	return d.check.verify(snark.H, d.Source)
 }
 
 // addShareOfB turns the pool's H' into W, and leaves L + BᵀW in the scratch.
-func (d *derivation) addShareOfB(ctx context.Context, passes []gpuapi.DFTPass, shifted r1cs.Bitmap, identity *identityOfL) error {
+func (d *derivation) addShareOfB(ctx context.Context, passes []device.DFTPass, shifted r1cs.Bitmap, identity *identityOfL) error {
 	if err := identity.work.Wait(); err != nil {
 		return err
 	}
@@ -167,12 +166,12 @@ func (d *derivation) addShareOfB(ctx context.Context, passes []gpuapi.DFTPass, s
 		return err
 	}
 	return d.push(r1cs.B,
-		func(first, count int) error { return d.read(ctx, backend.L, first, count, identity.plain) },
+		func(first, count int) error { return d.read(ctx, snark.L, first, count, identity.plain) },
 		func(first, count int) error { return d.stash(ctx, first, count) })
 }
 
 // addShareOfC adds CᵀU to the points in the scratch, and writes the result, which is L'.
-func (d *derivation) addShareOfC(ctx context.Context, passes []gpuapi.DFTPass, identity *identityOfL) error {
+func (d *derivation) addShareOfC(ctx context.Context, passes []device.DFTPass, identity *identityOfL) error {
 	if err := identity.work.Wait(); err != nil {
 		return err
 	}
@@ -187,7 +186,7 @@ func (d *derivation) addShareOfC(ctx context.Context, passes []gpuapi.DFTPass, i
 // finish waits for the card, and counts so much work as done.
 func (d *derivation) finish(ctx context.Context, work int64) error {
 	if err := d.stream.Sync(); err != nil {
-		return gpuwork.Classify(d.card, err)
+		return device.Classify(d.card, err)
 	}
 	if d.done += work; d.Progress != nil {
 		d.Progress(d.done, d.total)

@@ -12,20 +12,18 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gputest"
-	"github.com/kilnzk/kiln/internal/gpuwork"
-	"github.com/kilnzk/kiln/internal/points"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
 func encode(logs []fr.Element) []byte {
 	encoded := make([]byte, len(logs)*pointBytes)
-	for i, point := range gputest.G1Points(logs) {
-		points.EncodeG1(encoded[i*pointBytes:], &point)
+	for i, point := range devicetest.G1Points(logs) {
+		snark.EncodeG1(encoded[i*pointBytes:], &point)
 	}
 	return encoded
 }
@@ -40,17 +38,17 @@ type sampleKey struct {
 }
 
 func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
-	k := &sampleKey{sys: sys, h: h, l: gputest.Scalars(2, sys.Aux)}
+	k := &sampleKey{sys: sys, h: h, l: devicetest.Scalars(2, sys.Aux)}
 	if h == nil {
-		k.h = gputest.Scalars(1, backend.H.Points(sys))
+		k.h = devicetest.Scalars(1, snark.H.Points(sys))
 	}
 	k.sections = [2][]byte{encode(k.h), encode(k.l)}
 	return k
 }
 
-func (*sampleKey) Name(backend.Section) string { return "sample.params" }
+func (*sampleKey) Name(snark.Section) string { return "sample.params" }
 
-func (k *sampleKey) ReadPoints(_ context.Context, section backend.Section, first int, dst []byte) error {
+func (k *sampleKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
 	copy(dst, k.sections[section][first*pointBytes:])
 	return nil
 }
@@ -74,11 +72,11 @@ func (s scratch) Get(dst []byte, offset int64) error {
 }
 
 // derive returns what was written. All memory must have been freed by then.
-func (k *sampleKey) derive(ctx context.Context, t *testing.T, card gpuapi.Card, window int, progress func(done, total int64)) (written []byte, err error) {
-	memory, hBytes := gpuwork.NewMemory(card, math.MaxInt), pointBytes<<k.sys.LogDomain()
+func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, window int, progress func(done, total int64)) (written []byte, err error) {
+	memory, hBytes := device.NewMemory(card, math.MaxInt), pointBytes<<k.sys.LogDomain()
 	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
 	written = file[:0]
-	err = Run(ctx, card, memory, window, backend.DeriveRequest{
+	err = Run(ctx, card, memory, window, snark.DeriveRequest{
 		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.spoil}, Progress: progress,
 		Write: func(encoded []byte) error {
 			written = append(written, encoded...)
@@ -107,9 +105,9 @@ func longColumns(t *testing.T, rows int) *r1cs.System {
 }
 
 func TestTheResultFollowsTheDefinition(t *testing.T) {
-	card, small := gputest.Card(t), testcircuit.New(t, 1, 1).System
+	card, small := devicetest.Card(t), testcircuit.New(t, 1, 1).System
 	// Equal points make butterflies double and cancel, and leave identities.
-	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, backend.H.Points(small))
+	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, snark.H.Points(small))
 	type sample struct {
 		key    *sampleKey
 		window int
@@ -122,7 +120,7 @@ func TestTheResultFollowsTheDefinition(t *testing.T) {
 		"several windows": {newSampleKey(testcircuit.New(t, 2, 1).System, nil), 50},
 		"several batches": {newSampleKey(longColumns(t, 120), nil), 45},
 	}
-	if !gputest.Slow(t) {
+	if !devicetest.Slow(t) {
 		samples["three rounds"] = sample{newSampleKey(longColumns(t, 3000), nil), 1 << 12}
 		samples["large"] = sample{newSampleKey(testcircuit.New(t, 1500, 1).System, nil), 20_000}
 	}
@@ -141,8 +139,8 @@ func TestTheResultFollowsTheDefinition(t *testing.T) {
 }
 
 func TestProductsAtTheEdgesOfTheDigits(t *testing.T) {
-	b := gputest.NewBench(t)
-	scalars := gputest.EdgeScalars()
+	b := devicetest.NewBench(t)
+	scalars := devicetest.EdgeScalars()
 	// Every a + bu with small a and b, and with the largest, for u the parameter's square.
 	u := power(fr.NewElement(0xd201000000010000), 2)
 	for i := range 100 {
@@ -155,39 +153,39 @@ func TestProductsAtTheEdgesOfTheDigits(t *testing.T) {
 		less := fr.NewElement(i)
 		scalars = append(scalars, *less.Sub(&largest, &less))
 	}
-	logs := []fr.Element{gputest.Scalars(1, 1)[0], {}}
+	logs := []fr.Element{devicetest.Scalars(1, 1)[0], {}}
 	products, want := []product{{1, 5}}, []fr.Element{{}}
 	for i, scalar := range scalars {
 		products, want = append(products, product{0, uint32(i)}), append(want, *scalar.Mul(&scalar, &logs[0]))
 	}
 
-	pool, affine := b.Alloc((2+len(products))*gpuapi.PoolPointBytes), b.Alloc(len(products)*pointBytes)
-	b.LoadPool(pool, gputest.Put(b, gputest.G1Points(logs)), 0, 2, 0)
-	b.MultiplyInPool(pool, 2, gputest.Put(b, products), len(products), gputest.Put(b, scalars))
-	b.StorePool(affine, pool.Add(2*gpuapi.PoolPointBytes), len(products))
-	require.Equal(t, gputest.G1Points(want), gputest.Get[bls12381.G1Affine](b, affine, len(products)))
+	pool, affine := b.Alloc((2+len(products))*device.PoolPointBytes), b.Alloc(len(products)*pointBytes)
+	b.LoadPool(pool, devicetest.Put(b, devicetest.G1Points(logs)), 0, 2, 0)
+	b.MultiplyInPool(pool, 2, devicetest.Put(b, products), len(products), devicetest.Put(b, scalars))
+	b.StorePool(affine, pool.Add(2*device.PoolPointBytes), len(products))
+	require.Equal(t, devicetest.G1Points(want), devicetest.Get[bls12381.G1Affine](b, affine, len(products)))
 }
 
 // A faultyCard leaves out items of one launch: of a DFT's pass, or of additions.
 type (
 	faultyCard struct {
-		gpuapi.Card
+		device.Card
 		fault *fault
 	}
 	faultyStream struct {
-		gpuapi.Stream
+		device.Stream
 		*fault
 	}
 	// A fault strikes the launch of a kind that comes after so many sound ones.
 	fault struct {
-		kind  gpuapi.DFTPassKind
+		kind  device.DFTPassKind
 		after int
 	}
 )
 
-const additions gpuapi.DFTPassKind = -1
+const additions device.DFTPassKind = -1
 
-func (f *fault) strikes(kind gpuapi.DFTPassKind) bool {
+func (f *fault) strikes(kind device.DFTPassKind) bool {
 	if kind != f.kind {
 		return false
 	}
@@ -195,12 +193,12 @@ func (f *fault) strikes(kind gpuapi.DFTPassKind) bool {
 	return f.after == -1
 }
 
-func (c faultyCard) NewStream(highPriority bool) (gpuapi.Stream, error) {
+func (c faultyCard) NewStream(highPriority bool) (device.Stream, error) {
 	stream, err := c.Card.NewStream(highPriority)
 	return faultyStream{stream, c.fault}, err
 }
 
-func (s faultyStream) PointDFT(pass gpuapi.DFTPass) {
+func (s faultyStream) PointDFT(pass device.DFTPass) {
 	if s.strikes(pass.Kind) {
 		// The first item of some passes does nothing.
 		skipped := min(2, pass.Count)
@@ -209,7 +207,7 @@ func (s faultyStream) PointDFT(pass gpuapi.DFTPass) {
 	s.Stream.PointDFT(pass)
 }
 
-func (s faultyStream) AddInPool(pool, totals gpuapi.Ptr, count int, entries gpuapi.Ptr) {
+func (s faultyStream) AddInPool(pool, totals device.Ptr, count int, entries device.Ptr) {
 	if s.strikes(additions) {
 		count--
 	}
@@ -217,16 +215,16 @@ func (s faultyStream) AddInPool(pool, totals gpuapi.Ptr, count int, entries gpua
 }
 
 func TestTheCheckFindsAFaultInEachStage(t *testing.T) {
-	card, key := gputest.Card(t), newSampleKey(longColumns(t, 4), nil)
+	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 4), nil)
 	for stage, c := range map[string]struct {
 		fault   fault
 		section string
 	}{
-		"the DFT of H":       {fault{gpuapi.Rotate, 0}, "h"},
+		"the DFT of H":       {fault{device.Rotate, 0}, "h"},
 		"the choice of rows": {fault{additions, 0}, "l"},
-		"the mirror":         {fault{gpuapi.Mirror, 0}, "l"},
+		"the mirror":         {fault{device.Mirror, 0}, "l"},
 		"the push through B": {fault{additions, 1}, "l"},
-		"the weights of U":   {fault{gpuapi.Weigh, 1}, "l"},
+		"the weights of U":   {fault{device.Weigh, 1}, "l"},
 		"the push through C": {fault{additions, 2}, "l"},
 	} {
 		_, err := key.derive(t.Context(), t, faultyCard{card, &c.fault}, 16, nil)
@@ -235,28 +233,28 @@ func TestTheCheckFindsAFaultInEachStage(t *testing.T) {
 }
 
 func TestDamageToTheScratchIsFound(t *testing.T) {
-	card, key := gputest.Card(t), newSampleKey(longColumns(t, 2), nil)
+	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 2), nil)
 	key.spoil = func(encoded []byte) { encoded[pointBytes+50] ^= 1 }
 	_, err := key.derive(t.Context(), t, card, 8, nil)
 	require.ErrorContains(t, err, "point 1 of the unfinished section l")
-	require.NotErrorIs(t, err, backend.ErrBadKey)
+	require.NotErrorIs(t, err, snark.ErrBadKey)
 
-	key.spoil = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[backend.H][:pointBytes]) }
+	key.spoil = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[snark.H][:pointBytes]) }
 	_, err = key.derive(t.Context(), t, card, 8, nil)
 	require.ErrorContains(t, err, "section l does not agree")
 }
 
 func TestBadPointsAreRefused(t *testing.T) {
-	card, sys := gputest.Card(t), longColumns(t, 5)
+	card, sys := devicetest.Card(t), longColumns(t, 5)
 	key := newSampleKey(sys, nil)
-	key.sections[backend.L][50] ^= 1
+	key.sections[snark.L][50] ^= 1
 	_, err := key.derive(t.Context(), t, card, 8, nil)
-	require.ErrorIs(t, err, backend.ErrBadKey)
+	require.ErrorIs(t, err, snark.ErrBadKey)
 	require.ErrorContains(t, err, "sample.params: point 0 of l")
 
 	outside := bls12381.GeneratePointNotInG1(fp.NewElement(7))
 	key = newSampleKey(sys, nil)
-	points.EncodeG1(key.sections[backend.H][3*pointBytes:], new(bls12381.G1Affine).FromJacobian(&outside))
+	snark.EncodeG1(key.sections[snark.H][3*pointBytes:], new(bls12381.G1Affine).FromJacobian(&outside))
 	_, err = key.derive(t.Context(), t, card, 8, nil)
 	require.ErrorContains(t, err, "a point outside its group")
 }
@@ -264,7 +262,7 @@ func TestBadPointsAreRefused(t *testing.T) {
 func TestCancellationEndsTheWorkAtTheNextLaunch(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	reports := 0
-	written, err := newSampleKey(longColumns(t, 12), nil).derive(ctx, t, gputest.Card(t), 16, func(_, _ int64) {
+	written, err := newSampleKey(longColumns(t, 12), nil).derive(ctx, t, devicetest.Card(t), 16, func(_, _ int64) {
 		if reports++; reports == 3 {
 			cancel()
 		}
@@ -275,10 +273,10 @@ func TestCancellationEndsTheWorkAtTheNextLaunch(t *testing.T) {
 }
 
 func TestTheLargestCircuitsFitACardOf24GB(t *testing.T) {
-	card := gputest.Card(t)
+	card := devicetest.Card(t)
 	sys := &r1cs.System{Rows: 1 << 27, Inputs: 1, Aux: 1 << 27}
-	err := Run(t.Context(), card, gpuwork.NewMemory(card, 16<<30), 1<<21, backend.DeriveRequest{System: sys})
-	require.ErrorIs(t, err, backend.ErrNoRoom)
+	err := Run(t.Context(), card, device.NewMemory(card, 16<<30), 1<<21, snark.DeriveRequest{System: sys})
+	require.ErrorIs(t, err, device.ErrNoRoom)
 	require.ErrorContains(t, err, "derive on a larger one")
 	require.Regexp(t, `needs (19|20)\.\d+ ?GiB`, err.Error())
 }

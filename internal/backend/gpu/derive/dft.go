@@ -6,57 +6,56 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // Costs are in hundredths of a scalar multiplication: of an item of each kind of pass, and
 // of reading or writing a point.
 var itemCost = [...]int64{
-	gpuapi.Mirror: 1, gpuapi.Reverse: 1, gpuapi.Weigh: 100, gpuapi.Twiddle: 100, gpuapi.Butterfly: 2, gpuapi.Rotate: 32,
+	device.Mirror: 1, device.Reverse: 1, device.Weigh: 100, device.Twiddle: 100, device.Butterfly: 2, device.Rotate: 32,
 }
 
 const windowCost = 40
 
 // passLists have all the passes of a derivation, without their pool.
 type passLists struct {
-	toH, toU []gpuapi.DFTPass // from H, in bit-reversed order
-	toW      []gpuapi.DFTPass // from K∘H', in natural order
+	toH, toU []device.DFTPass // from H, in bit-reversed order
+	toW      []device.DFTPass // from K∘H', in natural order
 }
 
 func newPasses(logSize int) passLists {
-	overAll := func(kind gpuapi.DFTPassKind, scalar fr.Element) []gpuapi.DFTPass {
-		return []gpuapi.DFTPass{{Kind: kind, LogSize: logSize, Count: 1 << logSize, Scalar: scalar}}
+	overAll := func(kind device.DFTPassKind, scalar fr.Element) []device.DFTPass {
+		return []device.DFTPass{{Kind: kind, LogSize: logSize, Count: 1 << logSize, Scalar: scalar}}
 	}
-	dft, mirror, reverse := dftPasses(logSize), overAll(gpuapi.Mirror, fr.Element{}), overAll(gpuapi.Reverse, fr.Element{})
+	dft, mirror, reverse := dftPasses(logSize), overAll(device.Mirror, fr.Element{}), overAll(device.Reverse, fr.Element{})
 	n := fr.NewElement(1 << logSize)
 	overSquare := power(n, -2)
 	return passLists{
 		toH: dft,
-		toU: slices.Concat(overAll(gpuapi.Weigh, *overSquare.Neg(&overSquare)), dft),
+		toU: slices.Concat(overAll(device.Weigh, *overSquare.Neg(&overSquare)), dft),
 		// A DFT by the inverse root, of mirrored inputs, is one by the root itself.
-		toW: slices.Concat(mirror, reverse, dft, reverse, overAll(gpuapi.Weigh, power(n, -3)), dft),
+		toW: slices.Concat(mirror, reverse, dft, reverse, overAll(device.Weigh, power(n, -3)), dft),
 	}
 }
 
 // dftPasses lists the passes of a DFT by the inverse root, from bit-reversed order.
-func dftPasses(logSize int) (passes []gpuapi.DFTPass) {
-	add := func(kind gpuapi.DFTPassKind, logBlock, items int, scalar fr.Element) {
-		passes = append(passes, gpuapi.DFTPass{Kind: kind, LogSize: logSize, LogBlock: logBlock, Count: items, Scalar: scalar})
+func dftPasses(logSize int) (passes []device.DFTPass) {
+	add := func(kind device.DFTPassKind, logBlock, items int, scalar fr.Element) {
+		passes = append(passes, device.DFTPass{Kind: kind, LogSize: logSize, LogBlock: logBlock, Count: items, Scalar: scalar})
 	}
 	for logBlock := 1; logBlock <= logSize; logBlock++ {
 		size, blocks := 1<<logBlock, 1<<(logSize-logBlock)
-		oddBlocks, root := (blocks+1)/3, gpuwork.RootOfUnity(logBlock+1)
-		add(gpuapi.Twiddle, logBlock, oddBlocks*(size-2), *root.Inverse(&root))
-		add(gpuapi.Butterfly, logBlock, blocks*size/2, fr.Element{})
-		add(gpuapi.Rotate, logBlock, oddBlocks*size/2, fr.Element{})
+		oddBlocks, root := (blocks+1)/3, device.RootOfUnity(logBlock+1)
+		add(device.Twiddle, logBlock, oddBlocks*(size-2), *root.Inverse(&root))
+		add(device.Butterfly, logBlock, blocks*size/2, fr.Element{})
+		add(device.Rotate, logBlock, oddBlocks*size/2, fr.Element{})
 	}
 	return passes
 }
 
-func cost(passes []gpuapi.DFTPass) (total int64) {
+func cost(passes []device.DFTPass) (total int64) {
 	for _, pass := range passes {
 		total += itemCost[pass.Kind] * int64(pass.Count)
 	}
@@ -64,10 +63,10 @@ func cost(passes []gpuapi.DFTPass) (total int64) {
 }
 
 // transformH loads H into the pool and takes it through the passes.
-func (d *derivation) transformH(ctx context.Context, passes []gpuapi.DFTPass, scalars sequence) error {
+func (d *derivation) transformH(ctx context.Context, passes []device.DFTPass, scalars sequence) error {
 	for first := 0; first < d.rows; first += d.window {
 		count := min(d.window, d.rows-first)
-		if err := d.read(ctx, backend.H, first, count, scalars); err != nil {
+		if err := d.read(ctx, snark.H, first, count, scalars); err != nil {
 			return err
 		}
 		d.stream.LoadPool(d.pool, d.affine, first, count, d.System.LogDomain())
@@ -101,7 +100,7 @@ func (d *derivation) keepRows(ctx context.Context, kept r1cs.Bitmap, scalars seq
 
 // transform takes the pool through the passes. Each is cut into launches of a fraction of
 // a second, between which the work can be cancelled.
-func (d *derivation) transform(ctx context.Context, passes []gpuapi.DFTPass) error {
+func (d *derivation) transform(ctx context.Context, passes []device.DFTPass) error {
 	launchItems := 4 * d.window
 	for _, pass := range passes {
 		items := pass.Count

@@ -10,8 +10,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark/derivative"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
@@ -48,7 +47,7 @@ func newIdentities(ctx context.Context, sys *r1cs.System, shifted r1cs.Bitmap) (
 type identityOfH struct{ derived, plain sequence }
 
 func newIdentityOfH(logSize int, rho fr.Element) *identityOfH {
-	one, root, numerator := fr.One(), gpuwork.RootOfUnity(logSize), power(rho, 1<<logSize)
+	one, root, numerator := fr.One(), device.RootOfUnity(logSize), power(rho, 1<<logSize)
 	numerator.Sub(&one, &numerator)
 	ratios := geometric(rho, *root.Inverse(&root))
 	return &identityOfH{derived: geometric(one, rho), plain: func(dst []fr.Element, first int) {
@@ -86,7 +85,7 @@ func newIdentityOfL(ctx context.Context, sys *r1cs.System, shifted r1cs.Bitmap, 
 	var minusOne fr.Element
 	id := &identityOfL{
 		derived: geometric(fr.One(), sigma), plain: geometric(*minusOne.SetInt64(-1), sigma),
-		sys: sys, shifted: shifted, values: gpuapi.Values[fr.Element](memory),
+		sys: sys, shifted: shifted, values: device.Values[fr.Element](memory),
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	id.close = func() {

@@ -1,7 +1,7 @@
 package derive
 
 import (
-	"github.com/kilnzk/kiln/internal/gpuapi"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // push adds to each variable's point its column of a matrix times the rows' points, which
@@ -32,10 +32,10 @@ func (d *derivation) push(matrix int, read, write func(first, count int) error) 
 
 func (d *derivation) apply(b *batch) {
 	if len(b.products) > 0 {
-		d.stream.Upload(d.products, gpuapi.Bytes(b.products))
+		d.stream.Upload(d.products, device.Bytes(b.products))
 		d.stream.MultiplyInPool(d.pool, d.firstSpare(), d.products, len(b.products), d.coefficients)
 	}
-	d.stream.Upload(d.entries, gpuapi.Bytes(b.entries))
+	d.stream.Upload(d.entries, device.Bytes(b.entries))
 	for _, totals := range b.rounds {
 		d.addUp(totals)
 	}
@@ -43,7 +43,7 @@ func (d *derivation) apply(b *batch) {
 
 func (d *derivation) addUp(totals []total) {
 	if len(totals) > 0 {
-		d.stream.Upload(d.totals, gpuapi.Bytes(totals))
+		d.stream.Upload(d.totals, device.Bytes(totals))
 		d.stream.AddInPool(d.pool, d.totals, len(totals), d.entries)
 	}
 }

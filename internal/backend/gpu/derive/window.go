@@ -5,9 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -17,9 +16,9 @@ const hostChunk = 1 << 15
 // read leaves a window of the plain key's points in d.affine, and gives them to the
 // checker. The points are numbered as in the derived form; those that the plain form
 // lacks, the last of H and the inputs' of L, are the identity.
-func (d *derivation) read(ctx context.Context, section backend.Section, first, count int, scalars sequence) error {
+func (d *derivation) read(ctx context.Context, section snark.Section, first, count int, scalars sequence) error {
 	missing := 0
-	if section == backend.L {
+	if section == snark.L {
 		missing = d.System.Inputs
 	}
 	from, to := max(first-missing, 0), min(first+count-missing, section.Points(d.System))
@@ -34,7 +33,7 @@ func (d *derivation) read(ctx context.Context, section backend.Section, first, c
 		if bad, err := d.decode(d.affine.Add((from+missing-first)*pointBytes), to-from, false); err != nil {
 			return err
 		} else if bad >= 0 {
-			return backend.BadPoint(d.Source, section, from+bad)
+			return snark.BadPoint(d.Source, section, from+bad)
 		}
 	}
 	if err := d.check.add(ctx, first, count, scalars); err != nil {
@@ -94,26 +93,26 @@ func (d *derivation) eachChunk(ctx context.Context, first, count int, do func(fi
 
 // decode takes the staged points to dst. It returns the place of the first bad one among
 // them, or -1.
-func (d *derivation) decode(dst gpuapi.Ptr, count int, identities bool) (bad int, err error) {
+func (d *derivation) decode(dst device.Ptr, count int, identities bool) (bad int, err error) {
 	d.stream.Upload(d.encoded, d.staging[:count*pointBytes])
 	d.stream.Fill(d.firstBad, 0xff, 4)
-	d.stream.DecodePoints(gpuapi.G1, dst, d.encoded, 0, count, 0, count, identities, d.firstBad)
+	d.stream.DecodePoints(device.G1, dst, d.encoded, 0, count, 0, count, identities, d.firstBad)
 	d.stream.Download(d.staging[:4], d.firstBad)
 	if err := d.stream.Sync(); err != nil {
-		return 0, gpuwork.Classify(d.card, err)
+		return 0, device.Classify(d.card, err)
 	}
 	return int(int32(binary.LittleEndian.Uint32(d.staging))), nil
 }
 
 // store leaves the pool's points from place on in d.affine.
 func (d *derivation) store(place, count int) {
-	d.stream.StorePool(d.affine, d.pool.Add(place*gpuapi.PoolPointBytes), count)
+	d.stream.StorePool(d.affine, d.pool.Add(place*device.PoolPointBytes), count)
 }
 
 // encode stages the points of d.affine.
 func (d *derivation) encode(ctx context.Context, count int) error {
 	d.stream.Copy(d.encoded, d.affine, count*pointBytes)
-	d.stream.EncodePoints(gpuapi.G1, d.encoded, count)
+	d.stream.EncodePoints(device.G1, d.encoded, count)
 	d.stream.Download(d.staging[:count*pointBytes], d.encoded)
 	return d.finish(ctx, windowCost*int64(count))
 }

@@ -1,4 +1,4 @@
-package gpuapi
+package device
 
 // A Tuning is what kernels and planners choose by the kind of card. Grids and slabs follow
 // from its multiprocessors and shared memory.

@@ -1,13 +1,17 @@
-package backend
+package snark
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
+
+// ErrBadKey means that a key's contents are damaged.
+var ErrBadKey = errors.New("bad proving key")
 
 // A Section is one of the five point vectors of a proving key, in file order.
 type Section int
@@ -92,34 +96,6 @@ func (f Form) Points(s Section, sys *r1cs.System) int {
 	default:
 		return sys.Inputs + sys.Aux
 	}
-}
-
-// A Deriver is a device that computes the derived form of keys, and proves with it.
-// Other devices take only the plain form.
-type Deriver interface {
-	// Derive computes H' and L', and checks them against the plain key. What it has
-	// written is sound only if it returns nil.
-	Derive(ctx context.Context, req DeriveRequest) error
-}
-
-// A DeriveRequest describes a key to derive.
-type DeriveRequest struct {
-	System *r1cs.System
-	Source KeySource // in the plain form
-	// Write is given all of H' and then all of L', in order and in pieces that it must
-	// not keep, encoded as in a key file.
-	Write func(encoded []byte) error
-	// Scratch has room for L'. It may be where Write puts L', since a point is written
-	// only after its place in Scratch has been read for the last time.
-	Scratch Scratch
-	// Progress, if set, is told the work done, in no particular unit.
-	Progress func(done, total int64)
-}
-
-// A Scratch keeps bytes that memory has no room for. It is safe for concurrent use.
-type Scratch interface {
-	Put(data []byte, offset int64) error
-	Get(dst []byte, offset int64) error
 }
 
 // A KeySource yields the points of a proving key whose section sizes are known

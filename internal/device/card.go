@@ -1,20 +1,12 @@
-// Package gpuapi describes the CUDA library in Go terms. Package cuda implements
-// it and hands it to kiln's other packages, without making it public. The
-// contracts of the kernels are in cuda/include/kiln_cuda.h.
-package gpuapi
+// Package device describes a card in Go terms, and has the means to keep one busy:
+// accounted memory, rings for streamed points, double-buffered steps and their timing.
+// Package cuda implements Card without making it public. The contracts of the kernels
+// are in cuda/include/kiln_cuda.h.
+package device
 
 import (
-	"errors"
 	"time"
 	"unsafe"
-)
-
-var (
-	// ErrUnavailable means that there is no card to use: the build has no CUDA
-	// support, or the machine no driver or no card.
-	ErrUnavailable = errors.New("no usable GPU")
-	// ErrOutOfMemory means that the card refused an allocation.
-	ErrOutOfMemory = errors.New("the card is out of memory")
 )
 
 // A Handle is the inside of a cuda.Device.

@@ -1,4 +1,4 @@
-package gpuapi
+package device
 
 import (
 	"testing"

@@ -1,19 +1,16 @@
-// Package gpuwork has the means to keep a card busy: accounted memory, staging
-// buffers for streamed points, double-buffered steps and their timing.
-package gpuwork
+package device
 
 import (
 	"fmt"
 	"sync"
 
-	"github.com/kilnzk/kiln/internal/gpuapi"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A Memory counts what is allocated on a card against a limit. It is safe for
 // concurrent use.
 type Memory struct {
-	card  gpuapi.Card
+	card  Card
 	limit int
 
 	mu         sync.Mutex
@@ -25,7 +22,7 @@ type Memory struct {
 const driverHeadroom = 256 << 20
 
 // NewMemory allows limit bytes of the card.
-func NewMemory(card gpuapi.Card, limit int) *Memory { return &Memory{card: card, limit: limit} }
+func NewMemory(card Card, limit int) *Memory { return &Memory{card: card, limit: limit} }
 
 // Usage returns the bytes allocated now, and the most there have been.
 func (m *Memory) Usage() (used, peak int) {
@@ -68,16 +65,16 @@ func (m *Memory) NewScope() *Scope { return &Scope{memory: m} }
 func (s *Scope) Err() error { return s.err }
 
 // Alloc returns device memory, aligned to 256 bytes; for no bytes, zero.
-func (s *Scope) Alloc(bytes int) gpuapi.Ptr {
+func (s *Scope) Alloc(bytes int) Ptr {
 	if s.err != nil || bytes == 0 {
 		return 0
 	}
 	m := s.memory
 	if !m.account(bytes) {
-		s.err = fmt.Errorf("allocate %d bytes within the VRAM limit: %w", bytes, gpuapi.ErrOutOfMemory)
+		s.err = fmt.Errorf("allocate %d bytes within the VRAM limit: %w", bytes, ErrOutOfMemory)
 		return 0
 	}
-	var address gpuapi.Ptr
+	var address Ptr
 	if address, s.err = m.card.Alloc(bytes); s.err != nil {
 		m.account(-bytes)
 		return 0
@@ -108,11 +105,11 @@ func (s *Scope) Host(bytes int) []byte {
 }
 
 // Stream returns a new stream.
-func (s *Scope) Stream(highPriority bool) gpuapi.Stream {
+func (s *Scope) Stream(highPriority bool) Stream {
 	if s.err != nil {
 		return nil
 	}
-	var stream gpuapi.Stream
+	var stream Stream
 	if stream, s.err = s.memory.card.NewStream(highPriority); s.err != nil {
 		return nil
 	}

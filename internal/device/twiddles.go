@@ -1,23 +1,21 @@
-package gpuwork
+package device
 
 import (
 	"math/big"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/gpuapi"
 )
 
 // MaxLogSize bounds transforms and MSMs, whose indexes must leave room in 32 bits.
 const MaxLogSize = 28
 
 // Twiddles serves transforms of both directions, up to some size.
-type Twiddles struct{ forward, inverse gpuapi.Twiddles }
+type Twiddles struct{ forward, inverse RootTable }
 
 // twiddleLayout keeps the low table as small as the strided passes allow.
-func twiddleLayout(logSize int) (layout gpuapi.Twiddles, bytes int) {
+func twiddleLayout(logSize int) (layout RootTable, bytes int) {
 	high := min(logSize, 9)
-	layout = gpuapi.Twiddles{LowBits: logSize - high, HighBits: high}
+	layout = RootTable{LowBits: logSize - high, HighBits: high}
 	return layout, Align((5<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
 }
 
@@ -28,7 +26,7 @@ func TwiddleBytes(logSize int) int {
 }
 
 // NewTwiddles enqueues the making of tables for sizes up to 2^logSize.
-func NewTwiddles(stream gpuapi.Stream, memory gpuapi.Ptr, logSize int) Twiddles {
+func NewTwiddles(stream Stream, memory Ptr, logSize int) Twiddles {
 	layout, bytes := twiddleLayout(logSize)
 	t := Twiddles{layout, layout}
 	t.forward.Table, t.inverse.Table = memory, memory.Add(bytes)
@@ -39,18 +37,18 @@ func NewTwiddles(stream gpuapi.Stream, memory gpuapi.Ptr, logSize int) Twiddles 
 }
 
 // Forward describes the transform from coefficients to bit-reversed values.
-func (t Twiddles) Forward(logSize int, coset bool) gpuapi.Transform {
-	return gpuapi.Transform{LogSize: logSize, Coset: coset, Twiddles: t.forward}
+func (t Twiddles) Forward(logSize int, coset bool) Transform {
+	return Transform{LogSize: logSize, Coset: coset, Twiddles: t.forward}
 }
 
 // Inverse describes the way back, which also multiplies by the size.
-func (t Twiddles) Inverse(logSize int, coset bool) gpuapi.Transform {
-	return gpuapi.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}
+func (t Twiddles) Inverse(logSize int, coset bool) Transform {
+	return Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}
 }
 
 // Differentiate enqueues the two transforms that replace the values of P on the
 // domain, in natural order, by those of n x P'(x).
-func (t Twiddles) Differentiate(stream gpuapi.Stream, values gpuapi.Ptr, logSize int) {
+func (t Twiddles) Differentiate(stream Stream, values Ptr, logSize int) {
 	stream.Differentiate(values, logSize, t.forward, t.inverse)
 }
 

@@ -1,31 +1,29 @@
-package gpuwork
-
-import "github.com/kilnzk/kiln/internal/gpuapi"
+package device
 
 // Points is an array of affine points, of which the first Resident are on the
 // card and the others in host memory.
 type Points struct {
-	Group           gpuapi.Group
+	Group           Group
 	Count, Resident int
-	Device          gpuapi.Ptr
+	Device          Ptr
 	Host            []byte
 }
 
 // A Ring streams points through two buffers on the card: one is filled while
 // kernels read the other.
 type Ring struct {
-	Copy        gpuapi.Stream
-	Buffers     gpuapi.Ptr // two of BufferBytes each
+	Copy        Stream
+	Buffers     Ptr // two of BufferBytes each
 	BufferBytes int
 
 	turn     int
-	consumed [2]gpuapi.Event
+	consumed [2]Event
 }
 
 // Use calls enqueue with the address of a range of points, which is either all
 // resident or all on the host and no larger than a buffer. The kernels that
 // enqueue puts on the consumer may read the range once it has called arrived.
-func (r *Ring) Use(consumer gpuapi.Stream, trace *Trace, points *Points, first, count int, enqueue func(address gpuapi.Ptr, arrived func())) {
+func (r *Ring) Use(consumer Stream, trace *Trace, points *Points, first, count int, enqueue func(address Ptr, arrived func())) {
 	size := points.Group.AffineBytes()
 	if first < points.Resident {
 		enqueue(points.Device.Add(first*size), func() {})
@@ -47,7 +45,7 @@ func (r *Ring) Use(consumer gpuapi.Stream, trace *Trace, points *Points, first, 
 // Reset forgets earlier uses, whose consumers must have finished, and returns
 // any error of the copies.
 func (r *Ring) Reset() error {
-	if r.consumed == [2]gpuapi.Event{} {
+	if r.consumed == [2]Event{} {
 		return nil
 	}
 	for i, consumed := range r.consumed {

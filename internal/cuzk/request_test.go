@@ -1,4 +1,4 @@
-package pb
+package cuzk
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -28,9 +29,9 @@ func TestRequestsSurviveTheWire(t *testing.T) {
 			sent.SectorSize = uint64(fil.Size32GiB) // as cuzk-bench sends it
 			wire, err := proto.Marshal(sent)
 			require.NoError(t, err)
-			var received SubmitProofRequest
+			var received pb.SubmitProofRequest
 			require.NoError(t, proto.Unmarshal(wire, &received))
-			got, err := task.Parse(t.Context(), received.Request())
+			got, err := task.Parse(t.Context(), Request(received))
 			require.NoError(t, err, proof)
 			assert.Equal(t, want.Proof, got.Proof)
 			assert.Equal(t, want.Inputs, got.Inputs)
@@ -41,18 +42,18 @@ func TestRequestsSurviveTheWire(t *testing.T) {
 func TestStatedValuesAreChecked(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind   fil.Kind
-		change func(*SubmitProofRequest)
+		change func(*pb.SubmitProofRequest)
 	}{
-		"miner":      {fil.PoRep, func(x *SubmitProofRequest) { x.MinerId++ }},
-		"sector":     {fil.PoRep, func(x *SubmitProofRequest) { x.SectorNumber++ }},
-		"commitment": {fil.Snap, func(x *SubmitProofRequest) { x.CommRNew = x.GetCommROld() }},
-		"proof type": {fil.WinningPoSt, func(x *SubmitProofRequest) { x.RegisteredProof = 3 }},
+		"miner":      {fil.PoRep, func(x *pb.SubmitProofRequest) { x.MinerId++ }},
+		"sector":     {fil.PoRep, func(x *pb.SubmitProofRequest) { x.SectorNumber++ }},
+		"commitment": {fil.Snap, func(x *pb.SubmitProofRequest) { x.CommRNew = x.GetCommROld() }},
+		"proof type": {fil.WinningPoSt, func(x *pb.SubmitProofRequest) { x.RegisteredProof = 3 }},
 	} {
 		req, err := simulate.Request(t.Context(), simulate.Spec{Proof: fil.Circuit{Kind: c.kind, Size: fil.Size2KiB}.Usual(), MinerID: 1000})
 		require.NoError(t, err)
 		message := NewSubmitProofRequest("", req)
 		c.change(message)
-		_, err = task.Parse(t.Context(), message.Request())
+		_, err = task.Parse(t.Context(), Request(message))
 		assert.Error(t, err, name)
 	}
 }

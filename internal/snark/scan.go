@@ -1,4 +1,4 @@
-package points
+package snark
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
@@ -16,7 +15,7 @@ import (
 // A Scan reads all points of a proving key, a section at a time, on all cores.
 type Scan struct {
 	System *r1cs.System
-	Source backend.KeySource // in the plain form
+	Source KeySource // in the plain form
 	// Chunk is the number of points in one read. The default is what the CPU
 	// computes in a fraction of a second.
 	Chunk int
@@ -25,10 +24,10 @@ type Scan struct {
 }
 
 // Run passes every chunk to use, which must not keep it.
-func (scan *Scan) Run(ctx context.Context, use func(s backend.Section, first int, data []byte) error) error {
+func (scan *Scan) Run(ctx context.Context, use func(s Section, first int, data []byte) error) error {
 	report := scan.reporter()
 	chunk := cmp.Or(scan.Chunk, 1<<14)
-	for s := range backend.Sections {
+	for s := range Sections {
 		n := s.Points(scan.System)
 		err := parallel.Workers(ctx, n, chunk, func() func(int, int) error {
 			buffer := make([]byte, min(n, chunk)*s.PointBytes())
@@ -57,7 +56,7 @@ func (scan *Scan) reporter() func(bytes int) {
 	}
 	var mu sync.Mutex
 	var done, total int64
-	for s := range backend.Sections {
+	for s := range Sections {
 		total += int64(s.Points(scan.System) * s.PointBytes())
 	}
 	return func(bytes int) {
@@ -69,13 +68,13 @@ func (scan *Scan) reporter() func(bytes int) {
 }
 
 // Decode checks that every point is on its curve, and passes it with its index
-// to g1 or g2, which must not keep the pointer. A bad point is a backend.ErrBadKey.
-func (scan *Scan) Decode(ctx context.Context, g1 func(backend.Section, int, *bls12381.G1Affine), g2 func(int, *bls12381.G2Affine)) error {
-	return scan.Run(ctx, func(s backend.Section, first int, data []byte) (err error) {
+// to g1 or g2, which must not keep the pointer. A bad point is a ErrBadKey.
+func (scan *Scan) Decode(ctx context.Context, g1 func(Section, int, *bls12381.G1Affine), g2 func(int, *bls12381.G2Affine)) error {
+	return scan.Run(ctx, func(s Section, first int, data []byte) (err error) {
 		var p bls12381.G1Affine
 		var q bls12381.G2Affine
 		for i := first; len(data) > 0; i, data = i+1, data[s.PointBytes():] {
-			if s == backend.B2 {
+			if s == B2 {
 				err = DecodeG2(&q, data)
 				g2(i, &q)
 			} else {
@@ -84,7 +83,7 @@ func (scan *Scan) Decode(ctx context.Context, g1 func(backend.Section, int, *bls
 			}
 			if err != nil {
 				return fmt.Errorf("%w %s: damaged: point %d of section %s %w; fetch or make it again",
-					backend.ErrBadKey, scan.Source.Name(s), i, s, err)
+					ErrBadKey, scan.Source.Name(s), i, s, err)
 			}
 		}
 		return nil

@@ -1,6 +1,4 @@
-// Package points reads and writes curve points as key files hold them:
-// uncompressed, with big-endian coordinates.
-package points
+package snark
 
 import (
 	"errors"
@@ -9,7 +7,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 )
 
-// The sizes of encoded points.
+// The sizes of points as key files hold them: uncompressed, with big-endian coordinates.
 const (
 	G1Bytes = 2 * fp.Bytes
 	G2Bytes = 4 * fp.Bytes

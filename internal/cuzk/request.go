@@ -1,6 +1,9 @@
-package pb
+// Package cuzk converts between the requests of the cuzk.v1 service and kiln's own. Its
+// subpackages hold the generated stubs, the client, the config file and the addresses.
+package cuzk
 
 import (
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
@@ -12,7 +15,7 @@ import (
 // counts as not given, and the payload decides. The sector size, and a PoRep's
 // registered proof, are left out: cuzk ignores them, and its clients send values
 // that do not match.
-func (x *SubmitProofRequest) Request() task.Request {
+func Request(x *pb.SubmitProofRequest) task.Request {
 	req := task.Request{Kind: fil.Kind(x.GetProofKind()), Payloads: x.GetVanillaProofs()}
 	if len(x.GetVanillaProof()) > 0 && (req.Kind == fil.PoRep || len(req.Payloads) == 0) {
 		req.Payloads = [][]byte{x.GetVanillaProof()}
@@ -38,13 +41,13 @@ func (x *SubmitProofRequest) Request() task.Request {
 
 // NewSubmitProofRequest returns the message that Curio would send for req, which
 // must have a payload.
-func NewSubmitProofRequest(id string, req task.Request) *SubmitProofRequest {
+func NewSubmitProofRequest(id string, req task.Request) *pb.SubmitProofRequest {
 	kind := req.Kind
 	if kind == 0 {
 		kind = vanilla.KindOf(req.Payloads[0])
 	}
-	x := &SubmitProofRequest{
-		RequestId: id, ProofKind: ProofKind(kind), SectorSize: uint64(req.SectorSize),
+	x := &pb.SubmitProofRequest{
+		RequestId: id, ProofKind: pb.ProofKind(kind), SectorSize: uint64(req.SectorSize),
 		RegisteredProof: uint64(orZero(req.RegisteredProof)), PartitionIndex: uint32(orZero(req.Partition)),
 		MinerId: orZero(req.MinerID), SectorNumber: orZero(req.SectorNumber), Randomness: req.Randomness,
 		CommROld: req.CommROld, CommRNew: req.CommRNew, CommDNew: req.CommDNew,

@@ -1,6 +1,4 @@
-package gpuwork
-
-import "github.com/kilnzk/kiln/internal/gpuapi"
+package device
 
 // ResultBytes bounds the result of a step: a G2 sum for each bit of a scalar.
 const ResultBytes = 256 * 384
@@ -12,7 +10,7 @@ type Step struct {
 	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result,
 	// which Fold is given once they have reached the host.
 	Issue       func()
-	Result      gpuapi.Ptr
+	Result      Ptr
 	ResultBytes int
 	Fold        func(result []byte)
 }
@@ -21,14 +19,14 @@ type Step struct {
 // before the host waits for step n and folds its result. Results therefore
 // alternate between two host buffers.
 type Runner struct {
-	Stream gpuapi.Stream
+	Stream Stream
 	Trace  *Trace
 	// Results is host memory of twice ResultBytes, pinned if steps are to overlap.
 	Results []byte
 	Steps   []Step
 
 	issued, folded int
-	done           [2]gpuapi.Event
+	done           [2]Event
 }
 
 // Run issues the remaining steps, and leaves the last one for Finish. Before

@@ -1,4 +1,4 @@
-package gpuapi
+package device
 
 import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -13,9 +13,9 @@ type Kernels interface {
 	FixedBaseTable(group Group, table, bases Ptr, bits int)
 	FixedBaseMultiply(group Group, dst, scalars Ptr, count int, table Ptr, bits int, scratch Ptr)
 
-	FillTwiddles(twiddles Twiddles, root fr.Element)
+	FillTwiddles(twiddles RootTable, root fr.Element)
 	NTT(values Ptr, transform Transform)
-	Differentiate(values Ptr, logSize int, forward, inverse Twiddles)
+	Differentiate(values Ptr, logSize int, forward, inverse RootTable)
 	BitReverse(values Ptr, logSize int, scale fr.Element)
 
 	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
@@ -67,8 +67,8 @@ func (g Group) AffineBytes() int { return 96 << g }
 // SumBytes returns the size of an XYZZ point.
 func (g Group) SumBytes() int { return 192 << g }
 
-// Twiddles is a table of roots of unity in two levels.
-type Twiddles struct {
+// A RootTable is a table of roots of unity in two levels.
+type RootTable struct {
 	Table             Ptr
 	LowBits, HighBits int
 }
@@ -77,7 +77,7 @@ type Twiddles struct {
 type Transform struct {
 	LogSize        int
 	Inverse, Coset bool
-	Twiddles       Twiddles
+	Twiddles       RootTable
 	Factors        Ptr
 }
 

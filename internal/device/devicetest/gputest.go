@@ -1,5 +1,5 @@
-// Package gputest gives tests a card, and the inputs that kernels find hard.
-package gputest
+// Package devicetest gives tests a card, and the inputs that kernels find hard.
+package devicetest
 
 import (
 	"errors"
@@ -15,8 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/cuda"
-	"github.com/kilnzk/kiln/internal/gpuapi"
-	"github.com/kilnzk/kiln/internal/gpuwork"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // Device returns the first card. Without one it skips the test, or fails it if
@@ -32,18 +31,18 @@ func Device(t testing.TB) *cuda.Device {
 }
 
 // Card is Device, opened and seen from inside.
-func Card(t testing.TB) gpuapi.Card {
+func Card(t testing.TB) device.Card {
 	t.Helper()
-	card := (*gpuapi.Handle)(Device(t)).Card()
+	card := (*device.Handle)(Device(t)).Card()
 	require.NoError(t, card.Open())
 	return card
 }
 
 // Arithmetics returns Card under each arithmetic that its running sums can use.
-func Arithmetics(t testing.TB) map[string]gpuapi.Card {
+func Arithmetics(t testing.TB) map[string]device.Card {
 	t.Helper()
 	card := Card(t)
-	cards := map[string]gpuapi.Card{"words": card.Retuned(gpuapi.DefaultTuning)}
+	cards := map[string]device.Card{"words": card.Retuned(device.DefaultTuning)}
 	// Other cards may lack the shared memory.
 	if card.Properties().Tuning.Limbs {
 		cards["limbs"] = card
@@ -60,17 +59,17 @@ func Slow(t testing.TB) bool {
 
 // A Bench is a stream, and memory that lasts as long as the test.
 type Bench struct {
-	gpuapi.Stream
-	Card  gpuapi.Card
+	device.Stream
+	Card  device.Card
 	t     testing.TB
-	scope *gpuwork.Scope
+	scope *device.Scope
 }
 
 // NewBench opens the first card.
 func NewBench(t testing.TB) *Bench {
 	t.Helper()
 	card := Card(t)
-	scope := gpuwork.NewMemory(card, math.MaxInt).NewScope()
+	scope := device.NewMemory(card, math.MaxInt).NewScope()
 	t.Cleanup(scope.Free)
 	b := &Bench{Stream: scope.Stream(false), Card: card, t: t, scope: scope}
 	require.NoError(t, scope.Err())
@@ -78,7 +77,7 @@ func NewBench(t testing.TB) *Bench {
 }
 
 // Alloc returns device memory that is full of junk.
-func (b *Bench) Alloc(bytes int) gpuapi.Ptr {
+func (b *Bench) Alloc(bytes int) device.Ptr {
 	address := b.scope.Alloc(bytes)
 	require.NoError(b.t, b.scope.Err())
 	b.Fill(address, 0xa5, bytes)
@@ -86,17 +85,17 @@ func (b *Bench) Alloc(bytes int) gpuapi.Ptr {
 }
 
 // Put copies values to the card.
-func Put[T any](b *Bench, values []T) gpuapi.Ptr {
-	address := b.Alloc(len(gpuapi.Bytes(values)))
-	b.Upload(address, gpuapi.Bytes(values))
+func Put[T any](b *Bench, values []T) device.Ptr {
+	address := b.Alloc(len(device.Bytes(values)))
+	b.Upload(address, device.Bytes(values))
 	return address
 }
 
 // Get copies values from the card, once the stream's work is done.
-func Get[T any](b *Bench, address gpuapi.Ptr, count int) []T {
+func Get[T any](b *Bench, address device.Ptr, count int) []T {
 	b.t.Helper()
 	values := make([]T, count)
-	b.Download(gpuapi.Bytes(values), address)
+	b.Download(device.Bytes(values), address)
 	require.NoError(b.t, b.Sync())
 	return values
 }
@@ -147,9 +146,9 @@ func G2Points(logs []fr.Element) []bls12381.G2Affine {
 }
 
 // Points is G1Points or G2Points, as the kernels read them.
-func Points(group gpuapi.Group, logs []fr.Element) []byte {
-	if group == gpuapi.G1 {
-		return gpuapi.Bytes(G1Points(logs))
+func Points(group device.Group, logs []fr.Element) []byte {
+	if group == device.G1 {
+		return device.Bytes(G1Points(logs))
 	}
-	return gpuapi.Bytes(G2Points(logs))
+	return device.Bytes(G2Points(logs))
 }

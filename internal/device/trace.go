@@ -1,29 +1,26 @@
-package gpuwork
+package device
 
 import (
 	"time"
-
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/gpuapi"
 )
 
 // A Trace times intervals of streams with events. The zero value is ready, and a
 // nil Trace times nothing.
 type Trace struct {
-	anchor     gpuapi.Event
+	anchor     Event
 	anchorTime time.Time
 	pending    []interval
-	spans      []backend.Span
+	spans      []Span
 }
 
 type interval struct {
-	span       backend.Span
-	start, end gpuapi.Event
+	span       Span
+	start, end Event
 }
 
 // Anchor ties the card's clock to the host's, once. The stream must be idle, so
 // that it reaches the event at once.
-func (t *Trace) Anchor(stream gpuapi.Stream) {
+func (t *Trace) Anchor(stream Stream) {
 	if t.anchor == nil {
 		t.anchor = stream.Record()
 		t.anchorTime = time.Now()
@@ -31,21 +28,21 @@ func (t *Trace) Anchor(stream gpuapi.Stream) {
 }
 
 // Kernels times the kernels that enqueue puts on the stream.
-func (t *Trace) Kernels(stream gpuapi.Stream, name string, enqueue func()) {
-	t.time(stream, backend.Span{Kind: backend.Kernel, Name: name}, enqueue)
+func (t *Trace) Kernels(stream Stream, name string, enqueue func()) {
+	t.time(stream, Span{Kind: KernelSpan, Name: name}, enqueue)
 }
 
 // Upload enqueues and times an upload.
-func (t *Trace) Upload(stream gpuapi.Stream, name string, dst gpuapi.Ptr, src []byte) {
-	t.time(stream, backend.Span{Kind: backend.Upload, Name: name, Bytes: int64(len(src))}, func() { stream.Upload(dst, src) })
+func (t *Trace) Upload(stream Stream, name string, dst Ptr, src []byte) {
+	t.time(stream, Span{Kind: UploadSpan, Name: name, Bytes: int64(len(src))}, func() { stream.Upload(dst, src) })
 }
 
 // Download enqueues and times a download.
-func (t *Trace) Download(stream gpuapi.Stream, name string, dst []byte, src gpuapi.Ptr) {
-	t.time(stream, backend.Span{Kind: backend.Download, Name: name, Bytes: int64(len(dst))}, func() { stream.Download(dst, src) })
+func (t *Trace) Download(stream Stream, name string, dst []byte, src Ptr) {
+	t.time(stream, Span{Kind: DownloadSpan, Name: name, Bytes: int64(len(dst))}, func() { stream.Download(dst, src) })
 }
 
-func (t *Trace) time(stream gpuapi.Stream, span backend.Span, enqueue func()) {
+func (t *Trace) time(stream Stream, span Span, enqueue func()) {
 	if t == nil {
 		enqueue()
 		return
@@ -57,7 +54,7 @@ func (t *Trace) time(stream gpuapi.Stream, span backend.Span, enqueue func()) {
 
 // Spans returns the intervals so far, whose streams must have passed them. It
 // leaves out any whose work failed, and all of them until there is an anchor.
-func (t *Trace) Spans() []backend.Span {
+func (t *Trace) Spans() []Span {
 	if t.anchor == nil {
 		return nil
 	}
