@@ -31,7 +31,7 @@ func TestRequestsSurviveTheWire(t *testing.T) {
 			require.NoError(t, err)
 			var received pb.SubmitProofRequest
 			require.NoError(t, proto.Unmarshal(wire, &received))
-			got, err := task.Parse(t.Context(), Request(received))
+			got, err := task.Parse(t.Context(), Request(&received))
 			require.NoError(t, err, proof)
 			assert.Equal(t, want.Proof, got.Proof)
 			assert.Equal(t, want.Inputs, got.Inputs)
