@@ -11,7 +11,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -69,11 +69,11 @@ func Ablate(ctx context.Context, options Options, w Workload, partitions int, me
 
 type variant struct {
 	name     string
-	switches probe.Switches
+	switches testhook.Switches
 }
 
 func variantsWithout(mechanisms []Mechanism) ([]variant, error) {
-	off := map[Mechanism]probe.Switches{
+	off := map[Mechanism]testhook.Switches{
 		Pinning:         {NoPinning: true},
 		Prestaging:      {NoPrestaging: true},
 		SecondWorker:    {SingleWorker: true},
@@ -129,7 +129,7 @@ func (r *ablateReport) title() string {
 }
 
 func (r *ablateReport) add(ctx context.Context, l *local, v variant, job engine.Job) error {
-	if err := l.probe.SetSwitches(ctx, v.switches); err != nil {
+	if err := l.hooks.SetSwitches(ctx, v.switches); err != nil {
 		return err
 	}
 	job.ID = v.name

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -11,13 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/benchprobe"
-	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
@@ -26,9 +27,9 @@ import (
 type local struct {
 	options Options
 	say     *narrator
-	probe   *probe.Probe
+	hooks   *testhook.Hooks
 	prover  *prover.Prover
-	devices []device.Info
+	devices []engine.DeviceStatus
 
 	// recorder is set while the clock runs.
 	recorder  atomic.Pointer[timeline.Recorder]
@@ -44,14 +45,14 @@ type local struct {
 // openLocal starts an engine, and readies it for the circuits in order.
 func openLocal(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*local, error) {
 	l := &local{
-		options: options, say: say, probe: probe.From(ctx), loadTime: map[string]time.Duration{},
+		options: options, say: say, hooks: testhook.From(ctx), loadTime: map[string]time.Duration{},
 		endSetup: sync.OnceValue(sensors.WatchPeak()),
 	}
 	start := time.Now()
 	l.lastSpoke.Store(&start)
-	l.probe.OnEvent = l.observe
+	options.Engine.OnEvent = l.observe
 	var err error
-	l.prover, err = prover.New(probe.With(ctx, l.probe), prover.Config{
+	l.prover, err = prover.New(testhook.With(ctx, l.hooks), prover.Config{
 		Engine: options.Engine, KeyDir: options.KeyDir, DevelopmentKeys: options.KeyDir == "",
 	})
 	if err != nil {
@@ -59,9 +60,7 @@ func openLocal(ctx context.Context, options Options, say *narrator, circuits ...
 		return nil, err
 	}
 	l.setup.EngineSeconds = time.Since(start).Seconds()
-	for _, dev := range l.probe.Status().Devices {
-		l.devices = append(l.devices, dev.Info)
-	}
+	l.devices = l.prover.Status().Devices
 	say.sayf("proving on %v", l.machine())
 	if err := l.ready(ctx, circuits); err != nil {
 		l.close()
@@ -122,9 +121,9 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 	key.LoadSeconds = l.loadTime[name].Seconds()
 	l.mu.Unlock()
 	key.OpenSeconds = max(0, time.Since(start).Seconds()-key.LoadSeconds)
-	keys := l.probe.Status().Keys
-	if i := slices.IndexFunc(keys, func(k probe.KeyStatus) bool { return k.Name == name }); i >= 0 {
-		key.Form = keys[i].Form.String()
+	keys := l.prover.Status().Keys
+	if i := slices.IndexFunc(keys, func(k engine.KeyStatus) bool { return k.Name == name }); i >= 0 {
+		key.Form = keys[i].Form
 		key.DeviceBytes, key.HostBytes, key.StreamedBytes = keys[i].DeviceBytes, keys[i].HostBytes, keys[i].StreamedBytes
 		if keys[i].PinError != nil {
 			key.PinError = keys[i].PinError.Error()
@@ -135,19 +134,22 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 	return nil
 }
 
-func (l *local) observe(e probe.Event) {
+func (l *local) observe(e engine.Event) {
+	if callers := l.options.Engine.OnEvent; callers != nil {
+		callers(e)
+	}
 	recorder := l.recorder.Load()
 	if recorder != nil {
 		recorder.Observe(e)
 	}
 	switch {
-	case e.Kind == probe.KeyLoadEnd:
+	case e.Kind == engine.KeyLoadEnd:
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.loadTime[e.Key] += e.Elapsed
-	case e.Kind == probe.KeyProgress && l.due():
+	case e.Kind == engine.KeyProgress && l.due():
 		l.say.sayf("%s: %d%% of a %s key", e.Key, 100*e.Done/max(e.Total, 1), bytesize.Format(e.Total))
-	case e.Kind == probe.PartitionDone && recorder != nil && e.Done < e.Total && l.due():
+	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.due():
 		l.say.sayf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
 	}
 }
@@ -178,7 +180,7 @@ func (l *local) Prove(ctx context.Context, id string, req task.Request) (benchpr
 
 // memoryNow returns the resident set, and the most that any card holds for kiln.
 func (l *local) memoryNow() (ram, vram int64) {
-	for _, dev := range l.probe.Status().Devices {
+	for _, dev := range l.prover.Status().Devices {
 		if dev.GPU {
 			vram = max(vram, dev.UsedMemory)
 		}
@@ -196,14 +198,14 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	debug.FreeOSMemory()
 	recorder := timeline.NewRecorder(timeline.Options{Title: title + " on " + l.machine().String(), Lines: l.options.Timeline})
 	stopSensors, endWatch := l.startSensors(ctx, recorder), sensors.WatchPeak()
-	before, cpuBefore := l.probe.Status().Counters, sensors.CPUTime()
+	before, cpuBefore := l.prover.Status().Counters, sensors.CPUTime()
 
 	l.recorder.Store(recorder)
 	err := timed()
 	l.settle()
 	l.recorder.Store(nil)
 
-	after := l.probe.Status()
+	after := l.prover.Status()
 	r := &localReport{
 		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (sensors.CPUTime() - cpuBefore).Seconds(),
 		Preemptions: after.Counters.Preemptions - before.Preemptions,
@@ -227,7 +229,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 func (l *local) settle() {
 	const patience, pause = 3 * time.Second, 10 * time.Millisecond
 	for range patience / pause {
-		if l.probe.Status().Occupancy.Now == [probe.Stages]int{} {
+		if slices.Max(slices.Collect(maps.Values(l.prover.Status().Occupancy.Now))) == 0 {
 			return
 		}
 		time.Sleep(pause)

@@ -12,9 +12,9 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -25,7 +25,7 @@ func withCard(t *testing.T) (context.Context, *fake.Device) {
 		return fake.Costs{Workspace: 1 << 30, Points: 1 << 30, Upload: time.Millisecond, Batch: time.Millisecond, Batches: 2}
 	}})
 	t.Cleanup(func() { assert.NoError(t, card.Check()) })
-	return probe.With(t.Context(), &probe.Probe{Devices: []backend.Device{card}, SkipSelfTest: true}), card
+	return testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}, SkipSelfTest: true}), card
 }
 
 func TestBatchInProcess(t *testing.T) {

@@ -1,37 +1,26 @@
 package daemon
 
 import (
-	"strings"
 	"time"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
-// label is a job's name in the engine, and so in the timeline. It has the request
-// id for people, after the id that makes it unique.
-func label(job *jobs.Job) string {
+// displayName is how the engine's log and the timeline name a job.
+func displayName(job *jobs.Job) string {
 	if job.RequestID == "" {
 		return job.ID
 	}
 	return job.ID + "_" + job.RequestID
 }
 
-// jobID returns the id in a label, or all of a warm-up proof's.
-func jobID(label string) string {
-	id, _, _ := strings.Cut(label, "_")
-	return id
-}
-
 // observe takes every event of the engine.
-func (s *service) observe(event probe.Event) {
+func (s *service) observe(event engine.Event) {
 	s.timeline.Observe(event)
-	if event.Kind == probe.SynthStart {
-		if job := s.jobs.Find(jobID(event.Job)); job != nil { // a warm-up proof is no job
-			job.MarkStarted()
-		}
+	if job, ok := event.Tag.(*jobs.Job); ok && event.Kind == engine.SynthStart { // a warm-up proof has no tag
+		job.MarkStarted()
 	}
 	stage, took := endedStage(event)
 	if stage == "" {
@@ -43,22 +32,22 @@ func (s *service) observe(event probe.Event) {
 }
 
 // endedStage returns the stage that an event ends, if any, and its length.
-func endedStage(event probe.Event) (string, time.Duration) {
+func endedStage(event engine.Event) (string, time.Duration) {
 	switch event.Kind {
-	case probe.KeyLoadEnd:
+	case engine.KeyLoadEnd:
 		return "key_load", event.Elapsed
-	case probe.SynthEnd:
+	case engine.SynthEnd:
 		return "synthesis", event.Elapsed
-	case probe.Pickup:
+	case engine.Pickup:
 		return "queue", event.Elapsed
-	case probe.WaitEnd:
+	case engine.WaitEnd:
 		return "wait", event.Elapsed
-	case probe.ComputeEnd:
+	case engine.ComputeEnd:
 		return "compute", event.Elapsed
-	case probe.VerifyEnd:
+	case engine.VerifyEnd:
 		return "verify", event.Elapsed
-	case probe.DeviceSpan:
-		if event.Span.Kind == device.UploadSpan {
+	case engine.DeviceSpan:
+		if event.Span.Kind == engine.UploadSpan {
 			return "upload", event.Span.End.Sub(event.Span.Start)
 		}
 	default:

@@ -23,9 +23,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
-	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
@@ -35,7 +33,7 @@ const patience = 2 * time.Minute
 // A fakeProver's proof is a hash of the payloads. Its jobs start at once unless
 // they are sealing, and end when the test lets them.
 type fakeProver struct {
-	observe func(probe.Event)
+	observe func(engine.Event)
 	finish  chan struct{} // closed to let jobs end
 	warm    chan error    // gives each Preload its result
 	lost    chan struct{}
@@ -44,7 +42,7 @@ type fakeProver struct {
 	closed  atomic.Bool
 
 	mu     sync.Mutex
-	status probe.Status
+	status engine.Status
 }
 
 func fakeProof(req *pb.SubmitProofRequest) []byte {
@@ -57,13 +55,13 @@ func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (pro
 		return nil, fmt.Errorf("%w: sector 7 \xff", engine.ErrBadInput)
 	}
 	proof := fakeProof(req)
-	return func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
-		f.due.Store(new(probe.JobOptionsFrom(ctx).Due))
+	return func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error) {
+		f.due.Store(&due)
 		f.runs.Add(1)
-		event := probe.Event{Kind: probe.SynthStart, Job: label(job), Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), Time: time.Now()}
+		event := engine.Event{Kind: engine.SynthStart, Job: displayName(job), Tag: job, Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), Time: time.Now()}
 		if job.Kind.IsPoSt() {
 			f.observe(event)
-			event.Kind, event.Elapsed = probe.SynthEnd, time.Millisecond
+			event.Kind, event.Elapsed = engine.SynthEnd, time.Millisecond
 			f.observe(event)
 		}
 		select {
@@ -88,13 +86,13 @@ func (*fakeProver) Evict(context.Context, fil.Circuit) (int64, bool, error) { re
 func (f *fakeProver) OutOfService() <-chan struct{}                         { return f.lost }
 func (f *fakeProver) Close() error                                          { f.closed.Store(true); return nil }
 
-func (f *fakeProver) Status() probe.Status {
+func (f *fakeProver) Status() engine.Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.status
 }
 
-func (f *fakeProver) setStatus(status probe.Status) {
+func (f *fakeProver) setStatus(status engine.Status) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.status = status
@@ -116,7 +114,7 @@ type testDaemon struct {
 func startFake(t *testing.T, settings map[string]string) *testDaemon {
 	t.Helper()
 	fake := &fakeProver{finish: make(chan struct{}), warm: make(chan error, 1), lost: make(chan struct{})}
-	fake.status.Devices = []probe.DeviceStatus{{Info: device.Info{Name: "Fake"}}}
+	fake.status.Devices = []engine.DeviceStatus{{Name: "Fake"}}
 	d := start(t, settings, func(s *service) prover {
 		fake.observe = s.observe
 		return fake

@@ -17,7 +17,6 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 // maxRequestID is in bytes. Curio's longest ids have about 60.
@@ -99,7 +98,7 @@ func (s *service) submit(ctx context.Context, req *pb.SubmitProofRequest, due ti
 	admission, err := s.jobs.Submit(jobs.Submission{
 		Kind: kind, RequestID: req.GetRequestId(), Content: contentDigest(req),
 		Run: func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
-			return s.run(probe.WithJobOptions(ctx, probe.JobOptions{Due: due}), job, req, hold)
+			return s.run(ctx, job, due, req, hold)
 		},
 	})
 	if err != nil || admission.Joined {
@@ -118,7 +117,7 @@ func (s *service) submit(ctx context.Context, req *pb.SubmitProofRequest, due ti
 	return admission, nil
 }
 
-func (s *service) run(ctx context.Context, job *jobs.Job, req *pb.SubmitProofRequest, hold *intake.Hold) (jobs.Output, error) {
+func (s *service) run(ctx context.Context, job *jobs.Job, due time.Time, req *pb.SubmitProofRequest, hold *intake.Hold) (jobs.Output, error) {
 	defer hold.Release()
 	s.jobLog(job).Info("job accepted")
 	prove, err := s.prover.Prepare(ctx, req)
@@ -127,7 +126,7 @@ func (s *service) run(ctx context.Context, job *jobs.Job, req *pb.SubmitProofReq
 	if err != nil {
 		return jobs.Output{}, err
 	}
-	return prove(ctx, job)
+	return prove(ctx, job, due)
 }
 
 // checkEnvelope finds what is wrong with a request apart from its payload. As with

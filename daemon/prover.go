@@ -15,10 +15,9 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/params"
 	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
-// warmUpJobs is the room that the engine has for jobs beyond the daemon's queues.
+// warmUpJobs is how many jobs the engine admits beyond the daemon's queues.
 const warmUpJobs = 1024
 
 // A prover is all that the service needs of the rest of kiln.
@@ -28,30 +27,27 @@ type prover interface {
 	// Preload loads a key and makes a proof with it on each card.
 	Preload(ctx context.Context, circuit fil.Circuit) (alreadyLoaded bool, err error)
 	Evict(ctx context.Context, circuit fil.Circuit) (freedBytes int64, wasLoaded bool, err error)
-	Status() probe.Status
+	Status() engine.Status
 	// OutOfService is closed when no card is left.
 	OutOfService() <-chan struct{}
 	Close() error
 }
 
-// A proveFunc makes a verified proof of a prepared request.
-type proveFunc func(ctx context.Context, job *jobs.Job) (jobs.Output, error)
+// A proveFunc makes a verified proof of a prepared request. due may be zero.
+type proveFunc func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error)
 
 // A filecoinProver is the real prover.
 type filecoinProver struct {
 	*filprover.Prover
-	probe.Control
 }
 
 // openProver opens and tests the cards. The engine's events go to the service.
 func (s *service) openProver(ctx context.Context) (prover, error) {
 	c := s.config
-	hooks := probe.From(ctx)
-	hooks.OnEvent, hooks.UrgentDevices = s.observe, c.PoStDevices
-	p, err := filprover.New(probe.With(ctx, hooks), filprover.Config{
+	p, err := filprover.New(ctx, filprover.Config{
 		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
 		Engine: engine.Config{
-			Logger: s.log, Backend: engine.Backend(c.Backend), Devices: c.Devices,
+			Logger: s.log, OnEvent: s.observe, Backend: engine.Backend(c.Backend), Devices: c.Devices, UrgentDevices: c.PoStDevices,
 			VRAMLimit: c.VRAMLimit, MemoryBudget: s.plan.Engine, PlainKeys: c.PlainKeys,
 			WorkersPerDevice: c.WorkersPerDevice, SynthesisWorkers: c.SynthesisWorkers,
 			SynthesisThreads: c.SynthesisThreads, QueueDepth: c.QueueDepth,
@@ -68,7 +64,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 	if _, err := os.Stat(c.KeyDir); err != nil {
 		s.log.Warn("every job will fail for want of a key: set srs.param_cache", "error", err)
 	}
-	return filecoinProver{p, hooks.Control}, nil
+	return filecoinProver{p}, nil
 }
 
 func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
@@ -84,9 +80,9 @@ func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest)
 	if req.GetPriority() == pb.Priority_LOW && !t.Proof.Kind.IsPoSt() {
 		priority = engine.PriorityLow
 	}
-	return func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
+	return func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error) {
 		validation := time.Since(job.Submitted)
-		result, err := p.Prove(ctx, t, filprover.Options{ID: label(job), Priority: &priority})
+		result, err := p.Prove(ctx, t, filprover.Options{ID: displayName(job), Tag: job, Priority: &priority, Due: due})
 		return jobs.Output{
 			Proof: result.Proof, QueueWait: validation + result.Queue,
 			KeyLoad: result.KeyLoad, Synthesis: result.Synthesis, Compute: result.Compute,

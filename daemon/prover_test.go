@@ -26,13 +26,13 @@ import (
 	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 func startReal(t *testing.T, settings map[string]string, cards ...backend.Device) *testDaemon {
 	t.Helper()
 	return start(t, settings, func(s *service) prover {
-		p, err := s.openProver(probe.With(t.Context(), &probe.Probe{Devices: cards, SkipSelfTest: true}))
+		p, err := s.openProver(testhook.With(t.Context(), &testhook.Hooks{Devices: cards, SkipSelfTest: true}))
 		require.NoError(t, err)
 		return p
 	})

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -44,11 +43,7 @@ type cardSensors struct {
 
 // watchSensors reads the cards, if NVML knows them, until stop is called.
 func (s *service) watchSensors() (stop func()) {
-	var cards []device.Info
-	for _, dev := range s.prover.Status().Devices {
-		cards = append(cards, dev.Info)
-	}
-	monitor, err := sensors.Open(cards)
+	monitor, err := sensors.Open(s.prover.Status().Devices)
 	if err != nil {
 		s.log.Info("the metrics have no sensor readings", "reason", err)
 		return func() {}

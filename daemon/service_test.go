@@ -17,7 +17,6 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 const (
@@ -107,7 +106,7 @@ func TestNoCardLeftIsUnhealthyAndExits(t *testing.T) {
 	wait := d.goProve(t.Context(), request(fil.PoRep, "", nil))
 	d.waitForRuns(t, 1)
 
-	d.fake.setStatus(probe.Status{Devices: []probe.DeviceStatus{{Fault: errors.New("fell off the bus")}}})
+	d.fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{{Fault: errors.New("fell off the bus")}}})
 	close(d.fake.lost)
 	after, err := watch.Recv()
 	require.NoError(t, err)

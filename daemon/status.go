@@ -4,9 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -117,16 +118,19 @@ func (s *service) snapshot() snapshot {
 	return snap
 }
 
-func (s *service) describeEngine(snap *snapshot, engine probe.Status) {
-	snap.Memory.Used, snap.Memory.Pinned = engine.Memory.Used, engine.Memory.Pinned
-	snap.Counters.DeadlinesAtRisk = uint64(engine.Counters.DeadlinesAtRisk)
-	for stage := range probe.Stages {
-		snap.Stages[stage.String()] = engine.Occupancy.Now[stage]
+func (s *service) describeEngine(snap *snapshot, status engine.Status) {
+	snap.Memory.Used, snap.Memory.Pinned = status.Memory.Used, status.Memory.Pinned
+	snap.Counters.DeadlinesAtRisk = uint64(status.Counters.DeadlinesAtRisk)
+	for stage, partitions := range status.Occupancy.Now {
+		snap.Stages[string(stage)] = partitions
 	}
-	for _, device := range engine.Devices {
+	for _, device := range status.Devices {
 		card := cardStatus{
 			Ordinal: device.Ordinal, Name: device.Name, InService: device.Fault == nil, Faults: device.Failures,
-			Workers: s.config.WorkersPerDevice, Total: device.TotalMemory, Held: device.UsedMemory, CurrentJob: jobID(device.Job),
+			Workers: s.config.WorkersPerDevice, Total: device.TotalMemory, Held: device.UsedMemory, CurrentJob: device.Job,
+		}
+		if job, ok := device.Tag.(*jobs.Job); ok { // a warm-up proof has no tag
+			card.CurrentJob = job.ID
 		}
 		if device.Fault != nil {
 			card.Fault = device.Fault.Error()
@@ -134,7 +138,7 @@ func (s *service) describeEngine(snap *snapshot, engine probe.Status) {
 		s.sensors.describe(&card)
 		snap.Cards = append(snap.Cards, card)
 	}
-	for _, key := range engine.Keys {
+	for _, key := range status.Keys {
 		snap.Keys = append(snap.Keys, keyStatus{key.Name, key.DeviceBytes, key.HostBytes, key.StreamedBytes > 0, key.Jobs})
 	}
 }

@@ -13,11 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
-	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -34,19 +32,19 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	running = d.mustSubmit(t, request(fil.WindowPoSt, awkwardID, nil))
 	eventually(t, func() bool { return strings.Contains(d.output(), "SYNTH_END") })
 
-	engine := probe.Status{
-		Devices: []probe.DeviceStatus{
-			{Info: device.Info{Name: "Card A", TotalMemory: 1000}, UsedMemory: 300, Job: label(d.jobs.Find(running))},
-			{Info: device.Info{Ordinal: 3, Name: "Card B", TotalMemory: 500}, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
+	status := engine.Status{
+		Devices: []engine.DeviceStatus{
+			{Name: "Card A", TotalMemory: 1000, UsedMemory: 300, Job: displayName(d.jobs.Find(running)), Tag: d.jobs.Find(running)},
+			{Ordinal: 3, Name: "Card B", TotalMemory: 500, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
-		Keys: []probe.KeyStatus{
-			{Name: "porep-32g", Jobs: 2, Placement: backend.Placement{DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50}},
-			{Name: "wpost-32g", Jobs: 1, Placement: backend.Placement{DeviceBytes: 90}},
+		Keys: []engine.KeyStatus{
+			{Name: "porep-32g", Jobs: 2, DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50},
+			{Name: "wpost-32g", Jobs: 1, DeviceBytes: 90},
 		},
-		Memory: probe.Memory{Used: 80, Pinned: 70},
+		Memory: engine.MemoryStatus{Used: 80, Pinned: 70},
 	}
-	engine.Occupancy.Now[probe.Computing] = 1
-	d.fake.setStatus(engine)
+	status.Occupancy.Now = map[engine.Stage]int{engine.Computing: 1}
+	d.fake.setStatus(status)
 	d.sensors.record(sensors.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
 	d.waitForState(t, ready)
 	return d, running

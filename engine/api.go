@@ -21,8 +21,8 @@ type Key struct {
 }
 
 // A Priority orders jobs. Within one priority the oldest job goes first, except
-// that at PriorityHigh and PriorityCritical the jobs whose contexts have deadlines
-// go before the others, earliest deadline first.
+// that at PriorityHigh and PriorityCritical the jobs that have a due time, from
+// Job.Due or their context's deadline, go before the others, earliest first.
 type Priority int
 
 // The priorities. PriorityHigh and PriorityCritical each have workers of their
@@ -37,12 +37,20 @@ const (
 
 // A Job is a list of partitions to prove under one key.
 type Job struct {
-	// ID labels the job in logs. It need not be unique; the default is a serial
-	// number.
+	// ID labels the job in logs and events. It need not be unique; the default is
+	// a serial number.
 	ID         string
 	Key        Key
 	Priority   Priority
 	Partitions []Partition
+
+	// Due, if set, orders the job and draws a warning as its context's deadline
+	// would, but does not end it. The earlier of the two counts.
+	Due time.Time
+	// Device, if set, confines the job to the device with this ordinal.
+	Device *int
+	// Tag is the caller's own. Events and the status hand it back.
+	Tag any
 }
 
 // A Partition is one instance of a circuit, which yields one proof.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 // strikesToRetire is how many of a card's last eight outcomes must be failures
@@ -158,7 +157,7 @@ func (e *Engine) retire(c *card, cause error) {
 		close(e.outOfService)
 	}
 	e.spawn(func() commit {
-		e.emit(probe.Event{Kind: probe.DeviceRetired, Partition: -1, Device: c.info.Ordinal, Worker: -1, Err: cause})
+		e.emit(Event{Kind: DeviceRetired, Partition: -1, Device: c.info.Ordinal, Worker: -1, Err: cause})
 		return func() {}
 	})
 }

@@ -27,17 +27,29 @@ const (
 // Config configures an engine. The zero value works, and a zero field takes its
 // default.
 //
-// PriorityCritical, PriorityHigh and the rest each have a lane of their own
-// through the pipeline. Workers and the queue are counted for each lane.
+// PriorityCritical, PriorityHigh and the rest are three classes of priority.
+// Workers and the queue are counted for each class.
 type Config struct {
 	// Logger is told the backend chosen, key loads and faults. Nil discards them.
 	// Its handler must not call the engine.
 	Logger *slog.Logger
+	// OnEvent, if set, is told each step of every job, key and device. It may be
+	// called from several goroutines at once, should return promptly, and may call
+	// no method of the engine but Status. A job's events arrive in causal order;
+	// only those of abandoned work can follow its JobEnd.
+	//
+	// Events are for watching. Do not rely on the engine to wait for OnEvent: an
+	// event may arrive after Prove has returned, or be dropped if OnEvent lags.
+	OnEvent func(Event)
 	// Backend defaults to Auto.
 	Backend Backend
 	// Devices lists the CUDA ordinals to use, and so rules out the CPU. The
 	// default is every card.
 	Devices []int
+	// UrgentDevices lists the ordinals that are set aside for PriorityHigh and
+	// PriorityCritical. At least one other device must be in use. If all of those
+	// go out of service, these take every job.
+	UrgentDevices []int
 	// VRAMLimit caps the bytes used on each card. The default is what is free.
 	VRAMLimit int64
 	// MemoryBudget caps the host memory, in bytes, of witnesses and of the key

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// dueTime returns the earlier of a context's deadline and the one that kiln's own
-// packages may have set, or zero if there is neither.
+// dueTime returns the earlier of a context's deadline and a job's Due, or zero
+// if there is neither.
 func dueTime(ctx context.Context, set time.Time) time.Time {
 	if deadline, ok := ctx.Deadline(); ok && (set.IsZero() || deadline.Before(set)) {
 		return deadline

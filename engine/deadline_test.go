@@ -11,7 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 func TestOnlyUrgentJobsGoByDeadline(t *testing.T) {
@@ -44,19 +44,20 @@ func TestDeadlineAtRiskIsWarnedOfInTime(t *testing.T) {
 		assert.EqualValues(t, 1, r.Status().Counters.DeadlinesAtRisk)
 		r.succeed(slow)
 
-		// A deadline from the job's options only warns.
-		late := probe.WithJobOptions(t.Context(), probe.JobOptions{Due: time.Now().Add(time.Second)})
-		_, err := r.Prove(late, r.job(window, PriorityHigh, 1))
+		// Job.Due only warns.
+		late := r.job(window, PriorityHigh, 1)
+		late.Due = time.Now().Add(time.Second)
+		_, err := r.Prove(t.Context(), late)
 		require.NoError(t, err)
 	})
 	assert.Equal(t, 2, log.count("deadline is at risk"))
 }
 
 func TestCardSetAsideServesOnlyUrgentJobs(t *testing.T) {
-	runRig(t, setup{cards: make([]fake.Options, 2), urgentCards: []int{1}}, func(t *testing.T, r *rig) {
+	runRig(t, setup{cards: make([]fake.Options, 2), Config: Config{UrgentDevices: []int{1}}}, func(t *testing.T, r *rig) {
 		seal, winning := sealModel(), winningModel()
 		r.preload(seal)
-		_, err := r.Preload(probe.WithJobOptions(t.Context(), probe.JobOptions{Urgent: true}), r.key(winning))
+		_, err := r.PreloadUrgent(t.Context(), r.key(winning))
 		require.NoError(t, err)
 		idle := r.prove(winning, PriorityCritical, 1).Total
 		before := r.fakes[1].Stats().Runs
@@ -75,7 +76,7 @@ func TestCardSetAsideServesOnlyUrgentJobs(t *testing.T) {
 
 func TestCardSetAsideTakesAllWorkWhenItIsTheLast(t *testing.T) {
 	cards := []fake.Options{failing(fake.Batch, device.ErrFault, always), {}}
-	runRig(t, setup{cards: cards, urgentCards: []int{1}}, func(t *testing.T, r *rig) {
+	runRig(t, setup{cards: cards, Config: Config{UrgentDevices: []int{1}}}, func(t *testing.T, r *rig) {
 		r.prove(sealModel(), PriorityNormal, 10)
 		assert.EqualValues(t, 10, r.Status().Devices[1].Partitions)
 	})
@@ -84,7 +85,7 @@ func TestCardSetAsideTakesAllWorkWhenItIsTheLast(t *testing.T) {
 func TestOnlyASpareCardCanBeSetAside(t *testing.T) {
 	for want, ordinal := range map[string]int{"no card is left": 0, "card 3": 3} {
 		card := fake.New(fake.Options{})
-		_, err := New(probe.With(t.Context(), &probe.Probe{Devices: []backend.Device{card}, UrgentDevices: []int{ordinal}}), Config{})
+		_, err := New(testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}}), Config{UrgentDevices: []int{ordinal}})
 		require.ErrorContains(t, err, want)
 		assert.NoError(t, card.Check())
 	}

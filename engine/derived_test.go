@@ -15,9 +15,9 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -32,29 +32,29 @@ func TestGPUPrefersDerivedKeys(t *testing.T) {
 	file, err := groth16.OpenProvingKey(path, circuit)
 	require.NoError(t, err)
 
-	prove := func(key *groth16.ProvingKey, plainKeys bool) (snark.Form, error) {
+	prove := func(key *groth16.ProvingKey, plainKeys bool) (string, error) {
 		var log bytes.Buffer
-		hooks := &probe.Probe{SkipSelfTest: true}
-		e, err := engine.New(probe.With(t.Context(), hooks), engine.Config{
+		hooks := &testhook.Hooks{SkipSelfTest: true}
+		e, err := engine.New(testhook.With(t.Context(), hooks), engine.Config{
 			Devices: []int{0}, PlainKeys: plainKeys, Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		})
 		require.NoError(t, err)
 		spec := engine.Key{Name: "factors", Open: func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {
 			return circuit, key, nil
 		}}
-		form := snark.Plain
+		form := snark.Plain.String()
 		if _, err = e.Prove(t.Context(), engine.Job{Key: spec, Partitions: []engine.Partition{{Define: factors(3, 5)}}}); err == nil {
-			form = hooks.Status().Keys[0].Form
+			form = e.Status().Keys[0].Form
 		}
 		require.NoError(t, e.Close())
-		require.Equal(t, form == snark.Derived, strings.Contains(log.String(), "using a derived key"))
+		require.Equal(t, form == snark.Derived.String(), strings.Contains(log.String(), "using a derived key"))
 		return form, err
 	}
 	requireForm := func(want snark.Form, key *groth16.ProvingKey, plainKeys bool) {
 		t.Helper()
 		form, err := prove(key, plainKeys)
 		require.NoError(t, err)
-		require.Equal(t, want, form)
+		require.Equal(t, want.String(), form)
 	}
 	if !slow { // An emulated card takes minutes over the tables from which it makes keys.
 		requireForm(snark.Derived, computed, false)

@@ -19,8 +19,8 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 // An Engine owns its devices, their keys and a host memory budget. Its methods
@@ -29,7 +29,6 @@ type Engine struct {
 	cfg          Config
 	backend      Backend
 	cards        []*card
-	onEvent      func(probe.Event)
 	ctx          context.Context // ends on Close
 	cancel       context.CancelFunc
 	outOfService chan struct{}
@@ -52,10 +51,10 @@ type Engine struct {
 	copies   []*keyCopy
 	loading  map[bool]*load // by whether the key is small
 	memory   memory
-	switches probe.Switches
+	switches testhook.Switches
 
 	occupancy occupancy
-	counters  probe.Counters
+	counters  Counters
 
 	draining, closed bool
 	closeErr         error
@@ -71,7 +70,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if err := cfg.setDefaults(); err != nil {
 		return nil, err
 	}
-	hooks := probe.From(ctx)
+	hooks := testhook.From(ctx)
 	opened := hooks.Devices
 	if len(opened) == 0 {
 		var err error
@@ -81,8 +80,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		}
 	}
 	e := assemble(cfg, opened)
-	e.onEvent = hooks.OnEvent
-	if err := e.setAside(hooks.UrgentDevices); err != nil {
+	if err := e.setAside(cfg.UrgentDevices); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	if e.backend == CUDA && !hooks.SkipSelfTest {
@@ -91,7 +89,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		}
 	}
 	e.serving.Store(true)
-	hooks.Control = control{e}
+	hooks.SetSwitches = e.setSwitches
 	return e, nil
 }
 
@@ -105,6 +103,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		keys:         make(map[string]*key),
 		loading:      make(map[bool]*load),
 		memory:       newMemory(cfg.MemoryBudget),
+		occupancy:    newOccupancy(),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	var names []string
@@ -125,8 +124,8 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 func (e *Engine) Backend() Backend { return e.backend }
 
 // Prove proves a job and waits for its result. To overlap jobs, call it from
-// several goroutines. Ending ctx cancels the job at any stage. If ctx has a
-// deadline, the log is warned when half the time to it has gone.
+// several goroutines. Ending ctx cancels the job at any stage. If the job has a
+// due time, the log is warned when half the time to it has gone.
 func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	if err := spec.validate(); err != nil {
 		return Result{}, classify(ErrBadInput, err)
@@ -136,7 +135,7 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 		return Result{}, err
 	}
 	e.wait(ctx, j)
-	end := j.event(probe.JobEnd)
+	end := j.event(JobEnd)
 	end.Elapsed, end.Err = j.timings.Total, j.err
 	e.emit(end)
 	if j.err != nil {
@@ -145,13 +144,25 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	return Result{Proofs: j.proofs, Timings: j.timings}, nil
 }
 
-// Preload puts a key on every device that has room for it, and reports whether
-// one held it already. Loading goes on if ctx ends.
+// Preload puts a key on every device that can hold it, Config.UrgentDevices aside,
+// and reports whether one held it already. Loading goes on if ctx ends.
 func (e *Engine) Preload(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
+	return e.preload(ctx, key, false)
+}
+
+// PreloadUrgent is Preload for a key of PriorityHigh or PriorityCritical jobs. It
+// also uses Config.UrgentDevices.
+func (e *Engine) PreloadUrgent(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
+	return e.preload(ctx, key, true)
+}
+
+// preload takes the mutex.
+func (e *Engine) preload(ctx context.Context, key Key, urgent bool) (alreadyLoaded bool, err error) {
 	if err := key.validate(); err != nil {
 		return false, classify(ErrBadInput, err)
 	}
 	j := newJob(ctx, Job{Key: key})
+	j.urgentPreload = urgent
 	if err := e.admit(ctx, j); err != nil {
 		return false, err
 	}

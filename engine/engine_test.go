@@ -20,8 +20,8 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -69,20 +69,20 @@ func verifyCubes(t *testing.T, result engine.Result, roots ...uint64) {
 	}
 }
 
-func start(t *testing.T, cfg engine.Config, hooks *probe.Probe) *engine.Engine {
+func start(t *testing.T, cfg engine.Config, hooks *testhook.Hooks) *engine.Engine {
 	t.Helper()
-	e, err := engine.New(probe.With(t.Context(), hooks), cfg)
+	e, err := engine.New(testhook.With(t.Context(), hooks), cfg)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, e.Close()) })
 	return e
 }
 
 func startOnCPU(t *testing.T) *engine.Engine {
-	return start(t, engine.Config{Backend: engine.CPU}, new(probe.Probe))
+	return start(t, engine.Config{Backend: engine.CPU}, new(testhook.Hooks))
 }
 
 func TestZeroConfigProvesInOrder(t *testing.T) {
-	e := start(t, engine.Config{}, new(probe.Probe))
+	e := start(t, engine.Config{}, new(testhook.Hooks))
 	result, err := e.Prove(t.Context(), cubeJob(2, 3, 4, 5, 6))
 	require.NoError(t, err)
 	verifyCubes(t, result, 2, 3, 4, 5, 6)
@@ -91,7 +91,7 @@ func TestZeroConfigProvesInOrder(t *testing.T) {
 
 func TestLogNamesTheBackendAndTheInsecureKey(t *testing.T) {
 	var log bytes.Buffer
-	e := start(t, engine.Config{Backend: engine.CPU, Logger: slog.New(slog.NewTextHandler(&log, nil))}, new(probe.Probe))
+	e := start(t, engine.Config{Backend: engine.CPU, Logger: slog.New(slog.NewTextHandler(&log, nil))}, new(testhook.Hooks))
 	_, err := e.Preload(t.Context(), cubeKey)
 	require.NoError(t, err)
 	require.NoError(t, e.Close())
@@ -102,7 +102,7 @@ func TestLogNamesTheBackendAndTheInsecureKey(t *testing.T) {
 
 func TestBlindingIsRandomUnlessFixed(t *testing.T) {
 	card := fake.New(fake.Options{})
-	e := start(t, engine.Config{MemoryBudget: 32 << 20}, &probe.Probe{Devices: []backend.Device{card}})
+	e := start(t, engine.Config{MemoryBudget: 32 << 20}, &testhook.Hooks{Devices: []backend.Device{card}})
 	random, err := e.Prove(t.Context(), cubeJob(3, 3))
 	require.NoError(t, err)
 	assert.NotEqual(t, random.Proofs[0], random.Proofs[1])
@@ -110,7 +110,7 @@ func TestBlindingIsRandomUnlessFixed(t *testing.T) {
 	assert.Zero(t, card.Stats().RunsWithB1)
 
 	blinding := snark.Blinding{R: fr.NewElement(5), S: fr.NewElement(6)}
-	fixed, err := e.Prove(probe.WithJobOptions(t.Context(), probe.JobOptions{Blinding: &blinding}), cubeJob(3, 3))
+	fixed, err := e.Prove(testhook.WithBlinding(t.Context(), &blinding), cubeJob(3, 3))
 	require.NoError(t, err)
 	assert.Equal(t, fixed.Proofs[0], fixed.Proofs[1])
 	verifyCubes(t, fixed, 3, 3)
@@ -210,9 +210,9 @@ func TestSelfTestLeavesOutABrokenCard(t *testing.T) {
 		}
 	}
 	broken, good := fake.New(fake.Options{Inject: failAt(fake.Collect, fake.ErrCorrupt)}), fake.New(fake.Options{Ordinal: 1})
-	hooks := &probe.Probe{Devices: []backend.Device{broken, good}}
+	hooks := &testhook.Hooks{Devices: []backend.Device{broken, good}}
 	e := start(t, engine.Config{MemoryBudget: 32 << 20}, hooks)
-	status := hooks.Status()
+	status := e.Status()
 	require.ErrorContains(t, status.Devices[0].Fault, "does not verify")
 	require.NoError(t, status.Devices[1].Fault)
 	assert.Zero(t, status.Counters)
@@ -225,7 +225,7 @@ func TestSelfTestLeavesOutABrokenCard(t *testing.T) {
 	require.NoError(t, errors.Join(broken.Check(), good.Check()))
 
 	dead := fake.New(fake.Options{Inject: failAt(fake.Load, device.ErrFault)})
-	_, err = engine.New(probe.With(t.Context(), &probe.Probe{Devices: []backend.Device{dead}}), engine.Config{})
+	_, err = engine.New(testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{dead}}), engine.Config{})
 	require.ErrorIs(t, err, engine.ErrNoDevice)
 	assert.NoError(t, dead.Check())
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 type logText struct{ bytes.Buffer }
@@ -33,7 +32,7 @@ func TestFailedPartitionAloneIsRedoneOnAnotherCard(t *testing.T) {
 			r.preload(sealModel())
 			r.prove(sealModel(), PriorityNormal, 6)
 			cards := make(map[int][]int)
-			for _, event := range r.events(probe.Pickup) {
+			for _, event := range r.events(Pickup) {
 				cards[event.Partition] = append(cards[event.Partition], event.Device)
 			}
 			for _, visited := range cards {
@@ -41,8 +40,8 @@ func TestFailedPartitionAloneIsRedoneOnAnotherCard(t *testing.T) {
 					assert.Equal(t, []int{0, 1}, visited)
 				}
 			}
-			assert.Len(t, r.events(probe.Pickup), 7)
-			assert.Len(t, r.events(probe.SynthStart), 6)
+			assert.Len(t, r.events(Pickup), 7)
+			assert.Len(t, r.events(SynthStart), 6)
 			devices := r.Status().Devices
 			assert.Equal(t, [2]int64{1, 0}, [2]int64{devices[0].Failures, devices[1].Failures})
 			assert.NoError(t, devices[0].Fault)
@@ -90,7 +89,7 @@ func TestBrokenCardIsRetiredAndItsWorkMoves(t *testing.T) {
 				devices := r.Status().Devices
 				require.Error(t, devices[0].Fault)
 				require.NoError(t, devices[1].Fault)
-				assert.Len(t, r.events(probe.DeviceRetired), 1)
+				assert.Len(t, r.events(DeviceRetired), 1)
 				select {
 				case <-r.OutOfService():
 					t.Error("the engine has a card left")

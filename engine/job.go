@@ -11,21 +11,23 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 // A job is a call of Prove or, if it has no partitions, of Preload.
 type job struct {
 	Job
-	options   probe.JobOptions
-	ctx       context.Context // ends when the job does
-	cancel    context.CancelFunc
-	submitted time.Time
-	due       time.Time // zero if it has no deadline
-	serial    uint64
-	key       *key
-	only      *card // if set, the one card that the job may use
+	blinding      *snark.Blinding // nil unless a test fixes r and s
+	ctx           context.Context // ends when the job does
+	cancel        context.CancelFunc
+	submitted     time.Time
+	due           time.Time // zero if it has no deadline
+	serial        uint64
+	key           *key
+	only          *card // if set, the one card that the job may use
+	urgentPreload bool  // it may use the cards that are set aside
 
 	announced    bool         // JobStart is out, so its partitions may start
 	todo         []*partition // those without a witness, ascending
@@ -51,7 +53,7 @@ type job struct {
 type partition struct {
 	job     *job
 	index   int
-	stage   probe.Stage
+	stage   Stage
 	buffer  *buffer
 	witness *r1cs.Witness
 	queued  time.Time
@@ -62,7 +64,7 @@ type partition struct {
 }
 
 // noStage is the stage of a partition that is outside the pipeline.
-const noStage probe.Stage = -1
+const noStage Stage = ""
 
 func (k *Key) validate() error {
 	if k.Name == "" || k.Open == nil {
@@ -87,13 +89,13 @@ func (j *Job) validate() error {
 func newJob(ctx context.Context, spec Job) *job {
 	j := &job{
 		Job:       spec,
-		options:   probe.JobOptionsFrom(ctx),
+		blinding:  testhook.Blinding(ctx),
 		submitted: time.Now(),
 		unproved:  len(spec.Partitions),
 		proofs:    make([]groth16.Proof, len(spec.Partitions)),
 		returned:  make(chan struct{}),
 	}
-	j.due = dueTime(ctx, j.options.Due)
+	j.due = dueTime(ctx, spec.Due)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
 	for i := range spec.Partitions {
 		j.todo = append(j.todo, &partition{job: j, index: i, stage: noStage})
@@ -107,7 +109,7 @@ func (j *job) mayUse(c *card) bool {
 	if j.only != nil {
 		return c.fault == nil && c == j.only
 	}
-	return c.fault == nil && (!c.setAside || j.Priority >= PriorityHigh || j.options.Urgent)
+	return c.fault == nil && (!c.setAside || j.Priority >= PriorityHigh || j.urgentPreload)
 }
 
 // isReady reports whether the job's key is ready on a card that it may use.
@@ -124,11 +126,11 @@ func comparePartitions(a, b *partition) int {
 	return cmp.Or(compareJobs(a.job, b.job), cmp.Compare(a.index, b.index))
 }
 
-func (j *job) event(kind probe.EventKind) probe.Event {
-	return probe.Event{Kind: kind, Job: j.ID, Key: j.Key.Name, Partition: -1, Device: -1, Worker: -1}
+func (j *job) event(kind EventKind) Event {
+	return Event{Kind: kind, Job: j.ID, Tag: j.Tag, Key: j.Key.Name, Partition: -1, Device: -1, Worker: -1}
 }
 
-func (p *partition) event(kind probe.EventKind) probe.Event {
+func (p *partition) event(kind EventKind) Event {
 	event := p.job.event(kind)
 	event.Partition = p.index
 	return event
@@ -145,7 +147,7 @@ func (e *Engine) admit(ctx context.Context, j *job) error {
 		return err
 	}
 	if !j.isPreload() {
-		start := j.event(probe.JobStart)
+		start := j.event(JobStart)
 		start.Time, start.Total = j.submitted, int64(len(j.Partitions))
 		e.emit(start)
 	}
@@ -157,7 +159,7 @@ func (e *Engine) enter(j *job) error {
 	if e.draining {
 		return ErrClosed
 	}
-	if ordinal := j.options.Device; ordinal != nil {
+	if ordinal := j.Device; ordinal != nil {
 		if j.only = e.cardAt(*ordinal); j.only == nil {
 			return fmt.Errorf("%w: the engine has no device %d", ErrBadInput, *ordinal)
 		}

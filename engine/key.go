@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -77,8 +76,8 @@ func (k *key) isGone() bool {
 	return !slices.ContainsFunc(k.copies, func(kc *keyCopy) bool { return !kc.isGone() })
 }
 
-func (kc *keyCopy) event(kind probe.EventKind) probe.Event {
-	return probe.Event{Kind: kind, Key: kc.key.name, Partition: -1, Device: kc.card.info.Ordinal, Worker: -1}
+func (kc *keyCopy) event(kind EventKind) Event {
+	return Event{Kind: kind, Key: kc.key.name, Partition: -1, Device: kc.card.info.Ordinal, Worker: -1}
 }
 
 // acquireKey adds a job's reference to its key, which it starts to open if need be.
@@ -192,7 +191,7 @@ func (e *Engine) closeKeys() {
 func (e *Engine) startClosing(kc *keyCopy) {
 	kc.state = closing
 	e.spawnOn(kc.card, loadPatience*e.cfg.Watchdog, func() { kc.stuck = true }, func(dog *watchdog) commit {
-		event := kc.event(probe.KeyEvicted)
+		event := kc.event(KeyEvicted)
 		event.Err = kc.loaded.Close()
 		dog.pause()
 		e.emit(event)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -141,13 +140,13 @@ func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest, dog *watchdog)
 	}
 	request.Progress = func(done, total int64) {
 		dog.feed()
-		event := kc.event(probe.KeyProgress)
+		event := kc.event(KeyProgress)
 		event.Done, event.Total = done, total
 		e.emit(event)
 	}
 	log := e.keyLog().With("key", k.name, "device", c.info.Ordinal)
 	log.Info("loading a key")
-	end := e.begin(kc.event(probe.KeyLoadStart), probe.KeyLoadEnd)
+	end := e.begin(kc.event(KeyLoadStart), KeyLoadEnd)
 	loaded, err := k.prover.load(ctx, c.device, request)
 	elapsed := end(err)
 	if err != nil {

@@ -18,11 +18,10 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -154,7 +153,7 @@ func (r *echoRun) Release()                     {}
 // A rig is an engine over fake cards, with a record of its events.
 type rig struct {
 	*Engine
-	*probe.Probe
+	*testhook.Hooks
 	t      *testing.T
 	fakes  []*fake.Device
 	models sync.Map // by name and by system
@@ -164,14 +163,13 @@ type rig struct {
 	unhang chan struct{}
 
 	recordMu sync.Mutex
-	record   []probe.Event
+	record   []Event
 }
 
 // A setup describes a rig. The zero value has one 80 GiB card and a 100 GiB budget.
 type setup struct {
 	Config
-	cards       []fake.Options
-	urgentCards []int
+	cards []fake.Options
 }
 
 // runRig runs a test on the virtual clock, then closes the engine and checks that
@@ -190,11 +188,12 @@ var errHang = errors.New("hang")
 
 func newRig(t *testing.T, s setup) *rig {
 	r := &rig{t: t, unhang: make(chan struct{})}
-	r.Probe = &probe.Probe{SkipSelfTest: true, UrgentDevices: s.urgentCards, OnEvent: func(event probe.Event) {
+	r.Hooks = &testhook.Hooks{SkipSelfTest: true}
+	s.OnEvent = func(event Event) {
 		r.recordMu.Lock()
 		defer r.recordMu.Unlock()
 		r.record = append(r.record, event)
-	}}
+	}
 	if len(s.cards) == 0 {
 		s.cards = make([]fake.Options, 1)
 	}
@@ -218,7 +217,7 @@ func newRig(t *testing.T, s setup) *rig {
 		s.MemoryBudget = 100 * gib
 	}
 	var err error
-	r.Engine, err = New(probe.With(t.Context(), r.Probe), s.Config)
+	r.Engine, err = New(testhook.With(t.Context(), r.Hooks), s.Config)
 	require.NoError(t, err)
 	r.open = func(_ context.Context, key Key) (prover, error) { return r.model(key.Name), nil }
 	return r
@@ -236,8 +235,8 @@ func (r *rig) tearDown() {
 	status := r.Status()
 	assert.Zero(r.t, status.Memory.Used, "host memory is left")
 	assert.LessOrEqual(r.t, status.Memory.Peak, status.Memory.Budget)
-	assert.Zero(r.t, status.Occupancy.Now, "partitions are left")
-	assert.LessOrEqual(r.t, status.Occupancy.Peak[probe.Computing], len(r.fakes))
+	assert.Equal(r.t, newOccupancy().Now, status.Occupancy.Now, "partitions are left")
+	assert.LessOrEqual(r.t, status.Occupancy.Peak[Computing], len(r.fakes))
 	for _, dev := range r.fakes {
 		assert.NoError(r.t, dev.Check())
 	}
@@ -346,7 +345,7 @@ func (r *rig) prove(m *model, priority Priority, partitions int) Timings {
 	return c.result.Timings
 }
 
-func (r *rig) events(kinds ...probe.EventKind) (events []probe.Event) {
+func (r *rig) events(kinds ...EventKind) (events []Event) {
 	r.recordMu.Lock()
 	defer r.recordMu.Unlock()
 	for _, event := range r.record {
@@ -357,20 +356,20 @@ func (r *rig) events(kinds ...probe.EventKind) (events []probe.Event) {
 	return events
 }
 
-func (r *rig) spans(kind device.SpanKind) (spans []device.Span) {
-	for _, event := range r.events(probe.DeviceSpan) {
+func (r *rig) spans(kind SpanKind) (spans []Span) {
+	for _, event := range r.events(DeviceSpan) {
 		if event.Span.Kind == kind {
 			spans = append(spans, event.Span)
 		}
 	}
-	slices.SortFunc(spans, func(a, b device.Span) int { return a.Start.Compare(b.Start) })
+	slices.SortFunc(spans, func(a, b Span) int { return a.Start.Compare(b.Start) })
 	return spans
 }
 
 // kernelIdleTime returns the time between the first kernel and the last in which
 // none ran. It is for rigs of one card.
 func (r *rig) kernelIdleTime() (idle time.Duration) {
-	kernels := r.spans(device.KernelSpan)
+	kernels := r.spans(KernelSpan)
 	for i := 1; i < len(kernels); i++ {
 		idle += kernels[i].Start.Sub(kernels[i-1].End)
 	}

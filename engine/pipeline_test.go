@@ -13,8 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -24,8 +23,8 @@ func TestQueueIsBounded(t *testing.T) {
 		seal.synthesis = ms
 		r.succeed(r.startMany(4, seal, PriorityNormal, 10)...)
 		status := r.Status()
-		assert.Equal(t, 3, status.Occupancy.Peak[probe.InQueue])
-		assert.Equal(t, 3, status.Occupancy.Peak[probe.Synthesizing])
+		assert.Equal(t, 3, status.Occupancy.Peak[InQueue])
+		assert.Equal(t, 3, status.Occupancy.Peak[Synthesizing])
 		assert.EqualValues(t, 3+2+1, status.Counters.BuffersAllocated, "queue, workers and verification")
 		assert.Equal(t, 6, r.fakes[0].Stats().Pins, "each buffer is pinned once")
 	})
@@ -46,12 +45,12 @@ func TestKernelsRunWithoutAGapAcrossJobs(t *testing.T) {
 			r.succeed(r.startMany(3, m, PriorityNormal, 5)...)
 			assert.Zero(t, r.kernelIdleTime(), m.name)
 			occupancy := r.Status().Occupancy
-			assert.Equal(t, 1, occupancy.Peak[probe.Computing])
+			assert.Equal(t, 1, occupancy.Peak[Computing])
 			assert.Positive(t, occupancy.Overlapped)
 
-			kernels := r.spans(device.KernelSpan)
-			for _, upload := range r.spans(device.UploadSpan)[2:] {
-				assert.True(t, slices.ContainsFunc(kernels, func(kernel device.Span) bool {
+			kernels := r.spans(KernelSpan)
+			for _, upload := range r.spans(UploadSpan)[2:] {
+				assert.True(t, slices.ContainsFunc(kernels, func(kernel Span) bool {
 					return !kernel.Start.After(upload.Start) && kernel.End.After(upload.Start)
 				}), "an upload does not overlap another partition's kernels")
 			}
@@ -62,25 +61,25 @@ func TestKernelsRunWithoutAGapAcrossJobs(t *testing.T) {
 func TestSwitchesTakeEffectWithoutAReload(t *testing.T) {
 	runRig(t, setup{cards: []fake.Options{{Memory: 16 * gib}}}, func(t *testing.T, r *rig) {
 		seal, card := sealModel(), r.fakes[0]
-		timeWith := func(s probe.Switches) time.Duration {
+		timeWith := func(s testhook.Switches) time.Duration {
 			require.NoError(t, r.SetSwitches(t.Context(), s))
 			return r.prove(seal, PriorityNormal, 11).Total
 		}
 		r.preload(seal)
-		base := timeWith(probe.Switches{})
-		assert.Equal(t, base+10*seal.costs.Upload, timeWith(probe.Switches{NoPrestaging: true}))
-		assert.Equal(t, base+10*(seal.costs.Upload+seal.costs.Collect), timeWith(probe.Switches{SingleWorker: true}))
+		base := timeWith(testhook.Switches{})
+		assert.Equal(t, base+10*seal.costs.Upload, timeWith(testhook.Switches{NoPrestaging: true}))
+		assert.Equal(t, base+10*(seal.costs.Upload+seal.costs.Collect), timeWith(testhook.Switches{SingleWorker: true}))
 
 		before := card.Stats().DoubleBuffered
-		timeWith(probe.Switches{SingleBuffer: true})
+		timeWith(testhook.Switches{SingleBuffer: true})
 		assert.Equal(t, before, card.Stats().DoubleBuffered)
 
-		timeWith(probe.Switches{NoPinning: true})
+		timeWith(testhook.Switches{NoPinning: true})
 		assert.Zero(t, card.Stats().PinnedBuffers)
 		assert.Equal(t, 1, card.Stats().UnpinnedKeys)
 		assert.Zero(t, r.Status().Memory.Pinned)
 
-		assert.Equal(t, base, timeWith(probe.Switches{}))
+		assert.Equal(t, base, timeWith(testhook.Switches{}))
 		assert.Zero(t, card.Stats().UnpinnedKeys)
 		assert.Equal(t, r.Status().Memory.Used, r.Status().Memory.Pinned)
 		assert.Equal(t, 1, card.Stats().Loads)
@@ -90,7 +89,7 @@ func TestSwitchesTakeEffectWithoutAReload(t *testing.T) {
 // The fake card reports a witness that changes while its run exists, and the rig
 // a proof that belongs to another partition.
 func TestNoSlotIsReusedEarlyUnderPressure(t *testing.T) {
-	for _, switches := range []probe.Switches{{}, {NoPrestaging: true}} {
+	for _, switches := range []testhook.Switches{{}, {NoPrestaging: true}} {
 		s := setup{Config: Config{WorkersPerDevice: 4, MemoryBudget: 200 * mib}, cards: []fake.Options{{MaxSlots: 1}}}
 		runRig(t, s, func(t *testing.T, r *rig) {
 			require.NoError(t, r.SetSwitches(t.Context(), switches))
@@ -113,7 +112,7 @@ func TestWorkSpreadsOverCards(t *testing.T) {
 		for _, dev := range r.Status().Devices {
 			assert.EqualValues(t, 10, dev.Partitions)
 		}
-		assert.Equal(t, 3, r.Status().Occupancy.Peak[probe.Computing])
+		assert.Equal(t, 3, r.Status().Occupancy.Peak[Computing])
 		assert.Less(t, timings.Total, timings.Compute/2)
 	})
 }
@@ -121,13 +120,38 @@ func TestWorkSpreadsOverCards(t *testing.T) {
 func TestJobCanBeConfinedToACard(t *testing.T) {
 	runRig(t, setup{cards: make([]fake.Options, 2)}, func(t *testing.T, r *rig) {
 		on := func(ordinal int) error {
-			ctx := probe.WithJobOptions(t.Context(), probe.JobOptions{Device: &ordinal})
-			_, err := r.Prove(ctx, r.job(winningModel(), PriorityNormal, 4))
+			job := r.job(winningModel(), PriorityNormal, 4)
+			job.Device = &ordinal
+			_, err := r.Prove(t.Context(), job)
 			return err
 		}
 		require.NoError(t, on(1))
 		assert.Zero(t, r.fakes[0].Stats().Runs)
 		assert.ErrorIs(t, on(2), ErrBadInput)
+	})
+}
+
+func TestEventsAndStatusHandBackTheTag(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		job := r.job(sealModel(), PriorityNormal, 2)
+		job.Tag = 42
+		r.calls.Go(func() {
+			_, err := r.Prove(t.Context(), job)
+			assert.NoError(t, err)
+		})
+		for r.Status().Devices[0].Job == "" {
+			time.Sleep(10 * ms)
+		}
+		status := r.Status()
+		assert.Equal(t, 42, status.Devices[0].Tag)
+		assert.Equal(t, 42, status.Jobs[0].Tag)
+		r.calls.Wait()
+		assert.Equal(t, 1, status.Occupancy.Now[Computing], "a snapshot does not change")
+		events := r.events(JobStart, PartitionDone, JobEnd)
+		require.Len(t, events, 4)
+		for _, event := range events {
+			assert.Equal(t, 42, event.Tag, event.Kind)
+		}
 	})
 }
 
@@ -137,7 +161,7 @@ func TestResultsAreOrderedThoughPartitionsFinishOutOfOrder(t *testing.T) {
 		job.Partitions[0].Define = func(*synth.Builder) { time.Sleep(time.Minute) }
 		r.succeed(r.start(job))
 		var order []int
-		for _, event := range r.events(probe.PartitionDone) {
+		for _, event := range r.events(PartitionDone) {
 			order = append(order, event.Partition)
 		}
 		assert.Equal(t, []int{1, 2, 3, 0}, order)
@@ -148,16 +172,16 @@ func TestEventsAndTimingsOfOnePartition(t *testing.T) {
 	runRig(t, setup{}, func(t *testing.T, r *rig) {
 		timings := r.prove(winningModel(), PriorityNormal, 1)
 		assert.Equal(t, Timings{KeyLoad: 300 * ms, Synthesis: 20 * ms, Compute: 31 * ms, Verify: 5 * ms, Total: 357 * ms}, timings)
-		var kinds []probe.EventKind
+		var kinds []EventKind
 		for _, event := range r.record {
 			if event.Job != "" {
 				kinds = append(kinds, event.Kind)
 			}
 		}
-		assert.Equal(t, []probe.EventKind{
-			probe.JobStart, probe.SynthStart, probe.SynthEnd, probe.Queued, probe.Pickup, probe.WaitStart, probe.WaitEnd,
-			probe.ComputeStart, probe.ComputeEnd, probe.DeviceSpan, probe.Released, probe.VerifyStart, probe.VerifyEnd,
-			probe.PartitionDone, probe.JobEnd,
+		assert.Equal(t, []EventKind{
+			JobStart, SynthStart, SynthEnd, Queued, Pickup, WaitStart, WaitEnd,
+			ComputeStart, ComputeEnd, DeviceSpan, Released, VerifyStart, VerifyEnd,
+			PartitionDone, JobEnd,
 		}, slices.Compact(kinds))
 	})
 }
@@ -166,15 +190,15 @@ func TestEventsAndTimingsOfOnePartition(t *testing.T) {
 // turn, and then calls interrupt.
 func atEveryStage(t *testing.T, interrupt func(t *testing.T, r *rig, ahead, c *call)) {
 	t.Helper()
-	for _, kind := range []probe.EventKind{
-		probe.JobStart, probe.SynthStart, probe.Queued, probe.WaitStart, probe.ComputeStart, probe.ComputeEnd, probe.VerifyStart,
+	for _, kind := range []EventKind{
+		JobStart, SynthStart, Queued, WaitStart, ComputeStart, ComputeEnd, VerifyStart,
 	} {
 		t.Run(fmt.Sprint("after event ", kind), func(t *testing.T) {
 			runRig(t, setup{}, func(t *testing.T, r *rig) {
 				seal := sealModel()
 				seal.synthesis, seal.verification, seal.costs.Load = 100*ms, 20*ms, 50*ms
 				ahead, c := r.start(r.job(seal, PriorityNormal, 2)), r.start(r.job(seal, PriorityNormal, 1))
-				for !slices.ContainsFunc(r.events(kind), func(event probe.Event) bool { return event.Job == c.ID }) {
+				for !slices.ContainsFunc(r.events(kind), func(event Event) bool { return event.Job == c.ID }) {
 					time.Sleep(10 * ms)
 					synctest.Wait()
 				}
@@ -193,7 +217,7 @@ func TestCancellationAtEveryStage(t *testing.T) {
 		r.succeed(ahead)
 		time.Sleep(100 * ms)
 		status := r.Status()
-		assert.Zero(t, status.Occupancy.Now)
+		assert.Equal(t, newOccupancy().Now, status.Occupancy.Now)
 		assert.Zero(t, status.Devices[0].Failures)
 		assert.EqualValues(t, 1, status.Counters.JobsCancelled)
 		r.prove(sealModel(), PriorityNormal, 3)

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 func TestJobsFinishByPriorityThenAge(t *testing.T) {
@@ -110,6 +109,6 @@ func TestOverloadIsCountedForEachPriority(t *testing.T) {
 		r.prove(winningModel(), PriorityCritical, 1)
 		r.succeed(load...)
 		r.prove(seal, PriorityNormal, 1)
-		assert.Len(t, r.events(probe.JobEnd), 5)
+		assert.Len(t, r.events(JobEnd), 5)
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -55,7 +54,7 @@ func (e *Engine) enqueue(p *partition) {
 	l := e.laneOf(p.job)
 	l.queue = insertPartition(l.queue, p)
 	p.queued = time.Now()
-	e.occupancy.move(p, probe.InQueue)
+	e.occupancy.move(p, InQueue)
 }
 
 func insertPartition(sorted []*partition, p *partition) []*partition {

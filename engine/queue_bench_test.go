@@ -13,7 +13,6 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -35,12 +34,12 @@ func BenchmarkWaitingJobs(b *testing.B) {
 // waitingBytes measures jobs that wait for a key which never opens.
 func waitingBytes(b *testing.B, jobs, partitions int) int64 {
 	var admitted, returned sync.WaitGroup
-	hooks := &probe.Probe{OnEvent: func(event probe.Event) {
-		if event.Kind == probe.JobStart {
+	onEvent := func(event engine.Event) {
+		if event.Kind == engine.JobStart {
 			admitted.Done()
 		}
-	}}
-	e, err := engine.New(probe.With(b.Context(), hooks), engine.Config{Backend: engine.CPU})
+	}
+	e, err := engine.New(b.Context(), engine.Config{Backend: engine.CPU, OnEvent: onEvent})
 	require.NoError(b, err)
 	job := engine.Job{
 		Key: engine.Key{Name: "stuck", Open: func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 // oneLargeKey has room for the seal key or the window key, but not for both.
@@ -103,7 +102,7 @@ func TestKeysSwitchByWholeJobs(t *testing.T) {
 		}
 		r.succeed(calls...)
 		assert.Equal(t, 4, r.fakes[0].Stats().Loads)
-		assert.Len(t, r.events(probe.SynthStart), 60, "no witness is thrown away")
+		assert.Len(t, r.events(SynthStart), 60, "no witness is thrown away")
 		assert.True(t, slices.IsSortedFunc(calls, func(a, b *call) int { return a.ended.Compare(b.ended) }))
 	})
 }

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"time"
-
-	"github.com/kilnzk/kiln/internal/probe"
 )
 
 // The engine is a state machine under one mutex. Whatever takes time or calls a
@@ -91,19 +89,19 @@ func (e *Engine) schedule() {
 
 // emit reports an event. The mutex must not be held, as the observer may be slow
 // or ask for the status.
-func (e *Engine) emit(event probe.Event) {
-	if e.onEvent == nil || !e.serving.Load() {
+func (e *Engine) emit(event Event) {
+	if e.cfg.OnEvent == nil || !e.serving.Load() {
 		return
 	}
 	if event.Time.IsZero() {
 		event.Time = time.Now()
 	}
-	e.onEvent(event)
+	e.cfg.OnEvent(event)
 }
 
 // begin emits event, and returns a function that emits the event of kind end
 // and returns the time between the two. The mutex must not be held.
-func (e *Engine) begin(event probe.Event, end probe.EventKind) func(error) time.Duration {
+func (e *Engine) begin(event Event, end EventKind) func(error) time.Duration {
 	event.Time = time.Now()
 	e.emit(event)
 	return func(err error) time.Duration {

@@ -12,7 +12,6 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -77,7 +76,7 @@ func (e *Engine) selfTest(ctx context.Context) error {
 		if e.tasks > 0 {
 			return false
 		}
-		e.counters, e.occupancy, e.serial = probe.Counters{}, occupancy{}, 0
+		e.counters, e.occupancy, e.serial = Counters{}, newOccupancy(), 0
 		for _, c := range e.cards {
 			c.partitions = 0
 		}
@@ -101,8 +100,7 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 		},
 	}
 	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
-	onCard := probe.WithJobOptions(ctx, probe.JobOptions{Device: &c.info.Ordinal})
-	_, err := e.Prove(onCard, Job{ID: key.Name, Key: key, Partitions: []Partition{partition}})
+	_, err := e.Prove(ctx, Job{ID: key.Name, Key: key, Device: &c.info.Ordinal, Partitions: []Partition{partition}})
 	if errors.Is(err, ErrBadKey) {
 		err = errWrongResult // that key is known to be good
 	}

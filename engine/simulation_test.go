@@ -17,7 +17,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -95,7 +94,7 @@ func (s *simulation) machine() setup {
 		machine.cards = append(machine.cards, card)
 	}
 	if s.chance(0.3) {
-		machine.urgentCards = []int{1}
+		machine.UrgentDevices = []int{1}
 	}
 	return machine
 }
@@ -243,10 +242,10 @@ func (s *simulation) checkEndedOnce(t *testing.T, r *rig, refused map[string]boo
 	r.calls.Wait()
 	time.Sleep(10 * time.Minute)
 	starts, ends := make(map[string]int), make(map[string]int)
-	for _, event := range r.events(probe.JobStart) {
+	for _, event := range r.events(JobStart) {
 		starts[event.Job]++
 	}
-	for _, event := range r.events(probe.JobEnd) {
+	for _, event := range r.events(JobEnd) {
 		ends[event.Job]++
 	}
 	for id, mayBeRefused := range refused {
@@ -256,14 +255,14 @@ func (s *simulation) checkEndedOnce(t *testing.T, r *rig, refused map[string]boo
 	counters := status.Counters
 	assert.EqualValues(t, len(ends), counters.JobsProved+counters.JobsFailed+counters.JobsCancelled)
 	assert.Empty(t, status.Jobs)
-	assert.Zero(t, status.Occupancy.Now)
-	assert.False(t, slices.ContainsFunc(status.Keys, func(key probe.KeyStatus) bool { return key.Jobs > 0 }))
+	assert.Equal(t, newOccupancy().Now, status.Occupancy.Now)
+	assert.False(t, slices.ContainsFunc(status.Keys, func(key KeyStatus) bool { return key.Jobs > 0 }))
 
 	s.seen["retries"] += counters.Retries
 	s.seen["preemptions"] += counters.Preemptions
 	s.seen["evictions"] += counters.KeyEvictions
 	s.seen["stale completions"] += counters.StaleCompletions
-	s.seen["retired cards"] += int64(len(r.events(probe.DeviceRetired)))
+	s.seen["retired cards"] += int64(len(r.events(DeviceRetired)))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen["hangs"] += s.hangs

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
@@ -52,10 +51,10 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	l.synthesizing++
 	l.live++
 	p.buffer = b
-	e.occupancy.move(p, probe.Synthesizing)
+	e.occupancy.move(p, Synthesizing)
 
 	e.spawn(func() commit {
-		end := e.begin(p.event(probe.SynthStart), probe.SynthEnd)
+		end := e.begin(p.event(SynthStart), SynthEnd)
 		var witness *r1cs.Witness
 		class, err := ErrOutOfMemory, b.allocate()
 		if err == nil {
@@ -64,7 +63,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 		}
 		elapsed := end(err)
 		if err == nil {
-			e.emit(p.event(probe.Queued))
+			e.emit(p.event(Queued))
 		}
 		return func() {
 			j.spend(&j.timings.Synthesis, elapsed)

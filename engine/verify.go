@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -28,21 +27,21 @@ var errWrongResult = errors.New("its result does not verify")
 // startVerification assembles and verifies a proof, off the card's workers.
 func (e *Engine) startVerification(p *partition, from *keyCopy, sums *snark.Sums) {
 	j, witness, checked := p.job, p.witness, p.lastWrong != nil
-	e.occupancy.move(p, probe.Verifying)
-	event := p.event(probe.VerifyStart)
+	e.occupancy.move(p, Verifying)
+	event := p.event(VerifyStart)
 	event.Device = from.card.info.Ordinal
 
 	e.spawn(func() commit {
 		prover := j.key.prover
-		end := e.begin(event, probe.VerifyEnd)
-		proof, err := prover.finish(sums, j.options.Blinding, publicInputs(prover.system(), witness))
+		end := e.begin(event, VerifyEnd)
+		proof, err := prover.finish(sums, j.blinding, publicInputs(prover.system(), witness))
 		var unsatisfied error
 		if err != nil && !checked {
 			unsatisfied = prover.check(j.ctx, witness)
 		}
 		elapsed := end(err)
 		if err == nil {
-			event.Kind, event.Done, event.Total = probe.PartitionDone, j.verified.Add(1), int64(len(j.proofs))
+			event.Kind, event.Done, event.Total = PartitionDone, j.verified.Add(1), int64(len(j.proofs))
 			e.emit(event)
 		}
 		return func() {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 // A worker is a slot for one partition on a card. It is free again only when the
@@ -44,7 +44,7 @@ type attempt struct {
 	witness    *r1cs.Witness
 	queued     time.Time
 	mustPin    bool
-	switches   probe.Switches
+	switches   testhook.Switches
 	watchdog   *watchdog
 
 	run     backend.Run // nil until staged
@@ -58,7 +58,7 @@ func (e *Engine) startAttempt(w *worker, p *partition) {
 		queued: p.queued, mustPin: w.card.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried,
 	}
 	w.partition = p
-	e.occupancy.move(p, probe.Staging)
+	e.occupancy.move(p, Staging)
 	a.key.attempts++
 	a.buffer.refs++
 	a.buffer.pinTried = a.buffer.pinTried || a.mustPin
@@ -115,9 +115,9 @@ func (a *attempt) do() (sums snark.Sums, err error) {
 	defer cancel()
 	defer context.AfterFunc(a.worker.card.ctx, cancel)()
 
-	pickup := a.event(probe.Pickup)
+	pickup := a.event(Pickup)
 	pickup.Elapsed = time.Since(a.queued)
-	end := a.e.begin(pickup, probe.Released)
+	end := a.e.begin(pickup, Released)
 	defer func() { end(err) }()
 	defer a.release()
 	if a.mustPin {
@@ -152,7 +152,7 @@ func (a *attempt) stage(ctx context.Context) error {
 		kc.stager = a.watchdog
 		kc.watchStager()
 	})
-	run, err := kc.loaded.Stage(ctx, a.witness, backend.StageOptions{SkipB1: a.partition.job.options.Blinding == nil})
+	run, err := kc.loaded.Stage(ctx, a.witness, backend.StageOptions{SkipB1: a.partition.job.blinding == nil})
 	a.e.locked(func() {
 		kc.stager = nil
 		if err == nil {
@@ -175,7 +175,7 @@ func (a *attempt) computeAll(ctx context.Context) error {
 	sem := a.worker.card.semaphore
 	for acquire := sem.acquire; ; acquire = sem.yield {
 		a.watchdog.pause() // the holder has its own
-		waited := a.e.begin(a.event(probe.WaitStart), probe.WaitEnd)
+		waited := a.e.begin(a.event(WaitStart), WaitEnd)
 		err := acquire(ctx, a.lane)
 		waited(err)
 		if err != nil {
@@ -192,9 +192,9 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 	c := a.worker.card
 	a.e.locked(func() {
 		c.computing = a.partition.job
-		a.enter(probe.Computing)
+		a.enter(Computing)
 	})
-	end := a.e.begin(a.event(probe.ComputeStart), probe.ComputeEnd)
+	end := a.e.begin(a.event(ComputeStart), ComputeEnd)
 	if a.run == nil {
 		err = a.stage(ctx)
 	}
@@ -208,9 +208,9 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 		c.computing = nil
 		if errors.Is(err, backend.ErrPreempted) {
 			a.e.counters.Preemptions++
-			a.enter(probe.Staging)
+			a.enter(Staging)
 		} else {
-			a.enter(probe.Collecting)
+			a.enter(Collecting)
 		}
 	})
 	return err
@@ -230,7 +230,7 @@ func (a *attempt) release() {
 	}
 	a.watchdog.feed()
 	var spans []device.Span
-	if a.e.onEvent != nil {
+	if a.e.cfg.OnEvent != nil {
 		spans = a.run.Spans()
 	}
 	a.run.Release()
@@ -240,20 +240,20 @@ func (a *attempt) release() {
 		a.key.watchStager()
 	})
 	for _, span := range spans {
-		event := a.event(probe.DeviceSpan)
-		event.Span, event.Time, event.Elapsed = span, span.End, span.End.Sub(span.Start)
+		event := a.event(DeviceSpan)
+		event.Span, event.Time, event.Elapsed = publicSpan(span), span.End, span.End.Sub(span.Start)
 		a.e.emit(event)
 	}
 }
 
 // enter needs the engine's mutex.
-func (a *attempt) enter(stage probe.Stage) {
+func (a *attempt) enter(stage Stage) {
 	if a.isCurrent() {
 		a.e.occupancy.move(a.partition, stage)
 	}
 }
 
-func (a *attempt) event(kind probe.EventKind) probe.Event {
+func (a *attempt) event(kind EventKind) Event {
 	event := a.partition.event(kind)
 	event.Device, event.Worker = a.worker.card.info.Ordinal, a.worker.id
 	return event

@@ -7,8 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil/prover"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
@@ -109,30 +110,30 @@ func (f *engineFlags) startProver(ctx context.Context, keyDir string, p *progres
 		return nil, nil, err
 	}
 	p.stage("Starting the engine")
-	hooks := &probe.Probe{OnEvent: func(e probe.Event) { showEvent(p, e) }}
-	pr, err := prover.New(probe.With(ctx, hooks), prover.Config{Engine: cfg, KeyDir: keyDir})
+	cfg.OnEvent = func(e engine.Event) { showEvent(p, e) }
+	pr, err := prover.New(ctx, prover.Config{Engine: cfg, KeyDir: keyDir})
 	p.stage("")
 	if err != nil {
 		return nil, nil, err
 	}
 	var names []string
-	for _, device := range hooks.Status().Devices {
-		names = append(names, describeDevice(device.Info))
+	for _, d := range pr.Status().Devices {
+		names = append(names, describeDevice(device.Info{GPU: d.GPU, Ordinal: d.Ordinal, Name: d.Name}))
 	}
 	return pr, names, nil
 }
 
-func showEvent(p *progress, e probe.Event) {
+func showEvent(p *progress, e engine.Event) {
 	switch e.Kind {
-	case probe.JobStart:
+	case engine.JobStart:
 		p.stage("Compiling the circuit and checking its key")
-	case probe.KeyLoadStart:
+	case engine.KeyLoadStart:
 		p.stage("Loading the key")
-	case probe.KeyProgress:
+	case engine.KeyProgress:
 		p.bytes(e.Done, e.Total)
-	case probe.ComputeStart:
+	case engine.ComputeStart:
 		p.stage("Proving")
-	case probe.PartitionDone:
+	case engine.PartitionDone:
 		p.detailf("%d of %d partitions", e.Done, e.Total)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 // quickCase has a full partition and a short one, under the rule that counts slots
@@ -62,7 +62,7 @@ func withKnownBlinding(t *testing.T) context.Context {
 	require.NoError(t, err)
 	_, err = blinding.S.SetString(s)
 	require.NoError(t, err)
-	return probe.WithJobOptions(t.Context(), probe.JobOptions{Blinding: &blinding})
+	return testhook.WithBlinding(t.Context(), &blinding)
 }
 
 func prove(t *testing.T, p *filecoin.Prover, c conformance.Case) (data []byte) {

@@ -5,7 +5,6 @@ package prover
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/probe"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -35,18 +33,17 @@ type Config struct {
 type Prover struct {
 	*Verifier
 	engine *engine.Engine
-	probe  *probe.Probe
 	opened sync.Map // fil.Circuit to the KeyInfo of the proving key last opened
 }
 
-// New starts a prover. ctx bounds the start, and may carry a probe for the engine.
+// New starts a prover. ctx bounds the start.
 func New(ctx context.Context, cfg Config) (*Prover, error) {
 	verifier, err := NewVerifier(cfg)
 	if err != nil {
 		return nil, err
 	}
-	p := &Prover{Verifier: verifier, probe: probe.From(ctx)}
-	if p.engine, err = engine.New(probe.With(ctx, p.probe), cfg.Engine); err != nil {
+	p := &Prover{Verifier: verifier}
+	if p.engine, err = engine.New(ctx, cfg.Engine); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -54,6 +51,12 @@ func New(ctx context.Context, cfg Config) (*Prover, error) {
 
 // Engine returns the prover's engine.
 func (p *Prover) Engine() *engine.Engine { return p.engine }
+
+// Status returns a snapshot of the engine.
+func (p *Prover) Status() engine.Status { return p.engine.Status() }
+
+// OutOfService is closed when no device is left.
+func (p *Prover) OutOfService() <-chan struct{} { return p.engine.OutOfService() }
 
 // Close cancels unfinished proofs and frees the devices.
 func (p *Prover) Close() error { return p.engine.Close() }
@@ -102,14 +105,13 @@ func timeAllowed(kind fil.Kind) time.Duration {
 	return 0
 }
 
-// withDueTime makes a PoSt due within the time that the chain allows, unless it is
-// due sooner. So none lacks a deadline, and none is overtaken for longer than that.
-func withDueTime(ctx context.Context, kind fil.Kind) context.Context {
-	opts, allowed := probe.JobOptionsFrom(ctx), timeAllowed(kind)
-	if allowed > 0 && (opts.Due.IsZero() || time.Until(opts.Due) > allowed) {
-		opts.Due = time.Now().Add(allowed)
+// dueTime makes a PoSt due within the time that the chain allows, unless it is due
+// sooner. So none lacks a deadline, and none is overtaken for longer than that.
+func dueTime(kind fil.Kind, given time.Time) time.Time {
+	if allowed := timeAllowed(kind); allowed > 0 && (given.IsZero() || time.Until(given) > allowed) {
+		return time.Now().Add(allowed)
 	}
-	return probe.WithJobOptions(ctx, opts)
+	return given
 }
 
 // Job returns a task as a job for the prover's engine, at its kind's priority.
@@ -125,6 +127,8 @@ func (p *Prover) Job(t *task.Task) engine.Job {
 type Options struct {
 	ID       string           // labels the job in logs and events
 	Priority *engine.Priority // nil for the kind's
+	Due      time.Time        // as engine.Job's; a PoSt is due no later than the chain allows
+	Tag      any              // as engine.Job's
 }
 
 // A Result is a proof that holds for the inputs that the chain derives.
@@ -137,11 +141,11 @@ type Result struct {
 // Prove proves a task. Its errors are the engine's.
 func (p *Prover) Prove(ctx context.Context, t *task.Task, opts Options) (Result, error) {
 	job := p.Job(t)
-	job.ID = opts.ID
+	job.ID, job.Tag, job.Due = opts.ID, opts.Tag, dueTime(t.Proof.Kind, opts.Due)
 	if opts.Priority != nil {
 		job.Priority = *opts.Priority
 	}
-	done, err := p.engine.Prove(withDueTime(ctx, t.Proof.Kind), job)
+	done, err := p.engine.Prove(ctx, job)
 	if err != nil {
 		return Result{}, err
 	}
@@ -154,7 +158,10 @@ func (p *Prover) Prove(ctx context.Context, t *task.Task, opts Options) (Result,
 
 // Preload loads a circuit's key on every device that may prove it.
 func (p *Prover) Preload(ctx context.Context, c fil.Circuit) (alreadyLoaded bool, err error) {
-	return p.engine.Preload(probe.WithJobOptions(ctx, probe.JobOptions{Urgent: c.Kind.IsPoSt()}), p.Key(c))
+	if c.Kind.IsPoSt() {
+		return p.engine.PreloadUrgent(ctx, p.Key(c))
+	}
+	return p.engine.Preload(ctx, p.Key(c))
 }
 
 // Evict frees a circuit's key, and forgets all about it, so that its files are read
@@ -179,12 +186,14 @@ func (p *Prover) WarmUp(ctx context.Context, c fil.Circuit) error {
 	job := p.Job(t)
 	job.ID, job.Partitions = "warm-up-"+c.ID(), job.Partitions[:1]
 	var group errgroup.Group
-	for _, device := range p.probe.Status().Devices {
-		if device.Fault != nil || !c.Kind.IsPoSt() && slices.Contains(p.probe.UrgentDevices, device.Ordinal) {
+	for _, device := range p.Status().Devices {
+		if device.Fault != nil || device.SetAside && !c.Kind.IsPoSt() {
 			continue
 		}
 		group.Go(func() error {
-			if _, err := p.engine.Prove(probe.WithJobOptions(ctx, probe.JobOptions{Device: &device.Ordinal}), job); err != nil {
+			confined := job
+			confined.Device = &device.Ordinal
+			if _, err := p.engine.Prove(ctx, confined); err != nil {
 				return fmt.Errorf("warming up %v on %s: %w", c, device.Name, err)
 			}
 			return nil

@@ -20,14 +20,14 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 func TestKeyFiles(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
 	cards := []*fake.Device{fake.New(fake.Options{Ordinal: 0}), fake.New(fake.Options{Ordinal: 1})}
-	p, err := New(probe.With(ctx, &probe.Probe{Devices: []backend.Device{cards[0], cards[1]}, SkipSelfTest: true}), Config{KeyDir: dir})
+	p, err := New(testhook.With(ctx, &testhook.Hooks{Devices: []backend.Device{cards[0], cards[1]}, SkipSelfTest: true}), Config{KeyDir: dir})
 	require.NoError(t, err)
 	defer p.Close()
 
@@ -74,16 +74,12 @@ func TestPoStsGoFirst(t *testing.T) {
 
 func TestEveryPoStHasADeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		due := func(kind fil.Kind, given time.Time) time.Time {
-			ctx := probe.WithJobOptions(t.Context(), probe.JobOptions{Due: given})
-			return probe.JobOptionsFrom(withDueTime(ctx, kind)).Due
-		}
 		minute := time.Now().Add(time.Minute)
-		assert.Equal(t, time.Now().Add(30*time.Minute), due(fil.WindowPoSt, time.Time{}))
-		assert.Equal(t, minute, due(fil.WindowPoSt, minute))
-		assert.Equal(t, time.Now().Add(25*time.Second), due(fil.WinningPoSt, minute))
-		assert.Equal(t, minute, due(fil.PoRep, minute))
-		assert.Zero(t, due(fil.Snap, time.Time{}))
+		assert.Equal(t, time.Now().Add(30*time.Minute), dueTime(fil.WindowPoSt, time.Time{}))
+		assert.Equal(t, minute, dueTime(fil.WindowPoSt, minute))
+		assert.Equal(t, time.Now().Add(25*time.Second), dueTime(fil.WinningPoSt, minute))
+		assert.Equal(t, minute, dueTime(fil.PoRep, minute))
+		assert.Zero(t, dueTime(fil.Snap, time.Time{}))
 	})
 }
 

@@ -10,12 +10,12 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 )
 
-func openNVML(gpus []device.Info) (*Monitor, error) { return openLibrary(nvml.New(), gpus) }
+func openNVML(gpus []engine.DeviceStatus) (*Monitor, error) { return openLibrary(nvml.New(), gpus) }
 
-func openLibrary(library nvml.Interface, gpus []device.Info) (*Monitor, error) {
+func openLibrary(library nvml.Interface, gpus []engine.DeviceStatus) (*Monitor, error) {
 	if status := library.Init(); status != nvml.SUCCESS {
 		return nil, fmt.Errorf("%w: starting the driver's libnvidia-ml.so.1: %s", ErrUnavailable, status.Error())
 	}

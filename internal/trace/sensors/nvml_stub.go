@@ -5,9 +5,9 @@ package sensors
 import (
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 )
 
-func openNVML([]device.Info) (*Monitor, error) {
+func openNVML([]engine.DeviceStatus) (*Monitor, error) {
 	return nil, fmt.Errorf("%w: this build has no CUDA support", ErrUnavailable)
 }

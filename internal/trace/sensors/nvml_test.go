@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 )
 
 func TestGPUSensorsWithoutADriverAreUnavailable(t *testing.T) {
-	_, err := openLibrary(nvml.New(nvml.WithLibraryPath(t.TempDir()+"/absent.so")), []device.Info{{GPU: true}})
+	_, err := openLibrary(nvml.New(nvml.WithLibraryPath(t.TempDir()+"/absent.so")), []engine.DeviceStatus{{GPU: true}})
 	require.ErrorIs(t, err, ErrUnavailable)
 }
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 )
 
 // ErrUnavailable is wrapped by Open when the build, the driver or the cards offer
@@ -38,8 +38,8 @@ type Monitor struct {
 
 // Open finds the sensors of those devices that are GPUs. Every error wraps
 // ErrUnavailable.
-func Open(devices []device.Info) (*Monitor, error) {
-	var gpus []device.Info
+func Open(devices []engine.DeviceStatus) (*Monitor, error) {
+	var gpus []engine.DeviceStatus
 	for _, dev := range devices {
 		if dev.GPU {
 			gpus = append(gpus, dev)

@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/engine"
 )
 
 func TestOpenWithoutAGPU(t *testing.T) {
-	_, err := Open([]device.Info{{Name: "CPU"}})
+	_, err := Open([]engine.DeviceStatus{{Name: "CPU"}})
 	require.ErrorIs(t, err, ErrUnavailable)
 }
 

@@ -6,8 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -41,8 +40,8 @@ func NewRecorder(options Options) *Recorder {
 	return r
 }
 
-// Observe records an event of the engine. It suits probe.Probe's OnEvent.
-func (r *Recorder) Observe(e probe.Event) {
+// Observe records an event of the engine. It suits engine.Config.OnEvent.
+func (r *Recorder) Observe(e engine.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.options.Lines != nil {
@@ -52,32 +51,34 @@ func (r *Recorder) Observe(e probe.Event) {
 		r.add(span)
 	}
 	// A run reports hundreds of device spans together, and another event follows them.
-	if e.Kind != probe.DeviceSpan {
+	if e.Kind != engine.DeviceSpan {
 		r.flush()
 	}
 }
 
-func (r *Recorder) spanEndedBy(e probe.Event) (span Span, ok bool) {
+var deviceKinds = map[engine.SpanKind]Kind{engine.UploadSpan: Upload, engine.KernelSpan: Kernel, engine.DownloadSpan: Download}
+
+func (r *Recorder) spanEndedBy(e engine.Event) (span Span, ok bool) {
 	span = Span{Interval: Interval{r.since(e.Time.Add(-e.Elapsed)), r.since(e.Time)}, Job: e.Job}
 	switch e.Kind {
-	case probe.JobEnd:
+	case engine.JobEnd:
 		span.Kind, span.Name = Job, e.Key
-	case probe.KeyLoadEnd:
+	case engine.KeyLoadEnd:
 		span.Kind, span.Name = KeyLoad, e.Key
-	case probe.SynthEnd:
+	case engine.SynthEnd:
 		span.Kind = Synthesis
-	case probe.Pickup:
+	case engine.Pickup:
 		span.Kind = Queue
-	case probe.WaitEnd:
+	case engine.WaitEnd:
 		span.Kind = Wait
-	case probe.ComputeEnd:
+	case engine.ComputeEnd:
 		span.Kind = Compute
-	case probe.Released:
+	case engine.Released:
 		span.Kind = Worker
-	case probe.VerifyEnd:
+	case engine.VerifyEnd:
 		span.Kind = Verify
-	case probe.DeviceSpan:
-		span.Kind = [...]Kind{device.UploadSpan: Upload, device.KernelSpan: Kernel, device.DownloadSpan: Download}[e.Span.Kind]
+	case engine.DeviceSpan:
+		span.Kind = deviceKinds[e.Span.Kind]
 		span.Name, span.Bytes = e.Span.Name, e.Span.Bytes
 		span.Interval = Interval{r.since(e.Span.Start), r.since(e.Span.End)}
 	default:

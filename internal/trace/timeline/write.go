@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/probe"
+	"github.com/kilnzk/kiln/engine"
 )
 
 const (
@@ -51,21 +51,21 @@ func appendSpan(lines []byte, s Span) []byte {
 }
 
 // appendCuzkLines adds the lines, if any, that cuzk writes at such an event.
-func appendCuzkLines(lines []byte, at time.Duration, e probe.Event) []byte {
+func appendCuzkLines(lines []byte, at time.Duration, e engine.Event) []byte {
 	add := func(event, format string, args ...any) {
 		lines = appendLine(lines, at, event, escape(e.Job), fmt.Sprintf(format, args...))
 	}
 	switch e.Kind {
-	case probe.SynthStart:
+	case engine.SynthStart:
 		add(synthStart, "partition=%d", e.Partition)
-	case probe.SynthEnd:
+	case engine.SynthEnd:
 		add(synthEnd, "partition=%d,synth_ms=%d", e.Partition, e.Elapsed.Milliseconds())
-	case probe.Queued:
+	case engine.Queued:
 		add(gpuQueue, "partition=%d", e.Partition)
-	case probe.Pickup:
+	case engine.Pickup:
 		add(gpuPickup, "worker=%d,partition=%d", e.Worker, e.Partition)
 		add(gpuStart, "worker=%d,partition=%d", e.Worker, e.Partition)
-	case probe.Released:
+	case engine.Released:
 		add(gpuEnd, "worker=%d,partition=%d,gpu_ms=%d", e.Worker, e.Partition, e.Elapsed.Milliseconds())
 	default:
 	}

@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Status is a snapshot of an engine. Later releases may add fields to it and to
+// its parts. Memory is counted in bytes.
+type Status struct {
+	Devices   []DeviceStatus
+	Keys      []KeyStatus // by name
+	Jobs      []JobStatus // in the order that they are served
+	Occupancy Occupancy
+	Memory    MemoryStatus
+	Counters  Counters
+}
+
+// DeviceStatus describes a card, or the CPU.
+type DeviceStatus struct {
+	Ordinal  int
+	Name     string
+	GPU      bool
+	PCIBusID string // identifies a card to NVML
+	// UsedMemory and PeakMemory are the engine's share of TotalMemory. They are
+	// zero once the device is out of service.
+	TotalMemory, UsedMemory, PeakMemory int64
+
+	SetAside   bool  // it takes only urgent jobs; see Config.UrgentDevices
+	Fault      error // why it is out of service; nil while it serves
+	Partitions int64 // verified
+	Failures   int64 // errors, hangs and invalid proofs
+
+	// Job, Tag and Key are those of the partition that is computing, if any.
+	Job string
+	Tag any
+	Key string
+}
+
+// KeyStatus describes a key that is loaded on at least one device. Its sizes are
+// summed over the devices, and may change while it is loaded.
+type KeyStatus struct {
+	Name     string
+	Form     string // for people to read, such as "plain" or "derived"
+	Devices  []int  // ordinals
+	Jobs     int    // unfinished jobs that refer to it
+	LastUsed time.Time
+
+	DeviceBytes   int64 // points, circuit, witness slots and workspace
+	HostBytes     int64 // taken from Config.MemoryBudget
+	StreamedBytes int64 // points that are uploaded for each partition
+	PinError      error // why streamed points are not pinned, if they are not
+}
+
+// JobStatus describes an unfinished job.
+type JobStatus struct {
+	ID               string
+	Tag              any
+	Key              string
+	Priority         Priority
+	Submitted        time.Time
+	Started          bool // a partition has reached synthesis
+	Partitions, Done int
+}
+
+// MemoryStatus is the state of Config.MemoryBudget.
+type MemoryStatus struct {
+	Budget, Used, Peak int64
+	Keys               int64 // of Used: key points held in host memory
+	Buffers            int64 // of Used: witness buffers, idle ones included
+	Pinned             int64 // of Used: registered with the driver
+}
+
+// Counters are totals since the engine was made.
+type Counters struct {
+	JobsProved, JobsFailed, JobsCancelled int64
+	JobsRefused                           int64 // with ErrOverloaded
+	DeadlinesAtRisk                       int64 // jobs unfinished halfway to their due time
+
+	Partitions       int64 // verified
+	Retries          int64 // partitions done again after a failure
+	Preemptions      int64 // times that a partition yielded its device to a more urgent one
+	StaleCompletions int64 // results dropped because their partition had moved to another worker
+
+	KeyLoads, KeyEvictions int64 // one for each device
+	BuffersAllocated       int64 // witness buffers
+}
+
+// OutOfService returns a channel that is closed when the last device has been taken
+// out of service. From then on every job fails with ErrNoDevice.
+func (e *Engine) OutOfService() <-chan struct{} { return e.outOfService }
+
+// Status returns a snapshot of the engine. It may be called after Close.
+func (e *Engine) Status() Status {
+	var status Status
+	e.locked(func() {
+		status = Status{
+			Devices: e.deviceStatus(), Keys: e.keyStatus(), Jobs: e.jobStatus(),
+			Occupancy: e.occupancy.snapshot(), Memory: e.memoryStatus(), Counters: e.counters,
+		}
+	})
+	for i, card := range e.cards {
+		if device := &status.Devices[i]; device.Fault == nil { // one that hangs might not answer
+			device.UsedMemory, device.PeakMemory = card.device.Memory()
+		}
+	}
+	return status
+}
+
+func (e *Engine) deviceStatus() (devices []DeviceStatus) {
+	for _, c := range e.cards {
+		status := DeviceStatus{
+			Ordinal: c.info.Ordinal, Name: c.info.Name, GPU: c.info.GPU, PCIBusID: c.info.PCIBusID, TotalMemory: c.info.TotalMemory,
+			SetAside: c.setAside, Fault: c.fault, Partitions: c.partitions, Failures: c.failures,
+		}
+		if j := c.computing; j != nil && c.fault == nil {
+			status.Job, status.Tag, status.Key = j.ID, j.Tag, j.Key.Name
+		}
+		devices = append(devices, status)
+	}
+	return devices
+}
+
+func (e *Engine) keyStatus() (keys []KeyStatus) {
+	for _, name := range slices.Sorted(maps.Keys(e.keys)) {
+		k := e.keys[name]
+		status := KeyStatus{Name: name, Form: k.form.String(), Jobs: k.jobs, LastUsed: k.lastUsed}
+		for _, kc := range k.readyCopies() {
+			status.Devices = append(status.Devices, kc.card.info.Ordinal)
+			status.DeviceBytes += kc.placement.DeviceBytes
+			status.HostBytes += kc.placement.HostBytes
+			status.StreamedBytes += kc.placement.StreamedBytes
+			status.PinError = errors.Join(status.PinError, kc.placement.PinError)
+		}
+		if len(status.Devices) > 0 {
+			keys = append(keys, status)
+		}
+	}
+	return keys
+}
+
+func (e *Engine) jobStatus() (jobs []JobStatus) {
+	for _, j := range e.jobs {
+		if !j.isPreload() {
+			jobs = append(jobs, JobStatus{
+				ID: j.ID, Tag: j.Tag, Key: j.Key.Name, Priority: j.Priority, Submitted: j.submitted,
+				Started: !j.started.IsZero(), Partitions: len(j.Partitions), Done: len(j.Partitions) - j.unproved,
+			})
+		}
+	}
+	return jobs
+}
+
+func (e *Engine) memoryStatus() MemoryStatus {
+	m := &e.memory
+	status := MemoryStatus{Budget: m.limit, Used: m.used(), Peak: m.peak, Keys: m.keyBytes, Buffers: m.bufferBytes}
+	for _, b := range m.buffers {
+		if b.pinnedBy != nil {
+			status.Pinned += b.size
+		}
+	}
+	for _, kc := range e.copies {
+		if kc.isReady() && kc.card.info.GPU && kc.placement.PinError == nil && !e.switches.NoPinning {
+			status.Pinned += kc.placement.HostBytes
+		}
+	}
+	return status
+}
