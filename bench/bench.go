@@ -3,7 +3,7 @@
 //
 // Inputs are made and keys are loaded before the clock starts, and every timed
 // result is checked. The workloads measure the whole process, so run one at a time.
-// docs/benchmarks.md defines each figure.
+// docs/bench.md defines each figure.
 package bench
 
 import (
