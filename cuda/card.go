@@ -118,8 +118,8 @@ func (c *card) Alloc(bytes int) (device.Ptr, error) {
 	return device.Ptr(address), err
 }
 
-// Releasing fails only once the context is lost, and everything with it, so
-// these calls report nothing.
+// The calls that release resources report no error: they fail only once the context is
+// lost, which has released everything.
 
 func (c *card) Free(address device.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
 

@@ -31,7 +31,7 @@ func TestDevicesAreListedOrTheirAbsenceExplained(t *testing.T) {
 	require.Regexp(t, `^\d+\.\d+$`, version)
 }
 
-func TestARefusedAllocationDoesNotSpoilLaterWork(t *testing.T) {
+func TestARefusedAllocationDoesNotFailLaterWork(t *testing.T) {
 	if testing.Short() {
 		t.Skip("compute-sanitizer reports the refusal as an error")
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTransformsAgreeWithGnark(t *testing.T) {
-	// These reach every count of stages in a round, a tenth stage, and three passes.
+	// These reach every count of levels in a round, a tenth level, and three passes.
 	logSizes := []int{0, 1, 2, 5, 10, 11, 12, 13, 14, 16}
 	if !devicetest.Slow(t) {
 		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)

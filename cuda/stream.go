@@ -25,8 +25,8 @@ func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 	return &stream{c: created}, nil
 }
 
-// enqueue makes the call unless an earlier one has failed: later kernels would
-// index memory by whatever the failed one left there.
+// enqueue makes the call unless an earlier one has failed: later kernels would use the
+// failed one's undefined output as indexes.
 func (s *stream) enqueue(doing string, call func() C.int) {
 	if s.err == nil {
 		s.err = check(call(), doing)

@@ -49,7 +49,8 @@ func (x Bit) isNegated() bool  { return x.flags&negated != 0 }
 func (x Bit) isFalse() bool    { return x.shape() == 0 }
 func (x Bit) isTrue() bool     { return x.shape() == negated }
 
-// shape returns all about x, but for its variable, that can change a constraint.
+// shape returns what constraints depend on besides x's variable: whether x is constant,
+// and whether it is negated.
 func (x Bit) shape() bitFlags { return x.flags &^ set }
 
 // plain returns x's variable, not negated.

@@ -19,7 +19,7 @@ type filler struct {
 	ctx     context.Context
 	wide    []fr.Element  // all of Witness.Wide
 	bitmap  r1cs.Bitmap   // all of Witness.Bits
-	inputs  int           // the slot of the first wide aux variable
+	inputs  int           // the index in wide of the first wide aux variable
 	at      r1cs.Position // its Row means nothing
 	end     r1cs.Position // of this builder's part
 	pending uint64        // the word that holds the next aux variable
@@ -77,7 +77,7 @@ func (b *Builder) putBits(bits uint64, n int) {
 	}
 }
 
-// takeWide allocates n wide aux variables, and returns the slot of the first.
+// takeWide allocates n wide aux variables, and returns the first one's index in wide.
 func (b *Builder) takeWide(n int) int {
 	slot := b.inputs + b.at.Wide
 	if b.at.Wide += n; b.at.Wide > b.end.Wide {

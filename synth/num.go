@@ -8,7 +8,7 @@ import (
 
 // A Num is a variable that holds a field element. The zero Num is not valid.
 type Num struct {
-	ref r1cs.Ref // while assigning, its index is a slot in Witness.Wide
+	ref r1cs.Ref // while assigning, its index is into Witness.Wide
 }
 
 // Term returns x as a term.

@@ -93,8 +93,8 @@ func (b *Builder) compress(state *[shaStateBits]Bit, message []Bit) {
 	}
 }
 
-// A compressionShape is all about a compression's state and block that shapes its
-// constraints: which bits are constants, which are negated, and which share a variable.
+// A compressionShape is what a compression's constraints depend on: which bits of its
+// state and block are constants, which are negated, and which share a variable.
 type compressionShape [shaStateBits + shaBlockBits]struct {
 	flags    uint8
 	firstUse uint16 // the first position with the same variable
@@ -107,8 +107,8 @@ type compression struct {
 	state   [shaStateBits]Bit // the result, counted from the block's first variable
 }
 
-// recordCompression makes a compression a block of its own. A circuit's thousands
-// have a dozen shapes, so few are ever worked through.
+// recordCompression makes a compression a block of its own. A circuit's thousands of
+// compressions have about a dozen shapes, and each shape is synthesized only once.
 func (b *Builder) recordCompression(state *[shaStateBits]Bit, block []Bit) {
 	var in [len(compressionShape{})]Bit
 	copy(in[:], state[:])

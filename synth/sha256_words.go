@@ -133,8 +133,8 @@ func (b *Builder) xorWords(x, y word) word {
 	return result
 }
 
-// chooseWords and majorityWords meet constants only in the first rounds of a hash,
-// and leave those to the gates.
+// chooseWords and majorityWords meet constants only in the first rounds of a hash, and
+// then fall back to the bit-by-bit gates.
 func (b *Builder) chooseWords(x, y, z word) word {
 	if x.variable&y.variable&z.variable != allBits {
 		return b.chooseBitWords(x.bitWord(), y.bitWord(), z.bitWord()).word()

@@ -89,7 +89,8 @@ func (rep *repetition) recordPass(p *pass) r1cs.Scope {
 }
 
 // runBody gives the body a builder of its own. Building on the outer one would be a
-// data race while assigning, so meanwhile that one records into a decoy.
+// data race while assigning, so meanwhile that one records into a decoy, which shows
+// whether it was used.
 func (rep *repetition) runBody(p *pass) {
 	r, decoy := rep.b.rec, newRecorder()
 	rep.b.rec = decoy

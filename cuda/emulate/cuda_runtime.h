@@ -36,12 +36,12 @@ struct Dimension {
 inline uint4 shared_memory[(80 << 10) / sizeof(uint4)];
 
 void enqueue(Stream *stream, std::function<void()> work);
-// The threads of a block must all reach a barrier, if the first does.
+// If the first thread of a block reaches a barrier, all its threads must.
 void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<void()> kernel);
 
 } // namespace emulate
 
-// One kernel runs at a time, and one of its threads.
+// One thread of one kernel runs at a time.
 inline emulate::Dimension threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();

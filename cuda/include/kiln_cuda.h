@@ -81,7 +81,7 @@ enum { KILN_FR, KILN_FP, KILN_FP2, KILN_FP_LIMBS, KILN_FP2_LIMBS };
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count);
 
-// Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, or zero by zero.
+// Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, and leaves zero as it is.
 int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count);
 
 // Points.
@@ -133,7 +133,7 @@ int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kil
 
 typedef struct {
   kiln_ptr row_start, terms; // one matrix of the block; without row_start, rows are zero
-  kiln_ptr instances;        // four words each: first row, input, aux and wide slot
+  kiln_ptr instances;        // four words each: first row, input, aux and wide index
   kiln_ptr imports;          // import_count words for each instance
   kiln_ptr coefficients;
   uint32_t rows, instance_count, import_count;
@@ -235,7 +235,7 @@ typedef struct {
 // bytes of scratch.
 int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr partials,
                     uint32_t partial_count, kiln_ptr counter);
-// Writes the total of the running sums, and spoils them.
+// Writes the total of the running sums, which it overwrites as scratch.
 int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
                       uint32_t partial_count);
 

@@ -1,4 +1,5 @@
-// Fetches from global memory that hold no register, so they go on across calls.
+// Asynchronous reads of global memory. They have no destination register, so they stay in
+// flight across function calls.
 #pragma once
 
 #include <cstring>

@@ -71,7 +71,7 @@ __device__ inline uint4 *dynamic_shared() {
 #endif
 }
 
-// Hands out consecutive arrays. Run from address zero, it measures a layout.
+// A bump allocator of device arrays. Started at address zero, it measures a layout's size.
 struct Arena {
   kiln_ptr next;
 

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// A Registered is a proof type as the chain numbers it. Seals, updates and PoSts
-// are numbered apart, in runs of the five sector sizes, so a number means nothing
-// without its kind.
+// A Registered is a proof type as the chain numbers it. Seals, updates and PoSts are
+// numbered separately, so a number means nothing without its kind. Each version has a
+// run of five consecutive numbers, one for each sector size.
 type Registered struct {
 	Circuit
 	Number int64

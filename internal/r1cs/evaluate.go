@@ -62,7 +62,8 @@ func (s *System) Check(ctx context.Context, w *Witness) error {
 	return &UnsatisfiedError{Row: firstBad, Scope: scope, Offset: offset}
 }
 
-// checkLayout finds the faults that no row would show, but that spoil a proof.
+// checkLayout finds the faults in a witness that break no constraint, but make its
+// proof invalid.
 func (s *System) checkLayout(w *Witness) error {
 	if len(w.Wide) != s.Inputs+s.WideAux || len(w.Bits) != len(s.IsWide) {
 		return errors.New("the witness has the size of another circuit")

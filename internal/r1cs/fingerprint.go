@@ -29,7 +29,8 @@ func (s *System) Fingerprint() [sha256.Size]byte {
 	return [sha256.Size]byte(h.Sum(nil))
 }
 
-// hashArray writes the length and the memory of values that hold no pointers or padding.
+// hashArray writes the length and the raw bytes of values that hold no pointers or
+// padding.
 func hashArray[T any](h hash.Hash, values []T) {
 	var zero T
 	h.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(values))))

@@ -1,5 +1,8 @@
-// Package r1cs holds the compiled form of a constraint system and the compact
-// form of its witness. Package synth produces both; the backends consume them.
+// Package r1cs holds the compiled form of a constraint system and the compact form of
+// its witness. Package synth produces both; the backends consume them.
+//
+// A private (aux) variable is wide if the witness stores it as a field element, and a
+// bit variable if the witness stores it as one bit.
 package r1cs
 
 import (
@@ -85,11 +88,11 @@ type Term struct {
 type Instance struct {
 	Block      int
 	FirstRow   int
-	FirstInput int // index of its first input, which is also its slot in Witness.Wide
+	FirstInput int // index of its first input, which is the same in Witness.Wide
 	FirstAux   int // index of its first aux variable
-	FirstWide  int // slot in Witness.Wide of its first wide aux variable
+	FirstWide  int // index in Witness.Wide of its first wide aux variable
 	// Imports binds the block's Import references to variables allocated
-	// earlier. Each is absolute: an Input or a Wide with its slot in
+	// earlier. Each is absolute: an Input or a Wide with its index in
 	// Witness.Wide, or a Bit with its aux index. Every instance of a block has
 	// the same number of them.
 	Imports []Ref

@@ -76,7 +76,7 @@ func TestDensities(t *testing.T) {
 func TestCheck(t *testing.T) {
 	s, w := chain()
 	require.NoError(t, s.Check(t.Context(), w))
-	for want, spoil := range map[string]func(w *Witness){
+	for want, corrupt := range map[string]func(w *Witness){
 		"constraint 0 is not satisfied (number 0 in link[0])":       func(w *Witness) { w.Wide[2].SetOne() },
 		"constraint 1 is not satisfied (number 0 in link[1]/inner)": func(w *Witness) { w.Bits.Set(2) },
 		"constant one":    func(w *Witness) { w.Wide[0].SetZero() },
@@ -85,7 +85,7 @@ func TestCheck(t *testing.T) {
 		"size of another": func(w *Witness) { w.Wide = w.Wide[1:] },
 	} {
 		_, w := chain()
-		spoil(w)
+		corrupt(w)
 		require.ErrorContains(t, s.Check(t.Context(), w), want)
 	}
 }

@@ -21,14 +21,15 @@ type DeriveRequest struct {
 	// Write is given all of H' and then all of L', in order and in pieces that it must
 	// not keep, encoded as in a key file.
 	Write func(encoded []byte) error
-	// Scratch has room for L'. It may be where Write puts L', since a point is written
-	// only after its place in Scratch has been read for the last time.
+	// Scratch must be able to hold L'. It may be where Write puts L', since a point is
+	// written only after its place in Scratch has been read for the last time.
 	Scratch Scratch
 	// Progress, if set, is told the work done, in no particular unit.
 	Progress func(done, total int64)
 }
 
-// A Scratch keeps bytes that memory has no room for. It is safe for concurrent use.
+// A Scratch is temporary storage, such as a file, for data too large for RAM. It is
+// safe for concurrent use.
 type Scratch interface {
 	Put(data []byte, offset int64) error
 	Get(dst []byte, offset int64) error

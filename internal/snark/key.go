@@ -50,7 +50,7 @@ func (s Section) Points(sys *r1cs.System) int {
 	}
 }
 
-// A Form is a way to write a proving key down. All give the same proofs.
+// A Form is a representation of a proving key. All forms give the same proofs.
 type Form int
 
 const (

@@ -68,7 +68,7 @@ func (scan *Scan) reporter() func(bytes int) {
 }
 
 // Decode checks that every point is on its curve, and passes it with its index
-// to g1 or g2, which must not keep the pointer. A bad point is a ErrBadKey.
+// to g1 or g2, which must not keep the pointer. A bad point gives ErrBadKey.
 func (scan *Scan) Decode(ctx context.Context, g1 func(Section, int, *bls12381.G1Affine), g2 func(int, *bls12381.G2Affine)) error {
 	return scan.Run(ctx, func(s Section, first int, data []byte) (err error) {
 		var p bls12381.G1Affine

@@ -6,7 +6,7 @@ using namespace kiln;
 
 namespace {
 
-// The flag 0x40 of the first byte, in the first word as loaded.
+// The infinity flag, 0x40 in the first byte, as a mask for the first word loaded.
 constexpr uint32_t kInfinityFlag = 0x40;
 
 // Reversing all the bytes of a coordinate also swaps the two parts of an Fp2.
@@ -18,7 +18,7 @@ __device__ Fp2 reverse_bytes(const Fp2 &a) { return {reverse_bytes(a.c1), revers
 __device__ uint32_t &first_word(Fp &a) { return a.w[0]; }
 __device__ uint32_t &first_word(Fp2 &a) { return a.c0.w[0]; }
 
-// Any flag puts a coordinate out of range.
+// A set flag bit makes the coordinate exceed p, so the range check refuses it too.
 __device__ bool in_range(const Fp &a) { return a.below(Fp::modulus()); }
 __device__ bool in_range(const Fp2 &a) { return in_range(a.c0) && in_range(a.c1); }
 

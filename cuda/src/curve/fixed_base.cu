@@ -1,4 +1,4 @@
-// Many multiples of one point, for making keys.
+// Fixed-base scalar multiplication, for making keys.
 #include "curve/xyzz.cuh"
 #include "field/fr.cuh"
 #include "launch.cuh"

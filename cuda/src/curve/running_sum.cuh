@@ -34,7 +34,8 @@ public:
 
   static __device__ __forceinline__ void prepare() {}
 
-  // Shared memory that is the thread's own, for the caller's fetches.
+  // A word of shared memory for each thread, which the caller may use as a target of
+  // start_copy.
   static __device__ __forceinline__ uint32_t &spare() {
     return (&dynamic_shared()->x)[threadIdx.x];
   }
@@ -56,10 +57,11 @@ public:
   __device__ __forceinline__ Xyzz<F> total() { return sum; }
 };
 
-// Room for the point that a LimbSum adds next. A copy reads fewer bytes than a prefetch, and
-// nothing waits for it. G2 has no room to spare.
-template <class F> struct Stage {};
-template <> struct Stage<Fp> {
+// The target in shared memory of the cp.async of the point that a LimbSum adds next. cp.async
+// reads 134 bytes a point, prefetch.global 210, and neither blocks. G2 prefetches, because its
+// sums already fill shared memory.
+template <class F> struct NextPoint {};
+template <> struct NextPoint<Fp> {
   Affine<Fp> point;
 };
 
@@ -71,10 +73,10 @@ template <> struct Stage<Fp> {
 // whenever its residue is.
 template <class F> class LimbSum {
   using L = LimbElement<F>;
-  static constexpr bool kStaged = L::kParts == 1;
+  static constexpr bool kCopiesNext = L::kParts == 1;
 
   // `spare` also sets neighbours in different banks.
-  struct Slots : Stage<F> {
+  struct Slots : NextPoint<F> {
     L x, y, zz, zzz, p, t;
     uint4 spare;
   };
@@ -84,7 +86,7 @@ template <class F> class LimbSum {
 public:
   using Field = F;
   // So many blocks fill a multiprocessor's shared memory.
-  static constexpr uint32_t kThreads = kStaged ? 128 : 32, kBlocks = kStaged ? 3 : 7;
+  static constexpr uint32_t kThreads = kCopiesNext ? 128 : 32, kBlocks = kCopiesNext ? 3 : 7;
   static constexpr uint32_t kSharedBytes = sizeof(L) + kThreads * sizeof(Slots);
 
   static __device__ __forceinline__ void prepare() {
@@ -98,7 +100,7 @@ public:
   __device__ __forceinline__ explicit LimbSum(const Xyzz<F> &start) : s(slots()) { set(start); }
 
   __device__ __forceinline__ void expect(const Affine<F> *point) {
-    if constexpr (kStaged) {
+    if constexpr (kCopiesNext) {
 #pragma unroll
       for (uint32_t i = 0; i < sizeof *point / sizeof(uint4); i++)
         start_copy(reinterpret_cast<uint4 *>(&s.point) + i,
@@ -116,7 +118,7 @@ public:
     if (adds) {
       s.p = L::template from<6>(near.x);
       multiply(s.p, s.zz, s.x);
-      same_x = weigh_x();
+      same_x = scale_by_pp();
       s.t = L::template from<6>(y_of(near));
     } else if (!near.is_identity()) {
       set({near.x, y_of(near), F::one(), F::one()});
@@ -154,15 +156,15 @@ private:
   }
 
   __device__ __forceinline__ const Affine<F> &arrived(const Affine<F> *point) const {
-    if constexpr (kStaged)
+    if constexpr (kCopiesNext)
       return s.point;
     else
       return *point;
   }
 
-  // Given the difference of the x coordinates in p, leaves q in x and ppp in p, and updates
-  // zz. If that difference is zero it only says so.
-  __device__ __forceinline__ bool weigh_x() {
+  // With p = P, the difference of the x coordinates, and PP = P^2: sets x to Q = x * PP, zz to
+  // zz * PP and p to PPP = P * PP. If P = 0 it returns true and leaves all three as they are.
+  __device__ __forceinline__ bool scale_by_pp() {
     s.t = square(s.p);
     if (s.t.is_zero())
       return true;

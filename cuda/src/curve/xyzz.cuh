@@ -23,8 +23,8 @@ template <class F> struct Affine {
   __device__ __forceinline__ bool is_identity() const { return y.is_blank(); }
 };
 
-// (x/zz, y/zzz), with zz^3 = zzz^2. The identity's zz is blank, so zeroed memory holds
-// identities; no other point's zz is a multiple of p.
+// (x/zz, y/zzz), with zz^3 = zzz^2. All words of the identity's zz are zero, so zeroed memory
+// holds identities; no other point's zz is a multiple of p.
 template <class F> struct Xyzz {
   F x, y, zz, zzz;
 
@@ -81,7 +81,7 @@ template <class F> struct Xyzz {
     return {product(x, product(z_inverse, z_inverse)).reduced(), product(y, zzz_inverse).reduced()};
   }
 
-  // A product for cold code.
+  // A field multiplication for code that runs rarely, where size matters more than speed.
   static __device__ __forceinline__ F product(const F &a, const F &b) {
     if constexpr (sizeof(F) == sizeof(Fp))
       return called_product(a, b);
@@ -90,7 +90,8 @@ template <class F> struct Xyzz {
   }
 
 private:
-  // Adds the point whose coordinates exceed this one's by p/zz and r/zzz.
+  // The common end of both additions, from the formulas' P = U2 - U1 and R = S2 - S1: the other
+  // point's coordinates exceed this one's by p/zz and r/zzz.
   __device__ __forceinline__ void combine(const F &p, const F &r) {
     if (p.is_zero()) {
       *this = r.is_zero() ? doubled(*this) : identity();

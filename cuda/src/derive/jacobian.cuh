@@ -9,7 +9,8 @@
 
 namespace kiln {
 
-// (x/z^2, y/z^3). The identity's z is blank, and no other point's z is a multiple of p.
+// (x/z^2, y/z^3). All words of the identity's z are zero, and no other point's z is a multiple
+// of p.
 struct Jacobian {
   Fp x, y, z;
 

@@ -1,4 +1,5 @@
-// An array of Jacobian points: the ways in and out, and sparse linear maps within it.
+// The pool, an array of Jacobian points: conversion from and to affine, and sparse linear maps
+// within it.
 #include "derive/times.cuh"
 #include "launch.cuh"
 

@@ -152,8 +152,8 @@ __device__ __forceinline__ Jacobian times(const Jacobian &base, const Fr &scalar
   }
 }
 
-// Multiplies by t u^4, the inverse of the domain's root of order 4. t has six bits set, so
-// this takes a third of the time of any other scalar.
+// Multiplies by t u^4, the inverse of the domain's root of order 4. t has six bits set, so this
+// takes a third of the time of a general scalar multiplication.
 __device__ __forceinline__ Jacobian times_quarter_root(const Jacobian &base) {
   if (base.is_identity())
     return base;

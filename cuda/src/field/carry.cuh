@@ -1,12 +1,12 @@
-// Carry chains over 32-bit words. The host twin beside the PTX lets the same
-// multiplier run, word for word, without a card.
+// Carry chains over 32-bit words. Each PTX operation has a portable equivalent, so the same
+// multiplier runs, word for word, without a card.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <cstdint>
 
-// Inlined on the card. The host's compiler would take minutes over the same.
+// Forces inlining on the card only: the host's compiler would take minutes over it.
 #ifdef __CUDACC__
 #define KILN_HOT __device__ __forceinline__
 #else

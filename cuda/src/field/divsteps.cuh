@@ -118,7 +118,8 @@ template <class Params> class Divsteps {
   }
 
 public:
-  // Zero for zero. Throughout, d a = f R^2 and e a = g R^2 modulo p; f ends as 1 or -1.
+  // Returns 1/a, or 0 for a = 0. Throughout, d a = f R^2 and e a = g R^2 modulo p; f ends as 1
+  // or -1.
   static __device__ __forceinline__ Value inverse(const Value &a) {
     Integer f = split(Value::modulus()), g = split(a.reduced());
     Integer d = {}, e = split(Value::from(Params::r_squared));

@@ -102,7 +102,7 @@ template <class Params> struct alignas(16) Element {
     return *this * from(Params::r_squared);
   }
 
-  // The integer that the element stands for, below p.
+  // Converts from Montgomery form. The result is below p.
   __device__ __forceinline__ Element to_integer() const { return (*this * Element{{1}}).reduced(); }
 
   // The sum modulo R.

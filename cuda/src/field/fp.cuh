@@ -44,7 +44,7 @@ using Fp = Element<FpParams>;
 static __device__ __noinline__ Fp called_product(Fp a, Fp b) { return a * b; }
 static __device__ __noinline__ Fp called_dot(Fp a, Fp b, Fp c, Fp d) { return dot(a, b, c, d); }
 
-// Zero for zero.
+// Returns 1/a, or 0 for a = 0.
 static __device__ __noinline__ Fp inverse(Fp a) { return Divsteps<FpParams>::inverse(a); }
 
 } // namespace kiln

@@ -102,7 +102,7 @@ struct alignas(16) Fr {
 
   __device__ __forceinline__ Fr squared() const { return *this * *this; }
 
-  // The integer that the element stands for.
+  // Converts from Montgomery form.
   __device__ __forceinline__ Fr to_integer() const { return Fr{{1}} * *this; }
 
   // The product with an integer below 2^28. The quotient by r comes from the top words, and
@@ -192,8 +192,9 @@ KILN_HOT Fr Fr::operator*(Fr b) const {
   return rows.finish();
 }
 
-// A factor that is used many times, stored once for every two words of the other factor.
-// Their rows then overlap, and three reductions do for eight: 82 products in place of 112.
+// A factor that is used many times, such as a twiddle, with a precomputed multiple for every
+// two words of the other factor. The rows of products then overlap, and need three reduction
+// steps instead of eight: 82 word multiplications instead of 112.
 struct FrFactor {
   static constexpr int kParts = 4, kWords = 8 / kParts, kReductions = kWords + 1;
   Fr parts[kParts]; // the integer, times 2^(32 (kWords i + kReductions))

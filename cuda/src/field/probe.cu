@@ -1,4 +1,4 @@
-// Exposes the field operations, so that tests can aim them at their bounds.
+// Exposes the field operations, so that tests can run them on operands at their bounds.
 #include "field/fr.cuh"
 #include "field/limb_element.cuh"
 #include "launch.cuh"

@@ -30,8 +30,8 @@ struct Shape {
 
   explicit Shape(kiln_batch batch)
       : entries(batch.count * batch.windows), buckets(batch.windows << (batch.bits - 1)) {
-    // Twice the mean bucket, so that uniform scalars make few tiles. A task's length
-    // must fit a byte.
+    // At least twice the mean bucket length, up to 128, so that uniform scalars split few tiles
+    // off. A task's length must fit a byte.
     tile_size = 16;
     while (tile_size < 128 && tile_size < 2 * (entries / buckets))
       tile_size *= 2;

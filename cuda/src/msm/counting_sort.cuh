@@ -18,20 +18,20 @@ constexpr uint32_t kSlabDepth = 32;
 // Neither sort has more than 2^12 counters.
 constexpr uint32_t kMostCounterBits = 12;
 
-// The counters, and room for a tenth more than a slab.
+// The words of shared memory: the counters, and a slab's entries plus a tenth.
 __host__ __device__ constexpr uint32_t sort_shared_words(uint32_t threads) {
   return (1 << kMostCounterBits) + (kSlabDepth + 3) * threads;
 }
 
-// Between the sorts an entry is its place in the slab, its sign and the low bits of its
-// bucket, from the lowest bit up.
+// Between the sorts an entry is called an item. From the lowest bit up, it packs its index in
+// the slab, its sign and the low bits of its bucket.
 constexpr uint32_t kPlaceBits = 16;
 
 struct Slabs {
   uint32_t threads = 256;       // of a block
   uint32_t count;               // in a window
   uint32_t bin_bits, fine_bits; // the high and the low part of a bucket's number
-  uint32_t lanes;               // the threads that share a run
+  uint32_t team_size;           // the threads that share a run
   uint32_t *items;              // [window][slab][slab's size]
   uint16_t *ends;               // [window][slab][bin]
 
@@ -48,7 +48,7 @@ struct Slabs {
     while (1u << bin_bits < count && bin_bits < std::min(bucket_bits, kMostCounterBits))
       bin_bits++;
     fine_bits = bucket_bits - bin_bits;
-    lanes = std::clamp(size() >> bin_bits, 8u, threads);
+    team_size = std::clamp(size() >> bin_bits, 8u, threads);
     items = arena.take<uint32_t>(batch.windows * count * size());
     ends = arena.take<uint16_t>(batch.windows * count << bin_bits);
   }
@@ -56,8 +56,8 @@ struct Slabs {
   __host__ __device__ uint32_t size() const { return threads * kSlabDepth; }
 };
 
-// Turns each of the block's counts into the sum of those before it. Barriers surround it.
-template <uint32_t Threads> __device__ void counts_to_places(uint32_t *counts, uint32_t size) {
+// An exclusive prefix sum of the counts, in place. It begins and ends with a barrier.
+template <uint32_t Threads> __device__ void exclusive_scan(uint32_t *counts, uint32_t size) {
   using Scan = cub::BlockScan<uint32_t, Threads>;
   __shared__ typename Scan::TempStorage storage;
   uint32_t each = ceil_div(size, Threads), first = min(size, threadIdx.x * each);
@@ -85,7 +85,7 @@ __launch_bounds__(Threads, 1024 / Threads) void sort_slabs(Slabs slabs, kiln_bat
   for (uint32_t i = threadIdx.x; i < bins; i += Threads)
     counts[i] = 0;
 
-  // Twice the bucket, plus the sign. No branch comes between the loads.
+  // Each digit is stored as 2 * bucket + sign. No branch comes between the loads.
   constexpr uint32_t kNone = ~0u;
   uint32_t digits[kSlabDepth];
 #pragma unroll
@@ -107,7 +107,7 @@ __launch_bounds__(Threads, 1024 / Threads) void sort_slabs(Slabs slabs, kiln_bat
   for (uint32_t k = 0; k < kSlabDepth; k++)
     if (digits[k] != kNone)
       claim(digits[k]);
-  counts_to_places<Threads>(counts, bins);
+  exclusive_scan<Threads>(counts, bins);
 #pragma unroll
   for (uint32_t k = 0; k < kSlabDepth; k++)
     if (digits[k] != kNone)
@@ -126,12 +126,13 @@ __launch_bounds__(Threads, 1024 / Threads) void sort_slabs(Slabs slabs, kiln_bat
 template <uint32_t Threads, class Visit>
 __device__ __forceinline__ uint32_t visit_bin(const Slabs &slabs, uint32_t window, uint32_t bin,
                                               Visit visit) {
-  // So many runs' first items are loaded before any is used.
+  // To hide latency, kItems items of each of kRuns runs are loaded before any is used.
   constexpr uint32_t kRuns = 8, kItems = 2, kMore = 4, kSlabSize = Threads * kSlabDepth;
   const uint32_t *items = slabs.items + window * slabs.count * kSlabSize;
   const uint16_t *ends = slabs.ends + (window * slabs.count << slabs.bin_bits) + bin;
-  uint32_t lane = threadIdx.x % slabs.lanes, teams = Threads / slabs.lanes, before = 0;
-  for (uint32_t first = threadIdx.x / slabs.lanes; first < slabs.count; first += kRuns * teams) {
+  uint32_t member = threadIdx.x % slabs.team_size, teams = Threads / slabs.team_size, before = 0;
+  for (uint32_t first = threadIdx.x / slabs.team_size; first < slabs.count;
+       first += kRuns * teams) {
     Range runs[kRuns];
     uint32_t loaded[kRuns][kItems];
 #pragma unroll
@@ -143,10 +144,10 @@ __device__ __forceinline__ uint32_t visit_bin(const Slabs &slabs, uint32_t windo
 #pragma unroll
     for (uint32_t r = 0; r < kRuns; r++) {
       before += runs[r].begin;
-      runs[r].begin += lane;
+      runs[r].begin += member;
 #pragma unroll
       for (uint32_t k = 0; k < kItems; k++)
-        if (uint32_t i = runs[r].begin + k * slabs.lanes; i < runs[r].end)
+        if (uint32_t i = runs[r].begin + k * slabs.team_size; i < runs[r].end)
           loaded[r][k] = items[(first + r * teams) * kSlabSize + i];
     }
 #pragma unroll
@@ -154,24 +155,24 @@ __device__ __forceinline__ uint32_t visit_bin(const Slabs &slabs, uint32_t windo
       uint32_t start = (first + r * teams) * kSlabSize;
 #pragma unroll
       for (uint32_t k = 0; k < kItems; k++)
-        if (runs[r].begin + k * slabs.lanes < runs[r].end)
+        if (runs[r].begin + k * slabs.team_size < runs[r].end)
           visit(loaded[r][k], start);
       // Only skewed scalars make runs much longer than that.
 #pragma unroll 1
-      for (uint32_t i = runs[r].begin + kItems * slabs.lanes; i < runs[r].end;
-           i += kMore * slabs.lanes) {
+      for (uint32_t i = runs[r].begin + kItems * slabs.team_size; i < runs[r].end;
+           i += kMore * slabs.team_size) {
         uint32_t more[kMore];
 #pragma unroll
         for (uint32_t k = 0; k < kMore; k++)
-          more[k] = items[start + min(i + k * slabs.lanes, runs[r].end - 1)];
+          more[k] = items[start + min(i + k * slabs.team_size, runs[r].end - 1)];
 #pragma unroll
         for (uint32_t k = 0; k < kMore; k++)
-          if (i + k * slabs.lanes < runs[r].end)
+          if (i + k * slabs.team_size < runs[r].end)
             visit(more[k], start);
       }
     }
   }
-  return lane == 0 ? before : 0;
+  return member == 0 ? before : 0;
 }
 
 // Increments a counter for which most of the warp may be competing, and returns its old value.
@@ -193,7 +194,7 @@ __global__ __launch_bounds__(Threads, 1024 / Threads) void sort_bins(Slabs slabs
                                                                      uint32_t *entries,
                                                                      Range *bounds) {
   __shared__ uint32_t bin_start, bin_size;
-  uint32_t buckets = 1u << slabs.fine_bits, room = sort_shared_words(Threads) - buckets;
+  uint32_t buckets = 1u << slabs.fine_bits, capacity = sort_shared_words(Threads) - buckets;
   uint32_t *counts = &dynamic_shared()->x, *sorted = counts + buckets;
   uint32_t window = blockIdx.x >> slabs.bin_bits, bin = blockIdx.x - (window << slabs.bin_bits);
   for (uint32_t i = threadIdx.x; i < buckets; i += Threads)
@@ -210,18 +211,19 @@ __global__ __launch_bounds__(Threads, 1024 / Threads) void sort_bins(Slabs slabs
   });
   atomicAdd(&bin_start, before);
   atomicAdd(&bin_size, seen);
-  counts_to_places<Threads>(counts, buckets);
+  exclusive_scan<Threads>(counts, buckets);
 
-  // What exceeds shared memory goes straight to its place, at a sector's cost.
+  // Entries that do not fit shared memory are written straight to global memory, where each
+  // costs a 32-byte sector of traffic.
   uint32_t start = bin_start, size = bin_size;
   auto place = [=](uint32_t at, uint32_t item, uint32_t first) {
     uint32_t entry = (first + item % (1u << kPlaceBits)) | item >> kPlaceBits << 31;
-    if (at < room)
+    if (at < capacity)
       sorted[at] = entry;
     else
       entries[start + at] = entry;
   };
-  if (size > 8 * room)
+  if (size > 8 * capacity)
     visit_bin<Threads>(slabs, window, bin, [=](uint32_t item, uint32_t first) {
       place(claim_together(counts, bucket_of(item)), item, first);
     });
@@ -233,7 +235,7 @@ __global__ __launch_bounds__(Threads, 1024 / Threads) void sort_bins(Slabs slabs
 
   for (uint32_t i = threadIdx.x; i < buckets; i += Threads)
     bounds[blockIdx.x * buckets + i] = {start + (i ? counts[i - 1] : 0), start + counts[i]};
-  for (uint32_t i = threadIdx.x; i < min(room, size); i += Threads)
+  for (uint32_t i = threadIdx.x; i < min(capacity, size); i += Threads)
     entries[start + i] = sorted[i];
 }
 
@@ -247,7 +249,7 @@ int sort_with(kiln_stream stream, const Slabs &slabs, kiln_batch batch, const ui
                 sort_bins<Threads>, slabs, batch, entries, bounds);
 }
 
-// Within a bucket, the order of entries is left to chance.
+// The order of entries within a bucket is not deterministic.
 inline int sort_entries(kiln_stream stream, const Slabs &slabs, kiln_batch batch,
                         const uint32_t *prepared, uint32_t *entries, Range *bounds) {
   auto sort = slabs.threads == 256   ? sort_with<256>

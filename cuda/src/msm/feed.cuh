@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-// Adds the points of entries to a running sum. An entry is fetched two additions ahead, so
-// that its point can be fetched one ahead. It takes the sum's spare word.
+// Adds the points of entries to a running sum. An entry is fetched two additions ahead, so that
+// its point can be fetched one ahead. The entry is fetched into Sum::spare().
 template <class Sum> class Feed {
   using Point = Affine<typename Sum::Field>;
   Sum &sum;
@@ -48,15 +48,16 @@ template <class F> struct Drawn {
   bool negate = false;
 };
 
-// Adds to *total what draw() gives, until that is no point. A whole warp calls it.
+// Adds to *total the points that draw() returns, until it returns a null one. All lanes of a
+// warp must call it.
 template <class Sum, class Draw>
 __device__ __forceinline__ void add_drawn(Xyzz<typename Sum::Field> *total, Draw draw) {
   Sum sum(*total);
   auto next = draw();
   if (next.point)
     sum.expect(next.point);
-  // The vote holds the warp together: lanes that branched in a draw rejoin the others before
-  // the addition.
+  // __any_sync and __syncwarp make lanes that diverged in draw() reconverge before the
+  // addition.
   while (__any_sync(0xffffffff, next.point != nullptr)) {
     auto own = next;
     if (own.point)

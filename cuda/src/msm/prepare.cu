@@ -24,7 +24,7 @@ __global__ void prepare(uint32_t *dst, kiln_scalars scalars, kiln_scalar bias) {
     if (scalars.b)
       value = value + as<Fr>(scalars.b)[i] * to_fr(scalars.b_scale);
   }
-  // In place, a scalar's words land on its neighbours.
+  // When dst is scalars.a, the transposed writes overwrite other threads' inputs.
   __syncthreads();
   if (!wanted)
     return;

@@ -1,7 +1,7 @@
-// Bucket reduction by plain sums alone, so that it fills the card. A window's buckets
-// form a matrix, whose row and column sums cost two additions a bucket. From those comes,
-// for each bit of a bucket's number, the sum of the buckets that have it set. The host
-// weighs these planes by doubling.
+// Bucket reduction without the serial running sum, so that it fills the card. A window's
+// buckets form a matrix, whose row and column sums (its margins) cost two additions a bucket.
+// From those comes plane i: the sum of the buckets whose number has bit i set. The host
+// computes the total of 2^i * plane i.
 #include "curve/xyzz.cuh"
 #include "msm/batch.cuh"
 
@@ -35,7 +35,7 @@ template <class F> KILN_CURVE_KERNEL(F) fold_both(Fold first, Fold second) {
 // Sums src[index(k)] for k below `count` across a block, into *result.
 template <class F, class Index>
 __device__ void block_sum(Xyzz<F> *result, const Xyzz<F> *src, uint32_t count, Index index) {
-  __shared__ Xyzz<F> handed[kCurveThreads / 2];
+  __shared__ Xyzz<F> upper_half[kCurveThreads / 2];
   Xyzz<F> sum = Xyzz<F>::identity();
   // One loop serves the serial part and the tree, so the addition is compiled once.
   for (uint32_t done = 0, half = kCurveThreads / 2; half > 0;) {
@@ -47,10 +47,10 @@ __device__ void block_sum(Xyzz<F> *result, const Xyzz<F> *src, uint32_t count, I
     } else {
       __syncthreads();
       if (threadIdx.x >= half && threadIdx.x < 2 * half)
-        handed[threadIdx.x - half] = sum;
+        upper_half[threadIdx.x - half] = sum;
       __syncthreads();
       if (threadIdx.x < half)
-        term = handed + threadIdx.x;
+        term = upper_half + threadIdx.x;
       half /= 2;
     }
     if (term)

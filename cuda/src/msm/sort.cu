@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t kThreads = 256, kLengthBits = 8;
 
-// Fields take their memory in the order of their declaration.
+// The arrays of a batch's scratch. Members are allocated in the order of their declaration.
 struct Layout {
   Arena arena;
   Slabs slabs;
@@ -34,7 +34,7 @@ struct Layout {
     }
   }
 
-  // Until there is scratch, this only sizes it.
+  // While sort_scratch is null, CUB only sets sort_bytes.
   int sort_tasks(const Shape &shape, cudaStream_t stream) {
     return cub::DeviceRadixSort::SortPairs(sort_scratch, sort_bytes, keys, tasks, shape.tasks(), 0,
                                            kLengthBits, stream);

@@ -5,8 +5,8 @@ using namespace kiln;
 
 namespace {
 
-// Threads draw words from a shared counter, so that they finish together even though
-// words hold unequal numbers of ones.
+// Threads take words of the bitmap from a shared counter, so that they finish together even
+// though words hold unequal numbers of ones.
 class Picker {
   const kiln_subset &subset;
   uint32_t *counter;

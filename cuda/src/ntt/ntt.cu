@@ -7,14 +7,15 @@ using namespace kiln;
 
 namespace {
 
-// A thread holds 2^3 values, and takes them through three stages between exchanges.
+// A level is the n/2 butterflies of one index bit, and a pass is one kernel launch of several
+// levels. In a round, a thread takes its 2^3 values through three levels in registers.
 constexpr uint32_t kRoundBits = 3;
 // A block holds a tile of 2^10 values, or of 2^11 where that is faster on an H100. The
 // strided inverse pass would spill with fewer than 168 registers.
 template <bool Inverse, bool Adjacent> constexpr uint32_t kTileBits = Inverse || Adjacent ? 10 : 11;
 template <bool Inverse, bool Adjacent> constexpr uint32_t kBlocks = Adjacent ? 4 : Inverse ? 3 : 2;
 constexpr uint32_t kLeastTiledBits = 11;
-constexpr uint32_t kStagesPerPass = 9;
+constexpr uint32_t kLevelsPerPass = 9;
 
 struct Transform {
   Fr *values;
@@ -44,10 +45,11 @@ struct Transform {
   }
 };
 
-// The stages for index bits first_bit to first_bit + stages. A block's tile spans the
-// lowest column_bits of the index, and the rest of its tile_bits from first_bit up.
+// The levels for index bits first_bit to first_bit + levels. A block's tile spans the lowest
+// column_bits of the index, and the rest of its tile_bits from first_bit up. The pass with
+// first_bit = 0 is called adjacent, and the others strided.
 struct Pass {
-  uint32_t first_bit, stages, column_bits, tile_bits;
+  uint32_t first_bit, levels, column_bits, tile_bits;
 
   __device__ uint32_t index(uint32_t place) const {
     uint32_t gap = first_bit - column_bits;
@@ -76,7 +78,7 @@ struct Tile {
   }
 };
 
-// Twiddle 0, which takes no product.
+// Twiddle 0, which is 1 and needs no multiplication.
 struct Unit {
   __device__ __forceinline__ Fr operator*(const Fr &value) const { return value; }
 };
@@ -106,10 +108,11 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
   if (Adjacent)
     share_twiddles(shared_twiddles, transform, pass);
 
-  const uint32_t rounds = ceil_div(pass.stages, kRoundBits), end = pass.column_bits + pass.stages;
+  const uint32_t rounds = ceil_div(pass.levels, kRoundBits), end = pass.column_bits + pass.levels;
 #pragma unroll 1
   for (uint32_t step = 0; step < rounds; step++) {
-    // The round's stages are the tile's bits from `from`; the thread spans those from `low`.
+    // The round's levels are the tile's bits from `from` up. The thread's eight values differ
+    // in the three bits from `low` up.
     uint32_t from = pass.column_bits + kRoundBits * (Inverse ? step : rounds - 1 - step);
     uint32_t low = min(from, pass.tile_bits - kRoundBits);
     uint32_t base = (threadIdx.x >> low) << (low + kRoundBits) | (threadIdx.x & ((1u << low) - 1));
@@ -130,8 +133,8 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
     }
 
 #pragma unroll
-    for (uint32_t stage = 0; stage < kRoundBits; stage++) {
-      const uint32_t own_bit = Inverse ? stage : kRoundBits - 1 - stage, half = 1u << own_bit;
+    for (uint32_t level = 0; level < kRoundBits; level++) {
+      const uint32_t own_bit = Inverse ? level : kRoundBits - 1 - level, half = 1u << own_bit;
       uint32_t bit = low + own_bit;
       if (bit < from || bit >= end)
         continue;
@@ -167,8 +170,8 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
   }
 }
 
-// One stage, for transforms smaller than a tile.
-template <bool Inverse> __global__ void run_stage(Transform transform, uint32_t bit) {
+// One level, for transforms smaller than a tile.
+template <bool Inverse> __global__ void run_level(Transform transform, uint32_t bit) {
   uint32_t i = thread_index(), half = 1u << bit;
   uint32_t index = (i >> bit) << (bit + 1) | (i & (half - 1));
   butterfly<Inverse>(transform.values[index], transform.values[index + half],
@@ -186,9 +189,9 @@ template <bool Inverse> int run_small(kiln_stream stream, Transform transform) {
   uint32_t log_size = transform.log_size;
   if (transform.factors || transform.by_exponents)
     KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_input, transform));
-  for (uint32_t stage = 0; stage < log_size; stage++)
-    KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_stage<Inverse>, transform,
-                    Inverse ? stage : log_size - 1 - stage));
+  for (uint32_t level = 0; level < log_size; level++)
+    KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_level<Inverse>, transform,
+                    Inverse ? level : log_size - 1 - level));
   return cudaSuccess;
 }
 
@@ -199,18 +202,18 @@ template <bool Inverse> int run(kiln_stream stream, Transform transform) {
   if (log_size < kLeastTiledBits)
     return run_small<Inverse>(stream, transform);
 
-  // The adjacent pass takes a tenth stage only where that saves a pass.
-  uint32_t adjacent = kStagesPerPass + (log_size % kStagesPerPass == 1);
-  uint32_t strided = log_size - adjacent, strided_passes = ceil_div(strided, kStagesPerPass);
+  // The adjacent pass takes a tenth level only where that saves a pass.
+  uint32_t adjacent = kLevelsPerPass + (log_size % kLevelsPerPass == 1);
+  uint32_t strided = log_size - adjacent, strided_passes = ceil_div(strided, kLevelsPerPass);
   // Strided passes read their twiddles from the low table alone.
   if (strided > transform.twiddles.low_bits)
     return cudaErrorInvalidValue;
   Pass passes[4] = {{0, adjacent, 0, kTileBits<Inverse, true>}};
   constexpr uint32_t tile_bits = kTileBits<Inverse, false>;
   for (uint32_t i = 0, bit = adjacent; i < strided_passes; i++) {
-    uint32_t stages = ceil_div(log_size - bit, strided_passes - i);
-    passes[i + 1] = {bit, stages, tile_bits - stages, tile_bits};
-    bit += stages;
+    uint32_t levels = ceil_div(log_size - bit, strided_passes - i);
+    passes[i + 1] = {bit, levels, tile_bits - levels, tile_bits};
+    bit += levels;
   }
 
   for (uint32_t step = 0; step <= strided_passes; step++) {

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks)
   Tile<kLogPairCells> tile(tiling, a);
   tile.prepare(a_values);
   tile.prepare(b_values);
-  // The derivatives travel while the rows are summed.
+  // The derivatives are fetched while the rows are summed.
 #pragma unroll
   for (uint32_t first = 0; first < tile.kCells; first += kTileThreads) {
     if (Cell cell = tile.cell(first + threadIdx.x); tile.has(cell)) {

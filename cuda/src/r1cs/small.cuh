@@ -1,5 +1,6 @@
-// Elements that stand for small integers, as nearly all rows of bits do. They are recognised
-// and multiplied without branches, since neighbouring rows have different ones.
+// Field elements that are small integers, as the values of nearly all rows over bit variables
+// are. They are recognised and multiplied without branches, since neighbouring rows have
+// different ones.
 #pragma once
 
 #include "field/fr.cuh"

@@ -57,7 +57,7 @@ public:
     Fr total = Fr::zero();
     if (first == end)
       return total;
-    // Each term is fetched a turn ahead, as its other loads all depend on it.
+    // Each term is fetched one iteration ahead, as its other loads all depend on it.
     Term next = as<Term>(block.terms)[first];
 #pragma unroll 1
     for (uint32_t i = first; i < end; i++) {

@@ -1,8 +1,8 @@
-// A block of threads evaluates a tile, some rows of some instances, into shared memory.
+// A thread block evaluates a tile, some rows of some instances, into shared memory.
 //
-// While it does, neighbouring threads have the same row of different instances: they read the
-// same terms and run the same number of them, however unequal the rows are. The tile is then
-// read along its rows, which are neighbours in global memory.
+// Neighbouring lanes take the same row of different instances, so they read the same terms and
+// do not diverge, however unequal the rows are. The tile is then read along its rows, which are
+// adjacent in global memory.
 #pragma once
 
 #include "r1cs/terms.cuh"
@@ -12,12 +12,12 @@ namespace kiln {
 constexpr uint32_t kLogLanes = 5, kLanes = 1 << kLogLanes, kWarps = 8;
 constexpr uint32_t kTileThreads = kLanes * kWarps;
 
-// A row of more terms than this is shared out among the warps. Left to one, SHA-256's rows of
-// a thousand terms would keep each launch waiting long after its other rows are done.
+// A row of more terms than this is shared out among the warps. On one warp, SHA-256's rows of a
+// thousand terms would keep each launch waiting long after its other rows are done.
 constexpr uint32_t kLongRow = 32;
 
-// How a block is cut into tiles of 2^LogCells values. A tile is as wide as a warp, unless the
-// block has too few instances.
+// How a circuit's block is cut into tiles of 2^LogCells values. A tile is as wide as a warp,
+// unless the block has too few instances.
 template <uint32_t LogCells> struct Tiling {
   uint32_t log_width = 0, tiles_down, tiles;
 
@@ -41,8 +41,9 @@ template <uint32_t LogCells> class Tile {
 public:
   static constexpr uint32_t kCells = 1 << LogCells, kCellsPerThread = kCells / kTileThreads;
 
-  // The shared memory for one matrix. Columns lie an odd number of half values apart, and the
-  // two halves of a value 4 modulo 8, so that no way of access has bank conflicts.
+  // The shared memory for one matrix. A value is stored as two halves of 16 bytes. Columns lie
+  // an odd number of halves apart, and the two halves of a value 4 modulo 8 apart, so that
+  // neither access by row nor by column has bank conflicts.
   struct Values {
     uint4 halves[2][kCells + kLanes + 4];
     uint32_t long_count;
@@ -59,7 +60,7 @@ public:
         column(threadIdx.x & ((1u << log_width) - 1)),
         instance(instances[min(column, columns - 1)]) {}
 
-  // Evaluation takes three calls by every thread, with a barrier after the first and the second.
+  // Every thread calls prepare, sum_short_rows and sum_long_rows, with a barrier between them.
   __device__ __forceinline__ void prepare(Values &values) const {
     if (threadIdx.x == 0)
       values.long_count = 0;
@@ -83,8 +84,8 @@ public:
     }
   }
 
-  // Each warp sums a slice of the row, and they add their sums in turn. The warps of a narrow
-  // tile have room for several rows. The values may be read on return.
+  // Each warp sums a slice of the row, and they add their sums in turn. If the tile is narrower
+  // than a warp, a warp takes several rows at once. The values may be read on return.
   __device__ __forceinline__ void sum_long_rows(Values &values, const kiln_block &matrix,
                                                 Witness witness) const {
     uint32_t warp = threadIdx.x / kLanes, place = threadIdx.x % kLanes >> log_width;

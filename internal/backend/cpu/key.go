@@ -13,8 +13,8 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A key holds its points and one workspace outside the Go heap, where they do
-// not count towards the collector's goal.
+// A key holds its points and one workspace outside the Go heap, where they do not raise
+// the garbage collector's heap target.
 type key struct {
 	sys       *r1cs.System
 	placement backend.Placement

@@ -63,9 +63,9 @@ type fixedBase[F any, P field[F]] struct {
 // is below 2^255, so the top one leaves no carry.
 func windows(width int) int { return (256 + width - 1) / width }
 
-// tableFor returns a table for n more scalars. The total is not known ahead, so
-// it is widened once the scalars seen would have paid for that. At 16 bits it
-// takes 48 MiB for G1.
+// tableFor returns a table for n more scalars. The total is not known ahead, so the
+// digits are widened once the scalars seen so far would have repaid building the larger
+// table. At 16 bits it takes 48 MiB for G1.
 func (f *fixedBase[F, P]) tableFor(n int) (table [][]affine[F], width int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -126,7 +126,7 @@ func (f *fixedBase[F, P]) multiply(scalars []fr.Element, emit func(int, *affine[
 		}
 		clear(sums)
 		for k, row := range table {
-			// A loop of loads alone lets their cache misses overlap.
+			// The loads have a loop of their own, so that their cache misses overlap.
 			window := digits[k*size:][:n]
 			for i, d := range window {
 				terms[i] = row[max(d, -d, 1)-1]

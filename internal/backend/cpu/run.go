@@ -19,7 +19,7 @@ import (
 // cancellation, to seconds. gnark-crypto's windows stop growing below it.
 const batchPoints = 1 << 20
 
-// A step is the work between two looks at the context and at Preempt.
+// A step is the work between two checks of the context and of Preempt.
 type step struct {
 	name string
 	do   func(context.Context) error
@@ -32,7 +32,8 @@ type run struct {
 	w     *r1cs.Witness
 	steps []step
 	next  int
-	// firstInWorkspace is the step that a run goes back to if it loses the workspace.
+	// firstInWorkspace is the step that a run restarts from if another run has overwritten
+	// the workspace.
 	firstInWorkspace int
 	sums             snark.Sums
 	spans            []device.Span

@@ -37,8 +37,8 @@ func CheckPublished(ctx context.Context, path string, progress func(done, total 
 	return newChecker().check(ctx, path, progress)
 }
 
-// RecheckPublished is CheckPublished without trust in earlier results, which
-// finds damage that the file system does not know of.
+// RecheckPublished is CheckPublished, but always hashes the file, and so finds damage
+// that the file system does not know of.
 func RecheckPublished(ctx context.Context, path string, progress func(done, total int64)) error {
 	c := newChecker()
 	c.afresh = true
@@ -50,7 +50,7 @@ func CheckOrigin(path string) error { return newChecker().checkOrigin(path) }
 
 type checker struct {
 	manifest string
-	memory   memory
+	cache    digestCache
 	// rememberFrom is the least size whose result is remembered. Smaller files
 	// hash in a fraction of a second.
 	rememberFrom int64
@@ -58,7 +58,7 @@ type checker struct {
 }
 
 func newChecker() *checker {
-	return &checker{manifest: published, memory: userMemory(), rememberFrom: 256 << 20}
+	return &checker{manifest: published, cache: userDigestCache(), rememberFrom: 256 << 20}
 }
 
 func (c *checker) check(ctx context.Context, path string, progress func(done, total int64)) error {
@@ -114,13 +114,13 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 		return err
 	}
 	defer file.Close()
-	// The stamp is taken first, so that a write during the hashing outdates it.
+	// The stamp is taken first, so that a write during the hashing invalidates it.
 	stamp, err := stampOf(file, want)
 	if err != nil {
 		return err
 	}
 	large := stamp.Size >= c.rememberFrom
-	if large && !c.afresh && c.memory.holds(stamp) {
+	if large && !c.afresh && c.cache.holds(stamp) {
 		return nil
 	}
 	got, err := digest(ctx, file, stamp.Size, progress)
@@ -128,11 +128,11 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 		return err
 	}
 	if got != want {
-		c.memory.forget(stamp)
+		c.cache.forget(stamp)
 		return fmt.Errorf("damaged: its digest is %s, and the published one is %s; fetch it again", got, want)
 	}
 	if large {
-		c.memory.keep(stamp)
+		c.cache.keep(stamp)
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func newFixture(t *testing.T) fixture {
 	fileSum, vkSum := blake2b.Sum512(data), blake2b.Sum512(vk)
 	f := fixture{t: t, path: filepath.Join(t.TempDir(), "key.params"), data: data, checker: &checker{
 		manifest: fmt.Sprintf("# a comment\n%x %x key\n", fileSum[:16], vkSum[:16]),
-		memory:   memory(filepath.Join(t.TempDir(), "stamps")),
+		cache:    digestCache(filepath.Join(t.TempDir(), "stamps")),
 	}}
 	f.write(data)
 	return f
@@ -104,8 +104,8 @@ func TestWhenAFileIsHashedEveryTime(t *testing.T) {
 	for name, change := range map[string]func(f fixture){
 		"it is small":              func(f fixture) { f.rememberFrom = 1 << 20 },
 		"that was asked for":       func(f fixture) { f.afresh = true },
-		"there is no cache":        func(f fixture) { f.memory = "" },
-		"the cache cannot be made": func(f fixture) { f.memory = memory(filepath.Join(f.path, "below-a-file")) },
+		"there is no cache":        func(f fixture) { f.cache = "" },
+		"the cache cannot be made": func(f fixture) { f.cache = digestCache(filepath.Join(f.path, "below-a-file")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)

@@ -13,7 +13,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
 
-// A sector is sealed only at the nodes in parents. The other labels are random.
+// A sector has correctly computed labels only at the nodes in parents. The other labels
+// are random.
 type sector struct {
 	claim               statement.Seal
 	random              source

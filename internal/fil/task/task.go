@@ -99,8 +99,8 @@ func parse(ctx context.Context, req *Request) (*Task, error) {
 	return nil, fmt.Errorf("unknown %v", req.Kind)
 }
 
-// settleKind fills in a missing kind, and names a wrong one more clearly than its
-// reader would.
+// settleKind detects the kind if the request has none, and reports a wrong one more
+// clearly than the payload's decoder would.
 func (r *Request) settleKind() error {
 	apparent := vanilla.KindOf(r.Payloads[0])
 	if r.Kind == 0 {
@@ -157,8 +157,9 @@ func (r *Request) candidates(size fil.SectorSize) ([]fil.Registered, error) {
 	return append([]fil.Registered{circuit.Usual()}, others...), nil
 }
 
-// bestFit returns the first candidate of those with the highest score. An encoding
-// that does not name its registered proof still shows it, in the nodes that it opens.
+// bestFit returns the first candidate of those with the highest score. It serves
+// encodings that do not name their registered proof, which can be told from the nodes
+// that they open.
 func bestFit(candidates []fil.Registered, score func(fil.Registered) int) fil.Registered {
 	best, bestScore := candidates[0], -1
 	if len(candidates) == 1 {

@@ -19,19 +19,19 @@ func HeapBytes(n int) int { return 2 * (n / 8) * fr.Bytes }
 
 // Apply multiplies values, a power of two of them, by D. It uses every core.
 func Apply(ctx context.Context, values []fr.Element) error {
-	return weighBetween(ctx, values, (*fft.Domain).FFTInverse, (*fft.Domain).FFT)
+	return scaleByIndex(ctx, values, (*fft.Domain).FFTInverse, (*fft.Domain).FFT)
 }
 
 // ApplyTransposed is Apply for the transpose of D.
 func ApplyTransposed(ctx context.Context, values []fr.Element) error {
-	return weighBetween(ctx, values, (*fft.Domain).FFT, (*fft.Domain).FFTInverse)
+	return scaleByIndex(ctx, values, (*fft.Domain).FFT, (*fft.Domain).FFTInverse)
 }
 
 type transform func(*fft.Domain, []fr.Element, fft.Decimation, ...fft.Option)
 
-// weighBetween multiplies element j by j between two transforms, where the order is
+// scaleByIndex multiplies element j by j between two transforms, where the order is
 // bit-reversed.
-func weighBetween(ctx context.Context, values []fr.Element, before, after transform) error {
+func scaleByIndex(ctx context.Context, values []fr.Element, before, after transform) error {
 	n := uint64(len(values))
 	domain := fft.NewDomain(n, fft.WithoutPrecompute())
 	before(domain, values, fft.DIF)

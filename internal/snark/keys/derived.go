@@ -63,9 +63,9 @@ type derivedFile struct {
 	header derivedHeader
 }
 
-// PreferDerived returns the key in the derived form if that is at hand, and otherwise k.
-// A computed key always has it. That of a file is at its DerivedPath, and anything there
-// that OpenDerived refuses is an error.
+// PreferDerived returns the key in the derived form if that is available, and otherwise
+// k. A computed key always has that form. A file's is looked for at its DerivedPath,
+// and anything there that OpenDerived refuses is an error.
 func (k *ProvingKey) PreferDerived(ctx context.Context) (*ProvingKey, error) {
 	if k.path == "" {
 		return &ProvingKey{sys: k.sys, vk: k.vk, form: snark.Derived}, nil
@@ -77,7 +77,7 @@ func (k *ProvingKey) PreferDerived(ctx context.Context) (*ProvingKey, error) {
 	return k.OpenDerived(ctx, path)
 }
 
-// DerivedName says in messages where a key in the derived form has that from.
+// DerivedName names, for messages, the source of a derived key's H' and L'.
 func (k *ProvingKey) DerivedName() string {
 	if k.derived == nil {
 		return computedName

@@ -44,7 +44,7 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snar
 		Magic: [16]byte([]byte(derivedMagic)), Version: derivedVersion, Points: l.derivedPoints(),
 		VerifyingKey: sha256.Sum256(k.vk.Bytes()), Fingerprint: k.sys.Fingerprint(),
 	}
-	// The two slow digests take less time than the card does.
+	// The two slow digests are computed while the card works, which takes longer.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		header.Key, err = keyDigest(ctx, src, nil)

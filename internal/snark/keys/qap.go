@@ -78,8 +78,8 @@ func waves(sys *r1cs.System) iter.Seq[[]r1cs.Instance] {
 // evaluate adds each input's combination to out. If out is as long as all the
 // variables, it also sets those of the aux variables.
 //
-// The instances of a wave run in parallel, and each writes only the variables that
-// it allocates. What it owes to ONE and to its imports is added after the last wave.
+// The instances of a wave run in parallel, and each writes only the variables that it
+// allocates. Its contributions to ONE and to its imports are added after the last wave.
 func (q *qap) evaluate(ctx context.Context, out []fr.Element, w weights) error {
 	sys := q.sys
 	var borrowed [][]fr.Element

@@ -91,19 +91,19 @@ func shiftOffset(sys *r1cs.System) (offset int) {
 	return offset
 }
 
-// evaluateDerived leaves the logarithms of L' at the start of room, which is zero and as
+// evaluateDerived leaves the logarithms of L' at the start of buf, which is zero and as
 // long as shiftOffset and the domain together. plain are the weights of L.
-func (q *qap) evaluateDerived(ctx context.Context, room []fr.Element, plain weights, delta *fr.Element) error {
-	derived := weights{of: plain.of, shift: room[shiftOffset(q.sys):]}
+func (q *qap) evaluateDerived(ctx context.Context, buf []fr.Element, plain weights, delta *fr.Element) error {
+	derived := weights{of: plain.of, shift: buf[shiftOffset(q.sys):]}
 	if err := q.shiftLogarithms(ctx, derived.shift, delta); err != nil {
 		return err
 	}
-	if err := q.evaluate(ctx, room[:q.sys.Inputs+q.sys.Aux], derived); err != nil {
+	if err := q.evaluate(ctx, buf[:q.sys.Inputs+q.sys.Aux], derived); err != nil {
 		return err
 	}
-	// The inputs' plain share is the verifier's to add.
+	// An input's plain term belongs to the verifying key, so it is kept out of L'.
 	for m := range plain.of {
 		plain.of[m].Neg(&plain.of[m])
 	}
-	return q.evaluate(ctx, room[:q.sys.Inputs], plain)
+	return q.evaluate(ctx, buf[:q.sys.Inputs], plain)
 }

@@ -41,8 +41,8 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	if err != nil {
 		return nil, err
 	}
-	room := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), len(memory)/fr.Bytes)
-	all := room[:sys.Inputs+sys.Aux]
+	buf := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), len(memory)/fr.Bytes)
+	all := buf[:sys.Inputs+sys.Aux]
 	t := &scalarTable{section: min(section, snark.B1), memory: memory, aux: all[sys.Inputs:]}
 	t.unread.Store(int64(form.Points(section, sys)))
 
@@ -60,7 +60,7 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 		w.of[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get
 	}
 	if derivedL {
-		err = q.evaluateDerived(ctx, room, w, &trapdoor.Delta)
+		err = q.evaluateDerived(ctx, buf, w, &trapdoor.Delta)
 	} else {
 		err = q.evaluate(ctx, all, w)
 	}

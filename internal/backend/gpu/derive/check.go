@@ -12,10 +12,11 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// A checker sums the points that enter and leave a derivation, with scalars under which
-// the sum is the identity. The derived points have the powers of a random number, so any
-// wrong ones go unnoticed with a chance of about 2^-228. The scalars come from the host
-// and the sum from the MSM, so the check shares no kernel with the transforms.
+// A checker tests a derivation with a random linear combination of the points that
+// enter and leave it, which sums to the identity if they are right. The derived points'
+// scalars are the powers of a random number, so wrong points go unnoticed with a chance
+// of about 2^-228. The scalars come from the host and the sum from the MSM, so the
+// check shares no kernel with the transforms.
 type checker struct {
 	card    device.Card
 	job     pippenger.Job // over a whole window
@@ -41,7 +42,8 @@ func (c *checker) add(ctx context.Context, first, count int, scalars sequence) e
 	return device.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
 }
 
-// verify is called when all of a section's identity has been added.
+// verify checks that the sum is the identity, once all terms of a section's equation
+// have been added.
 func (c *checker) verify(section snark.Section, source snark.KeySource) error {
 	if c.job.Sum.G1.Z.IsZero() {
 		return nil

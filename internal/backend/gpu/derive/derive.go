@@ -1,10 +1,10 @@
 // Package derive computes the derived form of a proving key from the plain one, on a
 // card. snark.Derived defines that form.
 //
-// H' is a DFT of H. Two more DFTs turn it into W, which is pushed through the matrix B
-// into L. A fourth turns H into U, which is pushed through C; between the two pushes, L
-// waits in the request's scratch. All DFTs run in one array of Jacobian points, the pool,
-// and everything else passes through it a window at a time.
+// H' is a DFT of H. Two more DFTs turn H' into W, and a fourth turns H into U. Then
+// L' = L + BᵀW + CᵀU. All DFTs run in one array of Jacobian points, the pool, so L + BᵀW
+// waits in the request's scratch while U is computed. Points enter and leave the card a
+// window at a time: here a window is a range of consecutive points.
 package derive
 
 import (
@@ -34,8 +34,8 @@ type derivation struct {
 	card   device.Card
 	stream device.Stream
 	buffers
-	staging []byte // a window of encoded points
-	check   *checker
+	pinned []byte // a window of encoded points
+	check  *checker
 
 	done, total int64 // in the unit of the costs in dft.go
 }
@@ -47,7 +47,7 @@ type shape struct {
 	window    int
 }
 
-// buffers are places on the card.
+// buffers are addresses on the card.
 type buffers struct {
 	// pool holds a point for each row, then a window of L, then a batch's spare points.
 	pool device.Ptr
@@ -91,7 +91,7 @@ func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error 
 			device.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
 	}
 	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes)
-	d.staging = scope.Host(d.window * pointBytes)
+	d.pinned = scope.Host(d.window * pointBytes)
 	d.check = &checker{card: d.card, scalars: device.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * device.ResultBytes)}
 	d.stream = scope.Stream(false)
 	d.check.job = pippenger.Job{
@@ -117,7 +117,7 @@ func (s shape) layOut(base device.Ptr, sys *r1cs.System, scratchBytes int) (b bu
 
 func (d *derivation) run(ctx context.Context) error {
 	passes := newPasses(d.System.LogDomain())
-	// The rows go by in windows four times, and so do the variables.
+	// Each row's point and each variable's goes through a window four times.
 	d.total = cost(passes.toH) + cost(passes.toW) + cost(passes.toU) + 4*windowCost*int64(d.rows+d.variables)
 	shifted := d.System.ShiftedRows()
 	ofH, ofL, err := newIdentities(ctx, d.System, shifted)
@@ -183,7 +183,7 @@ func (d *derivation) addShareOfC(ctx context.Context, passes []device.DFTPass, i
 		func(first, count int) error { return d.write(ctx, d.rows, first, count, identity.derived) })
 }
 
-// finish waits for the card, and counts so much work as done.
+// finish waits for the card, and reports the given work as done.
 func (d *derivation) finish(ctx context.Context, work int64) error {
 	if err := d.stream.Sync(); err != nil {
 		return device.Classify(d.card, err)

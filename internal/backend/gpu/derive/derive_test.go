@@ -33,8 +33,8 @@ type sampleKey struct {
 	sys      *r1cs.System
 	h, l     []fr.Element
 	sections [2][]byte
-	// spoil, if set, changes what is read from the scratch.
-	spoil func(encoded []byte)
+	// corrupt, if set, changes what is read from the scratch.
+	corrupt func(encoded []byte)
 }
 
 func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
@@ -55,8 +55,8 @@ func (k *sampleKey) ReadPoints(_ context.Context, section snark.Section, first i
 
 // A scratch is the place of L' in the output, as it is in a file.
 type scratch struct {
-	l     []byte
-	spoil func(encoded []byte)
+	l       []byte
+	corrupt func(encoded []byte)
 }
 
 func (s scratch) Put(data []byte, offset int64) error {
@@ -65,8 +65,8 @@ func (s scratch) Put(data []byte, offset int64) error {
 }
 
 func (s scratch) Get(dst []byte, offset int64) error {
-	if copy(dst, s.l[offset:][:len(dst)]); s.spoil != nil {
-		s.spoil(dst)
+	if copy(dst, s.l[offset:][:len(dst)]); s.corrupt != nil {
+		s.corrupt(dst)
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, 
 	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
 	written = file[:0]
 	err = Run(ctx, card, memory, window, snark.DeriveRequest{
-		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.spoil}, Progress: progress,
+		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.corrupt}, Progress: progress,
 		Write: func(encoded []byte) error {
 			written = append(written, encoded...)
 			return nil
@@ -176,7 +176,7 @@ type (
 		device.Stream
 		*fault
 	}
-	// A fault strikes the launch of a kind that comes after so many sound ones.
+	// A fault breaks one launch of its kind, after the given number of correct ones.
 	fault struct {
 		kind  device.DFTPassKind
 		after int
@@ -185,7 +185,7 @@ type (
 
 const additions device.DFTPassKind = -1
 
-func (f *fault) strikes(kind device.DFTPassKind) bool {
+func (f *fault) fires(kind device.DFTPassKind) bool {
 	if kind != f.kind {
 		return false
 	}
@@ -199,7 +199,7 @@ func (c faultyCard) NewStream(highPriority bool) (device.Stream, error) {
 }
 
 func (s faultyStream) PointDFT(pass device.DFTPass) {
-	if s.strikes(pass.Kind) {
+	if s.fires(pass.Kind) {
 		// The first item of some passes does nothing.
 		skipped := min(2, pass.Count)
 		pass.First, pass.Count = pass.First+skipped, pass.Count-skipped
@@ -208,15 +208,15 @@ func (s faultyStream) PointDFT(pass device.DFTPass) {
 }
 
 func (s faultyStream) AddInPool(pool, totals device.Ptr, count int, entries device.Ptr) {
-	if s.strikes(additions) {
+	if s.fires(additions) {
 		count--
 	}
 	s.Stream.AddInPool(pool, totals, count, entries)
 }
 
-func TestTheCheckFindsAFaultInEachStage(t *testing.T) {
+func TestTheCheckFindsAFaultInEachPhase(t *testing.T) {
 	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 4), nil)
-	for stage, c := range map[string]struct {
+	for phase, c := range map[string]struct {
 		fault   fault
 		section string
 	}{
@@ -228,18 +228,18 @@ func TestTheCheckFindsAFaultInEachStage(t *testing.T) {
 		"the push through C": {fault{additions, 2}, "l"},
 	} {
 		_, err := key.derive(t.Context(), t, faultyCard{card, &c.fault}, 16, nil)
-		require.ErrorContains(t, err, "section "+c.section+" does not agree with sample.params", stage)
+		require.ErrorContains(t, err, "section "+c.section+" does not agree with sample.params", phase)
 	}
 }
 
 func TestDamageToTheScratchIsFound(t *testing.T) {
 	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 2), nil)
-	key.spoil = func(encoded []byte) { encoded[pointBytes+50] ^= 1 }
+	key.corrupt = func(encoded []byte) { encoded[pointBytes+50] ^= 1 }
 	_, err := key.derive(t.Context(), t, card, 8, nil)
 	require.ErrorContains(t, err, "point 1 of the unfinished section l")
 	require.NotErrorIs(t, err, snark.ErrBadKey)
 
-	key.spoil = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[snark.H][:pointBytes]) }
+	key.corrupt = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[snark.H][:pointBytes]) }
 	_, err = key.derive(t.Context(), t, card, 8, nil)
 	require.ErrorContains(t, err, "section l does not agree")
 }

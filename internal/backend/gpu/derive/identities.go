@@ -31,7 +31,8 @@ func geometric(start, ratio fr.Element) sequence {
 	}
 }
 
-// newIdentities draws the two identities, and starts the work on the second.
+// newIdentities draws ρ and σ for the two check equations, and starts computing the
+// scalars of the one for L.
 func newIdentities(ctx context.Context, sys *r1cs.System, shifted r1cs.Bitmap) (*identityOfH, *identityOfL, error) {
 	var rho, sigma fr.Element
 	_, errRho := rho.SetRandom()

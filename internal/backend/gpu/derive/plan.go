@@ -40,7 +40,7 @@ func (s shape) batchTerms() int { return 3 * s.window }
 // longestTotal entries, so all rounds together leave fewer than four.
 func (s shape) batchPartials() int { return 4 * (s.batchTerms() + s.window) / longestTotal }
 
-// A numbering gives the variables of one instance their places in L'.
+// A numbering maps the variables of one instance to their indexes in L'.
 type numbering struct {
 	firstInput, firstAux int
 	wideAux              []uint32
@@ -116,7 +116,8 @@ func newPlanner(sys *r1cs.System, matrix int, s shape) *planner {
 	return p
 }
 
-// note makes the latest instance a user of the windows of a range of variables.
+// note adds the latest instance to users, for each window that a range of variables
+// touches.
 func (p *planner) note(in *r1cs.Instance, first, count int) {
 	for w := first / p.window; count > 0 && w <= (first+count-1)/p.window; w++ {
 		if n := len(p.users[w]); n == 0 || p.users[w][n-1] != in {
@@ -148,7 +149,7 @@ func (p *planner) plan(first int) (batches []*batch) {
 	return batches
 }
 
-// entry returns one that stands for a row's point times a coefficient.
+// entry returns the entry for a row's point times a coefficient.
 func (p *planner) entry(row, coefficient uint32) uint32 {
 	switch coefficient {
 	case 0:

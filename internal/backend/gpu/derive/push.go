@@ -4,10 +4,10 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// push adds to each variable's point its column of a matrix times the rows' points, which
-// are in the pool. For each window, read leaves the variables' points in d.affine, and
-// write takes the results from the pool. The host plans a window while the card and the
-// files are busy with the one before.
+// push adds Mᵀ·P to the variables' points, where M is one of the circuit's matrices and
+// P the rows' points, which are in the pool. For each window, read leaves the
+// variables' points in d.affine, and write takes the results from the pool. The host
+// plans a window while the card and the files are busy with the one before.
 func (d *derivation) push(matrix int, read, write func(first, count int) error) error {
 	planner, planned := newPlanner(d.System, matrix, d.shape), make(chan []*batch, 1)
 	go func() { planned <- planner.plan(0) }()

@@ -42,8 +42,8 @@ func (d *derivation) read(ctx context.Context, section snark.Section, first, cou
 	return d.finish(ctx, windowCost*int64(count))
 }
 
-// write hands on the pool's points from place on, which are a window of a derived section
-// from index first on, and gives them to the checker.
+// write passes a window of a derived section to the checker and to the request's Write.
+// Its points are in the pool from place on, and in the section from index first on.
 func (d *derivation) write(ctx context.Context, place, first, count int, scalars sequence) error {
 	d.store(place, count)
 	if err := d.check.add(ctx, first, count, scalars); err != nil {
@@ -52,11 +52,11 @@ func (d *derivation) write(ctx context.Context, place, first, count int, scalars
 	if err := d.encode(ctx, count); err != nil {
 		return err
 	}
-	return d.Write(d.staging[:count*pointBytes])
+	return d.Write(d.pinned[:count*pointBytes])
 }
 
 // stash moves the pool's window of L to the scratch. The checker does not see these
-// points go or return, so its identity spans the scratch too.
+// points go or return, so its equation also detects damage to the scratch.
 func (d *derivation) stash(ctx context.Context, first, count int) error {
 	d.store(d.rows, count)
 	if err := d.encode(ctx, count); err != nil {
@@ -84,24 +84,25 @@ func (d *derivation) unstash(ctx context.Context, first, count int) error {
 	return d.finish(ctx, windowCost*int64(count))
 }
 
-// eachChunk cuts up the staged points, which have the indexes from first on, among the cores.
+// eachChunk calls do on chunks of d.pinned, on all cores. Its points have the indexes
+// from first on.
 func (d *derivation) eachChunk(ctx context.Context, first, count int, do func(first int, chunk []byte) error) error {
 	return parallel.Chunks(ctx, count, hostChunk, func(from, to int) error {
-		return do(first+from, d.staging[from*pointBytes:to*pointBytes])
+		return do(first+from, d.pinned[from*pointBytes:to*pointBytes])
 	})
 }
 
-// decode takes the staged points to dst. It returns the place of the first bad one among
-// them, or -1.
+// decode uploads the points in d.pinned and decodes them into dst. It returns the index
+// of the first bad one among them, or -1.
 func (d *derivation) decode(dst device.Ptr, count int, identities bool) (bad int, err error) {
-	d.stream.Upload(d.encoded, d.staging[:count*pointBytes])
+	d.stream.Upload(d.encoded, d.pinned[:count*pointBytes])
 	d.stream.Fill(d.firstBad, 0xff, 4)
 	d.stream.DecodePoints(device.G1, dst, d.encoded, 0, count, 0, count, identities, d.firstBad)
-	d.stream.Download(d.staging[:4], d.firstBad)
+	d.stream.Download(d.pinned[:4], d.firstBad)
 	if err := d.stream.Sync(); err != nil {
 		return 0, device.Classify(d.card, err)
 	}
-	return int(int32(binary.LittleEndian.Uint32(d.staging))), nil
+	return int(int32(binary.LittleEndian.Uint32(d.pinned))), nil
 }
 
 // store leaves the pool's points from place on in d.affine.
@@ -109,10 +110,10 @@ func (d *derivation) store(place, count int) {
 	d.stream.StorePool(d.affine, d.pool.Add(place*device.PoolPointBytes), count)
 }
 
-// encode stages the points of d.affine.
+// encode encodes the points of d.affine, and downloads them into d.pinned.
 func (d *derivation) encode(ctx context.Context, count int) error {
 	d.stream.Copy(d.encoded, d.affine, count*pointBytes)
 	d.stream.EncodePoints(device.G1, d.encoded, count)
-	d.stream.Download(d.staging[:count*pointBytes], d.encoded)
+	d.stream.Download(d.pinned[:count*pointBytes], d.encoded)
 	return d.finish(ctx, windowCost*int64(count))
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
-// A stamp says that one state of a file had a digest. Changed is the inode's
-// change time, which every write moves and no program can set.
+// A stamp records that a file, with this inode, size and times, had a digest. Changed
+// is the inode's change time, which every write moves and no program can set.
 type stamp struct {
 	Version  int    `json:"version"`
 	Path     string `json:"path"`
@@ -34,22 +34,24 @@ func stampOf(file *os.File, digest string) (*stamp, error) {
 	return &stamp{1, path, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), digest}, err
 }
 
-// A memory is a folder of stamps, or empty if there is none. It only saves
-// time, so its failures are ignored.
-type memory string
+// A digestCache remembers which key files have been hashed. It is the path of a folder
+// of stamps, or empty if there is none. It only saves time, so its failures are
+// ignored.
+type digestCache string
 
-// userMemory is not beside the keys, whose folder is often read-only or shared.
-func userMemory() memory {
+// userDigestCache returns the cache in the user's cache folder. It is not kept beside
+// the keys, whose folder is often read-only or shared.
+func userDigestCache() digestCache {
 	dir, err := os.UserCacheDir()
 	if err != nil {
 		return ""
 	}
-	return memory(filepath.Join(dir, "kiln", "checked-keys"))
+	return digestCache(filepath.Join(dir, "kiln", "checked-keys"))
 }
 
-func (m memory) path(s *stamp) string {
+func (c digestCache) path(s *stamp) string {
 	sum := sha256.Sum256([]byte(s.Path))
-	return filepath.Join(string(m), hex.EncodeToString(sum[:16])+".json")
+	return filepath.Join(string(c), hex.EncodeToString(sum[:16])+".json")
 }
 
 func (s *stamp) encode() []byte {
@@ -57,22 +59,22 @@ func (s *stamp) encode() []byte {
 	return append(data, '\n')
 }
 
-func (m memory) holds(s *stamp) bool {
-	if m == "" {
+func (c digestCache) holds(s *stamp) bool {
+	if c == "" {
 		return false
 	}
-	data, err := os.ReadFile(m.path(s))
+	data, err := os.ReadFile(c.path(s))
 	return err == nil && bytes.Equal(data, s.encode())
 }
 
-func (m memory) keep(s *stamp) {
-	if m != "" && os.MkdirAll(string(m), 0o700) == nil {
-		_ = atomicfile.WriteFile(m.path(s), s.encode())
+func (c digestCache) keep(s *stamp) {
+	if c != "" && os.MkdirAll(string(c), 0o700) == nil {
+		_ = atomicfile.WriteFile(c.path(s), s.encode())
 	}
 }
 
-func (m memory) forget(s *stamp) {
-	if m != "" {
-		_ = os.Remove(m.path(s))
+func (c digestCache) forget(s *stamp) {
+	if c != "" {
+		_ = os.Remove(c.path(s))
 	}
 }
