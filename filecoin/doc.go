@@ -7,6 +7,9 @@
 // WindowPoSt, then the rest. Vanilla proofs are validated before any proving, and each
 // proof is verified, against the inputs that the chain derives, before it is returned.
 //
+// [Prover.Status] and [engine.Config.OnEvent] show what the prover is doing, and
+// [Prover.With] gives a call an id, a priority or a due time, and returns its timings.
+//
 // # Errors
 //
 // Errors match those of package engine under [errors.Is]: [engine.ErrBadInput] for a

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
@@ -206,6 +207,45 @@ func TestWindowPoStByPartitions(t *testing.T) {
 	assert.Equal(t, filecoin.KeyInfo{Insecure: true}, key)
 	require.NoError(t, p.Close())
 	assert.Equal(t, 2, bytes.Count(log.Bytes(), []byte("insecure development key")), "once for proving, once for verifying")
+}
+
+func TestANodeWatchesAndSteersTheProver(t *testing.T) {
+	events := make(chan engine.Event, 1024)
+	p := newProver(t, filecoin.Config{InsecureDevelopmentKeys: true, Engine: engine.Config{OnEvent: func(e engine.Event) {
+		if e.Kind == engine.JobEnd {
+			events <- e
+		}
+	}}})
+	ctx, f := t.Context(), load(t, "window-post-2KiB-v1_1-1")
+	prove := func(p *filecoin.Prover) error {
+		_, err := p.GenerateWindowPoStWithVanilla(ctx, abi.RegisteredPoStProof(f.RegisteredProof), 1000, f.Randomness[:], f.Payloads(t))
+		return err
+	}
+	var took []engine.Timings
+	opts := filecoin.CallOptions{ID: "deadline-7", Tag: 7, Due: time.Now(), OnProved: func(t engine.Timings) { took = append(took, t) }}
+	require.NoError(t, prove(p.With(opts)), "a due time that has passed ends nothing")
+	end, status := <-events, p.Status()
+	assert.Equal(t, []any{"deadline-7", 7, "wpost-2k"}, []any{end.Job, end.Tag, end.Key})
+	assert.EqualValues(t, 1, status.Counters.DeadlinesAtRisk)
+	require.Len(t, status.Keys, 1)
+	assert.Equal(t, filecoin.WindowPoSt.KeyName(2048), status.Keys[0].Name)
+
+	opts.Priority = new(engine.PriorityCritical + 1)
+	require.ErrorContains(t, prove(p.With(opts)), "unknown priority")
+	require.Len(t, took, 1, "a failure has no timings")
+	assert.Equal(t, end.Elapsed, took[0].Total)
+
+	freed, wasLoaded, err := p.Evict(ctx, filecoin.WindowPoSt, 2048)
+	require.NoError(t, err)
+	assert.True(t, wasLoaded)
+	assert.Equal(t, status.Keys[0].HostBytes+status.Keys[0].DeviceBytes, freed)
+	assert.Empty(t, p.Status().Keys)
+	_, _, err = p.Evict(ctx, filecoin.WindowPoSt, 1000)
+	require.ErrorIs(t, err, engine.ErrBadInput)
+	assert.Empty(t, filecoin.WindowPoSt.KeyName(1000))
+
+	require.NoError(t, p.Shutdown(ctx))
+	assert.ErrorIs(t, prove(p), engine.ErrClosed, "and p has none of the options of its views")
 }
 
 // With an empty key folder, a call that gets as far as the key had good input.

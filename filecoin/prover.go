@@ -14,7 +14,7 @@ import (
 
 // Config configures a [Prover] or a [Verifier]. The zero value works.
 type Config struct {
-	// Engine chooses the devices, the memory limits and the logger.
+	// Engine chooses the devices, the memory limits, the logger and who is told of events.
 	Engine engine.Config
 	// KeyDir holds the keys under their published names. The default is
 	// $FIL_PROOFS_PARAMETER_CACHE, or else /var/tmp/filecoin-proof-parameters.
@@ -41,6 +41,7 @@ func (c Config) internal() prover.Config {
 type Prover struct {
 	*Verifier
 	prover *prover.Prover
+	call   *CallOptions
 }
 
 // New opens the devices and returns a prover, which must be closed. ctx bounds only
@@ -50,11 +51,24 @@ func New(ctx context.Context, cfg Config) (*Prover, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Prover{Verifier: &Verifier{p.Verifier}, prover: p}, nil
+	return &Prover{Verifier: &Verifier{p.Verifier}, prover: p, call: new(CallOptions)}, nil
 }
 
 // Close cancels unfinished proofs, and frees the devices and their memory.
 func (p *Prover) Close() error { return p.prover.Close() }
+
+// Shutdown refuses new proofs, waits for those that the engine has admitted, and closes
+// the prover. If ctx ends first, those left fail with [engine.ErrClosed], and the error
+// matches that of ctx.
+func (p *Prover) Shutdown(ctx context.Context) error { return p.prover.Engine().Shutdown(ctx) }
+
+// Status returns a snapshot of the devices, keys and unfinished proofs. There, and in
+// events, a key has the name that [Kind.KeyName] returns.
+func (p *Prover) Status() engine.Status { return p.prover.Status() }
+
+// OutOfService returns a channel that is closed when no device is left in service.
+// From then on every proof fails with [engine.ErrNoDevice].
+func (p *Prover) OutOfService() <-chan struct{} { return p.prover.OutOfService() }
 
 // Backend returns [engine.CUDA] or [engine.CPU]: what the prover runs on.
 func (p *Prover) Backend() engine.Backend { return p.prover.Engine().Backend() }
@@ -70,8 +84,23 @@ const (
 	WinningPoSt
 )
 
-func (k Kind) internal() fil.Kind {
-	return map[Kind]fil.Kind{Seal: fil.PoRep, Update: fil.Snap, WindowPoSt: fil.WindowPoSt, WinningPoSt: fil.WinningPoSt}[k]
+// KeyName returns the name of the kind's key for a sector size, such as "porep-32g",
+// or "" if there is no such key.
+func (k Kind) KeyName(size abi.SectorSize) string {
+	circuit, err := k.circuit(size)
+	if err != nil {
+		return ""
+	}
+	return circuit.ID()
+}
+
+func (k Kind) circuit(size abi.SectorSize) (fil.Circuit, error) {
+	kinds := map[Kind]fil.Kind{Seal: fil.PoRep, Update: fil.Snap, WindowPoSt: fil.WindowPoSt, WinningPoSt: fil.WinningPoSt}
+	circuit := fil.Circuit{Kind: kinds[k], Size: fil.SectorSize(size)}
+	if !circuit.Valid() {
+		return circuit, task.BadInput(fmt.Errorf("there is no key for proof kind %d and sectors of %v", k, circuit.Size))
+	}
+	return circuit, nil
 }
 
 // KeyInfo says what a key is good for.
@@ -86,14 +115,25 @@ type KeyInfo struct {
 // a missing key or a broken card shows at start-up, and the first real proof is as
 // fast as the rest. A block producer should preload [WinningPoSt].
 func (p *Prover) Preload(ctx context.Context, kind Kind, size abi.SectorSize) (KeyInfo, error) {
-	circuit := fil.Circuit{Kind: kind.internal(), Size: fil.SectorSize(size)}
-	if !circuit.Valid() {
-		return KeyInfo{}, task.BadInput(fmt.Errorf("there is no key for proof kind %d and sectors of %v", kind, circuit.Size))
+	circuit, err := kind.circuit(size)
+	if err != nil {
+		return KeyInfo{}, err
 	}
 	if err := p.prover.WarmUp(ctx, circuit); err != nil {
 		return KeyInfo{}, err
 	}
 	return KeyInfo(p.prover.KeyInfo(circuit)), nil
+}
+
+// Evict waits until no proof uses a key, then frees it on every device. It returns the
+// bytes of device and host memory that the key held. The next proof that needs the key
+// reads its files afresh.
+func (p *Prover) Evict(ctx context.Context, kind Kind, size abi.SectorSize) (freed int64, wasLoaded bool, err error) {
+	circuit, err := kind.circuit(size)
+	if err != nil {
+		return 0, false, err
+	}
+	return p.prover.Evict(ctx, circuit)
 }
 
 // prove validates and proves a request.
@@ -106,6 +146,9 @@ func (p *Prover) prove(ctx context.Context, req task.Request) ([]byte, error) {
 }
 
 func (p *Prover) proveTask(ctx context.Context, t *task.Task) ([]byte, error) {
-	result, err := p.prover.Prove(ctx, t, prover.Options{})
+	result, err := p.prover.Prove(ctx, t, prover.Options{ID: p.call.ID, Tag: p.call.Tag, Priority: p.call.Priority, Due: p.call.Due})
+	if err == nil && p.call.OnProved != nil {
+		p.call.OnProved(result.Timings)
+	}
 	return result.Proof, err
 }

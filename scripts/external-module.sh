@@ -21,7 +21,7 @@ if [[ ${CUDA:-0} == 1 ]]; then
 fi
 
 cd "$work/module"
-cp "$checkout/scripts/external/main.go" .
+cp "$checkout"/scripts/external/*.go .
 export GOWORK=off GOPRIVATE=$module
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 export GIT_CONFIG_KEY_0=url.file://$checkout.insteadOf GIT_CONFIG_VALUE_0=https://$module

@@ -1,5 +1,6 @@
 // Command external proves a circuit of its own and a 2 KiB WindowPoSt through
-// kiln's public API. scripts/external-module.sh builds it as a separate module.
+// kiln's public API, and shows their events and the status.
+// scripts/external-module.sh builds it as a separate module.
 package main
 
 import (
@@ -24,7 +25,7 @@ func main() {
 	if len(os.Args) != 3 {
 		log.Fatal("usage: external auto|cuda|cpu VANILLA.json")
 	}
-	ctx, cfg := context.Background(), engine.Config{Backend: engine.Backend(os.Args[1])}
+	ctx, cfg := context.Background(), engine.Config{Backend: engine.Backend(os.Args[1]), OnEvent: onEvent}
 	if err := proveOwnCircuit(ctx, cfg); err != nil {
 		log.Fatal(err)
 	}
@@ -55,7 +56,9 @@ func proveOwnCircuit(ctx context.Context, cfg engine.Config) error {
 		return err
 	}
 	defer e.Close()
+	events := newWatcher()
 	result, err := e.Prove(ctx, engine.Job{
+		Tag: events,
 		Key: engine.Key{Name: "cube", Open: func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {
 			return circuit, key, nil
 		}},
@@ -72,7 +75,7 @@ func proveOwnCircuit(ctx context.Context, cfg engine.Config) error {
 		return errors.New("the proof also holds for a wrong input")
 	}
 	fmt.Printf("proved and verified a circuit of our own with the %s backend\n", e.Backend())
-	return nil
+	return errors.Join(events.report(), reportStatus(e.Status()))
 }
 
 // proveWindowPoSt proves a list of vanilla proofs for zero randomness.
@@ -90,10 +93,13 @@ func proveWindowPoSt(ctx context.Context, cfg engine.Config, path string) error 
 		return err
 	}
 	defer prover.Close()
-	proofs, err := prover.GenerateWindowPoStWithVanilla(ctx, abi.RegisteredPoStProof_StackedDrgWindow2KiBV1_1, 1000, make([]byte, 32), vanilla)
+	events := newWatcher()
+	var took engine.Timings
+	call := prover.With(filecoin.CallOptions{Tag: events, OnProved: func(t engine.Timings) { took = t }})
+	proofs, err := call.GenerateWindowPoStWithVanilla(ctx, abi.RegisteredPoStProof_StackedDrgWindow2KiBV1_1, 1000, make([]byte, 32), vanilla)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("proved and verified a WindowPoSt of %d bytes with the %s backend\n", len(proofs[0].ProofBytes), prover.Backend())
-	return nil
+	fmt.Printf("proved and verified a WindowPoSt of %d bytes in %v with the %s backend\n", len(proofs[0].ProofBytes), took.Total, prover.Backend())
+	return errors.Join(events.report(), reportStatus(prover.Status()), prover.Shutdown(ctx))
 }

@@ -1,0 +1,33 @@
+package filecoin
+
+import (
+	"time"
+
+	"github.com/kilnzk/kiln/engine"
+)
+
+// CallOptions apply to the proofs of a [Prover.With]. A zero field takes its default.
+type CallOptions struct {
+	// ID labels the proof in logs, events and the status. The default is a serial
+	// number.
+	ID string
+	// Tag is the caller's own. Events and the status hand it back.
+	Tag any
+	// Priority replaces that of the kind of proof, which is critical for a
+	// WinningPoSt, high for a WindowPoSt and normal for the rest.
+	Priority *engine.Priority
+	// Due orders the proof and draws a warning as its context's deadline would, but
+	// does not end it. A PoSt is due no later than the chain allows.
+	Due time.Time
+	// OnProved is told where the time went, from after the input was validated. A call
+	// that succeeds calls it once, on its own goroutine, before it returns.
+	OnProved func(engine.Timings)
+}
+
+// With returns a view of p whose proofs follow opts, in place of any that p has. It
+// costs next to nothing, and shares all else with p: closing one closes both.
+func (p *Prover) With(opts CallOptions) *Prover {
+	view := *p
+	view.call = &opts
+	return &view
+}
