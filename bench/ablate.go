@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
@@ -36,7 +35,7 @@ func Ablate(ctx context.Context, options Options, w Workload, partitions int, me
 		return nil, err
 	case partitions < 2:
 		return nil, fmt.Errorf("a variant needs at least 2 partitions, not %d", partitions)
-	case benchprobe.Remote(ctx) != nil:
+	case options.Daemon != nil:
 		return nil, errors.New("only an engine in this process can be ablated")
 	}
 	say := newNarrator(options.Progress)
@@ -90,7 +89,7 @@ func variantsWithout(mechanisms []Mechanism) ([]variant, error) {
 	return variants, nil
 }
 
-// jobOf strings the partitions of successive proofs into one job.
+// jobOf joins the partitions of successive proofs into one job.
 func (l *local) jobOf(ctx context.Context, in *inputs, partitions int) (engine.Job, error) {
 	var all []engine.Partition
 	for i := 0; ; i++ {

@@ -77,7 +77,7 @@ func (r *batchReport) summarise() {
 	r.Latency = spreadOf(r.Proofs, latency)
 	r.Overall = r.Proofs[n-1].End / float64(n)
 	if r.Pipeline == nil || r.Error != "" {
-		// Of a remote target only the ends of proofs are known, and the timeline of a run
+		// Of a daemon only the ends of proofs are known, and the timeline of a run
 		// that was cut short holds partitions that are half done.
 		if n > 1 {
 			r.Sustained = (r.Proofs[n-1].End - r.Proofs[0].End) / float64(n-1)

@@ -20,6 +20,9 @@ import (
 // this process with development keys, in silence.
 type Options struct {
 	Engine engine.Config
+	// Daemon, if set, proves for Batch and Stress in place of an engine in this
+	// process. Its proofs are verified afterwards if there is a KeyDir.
+	Daemon *Daemon
 	// KeyDir holds the keys under their published names. If it is empty,
 	// development keys are made straight into memory.
 	KeyDir string

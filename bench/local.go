@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -135,8 +134,8 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 }
 
 func (l *local) observe(e engine.Event) {
-	if callers := l.options.Engine.OnEvent; callers != nil {
-		callers(e)
+	if onEvent := l.options.Engine.OnEvent; onEvent != nil { // the caller's own
+		onEvent(e)
 	}
 	recorder := l.recorder.Load()
 	if recorder != nil {
@@ -161,21 +160,15 @@ func (l *local) due() bool {
 }
 
 // Prove does what the daemon does with a request: parse, validate, prove, verify.
-func (l *local) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
+func (l *local) Prove(ctx context.Context, id string, req task.Request) ([]byte, engine.Timings, error) {
 	start := time.Now()
 	t, err := task.Parse(ctx, req)
 	if err != nil {
-		return benchprobe.Outcome{}, err
+		return nil, engine.Timings{}, err
 	}
 	l.recorder.Load().AddInput(id, start)
 	result, err := l.prover.Prove(ctx, t, prover.Options{ID: id})
-	if err != nil {
-		return benchprobe.Outcome{}, err
-	}
-	return benchprobe.Outcome{
-		Proof: result.Proof, Queue: result.KeyLoad + result.Queue,
-		Synthesis: result.Synthesis, Compute: result.Compute,
-	}, nil
+	return result.Proof, result.Timings, err
 }
 
 // memoryNow returns the resident set, and the most that any card holds for kiln.

@@ -15,12 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/conformance"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A server is a Target that serves one request of each kind at a time: a WinningPoSt
+// A server is a remote that serves one request of each kind at a time: a WinningPoSt
 // in 100 ms and any other in 10 s.
 type server struct {
 	fail func(id string) error
@@ -38,15 +38,19 @@ func newServer() *server {
 
 func (s *server) String() string { return "a test server" }
 
+func (s *server) Close() error { return nil }
+
+func (s *server) options() Options { return Options{Daemon: &Daemon{fake: s}} }
+
 func (s *server) Preload(_ context.Context, circuitID string) error {
 	time.Sleep(time.Minute)
 	s.preloaded = append(s.preloaded, circuitID)
 	return nil
 }
 
-func (s *server) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
+func (s *server) Prove(ctx context.Context, id string, req task.Request) ([]byte, engine.Timings, error) {
 	if err := s.fail(id); err != nil {
-		return benchprobe.Outcome{}, err
+		return nil, engine.Timings{}, err
 	}
 	takes := 10 * time.Second
 	if req.Kind == fil.WinningPoSt {
@@ -65,9 +69,9 @@ func (s *server) Prove(ctx context.Context, id string, req task.Request) (benchp
 	}()
 	select {
 	case <-time.After(time.Until(done)):
-		return benchprobe.Outcome{Proof: make([]byte, 192), Compute: takes}, nil
+		return make([]byte, 192), engine.Timings{Compute: takes}, nil
 	case <-ctx.Done():
-		return benchprobe.Outcome{}, ctx.Err()
+		return nil, engine.Timings{}, ctx.Err()
 	}
 }
 
@@ -91,7 +95,7 @@ func text(t *testing.T, r Report) string {
 func TestBatchTimesDistinctProofsAndNotTheSetup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target := newServer()
-		report, err := Batch(benchprobe.WithRemote(t.Context(), target), Options{}, window, 5, 3)
+		report, err := Batch(t.Context(), target.options(), window, 5, 3)
 		require.NoError(t, err)
 		assert.Len(t, target.inputs, 5)
 		assert.Equal(t, 3, target.most)
@@ -103,13 +107,29 @@ func TestBatchTimesDistinctProofsAndNotTheSetup(t *testing.T) {
 	})
 }
 
+func TestBatchRepeatsAGivenInput(t *testing.T) {
+	c, target := conformance.CaseNamed(t, "window-post-2KiB-v1_1-3"), newServer()
+	input := &Input{Payloads: c.Payloads(t), Randomness: c.Randomness[:]}
+	synctest.Test(t, func(t *testing.T) {
+		report, err := Batch(t.Context(), target.options(), Workload{Input: input}, 2, 1)
+		require.NoError(t, err)
+		assert.Len(t, target.inputs, 1)
+		assert.Equal(t, []string{"wpost-2k"}, target.preloaded)
+		assert.Equal(t, 3, report.(*batchReport).Input.Sectors)
+
+		input.Type = "winning-post"
+		_, err = Batch(t.Context(), target.options(), Workload{Input: input}, 2, 1)
+		assert.ErrorIs(t, err, engine.ErrBadInput)
+	})
+}
+
 func TestABatchCutShortReportsWhatItFinished(t *testing.T) {
 	for limit, want := range map[time.Duration]string{65 * time.Second: "0 proofs", 85 * time.Second: "2 proofs"} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			var progress strings.Builder
-			report, err := Batch(benchprobe.WithRemote(ctx, newServer()), Options{Progress: &progress}, window, 5, 1)
+			report, err := Batch(ctx, Options{Daemon: &Daemon{fake: newServer()}, Progress: &progress}, window, 5, 1)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.Contains(t, text(t, report), "INCOMPLETE")
 			assert.Contains(t, text(t, report), want)
@@ -121,7 +141,7 @@ func TestABatchCutShortReportsWhatItFinished(t *testing.T) {
 func TestStressSaturatesWhileOthersArrive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		target := newServer()
-		report, err := Stress(benchprobe.WithRemote(t.Context(), target), Options{}, Mix{
+		report, err := Stress(t.Context(), target.options(), Mix{
 			Streams:  []Stream{{Workload: window, Concurrency: 2}, {Workload: winning, Period: 5 * time.Second}},
 			Duration: 45 * time.Second, Distinct: 3,
 		})
@@ -142,7 +162,7 @@ func TestStressSaturatesWhileOthersArrive(t *testing.T) {
 
 func TestArrivalsDoNotWaitForASlowTarget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		report, err := Stress(benchprobe.WithRemote(t.Context(), newServer()), Options{},
+		report, err := Stress(t.Context(), newServer().options(),
 			Mix{Streams: []Stream{{Workload: window, Period: time.Second}}, Count: 10, Distinct: 1})
 		require.NoError(t, err)
 		latency := report.(*stressReport).Streams[0].Latency
@@ -157,7 +177,7 @@ func TestStressCountsRefusalsAndFailures(t *testing.T) {
 		target.fail = func(id string) error {
 			return map[string]error{"window-post-2": fmt.Errorf("busy: %w", engine.ErrOverloaded), "window-post-4": broken}[id]
 		}
-		report, err := Stress(benchprobe.WithRemote(t.Context(), target), Options{},
+		report, err := Stress(t.Context(), target.options(),
 			Mix{Streams: []Stream{{Workload: window, Concurrency: 3}}, Count: 7, Distinct: 1, Duration: time.Hour})
 		require.ErrorIs(t, err, broken)
 		s := report.(*stressReport).Streams[0]
@@ -166,16 +186,18 @@ func TestStressCountsRefusalsAndFailures(t *testing.T) {
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {
-	ctx, options, seal := benchprobe.WithRemote(t.Context(), newServer()), Options{}, int64(8)
+	ctx, options, seal := t.Context(), newServer().options(), int64(8)
 	refused := func(_ Report, err error) error { return err }
 	for want, err := range map[string]error{
 		"must be positive":      refused(Batch(ctx, options, window, 0, 1)),
 		"unknown circuit":       refused(Batch(ctx, options, Workload{Circuit: "porep"}, 1, 1)),
 		"8 is not a 2KiB porep": refused(Batch(ctx, options, Workload{Circuit: "porep-2k", RegisteredProof: &seal}, 1, 1)),
+		"is not an address":     refused(Batch(ctx, Options{Daemon: &Daemon{Address: "nowhere"}}, window, 1, 1)),
+		"unknown proof type":    refused(Batch(ctx, options, Workload{Input: &Input{Type: "seal?"}}, 1, 1)),
 		"duration or count":     refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window, Concurrency: 1}}})),
 		"either a period":       refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window}}, Count: 1})),
 		"in this process":       refused(Ablate(ctx, options, window, 2, nil)),
-		"listed twice":          refused(Ablate(t.Context(), options, window, 2, []Mechanism{Pinning, Pinning})),
+		"listed twice":          refused(Ablate(ctx, Options{}, window, 2, []Mechanism{Pinning, Pinning})),
 		"no partition 1":        refused(SynthOnly(ctx, options, window, 1, 1)),
 	} {
 		assert.ErrorContains(t, err, want)

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -17,13 +16,13 @@ import (
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
-// A session sends proofs to an engine in this process or to a remote target, and
+// A session sends proofs to an engine in this process or to a daemon, and
 // keeps their times.
 type session struct {
 	options Options
 	say     *narrator
 	local   *local // nil if remote proves
-	remote  benchprobe.Target
+	remote  remote
 	start   time.Time
 
 	mu       sync.Mutex
@@ -52,7 +51,7 @@ func latency(p proofReport) float64 { return p.Latency }
 // A runReport is what batch and stress both report.
 type runReport struct {
 	Machine machine `json:"machine"`
-	// VerifiedBy is "engine", "bench", or "remote" if only the target's word stands for it.
+	// VerifiedBy is "engine", "bench", or "remote" if only the daemon verified the proofs.
 	VerifiedBy string             `json:"verified_by"`
 	Seconds    float64            `json:"seconds"`
 	Proofs     []proofReport      `json:"proofs"`
@@ -61,15 +60,19 @@ type runReport struct {
 }
 
 func openSession(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*session, error) {
-	s := &session{options: options, say: say, remote: benchprobe.Remote(ctx)}
-	if s.remote == nil {
-		var err error
+	s := &session{options: options, say: say}
+	var err error
+	if options.Daemon == nil {
 		s.local, err = openLocal(ctx, options, say, circuits...)
 		return s, err
+	}
+	if s.remote, err = options.Daemon.dial(); err != nil {
+		return nil, err
 	}
 	for _, circuit := range circuits {
 		start := time.Now()
 		if err := s.remote.Preload(ctx, circuit.ID()); err != nil {
+			s.close()
 			return nil, fmt.Errorf("preloading %s: %w", circuit.ID(), err)
 		}
 		say.sayf("%s: ready on %v after %s", circuit.ID(), s.remote, seconds(time.Since(start).Seconds()))
@@ -80,6 +83,8 @@ func openSession(ctx context.Context, options Options, say *narrator, circuits .
 func (s *session) close() {
 	if s.local != nil {
 		s.local.close()
+	} else {
+		_ = s.remote.Close() // the figures are taken
 	}
 }
 
@@ -113,15 +118,15 @@ func (s *session) prove(ctx context.Context, id string, in *inputs, i int, due t
 	if s.local == nil {
 		prove = s.remote.Prove
 	}
-	outcome, err := prove(ctx, id, in.request(i))
+	proof, took, err := prove(ctx, id, in.request(i))
 	if err != nil {
 		return fmt.Errorf("%s: %w", id, err)
 	}
 	end := time.Now()
 	p := proofReport{
 		ID: id, End: end.Sub(s.start).Seconds(), Latency: end.Sub(due).Seconds(),
-		Queue: outcome.Queue.Seconds(), Synthesis: outcome.Synthesis.Seconds(), Compute: outcome.Compute.Seconds(),
-		inputs: in, index: i, proof: outcome.Proof,
+		Queue: (took.KeyLoad + took.Queue).Seconds(), Synthesis: took.Synthesis.Seconds(), Compute: took.Compute.Seconds(),
+		inputs: in, index: i, proof: proof,
 	}
 	memory := ""
 	if s.local != nil {

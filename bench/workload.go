@@ -10,13 +10,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A Workload says what to prove: simulated sectors, different for each proof.
+// A Workload says what to prove: simulated sectors, different for each proof, or
+// else one real input.
 type Workload struct {
 	// Circuit joins a proof type and a sector size, as in "porep-32g" or "window-post-2KiB".
 	Circuit string
@@ -29,6 +29,9 @@ type Workload struct {
 	MinerID, SectorNumber uint64
 	// Seed picks the sectors' contents and the challenges.
 	Seed uint64
+
+	// Input, if set, is proved every time, and the other fields are ignored.
+	Input *Input
 }
 
 // inputs are a workload's requests, in the form in which Curio sends them.
@@ -65,12 +68,8 @@ func (in *inputs) request(i int) task.Request { return in.requests[i%len(in.requ
 // prepare makes the inputs of as many proofs as wanted returns, given the number of
 // partitions in each.
 func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partitions int) int) (*inputs, error) {
-	if given := benchprobe.Input(ctx); given != nil {
-		t, err := task.Parse(ctx, *given)
-		if err != nil {
-			return nil, err
-		}
-		return &inputs{describe(t.Proof, len(t.Sectors), len(t.Inputs)), t.Proof, []task.Request{*given}}, nil
+	if w.Input != nil {
+		return w.Input.prepare(ctx)
 	}
 	proof, err := w.proof()
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
@@ -93,15 +93,14 @@ func (f *workloadFlags) register(cmd *cobra.Command) {
 	cmd.Flags().Lookup("sector-size").Usage += " (default 32GiB, or the file's)"
 }
 
-// workload returns the simulated sectors, or else puts the file in the command's context.
+// workload returns the input file, or else simulated sectors.
 func (f *workloadFlags) workload(cmd *cobra.Command) (bench.Workload, error) {
 	if f.path() != "" {
 		if err := refuseFlags(cmd, "is for simulated sectors, not for a file", "sectors", "seed"); err != nil {
 			return bench.Workload{}, err
 		}
 		req, err := f.request()
-		cmd.SetContext(benchprobe.WithInput(cmd.Context(), &req))
-		return bench.Workload{}, err
+		return bench.Workload{Input: benchInput(req)}, err
 	}
 	const needsFile = "describes an input file; give --vanilla too, or leave it out"
 	if f.given.Partition != nil {
@@ -113,6 +112,18 @@ func (f *workloadFlags) workload(cmd *cobra.Command) (bench.Workload, error) {
 		MinerID:      *cmp.Or(f.given.MinerID, new(uint64(defaultMinerID))),
 		SectorNumber: *cmp.Or(f.given.SectorNumber, new(uint64(defaultSectorNumber))),
 	}, cmp.Or(err, refuseFlags(cmd, needsFile, "randomness", "comm-r-old", "comm-r-new", "comm-d-new"))
+}
+
+func benchInput(req task.Request) *bench.Input {
+	in := &bench.Input{
+		Payloads: req.Payloads, SectorSize: uint64(req.SectorSize), RegisteredProof: req.RegisteredProof,
+		MinerID: req.MinerID, SectorNumber: req.SectorNumber, Randomness: req.Randomness, Partition: req.Partition,
+		CommROld: req.CommROld, CommRNew: req.CommRNew, CommDNew: req.CommDNew,
+	}
+	if req.Kind != 0 {
+		in.Type = req.Kind.String()
+	}
+	return in
 }
 
 // blame names the input file in an error that is its fault.
@@ -252,12 +263,11 @@ func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, be
 	); err != nil {
 		return nil, err
 	}
-	client, err := f.remote.dial()
+	address, secure, err := f.remote.resolve()
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
-	cmd.SetContext(benchprobe.WithRemote(cmd.Context(), client))
+	options.Daemon = &bench.Daemon{Address: address.String(), TLS: secure}
 	return benchmark(options)
 }
 

@@ -36,22 +36,18 @@ func (f *remoteFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.ca, "tls-ca", "", "`file` of the authority that signed the daemon's certificate")
 }
 
-// dial returns a client of the daemon at --addr, or at the daemon's default address.
-func (f *remoteFlags) dial() (*client.Client, error) {
-	address, err := endpoint.Parse(cmp.Or(f.addr, config.DefaultListen))
-	if err != nil {
-		return nil, usagef("--addr: %w", err)
+// resolve returns --addr, or the daemon's default address, and nil for plaintext.
+func (f *remoteFlags) resolve() (address endpoint.Address, secure *tls.Config, err error) {
+	if address, err = endpoint.Parse(cmp.Or(f.addr, config.DefaultListen)); err != nil {
+		return address, nil, usagef("--addr: %w", err)
 	}
-	var secure *tls.Config
 	switch {
 	case f.cert != "" && f.key != "" && f.ca != "":
-		if secure, err = endpoint.MutualTLS(f.cert, f.key, f.ca); err != nil {
-			return nil, err
-		}
+		secure, err = endpoint.MutualTLS(f.cert, f.key, f.ca)
 	case f.cert != "" || f.key != "" || f.ca != "":
-		return nil, usagef("mutual TLS needs all of --tls-cert, --tls-key and --tls-ca")
+		err = usagef("mutual TLS needs all of --tls-cert, --tls-key and --tls-ca")
 	}
-	return client.Dial(address, secure)
+	return address, secure, err
 }
 
 // commands returns the subcommands that only talk to a daemon.
@@ -63,7 +59,11 @@ func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *clien
 	return &cobra.Command{
 		Use: use, Short: short, Long: short + ".\nWithout --addr, the daemon is the one at " + config.DefaultListen + ".",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := f.dial()
+			address, secure, err := f.resolve()
+			if err != nil {
+				return err
+			}
+			client, err := client.Dial(address, secure)
 			if err != nil {
 				return err
 			}

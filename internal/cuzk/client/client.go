@@ -15,15 +15,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/benchprobe"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A Client is a connection to a daemon, and a benchprobe.Target. It is safe for
-// concurrent use.
+// A Client is a connection to a daemon. It is safe for concurrent use.
 type Client struct {
 	address endpoint.Address
 	conn    *grpc.ClientConn
@@ -53,22 +51,21 @@ func (c *Client) Close() error { return c.conn.Close() }
 
 func (c *Client) String() string { return c.address.String() }
 
-// Prove returns a proof. If the daemon's queue is full, the error wraps
-// engine.ErrOverloaded.
-func (c *Client) Prove(ctx context.Context, id string, req task.Request) (benchprobe.Outcome, error) {
+// Prove returns a proof, and its Queue, Synthesis and Compute times. If the daemon's
+// queue is full, the error wraps engine.ErrOverloaded.
+func (c *Client) Prove(ctx context.Context, id string, req task.Request) ([]byte, engine.Timings, error) {
 	resp, err := c.rpc.Prove(ctx, &pb.ProveRequest{Submit: cuzk.NewSubmitProofRequest(id, req)})
 	if status.Code(err) == codes.ResourceExhausted {
-		return benchprobe.Outcome{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
+		return nil, engine.Timings{}, fmt.Errorf("%w: %w", engine.ErrOverloaded, c.explain(ctx, err))
 	}
 	if err != nil {
-		return benchprobe.Outcome{}, c.explain(ctx, err)
+		return nil, engine.Timings{}, c.explain(ctx, err)
 	}
 	result := resp.GetResult()
 	if result.GetStatus() != pb.AwaitProofResponse_COMPLETED {
-		return benchprobe.Outcome{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
+		return nil, engine.Timings{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
 	}
-	return benchprobe.Outcome{
-		Proof:     result.GetProof(),
+	return result.GetProof(), engine.Timings{
 		Queue:     time.Duration(result.GetQueueWaitMs()) * time.Millisecond,
 		Synthesis: time.Duration(result.GetSynthesisMs()) * time.Millisecond,
 		Compute:   time.Duration(result.GetGpuComputeMs()) * time.Millisecond,
