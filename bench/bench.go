@@ -16,7 +16,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 )
 
-// Options say where a workload runs and who hears of it. The zero value proves in
+// Options say where a workload runs and where its progress goes. The zero value proves in
 // this process with development keys, in silence.
 type Options struct {
 	Engine engine.Config

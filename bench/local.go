@@ -31,8 +31,8 @@ type local struct {
 	devices []engine.DeviceStatus
 
 	// recorder is set while the clock runs.
-	recorder  atomic.Pointer[timeline.Recorder]
-	lastSpoke atomic.Pointer[time.Time] // of the engine's progress
+	recorder atomic.Pointer[timeline.Recorder]
+	lastLine atomic.Pointer[time.Time] // when the engine's progress was last narrated
 
 	mu       sync.Mutex
 	loadTime map[string]time.Duration // by key
@@ -48,7 +48,7 @@ func openLocal(ctx context.Context, options Options, say *narrator, circuits ...
 		endSetup: sync.OnceValue(sensors.WatchPeak()),
 	}
 	start := time.Now()
-	l.lastSpoke.Store(&start)
+	l.lastLine.Store(&start)
 	options.Engine.OnEvent = l.observe
 	var err error
 	l.prover, err = prover.New(testhook.With(ctx, l.hooks), prover.Config{
@@ -146,17 +146,17 @@ func (l *local) observe(e engine.Event) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.loadTime[e.Key] += e.Elapsed
-	case e.Kind == engine.KeyProgress && l.due():
+	case e.Kind == engine.KeyProgress && l.mayNarrate():
 		l.say.sayf("%s: %d%% of a %s key", e.Key, 100*e.Done/max(e.Total, 1), bytesize.Format(e.Total))
-	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.due():
+	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.mayNarrate():
 		l.say.sayf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
 	}
 }
 
-// due limits the lines about the engine's progress to one in five seconds.
-func (l *local) due() bool {
-	last, now := l.lastSpoke.Load(), time.Now()
-	return now.Sub(*last) >= 5*time.Second && l.lastSpoke.CompareAndSwap(last, &now)
+// mayNarrate limits the lines about the engine's progress to one in five seconds.
+func (l *local) mayNarrate() bool {
+	last, now := l.lastLine.Load(), time.Now()
+	return now.Sub(*last) >= 5*time.Second && l.lastLine.CompareAndSwap(last, &now)
 }
 
 // Prove does what the daemon does with a request: parse, validate, prove, verify.

@@ -47,7 +47,7 @@ func TestBatchInProcess(t *testing.T) {
 
 	saved, err := timeline.Read(&log)
 	require.NoError(t, err)
-	assert.Equal(t, r.Pipeline.Stages, timeline.Analyze(saved).Stages)
+	assert.Equal(t, r.Pipeline.Steps, timeline.Analyze(saved).Steps)
 	kinds := map[timeline.Kind]bool{timeline.KeyLoad: true}
 	for _, span := range saved.Spans {
 		kinds[span.Kind] = true

@@ -163,7 +163,7 @@ func (s *session) verified(ctx context.Context) (valid []proofReport, first erro
 	return valid, first
 }
 
-// summary says how many proofs there were and who vouches for them.
+// summary says how many proofs there were and whether they were verified here.
 func (r *runReport) summary() string {
 	verified := "each verified"
 	if r.VerifiedBy == "remote" {

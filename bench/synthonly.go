@@ -98,7 +98,7 @@ func (s *synthesizer) open(ctx context.Context, in *inputs) (err error) {
 	r.Constraints, r.WitnessBytes = s.circuit.Stats().Constraints, s.circuit.WitnessBytes()
 	s.say.sayf("compiled %d constraints in %s", r.Constraints, seconds(r.CompileSeconds))
 
-	// The engine's buffers are reused, so their pages are present and not clean.
+	// The engine's buffers are reused, so their pages are mapped already and hold old data.
 	s.buffer, err = hostmem.Alloc(r.WitnessBytes)
 	for i := range s.buffer {
 		s.buffer[i] = 0xff

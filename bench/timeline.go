@@ -88,15 +88,15 @@ func steadyWindow(s timeline.SteadyState, unit string) string {
 		seconds(s.Start), seconds(s.End), unit, s.Partitions)
 }
 
-// pipelineTables adds an analysis's stages, idle time and notes.
+// pipelineTables adds an analysis's steps, idle time and notes.
 func (p *page) pipelineTables(a *timeline.Analysis) {
 	p.headingf("Stage\tper partition\t")
-	for _, stage := range a.Stages {
+	for _, step := range a.Steps {
 		transfer := ""
-		if stage.Bytes > 0 {
-			transfer = fmt.Sprintf("%s at %.1f GB/s", bytesize.Format(stage.Bytes), float64(stage.Bytes)/stage.Seconds/1e9)
+		if step.Bytes > 0 {
+			transfer = fmt.Sprintf("%s at %.1f GB/s", bytesize.Format(step.Bytes), float64(step.Bytes)/step.Seconds/1e9)
 		}
-		p.rowf("%s\t%s\t%s", printable(stage.Label), seconds(stage.Seconds), transfer)
+		p.rowf("%s\t%s\t%s", printable(step.Label), seconds(step.Seconds), transfer)
 	}
 	if len(a.Steady.Idle) > 0 {
 		p.headingf("Idle in the steady state\ttime\tshare")

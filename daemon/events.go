@@ -22,17 +22,18 @@ func (s *service) observe(event engine.Event) {
 	if job, ok := event.Tag.(*jobs.Job); ok && event.Kind == engine.SynthStart { // a warm-up proof has no tag
 		job.MarkStarted()
 	}
-	stage, took := endedStage(event)
-	if stage == "" {
+	label, took := endedInterval(event)
+	if label == "" {
 		return
 	}
 	if circuit, err := fil.ParseCircuit(event.Key); err == nil {
-		s.metrics.observeStage(circuit.Kind, stage, took)
+		s.metrics.observeStage(circuit.Kind, label, took)
 	}
 }
 
-// endedStage returns the stage that an event ends, if any, and its length.
-func endedStage(event engine.Event) (string, time.Duration) {
+// endedInterval returns the interval that an event ends, if any, as its "stage" label
+// in kiln_stage_duration_seconds, and its length.
+func endedInterval(event engine.Event) (string, time.Duration) {
 	switch event.Kind {
 	case engine.KeyLoadEnd:
 		return "key_load", event.Elapsed

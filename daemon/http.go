@@ -17,7 +17,7 @@ import (
 var pageFiles embed.FS
 
 // httpHandler serves the status address. The two probes tell nothing but the
-// state, and skip the allow-list so that a supervisor needs no place on it.
+// state, and skip the allow-list so that a supervisor need not be on it.
 func (s *service) httpHandler() http.Handler {
 	page, _ := fs.Sub(pageFiles, "page") // the name is valid
 	private := http.NewServeMux()

@@ -19,8 +19,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-// metrics counts what has happened. What is the case now comes from a snapshot, by
-// way of the gauges collector.
+// metrics holds the counters and histograms. The gauges are made from a snapshot at
+// each scrape.
 type metrics struct {
 	registry  *prometheus.Registry
 	durations *prometheus.SummaryVec
@@ -57,7 +57,7 @@ func newMetrics(snapshot func() snapshot) *metrics {
 		}, []string{"queue"}),
 		counts: counters{CompletedByKind: map[string]uint64{}, FailedByKind: map[string]uint64{}},
 	}
-	// A series that starts at zero shows its first increase; one that appears does not.
+	// Every series starts at zero, or Prometheus's rate() would miss its first increase.
 	for _, kind := range fil.Kinds() {
 		m.counts.CompletedByKind[queueName(kind)], m.counts.FailedByKind[queueName(kind)] = 0, 0
 		m.durations.WithLabelValues(kindLabel(queueName(kind)))

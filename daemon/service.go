@@ -34,7 +34,7 @@ const (
 	chartLength = 2 * time.Minute
 )
 
-// A state is a stage in the daemon's life.
+// A state says whether the daemon is starting, serving or stopping.
 type state string
 
 const (
@@ -101,8 +101,8 @@ func (s *service) setState(st state) {
 	s.health.SetServingStatus(pb.ProvingEngine_ServiceDesc.ServiceName, serving)
 }
 
-// serve is the daemon's life from its first request to its last. It closes the
-// prover.
+// serve answers requests until ctx is done or the daemon turns unhealthy. It then
+// drains the jobs and closes the prover.
 func (s *service) serve(ctx context.Context, on sockets, onReady func()) error {
 	defer s.watchSensors()()
 	failed, stopListening := s.listenOn(on)

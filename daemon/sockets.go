@@ -26,7 +26,7 @@ const (
 	// handshakeTimeout is the time that a new connection has to say what it wants.
 	handshakeTimeout = 30 * time.Second
 	// A connection that is silent for pingAfter is pinged, and closed if it does not
-	// answer. That is how a client whose machine died comes to have gone.
+	// answer. So the calls of a client whose machine has died are cancelled.
 	pingAfter = 30 * time.Second
 	// spareStreams is how many calls a connection may make at once beyond one for
 	// each job, so that waiting seal calls never leave a PoSt without a stream.

@@ -126,7 +126,7 @@ func benchInput(req task.Request) *bench.Input {
 	return in
 }
 
-// blame names the input file in an error that is its fault.
+// blame puts the input file's path before an ErrBadInput.
 func (f *workloadFlags) blame(err error) error {
 	if f.path() != "" && errors.Is(err, engine.ErrBadInput) {
 		return fmt.Errorf("%s: %w", f.path(), err)

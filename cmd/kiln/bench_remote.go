@@ -108,7 +108,7 @@ func (f *remoteFlags) preloadCommand() *cobra.Command {
 			return usagef("--circuit-id: %w", err)
 		}
 		p := newProgress(cmd)
-		p.stage("preloading " + circuit.ID())
+		p.step("preloading " + circuit.ID())
 		resp, err := client.PreloadKey(cmd.Context(), circuit.ID())
 		p.stop()
 		switch {

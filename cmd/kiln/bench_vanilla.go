@@ -59,12 +59,12 @@ func (f *genVanillaFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	p := newProgress(cmd)
 	defer p.stop()
-	p.stage("Simulating a " + f.spec.Proof.Circuit.String())
+	p.step("Simulating a " + f.spec.Proof.Circuit.String())
 	req, err := simulate.Request(cmd.Context(), f.spec)
 	if err != nil {
 		return err
 	}
-	p.stage("Checking it")
+	p.step("Checking it")
 	t, err := task.Parse(cmd.Context(), req)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (f *genVanillaFlags) run(cmd *cobra.Command, args []string) error {
 	if err := atomicfile.WriteFile(f.path, data); err != nil {
 		return err
 	}
-	p.stage("")
+	p.step("")
 	result := struct {
 		taskReport
 		File  string   `json:"file"`

@@ -28,12 +28,12 @@ func (c *circuitCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	p.stage("Computing its digest")
+	p.step("Computing its digest")
 	digest, err := circuit.Digest(cmd.Context())
 	if err != nil {
 		return err
 	}
-	p.stage("")
+	p.step("")
 	s := circuit.Stats()
 	result := struct {
 		circuitReport

@@ -21,7 +21,7 @@ func newDoctorCommand() *cobra.Command {
 				return err
 			}
 			p := newProgress(cmd)
-			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version(), ConfigFile: file, Settings: settings, Stage: p.stage})
+			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version(), ConfigFile: file, Settings: settings, Step: p.step})
 			p.stop()
 			switch {
 			case err != nil:

@@ -115,8 +115,8 @@ func (f *inputFlags) request() (task.Request, error) {
 
 // task reads and validates the input.
 func (f *inputFlags) task(ctx context.Context, p *progress) (*task.Task, error) {
-	p.stage("Checking the input")
-	defer p.stage("")
+	p.step("Checking the input")
+	defer p.step("")
 	req, err := f.request()
 	if err != nil {
 		return nil, err

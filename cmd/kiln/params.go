@@ -93,7 +93,7 @@ func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 	failed := 0
 	for _, file := range files {
 		r := c.checkFile(ctx, file)
-		if c.progress.stage(""); ctx.Err() != nil {
+		if c.progress.step(""); ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if reports = append(reports, r); !r.OK {
@@ -205,7 +205,7 @@ func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) 
 	if err != nil {
 		return "", err
 	}
-	c.progress.stage("Reading the " + file.circuit.String() + " key")
+	c.progress.step("Reading the " + file.circuit.String() + " key")
 	state, err = c.origin(ctx, file, key.VerifyingKey().Insecure())
 	if err == nil && state != keyPublished { // no digest vouches for its points
 		err = key.CheckPoints(ctx, c.progress.bytes)
@@ -221,7 +221,7 @@ func (c *paramsCheckCommand) checkDerivedKey(ctx context.Context, file keyFile) 
 	if key, err = key.OpenDerived(ctx, file.path); err != nil {
 		return "", err
 	}
-	c.progress.stage("Reading the derived " + file.circuit.String() + " key and its source")
+	c.progress.step("Reading the derived " + file.circuit.String() + " key and its source")
 	return keyDerived, key.CheckDerived(ctx, c.progress.bytes)
 }
 

@@ -111,7 +111,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 	}
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
-	c.progress.stage(fmt.Sprintf("Deriving the %v key on %s", c.circuit.Circuit, r.Device))
+	c.progress.step(fmt.Sprintf("Deriving the %v key on %s", c.circuit.Circuit, r.Device))
 	err = key.WriteDerived(ctx, r.DerivedKey, device.(snark.Deriver), func(done, total int64) {
 		c.progress.detailf("%d%%", 100*done/total)
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 // A progress tells the user what a command is doing, on standard error. It is
-// safe for concurrent use. While a stage lasts it keeps one line up to date on a
+// safe for concurrent use. While a step lasts it keeps one line up to date on a
 // terminal, and otherwise adds a line every ten seconds.
 type progress struct {
 	out      io.Writer
@@ -24,7 +24,7 @@ type progress struct {
 	mu           sync.Mutex
 	name, detail string
 	since, shown time.Time
-	onScreen     bool // the stage's line awaits erasing
+	onScreen     bool // the step's line awaits erasing
 }
 
 // newProgress returns a progress, which the caller must stop.
@@ -50,12 +50,12 @@ func newProgress(cmd *cobra.Command) *progress {
 func (p *progress) stop() {
 	close(p.stopped)
 	p.ticking.Wait()
-	p.stage("")
+	p.step("")
 }
 
-// stage names the work at hand, or with "" ends it. Call that before printing a
+// step names the work at hand, or with "" ends it. Call that before printing a
 // result, which may share the terminal.
-func (p *progress) stage(name string) {
+func (p *progress) step(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
@@ -64,19 +64,19 @@ func (p *progress) stage(name string) {
 	}
 }
 
-// detailf says how far the stage has come.
+// detailf says how far the step has come.
 func (p *progress) detailf(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.detail = ": " + fmt.Sprintf(format, args...)
 }
 
-// bytes is detailf for a stage that goes through a key.
+// bytes is detailf for a step that goes through a key.
 func (p *progress) bytes(done, total int64) {
 	p.detailf("%d%% of %s", 100*done/max(total, 1), bytesize.Format(total))
 }
 
-// Write passes whole lines on, clear of the stage's, so a logger can use it.
+// Write passes whole lines on, clear of the step's, so a logger can use it.
 func (p *progress) Write(lines []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -11,11 +11,11 @@ import (
 func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
 	var screen strings.Builder
 	p := &progress{out: &screen, terminal: true}
-	p.stage("Loading")
+	p.step("Loading")
 	p.bytes(1024, 2048)
 	p.show()
 	p.notef("a note")
-	p.stage("")
+	p.step("")
 	p.show()
 	require.Regexp(t, `^Loading: 50% of 2 KiB \(\d+ s\)`+"\r\x1b\\[Ka note\n$", screen.String())
 }
@@ -23,7 +23,7 @@ func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
 func TestProgressInALogAddsALineOnlyNowAndThen(t *testing.T) {
 	var log strings.Builder
 	p := &progress{out: &log}
-	p.stage("Proving")
+	p.step("Proving")
 	p.show()
 	require.Empty(t, log.String())
 	p.shown = p.shown.Add(-time.Minute)

@@ -77,7 +77,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	defer pr.Close()
 	p.notef("Proving %s on %s.", describeTask(t), strings.Join(devices, " and "))
 	done, err := pr.Prove(ctx, t, prover.Options{})
-	p.stage("")
+	p.step("")
 	if err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func (f *engineFlags) startProver(ctx context.Context, keyDir string, p *progres
 	if err != nil {
 		return nil, nil, err
 	}
-	p.stage("Starting the engine")
+	p.step("Starting the engine")
 	cfg.OnEvent = func(e engine.Event) { showEvent(p, e) }
 	pr, err := prover.New(ctx, prover.Config{Engine: cfg, KeyDir: keyDir})
-	p.stage("")
+	p.step("")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,13 +126,13 @@ func (f *engineFlags) startProver(ctx context.Context, keyDir string, p *progres
 func showEvent(p *progress, e engine.Event) {
 	switch e.Kind {
 	case engine.JobStart:
-		p.stage("Compiling the circuit and checking its key")
+		p.step("Compiling the circuit and checking its key")
 	case engine.KeyLoadStart:
-		p.stage("Loading the key")
+		p.step("Loading the key")
 	case engine.KeyProgress:
 		p.bytes(e.Done, e.Total)
 	case engine.ComputeStart:
-		p.stage("Proving")
+		p.step("Proving")
 	case engine.PartitionDone:
 		p.detailf("%d of %d partitions", e.Done, e.Total)
 	}

@@ -115,12 +115,12 @@ func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingP
 	if err != nil {
 		return 0, err
 	}
-	p.stage("Computing the verifying key")
+	p.step("Computing the verifying key")
 	key, err := keys.Development(cmd.Context(), (*r1cs.Handle)(circuit).System())
 	if err != nil {
 		return 0, err
 	}
-	p.stage("Writing the key")
+	p.step("Writing the key")
 	if err := key.Write(cmd.Context(), provingPath, device, p.bytes); err != nil {
 		return 0, err
 	}
@@ -128,6 +128,6 @@ func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingP
 }
 
 func compile(c fil.Circuit, p *progress) (*synth.Circuit, error) {
-	p.stage("Compiling the " + c.String() + " circuit")
+	p.step("Compiling the " + c.String() + " circuit")
 	return circuits.Compile(c)
 }

@@ -59,7 +59,7 @@ func (s *keyStore) Circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, 
 }
 
 // openProvingKey returns a circuit and its key, having read none of the key's points
-// unless a published key's digest is due.
+// unless the file must be hashed to check it against the published digest.
 func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Circuit, *groth16.ProvingKey, KeyInfo, error) {
 	path := filepath.Join(s.dir, c.ParamsFile())
 	if !s.development && isMissing(path) { // before the compiler takes its seconds

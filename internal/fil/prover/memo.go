@@ -14,17 +14,17 @@ type memo[V any] struct {
 }
 
 type slot[V any] struct {
-	turn  chan struct{} // a lock whose wait can be cancelled
+	lock  chan struct{} // a channel, so that the wait can be cancelled
 	value *V
 }
 
 // get returns the circuit's value, which one caller at a time tries to compute.
 func (m *memo[V]) get(ctx context.Context, c fil.Circuit, compute func() (*V, error)) (*V, error) {
-	entry, _ := m.slots.LoadOrStore(c, &slot[V]{turn: make(chan struct{}, 1)})
+	entry, _ := m.slots.LoadOrStore(c, &slot[V]{lock: make(chan struct{}, 1)})
 	s := entry.(*slot[V])
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
+	case s.lock <- struct{}{}:
+		defer func() { <-s.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

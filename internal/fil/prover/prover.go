@@ -164,7 +164,7 @@ func (p *Prover) Preload(ctx context.Context, c fil.Circuit) (alreadyLoaded bool
 	return p.engine.Preload(ctx, p.Key(c))
 }
 
-// Evict frees a circuit's key, and forgets all about it, so that its files are read
+// Evict frees a circuit's key and drops what is cached of it, so that its files are read
 // afresh when it is next needed.
 func (p *Prover) Evict(ctx context.Context, c fil.Circuit) (freedBytes int64, wasLoaded bool, err error) {
 	p.circuits.forget(c)

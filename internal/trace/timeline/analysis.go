@@ -22,7 +22,7 @@ type Analysis struct {
 	// BusyFrom is Kernel, or Worker for a log that times no kernel.
 	BusyFrom Kind        `json:"busy_from"`
 	Steady   SteadyState `json:"steady_state"`
-	Stages   []Stage     `json:"stages"`
+	Steps    []Step      `json:"stages"`
 
 	UploadBytes   int64 `json:"upload_bytes"`
 	DownloadBytes int64 `json:"download_bytes"`
@@ -31,19 +31,19 @@ type Analysis struct {
 
 	// LongestGaps are the notable gaps of the whole run, longest first.
 	LongestGaps []Gap `json:"longest_gaps"`
-	// Bottleneck is the largest kernel stage if the devices are saturated, and
+	// Bottleneck is the largest kernel if the devices are saturated, and
 	// otherwise the cause of the most idle time.
 	Bottleneck string   `json:"bottleneck"`
 	Notes      []string `json:"notes,omitempty"`
 }
 
-// A Stage sums the spans of one kind and name.
-type Stage struct {
+// A Step sums the spans of one kind and name.
+type Step struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name,omitempty"`
-	// Label is the stage in words.
+	// Label is the step in words.
 	Label string `json:"label"`
-	// Seconds is the mean over the partitions that have the stage. Spans of one
+	// Seconds is the mean over the partitions that have the step. Spans of one
 	// partition that overlap count once.
 	Seconds float64 `json:"seconds_per_partition"`
 	Bytes   int64   `json:"bytes_per_partition,omitempty"`
@@ -65,7 +65,7 @@ func Analyze(t *Timeline) *Analysis {
 		Devices:    len(x.deviceWork),
 		JobsAlike:  x.jobsAlike(),
 		BusyFrom:   x.busyKind,
-		Stages:     stages(t.Spans),
+		Steps:      steps(t.Spans),
 		Notes:      t.Notes,
 	}
 	a.countTransfers(x)
@@ -123,7 +123,7 @@ func (x *index) jobsAlike() bool {
 	return len(keys) <= 1 && len(counts) == 1 && len(partitions) == len(x.jobs)
 }
 
-func stages(spans []Span) []Stage {
+func steps(spans []Span) []Step {
 	type stageID struct {
 		kind Kind
 		name string
@@ -143,12 +143,12 @@ func stages(spans []Span) []Stage {
 		total[p.stageID] += intervals.total()
 		count[p.stageID]++
 	}
-	result := make([]Stage, 0, len(count))
+	result := make([]Step, 0, len(count))
 	for id, n := range count {
-		result = append(result, Stage{id.kind, id.name, label(id.kind, id.name), total[id].Seconds() / float64(n), bytes[id] / n})
+		result = append(result, Step{id.kind, id.name, label(id.kind, id.name), total[id].Seconds() / float64(n), bytes[id] / n})
 	}
 	order := Kinds()
-	slices.SortFunc(result, func(a, b Stage) int {
+	slices.SortFunc(result, func(a, b Step) int {
 		return cmp.Or(slices.Index(order, a.Kind)-slices.Index(order, b.Kind),
 			cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Name, b.Name))
 	})
@@ -187,9 +187,9 @@ func (a *Analysis) bottleneck() string {
 	case a.Steady.Busy < saturated && len(a.Steady.Idle) > 0:
 		return a.Steady.Idle[0].Cause
 	}
-	for _, stage := range a.Stages { // the longest of each kind comes first
-		if stage.Kind == Kernel {
-			return "kernels (" + stage.Name + ")"
+	for _, step := range a.Steps { // the longest of each kind comes first
+		if step.Kind == Kernel {
+			return "kernels (" + step.Name + ")"
 		}
 	}
 	return "GPU stage"

@@ -80,7 +80,7 @@ func TestOverlappingKernelsCountOnceOnEachDevice(t *testing.T) {
 		span(Kernel, "a", 1, 3000, 4000).named("msm").on(1),
 	}})
 	assert.InDelta(t, (3+1)/8.0, a.Steady.Busy, 1e-9)
-	assert.Equal(t, []Stage{{Upload, "", "upload", 2, 7}, {Kernel, "msm", "kernel msm", 2, 0}, {Kernel, "sort", "kernel sort", 1, 0}}, a.Stages)
+	assert.Equal(t, []Step{{Upload, "", "upload", 2, 7}, {Kernel, "msm", "kernel msm", 2, 0}, {Kernel, "sort", "kernel sort", 1, 0}}, a.Steps)
 	assert.InDelta(t, 0.5, a.UploadHidden, 1e-9)
 	assert.EqualValues(t, 7, a.UploadBytes)
 }

@@ -16,7 +16,7 @@ type SteadyState struct {
 	Start float64 `json:"start_seconds"`
 	End   float64 `json:"end_seconds"`
 	// Partitions counts each partition by the share of its kernel time that lies
-	// inside, so that work done before the start cannot flatter the rate.
+	// inside, so that work done before the start cannot inflate the rate.
 	Partitions          float64 `json:"partitions"`
 	SecondsPerPartition float64 `json:"seconds_per_partition"`
 	// Busy is the share of the time in which a kernel ran, averaged over devices.
@@ -29,10 +29,10 @@ type SteadyState struct {
 	Utilization float64 `json:"nvml_utilization,omitempty"`
 }
 
-// A Basis says at what a steady state is cut.
+// A Basis says which events begin and end a steady state.
 type Basis string
 
-// The bases, from the most to the least telling.
+// The bases, from the most to the least reliable.
 const (
 	BetweenJobs       Basis = "jobs"
 	BetweenPartitions Basis = "partitions"

@@ -22,7 +22,7 @@ const (
 	Upload    Kind = "upload"    // Name says of what
 	Wait      Kind = "wait"      // waiting for the device's semaphore
 	Compute   Kind = "compute"   // holding the semaphore
-	Kernel    Kind = "kernel"    // Name is the stage
+	Kernel    Kind = "kernel"    // Name is the kernel's
 	Download  Kind = "download"  // Name says of what
 	Verify    Kind = "verify"    // assembling and verifying the proof
 )

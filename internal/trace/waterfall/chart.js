@@ -3,7 +3,7 @@
 // kilnWaterfall fills an element with a chart of partitions, devices and sensors on
 // one time axis. Text from the data reaches the page only as text, never as markup.
 const kilnWaterfall = (() => {
-  const GUTTER = 150; // room for labels, left of the plot
+  const GUTTER = 150; // width of the labels, left of the plot
   const RIGHT = 14;
   const HAIRLINE = 0.7; // the narrowest bar
   const TALLEST_ROW = 14;
@@ -20,7 +20,7 @@ const kilnWaterfall = (() => {
     upload: { label: "upload", colour: "#f08a24", lowerHalf: true },
     verify: { label: "verify", colour: "#7d8798" },
   };
-  // Kernel stages take these in order of total time.
+  // Kernels take these in order of total time.
   const STAGE_COLOURS = ["#2f62d9", "#17b0c8", "#8a5ce0", "#173a8c", "#86b4f7", "#0e7b8c", "#c3a6f5", "#5a6fa8"];
   const DOWNLOAD = "#d6529b";
   const IDLE = "#e0413a";
@@ -83,11 +83,11 @@ const kilnWaterfall = (() => {
       Object.assign(this.context, { fillStyle: colour, globalAlpha: alpha });
       this.context.fillRect(x, y, width, height);
     }
-    text(text, x, y, { align = "left", alpha = 0.68, weight = 400, size = 11, colour = this.ink, room = Infinity } = {}) {
+    text(text, x, y, { align = "left", alpha = 0.68, weight = 400, size = 11, colour = this.ink, maxWidth = Infinity } = {}) {
       const font = `${weight} ${size}px ${this.family}`;
       Object.assign(this.context, { fillStyle: colour, globalAlpha: alpha, textAlign: align, textBaseline: "middle", font });
       let shown = text.slice(-80);
-      while (shown.length > 2 && this.context.measureText(shown).width > room) shown = `…${shown.slice(2)}`;
+      while (shown.length > 2 && this.context.measureText(shown).width > maxWidth) shown = `…${shown.slice(2)}`;
       this.context.fillText(shown, x, y);
     }
     // bars draws spans, sorted by start. Close neighbours of one colour become one bar,
@@ -102,7 +102,7 @@ const kilnWaterfall = (() => {
         const brief = right - left < HAIRLINE;
         const last = lastOfColour.get(colour);
         const near = last && left - last.right < (brief && last.brief ? 3 : 0.5);
-        // A step that has room for its name keeps a bar of its own.
+        // A step that is wide enough for its name keeps a bar of its own.
         if (near && (!labelled || last.label === span.name || (right - left < 30 && (last.filled < 30 || last.label === span.group)))) {
           if (last.label !== span.name) last.label = span.group;
           last.filled += Math.max(0, right - Math.max(left, last.right));
@@ -194,7 +194,7 @@ const kilnWaterfall = (() => {
           const newJob = row.job !== rows[i - 1]?.job;
           if (newJob && pitch > 3) p.box(0, Math.round(top) - 1, p.width - RIGHT, 1, p.ink, 0.09);
           if ((newJob || pitch >= 12) && top - labelled >= 12) {
-            p.text(pitch >= 12 ? `${row.job} / ${row.partition}` : row.job, 0, top + Math.max(pitch / 2, 7), { room: GUTTER - 8 });
+            p.text(pitch >= 12 ? `${row.job} / ${row.partition}` : row.job, 0, top + Math.max(pitch / 2, 7), { maxWidth: GUTTER - 8 });
             labelled = top;
           }
           drawRow(p, row, top, Math.max(pitch * 0.8, 0.7));
@@ -208,7 +208,7 @@ const kilnWaterfall = (() => {
     };
   }
 
-  function laneBand(label, spans, colourOf, height = 14) {
+  function spanBand(label, spans, colourOf, height = 14) {
     return {
       height: height + 4,
       draw(p, y) {
@@ -277,20 +277,20 @@ const kilnWaterfall = (() => {
     });
   }
 
-  function deviceBands(device, spans, gaps, samples, stageColours) {
+  function deviceBands(device, spans, gaps, samples, kernelColours) {
     const byKind = groupBy(spans, (span) => span.kind);
-    const bands = [headingBand(`Device ${device}`, [...stageColours].map(([label, colour]) => ({ label, colour })))];
-    if (byKind.has("kernel")) bands.push(laneBand("kernels", byKind.get("kernel"), (span) => stageColours.get(span.group), 24));
-    else bands.push(laneBand("GPU stage", byKind.get("worker") ?? [], () => KINDS.worker.colour, 24));
+    const bands = [headingBand(`Device ${device}`, [...kernelColours].map(([label, colour]) => ({ label, colour })))];
+    if (byKind.has("kernel")) bands.push(spanBand("kernels", byKind.get("kernel"), (span) => kernelColours.get(span.group), 24));
+    else bands.push(spanBand("GPU stage", byKind.get("worker") ?? [], () => KINDS.worker.colour, 24));
     for (const [kind, colour] of [["upload", KINDS.upload.colour], ["download", DOWNLOAD]]) {
-      if (byKind.has(kind)) bands.push(laneBand(kind, byKind.get(kind), () => colour));
+      if (byKind.has(kind)) bands.push(spanBand(kind, byKind.get(kind), () => colour));
     }
-    return [...bands, laneBand("idle", gaps, () => IDLE), ...sensorBands(samples)];
+    return [...bands, spanBand("idle", gaps, () => IDLE), ...sensorBands(samples)];
   }
 
-  // colourStages puts each kernel span in a group, and returns the groups' colours. A card
+  // colourKernels puts each kernel span in a group, and returns the groups' colours. A card
   // names the steps of one MSM "h-sort", "h-add" and so on, which are too many to tell apart.
-  function colourStages(kernels) {
+  function colourKernels(kernels) {
     for (const span of kernels) span.group = span.name.replace(/^(h|l|a|b1|b2)-.*/, "msm-$1");
     const groups = [...groupBy(kernels, (span) => span.group)].sort(([, a], [, b]) => totalTime(b) - totalTime(a));
     return new Map(groups.map(([group], rank) => [group, STAGE_COLOURS[Math.min(rank, STAGE_COLOURS.length - 1)]]));
@@ -302,18 +302,18 @@ const kilnWaterfall = (() => {
       { start, end, kind: text(kind), name: text(name), job: text(job), partition, device, bytes }));
     const gaps = (data.gaps ?? []).map(([start, end, cause, device]) => ({ start, end, kind: "idle", name: text(cause), device }));
     const byKind = groupBy(all, (span) => span.kind);
-    const stageColours = colourStages(byKind.get("kernel") ?? []);
+    const kernelColours = colourKernels(byKind.get("kernel") ?? []);
 
     const bands = [
       axisBand(data.steady && { start: data.steady[0], end: data.steady[1] }),
       headingBand("Partitions", Object.keys(KINDS).filter((kind) => byKind.has(kind)).map((kind) => KINDS[kind])),
       waterfallBand(all.filter((span) => span.kind in KINDS), byKind.has("kernel")),
     ];
-    if (byKind.has("key_load")) bands.push(laneBand("key load", byKind.get("key_load"), () => KEY_LOAD));
+    if (byKind.has("key_load")) bands.push(spanBand("key load", byKind.get("key_load"), () => KEY_LOAD));
     const onDevices = all.filter((span) => ["worker", "kernel", "upload", "download"].includes(span.kind));
     for (const [device, spans] of [...groupBy(onDevices, (span) => span.device)].sort(([a], [b]) => a - b)) {
       const samples = (data.samples ?? []).filter((row) => row[1] === device);
-      bands.push(...deviceBands(device, spans, gaps.filter((gap) => gap.device === device), samples, stageColours));
+      bands.push(...deviceBands(device, spans, gaps.filter((gap) => gap.device === device), samples, kernelColours));
     }
     return bands;
   }

@@ -34,7 +34,7 @@ const (
 // WritePerfetto writes a trace with a track for each kind of span on the host and
 // on each device, and a counter for each sensor.
 func WritePerfetto(w io.Writer, t *timeline.Timeline) error {
-	tr := &trace{lanes: map[track][]time.Duration{}, named: map[int]bool{}}
+	tr := &trace{freeAt: map[track][]time.Duration{}, named: map[int]bool{}}
 	for _, span := range byStart(t.Spans) {
 		tr.addSpan(span)
 	}
@@ -46,7 +46,7 @@ func WritePerfetto(w io.Writer, t *timeline.Timeline) error {
 
 type trace struct {
 	events []traceEvent
-	lanes  map[track][]time.Duration // when each of a track's lanes is free again
+	freeAt map[track][]time.Duration // when each of a track's threads is free again
 	named  map[int]bool              // processes
 }
 
@@ -65,31 +65,31 @@ func (tr *trace) addSpan(s timeline.Span) {
 		args["bytes"] = s.Bytes
 	}
 	tr.nameProcess(process)
-	thread := tr.freeLane(track{process, s.Kind}, s.Interval)
+	thread := tr.freeThread(track{process, s.Kind}, s.Interval)
 	tr.events = append(tr.events, traceEvent{
 		Phase: "X", Name: cmp.Or(s.Name, string(s.Kind)), Category: string(s.Kind), Process: process, Thread: thread,
 		Time: s.Start.Microseconds(), Duration: s.Duration().Microseconds(), Args: args,
 	})
 }
 
-// freeLane returns a thread of the track that is free for the interval. Perfetto
+// freeThread returns a thread of the track that is free for the interval. Perfetto
 // drops slices that overlap on one thread without nesting.
-func (tr *trace) freeLane(k track, interval timeline.Interval) (thread int) {
+func (tr *trace) freeThread(k track, interval timeline.Interval) (thread int) {
 	// Thread ids are global to a trace, and set the order of its tracks.
 	const threadsPerTrack = 10_000
 	kinds := timeline.Kinds()
 	first := (k.process*len(kinds) + slices.Index(kinds, k.kind)) * threadsPerTrack
 
-	lane := slices.IndexFunc(tr.lanes[k], func(free time.Duration) bool { return free <= interval.Start })
-	if lane < 0 {
-		lane = len(tr.lanes[k])
-		tr.lanes[k] = append(tr.lanes[k], 0)
+	i := slices.IndexFunc(tr.freeAt[k], func(free time.Duration) bool { return free <= interval.Start })
+	if i < 0 {
+		i = len(tr.freeAt[k])
+		tr.freeAt[k] = append(tr.freeAt[k], 0)
 		tr.events = append(tr.events, traceEvent{
-			Phase: "M", Name: "thread_name", Process: k.process, Thread: first + lane, Args: map[string]any{"name": k.kind},
+			Phase: "M", Name: "thread_name", Process: k.process, Thread: first + i, Args: map[string]any{"name": k.kind},
 		})
 	}
-	tr.lanes[k][lane] = interval.End
-	return first + lane
+	tr.freeAt[k][i] = interval.End
+	return first + i
 }
 
 func (tr *trace) nameProcess(process int) {

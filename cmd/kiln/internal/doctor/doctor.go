@@ -73,8 +73,8 @@ type Options struct {
 	// ConfigFile and Settings are as for config.Load.
 	ConfigFile string
 	Settings   map[string]string
-	// Stage is told of each step that may take seconds.
-	Stage func(name string)
+	// Step is told of each step that may take seconds.
+	Step func(name string)
 }
 
 // Examine looks at the machine. It changes nothing, and fails only if ctx ends.
@@ -88,11 +88,11 @@ type examination struct {
 	machine
 	topic  string
 	config *config.Config
-	stage  func(name string)
+	step   func(name string)
 }
 
 func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
-	e := &examination{Report: Report{Version: reportVersion}, machine: m, stage: opts.Stage}
+	e := &examination{Report: Report{Version: reportVersion}, machine: m, step: opts.Step}
 	e.topic = "Build"
 	e.ok("kiln %s", opts.Build)
 	if e.readConfig(opts) {

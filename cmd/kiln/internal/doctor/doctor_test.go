@@ -107,7 +107,7 @@ func TestFindings(t *testing.T) {
 		if c.change != nil {
 			c.change(&m)
 		}
-		report, err := examine(t.Context(), Options{Settings: all, Stage: func(string) {}}, m)
+		report, err := examine(t.Context(), Options{Settings: all, Step: func(string) {}}, m)
 		require.NoError(t, err)
 		matches := func(f Finding) bool { return f.Level == c.level && regexp.MustCompile(c.fact).MatchString(f.Fact) }
 		assert.True(t, slices.ContainsFunc(report.Findings, matches), "no %s %q in %v", c.level, c.fact, report.Findings)

@@ -18,7 +18,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
-// A machine is where the facts come from.
+// A machine holds the calls that query the host, so that tests can replace them.
 type machine struct {
 	driverVersion func() (string, error)
 	cards         func() ([]device.Info, error)

@@ -61,7 +61,7 @@ func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 }
 
 func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []backend.Device, budget int64) {
-	e.stage("compiling the " + c.String() + " circuit")
+	e.step("compiling the " + c.String() + " circuit")
 	circuit, err := circuits.Compile(c)
 	if err != nil {
 		e.note(Problem, "Report this as a bug in kiln.", "%s: %v", c.ID(), err)
