@@ -5,11 +5,11 @@ import (
 	"os"
 )
 
-// A Log grows in plain sight as PATH.partial, where a killed process leaves it, and
-// replaces PATH when it is closed whole. One that is never written to replaces
-// nothing. As with WriteFile, a device or a pipe is simply written to.
+// A Log is written as PATH.partial, which can be read meanwhile and which a killed
+// process leaves behind. Close renames it to PATH, unless a write failed or there
+// was none. As with WriteFile, a device or a pipe is written to directly.
 type Log struct {
-	path, growing string
+	path, partial string
 	file          *os.File
 	err           error // the first; nothing is written after it
 }
@@ -18,14 +18,14 @@ type Log struct {
 func NewLog(path string) *Log {
 	path, special := resolve(path)
 	if special {
-		return &Log{path: path, growing: path}
+		return &Log{path: path, partial: path}
 	}
-	return &Log{path: path, growing: path + ".partial"}
+	return &Log{path: path, partial: path + ".partial"}
 }
 
 func (l *Log) Write(data []byte) (n int, err error) {
 	if l.file == nil && l.err == nil {
-		l.file, l.err = os.OpenFile(l.growing, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, permissions)
+		l.file, l.err = os.OpenFile(l.partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, permissions)
 	}
 	if l.err == nil {
 		n, l.err = l.file.Write(data)
@@ -38,11 +38,11 @@ func (l *Log) Close() error {
 	switch {
 	case l.file == nil:
 		return l.err
-	case l.growing == l.path:
+	case l.partial == l.path:
 		return cmp.Or(l.err, l.file.Close())
 	}
 	if err := cmp.Or(l.err, l.file.Sync(), l.file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(l.growing, l.path)
+	return os.Rename(l.partial, l.path)
 }

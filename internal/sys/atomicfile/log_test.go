@@ -33,7 +33,7 @@ func TestALogReplacesItsFileOnlyWhenWhole(t *testing.T) {
 	writable := log.file
 	defer writable.Close()
 	var err error
-	log.file, err = os.Open(log.growing) // it takes no writes, but syncs and closes
+	log.file, err = os.Open(log.partial) // it takes no writes, but syncs and closes
 	require.NoError(t, err)
 	_, err = io.WriteString(log, " short")
 	require.Error(t, err)

@@ -36,9 +36,9 @@ func Free(buf []byte) {
 // Touch faults in the pages of a new buffer on all cores. Pinning would otherwise
 // do so on one, while holding the driver's lock.
 func Touch(buf []byte) {
-	const leastShare = 32 << 20
+	const minShare = 32 << 20
 	page := os.Getpagesize()
-	share := max(leastShare, len(buf)/runtime.GOMAXPROCS(0)) / page * page
+	share := max(minShare, len(buf)/runtime.GOMAXPROCS(0)) / page * page
 	var wg sync.WaitGroup
 	for start := 0; start < len(buf); start += share {
 		part := buf[start:min(start+share, len(buf))]
