@@ -25,7 +25,7 @@ func (d *decoder) fail(offset int, err error) {
 	}
 }
 
-// field names the error, if any, that arises in read.
+// field calls read, and puts name in the path of any error that it causes.
 func (d *decoder) field(name string, read func()) {
 	if d.err == nil {
 		read()
@@ -119,7 +119,7 @@ func (d *decoder) merkleProof(p *MerkleProof) {
 }
 
 func (d *decoder) column(c *Column) {
-	d.u32() // the node, which the path says too
+	d.u32() // the node's index, which the path's indices also give
 	d.field("column.rows", func() { c.Labels = d.elements(maxLayers) })
 	d.field("inclusion_proof", func() { d.merkleProof(&c.Proof) })
 }

@@ -115,8 +115,8 @@ func (s *scanner) sealChallenge(c *rawChallenge) error {
 	)
 }
 
-// sealPartitions reads vanilla_proofs: an object whose one key names the sector
-// size, which the paths say too.
+// sealPartitions reads vanilla_proofs: an object whose one key is a seal proof's
+// name. The sector size is taken from the Merkle paths' depth, not from that key.
 func (s *scanner) sealPartitions(seal *Seal) error {
 	return s.members(func(key []byte) error {
 		if _, err := fil.SealByName(string(key)); err != nil {

@@ -80,8 +80,8 @@ func isCompressed(data []byte) bool {
 	return magic && !KindOf(data).IsPoSt() && KindOf(data) != fil.Snap
 }
 
-// fromUTF16 converts what PowerShell's redirection writes. Surrogates, which no
-// value that matters has, become U+FFFD.
+// fromUTF16 converts what PowerShell's redirection writes. Surrogates become
+// U+FFFD; every value that is read is ASCII.
 func fromUTF16(data []byte, order binary.ByteOrder) []byte {
 	text := make([]byte, 0, len(data)/2)
 	for ; len(data) >= 2; data = data[2:] {
@@ -90,7 +90,7 @@ func fromUTF16(data []byte, order binary.ByteOrder) []byte {
 	return text
 }
 
-// A C1 is a seal's vanilla proof, and whatever else its encoding says.
+// A C1 is a seal's vanilla proof, with the fields that only some encodings have.
 type C1 struct {
 	*Seal
 	Proof        *fil.Registered // nil in bincode

@@ -124,6 +124,7 @@ func TestC1AsPeopleHaveIt(t *testing.T) {
 		"UTF-16LE":           utf16(text, binary.LittleEndian),
 		"UTF-16BE":           utf16(wrapped, binary.BigEndian),
 		"escaped slashes":    bytes.ReplaceAll(Wrap(want.Bincode(), 7, want.Size), []byte("/"), []byte(`\/`)),
+		"base64 in lines":    regexp.MustCompile(`[\w+/]{76}`).ReplaceAll(wrapped, []byte("$0\n")),
 		"wrapper by hand":    fmt.Appendf(nil, `{"sectorSize": "2 KiB", "sectorNum": "7", "phase1Out": %q}`, base64.RawURLEncoding.EncodeToString(want.Bincode())),
 		"wrapper with no id": fmt.Appendf(nil, `{"Phase1Out": %q}`, base64.StdEncoding.EncodeToString(text)),
 	} {
