@@ -5,7 +5,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -103,19 +102,13 @@ func Load(path string, overrides map[string]string) (*Config, error) {
 		entries = append(entries, entry{key: key, value: overrides[key]})
 	}
 	c := defaults()
-	var problems []error
-	for _, e := range entries {
-		if err := c.apply(e); err != nil {
-			problems = append(problems, fmt.Errorf("%v: %w", e, err))
-		}
-	}
-	if err := cmp.Or(errors.Join(problems...), c.check()); err != nil {
+	if err := cmp.Or(c.apply(entries), c.check()); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// check finds what is wrong between keys.
+// check refuses settings that contradict each other.
 func (c *Config) check() error {
 	switch {
 	case c.TLS.Enabled() && (c.TLS.Cert == "" || c.TLS.Key == "" || c.TLS.ClientCA == ""):

@@ -77,12 +77,14 @@ func TestDefaultsAreClosed(t *testing.T) {
 func TestOtherSpellingsGiveTheSameConfig(t *testing.T) {
 	want := mustLoad(t, clean)
 	for name, document := range map[string]string{
-		"CRLF":            strings.ReplaceAll(clean, "\n", "\r\n"),
-		"byte-order mark": "\ufeff" + clean,
-		"indented":        strings.ReplaceAll(clean, "\n", " # why\n\n\t "),
-		"single quotes":   strings.ReplaceAll(clean, `"`, "'"),
-		"no last newline": strings.TrimSpace(clean),
-		"empty section":   clean + "[scheduler]\n",
+		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
+		"byte-order mark":   "\ufeff" + clean,
+		"indented":          strings.ReplaceAll(clean, "\n", " # why\n\n\t "),
+		"single quotes":     strings.ReplaceAll(clean, `"`, "'"),
+		"no last newline":   strings.TrimSpace(clean),
+		"capitals":          strings.NewReplacer("[daemon]", "[Daemon]", "listen", "LISTEN").Replace(clean),
+		"quoted dotted key": "'logging.level' = 'warn'\n" + strings.Replace(clean, `level = "warn"`, "", 1),
+		"empty section":     clean + "[scheduler]\n",
 		"dotted and inline": "logging.level = 'warn'\ngpus = {devices = [0, 2], gpu_workers_per_device = 3}\n" +
 			strings.NewReplacer("[gpus]\ndevices = [0, 2]\ngpu_workers_per_device = 3\n", "", "[logging]\nlevel = \"warn\"\n", "").Replace(clean),
 	} {
@@ -106,7 +108,7 @@ func TestOtherSpellingsGiveTheSameConfig(t *testing.T) {
 	}
 }
 
-func TestEachMeaninglessKeyWarnsOnce(t *testing.T) {
+func TestEachIgnoredKeyWarnsOnce(t *testing.T) {
 	c := mustLoad(t, `
 memory = {pinned_budget = "50GiB", working_memory_budget = "80GiB", safety_margin = "5GiB"}
 gpus = {gpu_threads = 32, devices = []}
@@ -121,9 +123,9 @@ slot_size = 0
 max_parallel_synthesis = 18
 max_gpu_queue_depth = 0
 `)
-	require.Len(t, c.Warnings, len(meaningless()))
-	for key := range meaningless() {
-		assert.Equal(t, 1, strings.Count(strings.Join(c.Warnings, "\n"), key+" has no meaning"), key)
+	require.Len(t, c.Warnings, 11)
+	for key, f := range new(document).fields() {
+		assert.Equal(t, f.ignored != "", strings.Contains(strings.Join(c.Warnings, "\n"), key+" has no meaning"), key)
 	}
 	assert.Contains(t, c.Warnings[len(c.Warnings)-1], "line 11: pipeline.slot_size")
 	assert.Equal(t, 18, c.SynthesisWorkers)
@@ -140,10 +142,14 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"[memory]\neviction_min_idle = '5 fortnights'": "line 2: memory.eviction_min_idle: \"5 fortnights\" is not a time",
 		"\ufeff[memory]\ntotal_budgett = 'auto'":       "line 2: memory.total_budgett: unknown key; did you mean total_budget under [memory]?",
 		"listen = 'a:1'":                               "line 1: listen: unknown key; did you mean listen under [daemon]?",
-		"[Daemon]\nListen = 'a:1'":                     "did you mean listen under [daemon]?",
+		"[daemon]\nlisten = 'a:1'\nListen = 'a:2'":     "line 3: daemon.Listen is also set on line 2",
+		"gpus = {devices = 0, Devices = 1}":            "line 1: gpus.Devices is also set",
+		"\ngpus = {devices = -1}":                      "line 2: gpus.devices",
+		"\ngpus = {device = 1}":                        "did you mean devices under [gpus]?",
+		"\ndaemon = 'a:1'":                             `line 2: "daemon = 'a:1'": write a section's name`,
 		"\n[gpu]":                                      "line 2: gpu: unknown section",
 		"[daemon]\n[daemon.more]\nx = 1":               "line 2: daemon.more: unknown section",
-		"[[daemon]]\nlisten = 'a:1'":                   "line 1: daemon",
+		"[[daemon]]\nlisten = 'a:1'":                   `line 1: "[[daemon]]": write a section's name in single brackets`,
 		"[daemon]\n\"a\\nb\" = 1":                      `line 2: "daemon.a\nb"`,
 		"[daemon]\nlisten = 'a:1'\nlisten = 'a:2'":     "line 3",
 		"[daemon]\nlisten = 9820":                      "line 2: daemon.listen: \"9820\" is not an address",
@@ -155,6 +161,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"[logging]\nlevel = 'loud'":                    "line 2: logging.level",
 		"[tls]\ncert = 'a.pem'":                        "needs all of",
 		"tls = {cert='a', key='b', client_ca='c'}":     "is a unix socket",
+		strings.Repeat("[[a]]\n", maxKeys+1):           "more than 256 keys",
 		"\xff\xfe[\x00":                                "UTF-16",
 		strings.Repeat("#", maxFileBytes+1):            "larger than",
 		"a = " + strings.Repeat("[", maxFileBytes-4):   "line 1",
@@ -205,8 +212,16 @@ func TestShippedConfigsAreValid(t *testing.T) {
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/daemon.md")
 	require.NoError(t, err)
-	for key := range defaults().setters() {
-		assert.True(t, strings.Contains(string(manual), "`"+key+"`"), key)
+	for key, f := range new(document).fields() {
+		assert.True(t, f.ignored != "" || strings.Contains(string(manual), "`"+key+"`"), key)
+	}
+}
+
+func TestEveryKeyIsSetOrIgnored(t *testing.T) {
+	var d document
+	setters := defaults().setters(&d)
+	for key, f := range d.fields() {
+		assert.Equal(t, f.ignored == "", setters[f.value] != nil, key)
 	}
 }
 
@@ -246,9 +261,8 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte("a.b.c = {d = [1, {e = 2}]}\n[[f.g.h]]\n'' = 1979-05-27"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		entries, _ := parse("file", data)
-		c := defaults()
+		_ = defaults().apply(entries)
 		for _, e := range entries {
-			_ = c.apply(e)
 			require.Positive(t, e.line, e.key)
 		}
 	})

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 // maxFileBytes is forty times cuzk's fully commented example. It also bounds the
@@ -21,10 +20,13 @@ const maxFileBytes = 256 << 10
 // An entry is one key's value and where it was written.
 type entry struct {
 	key   string // section.name
-	value any
+	value any    // nil for an unknown key in a file
 	file  string // empty for an override
 	line  int
 }
+
+// unknownSection is the value of an entry for the header of an unknown section.
+type unknownSection struct{}
 
 func (e entry) String() string {
 	if e.file == "" {
@@ -54,8 +56,7 @@ func readFile(path string) ([]entry, error) {
 	return parse(path, data)
 }
 
-// parse returns a document's entries in the order of their lines. A section with
-// no keys is an entry whose value is an empty map.
+// parse returns a file's entries in the order of their lines.
 func parse(file string, data []byte) ([]entry, error) {
 	switch {
 	case len(data) > maxFileBytes:
@@ -64,25 +65,55 @@ func parse(file string, data []byte) ([]entry, error) {
 		return nil, fmt.Errorf("%s is in UTF-16: save it as UTF-8", file)
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	var document map[string]any
-	if err := toml.Unmarshal(data, &document); err != nil {
+	entries, err := decode(file, data)
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(a.line-b.line, strings.Compare(a.key, b.key)) })
+	return entries, err
+}
+
+// decode reads data strictly into a document, and returns its keys, known or not.
+func decode(file string, data []byte) ([]entry, error) {
+	keys, err := findKeys(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", file, err)
+	}
+	var top map[string]any
+	if err := toml.Unmarshal(data, &top); err != nil {
 		return nil, syntaxError(file, data, err)
 	}
-	lines := keyLines(data)
+	var d document
 	var entries []entry
-	for name, value := range document {
-		section, _ := value.(map[string]any)
-		if len(section) == 0 {
-			entries = append(entries, entry{name, value, file, lines[name]})
+	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&d)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		for _, e := range unknown.Errors {
+			number, line := sourceLine(data, &e)
+			found := entry{key: strings.Join(e.Key(), "."), file: file, line: number}
+			if strings.HasPrefix(line, "[") {
+				found.value = unknownSection{}
+			} else {
+				found.value = top[found.key] // "daemon.listen" in quotes is one key to TOML
+			}
+			entries = append(entries, found)
 		}
-		for key, value := range section {
-			key = name + "." + key
-			// The keys of an inline table count as being on its first line.
-			entries = append(entries, entry{key, value, file, cmp.Or(lines[key], lines[name])})
+	} else if mismatch, ok := errors.AsType[*toml.DecodeError](err); ok {
+		// The syntax is valid and a key's field takes any value, so a section has the wrong type.
+		number, line := sourceLine(data, mismatch)
+		return nil, fmt.Errorf("%s, line %d: %.100q: write a section's name in single brackets, as in [daemon], and its keys below", file, number, line)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	for key, f := range d.fields() {
+		if *f.value != nil {
+			entries = append(entries, entry{key, *f.value, file, keys[key].line})
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(a.line-b.line, strings.Compare(a.key, b.key)) })
 	return entries, nil
+}
+
+// sourceLine returns the number and the text of the line that err points to.
+func sourceLine(data []byte, err *toml.DecodeError) (int, string) {
+	number, _ := err.Position()
+	lines := bytes.SplitN(data, []byte("\n"), number+1)
+	return number, string(bytes.TrimSpace(lines[min(max(number, 1), len(lines))-1]))
 }
 
 func syntaxError(file string, data []byte, err error) error {
@@ -90,41 +121,10 @@ func syntaxError(file string, data []byte, err error) error {
 	if !errors.As(err, &decoding) {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	number, _ := decoding.Position()
-	lines := strings.Split(string(data), "\n")
-	line := strings.TrimSpace(lines[min(max(number, 1), len(lines))-1])
+	number, line := sourceLine(data, decoding)
 	hint := ""
 	if _, value, ok := strings.Cut(line, "="); ok && !strings.ContainsAny(value, `"'`) {
 		hint = `; sizes, times and other text need straight quotes, as in "32GiB"`
 	}
 	return fmt.Errorf("%s, line %d: %s, in %.100q%s", file, number, strings.TrimPrefix(err.Error(), "toml: "), line, hint)
-}
-
-// keyLines returns the line on which each section, and each key in a section,
-// first appears in a valid document.
-func keyLines(data []byte) map[string]int {
-	lines := map[string]int{}
-	var parser unstable.Parser
-	parser.Reset(data)
-	var table []string
-	for parser.NextExpression() {
-		expression := parser.Expression()
-		var path []string
-		if expression.Kind == unstable.KeyValue {
-			path = slices.Clone(table)
-		}
-		line := 0
-		for parts := expression.Key(); parts.Next() && len(path) < 2; {
-			path = append(path, string(parts.Node().Data))
-			line = 1 + bytes.Count(data[:parts.Node().Raw.Offset], []byte("\n"))
-		}
-		if expression.Kind != unstable.KeyValue {
-			table = path
-		}
-		for depth := range path {
-			key := strings.Join(path[:depth+1], ".")
-			lines[key] = cmp.Or(lines[key], line)
-		}
-	}
-	return lines
 }

@@ -18,103 +18,89 @@ func into[T any](field *T, parse func(any) (T, error)) setter {
 	}
 }
 
-// setters returns the keys that have a meaning.
-func (c *Config) setters() map[string]setter {
-	return map[string]setter{
-		"daemon.listen":        into(&c.Listen, address),
-		"daemon.status_listen": into(&c.StatusListen, optionalAddress),
-		"daemon.socket_mode":   into(&c.SocketMode, fileMode),
-		"daemon.allow":         into(&c.Allow, listOf(network)),
-		"daemon.drain_timeout": into(&c.DrainTimeout, duration),
-		"daemon.keep_results":  into(&c.KeepResults, positiveDuration),
+// setters returns the setter of each of d's fields that is not ignored.
+func (c *Config) setters(d *document) map[*any]setter {
+	return map[*any]setter{
+		&d.Daemon.Listen:       into(&c.Listen, address),
+		&d.Daemon.StatusListen: into(&c.StatusListen, optionalAddress),
+		&d.Daemon.SocketMode:   into(&c.SocketMode, fileMode),
+		&d.Daemon.Allow:        into(&c.Allow, listOf(network)),
+		&d.Daemon.DrainTimeout: into(&c.DrainTimeout, duration),
+		&d.Daemon.KeepResults:  into(&c.KeepResults, positiveDuration),
 
-		"tls.cert":      into(&c.TLS.Cert, text),
-		"tls.key":       into(&c.TLS.Key, text),
-		"tls.client_ca": into(&c.TLS.ClientCA, text),
+		&d.TLS.Cert:     into(&c.TLS.Cert, text),
+		&d.TLS.Key:      into(&c.TLS.Key, text),
+		&d.TLS.ClientCA: into(&c.TLS.ClientCA, text),
 
-		"limits.max_message_size": into(&c.MaxMessageSize, sizeOrAuto(1<<20)),
-		"limits.max_queued_jobs":  into(&c.MaxQueuedJobs, count(1, 10_000)),
-		"limits.max_queued_bytes": into(&c.MaxQueuedBytes, sizeOrAuto(1<<20)),
+		&d.Limits.MaxMessageSize: into(&c.MaxMessageSize, sizeOrAuto(1<<20)),
+		&d.Limits.MaxQueuedJobs:  into(&c.MaxQueuedJobs, count(1, 10_000)),
+		&d.Limits.MaxQueuedBytes: into(&c.MaxQueuedBytes, sizeOrAuto(1<<20)),
 
-		"memory.total_budget":      into(&c.TotalBudget, sizeOrAuto(minBudget)),
-		"memory.safety_margin":     into(&c.SafetyMargin, margin),
-		"memory.eviction_min_idle": into(&c.EvictionMinIdle, duration),
+		&d.Memory.TotalBudget:     into(&c.TotalBudget, sizeOrAuto(minBudget)),
+		&d.Memory.SafetyMargin:    into(&c.SafetyMargin, margin),
+		&d.Memory.EvictionMinIdle: into(&c.EvictionMinIdle, duration),
 
-		"gpus.backend":                into(&c.Backend, oneOf("auto", "cuda", "cpu")),
-		"gpus.devices":                into(&c.Devices, listOf(count(0, 1023))),
-		"gpus.post_devices":           into(&c.PoStDevices, listOf(count(0, 1023))),
-		"gpus.gpu_workers_per_device": into(&c.WorkersPerDevice, count(1, 64)),
-		"gpus.vram_limit":             into(&c.VRAMLimit, sizeOrAuto(minBudget)),
+		&d.GPUs.Backend:             into(&c.Backend, oneOf("auto", "cuda", "cpu")),
+		&d.GPUs.Devices:             into(&c.Devices, listOf(count(0, 1023))),
+		&d.GPUs.PoStDevices:         into(&c.PoStDevices, listOf(count(0, 1023))),
+		&d.GPUs.GPUWorkersPerDevice: into(&c.WorkersPerDevice, count(1, 64)),
+		&d.GPUs.VRAMLimit:           into(&c.VRAMLimit, sizeOrAuto(minBudget)),
 
-		"synthesis.threads":               into(&c.SynthesisThreads, count(0, 4096)),
-		"pipeline.max_parallel_synthesis": into(&c.SynthesisWorkers, count(0, 4096)),
-		"pipeline.max_gpu_queue_depth":    into(&c.QueueDepth, count(0, 4096)),
+		&d.Synthesis.Threads:             into(&c.SynthesisThreads, count(0, 4096)),
+		&d.Pipeline.MaxParallelSynthesis: into(&c.SynthesisWorkers, count(0, 4096)),
+		&d.Pipeline.MaxGPUQueueDepth:     into(&c.QueueDepth, count(0, 4096)),
 
-		"srs.param_cache":            into(&c.KeyDir, folder),
-		"srs.preload":                into(&c.Preload, listOf(circuit)),
-		"srs.allow_unpublished_keys": into(&c.AllowUnpublished, boolean),
-		"srs.plain_keys":             into(&c.PlainKeys, boolean),
+		&d.SRS.ParamCache:           into(&c.KeyDir, folder),
+		&d.SRS.Preload:              into(&c.Preload, listOf(circuit)),
+		&d.SRS.AllowUnpublishedKeys: into(&c.AllowUnpublished, boolean),
+		&d.SRS.PlainKeys:            into(&c.PlainKeys, boolean),
 
-		"logging.level":    into(&c.LogLevel, logLevel),
-		"logging.format":   into(&c.LogJSON, isJSON),
-		"logging.timeline": into(&c.Timeline, boolean),
+		&d.Logging.Level:    into(&c.LogLevel, logLevel),
+		&d.Logging.Format:   into(&c.LogJSON, isJSON),
+		&d.Logging.Timeline: into(&c.Timeline, boolean),
 	}
 }
 
-// meaningless returns cuzk's keys that kiln has no use for, and why.
-func meaningless() map[string]string {
-	const (
-		oneBudget  = "memory.total_budget covers all host memory"
-		noBatching = "partitions of different jobs overlap without being batched"
-		workers    = "pipeline.max_parallel_synthesis sets the number of synthesis workers"
-	)
-	return map[string]string{
-		"memory.pinned_budget":           oneBudget,
-		"memory.working_memory_budget":   oneBudget,
-		"gpus.gpu_threads":               "every MSM runs on the card",
-		"scheduler.max_batch_size":       noBatching,
-		"scheduler.max_batch_wait_ms":    noBatching,
-		"scheduler.sort_by_type":         "jobs run by urgency and then by age",
-		"synthesis.partition_workers":    workers,
-		"pipeline.synthesis_concurrency": workers,
-		"pipeline.enabled":               "the pipeline is always on, for every sector size",
-		"pipeline.synthesis_lookahead":   "pipeline.max_gpu_queue_depth sets how far synthesis runs ahead",
-		"pipeline.slot_size":             "the unit of work is always one partition",
+// apply stores the entries' values in order, and returns an error for each bad one.
+func (c *Config) apply(entries []entry) error {
+	var d document
+	fields, setters := d.fields(), c.setters(&d)
+	known := slices.Sorted(maps.Keys(fields))
+	var problems []error
+	for _, e := range entries {
+		var err error
+		switch f, ok := fields[e.key]; {
+		case f.ignored != "" && e.value != nil:
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%v has no meaning in kiln and is ignored: %s", e, f.ignored))
+		case e.value == unknownSection{}:
+			err = fmt.Errorf("unknown section; the sections are %s", strings.Join(sections(known), ", "))
+		case e.value == nil || !ok:
+			err = unknownKey(e.key, known)
+		default:
+			err = setters[f.value](e.value)
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%v: %w", e, err))
+		}
 	}
+	return errors.Join(problems...)
 }
 
-func (c *Config) apply(e entry) error {
-	setters, ignored := c.setters(), meaningless()
-	if set, ok := setters[e.key]; ok {
-		return set(e.value)
-	}
-	if why, ok := ignored[e.key]; ok {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("%v has no meaning in kiln and is ignored: %s", e, why))
-		return nil
-	}
-	known := append(slices.Sorted(maps.Keys(setters)), slices.Sorted(maps.Keys(ignored))...)
-	if _, isTable := e.value.(map[string]any); isTable {
-		return checkSection(e.key, known)
-	}
-	if near := nearest(e.key, known); near != "" {
-		section, name, _ := strings.Cut(near, ".")
+func unknownKey(key string, known []string) error {
+	if section, name, ok := strings.Cut(nearest(key, known), "."); ok {
 		return fmt.Errorf("unknown key; did you mean %s under [%s]?", name, section)
 	}
 	return errors.New("unknown key")
 }
 
-// checkSection accepts the name of a section that has no keys in the file.
-func checkSection(name string, keys []string) error {
-	var sections []string
+// sections returns the sections of the sorted keys.
+func sections(keys []string) []string {
+	var names []string
 	for _, key := range keys {
-		section, _, _ := strings.Cut(key, ".")
-		sections = append(sections, section)
+		name, _, _ := strings.Cut(key, ".")
+		names = append(names, name)
 	}
-	if slices.Contains(sections, name) {
-		return nil
-	}
-	slices.Sort(sections)
-	return fmt.Errorf("unknown section; the sections are %s", strings.Join(slices.Compact(sections), ", "))
+	return slices.Compact(names)
 }
 
 // nearest returns the known key that a mistyped or misplaced one most likely
@@ -131,7 +117,8 @@ func nearest(key string, known []string) string {
 	return best
 }
 
-// editDistance is Levenshtein's.
+// editDistance is the Levenshtein distance. go-toml suggests no keys, and fifteen
+// lines do not justify a dependency.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {

@@ -137,7 +137,7 @@ func sizeOrAuto(least int64) func(any) (int64, error) {
 			}
 			size, err := bytesize.Parse(s)
 			if err == nil && size != 0 && size < least {
-				err = fmt.Errorf("%q is below the least that works, %s; a number without a unit counts bytes", s, bytesize.Format(least))
+				err = fmt.Errorf("%q is below the minimum of %s; a number without a unit counts bytes", s, bytesize.Format(least))
 			}
 			return size, err
 		})
