@@ -18,7 +18,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
 # Of these, only the tests named TestGPU... need a card or the cuda tag.
 MIXED_PACKAGES := ./engine ./cmd/kiln ./internal/fil/conformance ./internal/trace/sensors
-GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/pippenger/... ./internal/backend/gpu/derive/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
+GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
 
 # Go's cache notices no change in pkg-config's output, the header or the library.
 # A hash of the first two in the C flags makes it compile again, and one of the

@@ -11,6 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/backend/gpu/timing"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -48,7 +49,7 @@ func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []
 	defer opened[0].Close()
 	r, timer, defaultSizes := &kernelsReport{Machine: thisMachine()}, timeOnCPU, []int{12, 14, 16}
 	if card := opened[0]; card.Info().GPU {
-		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card), []int{20, 22, 24, 26, 27}
+		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card, config.VRAMLimit), []int{20, 22, 24, 26, 27}
 	}
 	if len(logSizes) == 0 {
 		logSizes = defaultSizes
@@ -85,12 +86,11 @@ func validateKernels(kernels []Kernel, logSizes []int, repeats int) error {
 // A kernelTimer returns the times of checked runs.
 type kernelTimer = func(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time.Duration, error)
 
-func timerOn(card backend.Device) kernelTimer {
+func timerOn(card backend.Device, vramLimit int64) kernelTimer {
 	return func(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time.Duration, error) {
-		if kernel == NTT {
-			return gpu.TimeNTT(ctx, card, logSize, repeats)
-		}
-		return gpu.TimeMSM(ctx, card, kernel == MSMG2, logSize, repeats)
+		b := timing.Bench{Card: gpu.CardOf(card), NewMultiplier: card.NewMultiplier, VRAMLimit: vramLimit, Repeats: repeats}
+		times, err := map[Kernel]func(context.Context, int) (timing.Times, error){MSMG1: b.G1, MSMG2: b.G2, NTT: b.NTT}[kernel](ctx, logSize)
+		return times.Ours, err
 	}
 }
 

@@ -10,9 +10,13 @@ import "github.com/kilnzk/kiln/internal/device"
 // build lacks the cuda tag, or the machine a driver or a card.
 var ErrUnavailable = device.ErrUnavailable
 
+// ErrOutOfMemory is wrapped by errors that mean a card, or the limit set for it, had too
+// little memory.
+var ErrOutOfMemory = device.ErrOutOfMemory
+
 // A Device is one card, as Devices found it. It holds no resources, and is safe
 // for concurrent use.
-type Device device.Handle
+type Device device.Handle[device.Card]
 
 // Devices lists the cards in CUDA's order. It creates no context on any of them,
 // and returns at least one or an error.
@@ -48,5 +52,5 @@ func (d *Device) ComputeCapability() (major, minor int) {
 }
 
 func (d *Device) properties() device.Properties {
-	return (*device.Handle)(d).Card().Properties()
+	return (*device.Handle[device.Card])(d).Inner().Properties()
 }

@@ -1,11 +1,13 @@
 // Package msm computes multi-scalar multiplications on BLS12-381, on the CPU or on
 // an NVIDIA card. It does not run in constant time.
+//
+// [G1] and [G2] copy their inputs to the card in each call. A [Resident] keeps them there,
+// for points that many MSMs share. The prover runs the same planner and kernels.
 package msm
 
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/consensys/gnark-crypto/ecc"
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -13,7 +15,6 @@ import (
 
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 )
 
 // Options say where an MSM runs. The zero value uses every core of the CPU.
@@ -28,7 +29,7 @@ type Options struct {
 //
 // A card notices the end of ctx between batches, and the CPU only at the start.
 func G1(ctx context.Context, points []bls12381.G1Affine, scalars []fr.Element, opts Options) (bls12381.G1Jac, error) {
-	sum, err := compute(ctx, device.G1, points, scalars, opts, func(sum *pippenger.Sum) error {
+	sum, err := compute(ctx, device.G1, points, scalars, opts, func(sum *device.Sum) error {
 		_, err := sum.G1.MultiExp(points, scalars, ecc.MultiExpConfig{})
 		return err
 	})
@@ -37,14 +38,14 @@ func G1(ctx context.Context, points []bls12381.G1Affine, scalars []fr.Element, o
 
 // G2 is [G1] for the second group.
 func G2(ctx context.Context, points []bls12381.G2Affine, scalars []fr.Element, opts Options) (bls12381.G2Jac, error) {
-	sum, err := compute(ctx, device.G2, points, scalars, opts, func(sum *pippenger.Sum) error {
+	sum, err := compute(ctx, device.G2, points, scalars, opts, func(sum *device.Sum) error {
 		_, err := sum.G2.MultiExp(points, scalars, ecc.MultiExpConfig{})
 		return err
 	})
 	return sum.G2, err
 }
 
-func compute[P any](ctx context.Context, group device.Group, points []P, scalars []fr.Element, opts Options, onCPU func(*pippenger.Sum) error) (sum pippenger.Sum, err error) {
+func compute[P any](ctx context.Context, group device.Group, points []P, scalars []fr.Element, opts Options, onCPU func(*device.Sum) error) (sum device.Sum, err error) {
 	switch {
 	case len(points) != len(scalars):
 		err = fmt.Errorf("%d points but %d scalars", len(points), len(scalars))
@@ -55,11 +56,10 @@ func compute[P any](ctx context.Context, group device.Group, points []P, scalars
 	case len(points) > 1<<device.MaxLogSize:
 		err = fmt.Errorf("%d points are more than a card's 2^%d; add up the MSMs of parts", len(points), device.MaxLogSize)
 	default:
-		card := (*device.Handle)(opts.Device).Card()
-		sum, err = pippenger.Compute(ctx, card, math.MaxInt, group, device.Bytes(points), scalars)
+		sum, err = On(opts.Device, 0).planner().once(ctx, group, device.Bytes(points), scalars)
 	}
 	if err != nil {
-		return pippenger.Sum{}, fmt.Errorf("msm: %w", err)
+		return device.Sum{}, fmt.Errorf("msm: %w", err)
 	}
 	return sum, nil
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/cuda"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
@@ -40,4 +42,33 @@ func TestBadCallsAreRefused(t *testing.T) {
 	cancel()
 	_, err = G2(ctx, make([]bls12381.G2Affine, 1), make([]fr.Element, 1), Options{})
 	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestResidentPointsServeManySums(t *testing.T) {
+	const n = 90
+	card, logs := On(devicetest.Device(t), 0), devicetest.Scalars(1, n)
+	resident, err := card.NewG1(n)
+	require.NoError(t, err)
+	defer resident.Close()
+	points := devicetest.G1Points(logs)
+	require.NoError(t, resident.SetPoints(50, points[50:]))
+	require.NoError(t, resident.SetPoints(0, points[:50]))
+	scalars := make(fr.Vector, n)
+	for _, first := range []int{n, 0, 70} {
+		copy(scalars[first:], devicetest.Scalars(uint64(first), n))
+		require.NoError(t, resident.SetScalars(first, scalars[first:]))
+		sum, err := resident.Sum(t.Context())
+		require.NoError(t, err)
+		requireSum(t, device.G1, logs, scalars, device.Sum{G1: sum})
+	}
+
+	require.ErrorContains(t, resident.SetScalars(1, scalars), "90 elements from index 1 are outside an MSM of 90")
+	require.ErrorContains(t, resident.SetPoints(-1, points[:1]), "outside")
+	resident.Close()
+	_, err = resident.Sum(t.Context())
+	require.ErrorIs(t, err, errClosed)
+	_, err = card.NewG2(0)
+	require.ErrorContains(t, err, "must be from 1 to 2^28")
+	_, err = On(devicetest.Device(t), 1000).NewG2(n)
+	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
 }

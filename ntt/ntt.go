@@ -3,12 +3,15 @@
 //
 // The root of unity of order n is w = 7^((r-1)/n), as in bellperson and
 // gnark-crypto. Inputs and outputs are in natural order.
+//
+// [Forward] and [Inverse] copy the values to the card and back in each call. A [Vector]
+// keeps them there, with its twiddles. The prover runs the same code.
 package ntt
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"math/bits"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -38,17 +41,25 @@ func Inverse(ctx context.Context, values []fr.Element, opts Options) error {
 }
 
 func transform(ctx context.Context, values []fr.Element, inverse bool, opts Options) error {
-	var err error
-	switch n := len(values); {
-	case bits.OnesCount(uint(n)) != 1 || n > 1<<device.MaxLogSize:
-		err = fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, device.MaxLogSize)
-	case ctx.Err() != nil:
-		err = ctx.Err()
-	case opts.Device == nil:
-		onCPU(values, inverse)
-	default:
-		err = onCard((*device.Handle)(opts.Device).Card(), values, inverse)
+	if _, err := logOf(len(values)); err != nil || ctx.Err() != nil {
+		return named(cmp.Or(err, ctx.Err()))
 	}
+	if opts.Device != nil {
+		return onCard(context.WithoutCancel(ctx), On(opts.Device, 0), values, inverse)
+	}
+	onCPU(values, inverse)
+	return nil
+}
+
+func logOf(n int) (int, error) {
+	if bits.OnesCount(uint(n)) != 1 || n < 0 || n > 1<<device.MaxLogSize {
+		return 0, fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, device.MaxLogSize)
+	}
+	return bits.TrailingZeros(uint(n)), nil
+}
+
+// named puts the package's name before an error, if there is one.
+func named(err error) error {
 	if err != nil {
 		return fmt.Errorf("ntt: %w", err)
 	}
@@ -65,27 +76,21 @@ func onCPU(values []fr.Element, inverse bool) {
 	utils.BitReverse(values)
 }
 
-func onCard(card device.Card, values []fr.Element, inverse bool) error {
-	if err := card.Open(); err != nil {
+func onCard(ctx context.Context, card *Card, values []fr.Element, inverse bool) error {
+	v, err := card.NewVector(len(values))
+	if err != nil {
 		return err
 	}
-	logSize, host := bits.TrailingZeros(uint(len(values))), device.Bytes(values)
-	scope := device.NewMemory(card, math.MaxInt).NewScope()
-	defer scope.Free()
-	data, tables, stream := scope.Alloc(len(host)), scope.Alloc(device.TwiddleBytes(logSize)), scope.Stream(false)
-	if err := scope.Err(); err != nil {
-		return err
-	}
-	twiddles := device.NewTwiddles(stream, tables, logSize)
-	stream.Upload(data, host)
+	defer v.Close()
+	transform := v.Forward
 	if inverse {
-		scale := fr.NewElement(uint64(len(values)))
-		stream.BitReverse(data, logSize, *scale.Inverse(&scale))
-		stream.NTT(data, twiddles.Inverse(logSize, false))
-	} else {
-		stream.NTT(data, twiddles.Forward(logSize, false))
-		stream.BitReverse(data, logSize, fr.One())
+		transform = v.Inverse
 	}
-	stream.Download(host, data)
-	return stream.Sync()
+	if err := v.Set(0, values); err != nil {
+		return err
+	}
+	if err := transform(ctx); err != nil {
+		return err
+	}
+	return v.Get(0, values)
 }

@@ -7,8 +7,10 @@ import (
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
@@ -45,4 +47,29 @@ func TestBadCallsAreRefused(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	require.ErrorIs(t, Inverse(ctx, make([]fr.Element, 4), Options{}), context.Canceled)
+}
+
+func TestAVectorStaysOnTheCard(t *testing.T) {
+	const n = 64
+	coefficients, got := devicetest.Scalars(1, n), make(fr.Vector, n)
+	want := slices.Clone(coefficients)
+	require.NoError(t, Forward(t.Context(), want, Options{}))
+	utils.BitReverse(want)
+
+	v, err := On(devicetest.Device(t), 0).NewVector(n)
+	require.NoError(t, err)
+	defer v.Close()
+	require.NoError(t, v.Set(10, coefficients[10:]))
+	require.NoError(t, v.Set(0, coefficients[:10]))
+	require.NoError(t, v.Forward(t.Context()))
+	require.NoError(t, v.Inverse(t.Context()))
+	require.NoError(t, v.ForwardBitReversed(t.Context()))
+	require.NoError(t, v.Get(0, got))
+	require.Equal(t, want, got)
+
+	require.ErrorContains(t, v.Get(1, got), "64 elements from index 1 are outside a vector of 64")
+	v.Close()
+	require.ErrorIs(t, v.Forward(t.Context()), errClosed)
+	_, err = On(devicetest.Device(t), 1000).NewVector(n)
+	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
 }

@@ -9,15 +9,6 @@ import (
 	"unsafe"
 )
 
-// A Handle is the inside of a cuda.Device.
-type Handle struct{ card Card }
-
-// NewHandle wraps a card.
-func NewHandle(card Card) *Handle { return &Handle{card} }
-
-// Card returns the wrapped card.
-func (h *Handle) Card() Card { return h.card }
-
 // Properties describe a card.
 type Properties struct {
 	Ordinal         int

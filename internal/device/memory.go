@@ -1,7 +1,9 @@
 package device
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
@@ -21,8 +23,10 @@ type Memory struct {
 // first used and rounds allocations up.
 const driverHeadroom = 256 << 20
 
-// NewMemory allows limit bytes of the card.
-func NewMemory(card Card, limit int) *Memory { return &Memory{card: card, limit: limit} }
+// NewMemory allows limit bytes of the card, or for zero whatever is free.
+func NewMemory(card Card, limit int) *Memory {
+	return &Memory{card: card, limit: cmp.Or(limit, math.MaxInt)}
+}
 
 // Usage returns the bytes allocated now, and the most there have been.
 func (m *Memory) Usage() (used, peak int) {

@@ -7,7 +7,7 @@ type Packer struct {
 	Next   Ptr
 }
 
-// Take returns room for an array.
+// Take returns the address of another array.
 func (p *Packer) Take(bytes int) Ptr {
 	address := p.Next
 	p.Next = address.Add(Align(bytes))

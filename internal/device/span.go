@@ -6,7 +6,7 @@ import "time"
 // on the host's clock. Spans on different streams overlap.
 type Span struct {
 	Kind SpanKind
-	// Name is the stage, such as "witness", "key", "constraints", "ntt" or
+	// Name is the work, such as "witness", "key", "constraints", "ntt" or
 	// "msm-h". A run may have many spans of one name.
 	Name       string
 	Start, End time.Time

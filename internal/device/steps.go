@@ -1,5 +1,10 @@
 package device
 
+import (
+	"cmp"
+	"context"
+)
+
 // ResultBytes bounds the result of a step: a G2 sum for each bit of a scalar.
 const ResultBytes = 256 * 384
 
@@ -83,4 +88,15 @@ func (r *Runner) foldUpTo(end int) error {
 
 func (r *Runner) buffer(step int) []byte {
 	return r.Results[step%2*ResultBytes:][:r.Steps[step].ResultBytes]
+}
+
+// RunAll takes the steps one after another, with results as a Runner's, and leaves the
+// stream idle. It notices the end of ctx between steps.
+func RunAll(ctx context.Context, stream Stream, steps []Step, results []byte) error {
+	runner := Runner{Stream: stream, Results: results, Steps: steps}
+	defer runner.Abandon()
+	if err := cmp.Or(runner.Run(ctx.Err, false), stream.Sync()); err != nil {
+		return err
+	}
+	return runner.Finish()
 }

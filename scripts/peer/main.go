@@ -18,6 +18,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/backend/gpu/timing"
 )
 
 type options struct {
@@ -109,22 +110,23 @@ func run(ctx context.Context, opts options) error {
 }
 
 func compareKernels(ctx context.Context, dev backend.Device, opts options, results table) error {
+	b := timing.Bench{Card: gpu.CardOf(dev), NewMultiplier: dev.NewMultiplier, Repeats: opts.repeats, Peer: sppark{}}
 	kernels := []struct {
 		name    string
 		sizes   []int
-		compare func(context.Context, backend.Device, int, int, gpu.Rival) (gpu.Times, error)
+		compare func(context.Context, int) (timing.Times, error)
 	}{
-		{"G1 MSM", opts.msmSizes, gpu.CompareMSM},
-		{"NTT", opts.nttSizes, gpu.CompareNTT},
+		{"G1 MSM", opts.msmSizes, b.G1},
+		{"NTT", opts.nttSizes, b.NTT},
 	}
 	for _, kernel := range kernels {
 		for _, size := range kernel.sizes {
 			work := fmt.Sprintf("%s, 2^%d", kernel.name, size)
-			times, err := kernel.compare(ctx, dev, size, opts.repeats, sppark{})
+			times, err := kernel.compare(ctx, size)
 			if err := errors.Join(err, trimPeer()); err != nil {
 				return fmt.Errorf("%s: %w", work, err)
 			}
-			results.add(work, slices.Min(times.Ours), slices.Min(times.Rival))
+			results.add(work, slices.Min(times.Ours), slices.Min(times.Peer))
 		}
 	}
 	return nil

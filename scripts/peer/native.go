@@ -24,8 +24,8 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// sppark is a gpu.Rival. It shares the card's primary context with kiln, and so
-// reads the very buffers that kiln's kernels read.
+// sppark is a timing.Peer. It shares the card's primary context with kiln, and so
+// reads buffers that kiln allocated.
 type sppark struct{}
 
 func (sppark) MSM(points, scalars device.Ptr, logSize int) (sum bls12381.G1Jac, elapsed time.Duration, err error) {

@@ -68,7 +68,7 @@ func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, 
 	}
 	limit := math.MaxInt
 	if memoryLimit > 0 {
-		limit = max(0, int(memoryLimit)-contextBytes)
+		limit = max(1, int(memoryLimit)-contextBytes)
 	}
 	d.memory = device.NewMemory(card, limit)
 	d.scope = d.memory.NewScope()
@@ -83,6 +83,9 @@ func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, 
 	return d, nil
 }
 
+// CardOf returns the card of a device that Open returned.
+func CardOf(dev backend.Device) device.Card { return dev.(*cudaDevice).card }
+
 func findCards() ([]device.Card, error) {
 	devices, err := cuda.Devices()
 	if err != nil && !errors.Is(err, cuda.ErrUnavailable) {
@@ -90,7 +93,7 @@ func findCards() ([]device.Card, error) {
 	}
 	var cards []device.Card
 	for _, dev := range devices {
-		cards = append(cards, (*device.Handle)(dev).Card())
+		cards = append(cards, (*device.Handle[device.Card])(dev).Inner())
 	}
 	return cards, err
 }

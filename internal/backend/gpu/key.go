@@ -18,7 +18,7 @@ type key struct {
 	circuit *circuit
 	pieces  []subsetPiece
 	free    chan slot
-	waiting waitingRoom
+	waiting waitingRuns
 
 	// halved marks the sections that have or had a sign table.
 	halved [snark.Sections]bool

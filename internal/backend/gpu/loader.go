@@ -24,7 +24,7 @@ type loader struct {
 	scope         *device.Scope
 	circuitMemory device.Ptr
 	selection     device.Ptr // of the current section's wide points
-	lanes         []loadLane
+	workers       []loadWorker
 
 	request   backend.KeyRequest
 	fillsHost bool
@@ -32,14 +32,14 @@ type loader struct {
 	done      int64
 }
 
-type loadLane struct {
+type loadWorker struct {
 	host                       []byte
 	encoded, decoded, firstBad device.Ptr
 	stream                     device.Stream
 }
 
-// loadShape returns the number of lanes and the bytes of their chunks.
-func (d *cudaDevice) loadShape(sys *r1cs.System) (lanes, chunkBytes int) {
+// loadShape returns the number of workers and the bytes of their chunks.
+func (d *cudaDevice) loadShape(sys *r1cs.System) (workers, chunkBytes int) {
 	largest := max(1<<sys.LogDomain(), sys.Inputs+sys.Aux) * device.G2.AffineBytes()
 	chunkBytes = min(d.tuning.loadBytes, largest)
 	return min(d.tuning.loadWorkers, runtime.GOMAXPROCS(0)+1, largest/chunkBytes), chunkBytes
@@ -47,18 +47,18 @@ func (d *cudaDevice) loadShape(sys *r1cs.System) (lanes, chunkBytes int) {
 
 // loaderBytes returns the device memory that newLoader takes.
 func (d *cudaDevice) loaderBytes(sys *r1cs.System) int {
-	lanes, chunkBytes := d.loadShape(sys)
-	return selectionBytes(sys.Inputs+sys.Aux) + lanes*(2*chunkBytes+4)
+	workers, chunkBytes := d.loadShape(sys)
+	return selectionBytes(sys.Inputs+sys.Aux) + workers*(2*chunkBytes+4)
 }
 
 // newLoader leaves any failure in the loader's scope.
 func (d *cudaDevice) newLoader(k *key, circuitMemory device.Ptr) *loader {
 	scope := d.memory.NewScope()
 	l := &loader{key: k, scope: scope, circuitMemory: circuitMemory, selection: scope.Alloc(selectionBytes(k.sys.Inputs + k.sys.Aux))}
-	lanes, chunkBytes := d.loadShape(k.sys)
-	for range lanes {
+	workers, chunkBytes := d.loadShape(k.sys)
+	for range workers {
 		encoded := scope.Alloc(2*chunkBytes + 4)
-		l.lanes = append(l.lanes, loadLane{
+		l.workers = append(l.workers, loadWorker{
 			host:    scope.Host(chunkBytes),
 			encoded: encoded, decoded: encoded.Add(chunkBytes), firstBad: encoded.Add(2 * chunkBytes),
 			// A load should not wait behind the long kernels of other keys' partitions.
@@ -71,7 +71,7 @@ func (d *cudaDevice) newLoader(k *key, circuitMemory device.Ptr) *loader {
 // load fills the key. Without fillsHost, its streamed points are already in place.
 func (l *loader) load(ctx context.Context, req backend.KeyRequest, fillsHost bool) error {
 	l.request, l.fillsHost = req, fillsHost
-	l.key.circuit = uploadCircuit(l.lanes[0].stream, l.circuitMemory, l.key.sys, l.key.form)
+	l.key.circuit = uploadCircuit(l.workers[0].stream, l.circuitMemory, l.key.sys, l.key.form)
 	for section := range snark.Sections {
 		if err := l.loadSection(ctx, section); err != nil {
 			return err
@@ -84,23 +84,23 @@ func (l *loader) loadSection(ctx context.Context, section snark.Section) error {
 	var wide selection
 	if section != snark.H {
 		wide = query{l.key.sys, l.key.form, section}.widePoints()
-		l.lanes[0].stream.Upload(l.selection, device.Bytes(wide))
+		l.workers[0].stream.Upload(l.selection, device.Bytes(wide))
 	}
-	if err := l.lanes[0].stream.Sync(); err != nil {
+	if err := l.workers[0].stream.Sync(); err != nil {
 		return l.key.device.classify(err)
 	}
 
-	total, chunk := l.key.form.Points(section, l.key.sys), len(l.lanes[0].host)/section.PointBytes()
+	total, chunk := l.key.form.Points(section, l.key.sys), len(l.workers[0].host)/section.PointBytes()
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
-	for _, lane := range l.lanes {
+	for _, worker := range l.workers {
 		group.Go(func() error {
 			for ctx.Err() == nil {
 				first := int(taken.Add(int64(chunk))) - chunk
 				if first >= total {
 					return nil
 				}
-				if err := l.loadChunk(ctx, lane, section, wide, first, min(chunk, total-first)); err != nil {
+				if err := l.loadChunk(ctx, worker, section, wide, first, min(chunk, total-first)); err != nil {
 					return err
 				}
 			}
@@ -110,8 +110,8 @@ func (l *loader) loadSection(ctx context.Context, section snark.Section) error {
 	return group.Wait()
 }
 
-func (l *loader) loadChunk(ctx context.Context, lane loadLane, section snark.Section, wide selection, first, count int) error {
-	encoded := lane.host[:count*section.PointBytes()]
+func (l *loader) loadChunk(ctx context.Context, worker loadWorker, section snark.Section, wide selection, first, count int) error {
+	encoded := worker.host[:count*section.PointBytes()]
 	if err := l.request.Source.ReadPoints(ctx, section, first, encoded); err != nil {
 		return err
 	}
@@ -122,15 +122,15 @@ func (l *loader) loadChunk(ctx context.Context, lane loadLane, section snark.Sec
 		wideCount = wide.rank(first+count) - wideBefore
 	}
 
-	stream, parts := lane.stream, &l.key.points[section]
-	stream.Upload(lane.encoded, encoded)
-	stream.Fill(lane.firstBad, 0xff, 4)
-	stream.DecodePoints(groupOf(section), lane.decoded, lane.encoded, first, count, onCard, wideCount, l.key.form.Replaces(section), lane.firstBad)
-	l.store(stream, &parts[widePart], wideBefore, wideCount, lane.decoded)
-	l.store(stream, &parts[bitPart], first-wideBefore, count-wideCount, lane.decoded.Add(wideCount*section.PointBytes()))
+	stream, parts := worker.stream, &l.key.points[section]
+	stream.Upload(worker.encoded, encoded)
+	stream.Fill(worker.firstBad, 0xff, 4)
+	stream.DecodePoints(groupOf(section), worker.decoded, worker.encoded, first, count, onCard, wideCount, l.key.form.Replaces(section), worker.firstBad)
+	l.store(stream, &parts[widePart], wideBefore, wideCount, worker.decoded)
+	l.store(stream, &parts[bitPart], first-wideBefore, count-wideCount, worker.decoded.Add(wideCount*section.PointBytes()))
 	// The upload is over by then, so its pinned buffer can take the answer.
-	status := lane.host[:4]
-	stream.Download(status, lane.firstBad)
+	status := worker.host[:4]
+	stream.Download(status, worker.firstBad)
 	if err := stream.Sync(); err != nil {
 		return l.key.device.classify(err)
 	}

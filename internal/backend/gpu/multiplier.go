@@ -3,6 +3,7 @@ package gpu
 import (
 	"math/big"
 	"runtime"
+	"slices"
 	"sync"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -12,31 +13,29 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// mostMultiplyLanes is enough to fill a large card with chunks of loadBytes.
-const mostMultiplyLanes = 8
+// mostMultiplyWorkers is enough to fill a large card with chunks of loadBytes.
+const mostMultiplyWorkers = 8
 
 // A multiplier takes its memory at first use. A key that is made straight into
 // the card has been placed by then, and has left it the reserve.
 type multiplier struct {
-	device *cudaDevice
-	scope  *device.Scope
-	ready  func() error
-	tables [2]device.Ptr // by group
-	lanes  chan multiplyLane
+	device  *cudaDevice
+	scope   *device.Scope
+	ready   func() error
+	tables  [2]device.Ptr // by group
+	workers chan multiplyWorker
 }
 
-type multiplyLane struct {
+type multiplyWorker struct {
 	host                     []byte
 	scalars, points, scratch device.Ptr
 	stream                   device.Stream
 }
 
-func (d *cudaDevice) NewMultiplier() (snark.Multiplier, error) { return d.newMultiplier(), nil }
-
-func (d *cudaDevice) newMultiplier() *multiplier {
+func (d *cudaDevice) NewMultiplier() (snark.Multiplier, error) {
 	m := &multiplier{device: d, scope: d.memory.NewScope()}
 	m.ready = sync.OnceValue(func() error { return d.classify(m.allocate()) })
-	return m
+	return m, nil
 }
 
 func (m *multiplier) allocate() error {
@@ -60,9 +59,9 @@ func (m *multiplier) allocate() error {
 			return err
 		}
 	}
-	m.lanes = make(chan multiplyLane, min(mostMultiplyLanes, runtime.GOMAXPROCS(0)))
-	for range cap(m.lanes) {
-		m.lanes <- multiplyLane{
+	m.workers = make(chan multiplyWorker, min(mostMultiplyWorkers, runtime.GOMAXPROCS(0)))
+	for range cap(m.workers) {
+		m.workers <- multiplyWorker{
 			m.scope.Host(chunkBytes),
 			m.scope.Alloc(chunkBytes / 3), m.scope.Alloc(chunkBytes), m.scope.Alloc(2 * chunkBytes),
 			m.scope.Stream(true),
@@ -72,36 +71,22 @@ func (m *multiplier) allocate() error {
 }
 
 func (m *multiplier) Multiply(section snark.Section, scalars []fr.Element, dst []byte) error {
-	group := groupOf(section)
-	return m.inChunks(group, scalars, func(lane multiplyLane, first, count int) error {
-		encoded := lane.host[:count*group.AffineBytes()]
-		lane.stream.EncodePoints(group, lane.points, count)
-		lane.stream.Download(encoded, lane.points)
-		if err := lane.stream.Sync(); err != nil {
-			return err
-		}
-		copy(dst[first*group.AffineBytes():], encoded)
-		return nil
-	})
-}
-
-// inChunks enqueues the multiples of each chunk into lane.points. deliver takes
-// them from there, and waits for the lane's stream.
-func (m *multiplier) inChunks(group device.Group, scalars []fr.Element, deliver func(lane multiplyLane, first, count int) error) error {
 	if err := m.ready(); err != nil {
 		return err
 	}
-	lane := <-m.lanes
-	defer func() { m.lanes <- lane }()
-	chunk := len(lane.host) / group.AffineBytes()
-	for first := 0; first < len(scalars); first += chunk {
-		count := min(chunk, len(scalars)-first)
-		staged := copy(lane.host, device.Bytes(scalars[first:first+count]))
-		lane.stream.Upload(lane.scalars, lane.host[:staged])
-		lane.stream.FixedBaseMultiply(group, lane.points, lane.scalars, count, m.tables[group], m.device.tuning.tableBits, lane.scratch)
-		if err := deliver(lane, first, count); err != nil {
+	w := <-m.workers
+	defer func() { m.workers <- w }()
+	group := groupOf(section)
+	for chunk := range slices.Chunk(scalars, len(w.host)/group.AffineBytes()) {
+		w.stream.Upload(w.scalars, w.host[:copy(w.host, device.Bytes(chunk))])
+		w.stream.FixedBaseMultiply(group, w.points, w.scalars, len(chunk), m.tables[group], m.device.tuning.tableBits, w.scratch)
+		w.stream.EncodePoints(group, w.points, len(chunk))
+		encoded := w.host[:len(chunk)*group.AffineBytes()]
+		w.stream.Download(encoded, w.points)
+		if err := w.stream.Sync(); err != nil {
 			return m.device.classify(err)
 		}
+		dst = dst[copy(dst, encoded):]
 	}
 	return nil
 }

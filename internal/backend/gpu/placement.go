@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -46,7 +46,7 @@ type placement struct {
 	workspace *workspace
 	needs     needs
 	points    arrays
-	plans     [snark.Sections]*pippenger.Plan
+	plans     [snark.Sections]device.MSMPlan
 	// slots is the number of runs that may exist, and partials the number of running
 	// sums that each has for a query's bits.
 	slots, partials int
@@ -161,9 +161,10 @@ func (d *cudaDevice) residentPlacement(sys *r1cs.System, form snark.Form, slots 
 
 	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets.
 	const leastBucketBytes = 1 << 20
-	vector := pippenger.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
+	vector := device.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	p.needs = needs{
-		logSize: sys.LogDomain(), values: vector, scratch: max(vector, leastBucketBytes, device.SignBytes(sys.Aux)),
+		logSize: sys.LogDomain(), tables: drivers.NTT(d.card).TableBytes(sys.LogDomain()),
+		values: vector, scratch: max(vector, leastBucketBytes, device.SignBytes(sys.Aux)),
 	}
 	// Running sums come in blocks of 128, three to a multiprocessor at most.
 	p.partials = 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1)
@@ -227,16 +228,16 @@ func (d *cudaDevice) stream(p *placement, spare, room int) bool {
 func (d *cudaDevice) planMSMs(p *placement, scratch int) error {
 	for section := range snark.Sections {
 		points := &p.points[section][widePart]
-		problem := pippenger.Problem{Group: points.Group, Count: points.Count}
+		problem := device.MSMProblem{Group: points.Group, Count: points.Count}
 		if points.Resident < points.Count {
 			problem.Chunk = p.needs.mainChunk / points.Group.AffineBytes()
 		}
-		plan, err := pippenger.NewPlan(d.card, problem, scratch)
+		plan, err := drivers.MSM(d.card).Plan(problem, scratch)
 		if err != nil {
 			return err
 		}
 		p.plans[section] = plan
-		p.needs.scratch = max(p.needs.scratch, plan.ScratchBytes)
+		p.needs.scratch = max(p.needs.scratch, plan.ScratchBytes())
 	}
 	return nil
 }

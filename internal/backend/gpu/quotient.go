@@ -15,22 +15,20 @@ import (
 // and those of n C in scratch, so H is scratch / 2n - values / 2n^3.
 func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
-	transform := func(values device.Ptr, t device.Transform) device.Step {
-		return r.transformStep(1, func() { main.NTT(values, t) })
-	}
 	interpolate := func(matrix int, values device.Ptr) device.Step {
-		return r.afterEvaluating(matrix, values, logSize, transform(values, ws.tables.Inverse(logSize, false)))
+		return r.afterEvaluating(matrix, values, logSize, r.transformStep(1, func() { ws.tables.Inverse(main, values, logSize, false, 0) }))
 	}
-	toCoset, productFromCoset := ws.tables.Forward(logSize, true), ws.tables.Inverse(logSize, true)
-	productFromCoset.Factors = ws.scratch
+	toCoset := func(values device.Ptr) device.Step {
+		return r.transformStep(1, func() { ws.tables.Forward(main, values, logSize, true) })
+	}
 
 	s := device.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
 	s.AScale.Neg(&s.AScale).Halve()
 	s.BScale.Halve()
 	return []device.Step{
-		interpolate(r1cs.A, ws.values), transform(ws.values, toCoset),
-		interpolate(r1cs.B, ws.scratch), transform(ws.scratch, toCoset),
-		transform(ws.values, productFromCoset),
+		interpolate(r1cs.A, ws.values), toCoset(ws.values),
+		interpolate(r1cs.B, ws.scratch), toCoset(ws.scratch),
+		r.transformStep(1, func() { ws.tables.Inverse(main, ws.values, logSize, true, ws.scratch) }),
 		interpolate(r1cs.C, ws.scratch),
 	}, s
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -28,7 +27,7 @@ type run struct {
 
 	// These belong to one attempt, and start anew if another run takes the workspace.
 	runner device.Runner
-	sums   [snark.Sections]pippenger.Sum
+	sums   [snark.Sections]device.Sum
 	// summed marks the side stream's progress at the last two steps.
 	summed [2]device.Event
 }

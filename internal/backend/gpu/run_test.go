@@ -163,15 +163,3 @@ func TestSpansCoverEveryStageOnTheHostsClock(t *testing.T) {
 	require.Subset(t, names, []string{"witness", "constraints", "h-sort", "h-add", "h-reduce", "b2-add", "l-ones", "result"})
 	require.Len(t, slices.DeleteFunc(names, func(name string) bool { return name != "ntt" }), 6)
 }
-
-func TestTimedKernelsCheckOut(t *testing.T) {
-	d := openTest(t, 0)
-	for _, g2 := range []bool{false, true} {
-		times, err := TimeMSM(t.Context(), d, g2, 5, 2)
-		require.NoError(t, err)
-		require.Len(t, times, 2)
-	}
-	times, err := TimeNTT(t.Context(), d, 11, 1)
-	require.NoError(t, err)
-	require.Len(t, times, 1)
-}

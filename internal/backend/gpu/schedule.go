@@ -6,7 +6,6 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -32,9 +31,9 @@ func (r *run) steps() []device.Step {
 
 func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.Step {
 	k, ws := r.key, r.key.workspace
-	job := &pippenger.Job{
-		Name: sectionNames[section], Plan: k.plans[section], Stream: k.device.main, Trace: &r.trace, Ring: &ws.main,
+	job := &device.MSMJob{
+		Name: sectionNames[section], Stream: k.device.main, Trace: &r.trace, Ring: &ws.main,
 		Points: &k.points[section][widePart], Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
 	}
-	return job.Steps()
+	return k.plans[section].Steps(job)
 }

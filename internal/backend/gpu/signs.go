@@ -8,7 +8,6 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -23,7 +22,7 @@ import (
 type signTable struct {
 	device.SignTable
 	// all is ΣP.
-	all pippenger.Sum
+	all device.Sum
 }
 
 // signTables returns the tables of the usual queries' bits, without addresses. The
@@ -78,9 +77,9 @@ func (k *key) eachTable(visit func(snark.Section, *signTable)) {
 // tabulate turns the loaded points into tables. It works in one of the key's slots
 // and in the loader's buffers, which are idle by now.
 func (l *loader) tabulate(ctx context.Context) error {
-	k, lane, slot := l.key, l.lanes[0], <-l.key.free
+	k, worker, slot := l.key, l.workers[0], <-l.key.free
 	defer func() { k.free <- slot }()
-	stream, signs, total, counter := lane.stream, l.selection, lane.encoded, lane.firstBad
+	stream, signs, total, counter := worker.stream, l.selection, worker.encoded, worker.firstBad
 	for _, section := range usualQueries {
 		table, group := &k.tables[section], groupOf(section)
 		if table.Count == 0 {
@@ -143,7 +142,7 @@ func (k *key) undoTables() error {
 var oneHalf = new(big.Int).Rsh(new(big.Int).Add(fr.Modulus(), big.NewInt(1)), 1)
 
 // addHalf adds half of a sum to dst.
-func addHalf(dst *pippenger.Sum, group device.Group, sum pippenger.Sum) {
+func addHalf(dst *device.Sum, group device.Group, sum device.Sum) {
 	if group == device.G1 {
 		dst.G1.AddAssign(sum.G1.ScalarMultiplication(&sum.G1, oneHalf))
 	} else {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
@@ -115,7 +114,7 @@ func TestSignedSumsEqualThoseOfTheLogarithms(t *testing.T) {
 					b.AddSigned(group, table, devicetest.Put(b, signs), partials, partialCount, counter)
 				}
 				b.TotalSubset(group, total, partials, partialCount)
-				var got, want pippenger.Sum
+				var got, want device.Sum
 				got.AddPlanes(group, devicetest.Get[byte](b, total, group.SumBytes()), 0)
 
 				log := signedSum(logs, signs.Get)

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -53,9 +52,9 @@ func sumsOffset(section snark.Section, each int) int {
 	return offset
 }
 
-// A waitingRoom holds a key's runs that are staged and have not begun to compute.
+// A waitingRuns holds a key's runs that are staged and have not begun to compute.
 // Its lock guards their subsetProgress.
-type waitingRoom struct {
+type waitingRuns struct {
 	sync.Mutex
 	runs []*run
 }
@@ -66,17 +65,17 @@ type subsetProgress struct {
 	// shared follows the last kernel that another run enqueued for this one.
 	shared device.Event
 	// offsets are what a halved section's running sums lack of twice its result.
-	offsets [snark.Sections]pippenger.Sum
+	offsets [snark.Sections]device.Sum
 }
 
-func (w *waitingRoom) enter(r *run) {
+func (w *waitingRuns) enter(r *run) {
 	w.Lock()
 	defer w.Unlock()
 	w.runs = append(w.runs, r)
 }
 
 // leave waits for the kernels that others have enqueued for the run.
-func (w *waitingRoom) leave(r *run) {
+func (w *waitingRuns) leave(r *run) {
 	w.Lock()
 	w.runs = slices.DeleteFunc(w.runs, func(other *run) bool { return other == r })
 	w.Unlock()

@@ -3,13 +3,14 @@ package gpu
 import (
 	"sync"
 
+	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // needs are the sizes of a workspace's buffers.
 type needs struct {
-	logSize int
+	logSize, tables int // of the largest transform, and its tables
 	// values holds one vector of the quotient, then an MSM's scalars. scratch holds
 	// the other vector, then the MSM's buckets and digits.
 	values, scratch int
@@ -19,7 +20,7 @@ type needs struct {
 
 func (n needs) covering(other needs) needs {
 	return needs{
-		max(n.logSize, other.logSize), max(n.values, other.values), max(n.scratch, other.scratch),
+		max(n.logSize, other.logSize), max(n.tables, other.tables), max(n.values, other.values), max(n.scratch, other.scratch),
 		max(n.mainChunk, other.mainChunk), max(n.sideChunk, other.sideChunk),
 	}
 }
@@ -42,7 +43,7 @@ func (n needs) layOut(base device.Ptr) (b buffers, bytes int) {
 		return address
 	}
 	b.values, b.scratch = take(n.values), take(n.scratch)
-	b.twiddles = take(device.TwiddleBytes(n.logSize))
+	b.twiddles = take(n.tables)
 	b.mainRing, b.sideRing = take(2*n.mainChunk), take(2*n.sideChunk)
 	b.totals, b.mainCounter, b.sideCounter = take(sumsOffset(snark.Sections, 1)), take(4), take(4)
 	return b, bytes
@@ -70,7 +71,7 @@ type workspace struct {
 	inUse sync.Mutex
 	scope *device.Scope
 	buffers
-	tables     device.Twiddles
+	tables     device.Transforms
 	main, side device.Ring
 	// owner is the run whose intermediate values the buffers hold.
 	owner *run
@@ -124,7 +125,7 @@ func (w *workspace) allocate() error {
 	stream := w.scope.Stream(true)
 	err := w.scope.Err()
 	if err == nil {
-		w.tables = device.NewTwiddles(stream, b.twiddles, w.size.logSize)
+		w.tables = drivers.NTT(d.card).Tabulate(stream, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
 	if err != nil {

@@ -33,7 +33,7 @@ func Device(t testing.TB) *cuda.Device {
 // Card is Device, opened and seen from inside.
 func Card(t testing.TB) device.Card {
 	t.Helper()
-	card := (*device.Handle)(Device(t)).Card()
+	card := (*device.Handle[device.Card])(Device(t)).Inner()
 	require.NoError(t, card.Open())
 	return card
 }

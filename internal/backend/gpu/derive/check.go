@@ -7,7 +7,6 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
@@ -19,7 +18,8 @@ import (
 // check shares no kernel with the transforms.
 type checker struct {
 	card    device.Card
-	job     pippenger.Job // over a whole window
+	plan    device.MSMPlan
+	job     device.MSMJob // over a whole window
 	scalars []fr.Element
 	results []byte
 }
@@ -39,7 +39,7 @@ func (c *checker) add(ctx context.Context, first, count int, scalars sequence) e
 	}
 	clear(c.scalars[count:])
 	c.job.Stream.Upload(c.job.Scalars.A, device.Bytes(c.scalars))
-	return device.Classify(c.card, c.job.Run(context.WithoutCancel(ctx), c.results))
+	return device.Classify(c.card, device.RunAll(context.WithoutCancel(ctx), c.job.Stream, c.plan.Steps(&c.job), c.results))
 }
 
 // verify checks that the sum is the identity, once all terms of a section's equation

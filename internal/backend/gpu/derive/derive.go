@@ -13,8 +13,8 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/pippenger"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -77,11 +77,11 @@ func Run(ctx context.Context, card device.Card, memory *device.Memory, window in
 
 func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error {
 	const leastScratch = 1 << 20
-	plan, err := pippenger.NewPlan(d.card, pippenger.Problem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
+	plan, err := drivers.MSM(d.card).Plan(device.MSMProblem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
 	if err != nil {
 		return device.Classify(d.card, err)
 	}
-	_, bytes := d.layOut(0, d.System, plan.ScratchBytes)
+	_, bytes := d.layOut(0, d.System, plan.ScratchBytes())
 	available, err := memory.Available()
 	if err != nil {
 		return device.Classify(d.card, err)
@@ -90,15 +90,15 @@ func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error 
 		return fmt.Errorf("%w: deriving this key needs %s of GPU %d, and %s is left; free the card, or derive on a larger one and copy the file",
 			device.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
 	}
-	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes)
+	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes())
 	d.pinned = scope.Host(d.window * pointBytes)
-	d.check = &checker{card: d.card, scalars: device.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * device.ResultBytes)}
+	d.check = &checker{card: d.card, plan: plan, scalars: device.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * device.ResultBytes)}
 	d.stream = scope.Stream(false)
-	d.check.job = pippenger.Job{
-		Plan: plan, Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
+	d.check.job = device.MSMJob{
+		Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
 		Points:  &device.Points{Group: device.G1, Count: d.window, Resident: d.window, Device: d.affine},
 		Scalars: device.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
-		Sum:     &pippenger.Sum{},
+		Sum:     &device.Sum{},
 	}
 	return device.Classify(d.card, scope.Err())
 }
@@ -111,7 +111,7 @@ func (s shape) layOut(base device.Ptr, sys *r1cs.System, scratchBytes int) (b bu
 	b.affine, b.encoded, b.firstBad = p.Take(s.window*pointBytes), p.Take(s.window*pointBytes), p.Take(4)
 	b.coefficients, b.products = p.Take(len(sys.Coefficients)*fr.Bytes), p.Take(terms*productBytes)
 	b.totals, b.entries = p.Take((s.window+partials)*totalBytes), p.Take((s.window+terms+partials)*entryBytes)
-	b.scalars, b.scratch = p.Take(pippenger.PreparedBytes(s.window)), p.Take(scratchBytes)
+	b.scalars, b.scratch = p.Take(device.PreparedBytes(s.window)), p.Take(scratchBytes)
 	return b, int(p.Next - base)
 }
 

@@ -1,4 +1,4 @@
-package pippenger
+package msm
 
 import (
 	"math"
@@ -24,11 +24,11 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
 		for _, chunk := range []int{0, 1 << 22} {
 			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
-				plan, err := NewPlan(paperCard{}, Problem{Group: device.G2, Count: count, Chunk: chunk}, scratch)
+				plan, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Group: device.G2, Count: count, Chunk: chunk}, scratch)
 				require.NoError(t, err)
-				require.LessOrEqual(t, plan.ScratchBytes, scratch)
+				require.LessOrEqual(t, plan.ScratchBytes(), scratch)
 				bit := 0
-				for _, batch := range plan.batches {
+				for _, batch := range batchesOf(plan) {
 					require.Equal(t, bit, batch.FirstBit)
 					require.InDelta(t, 14, batch.Bits, 10)
 					require.Less(t, batch.Count*batch.Windows, 1<<31)
@@ -40,11 +40,11 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 	}
 }
 
-func windowCount(t *testing.T, problem Problem, scratch int) (count int) {
+func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count int) {
 	t.Helper()
-	plan, err := NewPlan(paperCard{}, problem, scratch)
+	plan, err := plannerOf(paperCard{}, 0).Plan(problem, scratch)
 	require.NoError(t, err)
-	for _, batch := range plan.batches {
+	for _, batch := range batchesOf(plan) {
 		count += batch.Windows
 	}
 	return count
@@ -54,12 +54,18 @@ func windowCount(t *testing.T, problem Problem, scratch int) (count int) {
 // clearly once some scalars are zero, as a derived key's are.
 func TestLargerMSMsTakeWiderWindows(t *testing.T) {
 	for logCount, want := range map[int]int{24: 13, 26: 12, 27: 12, 28: 11} {
-		require.Equal(t, want, windowCount(t, Problem{Count: 1 << logCount}, math.MaxInt), "2^%d points", logCount)
+		require.Equal(t, want, windowCount(t, device.MSMProblem{Count: 1 << logCount}, math.MaxInt), "2^%d points", logCount)
 	}
 }
 
 func TestLessMemoryTakesNarrowerWindows(t *testing.T) {
-	require.Equal(t, 13, windowCount(t, Problem{Count: 1 << 27}, 3<<29))
-	_, err := NewPlan(paperCard{}, Problem{Count: 1 << 27}, 1<<30)
+	require.Equal(t, 13, windowCount(t, device.MSMProblem{Count: 1 << 27}, 3<<29))
+	_, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Count: 1 << 27}, 1<<30)
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
 }
+
+func plannerOf(card device.Card, limit int) *planner {
+	return &planner{card, device.NewMemory(card, limit)}
+}
+
+func batchesOf(p device.MSMPlan) []device.Batch { return p.(*plan).batches }

@@ -1,4 +1,4 @@
-package cuda_test
+package ntt
 
 import (
 	"fmt"
@@ -45,7 +45,7 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 			utils.BitReverse(polynomial)
 		}
 		data := devicetest.Put(b, values)
-		device.NewTwiddles(b, b.Alloc(device.TwiddleBytes(logSize)), logSize).Differentiate(b, data, logSize)
+		tabulate(b, logSize).Differentiate(b, data, logSize)
 		require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
 	}
 }
@@ -54,7 +54,7 @@ func checkTransforms(t *testing.T, logSize int, coset bool) {
 	b, n := devicetest.NewBench(t), 1<<logSize
 	// Tables serve smaller sizes too.
 	tableSize := logSize + logSize%2
-	twiddles := device.NewTwiddles(b, b.Alloc(device.TwiddleBytes(tableSize)), tableSize)
+	twiddles := tabulate(b, tableSize)
 	domain := fft.NewDomain(uint64(n), fft.WithShift(device.RootOfUnity(logSize+1)))
 	var options []fft.Option
 	if coset {
@@ -64,18 +64,23 @@ func checkTransforms(t *testing.T, logSize int, coset bool) {
 	want, factors := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
 	copy(want[n/2:], devicetest.EdgeScalars())
 	data := devicetest.Put(b, want)
-	b.NTT(data, twiddles.Forward(logSize, coset))
+	twiddles.Forward(b, data, logSize, coset)
 	domain.FFT(want, fft.DIF, options...)
 	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "forward")
 
-	inverse := twiddles.Inverse(logSize, coset)
+	var factorsOnCard device.Ptr
 	if coset {
-		inverse.Factors = devicetest.Put(b, factors)
+		factorsOnCard = devicetest.Put(b, factors)
 		want.Mul(want, factors)
 	}
-	b.NTT(data, inverse)
+	twiddles.Inverse(b, data, logSize, coset, factorsOnCard)
 	domain.FFTInverse(want, fft.DIT, options...)
 	size := fr.NewElement(uint64(n))
 	want.ScalarMul(want, &size)
 	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "inverse")
+}
+
+func tabulate(b *devicetest.Bench, logSize int) device.Transforms {
+	p := &planner{card: b.Card}
+	return p.Tabulate(b, b.Alloc(p.TableBytes(logSize)), logSize)
 }

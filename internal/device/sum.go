@@ -1,10 +1,8 @@
-package pippenger
+package device
 
 import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
-
-	"github.com/kilnzk/kiln/internal/device"
 )
 
 // A Sum gathers an MSM's result on the host, in the field of its group. The zero
@@ -15,15 +13,15 @@ type Sum struct {
 }
 
 // AddPlanes adds planes[i] * 2^(firstBit+i), for XYZZ points as the card wrote them.
-func (s *Sum) AddPlanes(group device.Group, planes []byte, firstBit int) {
-	if group == device.G1 {
-		addPlanes(&s.G1, device.Values[[4]fp.Element](planes), firstBit, func(p *[4]fp.Element) bls12381.G1Jac {
+func (s *Sum) AddPlanes(group Group, planes []byte, firstBit int) {
+	if group == G1 {
+		addPlanes(&s.G1, Values[[4]fp.Element](planes), firstBit, func(p *[4]fp.Element) bls12381.G1Jac {
 			x, y, z := jacobian(p)
 			return bls12381.G1Jac{X: x, Y: y, Z: z}
 		})
 		return
 	}
-	addPlanes(&s.G2, device.Values[[4]bls12381.E2](planes), firstBit, func(p *[4]bls12381.E2) bls12381.G2Jac {
+	addPlanes(&s.G2, Values[[4]bls12381.E2](planes), firstBit, func(p *[4]bls12381.E2) bls12381.G2Jac {
 		x, y, z := jacobian(p)
 		return bls12381.G2Jac{X: x, Y: y, Z: z}
 	})

@@ -1,8 +1,7 @@
-// Package pippenger plans multi-scalar multiplications for a card, and turns a
-// plan into steps.
-package pippenger
+package msm
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -30,58 +29,42 @@ const (
 	threadsPerMultiprocessor   = 384
 )
 
-// A Problem is an MSM to plan.
-type Problem struct {
-	Group device.Group
-	Count int
-	// Chunk is zero if the points are resident; batches then take turns in the same
-	// buckets. Otherwise points are visited once, this many at a time, so the
-	// buckets of all windows exist together.
-	Chunk int
+// A plan is a choice of windows for a problem.
+type plan struct {
+	device.MSMProblem
+	batches                   []device.Batch // each over the first chunk
+	scratchBytes, bucketBytes int
+	threads                   float64
+	tuning                    device.Tuning
 }
 
-func (p Problem) streamed() bool { return p.Chunk > 0 }
+func (p *plan) ScratchBytes() int { return p.scratchBytes }
 
-func (p Problem) batchPoints() int {
-	if p.streamed() {
-		return min(p.Chunk, p.Count)
-	}
-	return p.Count
+func (p *plan) streamed() bool { return p.Chunk > 0 }
+
+func batchPoints(problem device.MSMProblem) int {
+	return min(cmp.Or(problem.Chunk, problem.Count), problem.Count)
 }
 
-// A Plan is a choice of windows for a problem.
-type Plan struct {
-	Problem
-	// ScratchBytes is the device memory that the plan needs, scalars and points aside.
-	ScratchBytes int
-
-	batches     []device.Batch // each over the first chunk
-	bucketBytes int
-	threads     float64
-	tuning      device.Tuning
-}
-
-// NewPlan returns the cheapest plan whose scratch fits the given bytes, or an
-// error that wraps device.ErrOutOfMemory.
-func NewPlan(card device.Card, problem Problem, scratchBytes int) (*Plan, error) {
+func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSMPlan, error) {
 	if problem.Count == 0 {
-		return &Plan{Problem: problem}, nil
+		return &plan{MSMProblem: problem}, nil
 	}
-	var best *Plan
+	var best *plan
 	bestCost := math.Inf(1)
 	for windows := fewestWindows; windows <= mostWindows; windows++ {
 		// Smaller batches save memory and cost time, so the first that fits is best.
-		for perBatch := min(windows, max(1, maxBatchEntries/problem.batchPoints())); perBatch > 0; perBatch /= 2 {
-			plan := withWindows(card, problem, windows, perBatch)
-			cost := plan.cost()
+		for perBatch := min(windows, max(1, maxBatchEntries/batchPoints(problem))); perBatch > 0; perBatch /= 2 {
+			p := withWindows(pl.card, problem, windows, perBatch)
+			cost := p.cost()
 			if cost >= bestCost {
 				break
 			}
-			if err := plan.measure(card); err != nil {
+			if err := p.measure(pl.card); err != nil {
 				return nil, err
 			}
-			if plan.ScratchBytes <= scratchBytes {
-				best, bestCost = plan, cost
+			if p.scratchBytes <= scratchBytes {
+				best, bestCost = p, cost
 				break
 			}
 		}
@@ -94,25 +77,25 @@ func NewPlan(card device.Card, problem Problem, scratchBytes int) (*Plan, error)
 
 // withWindows covers the scalar with windows of two adjacent widths, so that no
 // short window is left with a few huge buckets.
-func withWindows(card device.Card, problem Problem, windows, perBatch int) *Plan {
+func withWindows(card device.Card, problem device.MSMProblem, windows, perBatch int) *plan {
 	properties := card.Properties()
-	plan := &Plan{Problem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning}
+	p := &plan{MSMProblem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning}
 	bit := 0
 	add := func(width, count int) {
 		for count > 0 {
 			n := min(count, perBatch)
-			plan.batches = append(plan.batches, device.Batch{Count: problem.batchPoints(), FirstBit: bit, Bits: width, Windows: n})
+			p.batches = append(p.batches, device.Batch{Count: batchPoints(problem), FirstBit: bit, Bits: width, Windows: n})
 			bit += n * width
 			count -= n
 		}
 	}
 	add(scalarBits/windows, windows-scalarBits%windows)
 	add(scalarBits/windows+1, scalarBits%windows)
-	return plan
+	return p
 }
 
 // measure lays the scratch out as the planes, the buckets, then the kernels' own.
-func (p *Plan) measure(card device.Card) error {
+func (p *plan) measure(card device.Card) error {
 	kernelBytes := 0
 	p.bucketBytes = 0
 	for _, batch := range p.batches {
@@ -132,11 +115,11 @@ func (p *Plan) measure(card device.Card) error {
 		}
 	}
 	p.bucketBytes = device.Align(p.bucketBytes)
-	p.ScratchBytes = device.ResultBytes + p.bucketBytes + kernelBytes
+	p.scratchBytes = device.ResultBytes + p.bucketBytes + kernelBytes
 	return nil
 }
 
-func (p *Plan) cost() float64 {
+func (p *plan) cost() float64 {
 	total := 0.0
 	for _, batch := range p.batches {
 		total += p.accumulateCost(batch)*float64(p.Count)/float64(batch.Count) + p.reduceCost(batch)
@@ -144,7 +127,7 @@ func (p *Plan) cost() float64 {
 	return total
 }
 
-func (p *Plan) accumulateCost(batch device.Batch) float64 {
+func (p *plan) accumulateCost(batch device.Batch) float64 {
 	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
 	// However few the tasks, the card waits for the longest; however many, it is part
 	// idle during the last.
@@ -153,15 +136,15 @@ func (p *Plan) accumulateCost(batch device.Batch) float64 {
 	if p.streamed() {
 		additions += resumeCost * buckets
 	}
-	return AdditionCost(p.Group)*additions + sortCost*entries + sortLatency*p.threads
+	return additionCost(p.Group)*additions + sortCost*entries + sortLatency*p.threads
 }
 
-func (p *Plan) reduceCost(batch device.Batch) float64 {
-	return AdditionCost(p.Group) * (p.tuning.ReduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
+func (p *plan) reduceCost(batch device.Batch) float64 {
+	return additionCost(p.Group) * (p.tuning.ReduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
 }
 
-// AdditionCost returns the cost of a mixed addition, with G1's as one.
-func AdditionCost(group device.Group) float64 {
+// additionCost returns the cost of a mixed addition, with G1's as one.
+func additionCost(group device.Group) float64 {
 	if group == device.G2 {
 		return g2Factor
 	}
@@ -169,7 +152,7 @@ func AdditionCost(group device.Group) float64 {
 }
 
 // bias has the top bit of every window set.
-func (p *Plan) bias() (words [4]uint64) {
+func (p *plan) bias() (words [4]uint64) {
 	for _, batch := range p.batches {
 		for window := range batch.Windows {
 			bit := batch.FirstBit + (window+1)*batch.Bits - 1

@@ -1,4 +1,4 @@
-package pippenger
+package msm
 
 import (
 	"math/big"
@@ -60,7 +60,7 @@ func TestSortGroupsEntriesByBucket(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, batch := devicetest.NewBench(t), input.batch
-			bias, prepared := (&Plan{batches: []device.Batch{batch}}).bias(), b.Alloc(PreparedBytes(n))
+			bias, prepared := (&plan{batches: []device.Batch{batch}}).bias(), b.Alloc(device.PreparedBytes(n))
 			scratch, err := b.Card.MSMScratchBytes(device.G1, batch)
 			require.NoError(t, err)
 			b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, input.scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)

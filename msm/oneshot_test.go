@@ -1,9 +1,8 @@
-package pippenger
+package msm
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"testing"
 
@@ -18,7 +17,7 @@ import (
 var groups = map[string]device.Group{"G1": device.G1, "G2": device.G2}
 
 // requireSum checks an MSM of the points logs[i] * G against its closed form.
-func requireSum(t *testing.T, group device.Group, logs, scalars fr.Vector, got Sum) {
+func requireSum(t *testing.T, group device.Group, logs, scalars fr.Vector, got device.Sum) {
 	t.Helper()
 	total := []fr.Element{logs.InnerProduct(scalars)}
 	if group == device.G1 {
@@ -67,7 +66,7 @@ func TestHardInputs(t *testing.T) {
 			points := devicetest.Points(group, input.logs)
 			for arithmetic, card := range cards {
 				t.Run(name+"/"+groupName+"/"+arithmetic, func(t *testing.T) {
-					sum, err := Compute(t.Context(), card, math.MaxInt, group, points, input.scalars)
+					sum, err := plannerOf(card, 0).once(t.Context(), group, points, input.scalars)
 					require.NoError(t, err)
 					requireSum(t, group, input.logs, input.scalars, sum)
 				})
@@ -84,7 +83,7 @@ func TestRaggedSizes(t *testing.T) {
 	logs, scalars := devicetest.Scalars(3, slices.Max(sizes)), devicetest.Scalars(4, slices.Max(sizes))
 	points := devicetest.Points(device.G1, logs)
 	for _, n := range sizes {
-		sum, err := Compute(t.Context(), card, math.MaxInt, device.G1, points[:96*n], scalars[:n])
+		sum, err := plannerOf(card, 0).once(t.Context(), device.G1, points[:96*n], scalars[:n])
 		require.NoError(t, err)
 		requireSum(t, device.G1, logs[:n], scalars[:n], sum)
 	}
@@ -104,18 +103,18 @@ func TestEveryWindowWidth(t *testing.T) {
 	for _, windows := range counts {
 		for _, resident := range []int{n, chunk} {
 			t.Run(fmt.Sprint(windows, "/", resident), func(t *testing.T) {
-				b, problem := devicetest.NewBench(t), Problem{Group: device.G1, Count: n, Chunk: resident % n}
+				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: device.G1, Count: n, Chunk: resident % n}
 				plan := withWindows(b.Card, problem, windows, 7)
 				require.NoError(t, plan.measure(b.Card))
 				ring := &device.Ring{Copy: devicetest.NewBench(t).Stream, Buffers: b.Alloc(2 * 96 * chunk), BufferBytes: 96 * chunk}
-				job := Job{
-					Plan: plan, Stream: b.Stream, Ring: ring, Sum: &Sum{},
+				job := device.MSMJob{
+					Stream: b.Stream, Ring: ring, Sum: &device.Sum{},
 					Points:   &device.Points{Count: n, Resident: resident, Device: devicetest.Put(b, points[:96*resident]), Host: points[96*resident:]},
 					Scalars:  device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: fr.One()},
-					Prepared: b.Alloc(PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes),
+					Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes()),
 				}
 				require.NoError(t, b.Sync())
-				require.NoError(t, job.Run(t.Context(), make([]byte, 2*device.ResultBytes)))
+				require.NoError(t, device.RunAll(t.Context(), b.Stream, plan.Steps(&job), make([]byte, 2*device.ResultBytes)))
 				require.NoError(t, ring.Reset())
 				requireSum(t, device.G1, logs, scalars, *job.Sum)
 			})
@@ -131,14 +130,14 @@ func TestPointsThatDoNotFitAreStreamed(t *testing.T) {
 		scalars[20*i+19] = s
 	}
 	points := devicetest.Points(device.G1, logs)
-	sum, err := Compute(t.Context(), card, len(points), device.G1, points, scalars)
+	sum, err := plannerOf(card, len(points)).once(t.Context(), device.G1, points, scalars)
 	require.NoError(t, err)
 	requireSum(t, device.G1, logs, scalars, sum)
 
-	_, err = Compute(t.Context(), card, PreparedBytes(n), device.G1, points, scalars)
+	_, err = plannerOf(card, device.PreparedBytes(n)).once(t.Context(), device.G1, points, scalars)
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = Compute(ctx, card, math.MaxInt, device.G1, points, scalars)
+	_, err = plannerOf(card, 0).once(ctx, device.G1, points, scalars)
 	require.ErrorIs(t, err, context.Canceled)
 }

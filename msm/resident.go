@@ -1,0 +1,136 @@
+package msm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/cuda"
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// A Card makes MSMs whose inputs stay in one card's memory. It holds no resources of its
+// own, and is safe for concurrent use.
+type Card device.Handle[device.MSMPlanner]
+
+type planner struct {
+	card   device.Card
+	memory *device.Memory
+}
+
+// On returns a card whose MSMs together take at most vramLimit bytes. Zero allows whatever
+// is free.
+func On(dev *cuda.Device, vramLimit int64) *Card {
+	card := (*device.Handle[device.Card])(dev).Inner()
+	return (*Card)(device.NewHandle[device.MSMPlanner](&planner{card, device.NewMemory(card, int(vramLimit))}))
+}
+
+func (c *Card) planner() *planner { return (*device.Handle[device.MSMPlanner])(c).Inner().(*planner) }
+
+// A Resident is points and as many scalars on a card, with the scratch memory to multiply
+// them there. Each method returns when the card has finished. It is not safe for
+// concurrent use.
+type Resident[Affine, Jacobian any] struct {
+	scope   *device.Scope
+	plan    device.MSMPlan
+	job     device.MSMJob // its stream is nil once closed
+	results []byte
+	pick    func(*device.Sum) Jacobian
+}
+
+var errClosed = errors.New("msm: the resident points are closed")
+
+// NewG1 returns n identities of G1, with zero scalars. n is at most 2^28. If they do not
+// fit, the error wraps [cuda.ErrOutOfMemory].
+func (c *Card) NewG1(n int) (*Resident[bls12381.G1Affine, bls12381.G1Jac], error) {
+	return newResident[bls12381.G1Affine](c.planner(), device.G1, n, func(sum *device.Sum) bls12381.G1Jac { return sum.G1 })
+}
+
+// NewG2 is NewG1 for the second group.
+func (c *Card) NewG2(n int) (*Resident[bls12381.G2Affine, bls12381.G2Jac], error) {
+	return newResident[bls12381.G2Affine](c.planner(), device.G2, n, func(sum *device.Sum) bls12381.G2Jac { return sum.G2 })
+}
+
+func newResident[A, J any](pl *planner, group device.Group, n int, pick func(*device.Sum) J) (*Resident[A, J], error) {
+	if n < 1 || n > 1<<device.MaxLogSize {
+		return nil, fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
+	}
+	r := &Resident[A, J]{scope: pl.memory.NewScope(), pick: pick}
+	if err := r.allocate(pl, group, n); err != nil {
+		r.Close()
+		return nil, fmt.Errorf("msm: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Resident[A, J]) allocate(pl *planner, group device.Group, n int) error {
+	if err := pl.card.Open(); err != nil {
+		return err
+	}
+	job := &r.job
+	job.Points = &device.Points{Group: group, Count: n, Resident: n, Device: r.scope.Alloc(n * group.AffineBytes())}
+	job.Scalars = device.Scalars{A: r.scope.Alloc(n * fr.Bytes), Count: n, AScale: fr.One()}
+	job.Prepared = r.scope.Alloc(device.PreparedBytes(n))
+	free, err := pl.memory.Available()
+	if err = cmp.Or(r.scope.Err(), err); err != nil {
+		return err
+	}
+	if r.plan, err = pl.Plan(device.MSMProblem{Group: group, Count: n}, free); err != nil {
+		return err
+	}
+	job.Scratch, r.results = r.scope.Alloc(r.plan.ScratchBytes()), r.scope.Host(2*device.ResultBytes)
+	if job.Stream = r.scope.Stream(false); r.scope.Err() != nil {
+		return r.scope.Err()
+	}
+	job.Stream.Fill(job.Points.Device, 0, n*group.AffineBytes())
+	job.Stream.Fill(job.Scalars.A, 0, n*fr.Bytes)
+	return job.Stream.Sync()
+}
+
+// SetPoints uploads the points from index first on. They must be in the prime-order
+// subgroup, which is not checked; the identity is allowed.
+func (r *Resident[Affine, Jacobian]) SetPoints(first int, points []Affine) error {
+	return r.upload(r.job.Points.Device, r.job.Points.Group.AffineBytes(), first, device.Bytes(points))
+}
+
+// SetScalars uploads the scalars from index first on.
+func (r *Resident[Affine, Jacobian]) SetScalars(first int, scalars []fr.Element) error {
+	return r.upload(r.job.Scalars.A, fr.Bytes, first, device.Bytes(scalars))
+}
+
+func (r *Resident[A, J]) upload(array device.Ptr, size, first int, data []byte) error {
+	if r.job.Stream == nil {
+		return errClosed
+	}
+	if count := len(data) / size; first < 0 || count > r.job.Points.Count-first {
+		return fmt.Errorf("msm: %d elements from index %d are outside an MSM of %d", count, first, r.job.Points.Count)
+	}
+	r.job.Stream.Upload(array.Add(first*size), data)
+	if err := r.job.Stream.Sync(); err != nil {
+		return fmt.Errorf("msm: %w", err)
+	}
+	return nil
+}
+
+// Sum returns the sum of each scalar times its point, and changes neither. It notices
+// the end of ctx between batches.
+func (r *Resident[Affine, Jacobian]) Sum(ctx context.Context) (sum Jacobian, err error) {
+	if r.job.Stream == nil {
+		return sum, errClosed
+	}
+	r.job.Sum = new(device.Sum)
+	if err := device.RunAll(ctx, r.job.Stream, r.plan.Steps(&r.job), r.results); err != nil {
+		return sum, fmt.Errorf("msm: %w", err)
+	}
+	return r.pick(r.job.Sum), nil
+}
+
+// Close frees the card's memory. It may be called again.
+func (r *Resident[Affine, Jacobian]) Close() {
+	r.scope.Free()
+	r.job.Stream = nil
+}
