@@ -22,7 +22,7 @@ type card struct {
 	device    backend.Device
 	info      device.Info
 	semaphore *computeSemaphore
-	workers   [laneCount][]*worker
+	workers   [classCount][]*worker
 	ctx       context.Context // ends when the card leaves service
 	cancel    context.CancelFunc
 
@@ -38,11 +38,11 @@ type card struct {
 func newCard(ctx context.Context, index int, dev backend.Device, workers int) *card {
 	c := &card{index: index, device: dev, info: dev.Info(), semaphore: newComputeSemaphore()}
 	c.ctx, c.cancel = context.WithCancel(ctx)
-	for lane := range c.workers {
+	for class := range c.workers {
 		for i := range workers {
-			// The ordinary lane's workers have the lowest numbers.
-			id := (index*laneCount+ordinaryLane-lane)*workers + i
-			c.workers[lane] = append(c.workers[lane], &worker{id: id, card: c})
+			// The ordinary class's workers have the lowest numbers.
+			id := (index*classCount+ordinaryClass-class)*workers + i
+			c.workers[class] = append(c.workers[class], &worker{id: id, card: c})
 		}
 	}
 	return c
@@ -55,8 +55,8 @@ func (c *card) String() string {
 	return fmt.Sprintf("card %d (%s)", c.info.Ordinal, c.info.Name)
 }
 
-func (c *card) idleWorker(lane int, firstOnly bool) *worker {
-	for i, w := range c.workers[lane] {
+func (c *card) idleWorker(class int, firstOnly bool) *worker {
+	for i, w := range c.workers[class] {
 		if w.partition == nil && (i == 0 || !firstOnly) {
 			return w
 		}
@@ -66,8 +66,8 @@ func (c *card) idleWorker(lane int, firstOnly bool) *worker {
 
 func (c *card) busyWorkers() int {
 	busy := 0
-	for _, lane := range c.workers {
-		for _, w := range lane {
+	for _, class := range c.workers {
+		for _, w := range class {
 			if w.partition != nil {
 				busy++
 			}
@@ -140,8 +140,8 @@ func (e *Engine) retire(c *card, cause error) {
 			e.evict(kc, "its device is out of service")
 		}
 	}
-	for _, lane := range c.workers {
-		for _, w := range lane {
+	for _, class := range c.workers {
+		for _, w := range class {
 			if p := w.partition; p != nil {
 				w.vacate()
 				e.enqueue(p)

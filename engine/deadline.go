@@ -19,7 +19,7 @@ func dueTime(ctx context.Context, set time.Time) time.Time {
 // and a stream of them would keep a patient caller waiting for ever.
 func compareDeadlines(a, b *job) int {
 	switch {
-	case a.Priority.lane() == ordinaryLane:
+	case a.Priority.class() == ordinaryClass:
 		return 0
 	case a.due.IsZero() || b.due.IsZero():
 		return b.due.Compare(a.due) // zero is the earliest time
@@ -45,7 +45,7 @@ func (e *Engine) warnOfDeadline(j *job) {
 			e.counters.DeadlinesAtRisk++
 			e.cfg.Logger.Warn("a deadline is at risk: half of the job's time has gone", "job", j.ID, "key", j.Key.Name,
 				"left", time.Until(j.due).Round(time.Millisecond), "key_loaded", j.isReady(), "jobs_ahead", ahead,
-				"partitions", len(j.Partitions), "unproved", j.unproved)
+				"partitions", len(j.proofs), "unproved", j.unproved)
 		}
 	}
 }

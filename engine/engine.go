@@ -19,6 +19,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
@@ -45,8 +46,7 @@ type Engine struct {
 
 	jobs     []*job // unfinished, by rank; replaced rather than edited, so safe to range over
 	serial   uint64
-	lanes    [laneCount]lane
-	open     func(context.Context, Key) (prover, error)
+	classes  [classCount]class
 	keys     map[string]*key
 	copies   []*keyCopy
 	loading  map[bool]*load // by whether the key is small
@@ -98,7 +98,6 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 	e := &Engine{
 		cfg:          cfg,
 		backend:      CPU,
-		open:         openProver,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
 		loading:      make(map[bool]*load),
@@ -130,7 +129,12 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	if err := spec.validate(); err != nil {
 		return Result{}, classify(ErrBadInput, err)
 	}
-	j := newJob(ctx, spec)
+	return e.prove(ctx, spec, e.adapt(ctx, spec))
+}
+
+// prove takes the mutex.
+func (e *Engine) prove(ctx context.Context, spec Job, math scheme.Job) (Result, error) {
+	j := newJob(ctx, spec, math)
 	if err := e.admit(ctx, j); err != nil {
 		return Result{}, err
 	}
@@ -141,7 +145,7 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	if j.err != nil {
 		return Result{}, j.err
 	}
-	return Result{Proofs: j.proofs, Timings: j.timings}, nil
+	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings}, nil
 }
 
 // Preload puts a key on every device that can hold it, Config.UrgentDevices aside,
@@ -161,7 +165,12 @@ func (e *Engine) preload(ctx context.Context, key Key, urgent bool) (alreadyLoad
 	if err := key.validate(); err != nil {
 		return false, classify(ErrBadInput, err)
 	}
-	j := newJob(ctx, Job{Key: key})
+	spec := Job{Key: key}
+	return e.load(ctx, newJob(ctx, spec, e.adapt(ctx, spec)), urgent)
+}
+
+// load runs a job that has no partitions. It takes the mutex.
+func (e *Engine) load(ctx context.Context, j *job, urgent bool) (alreadyLoaded bool, err error) {
 	j.urgentPreload = urgent
 	if err := e.admit(ctx, j); err != nil {
 		return false, err

@@ -34,12 +34,12 @@ var (
 	ErrClosed = errors.New("the engine is closed")
 )
 
-// classify makes err match class, without saying so twice.
-func classify(class, err error) error {
-	if errors.Is(err, class) {
+// classify makes err match kind, without saying so twice.
+func classify(kind, err error) error {
+	if errors.Is(err, kind) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", class, err)
+	return fmt.Errorf("%w: %w", kind, err)
 }
 
 // catch turns a panic in the caller's code into an error. That code runs on the

@@ -10,16 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
-	"github.com/kilnzk/kiln/internal/testhook"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
 
 // A job is a call of Prove or, if it has no partitions, of Preload.
 type job struct {
 	Job
-	blinding      *snark.Blinding // nil unless a test fixes r and s
+	math          scheme.Job      // stands for Job.Key.Open and Job.Partitions
 	ctx           context.Context // ends when the job does
 	cancel        context.CancelFunc
 	submitted     time.Time
@@ -34,7 +31,7 @@ type job struct {
 	synthesizing int
 	unproved     int
 	verified     atomic.Int64 // for events, which are emitted without the mutex
-	proofs       []groth16.Proof
+	proofs       [][]byte
 	search       roomSearch
 
 	foundLoaded       bool // the key was ready when the job arrived
@@ -55,7 +52,7 @@ type partition struct {
 	index   int
 	stage   Stage
 	buffer  *buffer
-	witness *r1cs.Witness
+	witness scheme.Witness
 	queued  time.Time
 
 	failures  int
@@ -66,44 +63,24 @@ type partition struct {
 // noStage is the stage of a partition that is outside the pipeline.
 const noStage Stage = ""
 
-func (k *Key) validate() error {
-	if k.Name == "" || k.Open == nil {
-		return errors.New("a key needs both Name and Open")
-	}
-	return nil
-}
-
-func (j *Job) validate() error {
-	if j.Priority < PriorityLow || j.Priority > PriorityCritical {
-		return fmt.Errorf("unknown priority %d", j.Priority)
-	}
-	if len(j.Partitions) == 0 {
-		return errors.New("the job has no partitions")
-	}
-	if i := slices.IndexFunc(j.Partitions, func(p Partition) bool { return p.Define == nil }); i >= 0 {
-		return fmt.Errorf("partition %d has no definition", i)
-	}
-	return j.Key.validate()
-}
-
-func newJob(ctx context.Context, spec Job) *job {
+func newJob(ctx context.Context, spec Job, math scheme.Job) *job {
 	j := &job{
 		Job:       spec,
-		blinding:  testhook.Blinding(ctx),
+		math:      math,
 		submitted: time.Now(),
-		unproved:  len(spec.Partitions),
-		proofs:    make([]groth16.Proof, len(spec.Partitions)),
+		unproved:  math.Partitions(),
+		proofs:    make([][]byte, math.Partitions()),
 		returned:  make(chan struct{}),
 	}
 	j.due = dueTime(ctx, spec.Due)
 	j.ctx, j.cancel = context.WithCancel(context.Background())
-	for i := range spec.Partitions {
+	for i := range j.proofs {
 		j.todo = append(j.todo, &partition{job: j, index: i, stage: noStage})
 	}
 	return j
 }
 
-func (j *job) isPreload() bool { return len(j.Partitions) == 0 }
+func (j *job) isPreload() bool { return len(j.proofs) == 0 }
 
 func (j *job) mayUse(c *card) bool {
 	if j.only != nil {
@@ -148,7 +125,7 @@ func (e *Engine) admit(ctx context.Context, j *job) error {
 	}
 	if !j.isPreload() {
 		start := j.event(JobStart)
-		start.Time, start.Total = j.submitted, int64(len(j.Partitions))
+		start.Time, start.Total = j.submitted, int64(len(j.proofs))
 		e.emit(start)
 	}
 	e.update(func() { j.announced = true })
@@ -247,7 +224,7 @@ func (j *job) spend(timing *time.Duration, elapsed time.Duration) {
 // drop takes a partition out of the pipeline and gives up its witness.
 func (e *Engine) drop(p *partition) {
 	e.occupancy.move(p, noStage)
-	e.laneOf(p.job).live--
+	e.classOf(p.job).live--
 	e.releaseBuffer(p.buffer)
 	p.buffer, p.witness = nil, nil
 }
@@ -259,7 +236,7 @@ func (e *Engine) putBack(p *partition) {
 }
 
 // fail drops a partition and ends its job.
-func (e *Engine) fail(p *partition, class, err error) {
+func (e *Engine) fail(p *partition, kind, err error) {
 	e.drop(p)
-	e.finish(p.job, classify(class, fmt.Errorf("partition %d: %w", p.index, err)))
+	e.finish(p.job, classify(kind, fmt.Errorf("partition %d: %w", p.index, err)))
 }

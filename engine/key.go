@@ -9,12 +9,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
-
-// smallLogDomain is the log2 of the largest domain for which a card keeps a
-// workspace and room for keys in reserve.
-const smallLogDomain = 20
 
 // A key is an opened Key. It lives while a job refers to it or a card holds it.
 type key struct {
@@ -23,9 +19,8 @@ type key struct {
 	cancel context.CancelFunc
 
 	// These three are set once, when Open has returned.
-	prover       prover
-	form         snark.Form
-	small        bool
+	opened scheme.Key
+	scheme.KeyInfo
 	witnessBytes int64 // in whole pages
 
 	copies       []*keyCopy // by card index; nil where there is none
@@ -34,7 +29,7 @@ type key struct {
 	lastUsed     time.Time
 	lastPriority Priority // of the job that ended last
 	proven       bool     // it has given a valid proof
-	wanted       bool     // it was preloaded, or has served the critical lane
+	wanted       bool     // it was preloaded, or has served the critical class
 }
 
 type copyState int
@@ -87,7 +82,7 @@ func (e *Engine) acquireKey(j *job) *key {
 		k = &key{name: j.Key.Name, copies: make([]*keyCopy, len(e.cards))}
 		k.ctx, k.cancel = context.WithCancel(e.ctx)
 		e.keys[k.name] = k
-		e.startOpening(k, j.Key)
+		e.startOpening(k, j.math)
 	}
 	k.jobs++
 	k.unproved += j.unproved
@@ -95,48 +90,31 @@ func (e *Engine) acquireKey(j *job) *key {
 	return k
 }
 
-func (e *Engine) startOpening(k *key, spec Key) {
-	open := e.open
+func (e *Engine) startOpening(k *key, math scheme.Job) {
 	e.spawn(func() commit {
-		opened, err := open(k.ctx, spec)
-		if err == nil && opened.isInsecure() {
+		opened, err := e.open(k.ctx, math)
+		if err != nil {
+			return func() { e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err)) }
+		}
+		info := opened.Info()
+		if info.Insecure {
 			e.keyLog().Warn("this is an insecure development key: anyone can forge its proofs", "key", k.name)
 		}
-		form := snark.Plain
-		if err == nil {
-			form, err = e.chooseForm(k, opened)
+		if info.DerivedFrom != "" {
+			e.keyLog().Info("using a derived key", "key", k.name, "from", info.DerivedFrom)
 		}
-		return func() {
-			if err != nil {
-				e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err))
-				return
-			}
-			sys := opened.system()
-			k.form = form
-			k.prover, k.small, k.witnessBytes = opened, sys.LogDomain() <= smallLogDomain, roundToPages(sys.WitnessBytes())
-		}
+		return func() { k.opened, k.KeyInfo, k.witnessBytes = opened, info, roundToPages(info.WitnessBytes) }
 	})
 }
 
-// chooseForm switches a key that has just been opened to its derived form, if it has
-// one and every device can use it. It runs without the mutex.
-func (e *Engine) chooseForm(k *key, opened prover) (snark.Form, error) {
-	p, ok := opened.(*groth16Prover)
+// open runs without the mutex.
+func (e *Engine) open(ctx context.Context, math scheme.Job) (_ scheme.Key, err error) {
+	defer catch(&err)
+	var devices []backend.Device
 	for _, c := range e.cards {
-		_, derives := c.device.(snark.Deriver)
-		ok = ok && derives
+		devices = append(devices, c.device)
 	}
-	if !ok || e.cfg.PlainKeys {
-		return snark.Plain, nil
-	}
-	best, err := p.key.PreferDerived(k.ctx)
-	if err != nil {
-		return snark.Plain, err
-	}
-	if p.key = best; best.Form() != snark.Plain {
-		e.keyLog().Info("using a derived key", "key", k.name, "from", best.DerivedName())
-	}
-	return best.Form(), nil
+	return math.Open(ctx, devices)
 }
 
 // failKey ends every job of a key that is bad, and forgets the key.
@@ -182,7 +160,7 @@ func (e *Engine) closeKeys() {
 		}
 	}
 	for _, k := range e.keys {
-		if k.jobs == 0 && k.prover != nil && k.isGone() {
+		if k.jobs == 0 && k.opened != nil && k.isGone() {
 			e.forget(k)
 		}
 	}

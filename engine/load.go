@@ -29,21 +29,21 @@ type load struct {
 func (e *Engine) startPlan(j *job, c *card) {
 	k := j.key
 	kc := &keyCopy{key: k, card: c, slots: e.cfg.WorkersPerDevice, stageTurn: semaphore.NewWeighted(1)}
-	if k.small {
-		kc.slots += laneCount - 1 // cheap, and lets the key's urgent jobs preempt its others
+	if k.Small {
+		kc.slots += classCount - 1 // cheap, and lets the key's urgent jobs preempt its others
 	}
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
 	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout}
-	e.loading[k.small] = l
+	e.loading[k.Small] = l
 
-	request := backend.KeyRequest{System: k.prover.system(), Form: k.form, Slots: kc.slots}
+	request := backend.KeyRequest{Slots: kc.slots}
 	for _, peer := range l.peers {
 		peer.lentTo++
 		request.Peers = append(request.Peers, peer.loaded)
 	}
 	e.spawnLoadTask(l, func(*watchdog) commit {
-		placement, err := c.device.PlanKey(request)
+		placement, err := k.opened.Plan(c.device, request)
 		return func() {
 			kc.placement = placement
 			e.judgePlan(l, request, err)
@@ -61,7 +61,7 @@ func (e *Engine) spawnLoadTask(l *load, work func(*watchdog) commit) {
 
 // endLoad lets the next load begin. It may be called again.
 func (e *Engine) endLoad(l *load) {
-	if small := l.copy.key.small; e.loading[small] == l {
+	if small := l.copy.key.Small; e.loading[small] == l {
 		delete(e.loading, small)
 		for _, peer := range l.peers {
 			peer.lentTo--
@@ -74,7 +74,7 @@ func (e *Engine) judgePlan(l *load, request backend.KeyRequest, err error) {
 	var stale *keyCopy
 	if err == nil {
 		err = e.checkBudget(kc.key, kc.placement.HostBytes)
-		if kc.placement.StreamedBytes > 0 && !kc.key.small {
+		if kc.placement.StreamedBytes > 0 && !kc.key.Small {
 			stale = e.staleCopy(kc.card)
 		}
 	}
@@ -147,7 +147,7 @@ func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest, dog *watchdog)
 	log := e.keyLog().With("key", k.name, "device", c.info.Ordinal)
 	log.Info("loading a key")
 	end := e.begin(kc.event(KeyLoadStart), KeyLoadEnd)
-	loaded, err := k.prover.load(ctx, c.device, request)
+	loaded, err := k.opened.Load(ctx, c.device, request)
 	elapsed := end(err)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// criticalReserve is the part of the budget that only the critical lane may
+	// criticalReserve is the part of the budget that only the critical class may
 	// use: five witnesses of 12 MB, or a sixteenth of a budget under 1 GiB.
 	criticalReserve = 64 * bytesize.MiB
 	// hugeBufferIdleTime is how long the pool keeps a buffer above hugeWitness.

@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -71,43 +72,81 @@ func (m *model) named(name string) *model {
 	return m
 }
 
-func (m *model) system() *r1cs.System { return &m.sys }
-func (m *model) isInsecure() bool     { return false }
+func (m *model) Info() scheme.KeyInfo {
+	return scheme.KeyInfo{WitnessBytes: m.sys.WitnessBytes(), Small: m.costs.Small}
+}
 
-func (m *model) load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
+func (m *model) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
+	request.System = &m.sys
+	return dev.PlanKey(request)
+}
+
+func (m *model) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
+	request.System = &m.sys
 	return dev.LoadKey(ctx, request)
 }
 
-// The model's inputs are a serial number, and whether the witness is unsatisfying.
-func (m *model) assign(ctx context.Context, partition Partition, buf []byte, _ int) (*r1cs.Witness, error) {
-	if m.fillsWitness {
+// A modelJob's inputs are a serial number, and whether the witness is unsatisfying.
+type (
+	modelJob struct {
+		*model
+		partitions []Partition
+	}
+	modelWitness struct {
+		*model
+		values *r1cs.Witness
+	}
+	modelResult struct {
+		modelWitness
+		sums snark.Sums
+	}
+)
+
+func (j modelJob) Partitions() int { return len(j.partitions) }
+
+func (j modelJob) Open(context.Context, []backend.Device) (scheme.Key, error) { return j.model, nil }
+
+func (j modelJob) Assign(ctx context.Context, _ scheme.Key, index int, buf []byte, _ int) (scheme.Witness, error) {
+	if j.fillsWitness {
 		clear(buf)
 	}
-	w := m.sys.WitnessIn(buf)
-	copy(w.Wide[1:], partition.Inputs)
+	w := j.sys.WitnessIn(buf)
+	copy(w.Wide[1:], j.partitions[index].Inputs)
 	select {
-	case <-time.After(m.synthesis):
-		partition.Define(nil)
-		return w, nil
+	case <-time.After(j.synthesis):
+		j.partitions[index].Define(nil)
+		return modelWitness{j.model, w}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (m *model) check(_ context.Context, w *r1cs.Witness) error {
-	if !w.Wide[2].IsZero() {
+func (w modelWitness) Stage(ctx context.Context, key backend.Key) (backend.Run, error) {
+	return key.Stage(ctx, w.values, backend.StageOptions{SkipB1: true})
+}
+
+func (w modelWitness) Collect(run backend.Run) (scheme.Result, error) {
+	sums, err := run.Collect()
+	return modelResult{w, sums}, err
+}
+
+func (w modelWitness) Check(context.Context) error {
+	if !w.values.Wide[2].IsZero() {
 		return errors.New("unsatisfied")
 	}
 	return nil
 }
 
-func (m *model) finish(sums *snark.Sums, _ *snark.Blinding, inputs []fr.Element) (proof groth16.Proof, err error) {
-	time.Sleep(m.verification)
-	if m.wrongKey.Load() || !inputs[1].IsZero() || *sums != echo(inputs[0]) {
+func (r modelResult) Finish() (_ []byte, err error) {
+	time.Sleep(r.verification)
+	if inputs := r.values.Wide[1:]; r.wrongKey.Load() || !inputs[1].IsZero() || r.sums != echo(inputs[0]) {
 		err = groth16.ErrInvalidProof
 	}
-	return modelProof(sums), err
+	proof := modelProof(&r.sums)
+	return proof[:], err
 }
+
+func (r modelResult) Equal(other scheme.Result) bool { return r.sums == other.(modelResult).sums }
 
 func echo(serial fr.Element) (sums snark.Sums) {
 	sums.H.X.SetUint64(serial.Uint64())
@@ -219,8 +258,24 @@ func newRig(t *testing.T, s setup) *rig {
 	var err error
 	r.Engine, err = New(testhook.With(t.Context(), r.Hooks), s.Config)
 	require.NoError(t, err)
-	r.open = func(_ context.Context, key Key) (prover, error) { return r.model(key.Name), nil }
 	return r
+}
+
+// Prove and the preloads are the engine's, with the model for the mathematics.
+
+func (r *rig) Prove(ctx context.Context, job Job) (Result, error) {
+	if err := job.validate(); err != nil {
+		return r.Engine.Prove(ctx, job)
+	}
+	return r.Engine.prove(ctx, job, modelJob{r.model(job.Key.Name), job.Partitions})
+}
+
+func (r *rig) Preload(ctx context.Context, key Key) (bool, error) {
+	return r.load(ctx, newJob(ctx, Job{Key: key}, modelJob{model: r.model(key.Name)}), false)
+}
+
+func (r *rig) PreloadUrgent(ctx context.Context, key Key) (bool, error) {
+	return r.load(ctx, newJob(ctx, Job{Key: key}, modelJob{model: r.model(key.Name)}), true)
 }
 
 func (r *rig) tearDown() {

@@ -24,7 +24,7 @@ func TestJobsFinishByPriorityThenAge(t *testing.T) {
 	})
 }
 
-// The budget leaves room for the reserve and nothing more, and both other lanes
+// The budget leaves room for the reserve and nothing more, and both other classes
 // are full.
 func TestCriticalJobWaitsOnlyForOneKernelBatch(t *testing.T) {
 	for name, s := range map[string]setup{
@@ -52,7 +52,7 @@ func TestCriticalJobWaitsOnlyForOneKernelBatch(t *testing.T) {
 	}
 }
 
-func TestPreemptedRunResumesBeforeItsLane(t *testing.T) {
+func TestPreemptedRunResumesBeforeItsClass(t *testing.T) {
 	runRig(t, setup{}, func(t *testing.T, r *rig) {
 		seal, winning := sealModel(), winningModel()
 		r.preload(winning, seal)

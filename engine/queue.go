@@ -7,36 +7,36 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
-// The lanes, most urgent first. Each has its own synthesis workers, queue and
+// The classes, most urgent first. Each has its own synthesis workers, queue and
 // workers on every card, so that an urgent partition never waits for a place
 // that a less urgent one holds. They meet only at the memory budget and at each
 // card's semaphore.
 const (
-	criticalLane = iota
-	highLane
-	ordinaryLane
-	laneCount
+	criticalClass = iota
+	highClass
+	ordinaryClass
+	classCount
 )
 
-// hugeWitness is the size above which a lane looks only one partition ahead for
+// hugeWitness is the size above which a class looks only one partition ahead for
 // each card. Such a witness takes every core, so a second would start no sooner.
 const hugeWitness = 256 * bytesize.MiB
 
-// A lane is the host's side of the pipeline for one class of priorities.
-type lane struct {
+// A class is the host's side of the pipeline for one group of priorities.
+type class struct {
 	synthesizing int
 	queue        []*partition // synthesized, by priority, then age
 	live         int          // partitions that hold a buffer, in any stage
 }
 
-func (p Priority) lane() int { return int(PriorityCritical - max(p, PriorityNormal)) }
+func (p Priority) class() int { return int(PriorityCritical - max(p, PriorityNormal)) }
 
-func (e *Engine) laneOf(j *job) *lane { return &e.lanes[j.Priority.lane()] }
+func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] }
 
-// hasRoom reports whether a lane may start on another witness of the given size.
+// hasCapacity reports whether a class may start on another witness of the given size.
 // A partition takes its place in the queue before it is synthesized, so no
 // finished witness waits outside it. That is the pipeline's back-pressure.
-func (e *Engine) hasRoom(l *lane, witnessBytes int64) bool {
+func (e *Engine) hasCapacity(l *class, witnessBytes int64) bool {
 	depth := e.cfg.QueueDepth
 	if witnessBytes > hugeWitness {
 		depth = min(depth, len(e.cards))
@@ -51,7 +51,7 @@ func (e *Engine) hasRoom(l *lane, witnessBytes int64) bool {
 // enqueue hands a partition with a witness to the cards' workers. One that comes
 // back from a card may exceed the queue's depth, but it adds no witness.
 func (e *Engine) enqueue(p *partition) {
-	l := e.laneOf(p.job)
+	l := e.classOf(p.job)
 	l.queue = insertPartition(l.queue, p)
 	p.queued = time.Now()
 	e.occupancy.move(p, InQueue)
@@ -64,8 +64,8 @@ func insertPartition(sorted []*partition, p *partition) []*partition {
 
 // dispatch gives queued partitions to idle workers.
 func (e *Engine) dispatch() {
-	for i := range e.lanes {
-		l := &e.lanes[i]
+	for i := range e.classes {
+		l := &e.classes[i]
 		var promised []*card
 		l.queue = slices.DeleteFunc(l.queue, func(p *partition) bool {
 			if p.job.over || !e.hasCard(p) {
@@ -93,7 +93,7 @@ func (e *Engine) chooseWorker(p *partition, promised *[]*card) *worker {
 		if !e.mayRun(p, kc) || slices.Contains(*promised, kc.card) {
 			continue
 		}
-		w := kc.card.idleWorker(p.job.Priority.lane(), e.switches.SingleWorker)
+		w := kc.card.idleWorker(p.job.Priority.class(), e.switches.SingleWorker)
 		switch {
 		case w == nil:
 		case kc.attempts >= kc.slots:

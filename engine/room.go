@@ -49,7 +49,7 @@ func (e *Engine) startLoads() {
 	held := false
 	for _, j := range e.jobs {
 		switch {
-		case j.over || j.key.prover == nil:
+		case j.over || j.key.opened == nil:
 		case j.isReady():
 			j.search.short, j.search.blocked = false, false
 			if j.keyReady.IsZero() {
@@ -81,7 +81,7 @@ func (e *Engine) spreadKeys(jobs []*job) {
 		wanted := j.isPreload() || j.search.everywhere
 		if j.only == nil && !slices.Contains(seen, k) {
 			seen = append(seen, k)
-			wanted = wanted || k.small || k.unproved > len(k.readyCopies())
+			wanted = wanted || k.Small || k.unproved > len(k.readyCopies())
 		}
 		if wanted {
 			e.seekCard(j)
@@ -124,7 +124,7 @@ func (e *Engine) lastRefusal(j *job) (err error) {
 // asked. One large key loads at a time, which keeps each plan true and lets the
 // copies share streamed points. A small key need not wait for it.
 func (e *Engine) seekCard(j *job) {
-	if e.loading[j.key.small] != nil || !j.search.awaited.isGone() {
+	if e.loading[j.key.Small] != nil || !j.search.awaited.isGone() {
 		return
 	}
 	var best *card
@@ -181,7 +181,7 @@ func (e *Engine) makeRoom(l *load, shortage error) {
 		case kc.state == draining || kc.state == closing:
 			e.awaitEviction(j, kc)
 			return
-		case kc.key == j.key || kc.key.isProtected() && !j.key.small && j.Priority != PriorityCritical:
+		case kc.key == j.key || kc.key.isProtected() && !j.key.Small && j.Priority != PriorityCritical:
 		case kc.state == loading || kc.key.jobs > 0 && (!required || e.isNeededBefore(kc.key, j)):
 			final = false
 		case kc.key.lingerTime(j) > 0:
@@ -224,11 +224,11 @@ func (e *Engine) isInTheWay(kc *keyCopy, l *load, shortage error) bool {
 
 // isProtected reports whether the key is kept from large keys. Evicting it would
 // gain them little, and delay the next critical job.
-func (k *key) isProtected() bool { return k.small && k.wanted }
+func (k *key) isProtected() bool { return k.Small && k.wanted }
 
 // lingerTime returns how much longer the key is kept from job j.
 func (k *key) lingerTime(j *job) time.Duration {
-	if k.jobs > 0 || k.lastPriority.lane() >= j.Priority.lane() {
+	if k.jobs > 0 || k.lastPriority.class() >= j.Priority.class() {
 		return 0
 	}
 	return urgentKeyLinger - time.Since(k.lastUsed)
@@ -256,7 +256,7 @@ func (e *Engine) staleCopy(c *card) *keyCopy {
 	for _, kc := range e.copies {
 		k := kc.key
 		switch {
-		case kc.card != c || k.small:
+		case kc.card != c || k.Small:
 		case kc.state == draining || kc.state == closing:
 			return kc
 		case kc.state != ready || k.jobs > 0 || time.Since(k.lastUsed) < e.cfg.KeyIdleTime:

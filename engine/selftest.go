@@ -10,9 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -38,24 +35,6 @@ func selfTestAnswer() fr.Element {
 	return x
 }
 
-// The self-test's key is computed on the host. That keeps the card out of what it
-// is judged by, and spares it the tables from which it makes keys.
-type (
-	hostKeyProver  struct{ prover }
-	hostMultiplied struct{ backend.Device }
-)
-
-func openWithHostKey(ctx context.Context, spec Key) (prover, error) {
-	opened, err := openProver(ctx, spec)
-	return hostKeyProver{opened}, err
-}
-
-func (p hostKeyProver) load(ctx context.Context, device backend.Device, request backend.KeyRequest) (backend.Key, error) {
-	return p.prover.load(ctx, hostMultiplied{device}, request)
-}
-
-func (hostMultiplied) NewMultiplier() (snark.Multiplier, error) { return cpu.Open().NewMultiplier() }
-
 // selfTest proves on every card at once, through the whole pipeline, and retires
 // those that fail. It takes the mutex.
 func (e *Engine) selfTest(ctx context.Context) error {
@@ -63,8 +42,6 @@ func (e *Engine) selfTest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.locked(func() { e.open = openWithHostKey })
-	defer e.locked(func() { e.open = openProver })
 	var group errgroup.Group
 	for _, c := range e.cards {
 		group.Go(func() error { return e.testCard(ctx, c, circuit) })
@@ -100,12 +77,17 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 		},
 	}
 	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
-	_, err := e.Prove(ctx, Job{ID: key.Name, Key: key, Device: &c.info.Ordinal, Partitions: []Partition{partition}})
+	spec := Job{ID: key.Name, Key: key, Device: &c.info.Ordinal, Partitions: []Partition{partition}}
+	math := e.adapt(ctx, spec)
+	// That keeps the card out of what it is judged by, and spares it the tables from which
+	// it makes keys.
+	math.HostKey, math.PlainKey = true, true
+	_, err := e.prove(ctx, spec, math)
 	if errors.Is(err, ErrBadKey) {
 		err = errWrongResult // that key is known to be good
 	}
 	if err != nil && ctx.Err() == nil {
-		// The cause is kept as text: whatever its class, the fault is the card's.
+		// The cause is kept as text: whatever its kind, the fault is the card's.
 		e.update(func() { e.retire(c, fmt.Errorf("it failed its self-test: %s", err.Error())) })
 	}
 	if _, _, err := e.Evict(ctx, key.Name); err != nil {

@@ -10,7 +10,7 @@ import (
 
 // A computeSemaphore lets one run at a time use a card's kernels. When it is
 // released it passes straight to the most urgent waiter, oldest first. A run
-// that was preempted keeps its age, so it resumes before another of its lane
+// that was preempted keeps its age, so it resumes before another of its class
 // can overwrite its workspace.
 type computeSemaphore struct {
 	kernels *semaphore.Weighted
@@ -20,7 +20,7 @@ type computeSemaphore struct {
 }
 
 type waiter struct {
-	lane    int
+	class   int
 	granted chan struct{}
 }
 
@@ -28,23 +28,23 @@ func newComputeSemaphore() *computeSemaphore {
 	return &computeSemaphore{kernels: semaphore.NewWeighted(1)}
 }
 
-// acquire waits for the semaphore, behind the other waiters of its lane.
-func (s *computeSemaphore) acquire(ctx context.Context, lane int) error {
+// acquire waits for the semaphore, behind the other waiters of its class.
+func (s *computeSemaphore) acquire(ctx context.Context, class int) error {
 	s.mu.Lock()
 	if s.kernels.TryAcquire(1) {
 		s.mu.Unlock()
 		return nil
 	}
-	w := s.enlist(lane, lane+1)
+	w := s.enlist(class, class+1)
 	s.mu.Unlock()
 	return s.wait(ctx, w)
 }
 
-// yield passes the semaphore to the more urgent lanes, and waits to have it back
+// yield passes the semaphore to the more urgent classes, and waits to have it back
 // before any other waiter of its own. After an error it is not held.
-func (s *computeSemaphore) yield(ctx context.Context, lane int) error {
+func (s *computeSemaphore) yield(ctx context.Context, class int) error {
 	s.mu.Lock()
-	w := s.enlist(lane, lane)
+	w := s.enlist(class, class)
 	s.pass()
 	s.mu.Unlock()
 	return s.wait(ctx, w)
@@ -56,17 +56,17 @@ func (s *computeSemaphore) release() {
 	s.pass()
 }
 
-// isWantedAbove reports whether a lane more urgent than the given one waits.
-func (s *computeSemaphore) isWantedAbove(lane int) bool {
+// isWantedAbove reports whether a class more urgent than the given one waits.
+func (s *computeSemaphore) isWantedAbove(class int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.waiters) > 0 && s.waiters[0].lane < lane
+	return len(s.waiters) > 0 && s.waiters[0].class < class
 }
 
-// enlist adds a waiter ahead of the lanes from before on.
-func (s *computeSemaphore) enlist(lane, before int) *waiter {
-	w := &waiter{lane, make(chan struct{})}
-	i, _ := slices.BinarySearchFunc(s.waiters, before, func(w *waiter, lane int) int { return w.lane - lane })
+// enlist adds a waiter ahead of the classes from before on.
+func (s *computeSemaphore) enlist(class, before int) *waiter {
+	w := &waiter{class, make(chan struct{})}
+	i, _ := slices.BinarySearchFunc(s.waiters, before, func(w *waiter, class int) int { return w.class - class })
 	s.waiters = slices.Insert(s.waiters, i, w)
 	return w
 }

@@ -126,7 +126,7 @@ func (e *Engine) deviceStatus() (devices []DeviceStatus) {
 func (e *Engine) keyStatus() (keys []KeyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(e.keys)) {
 		k := e.keys[name]
-		status := KeyStatus{Name: name, Form: k.form.String(), Jobs: k.jobs, LastUsed: k.lastUsed}
+		status := KeyStatus{Name: name, Form: k.Form, Jobs: k.jobs, LastUsed: k.lastUsed}
 		for _, kc := range k.readyCopies() {
 			status.Devices = append(status.Devices, kc.card.info.Ordinal)
 			status.DeviceBytes += kc.placement.DeviceBytes
@@ -146,7 +146,7 @@ func (e *Engine) jobStatus() (jobs []JobStatus) {
 		if !j.isPreload() {
 			jobs = append(jobs, JobStatus{
 				ID: j.ID, Tag: j.Tag, Key: j.Key.Name, Priority: j.Priority, Submitted: j.submitted,
-				Started: !j.started.IsZero(), Partitions: len(j.Partitions), Done: len(j.Partitions) - j.unproved,
+				Started: !j.started.IsZero(), Partitions: len(j.proofs), Done: len(j.proofs) - j.unproved,
 			})
 		}
 	}

@@ -1,22 +1,21 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
 
-// startSyntheses starts witnesses in order of rank, as far as each lane and the
+// startSyntheses starts witnesses in order of rank, as far as each class and the
 // memory budget allow. A job that must wait for either is not overtaken.
 func (e *Engine) startSyntheses() {
-	var full [laneCount]bool
+	var full [classCount]bool
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
 		switching = switching || j.search.blocked
-		lane := j.Priority.lane()
-		if full[lane] || !j.announced || !j.isReady() || switching && !j.key.small {
+		class := j.Priority.class()
+		if full[class] || !j.announced || !j.isReady() || switching && !j.key.Small {
 			continue
 		}
 		for !j.over {
@@ -24,10 +23,10 @@ func (e *Engine) startSyntheses() {
 			if i < 0 {
 				break
 			}
-			if full[lane] = !e.hasRoom(&e.lanes[lane], j.key.witnessBytes); full[lane] {
+			if full[class] = !e.hasCapacity(&e.classes[class], j.key.witnessBytes); full[class] {
 				break
 			}
-			b, err := e.takeBuffer(j.key.witnessBytes, lane == criticalLane)
+			b, err := e.takeBuffer(j.key.witnessBytes, class == criticalClass)
 			switch {
 			case err != nil:
 				e.finish(j, err)
@@ -43,7 +42,7 @@ func (e *Engine) startSyntheses() {
 }
 
 func (e *Engine) startSynthesis(p *partition, b *buffer) {
-	j, l := p.job, e.laneOf(p.job)
+	j, l := p.job, e.classOf(p.job)
 	if j.started.IsZero() {
 		j.started = time.Now()
 	}
@@ -55,11 +54,11 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 
 	e.spawn(func() commit {
 		end := e.begin(p.event(SynthStart), SynthEnd)
-		var witness *r1cs.Witness
-		class, err := ErrOutOfMemory, b.allocate()
+		var witness scheme.Witness
+		cause, err := ErrOutOfMemory, b.allocate()
 		if err == nil {
-			class = ErrBadInput
-			witness, err = j.synthesize(p.index, b.bytes, e.cfg.SynthesisThreads)
+			cause = ErrBadInput
+			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, e.cfg.SynthesisThreads)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -71,31 +70,11 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 			l.synthesizing--
 			j.returnIfQuiet()
 			if err != nil {
-				e.fail(p, class, err)
+				e.fail(p, cause, err)
 				return
 			}
 			p.witness = witness
 			e.enqueue(p)
 		}
 	})
-}
-
-// synthesize computes a partition's witness in buf, and checks that it is for
-// the statement that the caller expects.
-func (j *job) synthesize(index int, buf []byte, threads int) (*r1cs.Witness, error) {
-	spec := j.Partitions[index]
-	witness, err := j.key.prover.assign(j.ctx, spec, buf, threads)
-	if err != nil || spec.Inputs == nil {
-		return witness, err
-	}
-	assigned := publicInputs(j.key.prover.system(), witness)
-	if len(assigned) != len(spec.Inputs) {
-		return nil, fmt.Errorf("%d public inputs are given, but the circuit has %d", len(spec.Inputs), len(assigned))
-	}
-	for i := range assigned {
-		if assigned[i] != spec.Inputs[i] {
-			return nil, fmt.Errorf("public input %d is %v in the witness, not %v", i, &assigned[i], &spec.Inputs[i])
-		}
-	}
-	return witness, nil
 }

@@ -4,40 +4,39 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
 
 // A proof that does not verify has one of three causes, and blaming the wrong
 // one is costly: bad input or a bad key must not take the cards out of service.
 //
 //   - The witness does not satisfy the circuit. The host checks that first.
-//   - The key is wrong. Then the same wrong sums come back every time.
-//   - The card erred. Then they do not.
+//   - The key is wrong. Then the same wrong result comes back every time.
+//   - The card erred. Then it does not.
 //
 // So a card is blamed for a wrong result only when the next result differs.
 
 // A wrongResult is what a card returned for a witness that satisfies its circuit.
 type wrongResult struct {
-	sums snark.Sums
-	from *keyCopy
+	result scheme.Result
+	from   *keyCopy
 }
 
 var errWrongResult = errors.New("its result does not verify")
 
 // startVerification assembles and verifies a proof, off the card's workers.
-func (e *Engine) startVerification(p *partition, from *keyCopy, sums *snark.Sums) {
+func (e *Engine) startVerification(p *partition, from *keyCopy, result scheme.Result) {
 	j, witness, checked := p.job, p.witness, p.lastWrong != nil
 	e.occupancy.move(p, Verifying)
 	event := p.event(VerifyStart)
 	event.Device = from.card.info.Ordinal
 
 	e.spawn(func() commit {
-		prover := j.key.prover
 		end := e.begin(event, VerifyEnd)
-		proof, err := prover.finish(sums, j.blinding, publicInputs(prover.system(), witness))
+		proof, err := result.Finish()
 		var unsatisfied error
 		if err != nil && !checked {
-			unsatisfied = prover.check(j.ctx, witness)
+			unsatisfied = witness.Check(j.ctx)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -55,7 +54,7 @@ func (e *Engine) startVerification(p *partition, from *keyCopy, sums *snark.Sums
 			case unsatisfied != nil:
 				e.fail(p, ErrBadInput, unsatisfied)
 			default:
-				e.reject(p, &wrongResult{*sums, from})
+				e.reject(p, &wrongResult{result, from})
 			}
 		}
 	})
@@ -80,7 +79,7 @@ func (e *Engine) reject(p *partition, wrong *wrongResult) {
 	last, k := p.lastWrong, p.job.key
 	p.lastWrong = wrong
 	switch {
-	case last == nil || !equalSums(&last.sums, &wrong.sums):
+	case last == nil || !last.result.Equal(wrong.result):
 		e.blame(last)
 	case last.from == wrong.from && k.proven:
 		// The key has worked before, so this copy of it may have been damaged.
@@ -112,19 +111,15 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	case p.job.over:
 		e.drop(p)
 	case p.failures > strikesToRetire*len(e.cards):
-		class := ErrDeviceFault
+		kind := ErrDeviceFault
 		if isShortage(cause) {
-			class = ErrOutOfMemory
+			kind = ErrOutOfMemory
 		}
-		e.fail(p, class, fmt.Errorf("%d attempts failed, the last on %v: %w", p.failures, c, cause))
+		e.fail(p, kind, fmt.Errorf("%d attempts failed, the last on %v: %w", p.failures, c, cause))
 	default:
 		e.cfg.Logger.Warn("redoing a partition", "job", p.job.ID, "partition", p.index, "device", c.info.Ordinal, "error", cause)
 		e.counters.Retries++
 		p.job.search.everywhere = true
 		e.enqueue(p)
 	}
-}
-
-func equalSums(a, b *snark.Sums) bool {
-	return a.H.Equal(&b.H) && a.L.Equal(&b.L) && a.A.Equal(&b.A) && a.B1.Equal(&b.B1) && a.B2.Equal(&b.B2)
 }

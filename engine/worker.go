@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
@@ -38,10 +37,10 @@ type attempt struct {
 	worker     *worker
 	generation uint64
 	partition  *partition
-	lane       int
+	class      int
 	key        *keyCopy
 	buffer     *buffer
-	witness    *r1cs.Witness
+	witness    scheme.Witness
 	queued     time.Time
 	mustPin    bool
 	switches   testhook.Switches
@@ -53,7 +52,7 @@ type attempt struct {
 
 func (e *Engine) startAttempt(w *worker, p *partition) {
 	a := &attempt{
-		e: e, worker: w, generation: w.generation, partition: p, lane: p.job.Priority.lane(),
+		e: e, worker: w, generation: w.generation, partition: p, class: p.job.Priority.class(),
 		key: p.job.key.copies[w.card.index], buffer: p.buffer, witness: p.witness, switches: e.switches,
 		queued: p.queued, mustPin: w.card.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried,
 	}
@@ -71,14 +70,14 @@ func (e *Engine) startAttempt(w *worker, p *partition) {
 	}
 	e.spawnOn(w.card, e.cfg.Watchdog, onHang, func(dog *watchdog) commit {
 		a.watchdog = dog
-		sums, err := a.do()
+		result, err := a.do()
 		return func() {
 			if hung {
 				a.buffer.hungRefs--
 			}
 			a.key.attempts--
 			e.releaseBuffer(a.buffer)
-			e.complete(a, &sums, err)
+			e.complete(a, result, err)
 		}
 	})
 }
@@ -86,7 +85,7 @@ func (e *Engine) startAttempt(w *worker, p *partition) {
 func (a *attempt) isCurrent() bool { return a.worker.generation == a.generation }
 
 // complete takes an attempt's result, unless its partition has moved on.
-func (e *Engine) complete(a *attempt, sums *snark.Sums, err error) {
+func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
 	if !a.isCurrent() {
 		e.counters.StaleCompletions++
 		return
@@ -98,19 +97,19 @@ func (e *Engine) complete(a *attempt, sums *snark.Sums, err error) {
 	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):
 		e.drop(p)
 	case err == nil:
-		e.startVerification(p, a.key, sums)
+		e.startVerification(p, a.key, result)
 	case errors.Is(err, ErrBadKey):
 		e.drop(p)
 		e.failKey(p.job.key, err)
 	case errors.Is(err, device.ErrNoRoom):
-		e.retry(p, c, err) // the card is sound, but another may have more room
+		e.retry(p, c, err) // the card is sound, but another may have more free memory
 	default:
 		e.strike(c, err)
 		e.retry(p, c, err)
 	}
 }
 
-func (a *attempt) do() (sums snark.Sums, err error) {
+func (a *attempt) do() (result scheme.Result, err error) {
 	ctx, cancel := context.WithCancel(a.partition.job.ctx)
 	defer cancel()
 	defer context.AfterFunc(a.worker.card.ctx, cancel)()
@@ -125,16 +124,16 @@ func (a *attempt) do() (sums snark.Sums, err error) {
 	}
 	if !a.switches.NoPrestaging {
 		if err := a.stage(ctx); err != nil {
-			return sums, fmt.Errorf("staging: %w", err)
+			return nil, fmt.Errorf("staging: %w", err)
 		}
 	}
 	if err := a.computeAll(ctx); err != nil {
-		return sums, fmt.Errorf("computing: %w", err)
+		return nil, fmt.Errorf("computing: %w", err)
 	}
-	if sums, err = a.run.Collect(); err != nil {
-		return sums, fmt.Errorf("collecting: %w", err)
+	if result, err = a.witness.Collect(a.run); err != nil {
+		return nil, fmt.Errorf("collecting: %w", err)
 	}
-	return sums, nil
+	return result, nil
 }
 
 // stage starts the upload. A card that is short of memory has fewer slots than
@@ -152,7 +151,7 @@ func (a *attempt) stage(ctx context.Context) error {
 		kc.stager = a.watchdog
 		kc.watchStager()
 	})
-	run, err := kc.loaded.Stage(ctx, a.witness, backend.StageOptions{SkipB1: a.partition.job.blinding == nil})
+	run, err := a.witness.Stage(ctx, kc.loaded)
 	a.e.locked(func() {
 		kc.stager = nil
 		if err == nil {
@@ -170,13 +169,13 @@ func (kc *keyCopy) watchStager() {
 }
 
 // computeAll runs the kernels under the card's semaphore, and gives that up to
-// more urgent lanes between batches.
+// more urgent classes between batches.
 func (a *attempt) computeAll(ctx context.Context) error {
 	sem := a.worker.card.semaphore
 	for acquire := sem.acquire; ; acquire = sem.yield {
 		a.watchdog.pause() // the holder has its own
 		waited := a.e.begin(a.event(WaitStart), WaitEnd)
-		err := acquire(ctx, a.lane)
+		err := acquire(ctx, a.class)
 		waited(err)
 		if err != nil {
 			return err
@@ -221,7 +220,7 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 // it waits for the slot of the run that it displaced.
 func (a *attempt) shouldYield() bool {
 	a.watchdog.feed()
-	return !a.switches.NoPrestaging && a.worker.card.semaphore.isWantedAbove(a.lane)
+	return !a.switches.NoPrestaging && a.worker.card.semaphore.isWantedAbove(a.class)
 }
 
 func (a *attempt) release() {

@@ -33,6 +33,11 @@ type Sums struct {
 	B2          bls12381.G2Jac
 }
 
+// Equal compares the sums as points.
+func (a *Sums) Equal(b *Sums) bool {
+	return a.H.Equal(&b.H) && a.L.Equal(&b.L) && a.A.Equal(&b.A) && a.B1.Equal(&b.B1) && a.B2.Equal(&b.B2)
+}
+
 // Blinding is the randomness that makes a proof zero-knowledge.
 type Blinding struct{ R, S fr.Element }
 
