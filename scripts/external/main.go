@@ -32,6 +32,11 @@ func main() {
 	if err := proveWindowPoSt(ctx, cfg, os.Args[2]); err != nil {
 		log.Fatal(err)
 	}
+	if cfg.Backend == engine.CUDA {
+		if err := multiplyTwice(ctx); err != nil {
+			log.Fatal(err)
+		}
+	}
 }
 
 // cube states that the prover knows a cube root of the public input.
