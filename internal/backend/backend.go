@@ -11,8 +11,14 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// ErrPreempted is Run.Compute's answer to ComputeOptions.Preempt.
-var ErrPreempted = errors.New("preempted")
+// Answers of Run.Compute that are not failures.
+var (
+	// ErrPreempted follows ComputeOptions.Preempt.
+	ErrPreempted = errors.New("preempted")
+	// ErrPending means that the run's own kernels have finished, and that its sums of bits
+	// will come from a pass that the other runs of its group carry on. See Run.Await.
+	ErrPending = errors.New("waiting for its group")
+)
 
 // A Device is a card, or the CPU. Its methods are safe for concurrent use, also
 // while a run computes. Its errors wrap device.ErrNoRoom, device.ErrFault or
@@ -36,13 +42,15 @@ type Device interface {
 // A KeyRequest describes a key to load.
 type KeyRequest struct {
 	System *r1cs.System
-	Source snark.KeySource
-	Form   snark.Form // of Source
-	// Slots is the number of runs that may exist at once. A card that is short of
-	// memory may allow fewer.
+	Source snark.KeySource // read once, during the load
+	Form   snark.Form      // of Source
+	// File, if set, opens the same points to be read again at any time. A card then keeps
+	// points only as a cache, and needs no host memory for the others.
+	File func() (snark.KeyFile, error)
+	// Slots bounds the runs that have been uploaded, and are neither pending nor released.
 	Slots int
-	// Peers are the same key on other devices. Points that they stream from host
-	// memory are shared rather than stored again.
+	// Peers are the same key on other devices. Points that they hold in host memory
+	// are shared rather than stored again.
 	Peers []Key
 	// ReserveHost, if set, is asked before host memory is taken, and its error
 	// ends the load. The device calls release when it has freed that memory.
@@ -53,54 +61,91 @@ type KeyRequest struct {
 
 // A Placement says where a key lives.
 type Placement struct {
-	Form          snark.Form
-	DeviceBytes   int64 // points, circuit, witness slots and any growth of the workspace
-	HostBytes     int64 // taken from the host's budget
-	StreamedBytes int64 // points that cross PCIe for each partition that skips B1
+	Form snark.Form
+	// DeviceBytes is the circuit, the points and witness slots that the key holds now, and
+	// any growth of the workspace.
+	DeviceBytes int64
+	// FixedBytes is the points in DeviceBytes that no other key can take over.
+	FixedBytes int64
+	// HostBytes is taken from the host's budget. CachedBytes is the key's share of the
+	// pinned cache of key files, which is the same figure on every card.
+	HostBytes, CachedBytes int64
+	// StreamedBytes is the points that cross PCIe for a lone partition that skips B1, while
+	// this is the key that is running.
+	StreamedBytes int64
+	// Group is the most runs that share one pass over the points of bits. It is zero if
+	// sharing gains nothing, and then no run is ever pending.
+	Group int
 	// SharesHost says that the key also keeps host memory in use that a peer took.
 	SharesHost bool
-	// PinError is why streamed points are not pinned, if they are not.
+	// PinError is why the buffers of streamed points are not pinned, if they are not.
 	PinError error
 }
 
 // A Key is a proving key and its circuit, ready on one device.
 type Key interface {
-	// Placement does not block. Its DeviceBytes may fall when another key loads.
+	// Placement does not block. It changes as keys take each other's VRAM over.
 	Placement() Placement
-	// SetPinned pins or unpins the streamed points, to measure what pinning gains.
-	// No run may exist.
+	// SetPinned pins or unpins the buffers of streamed points, to measure what pinning
+	// gains. No run may exist.
 	SetPinned(pinned bool) error
-	// Stage waits for a free slot and starts the upload of w, without waiting for
-	// it. It runs no kernels. w must stay unchanged until the run is released.
-	Stage(ctx context.Context, w *r1cs.Witness, opts StageOptions) (Run, error)
+	// Stage enters a run among those that may form a group. It neither waits nor calls the
+	// driver, and takes no slot. w must stay unchanged until the run is released.
+	Stage(w *r1cs.Witness, opts StageOptions) Run
 	// Close frees the key. No run may exist.
 	Close() error
 }
 
-// StageOptions say what a run computes.
+// StageOptions say what a run computes, and with which others.
 type StageOptions struct {
 	// SkipB1 leaves Sums.B1 the identity. Only a proof with a given r needs that sum.
 	SkipB1 bool
+	Grouping
 }
 
-// A Run is one partition on its way through a device, used by one goroutine.
+// Grouping says which runs may share a pass. A group is the first staged runs of one job, and
+// after them whole jobs that fit. It forms once the first job's runs are all staged, and at
+// the latest when a run has done its own kernels: so none waits for a run that is not staged.
+type Grouping struct {
+	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
+	Job     uint64
+	JobSize int
+	// Urgency is equal within a group. A more urgent run makes a pass start over.
+	Urgency int
+	// Alone gives the run a pass of its own.
+	Alone bool
+}
+
+// A Run is one partition on its way through a device, used by one goroutine. Every staged run
+// must soon be computed or released, since others may be pending on it.
 type Run interface {
+	// Upload takes a slot, and starts the upload of the witness without waiting for it. It
+	// runs no kernels. Call it once, before Compute.
+	Upload() error
 	// Compute runs the kernels and returns when the last has finished, also after
 	// an error. The caller allows one Compute at a time on each device. After
 	// ErrPreempted, call it again to go on; it starts over if the run in between
-	// needed the same workspace.
+	// needed the same workspace. ErrPending gives up the slot.
 	Compute(ctx context.Context, opts ComputeOptions) error
-	// Collect returns the result of a finished Compute. It runs no kernels.
+	// Await follows ErrPending, and calls no driver. It returns true once the run can be
+	// collected, or false if no other run is left to carry its pass on, or the pass was
+	// lost. Then call Compute again, which needs no slot.
+	Await(ctx context.Context) (finished bool, err error)
+	// Collect returns the result of a finished run. It runs no kernels.
 	Collect() (snark.Sums, error)
-	// Spans returns what the run has spent time on so far.
+	// Pass numbers the pass that served a finished run, uniquely on its device. One fault in
+	// a pass spoils all its runs. It is zero for a run that had no company.
+	Pass() uint64
+	// Spans returns what the run has spent time on so far, other runs' share of a pass included.
 	Spans() []device.Span
-	// Release waits for the run's transfers and frees its slot. Call it once.
+	// Release waits for the run's transfers, and frees its slot and its place in a group.
+	// Call it once, at any point.
 	Release()
 }
 
 // ComputeOptions steer one call of Compute.
 type ComputeOptions struct {
-	// Preempt, if set, is polled between kernel batches.
+	// Preempt, if set, is polled between kernel batches, and while points come from a disk.
 	Preempt func() bool
 	// SingleBuffer folds each batch's result before the next batch is issued, to
 	// measure what double-buffering gains.

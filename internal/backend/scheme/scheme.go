@@ -40,7 +40,7 @@ type KeyInfo struct {
 // A Witness is a partition's assignment, in the buffer that Assign was given.
 type Witness interface {
 	// Stage is backend.Key.Stage.
-	Stage(ctx context.Context, key backend.Key) (backend.Run, error)
+	Stage(key backend.Key, grouping backend.Grouping) backend.Run
 	// Collect takes the result of a run that Stage returned, once that has computed.
 	Collect(run backend.Run) (Result, error)
 	// Check says which constraint the witness does not satisfy.
