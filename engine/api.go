@@ -74,7 +74,9 @@ type Result struct {
 // overlap, so their sum can exceed Total.
 type Timings struct {
 	KeyLoad time.Duration // until the key was ready on a device
-	Queue   time.Duration // from then until the first synthesis began
+	// Queue is all the time after that in which no partition was being synthesized,
+	// computed, collected or verified: the job waited for memory, a worker or a device.
+	Queue time.Duration
 	// These three are summed over the partitions.
 	Synthesis time.Duration
 	Compute   time.Duration // holding a device's semaphore

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
@@ -56,6 +57,10 @@ type Config struct {
 	// points that are not on a card. The default is the lowest of RAM and the
 	// cgroup limit, less an eighth or 5 GiB, whichever is smaller.
 	MemoryBudget int64
+	// KeyCache is the part of MemoryBudget, in bytes of pinned RAM, that caches the
+	// points which cards stream from key files. All cards and keys share it. The
+	// default is none: those points are read through the system's page cache.
+	KeyCache int64
 	// PlainKeys turns derived keys off. Otherwise cards prove, faster and to the same
 	// bytes, with the .derived file beside a key's .params file if there is one, and
 	// with the derived form of a development key that is made in memory.
@@ -89,6 +94,7 @@ func (c *Config) validate() error {
 	return errors.Join(
 		notNegative("VRAMLimit", c.VRAMLimit),
 		notNegative("MemoryBudget", c.MemoryBudget),
+		notNegative("KeyCache", c.KeyCache),
 		notNegative("WorkersPerDevice", c.WorkersPerDevice),
 		notNegative("SynthesisWorkers", c.SynthesisWorkers),
 		notNegative("SynthesisThreads", c.SynthesisThreads),
@@ -124,6 +130,10 @@ func (c *Config) setDefaults() error {
 			return fmt.Errorf("%w; set the memory budget explicitly", err)
 		}
 		c.MemoryBudget = limit.Budget()
+	}
+	if c.KeyCache >= c.MemoryBudget {
+		return fmt.Errorf("the key cache of %s is part of the memory budget of %s, and leaves nothing for witnesses; make it smaller",
+			bytesize.Format(c.KeyCache), bytesize.Format(c.MemoryBudget))
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	opened := hooks.Devices
 	if len(opened) == 0 {
 		var err error
-		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, Logger: cfg.Logger}
+		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, KeyCache: cfg.KeyCache, Logger: cfg.Logger}
 		if opened, err = devices.Open(choice); err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
 		loading:      make(map[bool]*load),
-		memory:       newMemory(cfg.MemoryBudget),
+		memory:       newMemory(cfg.MemoryBudget - cfg.KeyCache),
 		occupancy:    newOccupancy(),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
@@ -192,7 +192,8 @@ func (e *Engine) Evict(ctx context.Context, name string) (freed int64, wasLoaded
 		}
 		for _, kc := range k.copies {
 			if kc != nil && kc.state == ready {
-				freed += kc.placement.DeviceBytes + kc.placement.HostBytes
+				placement := kc.loaded.Placement()
+				freed += placement.DeviceBytes + placement.HostBytes
 				wasLoaded = true
 			}
 		}

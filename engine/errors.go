@@ -24,6 +24,10 @@ var (
 	// ErrOutOfMemory means that the job does not fit the cards and the memory
 	// budget, even with other work out of its way.
 	ErrOutOfMemory = errors.New("out of memory")
+	// ErrHostShortage means that the system refused the process memory or a file
+	// descriptor. The job, the key and the card are sound. The error also matches
+	// ErrOutOfMemory.
+	ErrHostShortage = errors.New("the host is short of memory or file descriptors")
 	// ErrDeviceFault means that the hardware or its driver failed, and that doing
 	// the work again did not help.
 	ErrDeviceFault = device.ErrFault
@@ -33,6 +37,17 @@ var (
 	// ErrClosed means that the engine is closed, or is shutting down.
 	ErrClosed = errors.New("the engine is closed")
 )
+
+// A hostShortage does not unwrap, since a layer below may have blamed the key or the card.
+type hostShortage struct{ cause error }
+
+func (s hostShortage) Error() string {
+	return fmt.Sprintf("%v: %v; free some, or raise the process's limits", ErrHostShortage, s.cause)
+}
+
+func (hostShortage) Is(target error) bool {
+	return target == ErrHostShortage || target == ErrOutOfMemory
+}
 
 // classify makes err match kind, without saying so twice.
 func classify(kind, err error) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ func (l *logText) count(message string) int { return strings.Count(l.String(), m
 func wrap(message string, err error) error { return fmt.Errorf("%s: %w", message, err) }
 
 func TestFailedPartitionAloneIsRedoneOnAnotherCard(t *testing.T) {
-	for op, err := range map[fake.Op]error{fake.Stage: device.ErrFault, fake.Batch: device.ErrFault, fake.Collect: fake.ErrCorrupt} {
+	for op, err := range map[fake.Op]error{fake.Upload: device.ErrFault, fake.Batch: device.ErrFault, fake.Collect: fake.ErrCorrupt} {
 		runRig(t, setup{cards: []fake.Options{failing(op, err, onCall(1)), {}}}, func(t *testing.T, r *rig) {
 			r.preload(sealModel())
 			r.prove(sealModel(), PriorityNormal, 6)
@@ -74,7 +75,7 @@ func brokenCards() map[string]fake.Options {
 		"hang in plan":   failing(fake.Plan, errHang, always),
 		"hang in load":   failing(fake.Load, errHang, always),
 		"hang in pin":    failing(fake.Pin, errHang, onCall(1)),
-		"hang in stage":  failing(fake.Stage, errHang, onCall(3)),
+		"hang in upload": failing(fake.Upload, errHang, onCall(3)),
 		"hang in kernel": failing(fake.Batch, errHang, onCall(30)),
 		"hang in result": failing(fake.Collect, errHang, onCall(3)),
 		"hang in free":   failing(fake.Release, errHang, onCall(3)),
@@ -137,7 +138,7 @@ func TestLateCompletionIsCountedAndDropped(t *testing.T) {
 }
 
 func TestLongWaitsAreNotHangs(t *testing.T) {
-	s := setup{Config: Config{Watchdog: 5 * time.Second}, cards: []fake.Options{{MaxSlots: 1}}}
+	s := setup{Config: Config{Watchdog: 5 * time.Second}}
 	runRig(t, s, func(t *testing.T, r *rig) {
 		seal, window := sealModel(), windowModel()
 		window.costs.Batches = 1200
@@ -204,4 +205,22 @@ func TestDamagedCopyOfAKeyIsLoadedAgain(t *testing.T) {
 		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
 		assert.EqualValues(t, 1, r.Status().Devices[0].Failures)
 	})
+}
+
+func TestShortageOnTheHostBlamesNeitherKeyNorCard(t *testing.T) {
+	for op, cause := range map[fake.Op]error{
+		fake.Plan:  syscall.EMFILE,
+		fake.Load:  fmt.Errorf("%w: %w", device.ErrFault, syscall.ENOMEM),
+		fake.Batch: fmt.Errorf("%w: %w", ErrBadKey, syscall.ENFILE),
+	} {
+		runRig(t, setup{cards: []fake.Options{failing(op, cause, onCall(1))}}, func(t *testing.T, r *rig) {
+			err := r.start(r.job(sealModel(), PriorityNormal, 1)).wait()
+			require.ErrorIs(t, err, ErrHostShortage)
+			require.ErrorIs(t, err, ErrOutOfMemory)
+			require.NotErrorIs(t, err, ErrBadKey)
+			require.NotErrorIs(t, err, ErrDeviceFault)
+			r.prove(sealModel(), PriorityNormal, 1)
+			assert.Zero(t, r.Status().Devices[0].Failures)
+		})
+	}
 }

@@ -37,6 +37,12 @@ type job struct {
 	foundLoaded       bool // the key was ready when the job arrived
 	keyReady, started time.Time
 	timings           Timings
+	computed          bool // a partition has held a semaphore
+	// working counts the partitions in a stage that is not a wait. worked is the time
+	// for which there has been one, up to lastMove.
+	working  int
+	worked   time.Duration
+	lastMove time.Time
 
 	// Once over is set, err and timings are final. returned is closed when,
 	// moreover, none of the caller's code is running.
@@ -187,7 +193,9 @@ func (e *Engine) finish(j *job, err error) {
 	j.cancel()
 	j.timings.Total = time.Since(j.submitted)
 	if !j.started.IsZero() {
-		j.timings.KeyLoad, j.timings.Queue = j.keyReady.Sub(j.submitted), j.started.Sub(j.keyReady)
+		j.noteMove(noStage, noStage)
+		j.timings.KeyLoad = j.keyReady.Sub(j.submitted)
+		j.timings.Queue = max(0, j.timings.Total-j.timings.KeyLoad-j.worked)
 	}
 	i := slices.Index(e.jobs, j)
 	e.jobs = slices.Concat(e.jobs[:i], e.jobs[i+1:])
@@ -212,6 +220,22 @@ func (j *job) returnIfQuiet() {
 	if j.over && j.synthesizing == 0 {
 		close(j.returned)
 	}
+}
+
+// noteMove records that one of the job's partitions changes its stage.
+func (j *job) noteMove(from, to Stage) {
+	now := time.Now()
+	if j.working > 0 {
+		j.worked += now.Sub(j.lastMove)
+	}
+	j.lastMove = now
+	if from.isWork() {
+		j.working--
+	}
+	if to.isWork() {
+		j.working++
+	}
+	j.computed = j.computed || to == Computing
 }
 
 // spend adds to one of the job's timings, unless its caller may be reading them.

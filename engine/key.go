@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A key is an opened Key. It lives while a job refers to it or a card holds it.
@@ -56,10 +55,6 @@ type keyCopy struct {
 	lentTo   int  // loads that share its streamed points
 	stuck    bool // a call that uses it has hung, so it may never go
 	damaged  bool
-
-	stageTurn *semaphore.Weighted
-	stager    *watchdog // of the attempt that is in Stage
-	runs      int       // attempts that hold a slot
 }
 
 func (kc *keyCopy) isReady() bool { return kc != nil && kc.state == ready }
@@ -117,11 +112,17 @@ func (e *Engine) open(ctx context.Context, math scheme.Job) (_ scheme.Key, err e
 	return math.Open(ctx, devices)
 }
 
-// failKey ends every job of a key that is bad, and forgets the key.
+// failKey ends every job of a key that is bad, or that the host lacked the means to
+// open or load, and forgets the key.
 func (e *Engine) failKey(k *key, err error) {
+	if hostmem.IsShortage(err) {
+		err = hostShortage{err}
+	} else {
+		err = classify(ErrBadKey, err)
+	}
 	for _, j := range e.jobs {
 		if j.key == k {
-			e.finish(j, classify(ErrBadKey, err))
+			e.finish(j, err)
 		}
 	}
 	e.forget(k)

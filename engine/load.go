@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // loadPatience multiplies the watchdog's time for work on a key, which may wait
@@ -28,7 +27,7 @@ type load struct {
 
 func (e *Engine) startPlan(j *job, c *card) {
 	k := j.key
-	kc := &keyCopy{key: k, card: c, slots: e.cfg.WorkersPerDevice, stageTurn: semaphore.NewWeighted(1)}
+	kc := &keyCopy{key: k, card: c, slots: e.cfg.WorkersPerDevice}
 	if k.Small {
 		kc.slots += classCount - 1 // cheap, and lets the key's urgent jobs preempt its others
 	}
@@ -180,6 +179,12 @@ func (e *Engine) loadFailed(l *load, err error) {
 		if !j.over {
 			e.makeRoom(l, err)
 		}
+	case hostmem.IsShortage(err):
+		if !j.over && !j.isReady() {
+			e.finish(j, hostShortage{fmt.Errorf("loading key %s: %w", j.key.name, err)})
+		}
+		r := &j.search.refusals[c.index]
+		r.final, r.err = true, hostShortage{err}
 	case errors.Is(err, device.ErrFault):
 		e.cfg.Logger.Warn("cannot load a key", "key", j.key.name, "device", c.info.Ordinal, "error", err)
 		r := &j.search.refusals[c.index]

@@ -121,8 +121,8 @@ func (j modelJob) Assign(ctx context.Context, _ scheme.Key, index int, buf []byt
 	}
 }
 
-func (w modelWitness) Stage(ctx context.Context, key backend.Key) (backend.Run, error) {
-	return key.Stage(ctx, w.values, backend.StageOptions{SkipB1: true})
+func (w modelWitness) Stage(key backend.Key, grouping backend.Grouping) backend.Run {
+	return key.Stage(w.values, backend.StageOptions{SkipB1: true, Grouping: grouping})
 }
 
 func (w modelWitness) Collect(run backend.Run) (scheme.Result, error) {
@@ -177,8 +177,8 @@ func (echoDevice) LoadKey(context.Context, backend.KeyRequest) (backend.Key, err
 
 func (echoKey) Close() error { return nil }
 
-func (echoKey) Stage(_ context.Context, w *r1cs.Witness, _ backend.StageOptions) (backend.Run, error) {
-	return &echoRun{witness: w}, nil
+func (echoKey) Stage(w *r1cs.Witness, _ backend.StageOptions) backend.Run {
+	return &echoRun{witness: w}
 }
 
 func (r *echoRun) Compute(context.Context, backend.ComputeOptions) error {
@@ -187,6 +187,7 @@ func (r *echoRun) Compute(context.Context, backend.ComputeOptions) error {
 }
 
 func (r *echoRun) Collect() (snark.Sums, error) { return r.sums, nil }
+func (r *echoRun) Upload() error                { return nil }
 func (r *echoRun) Release()                     {}
 
 // A rig is an engine over fake cards, with a record of its events.

@@ -18,6 +18,8 @@ const (
 	Verifying    Stage = "verify"
 )
 
+func (s Stage) isWork() bool { return s != noStage && s != InQueue && s != Staging }
+
 // Occupancy counts the partitions in each stage. Its maps have an entry for every stage.
 type Occupancy struct {
 	Now, Peak map[Stage]int
@@ -52,6 +54,7 @@ func (o *occupancy) snapshot() Occupancy {
 
 func (o *occupancy) move(p *partition, to Stage) {
 	o.advance()
+	p.job.noteMove(p.stage, to)
 	if p.stage != noStage {
 		o.Now[p.stage]--
 	}

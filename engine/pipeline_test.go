@@ -90,7 +90,7 @@ func TestSwitchesTakeEffectWithoutAReload(t *testing.T) {
 // a proof that belongs to another partition.
 func TestNoSlotIsReusedEarlyUnderPressure(t *testing.T) {
 	for _, switches := range []testhook.Switches{{}, {NoPrestaging: true}} {
-		s := setup{Config: Config{WorkersPerDevice: 4, MemoryBudget: 200 * mib}, cards: []fake.Options{{MaxSlots: 1}}}
+		s := setup{Config: Config{WorkersPerDevice: 4, MemoryBudget: 200 * mib}}
 		runRig(t, s, func(t *testing.T, r *rig) {
 			require.NoError(t, r.SetSwitches(t.Context(), switches))
 			seal := sealModel()
@@ -278,4 +278,19 @@ func TestRefusedPinningOnlyWarns(t *testing.T) {
 		assert.Zero(t, r.Status().Devices[0].Failures)
 	})
 	assert.Equal(t, 1, log.count("cannot pin"))
+}
+
+func TestWaitingForACardCountsAsQueue(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		seal := sealModel()
+		r.preload(seal)
+		calls := r.startMany(4, seal, PriorityNormal, 1)
+		time.Sleep(1500 * ms)
+		assert.Len(t, slices.DeleteFunc(r.Status().Jobs, func(job JobStatus) bool { return !job.Started || !job.WaitsForDevice }), 3)
+		r.succeed(calls...)
+		for _, c := range calls {
+			tm := c.result.Timings
+			assert.Equal(t, tm.Total, tm.Queue+tm.Synthesis+tm.Compute+seal.costs.Collect+tm.Verify)
+		}
+	})
 }

@@ -29,7 +29,7 @@ func TestJobsFinishByPriorityThenAge(t *testing.T) {
 func TestCriticalJobWaitsOnlyForOneKernelBatch(t *testing.T) {
 	for name, s := range map[string]setup{
 		"roomy":    {},
-		"one slot": {cards: []fake.Options{{MaxSlots: 1}}},
+		"one slot": {Config: Config{WorkersPerDevice: 1}},
 		"tight":    {Config: Config{MemoryBudget: 4*gib + criticalReserve}, cards: []fake.Options{{Memory: 160 * gib}}},
 	} {
 		runRig(t, s, func(t *testing.T, r *rig) {

@@ -180,7 +180,7 @@ func TestWhatCannotFitIsAClearError(t *testing.T) {
 }
 
 func TestShortageDuringARunIsNotAFault(t *testing.T) {
-	runRig(t, setup{cards: []fake.Options{failing(fake.Stage, device.ErrNoRoom, always)}}, func(t *testing.T, r *rig) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.Upload, device.ErrNoRoom, always)}}, func(t *testing.T, r *rig) {
 		require.ErrorIs(t, r.start(r.job(sealModel(), PriorityNormal, 10)).wait(), ErrOutOfMemory)
 		assert.Zero(t, r.Status().Devices[0].Failures)
 	})

@@ -85,7 +85,7 @@ func (s *simulation) machine() setup {
 		Watchdog:         10 * time.Second,
 	}}
 	for i := range 2 + s.random.IntN(3) {
-		card := fake.Options{Memory: int64(11+s.random.IntN(100)) * mib, MaxSlots: s.random.IntN(3)}
+		card := fake.Options{Memory: int64(11+s.random.IntN(100)) * mib}
 		if i == 0 {
 			card.Memory, card.Inject = 80*mib, s.faults(0.002, 0)
 		} else {

@@ -50,6 +50,7 @@ type KeyStatus struct {
 
 	DeviceBytes   int64 // points, circuit, witness slots and workspace
 	HostBytes     int64 // taken from Config.MemoryBudget
+	CachedBytes   int64 // taken from Config.KeyCache, which the devices share
 	StreamedBytes int64 // points that are uploaded for each partition
 	PinError      error // why streamed points are not pinned, if they are not
 }
@@ -62,6 +63,7 @@ type JobStatus struct {
 	Priority         Priority
 	Submitted        time.Time
 	Started          bool // a partition has reached synthesis
+	WaitsForDevice   bool // no partition has held a device's semaphore yet
 	Partitions, Done int
 }
 
@@ -71,6 +73,9 @@ type MemoryStatus struct {
 	Keys               int64 // of Used: key points held in host memory
 	Buffers            int64 // of Used: witness buffers, idle ones included
 	Pinned             int64 // of Used: registered with the driver
+	// KeyCache is the part of Budget that Config.KeyCache sets aside, and Cached is how
+	// much of that holds points. Neither counts in Used or Peak.
+	KeyCache, Cached int64
 }
 
 // Counters are totals since the engine was made.
@@ -101,6 +106,9 @@ func (e *Engine) Status() Status {
 			Occupancy: e.occupancy.snapshot(), Memory: e.memoryStatus(), Counters: e.counters,
 		}
 	})
+	for _, k := range status.Keys {
+		status.Memory.Cached += k.CachedBytes
+	}
 	for i, card := range e.cards {
 		if device := &status.Devices[i]; device.Fault == nil { // one that hangs might not answer
 			device.UsedMemory, device.PeakMemory = card.device.Memory()
@@ -128,11 +136,13 @@ func (e *Engine) keyStatus() (keys []KeyStatus) {
 		k := e.keys[name]
 		status := KeyStatus{Name: name, Form: k.Form, Jobs: k.jobs, LastUsed: k.lastUsed}
 		for _, kc := range k.readyCopies() {
+			placement := kc.loaded.Placement()
 			status.Devices = append(status.Devices, kc.card.info.Ordinal)
-			status.DeviceBytes += kc.placement.DeviceBytes
-			status.HostBytes += kc.placement.HostBytes
-			status.StreamedBytes += kc.placement.StreamedBytes
-			status.PinError = errors.Join(status.PinError, kc.placement.PinError)
+			status.CachedBytes = max(status.CachedBytes, placement.CachedBytes)
+			status.DeviceBytes += placement.DeviceBytes
+			status.HostBytes += placement.HostBytes
+			status.StreamedBytes += placement.StreamedBytes
+			status.PinError = errors.Join(status.PinError, placement.PinError)
 		}
 		if len(status.Devices) > 0 {
 			keys = append(keys, status)
@@ -146,7 +156,7 @@ func (e *Engine) jobStatus() (jobs []JobStatus) {
 		if !j.isPreload() {
 			jobs = append(jobs, JobStatus{
 				ID: j.ID, Tag: j.Tag, Key: j.Key.Name, Priority: j.Priority, Submitted: j.submitted,
-				Started: !j.started.IsZero(), Partitions: len(j.proofs), Done: len(j.proofs) - j.unproved,
+				Started: !j.started.IsZero(), WaitsForDevice: !j.computed, Partitions: len(j.proofs), Done: len(j.proofs) - j.unproved,
 			})
 		}
 	}
@@ -155,7 +165,7 @@ func (e *Engine) jobStatus() (jobs []JobStatus) {
 
 func (e *Engine) memoryStatus() MemoryStatus {
 	m := &e.memory
-	status := MemoryStatus{Budget: m.limit, Used: m.used(), Peak: m.peak, Keys: m.keyBytes, Buffers: m.bufferBytes}
+	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.KeyCache, Used: m.used(), Peak: m.peak, Keys: m.keyBytes, Buffers: m.bufferBytes}
 	for _, b := range m.buffers {
 		if b.pinnedBy != nil {
 			status.Pinned += b.size

@@ -55,8 +55,10 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	e.spawn(func() commit {
 		end := e.begin(p.event(SynthStart), SynthEnd)
 		var witness scheme.Witness
-		cause, err := ErrOutOfMemory, b.allocate()
-		if err == nil {
+		cause, err := ErrHostShortage, b.allocate()
+		if err != nil {
+			err = hostShortage{err}
+		} else {
 			cause = ErrBadInput
 			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, e.cfg.SynthesisThreads)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
@@ -98,6 +99,8 @@ func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
 		e.drop(p)
 	case err == nil:
 		e.startVerification(p, a.key, result)
+	case hostmem.IsShortage(err):
+		e.fail(p, ErrHostShortage, hostShortage{err})
 	case errors.Is(err, ErrBadKey):
 		e.drop(p)
 		e.failKey(p.job.key, err)
@@ -123,7 +126,7 @@ func (a *attempt) do() (result scheme.Result, err error) {
 		a.e.pin(a.buffer, a.worker.card)
 	}
 	if !a.switches.NoPrestaging {
-		if err := a.stage(ctx); err != nil {
+		if err := a.upload(); err != nil {
 			return nil, fmt.Errorf("staging: %w", err)
 		}
 	}
@@ -136,36 +139,11 @@ func (a *attempt) do() (result scheme.Result, err error) {
 	return result, nil
 }
 
-// stage starts the upload. A card that is short of memory has fewer slots than
-// were asked for, so Stage may rightly wait for as long as another run of the
-// key exists. Hence one attempt stages at a time, and its watchdog runs only
-// once there is no such run.
-func (a *attempt) stage(ctx context.Context) error {
-	kc := a.key
-	a.watchdog.pause()
-	if err := kc.stageTurn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer kc.stageTurn.Release(1)
-	a.e.locked(func() {
-		kc.stager = a.watchdog
-		kc.watchStager()
-	})
-	run, err := a.witness.Stage(ctx, kc.loaded)
-	a.e.locked(func() {
-		kc.stager = nil
-		if err == nil {
-			a.run = run
-			kc.runs++
-		}
-	})
-	return err
-}
-
-func (kc *keyCopy) watchStager() {
-	if kc.stager != nil && kc.runs == 0 {
-		kc.stager.feed()
-	}
+// upload stages the run, and starts its upload.
+func (a *attempt) upload() error {
+	a.watchdog.feed()
+	a.run = a.witness.Stage(a.key.loaded, backend.Grouping{Alone: true})
+	return a.run.Upload()
 }
 
 // computeAll runs the kernels under the card's semaphore, and gives that up to
@@ -195,7 +173,7 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 	})
 	end := a.e.begin(a.event(ComputeStart), ComputeEnd)
 	if a.run == nil {
-		err = a.stage(ctx)
+		err = a.upload()
 	}
 	if err == nil {
 		a.watchdog.feed()
@@ -234,10 +212,6 @@ func (a *attempt) release() {
 	}
 	a.run.Release()
 	a.watchdog.pause()
-	a.e.locked(func() {
-		a.key.runs--
-		a.key.watchStager()
-	})
 	for _, span := range spans {
 		event := a.event(DeviceSpan)
 		event.Span, event.Time, event.Elapsed = publicSpan(span), span.End, span.End.Sub(span.Start)

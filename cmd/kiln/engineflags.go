@@ -48,6 +48,7 @@ func (f *deviceFlags) validate() error {
 type engineFlags struct {
 	deviceFlags
 	memoryBudget     bytesize.Size
+	keyCache         bytesize.Size
 	workersPerDevice uint16
 	synthesisWorkers uint16
 	plainKeys        bool
@@ -59,6 +60,7 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 	f.logLevel.Level = slog.LevelWarn
 	flags := cmd.Flags()
 	flags.Var(&f.memoryBudget, "memory-budget", "most host memory for witnesses and keys (default from RAM and the cgroup limit)")
+	flags.Var(&f.keyCache, "key-cache", "part of the memory budget that caches, pinned, the points streamed from key files (default none)")
 	flags.Uint16Var(&f.workersPerDevice, "workers-per-device", 0, "`number` of partitions that a card holds at once (default 2)")
 	flags.Uint16Var(&f.synthesisWorkers, "synthesis-workers", 0, "`number` of witnesses computed at once (default one more than the cards)")
 	flags.BoolVar(&f.plainKeys, "plain-keys", false, "prove with keys as .params files hold them, never with their faster derived form")
@@ -73,6 +75,7 @@ func (f *engineFlags) config(log io.Writer) (engine.Config, error) {
 		Devices:          f.devices,
 		VRAMLimit:        int64(f.vramLimit),
 		MemoryBudget:     int64(f.memoryBudget),
+		KeyCache:         int64(f.keyCache),
 		PlainKeys:        f.plainKeys,
 		WorkersPerDevice: int(f.workersPerDevice),
 		SynthesisWorkers: int(f.synthesisWorkers),

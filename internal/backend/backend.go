@@ -22,7 +22,7 @@ var (
 
 // A Device is a card, or the CPU. Its methods are safe for concurrent use, also
 // while a run computes. Its errors wrap device.ErrNoRoom, device.ErrFault or
-// snark.ErrBadKey.
+// snark.ErrBadKey, unless hostmem.IsShortage reports that the host is the cause.
 type Device interface {
 	Info() device.Info
 	// Memory returns the device memory that kiln holds now, and the most it has.

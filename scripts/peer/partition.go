@@ -138,11 +138,11 @@ func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding s
 }
 
 func compute(ctx context.Context, key backend.Key, w *r1cs.Witness) (snark.Sums, error) {
-	run, err := key.Stage(ctx, w, backend.StageOptions{})
-	if err != nil {
+	run := key.Stage(w, backend.StageOptions{})
+	defer run.Release()
+	if err := run.Upload(); err != nil {
 		return snark.Sums{}, err
 	}
-	defer run.Release()
 	if err := run.Compute(ctx, backend.ComputeOptions{}); err != nil {
 		return snark.Sums{}, err
 	}

@@ -110,8 +110,7 @@ func (k *key) Info() scheme.KeyInfo {
 }
 
 func (k *key) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
-	request.System, request.Form = k.points.System(), k.points.Form()
-	return dev.PlanKey(request)
+	return k.points.Plan(dev, request)
 }
 
 func (k *key) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
@@ -131,8 +130,8 @@ type witness struct {
 	blinding *snark.Blinding
 }
 
-func (w *witness) Stage(ctx context.Context, loaded backend.Key) (backend.Run, error) {
-	return loaded.Stage(ctx, (*r1cs.WitnessHandle)(w.values).Witness(), backend.StageOptions{SkipB1: w.blinding == nil})
+func (w *witness) Stage(loaded backend.Key, grouping backend.Grouping) backend.Run {
+	return loaded.Stage((*r1cs.WitnessHandle)(w.values).Witness(), backend.StageOptions{SkipB1: w.blinding == nil, Grouping: grouping})
 }
 
 func (w *witness) Collect(run backend.Run) (scheme.Result, error) {

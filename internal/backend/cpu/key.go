@@ -20,7 +20,6 @@ type key struct {
 	placement backend.Placement
 	memory    []byte
 	release   func()
-	slots     chan struct{}
 
 	g1 [snark.B2][]bls12381.G1Affine
 	g2 []bls12381.G2Affine
@@ -36,7 +35,7 @@ func (d cpuDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend
 	if err != nil {
 		return nil, err
 	}
-	k := &key{sys: req.System, placement: placement, release: func() {}, slots: make(chan struct{}, max(req.Slots, 1))}
+	k := &key{sys: req.System, placement: placement, release: func() {}}
 	if req.ReserveHost != nil {
 		if k.release, err = req.ReserveHost(placement.HostBytes); err != nil {
 			return nil, err
@@ -83,13 +82,8 @@ func (k *key) Placement() backend.Placement { return k.placement }
 
 func (k *key) SetPinned(bool) error { return nil }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
-	select {
-	case k.slots <- struct{}{}:
-		return newRun(k, w, opts, batchPoints), nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
+	return newRun(k, w, opts, batchPoints)
 }
 
 func (k *key) Close() error {

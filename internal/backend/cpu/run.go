@@ -83,7 +83,12 @@ func (r *run) Collect() (snark.Sums, error) {
 
 func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }
 
-func (r *run) Release() { <-r.key.slots }
+// The CPU reads a witness where it lies, and its runs share no pass.
+
+func (r *run) Upload() error                       { return nil }
+func (r *run) Await(context.Context) (bool, error) { return true, nil }
+func (r *run) Pass() uint64                        { return 0 }
+func (r *run) Release()                            {}
 
 // planQuotient adds the steps that end with the sum over H.
 func (r *run) planQuotient(batch int) {

@@ -63,8 +63,7 @@ func TestProofsVerifyWhateverTheBatchSize(t *testing.T) {
 func TestARunThatSkipsB1GivesRandomValidProofs(t *testing.T) {
 	sample := testcircuit.New(t, 3, 1)
 	k, vk := load(t, sample)
-	r, err := k.Stage(t.Context(), sample.Witness, backend.StageOptions{SkipB1: true})
-	require.NoError(t, err)
+	r := k.Stage(sample.Witness, backend.StageOptions{SkipB1: true})
 	defer r.Release()
 	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
 	sums, err := r.Collect()
@@ -128,26 +127,15 @@ func TestARunResumesAfterAnyStep(t *testing.T) {
 	}
 }
 
-func TestCancellationStopsARunAndAWaitForASlot(t *testing.T) {
+func TestCancellationStopsARun(t *testing.T) {
 	sample := testcircuit.New(t, 2, 1)
 	k, _ := load(t, sample)
 	ctx, cancel := context.WithCancel(t.Context())
-	first, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
-	require.NoError(t, err)
-	second, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
-	require.NoError(t, err)
-	defer second.Release()
-
-	err = first.Compute(ctx, backend.ComputeOptions{Preempt: func() bool { cancel(); return false }})
+	r := k.Stage(sample.Witness, backend.StageOptions{})
+	defer r.Release()
+	err := r.Compute(ctx, backend.ComputeOptions{Preempt: func() bool { cancel(); return false }})
 	require.ErrorIs(t, err, context.Canceled)
-	require.LessOrEqual(t, len(first.Spans()), 2)
-	_, err = k.Stage(ctx, sample.Witness, backend.StageOptions{})
-	require.ErrorIs(t, err, context.Canceled)
-
-	first.Release()
-	third, err := k.Stage(t.Context(), sample.Witness, backend.StageOptions{})
-	require.NoError(t, err)
-	third.Release()
+	require.LessOrEqual(t, len(r.Spans()), 2)
 }
 
 func TestHostMemoryIsReservedAndReturned(t *testing.T) {

@@ -24,7 +24,10 @@ type Choice struct {
 	Backend     string // auto, cuda or cpu
 	Ordinals    []int  // if set, the cards to use
 	MemoryLimit int64  // for each card; zero is what is free
-	FirstOnly   bool   // stop at the first card that opens
+	// KeyCache is the pinned host memory, shared by all cards, that caches the streamed
+	// points of key files.
+	KeyCache  int64
+	FirstOnly bool // stop at the first card that opens
 	// Logger, if set, is told of a card that is left out, and why the CPU was
 	// taken unasked.
 	Logger *slog.Logger

@@ -29,7 +29,7 @@ const (
 	Unpin
 	Plan
 	Load
-	Stage
+	Upload
 	Batch // before each kernel batch
 	Collect
 	Release
@@ -47,8 +47,6 @@ type Options struct {
 	Inner backend.Device
 	// Model, if set, gives a circuit's costs.
 	Model func(*r1cs.System) Costs
-	// MaxSlots, if set, caps the slots of each key.
-	MaxSlots int
 	// Inject, if set, is called before each operation, whose error it supplies.
 	// To make the card hang, block in it.
 	Inject func(Op) error

@@ -15,7 +15,8 @@ type key struct {
 	costs     Costs
 	placement backend.Placement
 	host      []*hostPoints
-	slots     chan struct{}
+	freeSlots int
+	runs      []*run // staged and not released, oldest first
 	unpinned  bool
 	closed    atomic.Bool
 }
@@ -66,11 +67,7 @@ func sharedPoints(req backend.KeyRequest, streamed int64) []*hostPoints {
 
 // LoadKey implements backend.Device.
 func (d *Device) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backend.Key, err error) {
-	slots := max(req.Slots, 1)
-	if d.opts.MaxSlots > 0 {
-		slots = min(slots, d.opts.MaxSlots)
-	}
-	k := &key{device: d, costs: d.opts.Model(req.System), slots: make(chan struct{}, slots)}
+	k := &key{device: d, costs: d.opts.Model(req.System), freeSlots: max(req.Slots, 1)}
 	d.locked(func() {
 		for _, peer := range req.Peers {
 			d.require(!peer.(*key).closed.Load(), "a peer of a key was closed")
@@ -134,7 +131,7 @@ func (k *key) Placement() backend.Placement { return k.placement }
 func (k *key) SetPinned(pinned bool) error {
 	d := k.device
 	d.locked(func() {
-		d.require(len(k.slots) == 0, "SetPinned was called while a run exists")
+		d.require(len(k.runs) == 0, "SetPinned was called while a run exists")
 		if k.unpinned {
 			d.stats.UnpinnedKeys--
 		}
@@ -150,7 +147,7 @@ func (k *key) Close() error {
 	err := d.opts.Inject(CloseKey)
 	d.locked(func() {
 		d.require(!k.closed.Swap(true), "a key was closed twice")
-		d.require(len(k.slots) == 0, "a key was closed while a run exists")
+		d.require(len(k.runs) == 0, "a key was closed while a run exists")
 	})
 	k.free()
 	if err != nil {

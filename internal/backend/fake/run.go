@@ -27,6 +27,7 @@ type run struct {
 	head     []byte
 	uploaded time.Time
 	batches  int // done
+	hasSlot  bool
 	finished bool
 	released bool
 	spans    []device.Span
@@ -34,39 +35,53 @@ type run struct {
 
 func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedBytes)] }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
+func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
 	d := k.device
-	if err := d.opts.Inject(Stage); err != nil {
-		return nil, err
-	}
-	select {
-	case k.slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	inner, err := k.inner.Stage(ctx, w, opts)
-	if err != nil {
-		<-k.slots
-		return nil, err
-	}
+	r := &run{key: k, inner: k.inner.Stage(w, backend.StageOptions{SkipB1: opts.SkipB1}), witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
 		d.require(!k.closed.Load(), "a closed key was staged")
+		k.runs = append(k.runs, r)
 		d.stats.Runs++
 		if !opts.SkipB1 {
 			d.stats.RunsWithB1++
 		}
 		d.stats.ActiveRuns++
 	})
-	now := time.Now()
-	r := &run{key: k, inner: inner, witness: w, head: slices.Clone(head(w)), uploaded: now.Add(k.costs.Upload)}
-	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(w.Buffer))}}
-	return r, nil
+	return r
 }
+
+func (r *run) Upload() error {
+	k, d := r.key, r.key.device
+	if err := d.opts.Inject(Upload); err != nil {
+		return err
+	}
+	now := time.Now()
+	d.locked(func() {
+		d.require(r.uploaded.IsZero(), "a run was uploaded twice")
+		d.require(k.freeSlots > 0, "a run was uploaded while no slot was free")
+		k.freeSlots--
+		r.hasSlot, r.uploaded = true, now.Add(k.costs.Upload)
+	})
+	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(r.witness.Buffer))}}
+	return r.inner.Upload()
+}
+
+// freeSlot needs the mutex.
+func (r *run) freeSlot() {
+	if r.hasSlot {
+		r.hasSlot = false
+		r.key.freeSlots++
+	}
+}
+
+func (r *run) Await(context.Context) (bool, error) { return true, nil }
+func (r *run) Pass() uint64                        { return 0 }
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	d, costs := r.key.device, r.key.costs
 	d.locked(func() {
 		d.require(!d.computing, "two runs computed at once")
+		d.require(!r.uploaded.IsZero(), "a run computed before its upload")
 		d.computing = true
 		if r.batches > 0 && d.workspace[costs.Small] != r {
 			r.batches = 0
@@ -150,8 +165,9 @@ func (r *run) Release() {
 		d.require(!r.released, "a run was released twice")
 		d.require(bytes.Equal(head(r.witness), r.head), "a witness changed before its run was released")
 		d.stats.ActiveRuns--
+		r.freeSlot()
+		r.key.runs = slices.DeleteFunc(r.key.runs, func(other *run) bool { return other == r })
 	})
 	r.released = true
 	r.inner.Release()
-	<-r.key.slots
 }

@@ -108,8 +108,8 @@ func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 
 func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageOptions) backend.Run {
 	t.Helper()
-	r, err := k.Stage(t.Context(), w, opts)
-	require.NoError(t, err)
+	r := k.Stage(w, opts)
+	require.NoError(t, r.Upload())
 	return r
 }
 

@@ -18,6 +18,7 @@ var usualQueries = []snark.Section{snark.L, snark.A, snark.B2}
 
 type run struct {
 	key        *key
+	witness    *r1cs.Witness
 	queries    []snark.Section // those that it sums
 	slot       slot
 	wide, bits device.Ptr
@@ -32,21 +33,25 @@ type run struct {
 	summed [2]device.Event
 }
 
-func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOptions) (backend.Run, error) {
-	r := &run{key: k, queries: querySections}
+func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
+	r := &run{key: k, witness: w, queries: querySections}
 	if opts.SkipB1 {
 		r.queries = usualQueries
 	}
-	select {
-	case r.slot = <-k.free:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+	return r
+}
+
+func (r *run) Await(context.Context) (bool, error) { return true, nil }
+func (r *run) Pass() uint64                        { return 0 }
+
+func (r *run) Upload() error {
+	k, w := r.key, r.witness
+	r.slot = <-k.free
 	if r.wide = r.slot.witness; r.wide == 0 {
 		var err error
 		if r.wide, err = k.device.card.Mapped(w.Buffer); err != nil {
 			k.free <- r.slot
-			return nil, fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
+			return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
 				device.ErrNoRoom, k.device.info.Ordinal, err)
 		}
 	}
@@ -62,10 +67,11 @@ func (k *key) Stage(ctx context.Context, w *r1cs.Witness, opts backend.StageOpti
 	if err := ws.upload.Err(); err != nil {
 		_ = ws.upload.Sync() // This clears the error for the next run.
 		r.release()
-		return nil, k.device.classify(err)
+		r.uploaded = nil
+		return k.device.classify(err)
 	}
 	k.waiting.enter(r)
-	return r, nil
+	return nil
 }
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
@@ -117,6 +123,9 @@ func (r *run) Collect() (snark.Sums, error) {
 func (r *run) Spans() []device.Span { return r.trace.Spans() }
 
 func (r *run) Release() {
+	if r.uploaded == nil {
+		return
+	}
 	r.key.waiting.leave(r)
 	_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
 	r.release()

@@ -140,8 +140,6 @@ func TestCancellationFreesTheSlotAndTheCard(t *testing.T) {
 		}
 		return false
 	}}), context.Canceled)
-	_, err := k.Stage(ctx, sample.Witness, backend.StageOptions{})
-	require.ErrorIs(t, err, context.Canceled, "both slots are taken")
 	first.Release()
 	second.Release()
 	requireSums(t, prove(t, load(t, cpu.Open(), source.request()), sample.Witness), prove(t, k, sample.Witness))

@@ -40,6 +40,7 @@ type Config struct {
 	MaxQueuedBytes int64
 
 	TotalBudget     int64
+	KeyCache        int64  // zero is none
 	SafetyMargin    *int64 // nil leaves the choice to kiln
 	EvictionMinIdle time.Duration
 

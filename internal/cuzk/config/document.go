@@ -28,6 +28,7 @@ type document struct {
 	} `toml:"limits"`
 	Memory struct {
 		TotalBudget         any `toml:"total_budget"`
+		KeyCache            any `toml:"key_cache"`
 		SafetyMargin        any `toml:"safety_margin"`
 		EvictionMinIdle     any `toml:"eviction_min_idle"`
 		PinnedBudget        any `toml:"pinned_budget" ignored:"memory.total_budget covers all host memory"`

@@ -37,6 +37,7 @@ func (c *Config) setters(d *document) map[*any]setter {
 		&d.Limits.MaxQueuedBytes: into(&c.MaxQueuedBytes, sizeOrAuto(1<<20)),
 
 		&d.Memory.TotalBudget:     into(&c.TotalBudget, sizeOrAuto(minBudget)),
+		&d.Memory.KeyCache:        into(&c.KeyCache, sizeOrAuto(1<<20)),
 		&d.Memory.SafetyMargin:    into(&c.SafetyMargin, margin),
 		&d.Memory.EvictionMinIdle: into(&c.EvictionMinIdle, duration),
 

@@ -25,7 +25,7 @@ type MemoryPlan struct {
 	Total int64
 	// Requests is set aside for the payloads of waiting requests, and Runtime for
 	// decoding them, compiled circuits and the program itself. Engine is what is
-	// left for witnesses and for key points that are not on a card.
+	// left for witnesses, the key cache and other key points that are not on a card.
 	Requests, Runtime, Engine int64
 	// Sealing and WindowPoSt requests may each hold Queued, WinningPoSt requests
 	// QueuedWinning, and one request Message.
@@ -60,5 +60,9 @@ func (c *Config) PlanMemory(host memlimit.Limit) (MemoryPlan, error) {
 	plan.Requests = heapFactor * (2*plan.Queued + plan.QueuedWinning)
 	plan.Runtime = min(usualRuntime, plan.Total/8)
 	plan.Engine = plan.Total - plan.Requests - plan.Runtime
+	if c.KeyCache >= plan.Engine {
+		return MemoryPlan{}, fmt.Errorf("memory.key_cache must be under %s, which is what a budget of %s leaves for it and the witnesses",
+			bytesize.Format(plan.Engine), bytesize.Format(plan.Total))
+	}
 	return plan, nil
 }

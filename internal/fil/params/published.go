@@ -17,6 +17,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 //go:embed manifest.txt
@@ -67,7 +68,7 @@ func (c *checker) check(ctx context.Context, path string, progress func(done, to
 	}
 	want, _ := c.digests(filepath.Base(path))
 	err := c.checkDigest(ctx, path, want, progress)
-	if err == nil || errors.Is(err, ctx.Err()) {
+	if err == nil || errors.Is(err, ctx.Err()) || hostmem.IsShortage(err) {
 		return err
 	}
 	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)

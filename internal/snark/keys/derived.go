@@ -14,6 +14,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A derivedHeader starts a .derived file, in big-endian order. The points of H' and L'
@@ -107,6 +108,9 @@ func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey,
 }
 
 func withRemedy(err error) error {
+	if hostmem.IsShortage(err) {
+		return err
+	}
 	return fmt.Errorf("%w; the file is optional, so remove it, and make it again with `kiln params derive`", err)
 }
 
@@ -169,10 +173,18 @@ func (d *derivedFile) reopen(sys *r1cs.System) (*fileSource, error) {
 	if err != nil {
 		return nil, err
 	}
-	if header, err := readDerivedHeader(file); err != nil || header != d.header {
-		return nil, errors.Join(badKey(d.path, errors.New("the file has been replaced since it was opened")), file.Close())
+	src, err := newFileSource(file, derivedLayout(sys))
+	if err != nil {
+		return nil, err
 	}
-	return &fileSource{File: file, layout: derivedLayout(sys)}, nil
+	header, err := readDerivedHeader(file)
+	if !hostmem.IsShortage(err) && (err != nil || header != d.header) {
+		err = errors.New("the file has been replaced since it was opened")
+	}
+	if err != nil {
+		return nil, errors.Join(badKey(d.path, err), file.Close())
+	}
+	return src, nil
 }
 
 // A derivedSource reads H and L from a .derived file, and the rest from the key's own.
@@ -190,5 +202,7 @@ func (s derivedSource) Name(section snark.Section) string { return s.fileOf(sect
 func (s derivedSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
 	return s.fileOf(section).ReadPoints(ctx, section, first, dst)
 }
+
+func (s derivedSource) Identity() string { return s.plain.Identity() + "+" + s.derived.Identity() }
 
 func (s derivedSource) Close() error { return errors.Join(s.plain.Close(), s.derived.Close()) }

@@ -70,19 +70,16 @@ func (k *ProvingKey) reopen() (*fileSource, error) {
 	return src, nil
 }
 
-// A fileSource reads points straight into the caller's buffer.
-type fileSource struct {
-	*os.File
-	layout layout
-}
-
 // openFile returns a file that fits sys, and the bytes of its verifying key.
 func openFile(path string, sys *r1cs.System) (*fileSource, []byte, error) {
 	file, size, err := openRegular(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	src := &fileSource{File: file, layout: layoutOf(sys)}
+	src, err := newFileSource(file, layoutOf(sys))
+	if err != nil {
+		return nil, nil, err
+	}
 	head, err := src.layout.check(file, size)
 	if err != nil {
 		return nil, nil, errors.Join(badKey(path, err), file.Close())
@@ -154,22 +151,6 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 		return nil, fmt.Errorf("cut off: %d of %d bytes; fetch or make it again", size, l.size)
 	}
 	return head, nil
-}
-
-func (f *fileSource) Name(snark.Section) string { return f.File.Name() }
-
-func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	_, err := f.ReadAt(dst, f.layout.offset(section, first))
-	if errors.Is(err, io.EOF) {
-		err = fmt.Errorf("cut off in section %s while it was being read", section)
-	}
-	if err != nil {
-		return badKey(f.Name(section), err)
-	}
-	return nil
 }
 
 // ReadVerifyingKey reads a .vk file, or the same bytes at the start of a

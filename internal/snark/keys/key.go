@@ -10,6 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A ProvingKey says where the points of a circuit's key come from. It holds
@@ -45,15 +46,28 @@ func (k *ProvingKey) Form() snark.Form { return k.form }
 // Size returns the size of the key as a file.
 func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
 
+// Plan says where Load would put the key now. It sets req.System, req.Form and req.File itself.
+func (k *ProvingKey) Plan(dev backend.Device, req backend.KeyRequest) (backend.Placement, error) {
+	return dev.PlanKey(k.complete(req))
+}
+
+func (k *ProvingKey) complete(req backend.KeyRequest) backend.KeyRequest {
+	req.System, req.Form, req.File = k.sys, k.form, nil
+	if k.path != "" {
+		req.File = k.openKeyFile
+	}
+	return req
+}
+
 // Load puts the key on dev, which also does the multiplications for a key that
-// is computed. It sets req.System, req.Source and req.Form itself.
+// is computed. It completes req as Plan does, and sets its Source.
 func (k *ProvingKey) Load(ctx context.Context, dev backend.Device, req backend.KeyRequest) (backend.Key, error) {
 	src, err := k.openSource(dev, req.ReserveHost)
 	if err != nil {
 		return nil, err
 	}
-	req.System, req.Source, req.Form = k.sys, src, k.form
-	key, err := dev.LoadKey(ctx, req)
+	req.Source = src
+	key, err := dev.LoadKey(ctx, k.complete(req))
 	if closeErr := src.Close(); err == nil && closeErr != nil {
 		return nil, errors.Join(closeErr, key.Close())
 	}
@@ -72,6 +86,10 @@ func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, e
 	if k.path == "" {
 		return newComputedSource(k.sys, k.form, dev, reserve)
 	}
+	return k.openKeyFile()
+}
+
+func (k *ProvingKey) openKeyFile() (snark.KeyFile, error) {
 	plain, err := k.reopen()
 	if err != nil {
 		return nil, err
@@ -86,7 +104,10 @@ func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, e
 	return derivedSource{plain, own}, nil
 }
 
-// badKey marks err as the fault of the key with that name.
+// badKey marks err as the fault of the key with that name, unless it is the host's.
 func badKey(name string, err error) error {
+	if hostmem.IsShortage(err) {
+		return fmt.Errorf("cannot read %s: %w", name, err)
+	}
 	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, name, err)
 }

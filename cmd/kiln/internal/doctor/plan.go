@@ -77,16 +77,16 @@ func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []
 		e.checkDerived(ctx, c, key)
 	}
 	for _, device := range devices {
-		e.place(c, system, int64(circuit.WitnessBytes()), device, budget)
+		e.place(c, key, int64(circuit.WitnessBytes()), device, budget)
 	}
 }
 
-func (e *examination) place(c fil.Circuit, system *r1cs.System, witness int64, device backend.Device, budget int64) {
+func (e *examination) place(c fil.Circuit, key *keys.ProvingKey, witness int64, device backend.Device, budget int64) {
 	where := c.ID() + " on the CPU"
 	if info := device.Info(); info.GPU {
 		where = fmt.Sprintf("%s on card %d", c.ID(), info.Ordinal)
 	}
-	p, err := device.PlanKey(backend.KeyRequest{System: system, Slots: e.config.WorkersPerDevice})
+	p, err := key.Plan(device, backend.KeyRequest{Slots: e.config.WorkersPerDevice})
 	if err != nil {
 		e.note(Problem, "Stop other programs on the card, raise gpus.vram_limit, or use a larger card.", "%s: %v", where, err)
 		return
@@ -95,7 +95,7 @@ func (e *examination) place(c fil.Circuit, system *r1cs.System, witness int64, d
 	if device.Info().GPU {
 		fact += fmt.Sprintf("; %s of VRAM; %s streamed for each partition", bytesize.Format(p.DeviceBytes), bytesize.Format(p.StreamedBytes))
 	}
-	if p.HostBytes+witness > budget {
+	if p.HostBytes+witness+e.config.KeyCache > budget {
 		e.note(Problem, moreMemory, "%s: above the budget", fact)
 	} else {
 		e.ok("%s", fact)

@@ -1,0 +1,61 @@
+package keys
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
+)
+
+// A fileSource is a snark.KeyFile that reads points straight into the caller's buffer.
+// Its descriptor goes on serving the same points if the file is removed or renamed over.
+type fileSource struct {
+	*os.File
+	layout layout
+	opened fs.FileInfo
+}
+
+// newFileSource closes the file if it fails.
+func newFileSource(file *os.File, l layout) (*fileSource, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(badKey(file.Name(), err), file.Close())
+	}
+	return &fileSource{File: file, layout: l, opened: info}, nil
+}
+
+func (f *fileSource) Name(snark.Section) string { return f.File.Name() }
+
+func (f *fileSource) Identity() string {
+	stat := f.opened.Sys().(*syscall.Stat_t)
+	return fmt.Sprintf("%d:%d:%d:%d", stat.Dev, stat.Ino, f.opened.Size(), f.opened.ModTime().UnixNano())
+}
+
+func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	_, err := f.ReadAt(dst, f.layout.offset(section, first))
+	var now fs.FileInfo
+	if err == nil {
+		now, err = f.Stat() // after the read, so that it shows a write that overlapped it
+	}
+	switch {
+	case errors.Is(err, io.EOF):
+		err = fmt.Errorf("cut off in section %s while it was in use; fetch or make it again", section)
+	case hostmem.IsShortage(err):
+	case err != nil:
+		err = fmt.Errorf("cannot read section %s: %w; check the disk or mount that holds it", section, err)
+	case now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()):
+		err = errors.New("changed in place while it was in use; check the file and try again, and replace a key only by renaming another over it")
+	default:
+		return nil
+	}
+	return badKey(f.Name(section), err)
+}
