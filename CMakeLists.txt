@@ -32,7 +32,9 @@ if(KILN_EMULATE)
   add_library(kiln_cuda STATIC ${kernels} cuda/emulate/runtime.cpp cuda/emulate/threads.cpp)
   set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
   target_include_directories(kiln_cuda PRIVATE cuda/emulate)
-  target_compile_options(kiln_cuda PRIVATE -fno-strict-aliasing)
+  # -O3 takes minutes to unroll the arithmetic. The library runs where it is built, so it may
+  # use this CPU's FMA, though only where the source asks for one.
+  target_compile_options(kiln_cuda PRIVATE -O2 -march=native -ffp-contract=off -fno-strict-aliasing)
 else()
   if(KILN_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES ${KILN_CUDA_ARCHITECTURES})

@@ -18,7 +18,7 @@
 #define __global__
 #define __shared__ static
 #define __forceinline__ inline
-#define __noinline__
+#define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 
 struct alignas(16) uint4 {
@@ -33,10 +33,11 @@ struct Dimension {
   uint32_t x;
 };
 
+constexpr uint32_t kMostThreads = 1024;
+
 inline uint4 shared_memory[(80 << 10) / sizeof(uint4)];
 
 void enqueue(Stream *stream, std::function<void()> work);
-// If the first thread of a block reaches a barrier, all its threads must.
 void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<void()> kernel);
 
 } // namespace emulate
@@ -45,9 +46,8 @@ void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<voi
 inline emulate::Dimension threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
-// Warps have one lane.
-inline void __syncwarp() {}
-inline bool __any_sync(uint32_t, bool vote) { return vote; }
+
+#include "warp.h"
 
 using std::max;
 using std::min;

@@ -73,10 +73,10 @@ public:
   }
 
   void add_product(uint32_t &low, uint32_t &high, uint32_t a, uint32_t b) {
-    uint64_t sum = uint64_t(a) * b + low + carry;
+    uint64_t sum; // a * b + carry fits 64 bits
+    carry = __builtin_add_overflow(uint64_t(a) * b + carry, uint64_t(high) << 32 | low, &sum);
     low = uint32_t(sum);
-    carry = sum >> 32;
-    high = add(high, 0);
+    high = sum >> 32;
   }
 #endif
 

@@ -177,15 +177,11 @@ __device__ __forceinline__ uint32_t visit_bin(const Slabs &slabs, uint32_t windo
 
 // Increments a counter for which most of the warp may be competing, and returns its old value.
 __device__ __forceinline__ uint32_t claim_together(uint32_t *counts, uint32_t index) {
-#ifdef __CUDACC__
   uint32_t peers = __match_any_sync(__activemask(), index), first = 0;
   uint32_t rank = __popc(peers & ((1u << threadIdx.x % 32) - 1));
   if (rank == 0)
     first = atomicAdd(counts + index, __popc(peers));
   return __shfl_sync(peers, first, __ffs(peers) - 1) + rank;
-#else
-  return atomicAdd(counts + index, 1);
-#endif
 }
 
 // A window's entries start at a multiple of the batch's count.
