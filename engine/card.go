@@ -26,6 +26,9 @@ type card struct {
 	ctx       context.Context // ends when the card leaves service
 	cancel    context.CancelFunc
 
+	attempts             []*attempt      // those that speak for their partitions
+	bound                [classCount]int // partitions; see group.go
+	blamedPasses         []uint64
 	computing            *job  // the semaphore's holder
 	history              uint8 // a bit for each recent outcome, set for a failure
 	partitions, failures int64
@@ -119,6 +122,18 @@ func (e *Engine) strike(c *card, cause error) {
 	}
 }
 
+// strikeForPass is strike for a run's failure. One fault spoils all the runs of a pass, so
+// they count as one.
+func (e *Engine) strikeForPass(c *card, pass uint64, cause error) {
+	if pass != 0 {
+		if slices.Contains(c.blamedPasses, pass) {
+			return
+		}
+		c.blamedPasses = append(c.blamedPasses, pass)
+	}
+	e.strike(c, cause)
+}
+
 // retire takes a card out of service for good, and moves its work without
 // waiting for the card to give it up.
 func (e *Engine) retire(c *card, cause error) {
@@ -140,12 +155,11 @@ func (e *Engine) retire(c *card, cause error) {
 			e.evict(kc, "its device is out of service")
 		}
 	}
-	for _, class := range c.workers {
-		for _, w := range class {
-			if p := w.partition; p != nil {
-				w.vacate()
-				e.enqueue(p)
-			}
+	for _, a := range slices.Clone(c.attempts) {
+		p := a.partition
+		e.unbind(p)
+		if p.stage != InQueue {
+			e.enqueue(p)
 		}
 	}
 	for _, j := range e.jobs {

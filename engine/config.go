@@ -76,7 +76,8 @@ type Config struct {
 	// default is seven eighths of GOMAXPROCS, rounded up.
 	SynthesisThreads int
 	// QueueDepth bounds the witnesses that are being computed or wait for a
-	// device. The default is SynthesisWorkers.
+	// device. The default is SynthesisWorkers. Beyond it, a card takes a group of
+	// partitions that share one pass over their key's points.
 	QueueDepth int
 	// MaxJobs bounds the unfinished jobs of each priority; further ones fail with
 	// ErrOverloaded. The default is 1024.

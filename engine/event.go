@@ -37,6 +37,9 @@ const (
 // The events of a partition, in the order that they occur. A partition that is
 // redone repeats some. WaitStart to ComputeEnd also repeat when a more urgent job
 // takes the device; that ComputeEnd has an Err.
+//
+// A partition that waits for the rest of its group is Released early, before its DeviceSpan
+// events. WaitStart to ComputeEnd may then repeat, and still name the worker that it had.
 const (
 	SynthStart    EventKind = "synth_start"
 	SynthEnd      EventKind = "synth_end"

@@ -23,8 +23,9 @@ type job struct {
 	due           time.Time // zero if it has no deadline
 	serial        uint64
 	key           *key
-	only          *card // if set, the one card that the job may use
-	urgentPreload bool  // it may use the cards that are set aside
+	only          *card    // if set, the one card that the job may use
+	home          *keyCopy // where its grouped partitions go by preference
+	urgentPreload bool     // it may use the cards that are set aside
 
 	announced    bool         // JobStart is out, so its partitions may start
 	todo         []*partition // those without a witness, ascending
@@ -60,10 +61,12 @@ type partition struct {
 	buffer  *buffer
 	witness scheme.Witness
 	queued  time.Time
+	bound   *keyCopy // see group.go
+	attempt *attempt // the one that speaks for it
 
 	failures  int
-	failedOn  *card        // where it last failed
-	lastWrong *wrongResult // its last result, if that did not verify
+	failedOn  *card    // where it last failed
+	lastWrong *outcome // its last result, if that did not verify
 }
 
 // noStage is the stage of a partition that is outside the pipeline.
@@ -247,6 +250,7 @@ func (j *job) spend(timing *time.Duration, elapsed time.Duration) {
 
 // drop takes a partition out of the pipeline and gives up its witness.
 func (e *Engine) drop(p *partition) {
+	e.unbind(p)
 	e.occupancy.move(p, noStage)
 	e.classOf(p.job).live--
 	e.releaseBuffer(p.buffer)

@@ -49,7 +49,7 @@ type keyCopy struct {
 	state     copyState
 	loaded    backend.Key
 	placement backend.Placement
-	slots     int
+	freeSlots int
 
 	attempts int  // under way
 	lentTo   int  // loads that share its streamed points

@@ -27,16 +27,16 @@ type load struct {
 
 func (e *Engine) startPlan(j *job, c *card) {
 	k := j.key
-	kc := &keyCopy{key: k, card: c, slots: e.cfg.WorkersPerDevice}
+	kc := &keyCopy{key: k, card: c, freeSlots: e.cfg.WorkersPerDevice}
 	if k.Small {
-		kc.slots += classCount - 1 // cheap, and lets the key's urgent jobs preempt its others
+		kc.freeSlots += classCount - 1 // cheap, and lets the key's urgent jobs preempt its others
 	}
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
 	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout}
 	e.loading[k.Small] = l
 
-	request := backend.KeyRequest{Slots: kc.slots}
+	request := backend.KeyRequest{Slots: kc.freeSlots}
 	for _, peer := range l.peers {
 		peer.lentTo++
 		request.Peers = append(request.Peers, peer.loaded)

@@ -44,6 +44,7 @@ type model struct {
 	costs        fake.Costs
 	witnessBytes int
 	fillsWitness bool // or else it takes only a page of RAM
+	fromFile     bool
 	synthesis    time.Duration
 	verification time.Duration
 	wrongKey     atomic.Bool // no proof verifies
@@ -55,6 +56,14 @@ type model struct {
 func sealModel() *model {
 	return &model{name: "seal", witnessBytes: 60 * mib, synthesis: 700 * ms, verification: 5 * ms, costs: fake.Costs{
 		Workspace: 14 * gib, Points: 44 * gib, Load: 15 * time.Second, Upload: 10 * ms, Batch: 50 * ms, Batches: 18, Collect: 20 * ms}}
+}
+
+// groupedModel is the seal circuit from a file, with a pass of 1 s for up to ten partitions.
+func groupedModel() *model {
+	m := sealModel().named("grouped")
+	m.fromFile, m.synthesis = true, 35*ms
+	m.costs.Workspace, m.costs.Batches, m.costs.Group, m.costs.PassBatches = 4*gib, 8, 10, 20
+	return m
 }
 
 func windowModel() *model {
@@ -77,13 +86,19 @@ func (m *model) Info() scheme.KeyInfo {
 }
 
 func (m *model) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
-	request.System = &m.sys
-	return dev.PlanKey(request)
+	return dev.PlanKey(m.complete(request))
 }
 
 func (m *model) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
+	return dev.LoadKey(ctx, m.complete(request))
+}
+
+func (m *model) complete(request backend.KeyRequest) backend.KeyRequest {
 	request.System = &m.sys
-	return dev.LoadKey(ctx, request)
+	if m.fromFile {
+		request.File = func() (snark.KeyFile, error) { panic("unused") }
+	}
+	return request
 }
 
 // A modelJob's inputs are a serial number, and whether the witness is unsatisfying.

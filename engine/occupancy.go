@@ -12,7 +12,7 @@ type Stage string
 const (
 	Synthesizing Stage = "synthesis"
 	InQueue      Stage = "queue"
-	Staging      Stage = "stage" // from pickup until it holds the semaphore, and while preempted
+	Staging      Stage = "stage" // from pickup until it holds the semaphore, and while preempted or waiting for its group
 	Computing    Stage = "compute"
 	Collecting   Stage = "collect"
 	Verifying    Stage = "verify"

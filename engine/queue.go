@@ -34,18 +34,25 @@ func (p Priority) class() int { return int(PriorityCritical - max(p, PriorityNor
 func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] }
 
 // hasCapacity reports whether a class may start on another witness of the given size.
-// A partition takes its place in the queue before it is synthesized, so no
-// finished witness waits outside it. That is the pipeline's back-pressure.
-func (e *Engine) hasCapacity(l *class, witnessBytes int64) bool {
-	depth := e.cfg.QueueDepth
+// A partition takes its place in the queue, or on the card that it is bound to, before it
+// is synthesized, so no finished witness waits elsewhere. That is the pipeline's
+// back-pressure.
+func (e *Engine) hasCapacity(class int, witnessBytes int64, grouped bool) bool {
+	l, depth := &e.classes[class], e.cfg.QueueDepth
 	if witnessBytes > hugeWitness {
 		depth = min(depth, len(e.cards))
 	}
+	waiting, unbound := l.synthesizing, l.live
+	if !grouped {
+		waiting += len(l.queue)
+	}
+	for _, c := range e.cards {
+		unbound -= c.bound[class]
+	}
 	// Beyond the queue, each card has its workers' partitions and one in
 	// verification. If verification lags, synthesis waits for it.
-	return l.synthesizing < e.cfg.SynthesisWorkers &&
-		l.synthesizing+len(l.queue) < depth &&
-		l.live < depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
+	return l.synthesizing < e.cfg.SynthesisWorkers && waiting < depth &&
+		unbound < depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
 }
 
 // enqueue hands a partition with a witness to the cards' workers. One that comes
@@ -74,12 +81,30 @@ func (e *Engine) dispatch() {
 				e.putBack(p)
 				return true
 			}
+			e.stageIfGrouped(p)
 			w := e.chooseWorker(p, &promised)
 			if w != nil {
-				e.startAttempt(w, p)
+				if p.attempt == nil {
+					e.startAttempt(p, p.job.key.copies[w.card.index])
+				}
+				e.pickUp(p.attempt, w)
 			}
 			return w != nil
 		})
+	}
+}
+
+// stageIfGrouped stages a queued partition on the card that it is bound to. One that has
+// lost its card is bound to another however full that is, as it adds no witness.
+func (e *Engine) stageIfGrouped(p *partition) {
+	if p.bound != nil && !p.bound.isReady() {
+		e.unbind(p)
+	}
+	if p.bound == nil && e.isGrouped(p) {
+		e.bind(p, e.chooseCopy(p, func(*keyCopy) bool { return true }))
+	}
+	if p.bound != nil && p.attempt == nil {
+		e.startAttempt(p, p.bound)
 	}
 }
 
@@ -90,13 +115,13 @@ func (e *Engine) dispatch() {
 func (e *Engine) chooseWorker(p *partition, promised *[]*card) *worker {
 	var best *worker
 	for _, kc := range p.job.key.copies {
-		if !e.mayRun(p, kc) || slices.Contains(*promised, kc.card) {
+		if !e.mayRun(p, kc) || p.bound != nil && p.bound != kc || slices.Contains(*promised, kc.card) {
 			continue
 		}
 		w := kc.card.idleWorker(p.job.Priority.class(), e.switches.SingleWorker)
 		switch {
 		case w == nil:
-		case kc.attempts >= kc.slots:
+		case kc.freeSlots == 0:
 			*promised = append(*promised, kc.card)
 		case best == nil || kc.card.busyWorkers() < best.card.busyWorkers():
 			best = w

@@ -256,7 +256,7 @@ func (e *Engine) staleCopy(c *card) *keyCopy {
 	for _, kc := range e.copies {
 		k := kc.key
 		switch {
-		case kc.card != c || k.Small:
+		case kc.card != c || k.Small || kc.placement.FixedBytes == 0:
 		case kc.state == draining || kc.state == closing:
 			return kc
 		case kc.state != ready || k.jobs > 0 || time.Since(k.lastUsed) < e.cfg.KeyIdleTime:

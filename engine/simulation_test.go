@@ -54,7 +54,7 @@ func TestSimulation(t *testing.T) {
 	assert.Greater(t, seen["proved"], int64(rounds*jobsPerRound/2))
 	for _, what := range []string{
 		"cancelled", "bad input", "bad key", "overloaded", "out of memory",
-		"retries", "preemptions", "evictions", "stale completions", "retired cards", "hangs",
+		"retries", "preemptions", "evictions", "stale completions", "retired cards", "hangs", "passes",
 	} {
 		assert.Positive(t, seen[what], what)
 	}
@@ -114,7 +114,7 @@ func (s *simulation) faults(errorRate, hangRate float64) func(fake.Op) error {
 			return nil
 		case x < hangRate:
 			return errHang
-		case op == fake.Collect && 1-x < 3*errorRate:
+		case (op == fake.Collect || op == fake.PassBatch) && 1-x < 3*errorRate:
 			return fake.ErrCorrupt
 		case x < hangRate+errorRate:
 			return device.ErrFault
@@ -123,7 +123,7 @@ func (s *simulation) faults(errorRate, hangRate float64) func(fake.Op) error {
 	}
 }
 
-func simulatedModels() []*model {
+func (s *simulation) models() []*model {
 	scaled := func(m *model) *model {
 		m.witnessBytes = max(m.witnessBytes/1024/8, 4*bytesize.KiB)
 		m.costs.Workspace /= 1024
@@ -133,12 +133,16 @@ func simulatedModels() []*model {
 		m.synthesis /= 10
 		return m
 	}
+	grouped := func(m *model, group int) *model {
+		m.fromFile, m.costs.Group, m.costs.PassBatches = s.chance(0.5), group*s.random.IntN(2), 4
+		return m
+	}
 	wrong, huge := winningModel().named("wrong"), windowModel().named("huge")
 	wrong.wrongKey.Store(true)
 	huge.costs.Workspace = 500 * gib
 	return []*model{
-		scaled(winningModel()), scaled(windowModel()), scaled(sealModel()), scaled(sealModel().named("snap")),
-		scaled(winningModel().named("custom")), scaled(wrong), scaled(huge),
+		scaled(winningModel()), scaled(windowModel()), scaled(grouped(sealModel(), 6)), scaled(grouped(sealModel().named("snap"), 3)),
+		scaled(grouped(winningModel().named("custom"), 4)), scaled(grouped(wrong, 4)), scaled(huge),
 	}
 }
 
@@ -149,7 +153,7 @@ type simulatedJob struct {
 }
 
 func (s *simulation) run(t *testing.T, r *rig) {
-	models := simulatedModels()
+	models := s.models()
 	var jobs []simulatedJob
 	for range jobsPerRound {
 		jobs = append(jobs, s.submit(r, models))
@@ -258,6 +262,9 @@ func (s *simulation) checkEndedOnce(t *testing.T, r *rig, refused map[string]boo
 	assert.Equal(t, newOccupancy().Now, status.Occupancy.Now)
 	assert.False(t, slices.ContainsFunc(status.Keys, func(key KeyStatus) bool { return key.Jobs > 0 }))
 
+	for _, card := range r.fakes {
+		s.seen["passes"] += int64(card.Stats().Passes)
+	}
 	s.seen["retries"] += counters.Retries
 	s.seen["preemptions"] += counters.Preemptions
 	s.seen["evictions"] += counters.KeyEvictions

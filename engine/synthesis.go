@@ -7,38 +7,80 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
 
-// startSyntheses starts witnesses in order of rank, as far as each class and the
-// memory budget allow. A job that must wait for either is not overtaken.
+// A backlog records, in one round of startSyntheses, what the jobs so far wait for. A later
+// job may not take it from them.
+type backlog struct {
+	memory bool
+	class  [classCount]bool
+	cards  [classCount][]*card
+}
+
+// startSyntheses starts witnesses in order of rank, as far as each class, the cards and
+// the memory budget allow.
 func (e *Engine) startSyntheses() {
-	var full [classCount]bool
+	var waits backlog
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
 		switching = switching || j.search.blocked
-		class := j.Priority.class()
-		if full[class] || !j.announced || !j.isReady() || switching && !j.key.Small {
+		if waits.class[j.Priority.class()] || !j.announced || !j.isReady() || switching && !j.key.Small {
 			continue
 		}
-		for !j.over {
-			i := slices.IndexFunc(j.todo, e.hasCard)
-			if i < 0 {
-				break
-			}
-			if full[class] = !e.hasCapacity(&e.classes[class], j.key.witnessBytes); full[class] {
-				break
-			}
-			b, err := e.takeBuffer(j.key.witnessBytes, class == criticalClass)
-			switch {
-			case err != nil:
-				e.finish(j, err)
-			case b == nil:
-				return
-			default:
-				p := j.todo[i]
-				j.todo = slices.Delete(j.todo, i, i+1)
-				e.startSynthesis(p, b)
-			}
+		for started := true; started && !j.over; {
+			started = e.startNext(j, &waits)
+		}
+		if waits.memory {
+			return
 		}
 	}
+}
+
+// startNext starts a job's next witness, or else records what it waits for.
+func (e *Engine) startNext(j *job, waits *backlog) bool {
+	i := slices.IndexFunc(j.todo, e.hasCard)
+	if i < 0 {
+		return false
+	}
+	p, class := j.todo[i], j.Priority.class()
+	grouped := e.isGrouped(p)
+	if !e.hasCapacity(class, j.key.witnessBytes, grouped) {
+		waits.class[class] = true
+		return false
+	}
+	var target *keyCopy
+	if grouped {
+		if target = e.findCapacity(p, &waits.cards[class]); target == nil {
+			return false
+		}
+	}
+	b, err := e.takeBuffer(j.key.witnessBytes, class == criticalClass)
+	if err != nil {
+		e.finish(j, err)
+	}
+	if b == nil {
+		waits.memory = err == nil
+		return false
+	}
+	j.todo = slices.Delete(j.todo, i, i+1)
+	if grouped {
+		e.bind(p, target)
+	}
+	e.startSynthesis(p, b)
+	return true
+}
+
+// findCapacity returns the copy to bind p to. If p must wait, it adds the cards that are
+// full for p to awaited, which a key with larger groups could otherwise keep full for ever.
+func (e *Engine) findCapacity(p *partition, awaited *[]*card) *keyCopy {
+	open := func(kc *keyCopy) bool {
+		return e.canBind(kc, p.job.Priority.class()) && !slices.Contains(*awaited, kc.card)
+	}
+	target := e.chooseCopy(p, open)
+	for _, kc := range p.job.key.copies {
+		if target == nil && e.mayRun(p, kc) && !open(kc) && !slices.Contains(*awaited, kc.card) {
+			*awaited = append(*awaited, kc.card)
+		}
+	}
+	return target
 }
 
 func (e *Engine) startSynthesis(p *partition, b *buffer) {

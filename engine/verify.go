@@ -16,24 +16,25 @@ import (
 //
 // So a card is blamed for a wrong result only when the next result differs.
 
-// A wrongResult is what a card returned for a witness that satisfies its circuit.
-type wrongResult struct {
+// An outcome is what a card returned for a witness.
+type outcome struct {
 	result scheme.Result
 	from   *keyCopy
+	pass   uint64
 }
 
 var errWrongResult = errors.New("its result does not verify")
 
 // startVerification assembles and verifies a proof, off the card's workers.
-func (e *Engine) startVerification(p *partition, from *keyCopy, result scheme.Result) {
-	j, witness, checked := p.job, p.witness, p.lastWrong != nil
+func (e *Engine) startVerification(p *partition, got outcome) {
+	j, witness, from, checked := p.job, p.witness, got.from, p.lastWrong != nil
 	e.occupancy.move(p, Verifying)
 	event := p.event(VerifyStart)
 	event.Device = from.card.info.Ordinal
 
 	e.spawn(func() commit {
 		end := e.begin(event, VerifyEnd)
-		proof, err := result.Finish()
+		proof, err := got.result.Finish()
 		var unsatisfied error
 		if err != nil && !checked {
 			unsatisfied = witness.Check(j.ctx)
@@ -54,7 +55,7 @@ func (e *Engine) startVerification(p *partition, from *keyCopy, result scheme.Re
 			case unsatisfied != nil:
 				e.fail(p, ErrBadInput, unsatisfied)
 			default:
-				e.reject(p, &wrongResult{result, from})
+				e.reject(p, &got)
 			}
 		}
 	})
@@ -75,7 +76,7 @@ func (e *Engine) accept(p *partition, from *keyCopy) {
 }
 
 // reject handles a wrong result for a good witness.
-func (e *Engine) reject(p *partition, wrong *wrongResult) {
+func (e *Engine) reject(p *partition, wrong *outcome) {
 	last, k := p.lastWrong, p.job.key
 	p.lastWrong = wrong
 	switch {
@@ -97,9 +98,9 @@ func (e *Engine) reject(p *partition, wrong *wrongResult) {
 
 // blame counts a wrong result against its card. All those from one damaged copy
 // of a key count as one.
-func (e *Engine) blame(wrong *wrongResult) {
+func (e *Engine) blame(wrong *outcome) {
 	if wrong != nil && !wrong.from.damaged {
-		e.strike(wrong.from.card, errWrongResult)
+		e.strikeForPass(wrong.from.card, wrong.pass, errWrongResult)
 	}
 }
 

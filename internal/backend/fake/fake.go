@@ -30,13 +30,15 @@ const (
 	Plan
 	Load
 	Upload
-	Batch // before each kernel batch
+	Batch     // before each kernel batch
+	PassBatch // before each batch of a pass, which an error makes start over
 	Collect
 	Release
 	CloseKey
 )
 
 // ErrCorrupt makes Collect return wrong sums and no error. They differ each time.
+// From PassBatch, it spoils every run of the pass.
 var ErrCorrupt = errors.New("corrupt the result")
 
 // Options describe a device. The zero value is an 80 GiB card that takes no time.
@@ -55,7 +57,8 @@ type Options struct {
 // Costs are what one circuit takes.
 type Costs struct {
 	// Workspace is the device memory that its key must have. Points may be there
-	// too, and are streamed from the host otherwise.
+	// too, and are streamed otherwise. Those of a key file take no host memory, and
+	// give way to other keys.
 	Workspace, Points int64
 	// Small circuits may use the last 64th of the device's memory, and do not
 	// share a workspace with large ones.
@@ -63,11 +66,14 @@ type Costs struct {
 
 	Load, Upload, Batch, Collect time.Duration
 	Batches                      int // at least one
+	// Group, if set, is the most runs that share a pass of PassBatches further batches.
+	Group, PassBatches int
 }
 
 // Stats count what a device has done.
 type Stats struct {
 	Loads, Runs, Restarts    int
+	Passes, LargestGroup     int
 	RunsWithB1               int
 	Pins                     int
 	DoubleBuffered           int // batches
@@ -85,6 +91,7 @@ type Device struct {
 	pinned      map[*byte]bool
 	computing   bool
 	workspace   map[bool]*run // its last user, by Costs.Small
+	keys        []*key
 	corruptions int64
 	closed      bool
 	breaches    []error

@@ -3,6 +3,7 @@ package fake
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -17,6 +18,8 @@ type key struct {
 	host      []*hostPoints
 	freeSlots int
 	runs      []*run // staged and not released, oldest first
+	fromFile  bool
+	cached    int64 // resident points that another key may take over, beside placement.DeviceBytes
 	unpinned  bool
 	closed    atomic.Bool
 }
@@ -40,21 +43,51 @@ func (d *Device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 
 // place needs the mutex.
 func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
-	costs, free := d.opts.Model(req.System), d.opts.Memory-d.used
-	if !costs.Small {
-		free -= d.opts.Memory / 64
+	costs := d.opts.Model(req.System)
+	free := d.freeFor(costs)
+	for _, k := range d.keys {
+		free += k.cached
 	}
 	if free < costs.Workspace {
 		return backend.Placement{}, fmt.Errorf("%w: %d bytes are free, of %d needed", device.ErrNoRoom, free, costs.Workspace)
 	}
-	streamed := max(0, costs.Workspace+costs.Points-free)
-	host := streamed
-	for _, points := range sharedPoints(req, streamed) {
+	resident := min(costs.Points, free-costs.Workspace)
+	p := backend.Placement{DeviceBytes: costs.Workspace, StreamedBytes: costs.Points - resident, Group: costs.Group}
+	if req.File != nil {
+		return p, nil
+	}
+	host := p.StreamedBytes
+	for _, points := range sharedPoints(req, p.StreamedBytes) {
 		host -= points.bytes
 	}
-	return backend.Placement{
-		DeviceBytes: costs.Workspace + costs.Points - streamed, StreamedBytes: streamed, HostBytes: max(0, host), SharesHost: host < streamed,
-	}, nil
+	p.DeviceBytes += resident
+	p.FixedBytes, p.HostBytes, p.SharesHost = resident, max(0, host), host < p.StreamedBytes
+	return p, nil
+}
+
+// freeFor needs the mutex.
+func (d *Device) freeFor(costs Costs) int64 {
+	if costs.Small {
+		return d.opts.Memory - d.used
+	}
+	return d.opts.Memory - d.opts.Memory/64 - d.used
+}
+
+// take allocates up to so many bytes for k, at the expense of other keys' cached points if
+// need be, and returns how many. It needs the mutex.
+func (k *key) take(bytes int64) int64 {
+	d := k.device
+	for _, other := range d.keys {
+		if lack := bytes - d.freeFor(k.costs); other != k && lack > 0 {
+			taken := min(lack, other.cached)
+			other.cached -= taken
+			d.used -= taken
+		}
+	}
+	bytes = max(0, min(bytes, d.freeFor(k.costs)))
+	d.used += bytes
+	d.peak = max(d.peak, d.used)
+	return bytes
 }
 
 // sharedPoints returns those that a key which streams so many bytes can borrow.
@@ -67,14 +100,17 @@ func sharedPoints(req backend.KeyRequest, streamed int64) []*hostPoints {
 
 // LoadKey implements backend.Device.
 func (d *Device) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backend.Key, err error) {
-	k := &key{device: d, costs: d.opts.Model(req.System), freeSlots: max(req.Slots, 1)}
+	k := &key{device: d, costs: d.opts.Model(req.System), fromFile: req.File != nil, freeSlots: max(req.Slots, 1)}
 	d.locked(func() {
 		for _, peer := range req.Peers {
 			d.require(!peer.(*key).closed.Load(), "a peer of a key was closed")
 		}
 		if k.placement, err = d.place(req); err == nil {
-			d.used += k.placement.DeviceBytes
-			d.peak = max(d.peak, d.used)
+			k.take(k.placement.DeviceBytes)
+			if k.fromFile {
+				k.cached = k.take(min(k.costs.Points, d.freeFor(k.costs)))
+			}
+			d.keys = append(d.keys, k)
 			d.stats.Keys++
 		}
 	})
@@ -108,7 +144,7 @@ func (k *key) load(ctx context.Context, req backend.KeyRequest) (err error) {
 	if err := sleep(ctx, k.costs.Load); err != nil {
 		return err
 	}
-	req.Peers, req.ReserveHost = nil, nil
+	req.Peers, req.ReserveHost, req.File = nil, nil, nil
 	k.inner, err = k.device.opts.Inner.LoadKey(ctx, req)
 	return err
 }
@@ -121,12 +157,17 @@ func (k *key) free() {
 	}
 	d := k.device
 	d.locked(func() {
-		d.used -= k.placement.DeviceBytes
+		d.used -= k.placement.DeviceBytes + k.cached
+		d.keys = slices.DeleteFunc(d.keys, func(other *key) bool { return other == k })
 		d.stats.Keys--
 	})
 }
 
-func (k *key) Placement() backend.Placement { return k.placement }
+func (k *key) Placement() backend.Placement {
+	p := k.placement
+	k.device.locked(func() { p.DeviceBytes += k.cached })
+	return p
+}
 
 func (k *key) SetPinned(pinned bool) error {
 	d := k.device

@@ -27,6 +27,10 @@ type run struct {
 	head     []byte
 	uploaded time.Time
 	batches  int // done
+	grouping backend.Grouping
+	pass     *pass
+	pending  bool
+	computed bool // its own kernels
 	hasSlot  bool
 	finished bool
 	released bool
@@ -37,7 +41,7 @@ func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedB
 
 func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
 	d := k.device
-	r := &run{key: k, inner: k.inner.Stage(w, backend.StageOptions{SkipB1: opts.SkipB1}), witness: w, head: slices.Clone(head(w))}
+	r := &run{key: k, inner: k.inner.Stage(w, backend.StageOptions{SkipB1: opts.SkipB1}), grouping: opts.Grouping, witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
 		d.require(!k.closed.Load(), "a closed key was staged")
 		k.runs = append(k.runs, r)
@@ -74,16 +78,18 @@ func (r *run) freeSlot() {
 	}
 }
 
-func (r *run) Await(context.Context) (bool, error) { return true, nil }
-func (r *run) Pass() uint64                        { return 0 }
-
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	d, costs := r.key.device, r.key.costs
 	d.locked(func() {
 		d.require(!d.computing, "two runs computed at once")
 		d.require(!r.uploaded.IsZero(), "a run computed before its upload")
 		d.computing = true
-		if r.batches > 0 && d.workspace[costs.Small] != r {
+		d.require(!r.pending && !r.finished, "a pending or finished run computed")
+		if k := r.key; k.fromFile {
+			k.cached += k.take(costs.Points - k.cached)
+		}
+		r.restartLessUrgentPasses()
+		if r.batches > 0 && !r.computed && d.workspace[costs.Small] != r {
 			r.batches = 0
 			d.stats.Restarts++
 		}
@@ -94,17 +100,19 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	if err := sleep(ctx, time.Until(r.uploaded)); err != nil {
 		return err
 	}
-	for {
+	for !r.computed {
 		if err := r.batch(ctx, opts); err != nil {
 			return err
 		}
-		if r.finished {
-			return nil
-		}
-		if opts.Preempt != nil && opts.Preempt() {
+		if !r.computed && opts.Preempt != nil && opts.Preempt() {
 			return backend.ErrPreempted
 		}
 	}
+	if costs.Group > 0 {
+		return r.carryPass(ctx, opts)
+	}
+	d.locked(func() { r.finished = true })
+	return nil
 }
 
 // batch does one kernel batch. The last one holds all of the real work.
@@ -119,7 +127,7 @@ func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
 		if err := r.inner.Compute(ctx, backend.ComputeOptions{}); err != nil {
 			return err
 		}
-		r.finished = true
+		d.locked(func() { r.computed = true })
 	}
 	r.spans = append(r.spans, device.Span{Kind: device.KernelSpan, Name: "msm-h", Start: start, End: time.Now()})
 	if !opts.SingleBuffer {
@@ -139,7 +147,7 @@ func (r *run) Collect() (snark.Sums, error) {
 	time.Sleep(r.key.costs.Collect)
 	r.spans = append(r.spans, device.Span{Kind: device.DownloadSpan, Name: "sums", Start: start, End: time.Now()})
 	sums, err := r.inner.Collect()
-	if injected != nil {
+	if injected != nil || r.pass != nil && r.pass.corrupt {
 		sums.H.AddAssign(d.noise())
 	}
 	return sums, err
@@ -166,6 +174,7 @@ func (r *run) Release() {
 		d.require(bytes.Equal(head(r.witness), r.head), "a witness changed before its run was released")
 		d.stats.ActiveRuns--
 		r.freeSlot()
+		r.leavePass()
 		r.key.runs = slices.DeleteFunc(r.key.runs, func(other *run) bool { return other == r })
 	})
 	r.released = true

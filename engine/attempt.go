@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/testhook"
+)
+
+// An attempt is one passage of a partition through a card: stage, upload, compute,
+// collect. Its methods run without the engine's mutex. It holds its own
+// references to the buffer and the key, as it outlives its partition if the card
+// hangs.
+type attempt struct {
+	e         *Engine
+	partition *partition
+	class     int
+	key       *keyCopy
+	buffer    *buffer
+	witness   scheme.Witness
+	grouping  backend.Grouping
+	mustPin   bool
+	switches  testhook.Switches
+	watchdog  *watchdog
+	cancel    context.CancelFunc
+
+	// These three are set before pickedUp is closed. Events go on naming the worker after
+	// a pending run has given it up.
+	worker     *worker
+	generation uint64
+	queueTime  time.Duration
+	pickedUp   chan struct{}
+
+	run      backend.Run
+	uploaded bool
+	compute  time.Duration
+	pass     uint64
+}
+
+func (a *attempt) do(ctx context.Context) (result scheme.Result, err error) {
+	if a.mustPin {
+		a.e.pin(a.buffer, a.key.card)
+	}
+	a.run = a.witness.Stage(a.key.loaded, a.grouping)
+	a.watchdog.pause()
+	select {
+	case <-a.pickedUp:
+	case <-ctx.Done():
+		a.watchdog.feed()
+		a.run.Release()
+		return nil, ctx.Err()
+	}
+
+	pickup := a.event(Pickup)
+	pickup.Elapsed = a.queueTime
+	released := a.e.begin(pickup, Released)
+	if err = a.uploadAndCompute(ctx); errors.Is(err, backend.ErrPending) {
+		released(nil)
+		a.e.update(func() { a.e.vacate(a) })
+		err = a.awaitPass(ctx)
+	} else {
+		defer func() { released(err) }()
+	}
+	defer a.release()
+	if err != nil {
+		return nil, err
+	}
+	a.pass = a.run.Pass()
+	if result, err = a.witness.Collect(a.run); err != nil {
+		return nil, fmt.Errorf("collecting: %w", err)
+	}
+	return result, nil
+}
+
+func (a *attempt) uploadAndCompute(ctx context.Context) error {
+	if !a.switches.NoPrestaging {
+		if err := a.upload(); err != nil {
+			return fmt.Errorf("staging: %w", err)
+		}
+	}
+	return a.computeAll(ctx)
+}
+
+func (a *attempt) upload() error {
+	a.uploaded = true
+	a.watchdog.feed()
+	return a.run.Upload()
+}
+
+// awaitPass waits for the other runs of the group to finish its pass, and carries the pass
+// on itself when none is left to.
+func (a *attempt) awaitPass(ctx context.Context) error {
+	for {
+		a.watchdog.pause() // the run that computes has its own
+		finished, err := a.run.Await(ctx)
+		switch {
+		case err != nil:
+			return fmt.Errorf("waiting for its group: %w", err)
+		case finished:
+			a.watchdog.feed()
+			a.e.locked(func() { a.enter(Collecting) })
+			return nil
+		}
+		if err := a.computeAll(ctx); !errors.Is(err, backend.ErrPending) {
+			return err
+		}
+	}
+}
+
+// computeAll runs the kernels under the card's semaphore, and gives that up to
+// more urgent classes between batches.
+func (a *attempt) computeAll(ctx context.Context) error {
+	sem := a.key.card.semaphore
+	for acquire := sem.acquire; ; acquire = sem.yield {
+		a.watchdog.pause() // the holder has its own
+		waited := a.e.begin(a.event(WaitStart), WaitEnd)
+		err := acquire(ctx, a.class)
+		waited(err)
+		if err == nil {
+			if err = a.computeSome(ctx); errors.Is(err, backend.ErrPreempted) {
+				continue
+			}
+			sem.release()
+		}
+		if err != nil {
+			return fmt.Errorf("computing: %w", err)
+		}
+		return nil
+	}
+}
+
+func (a *attempt) computeSome(ctx context.Context) (err error) {
+	c := a.key.card
+	a.e.locked(func() {
+		c.computing = a.partition.job
+		a.enter(Computing)
+	})
+	end := a.e.begin(a.event(ComputeStart), ComputeEnd)
+	if !a.uploaded {
+		err = a.upload()
+	}
+	if err == nil {
+		a.watchdog.feed()
+		err = a.run.Compute(ctx, backend.ComputeOptions{Preempt: a.shouldYield, SingleBuffer: a.switches.SingleBuffer})
+	}
+	a.watchdog.feed()
+	preempted, next, reported := errors.Is(err, backend.ErrPreempted), Collecting, err
+	if preempted {
+		next = Staging
+	} else if errors.Is(err, backend.ErrPending) {
+		next, reported = Staging, nil
+	}
+	a.compute += end(reported)
+	a.e.locked(func() {
+		c.computing = nil
+		if preempted {
+			a.e.counters.Preemptions++
+		}
+		a.enter(next)
+	})
+	return err
+}
+
+// shouldYield is polled between kernel batches, which shows that the card lives.
+func (a *attempt) shouldYield() bool {
+	a.watchdog.feed()
+	return a.key.card.semaphore.isWantedAbove(a.class)
+}
+
+func (a *attempt) release() {
+	a.watchdog.feed()
+	var spans []device.Span
+	if a.e.cfg.OnEvent != nil {
+		spans = a.run.Spans()
+	}
+	a.run.Release()
+	a.watchdog.pause()
+	for _, span := range spans {
+		event := a.event(DeviceSpan)
+		event.Span, event.Time, event.Elapsed = publicSpan(span), span.End, span.End.Sub(span.Start)
+		a.e.emit(event)
+	}
+}
+
+// enter needs the engine's mutex.
+func (a *attempt) enter(stage Stage) {
+	if a.partition.attempt == a {
+		a.e.occupancy.move(a.partition, stage)
+	}
+}
+
+func (a *attempt) event(kind EventKind) Event {
+	event := a.partition.event(kind)
+	event.Device, event.Worker = a.key.card.info.Ordinal, a.worker.id
+	return event
+}

@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/testhook"
+)
+
+func TestAJobSharesOnePass(t *testing.T) {
+	for _, switches := range []testhook.Switches{{}, {SingleWorker: true}, {NoPrestaging: true}} {
+		runRig(t, setup{}, func(t *testing.T, r *rig) {
+			require.NoError(t, r.SetSwitches(t.Context(), switches))
+			r.succeed(r.startMany(5, groupedModel(), PriorityNormal, 10)...)
+			assert.Equal(t, 5, r.fakes[0].Stats().Passes)
+			assert.Equal(t, switches == testhook.Switches{}, r.kernelIdleTime() == 0)
+			assert.Len(t, r.events(Pickup, Released), 2*50)
+			assert.LessOrEqual(t, r.Status().Counters.BuffersAllocated, int64(12+5))
+			for _, event := range r.events(ComputeEnd, Released) {
+				require.NoError(t, event.Err)
+				require.Less(t, event.Worker, 2)
+			}
+		})
+	}
+}
+
+func TestALonePartitionWaitsForNoCompany(t *testing.T) {
+	runRig(t, setup{}, func(t *testing.T, r *rig) {
+		m := groupedModel()
+		assert.Zero(t, r.prove(m, PriorityNormal, 1).Queue)
+		m.synthesis = time.Minute
+		assert.Zero(t, r.prove(m, PriorityNormal, 3).Queue)
+	})
+}
+
+func TestATightBudgetMakesGroupsSmaller(t *testing.T) {
+	runRig(t, setup{Config: Config{MemoryBudget: 200 * mib}}, func(t *testing.T, r *rig) {
+		r.succeed(r.startMany(3, groupedModel(), PriorityNormal, 10)...)
+		assert.Equal(t, 3, r.fakes[0].Stats().LargestGroup)
+	})
+}
+
+func TestAGroupOutlivesACancelledJob(t *testing.T) {
+	for delay := 100 * ms; delay < 8*time.Second; delay += 450 * ms {
+		runRig(t, setup{}, func(t *testing.T, r *rig) {
+			m := groupedModel()
+			r.preload(m)
+			kept, cancelled := r.start(r.job(m, PriorityNormal, 3)), r.start(r.job(m, PriorityNormal, 7))
+			time.Sleep(delay)
+			cancelled.cancel()
+			r.succeed(kept)
+			if err := cancelled.wait(); err != nil {
+				require.ErrorIs(t, err, context.Canceled)
+			}
+			status := r.Status()
+			assert.Zero(t, status.Devices[0].Failures+status.Counters.Retries+status.Counters.StaleCompletions)
+		})
+	}
+}
+
+func TestUrgentWorkPreemptsAGroup(t *testing.T) {
+	runRig(t, setup{Config: Config{Watchdog: 5 * time.Second}}, func(t *testing.T, r *rig) {
+		m, window, winning := groupedModel(), windowModel(), winningModel()
+		window.fromFile, window.costs.Batches = true, 200
+		r.preload(winning, m, window)
+		idleWinning, idleWindow := r.prove(winning, PriorityCritical, 1).Total, r.prove(window, PriorityHigh, 1).Total
+		load := r.startMany(3, m, PriorityNormal, 10)
+		for range 10 {
+			time.Sleep(317 * ms)
+			require.LessOrEqual(t, r.prove(winning, PriorityCritical, 1).Total, idleWinning+3*m.costs.Batch)
+		}
+		require.LessOrEqual(t, r.prove(window, PriorityHigh, 1).Total, idleWindow+3*m.costs.Batch)
+		r.succeed(load...)
+		assert.Zero(t, r.Status().Devices[0].Failures, "a pending run does not hang")
+	})
+}
+
+func TestASpoiltPassIsOneStrikeAndItsPartitionsAreRedoneAlone(t *testing.T) {
+	runRig(t, setup{cards: []fake.Options{failing(fake.PassBatch, fake.ErrCorrupt, onCall(5))}}, func(t *testing.T, r *rig) {
+		r.prove(groupedModel(), PriorityNormal, 10)
+		status := r.Status()
+		assert.Equal(t, [2]int64{1, 10}, [2]int64{status.Devices[0].Failures, status.Counters.Retries})
+		assert.Equal(t, 1+10, r.fakes[0].Stats().Passes)
+	})
+}
+
+func TestAGroupMovesOffACardThatFailsInMidPass(t *testing.T) {
+	for _, err := range []error{errHang, device.ErrFault} {
+		broken := failing(fake.PassBatch, err, func(call int) bool { return call >= 9 })
+		runRig(t, setup{cards: []fake.Options{broken, {}}}, func(t *testing.T, r *rig) {
+			m := groupedModel()
+			r.preload(m)
+			r.succeed(r.startMany(2, m, PriorityNormal, 10)...)
+			require.Error(t, r.Status().Devices[0].Fault)
+			assert.Len(t, r.events(SynthStart), 20, "no witness is thrown away")
+			assert.LessOrEqual(t, r.fakes[1].Stats().Passes, 3+strikesToRetire)
+		})
+	}
+}
+
+func TestAJobKeepsToOneCardWhileThereAreJobsEnough(t *testing.T) {
+	for jobs, wantCards := range map[int]int{1: 2, 6: 1} {
+		runRig(t, setup{cards: make([]fake.Options, 2)}, func(t *testing.T, r *rig) {
+			m := groupedModel()
+			r.preload(m)
+			calls := r.startMany(jobs, m, PriorityNormal, 10)
+			r.succeed(calls...)
+			cards := map[string]map[int]bool{}
+			for _, c := range calls {
+				cards[c.ID] = map[int]bool{}
+			}
+			for _, event := range r.events(Pickup) {
+				cards[event.Job][event.Device] = true
+			}
+			// The first began before the others had arrived.
+			for _, c := range calls[min(1, jobs-1):] {
+				assert.Len(t, cards[c.ID], wantCards, c.ID)
+			}
+			assert.InDelta(t, 5*jobs, r.Status().Devices[0].Partitions, 1)
+		})
+	}
+}
+
+func TestKeysFromFilesShareACardAndNeedNoHostMemory(t *testing.T) {
+	s := setup{Config: Config{MemoryBudget: 10 * gib}, cards: []fake.Options{{Memory: 23 * gib}}}
+	runRig(t, s, func(t *testing.T, r *rig) {
+		m, window := groupedModel(), windowModel()
+		window.fromFile = true
+		r.preload(m)
+		time.Sleep(time.Hour)
+		r.prove(window, PriorityHigh, 1)
+		assert.Equal(t, m.costs.Workspace, r.Status().Keys[0].DeviceBytes)
+		r.prove(m, PriorityNormal, 10)
+		status := r.Status()
+		assert.Equal(t, window.costs.Workspace, status.Keys[1].DeviceBytes)
+		assert.Zero(t, status.Memory.Keys+status.Counters.KeyEvictions)
+	})
+}
