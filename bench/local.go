@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"runtime"
@@ -116,10 +117,14 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 	if _, err := l.prover.Preload(ctx, circuit); err != nil {
 		return err
 	}
+	elapsed := time.Since(start)
+	if err := l.prover.Engine().Flush(ctx); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	key.LoadSeconds = l.loadTime[name].Seconds()
 	l.mu.Unlock()
-	key.OpenSeconds = max(0, time.Since(start).Seconds()-key.LoadSeconds)
+	key.OpenSeconds = max(0, elapsed.Seconds()-key.LoadSeconds)
 	keys := l.prover.Status().Keys
 	if i := slices.IndexFunc(keys, func(k engine.KeyStatus) bool { return k.Name == name }); i >= 0 {
 		key.Form = keys[i].Form
@@ -193,9 +198,11 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	stopSensors, endWatch := l.startSensors(ctx, recorder), sensors.WatchPeak()
 	before, cpuBefore := l.prover.Status().Counters, sensors.CPUTime()
 
+	l.flush(ctx) // the set-up's events are not the run's
 	l.recorder.Store(recorder)
 	err := timed()
 	l.settle()
+	complete := l.flush(ctx)
 	l.recorder.Store(nil)
 
 	after := l.prover.Status()
@@ -211,6 +218,9 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 		}
 	}
 	stopSensors()
+	if !complete || after.Counters.DroppedEvents > before.DroppedEvents {
+		err = cmp.Or(err, errEventsLost)
+	}
 	if writeErr := recorder.Err(); writeErr != nil {
 		err = cmp.Or(err, fmt.Errorf("writing the timeline: %w", writeErr))
 	}
@@ -227,6 +237,17 @@ func (l *local) settle() {
 		}
 		time.Sleep(pause)
 	}
+}
+
+var errEventsLost = errors.New("the run's events came faster than they were taken, so its timeline has gaps: " +
+	"send the TIMELINE lines and the progress to a file or a reader that keeps up")
+
+// flush reports whether the events so far have reached observe. An interrupted run waits
+// for them too, since it still reports.
+func (l *local) flush(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	return l.prover.Engine().Flush(ctx) == nil
 }
 
 func (l *local) startSensors(ctx context.Context, recorder *timeline.Recorder) (stop func()) {

@@ -80,6 +80,8 @@ func TestRealProver(t *testing.T) {
 	}, cards[0], cards[1])
 	d.waitForState(t, ready)
 	assert.Equal(t, []int{1, 1}, []int{cards[0].Stats().Runs, cards[1].Stats().Runs}, "warm-up proofs")
+	flush := func() { require.NoError(t, d.prover.(filecoinProver).Engine().Flush(t.Context())) }
+	flush()
 	assert.Regexp(t, "(?i)WARN.*insecure", d.output())
 
 	t.Run("two partitions with one id", func(t *testing.T) {
@@ -101,6 +103,7 @@ func TestRealProver(t *testing.T) {
 		require.ErrorIs(t, err, groth16.ErrInvalidProof)
 
 		assert.Positive(t, a.GetGpuComputeMs())
+		flush()
 		assert.Contains(t, d.output(), ",GPU_END,"+a.GetJobId()+"_wdpost-1000-0-%5B1+2")
 		_, metrics := d.get(t, "/metrics")
 		assert.Contains(t, metrics, `kiln_stage_duration_seconds_count{proof_kind="window_post",stage="verify"} 4`)

@@ -32,15 +32,15 @@ const (
 // Workers and the queue are counted for each class.
 type Config struct {
 	// Logger is told the backend chosen, key loads and faults. Nil discards them.
-	// Its handler must not call the engine.
-	Logger *slog.Logger
-	// OnEvent, if set, is told each step of every job, key and device. It may be
-	// called from several goroutines at once, should return promptly, and may call
-	// no method of the engine but Status. A job's events arrive in causal order;
-	// only those of abandoned work can follow its JobEnd.
 	//
-	// Events are for watching. Do not rely on the engine to wait for OnEvent: an
-	// event may arrive after Prove has returned, or be dropped if OnEvent lags.
+	// The engine never waits for Logger or OnEvent. Each is called from a goroutine of
+	// its own, in order, and may be called after Prove has returned; see Engine.Flush.
+	// If 4,096 records or 65,536 events are waiting, further ones are dropped, and
+	// counted in Status.
+	Logger *slog.Logger
+	// OnEvent, if set, is told each step of every job, key and device. It may call no
+	// method of the engine but Status. A job's events arrive in causal order; only
+	// those of abandoned work can follow its JobEnd.
 	OnEvent func(Event)
 	// Backend defaults to Auto.
 	Backend Backend
@@ -115,9 +115,6 @@ func notNegative[T ~int | ~int64](field string, value T) error {
 
 // setDefaults fills in all but the counts that follow from the devices.
 func (c *Config) setDefaults() error {
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
 	// The spare threads keep the cards fed while a dense witness is computed.
 	threads := runtime.GOMAXPROCS(0)
 	c.SynthesisThreads = cmp.Or(c.SynthesisThreads, threads-threads/8)

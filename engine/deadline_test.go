@@ -36,6 +36,7 @@ func TestDeadlineAtRiskIsWarnedOfInTime(t *testing.T) {
 		usual := r.prove(window, PriorityHigh, 3).Total
 		r.succeed(r.startWithin(3*usual, r.job(window, PriorityHigh, 3)))
 		time.Sleep(time.Hour)
+		require.NoError(t, r.Flush(t.Context()))
 		assert.Zero(t, log.count("deadline is at risk"))
 
 		window.synthesis *= 3

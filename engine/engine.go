@@ -28,6 +28,7 @@ import (
 // are safe for concurrent use.
 type Engine struct {
 	cfg          Config
+	watchers     watchers
 	backend      Backend
 	cards        []*card
 	ctx          context.Context // ends on Close
@@ -70,6 +71,8 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if err := cfg.setDefaults(); err != nil {
 		return nil, err
 	}
+	watchers := newWatchers(&cfg)
+	defer watchers.settle()
 	hooks := testhook.From(ctx)
 	opened := hooks.Devices
 	if len(opened) == 0 {
@@ -80,6 +83,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		}
 	}
 	e := assemble(cfg, opened)
+	e.watchers = watchers
 	if err := e.setAside(cfg.UrgentDevices); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -220,8 +224,10 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 
 // Close fails the unfinished jobs with ErrClosed, waits for the workers and
 // frees all memory and devices. It waits no longer than the watchdog for a card
-// that hangs, and names that card in its error. It may be called again.
+// that hangs, and names that card in its error. Config.Logger and Config.OnEvent get
+// up to a second each to catch up. It may be called again.
 func (e *Engine) Close() error {
+	defer e.watchers.settle()
 	e.update(func() {
 		e.draining, e.closed = true, true
 		for _, j := range e.jobs {

@@ -244,7 +244,11 @@ var errHang = errors.New("hang")
 func newRig(t *testing.T, s setup) *rig {
 	r := &rig{t: t, unhang: make(chan struct{})}
 	r.Hooks = &testhook.Hooks{SkipSelfTest: true}
+	observer := s.OnEvent
 	s.OnEvent = func(event Event) {
+		if observer != nil {
+			observer(event)
+		}
 		r.recordMu.Lock()
 		defer r.recordMu.Unlock()
 		r.record = append(r.record, event)
@@ -417,6 +421,7 @@ func (r *rig) prove(m *model, priority Priority, partitions int) Timings {
 }
 
 func (r *rig) events(kinds ...EventKind) (events []Event) {
+	assert.NoError(r.t, r.Flush(context.Background()))
 	r.recordMu.Lock()
 	defer r.recordMu.Unlock()
 	for _, event := range r.record {

@@ -173,6 +173,7 @@ func TestEventsAndTimingsOfOnePartition(t *testing.T) {
 		timings := r.prove(winningModel(), PriorityNormal, 1)
 		assert.Equal(t, Timings{KeyLoad: 300 * ms, Synthesis: 20 * ms, Compute: 31 * ms, Verify: 5 * ms, Total: 357 * ms}, timings)
 		var kinds []EventKind
+		require.NoError(t, r.Flush(t.Context()))
 		for _, event := range r.record {
 			if event.Job != "" {
 				kinds = append(kinds, event.Kind)

@@ -87,18 +87,6 @@ func (e *Engine) schedule() {
 	}
 }
 
-// emit reports an event. The mutex must not be held, as the observer may be slow
-// or ask for the status.
-func (e *Engine) emit(event Event) {
-	if e.cfg.OnEvent == nil || !e.serving.Load() {
-		return
-	}
-	if event.Time.IsZero() {
-		event.Time = time.Now()
-	}
-	e.cfg.OnEvent(event)
-}
-
 // begin emits event, and returns a function that emits the event of kind end
 // and returns the time between the two. The mutex must not be held.
 func (e *Engine) begin(event Event, end EventKind) func(error) time.Duration {

@@ -91,6 +91,8 @@ type Counters struct {
 
 	KeyLoads, KeyEvictions int64 // one for each device
 	BuffersAllocated       int64 // witness buffers
+
+	DroppedLogRecords, DroppedEvents int64 // because Config.Logger or Config.OnEvent lagged
 }
 
 // OutOfService returns a channel that is closed when the last device has been taken
@@ -109,6 +111,7 @@ func (e *Engine) Status() Status {
 	for _, k := range status.Keys {
 		status.Memory.Cached += k.CachedBytes
 	}
+	status.Counters.DroppedLogRecords, status.Counters.DroppedEvents = e.watchers.log.Dropped(), e.watchers.events.Dropped()
 	for i, card := range e.cards {
 		if device := &status.Devices[i]; device.Fault == nil { // one that hangs might not answer
 			device.UsedMemory, device.PeakMemory = card.device.Memory()

@@ -20,7 +20,8 @@ type CallOptions struct {
 	// does not end it. A PoSt is due no later than the chain allows.
 	Due time.Time
 	// OnProved is told where the time went, from after the input was validated. A call
-	// that succeeds calls it once, on its own goroutine, before it returns.
+	// that succeeds calls it once, from another goroutine, and waits for it for up to a
+	// second before it returns the proof.
 	OnProved func(engine.Timings)
 }
 

@@ -230,6 +230,10 @@ func TestANodeWatchesAndSteersTheProver(t *testing.T) {
 	require.Len(t, status.Keys, 1)
 	assert.Equal(t, filecoin.WindowPoSt.KeyName(2048), status.Keys[0].Name)
 
+	stuck := make(chan struct{})
+	defer close(stuck)
+	require.NoError(t, prove(p.With(filecoin.CallOptions{OnProved: func(engine.Timings) { <-stuck }})), "an OnProved that blocks loses no proof")
+
 	opts.Priority = new(engine.PriorityCritical + 1)
 	require.ErrorContains(t, prove(p.With(opts)), "unknown priority")
 	require.Len(t, took, 1, "a failure has no timings")

@@ -10,6 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 // Config configures a [Prover] or a [Verifier]. The zero value works.
@@ -148,7 +149,9 @@ func (p *Prover) prove(ctx context.Context, req task.Request) ([]byte, error) {
 func (p *Prover) proveTask(ctx context.Context, t *task.Task) ([]byte, error) {
 	result, err := p.prover.Prove(ctx, t, prover.Options{ID: p.call.ID, Tag: p.call.Tag, Priority: p.call.Priority, Due: p.call.Due})
 	if err == nil && p.call.OnProved != nil {
-		p.call.OnProved(result.Timings)
+		report := relay.NewQueue(1, p.call.OnProved)
+		report.Put(result.Timings, 1)
+		report.Settle()
 	}
 	return result.Proof, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"time"
@@ -10,13 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 // A progress tells the user what a command is doing, on standard error. It is
 // safe for concurrent use. While a step lasts it keeps one line up to date on a
-// terminal, and otherwise adds a line every ten seconds.
+// terminal, and otherwise adds a line every ten seconds. A reader that stalls
+// does not hold up the command.
 type progress struct {
-	out      io.Writer
+	out      *relay.Writer
 	terminal bool
 	stopped  chan struct{}
 	ticking  sync.WaitGroup
@@ -29,8 +30,8 @@ type progress struct {
 
 // newProgress returns a progress, which the caller must stop.
 func newProgress(cmd *cobra.Command) *progress {
-	p := &progress{out: cmd.ErrOrStderr(), stopped: make(chan struct{})}
-	if file, ok := p.out.(*os.File); ok && os.Getenv("TERM") != "dumb" {
+	p := &progress{out: relay.NewWriter(cmd.ErrOrStderr()), stopped: make(chan struct{})}
+	if file, ok := cmd.ErrOrStderr().(*os.File); ok && os.Getenv("TERM") != "dumb" {
 		info, err := file.Stat()
 		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
 	}
@@ -56,6 +57,9 @@ func (p *progress) stop() {
 // step names the work at hand, or with "" ends it. Call that before printing a
 // result, which may share the terminal.
 func (p *progress) step(name string) {
+	if name == "" {
+		defer p.out.Settle()
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()

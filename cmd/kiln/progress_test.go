@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
 	var screen strings.Builder
-	p := &progress{out: &screen, terminal: true}
+	p := &progress{out: relay.NewWriter(&screen), terminal: true}
 	p.step("Loading")
 	p.bytes(1024, 2048)
 	p.show()
@@ -22,12 +24,14 @@ func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
 
 func TestProgressInALogAddsALineOnlyNowAndThen(t *testing.T) {
 	var log strings.Builder
-	p := &progress{out: &log}
+	p := &progress{out: relay.NewWriter(&log)}
 	p.step("Proving")
 	p.show()
+	p.out.Settle()
 	require.Empty(t, log.String())
 	p.shown = p.shown.Add(-time.Minute)
 	p.show()
 	p.show()
+	p.out.Settle()
 	require.Regexp(t, `^Proving \(\d+ s\)\n$`, log.String())
 }

@@ -77,6 +77,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	defer pr.Close()
 	p.notef("Proving %s on %s.", describeTask(t), strings.Join(devices, " and "))
 	done, err := pr.Prove(ctx, t, prover.Options{})
+	_ = pr.Engine().Flush(ctx) // or a late event would bring the step back; p never blocks
 	p.step("")
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/relay"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -29,7 +29,7 @@ type KeyInfo struct {
 type keyStore struct {
 	dir                        string
 	development, publishedOnly bool
-	log                        *slog.Logger
+	log                        relay.Log
 
 	circuits        memo[synth.Circuit]
 	developmentKeys memo[groth16.ProvingKey]
@@ -49,7 +49,7 @@ func newKeyStore(cfg Config) (*keyStore, error) {
 		dir:           cmp.Or(cfg.KeyDir, params.DefaultDir()),
 		development:   cfg.DevelopmentKeys,
 		publishedOnly: cfg.PublishedOnly,
-		log:           cmp.Or(cfg.Engine.Logger, slog.New(slog.DiscardHandler)),
+		log:           relay.NewLog(cfg.Engine.Logger),
 	}, nil
 }
 
@@ -93,6 +93,7 @@ func (s *keyStore) developmentKey(ctx context.Context, c fil.Circuit) (*groth16.
 
 func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingKey, error) {
 	return s.verifyingKeys.get(ctx, c, func() (*verifyingKey, error) {
+		defer s.log.Settle() // a verifier has no Close to do it, and its program may be about to exit
 		key, err := s.openVerifyingKey(ctx, c)
 		if err == nil && key.info.Insecure { // the engine does this for proving keys
 			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())

@@ -43,6 +43,7 @@ func New(ctx context.Context, cfg Config) (*Prover, error) {
 		return nil, err
 	}
 	p := &Prover{Verifier: verifier}
+	cfg.Engine.Logger = verifier.log.Logger // one queue for both
 	if p.engine, err = engine.New(ctx, cfg.Engine); err != nil {
 		return nil, err
 	}
