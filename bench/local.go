@@ -172,7 +172,9 @@ func (l *local) Prove(ctx context.Context, id string, req task.Request) ([]byte,
 		return nil, engine.Timings{}, err
 	}
 	l.recorder.Load().AddInput(id, start)
+	validation := time.Since(start)
 	result, err := l.prover.Prove(ctx, t, prover.Options{ID: id})
+	result.Queue += validation
 	return result.Proof, result.Timings, err
 }
 

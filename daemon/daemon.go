@@ -6,14 +6,14 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"log/slog"
-	"sync"
 
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 // Options say how to run a daemon. The zero value serves a local socket with the
@@ -24,15 +24,17 @@ type Options struct {
 	// Settings override the file. They map keys such as "daemon.listen" to values,
 	// with commas between the items of a list.
 	Settings map[string]string
-	// Log receives the log and the TIMELINE lines, one write at a time.
+	// Log receives the log and the TIMELINE lines, one write at a time. The daemon does
+	// not wait for it: what exceeds a queue of 4 MiB is dropped and counted. Run gives it a
+	// second to catch up before returning.
 	Log io.Writer
-	// Ready, if set, is called when every preloaded circuit has made a proof on
-	// every card. Requests are served before then too.
+	// Ready, if set, is called on a goroutine of its own when every preloaded circuit has
+	// made a proof on every card. Requests are served before then too.
 	Ready func()
 }
 
-// Run serves until ctx is done. It then refuses new jobs, gives the others the
-// configured time to finish, and returns nil.
+// Run serves until ctx is done. It then refuses new jobs but WinningPoSts, gives the others
+// the configured time to finish, and returns nil.
 //
 // It returns an error if it cannot start, if a preloaded circuit cannot be proved,
 // or if no card is left in service. After the last, the process should exit, since
@@ -42,10 +44,16 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	out := io.Discard
-	if opts.Log != nil {
-		out = &serialWriter{w: opts.Log}
+	out := relay.NewWriter(cmp.Or(opts.Log, io.Discard))
+	defer out.Settle()
+	if err = run(ctx, c, out, opts.Ready); err != nil && c.LogJSON {
+		newLogger(c, out).Error("exiting", "error", err)
+		return loggedError{err}
 	}
+	return err
+}
+
+func run(ctx context.Context, c *config.Config, out *relay.Writer, onReady func()) error {
 	limit, err := memlimit.Host()
 	if err != nil {
 		return err
@@ -69,27 +77,5 @@ func Run(ctx context.Context, opts Options) error {
 		}
 		return err
 	}
-	return s.serve(ctx, on, opts.Ready)
-}
-
-// newLogger returns a logger whose handler quotes or escapes every value, so that
-// a request id cannot forge a line.
-func newLogger(c *config.Config, out io.Writer) *slog.Logger {
-	opts := &slog.HandlerOptions{Level: c.LogLevel}
-	if c.LogJSON {
-		return slog.New(slog.NewJSONHandler(out, opts))
-	}
-	return slog.New(slog.NewTextHandler(out, opts))
-}
-
-// A serialWriter lets the log and the timeline share one writer.
-type serialWriter struct {
-	mu sync.Mutex
-	w  io.Writer
-}
-
-func (s *serialWriter) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.w.Write(p)
+	return s.serve(ctx, on, onReady)
 }

@@ -16,10 +16,11 @@ func displayName(job *jobs.Job) string {
 	return job.ID + "_" + job.RequestID
 }
 
-// observe takes every event of the engine.
+// observe takes every event of the engine. It never blocks, so the engine has no cause to
+// drop one.
 func (s *service) observe(event engine.Event) {
 	s.timeline.Observe(event)
-	if job, ok := event.Tag.(*jobs.Job); ok && event.Kind == engine.SynthStart { // a warm-up proof has no tag
+	if job, ok := event.Tag.(*jobs.Job); ok && event.Kind == engine.ComputeStart { // a warm-up proof has no tag
 		job.MarkStarted()
 	}
 	label, took := endedInterval(event)

@@ -55,13 +55,17 @@ func (out samples) cuzkNames(snap snapshot) {
 		}
 	}
 	out.gauge("cuzk_uptime_seconds", "Time since the daemon started.", snap.Uptime)
-	out.gauge("cuzk_queue_depth", "Jobs that have not started.", float64(counts.QueueDepth))
+	out.gauge("cuzk_queue_depth", "Jobs that no card has begun to compute.", float64(counts.QueueDepth))
 	out.gauge("cuzk_running_jobs", "Jobs that have started and not ended.", float64(len(snap.Jobs)-int(counts.QueueDepth)))
 	out.gauge("cuzk_gpu_workers", "Workers on the cards that are in service.", float64(workers))
 }
 
 func (out samples) host(snap snapshot) {
 	out.gauge("kiln_ready", "1 if the daemon is ready.", oneIf(snap.State == ready))
+	out.gauge("kiln_build_info", "Always 1; the label is kiln's version.", 1, "version", snap.Build)
+	out.counter("kiln_uploads_dropped_total", "Requests whose upload stalled or broke off.", snap.Counters.DroppedUploads)
+	out.counter("kiln_log_lines_dropped_total", "Log and TIMELINE lines that the log's reader did not take.", snap.Counters.DroppedLogLines)
+	out.counter("kiln_events_dropped_total", "Events of the engine that the stage histograms and the timeline lack.", snap.Counters.DroppedEvents)
 	out.counter("kiln_jobs_cancelled_total", "Jobs that were cancelled.", snap.Counters.Cancelled)
 	out.counter("kiln_deadlines_at_risk_total", "Jobs that were unfinished halfway to their deadline.", snap.Counters.DeadlinesAtRisk)
 	for _, q := range snap.Queues {
@@ -80,6 +84,7 @@ func (out samples) host(snap snapshot) {
 		const help = "Memory that a loaded key takes."
 		out.gauge("kiln_key_bytes", help, float64(key.Device), "circuit", key.CircuitID, "place", "device")
 		out.gauge("kiln_key_bytes", help, float64(key.Host), "circuit", key.CircuitID, "place", "host")
+		out.gauge("kiln_key_info", "1 for each loaded key.", 1, "circuit", key.CircuitID, "form", key.Form, "origin", key.Origin)
 	}
 }
 

@@ -24,14 +24,16 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 // patience is how long a test waits for what should happen at once.
 const patience = 2 * time.Minute
 
-// A fakeProver's proof is a hash of the payloads. Its jobs start at once unless
-// they are sealing, and end when the test lets them.
+// A fakeProver's proof is a hash of the payloads. Its jobs are synthesised at once, reach
+// a card unless they are sealing, and end when the test lets them.
 type fakeProver struct {
 	observe func(engine.Event)
 	finish  chan struct{} // closed to let jobs end
@@ -59,10 +61,11 @@ func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (pro
 		f.due.Store(&due)
 		f.runs.Add(1)
 		event := engine.Event{Kind: engine.SynthStart, Job: displayName(job), Tag: job, Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), Time: time.Now()}
-		if job.Kind.IsPoSt() {
-			f.observe(event)
-			event.Kind, event.Elapsed = engine.SynthEnd, time.Millisecond
-			f.observe(event)
+		f.observe(event)
+		if event.Elapsed = time.Millisecond; job.Kind.IsPoSt() {
+			for _, event.Kind = range []engine.EventKind{engine.ComputeStart, engine.SynthEnd} {
+				f.observe(event)
+			}
 		}
 		select {
 		case <-f.finish:
@@ -86,6 +89,10 @@ func (*fakeProver) Evict(context.Context, fil.Circuit) (int64, bool, error) { re
 func (f *fakeProver) OutOfService() <-chan struct{}                         { return f.lost }
 func (f *fakeProver) Close() error                                          { f.closed.Store(true); return nil }
 
+func (*fakeProver) KeyInfo(c fil.Circuit) filprover.KeyInfo {
+	return filprover.KeyInfo{Insecure: c.Kind == fil.PoRep, Published: c.Kind != fil.PoRep}
+}
+
 func (f *fakeProver) Status() engine.Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -106,7 +113,7 @@ type testDaemon struct {
 	conn     *grpc.ClientConn
 	address  string
 	url      string
-	logged   *serialWriter
+	logged   *logText
 	shutDown context.CancelFunc
 	wait     func() error // for serve to return
 }
@@ -135,8 +142,8 @@ func start(t *testing.T, settings map[string]string, open func(*service) prover)
 	plan, err := c.PlanMemory(memlimit.Limit{Bytes: 8 << 30})
 	require.NoError(t, err)
 
-	d := &testDaemon{logged: &serialWriter{w: new(strings.Builder)}}
-	d.service = newService(c, plan, d.logged)
+	d := &testDaemon{logged: new(logText)}
+	d.service = newService(c, plan, relay.NewWriter(d.logged))
 	on, err := openSockets(c, d.log)
 	require.NoError(t, err)
 	d.prover = open(d.service)
@@ -149,6 +156,9 @@ func start(t *testing.T, settings map[string]string, open func(*service) prover)
 	d.wait = sync.OnceValue(func() error { return <-served })
 	t.Cleanup(func() {
 		d.shutDown()
+		for _, job := range d.jobs.Unfinished() { // or a WinningPoSt would get its overtime
+			d.jobs.Cancel(job)
+		}
 		_ = d.wait()
 		eventually(t, func() bool { return d.snapshot().Memory.Requests == 0 }) // no request leaks its bytes
 	})
@@ -165,10 +175,23 @@ func dial(t *testing.T, address string, option grpc.DialOption) *grpc.ClientConn
 	return conn
 }
 
+// A logText is a log that stalls while a test holds mu.
+type logText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logText) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
 func (d *testDaemon) output() string {
+	d.out.Settle()
 	d.logged.mu.Lock()
 	defer d.logged.mu.Unlock()
-	return fmt.Sprint(d.logged.w)
+	return d.logged.text.String()
 }
 
 func (d *testDaemon) get(t *testing.T, path string) (code int, body string) {

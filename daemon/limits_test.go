@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -104,6 +105,22 @@ func TestSlowUploadsHoldUpNobodyAndAreFreed(t *testing.T) {
 	sender.CloseWithError(io.ErrClosedPipe)
 	clients.Wait()
 	eventually(t, func() bool { return d.gate.Held()[jobs.Sealing] == 0 })
+	assert.Equal(t, uploads, strings.Count(d.output(), "upload dropped"))
+	assert.EqualValues(t, uploads, d.snapshot().Counters.DroppedUploads)
+}
+
+func TestMillionsOfEmptyProofsAreRefusedBeforeDecoding(t *testing.T) {
+	const entries = 4_000_000
+	d := startFake(t, map[string]string{"memory.total_budget": "256MiB"})
+	req := request(fil.WindowPoSt, "", nil)
+	req.ProtoReflect().SetUnknown(bytes.Repeat([]byte{11<<3 | 2, 0}, entries)) // vanilla_proofs, at no cost to the client
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := d.client.SubmitProof(t.Context(), req)
+	runtime.ReadMemStats(&after)
+	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+	assert.ErrorContains(t, err, "vanilla_proofs are empty")
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(d.plan.Requests+d.plan.Runtime))
 }
 
 func TestTwoHundredClients(t *testing.T) {

@@ -101,6 +101,12 @@ func (m *metrics) countRefusal(class jobs.Class) {
 	m.refusals.WithLabelValues(classLabel(class)).Inc()
 }
 
+func (m *metrics) countDroppedUpload() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counts.DroppedUploads++
+}
+
 func (m *metrics) observeStage(kind fil.Kind, stage string, took time.Duration) {
 	m.stages.WithLabelValues(kindLabel(queueName(kind)), stage).Observe(took.Seconds())
 }

@@ -28,6 +28,8 @@ type prover interface {
 	Preload(ctx context.Context, circuit fil.Circuit) (alreadyLoaded bool, err error)
 	Evict(ctx context.Context, circuit fil.Circuit) (freedBytes int64, wasLoaded bool, err error)
 	Status() engine.Status
+	// KeyInfo describes a key that has been loaded.
+	KeyInfo(circuit fil.Circuit) filprover.KeyInfo
 	// OutOfService is closed when no card is left.
 	OutOfService() <-chan struct{}
 	Close() error

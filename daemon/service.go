@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -20,6 +19,8 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/relay"
+	"github.com/kilnzk/kiln/internal/sys/version"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -27,6 +28,8 @@ const (
 	// keptResults bounds the results by number as well as by age. The largest proof
 	// has 3 KiB.
 	keptResults = 10_000
+	// overtime is what WinningPoSts get beyond daemon.drain_timeout. It is part of closeTime.
+	overtime = 5 * time.Second
 	// closeTime is what cancelled jobs and the cards get to wind up after a drain.
 	// A card that hangs must not keep the process alive.
 	closeTime = 15 * time.Second
@@ -50,6 +53,7 @@ type service struct {
 
 	config  *config.Config
 	plan    config.MemoryPlan
+	out     *relay.Writer // behind log and timeline
 	log     *slog.Logger
 	started time.Time
 	prover  prover // set before serve
@@ -60,24 +64,22 @@ type service struct {
 	metrics  *metrics
 	timeline *timeline.Recorder
 	sensors  cardSensors
+	failures recentFailures
 
 	mu    sync.Mutex
 	state state
 }
 
-func newService(c *config.Config, plan config.MemoryPlan, out io.Writer) *service {
-	s := &service{config: c, plan: plan, log: newLogger(c, out), started: time.Now(), health: health.NewServer()}
+func newService(c *config.Config, plan config.MemoryPlan, out *relay.Writer) *service {
+	s := &service{config: c, plan: plan, out: out, log: newLogger(c, out), started: time.Now(), health: health.NewServer()}
 	s.gate = intake.NewGate(intake.Options{
 		Message: plan.Message,
 		Held:    [...]int64{jobs.Sealing: plan.Queued, jobs.WindowPoSt: plan.Queued, jobs.WinningPoSt: plan.QueuedWinning},
 		Refused: s.refused,
+		Dropped: s.dropped,
 	})
 	s.jobs = jobs.NewTable(jobs.Options{PerClass: c.MaxQueuedJobs, KeepFor: c.KeepResults, KeepMost: keptResults, Ended: s.ended})
-	recording := timeline.Options{Title: "kiln daemon", Keep: chartLength}
-	if c.Timeline {
-		recording.Lines = out
-	}
-	s.timeline = timeline.NewRecorder(recording)
+	s.timeline = timeline.NewRecorder(timeline.Options{Title: "kiln daemon", Keep: chartLength, Lines: timelineWriter(c, out)})
 	s.metrics = newMetrics(s.snapshot)
 	s.setState(starting)
 	return s
@@ -119,9 +121,11 @@ func (s *service) serve(ctx context.Context, on sockets, onReady func()) error {
 	}
 	closed := make(chan error, 1)
 	go func() {
-		limit, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
-		defer cancel()
-		s.jobs.Drain(limit, err)
+		if err != nil {
+			s.jobs.Fail(err)
+		} else {
+			s.jobs.Drain(grace, overtime)
+		}
 		stopListening()
 		closed <- s.prover.Close()
 	}()
@@ -156,9 +160,9 @@ func (s *service) watch(ctx context.Context, failed <-chan error, onReady func()
 				return err
 			}
 			s.setState(ready)
-			s.log.Info("ready")
+			s.log.Info("ready", "version", version.String())
 			if onReady != nil {
-				onReady()
+				go onReady()
 			}
 		}
 	}
@@ -194,6 +198,7 @@ func (s *service) ended(job *jobs.Job, result jobs.Result) {
 	case jobs.Completed:
 		log.Info("proof verified")
 	case jobs.Failed:
+		s.failures.add(job, result.Err)
 		log.Error("job failed", "cause", causeOf(result.Err).name, "error", result.Err)
 	case jobs.Cancelled:
 		log.Warn("job cancelled", "reason", result.Err)
@@ -203,4 +208,9 @@ func (s *service) ended(job *jobs.Job, result jobs.Result) {
 func (s *service) refused(class jobs.Class, reason error) {
 	s.metrics.countRefusal(class)
 	s.log.Warn("request refused", "reason", reason)
+}
+
+func (s *service) dropped(peer string, reason error) {
+	s.metrics.countDroppedUpload()
+	s.log.Warn("upload dropped", "peer", peer, "reason", reason)
 }

@@ -84,6 +84,26 @@ func TestDrainFinishesJobs(t *testing.T) {
 	assert.True(t, d.fake.closed.Load())
 }
 
+func TestWinningPoStIsServedDuringADrain(t *testing.T) {
+	d := startFake(t, map[string]string{"daemon.drain_timeout": "1h"})
+	d.mustSubmit(t, request(fil.PoRep, "", nil))
+	d.shutDown()
+	eventually(t, func() bool {
+		_, err := d.client.SubmitProof(t.Context(), request(fil.WindowPoSt, "", []byte("bad")))
+		return status.Code(err) == codes.Unavailable
+	})
+	req := request(fil.WinningPoSt, "", []byte("vanilla"))
+	_, err := d.client.SubmitProof(t.Context(), request(fil.WinningPoSt, "", nil))
+	require.NoError(t, err)
+	wait := d.goProve(t.Context(), req)
+	eventually(t, func() bool { return d.snapshot().Queues[3].InProgress == 2 })
+	close(d.fake.finish)
+	result, err := wait()
+	require.NoError(t, err)
+	assert.Equal(t, fakeProof(req), result.GetProof())
+	assert.NoError(t, d.wait())
+}
+
 func TestDrainHasALimit(t *testing.T) {
 	d := startFake(t, map[string]string{"daemon.drain_timeout": "10ms"})
 	wait := d.goProve(t.Context(), request(fil.PoRep, "", nil))

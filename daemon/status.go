@@ -8,6 +8,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/version"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -17,16 +18,18 @@ const statusVersion = 1
 // A snapshot is the daemon's state at one moment. It is /status, and GetStatus and
 // the gauges are made from it. Fields that cuzk's /status also has keep its names.
 type snapshot struct {
-	Version  int            `json:"version"`
-	State    state          `json:"state"`
-	Uptime   float64        `json:"uptime_secs"`
-	Memory   memoryStatus   `json:"memory"`
-	Counters counters       `json:"counters"`
-	Queues   []queueStatus  `json:"queues"`
-	Jobs     []jobStatus    `json:"jobs"`
-	Stages   map[string]int `json:"stages"` // partitions in each
-	Cards    []cardStatus   `json:"gpus"`
-	Keys     []keyStatus    `json:"keys"`
+	Version  int             `json:"version"`
+	Build    string          `json:"kiln_version"`
+	State    state           `json:"state"`
+	Uptime   float64         `json:"uptime_secs"`
+	Memory   memoryStatus    `json:"memory"`
+	Counters counters        `json:"counters"`
+	Queues   []queueStatus   `json:"queues"`
+	Jobs     []jobStatus     `json:"jobs"`
+	Stages   map[string]int  `json:"stages"` // partitions in each
+	Cards    []cardStatus    `json:"gpus"`
+	Keys     []keyStatus     `json:"keys"`
+	Failures []failureStatus `json:"recent_failures"` // newest first
 }
 
 type memoryStatus struct {
@@ -44,6 +47,9 @@ type counters struct {
 	Cancelled       uint64            `json:"total_cancelled"`
 	Refused         uint64            `json:"total_refused"`
 	DeadlinesAtRisk uint64            `json:"total_deadlines_at_risk"`
+	DroppedUploads  uint64            `json:"total_dropped_uploads"`
+	DroppedLogLines uint64            `json:"total_dropped_log_lines"`
+	DroppedEvents   uint64            `json:"total_dropped_events"`
 	CompletedByKind map[string]uint64 `json:"completed_by_kind"`
 	FailedByKind    map[string]uint64 `json:"failed_by_kind"`
 	QueueDepth      uint32            `json:"queue_depth"`
@@ -85,6 +91,21 @@ type keyStatus struct {
 	Host      int64  `json:"host_bytes"`
 	Streamed  bool   `json:"streamed"`
 	Jobs      int    `json:"jobs"`
+	Form      string `json:"form"`
+	Origin    string `json:"origin"` // see keyOrigin
+}
+
+// keyOrigin says whether a loaded key is "published", "insecure" (a development key) or
+// otherwise "unpublished". The network takes proofs only under the first.
+func (s *service) keyOrigin(name string) string {
+	circuit, _ := fil.ParseCircuit(name) // the engine's keys are named after circuits
+	switch info := s.prover.KeyInfo(circuit); {
+	case info.Insecure:
+		return "insecure"
+	case info.Published:
+		return "published"
+	}
+	return "unpublished"
 }
 
 // queueName returns cuzk's name for a kind.
@@ -101,7 +122,7 @@ func queueName(kind fil.Kind) string {
 
 func (s *service) snapshot() snapshot {
 	snap := snapshot{
-		Version: statusVersion, State: s.currentState(),
+		Version: statusVersion, Build: version.String(), State: s.currentState(), Failures: s.failures.list(),
 		Counters: s.metrics.counters(), Stages: map[string]int{},
 		Jobs: []jobStatus{}, Cards: []cardStatus{}, Keys: []keyStatus{},
 	}
@@ -121,6 +142,8 @@ func (s *service) snapshot() snapshot {
 func (s *service) describeEngine(snap *snapshot, status engine.Status) {
 	snap.Memory.Used, snap.Memory.Pinned = status.Memory.Used, status.Memory.Pinned
 	snap.Counters.DeadlinesAtRisk = uint64(status.Counters.DeadlinesAtRisk)
+	snap.Counters.DroppedLogLines = uint64(s.out.Lost() + status.Counters.DroppedLogRecords)
+	snap.Counters.DroppedEvents = uint64(status.Counters.DroppedEvents)
 	for stage, partitions := range status.Occupancy.Now {
 		snap.Stages[string(stage)] = partitions
 	}
@@ -139,7 +162,10 @@ func (s *service) describeEngine(snap *snapshot, status engine.Status) {
 		snap.Cards = append(snap.Cards, card)
 	}
 	for _, key := range status.Keys {
-		snap.Keys = append(snap.Keys, keyStatus{key.Name, key.DeviceBytes, key.HostBytes, key.StreamedBytes > 0, key.Jobs})
+		snap.Keys = append(snap.Keys, keyStatus{
+			CircuitID: key.Name, Device: key.DeviceBytes, Host: key.HostBytes, Streamed: key.StreamedBytes > 0, Jobs: key.Jobs,
+			Form: key.Form, Origin: s.keyOrigin(key.Name),
+		})
 	}
 }
 

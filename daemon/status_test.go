@@ -16,6 +16,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/version"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -30,7 +31,7 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	d.mustSubmit(t, request(fil.PoRep, "", nil))
 	d.mustSubmit(t, request(fil.PoRep, "", nil))
 	running = d.mustSubmit(t, request(fil.WindowPoSt, awkwardID, nil))
-	eventually(t, func() bool { return strings.Contains(d.output(), "SYNTH_END") })
+	eventually(t, func() bool { return d.fake.runs.Load() == 3 && strings.Contains(d.output(), "SYNTH_END") })
 
 	status := engine.Status{
 		Devices: []engine.DeviceStatus{
@@ -38,8 +39,8 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 			{Ordinal: 3, Name: "Card B", TotalMemory: 500, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
 		Keys: []engine.KeyStatus{
-			{Name: "porep-32g", Jobs: 2, DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50},
-			{Name: "wpost-32g", Jobs: 1, DeviceBytes: 90},
+			{Name: "porep-32g", Form: "derived", Jobs: 2, DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50},
+			{Name: "wpost-32g", Form: "plain", Jobs: 1, DeviceBytes: 90},
 		},
 		Memory: engine.MemoryStatus{Used: 80, Pinned: 70},
 	}
@@ -89,6 +90,8 @@ func TestMetrics(t *testing.T) {
 		"cuzk_queue_depth 2", "cuzk_running_jobs 1", "cuzk_gpu_workers 2", "kiln_ready 1",
 		`kiln_job_failures_total{cause="bad_input"} 1`, `kiln_stage_occupancy{stage="compute"} 1`,
 		`kiln_stage_duration_seconds_count{proof_kind="window_post",stage="synthesis"} 1`,
+		`kiln_build_info{version="`+version.String()+`"} 1`, "kiln_log_lines_dropped_total 0", "kiln_uploads_dropped_total 0",
+		`kiln_key_info{circuit="porep-32g",form="derived",origin="insecure"} 1`, `kiln_key_info{circuit="wpost-32g",form="plain",origin="published"} 1`,
 		"kiln_memory_pinned_bytes 70", `kiln_key_bytes{circuit="porep-32g",place="host"} 50`,
 		`kiln_gpu_power_watts{gpu="0"} 250`, `kiln_gpu_in_service{gpu="3"} 0`, `kiln_gpu_faults_total{gpu="3"} 2`)
 
@@ -105,6 +108,11 @@ func TestStatusJSON(t *testing.T) {
 	assert.Equal(t, ready, got.State)
 	assert.Equal(t, jobStatus{running, awkwardID, "window-post", true, got.Jobs[2].Age}, got.Jobs[2])
 	assert.Equal(t, "hung", got.Cards[1].Fault)
+	assert.Equal(t, version.String(), got.Build)
+	assert.Equal(t, []string{"derived", "insecure"}, []string{got.Keys[0].Form, got.Keys[0].Origin})
+	require.Len(t, got.Failures, 1)
+	assert.Equal(t, "bad_input", got.Failures[0].Cause)
+	assert.Contains(t, got.Failures[0].Error, "sector 7")
 	assert.Positive(t, got.Memory.Requests)
 	assert.Equal(t, 80+got.Memory.Requests, got.Memory.Used)
 	assert.NotContains(t, body, "<img")
@@ -136,7 +144,11 @@ func TestPageInABrowser(t *testing.T) {
 	assert.Contains(t, page, `data-state="ready"`)
 	assert.Contains(t, page, "<td>porep-c2</td><td>2</td><td>0</td><td>0</td><td>1</td>")
 	assert.Contains(t, page, "<td>0: Card A</td><td>window-post</td><td>"+running+"</td>")
-	assert.Contains(t, page, "<td>3: Card B</td><td>out of service</td>")
+	assert.Contains(t, page, "<td>3: Card B</td><td>out of service: hung</td>")
+	assert.Contains(t, page, "rejects proofs under these keys: porep-32g (insecure)<")
+	assert.Contains(t, page, "<td>porep-32g</td><td>derived</td><td>insecure</td>")
+	assert.Contains(t, page, version.String())
+	assert.Contains(t, page, "sector 7")
 	assert.Regexp(t, `<canvas[^>]* height="\d+"`, page)
 	assert.Contains(t, page, html.EscapeString("<img src=x>"))
 	assert.NotContains(t, page, "<img")

@@ -112,6 +112,7 @@ kind: Service
 metadata:
   name: kiln
 spec:
+  publishNotReadyAddresses: true # WinningPoSts are served while it starts or drains
   selector:
     app: kiln
   ports:

@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -79,17 +81,20 @@ func newDaemonCommand() *cobra.Command {
 		Use:   "daemon",
 		Short: "Serve proofs to Curio over the cuzk.v1 gRPC protocol",
 		Long: "Serve proofs to Curio over the cuzk.v1 gRPC protocol, with cuzk's config file and flags.\n" +
-			"SIGTERM or an interrupt lets the running jobs finish, within daemon.drain_timeout.",
+			"SIGTERM or an interrupt lets the running jobs finish, within daemon.drain_timeout, and\n" +
+			"WinningPoSts are served meanwhile. SIGHUP is ignored.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, settings, err := readConfigFlags(cmd)
 			if err != nil {
 				return err
 			}
+			signal.Ignore(syscall.SIGHUP) // there is no log file to reopen, and nothing to reload
 			return daemon.Run(cmd.Context(), daemon.Options{
 				ConfigFile: file, Settings: settings, Log: cmd.ErrOrStderr(),
 				Ready: func() {
 					if err := notifySystemd("READY=1"); err != nil {
-						fmt.Fprintf(cmd.ErrOrStderr(), "kiln: telling systemd that the daemon is ready: %v\n", err)
+						// JSON does no harm in a log of text, as text would in one of JSON.
+						slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil)).Error("cannot tell systemd that the daemon is ready", "error", err)
 					}
 				},
 			})
@@ -97,6 +102,12 @@ func newDaemonCommand() *cobra.Command {
 	}
 	addConfigFlags(cmd)
 	return cmd
+}
+
+// A loggedError is one that the daemon has put in its log, where a plain line does not belong.
+type loggedError interface {
+	error
+	Logged()
 }
 
 // notifySystemd is sd_notify(3). It does nothing outside a unit of Type=notify.

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/cmd/kiln/internal/doctor"
+	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -21,7 +22,7 @@ func newDoctorCommand() *cobra.Command {
 				return err
 			}
 			p := newProgress(cmd)
-			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version(), ConfigFile: file, Settings: settings, Step: p.step})
+			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version.String(), ConfigFile: file, Settings: settings, Step: p.step})
 			p.stop()
 			switch {
 			case err != nil:

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 const (
@@ -24,7 +26,12 @@ const (
 
 func main() {
 	// The first signal ends the command's context; a second ends the process.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	stoppers := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		stoppers = append(stoppers, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
+	signal.Ignore(syscall.SIGPIPE) // a reader that has gone makes a write fail, and no more
 	context.AfterFunc(ctx, stop)
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
@@ -42,6 +49,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitDone
 	}
+	if _, logged := errors.AsType[loggedError](err); logged {
+		return exitFailed
+	}
+	lastWords := relay.NewWriter(stderr) // a reader that has stalled must not prevent the exit
+	defer lastWords.Settle()
+	stderr = lastWords
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}

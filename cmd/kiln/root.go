@@ -1,17 +1,16 @@
 package main
 
 import (
-	"runtime/debug"
-	"strings"
-
 	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kiln",
 		Short:         "A Groth16 prover for Filecoin, on NVIDIA cards or the CPU",
-		Version:       version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -27,18 +26,4 @@ func newRootCommand() *cobra.Command {
 		newDoctorCommand(),
 	)
 	return root
-}
-
-// version returns the module's version and whether the build can use cards.
-func version() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		return "unknown"
-	}
-	for _, setting := range info.Settings {
-		if setting.Key == "-tags" && strings.Contains(setting.Value, "cuda") {
-			return info.Main.Version + " (CUDA)"
-		}
-	}
-	return info.Main.Version + " (CPU only)"
 }

@@ -32,9 +32,12 @@ function drawTable(id, items, columns) {
 
 function draw(status, chart) {
   const { memory, counters } = status;
-  byId("summary").textContent = `up ${seconds(status.uptime_secs)} · ` +
+  const rejected = status.keys.filter((k) => k.origin !== "published").map((k) => `${k.circuit_id} (${k.origin})`);
+  byId("warning").textContent = rejected.length ? `The network rejects proofs under these keys: ${rejected.join(", ")}` : "";
+  byId("summary").textContent = `${status.kiln_version} · up ${seconds(status.uptime_secs)} · ` +
     `${bytes(memory.used_bytes)} of ${bytes(memory.total_bytes)} reserved · ` +
-    `${counters.total_refused} refused · ${counters.total_cancelled} cancelled`;
+    `${counters.total_refused} refused · ${counters.total_cancelled} cancelled · ` +
+    `${counters.total_dropped_uploads} uploads and ${counters.total_dropped_log_lines} log lines dropped`;
   drawTable("queues", status.queues, {
     Proof: (q) => q.proof_kind,
     Waiting: (q) => q.pending,
@@ -44,13 +47,15 @@ function draw(status, chart) {
   });
   drawTable("keys", status.keys, {
     Circuit: (k) => k.circuit_id,
+    Form: (k) => k.form,
+    Origin: (k) => k.origin,
     "On cards": (k) => bytes(k.device_bytes),
     "On host": (k) => bytes(k.host_bytes),
     "In use": (k) => (k.jobs ? "yes" : "no"),
   });
   drawTable("cards", status.gpus, {
     Card: (g) => `${g.ordinal}: ${g.name}`,
-    State: (g) => (g.in_service ? g.current_proof_kind || "idle" : "out of service"),
+    State: (g) => (g.in_service ? g.current_proof_kind || "idle" : `out of service: ${g.fault}`),
     Job: (g) => g.current_job_id,
     "Free memory": (g) => (g.vram_total_bytes ? `${bytes(g.vram_free_bytes)} of ${bytes(g.vram_total_bytes)}` : "–"),
     Busy: (g) => sensor(g.sensors.utilization_percent, "%"),
@@ -67,6 +72,13 @@ function draw(status, chart) {
     Proof: (j) => j.proof_kind,
     State: (j) => (j.started ? "running" : "waiting"),
     Age: (j) => seconds(j.age_secs),
+  });
+  drawTable("failures", status.recent_failures, {
+    Time: (f) => new Date(f.time).toLocaleString(),
+    Job: (f) => f.job_id,
+    Request: (f) => f.request_id,
+    Proof: (f) => f.proof_kind,
+    Reason: (f) => f.error,
   });
 }
 

@@ -8,12 +8,14 @@
 package intake
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -46,6 +48,8 @@ type Options struct {
 	Held [jobs.Classes]int64
 	// Refused is told of each request that is turned away.
 	Refused func(class jobs.Class, reason error)
+	// Dropped is told of each upload that stalls or breaks off.
+	Dropped func(peer string, reason error)
 }
 
 // A Gate admits or refuses requests. It is safe for concurrent use.
@@ -91,22 +95,58 @@ func (g *Gate) admit(w http.ResponseWriter, r *http.Request, next http.Handler) 
 	_ = deadline(time.Now().Add(uploadGrace))
 	head, err := readHead(r.Body)
 	if err != nil {
-		refuse(w, codes.InvalidArgument, fmt.Errorf("reading the request: %w", err))
+		g.drop(w, r, err)
 		return
 	}
-	class := jobs.ClassOf(head.kind(r.URL.Path == pb.ProvingEngine_Prove_FullMethodName))
+	wrapped := r.URL.Path == pb.ProvingEngine_Prove_FullMethodName
+	class := jobs.ClassOf(head.kind(wrapped))
 	hold, err := g.reserve(class, head.size)
 	if err != nil {
-		g.opts.Refused(class, err)
-		refuse(w, codes.ResourceExhausted, err)
+		g.refuse(w, class, err)
 		return
 	}
 	defer hold.releaseUnlessTaken()
-	_ = deadline(time.Now().Add(uploadGrace + time.Duration(head.size/slowestRate)*time.Second))
 
+	_ = deadline(time.Now().Add(uploadGrace + time.Duration(head.size/slowestRate)*time.Second))
+	frame, err := head.readRest(r.Body)
+	if err != nil {
+		g.drop(w, r, err)
+		return
+	}
+	if err := checkFields(frame[frameHeader:], wrapped); err != nil {
+		g.refuse(w, class, err)
+		return
+	}
+	// The message has left the connection, so this wait does not use up the flow-control
+	// window that it shares with more urgent calls.
+	if err := hold.startDecoding(r.Context()); err != nil {
+		answer(w, codes.Canceled, err)
+		return
+	}
 	r = r.WithContext(context.WithValue(r.Context(), holdKey{}, hold))
-	r.Body = newBody(r.Context(), io.MultiReader(bytes.NewReader(head.bytes), r.Body), r.Body, frameHeader+head.size, hold)
+	r.Body = io.NopCloser(&net.Buffers{frame}) // which lets go of what has been read
 	next.ServeHTTP(w, r)
+}
+
+// drop answers a call whose message did not arrive.
+func (g *Gate) drop(w http.ResponseWriter, r *http.Request, err error) {
+	code := codes.Unavailable
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("the upload stalled: it may take %v, and a second more for each %s; try again",
+			uploadGrace, bytesize.Format(slowestRate))
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		code, err = codes.InvalidArgument, errors.New("the request ends before the length that it states")
+	default:
+		err = fmt.Errorf("the upload broke off: %w", err)
+	}
+	g.opts.Dropped(r.RemoteAddr, err)
+	answer(w, code, err)
+}
+
+func (g *Gate) refuse(w http.ResponseWriter, class jobs.Class, reason error) {
+	g.opts.Refused(class, reason)
+	answer(w, codes.ResourceExhausted, reason)
 }
 
 func (g *Gate) reserve(class jobs.Class, size int64) (*Hold, error) {
@@ -124,8 +164,8 @@ func (g *Gate) reserve(class jobs.Class, size int64) (*Hold, error) {
 	return &Hold{gate: g, class: class, size: size}, nil
 }
 
-// refuse answers with gRPC's "trailers-only" response.
-func refuse(w http.ResponseWriter, code codes.Code, reason error) {
+// answer sends gRPC's "trailers-only" response.
+func answer(w http.ResponseWriter, code codes.Code, reason error) {
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", strconv.Itoa(int(code)))
 	w.Header().Set("Grpc-Message", url.PathEscape(reason.Error()))

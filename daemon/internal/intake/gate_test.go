@@ -36,7 +36,7 @@ func post(ctx context.Context, handler http.Handler, body io.Reader) http.Header
 }
 
 func newGate() *Gate {
-	return NewGate(Options{Message: 1 << 20, Held: [...]int64{1 << 20, 1 << 20, 1 << 20}, Refused: func(jobs.Class, error) {}})
+	return NewGate(Options{Message: 1 << 20, Held: [...]int64{1 << 20, 1 << 20, 1 << 20}, Refused: func(jobs.Class, error) {}, Dropped: func(string, error) {}})
 }
 
 func TestRefusalReadsOnlyTheHead(t *testing.T) {
@@ -52,15 +52,15 @@ func TestEachClassDecodesFewAtATime(t *testing.T) {
 		holds := make(chan *Hold, 10)
 		var gaveUp atomic.Int64
 		handler := gate.Guard(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-			if _, err := io.ReadAll(r.Body); err != nil {
-				gaveUp.Add(1)
-				return
-			}
 			holds <- Take(r.Context())
 		}))
 		ctx, leave := context.WithCancel(t.Context())
 		for range decoders + 2 {
-			go post(ctx, handler, bytes.NewReader(framed(t, fil.PoRep, 10_000)))
+			go func() {
+				if post(ctx, handler, bytes.NewReader(framed(t, fil.PoRep, 10_000))).Get("Grpc-Status") == "1" {
+					gaveUp.Add(1)
+				}
+			}()
 		}
 		synctest.Wait()
 		require.Len(t, holds, decoders)

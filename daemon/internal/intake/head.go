@@ -37,6 +37,13 @@ func readHead(r io.Reader) (head, error) {
 	return head{bytes: buf, size: size}, err
 }
 
+// readRest returns the whole frame, and reads nothing beyond it.
+func (h head) readRest(r io.Reader) ([]byte, error) {
+	frame := make([]byte, frameHeader+h.size)
+	_, err := io.ReadFull(r, frame[copy(frame, h.bytes):])
+	return frame, err
+}
+
 // kind returns the proof kind of a SubmitProofRequest, which is wrapped if it is
 // inside a ProveRequest. It returns zero if the head does not say.
 func (h head) kind(wrapped bool) fil.Kind {

@@ -2,7 +2,6 @@ package intake
 
 import (
 	"context"
-	"io"
 	"sync"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
@@ -87,34 +86,3 @@ func (h *Hold) release() {
 	defer h.gate.mu.Unlock()
 	h.gate.held[h.class] -= h.size
 }
-
-// A body yields exactly one message, and holds back its last bytes until a decoder
-// is free. By then the message has left the connection, so the wait does not use
-// up the flow-control window that it shares with more urgent calls.
-type body struct {
-	message *io.LimitedReader
-	wait    func() error
-	close   func() error
-}
-
-func newBody(ctx context.Context, from io.Reader, closer io.Closer, size int64, hold *Hold) *body {
-	ctx, cancel := context.WithCancel(ctx)
-	return &body{
-		message: &io.LimitedReader{R: from, N: size},
-		wait:    func() error { return hold.startDecoding(ctx) },
-		close:   func() error { cancel(); return closer.Close() },
-	}
-}
-
-func (b *body) Read(p []byte) (int, error) {
-	n, err := b.message.Read(p)
-	if n > 0 && b.message.N == 0 {
-		if err := b.wait(); err != nil {
-			return 0, err
-		}
-	}
-	return n, err
-}
-
-// Close also ends a wait in Read.
-func (b *body) Close() error { return b.close() }

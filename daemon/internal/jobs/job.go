@@ -53,7 +53,7 @@ type Result struct {
 	Total   time.Duration
 }
 
-// MarkStarted records that the job has left the queue.
+// MarkStarted records that a card has begun to compute the job. Until then it is waiting.
 func (j *Job) MarkStarted() { j.started.Store(true) }
 
 // Started reports whether MarkStarted has been called.

@@ -43,14 +43,16 @@ type Options struct {
 // A Table holds the unfinished jobs and the recent results. It is safe for
 // concurrent use.
 type Table struct {
-	opts    Options
-	running sync.WaitGroup
+	opts Options
 
-	mu       sync.Mutex
-	byID     map[string]*Job
-	live     []*Job // unfinished, oldest first
-	kept     []*Job // finished, in the order of their ends
-	draining bool
+	mu   sync.Mutex
+	byID map[string]*Job
+	live []*Job // unfinished, oldest first
+	kept []*Job // finished, in the order of their ends
+	// Submit refuses the classes below leastClass. drained is made by Drain, and closed
+	// when no job is left.
+	leastClass Class
+	drained    chan struct{}
 }
 
 // NewTable returns an empty table.
@@ -81,7 +83,7 @@ type Admission struct {
 func (t *Table) Submit(s Submission) (Admission, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.draining {
+	if ClassOf(s.Kind) < t.leastClass {
 		return Admission{}, ErrDraining
 	}
 	job := t.twin(s)
@@ -131,11 +133,11 @@ func (t *Table) start(s Submission) *Job {
 	}
 	t.byID[job.ID] = job
 	t.live = append(t.live, job)
-	t.running.Go(func() {
+	go func() {
 		defer cancel(nil)
 		output, err := s.Run(ctx, job)
 		t.finish(job, job.judge(ctx, output, err))
-	})
+	}()
 	return job
 }
 
@@ -155,6 +157,7 @@ func (t *Table) finish(job *Job, result Result) {
 	t.kept = append(t.kept, job)
 	t.expire()
 	close(job.done)
+	t.endDrain()
 }
 
 func (t *Table) expire() {
@@ -197,22 +200,47 @@ func (t *Table) Cancel(job *Job) bool {
 	return job.ended.IsZero()
 }
 
-// Drain refuses new jobs and returns when all others have ended. When ctx is
-// done it cancels those that remain or, if fault is not nil, fails them with it.
-func (t *Table) Drain(ctx context.Context, fault error) {
-	reason := errStopped
-	if fault != nil {
-		reason = fmt.Errorf("%w: %w", errUnhealthy, fault)
-	}
+// Drain refuses new jobs but WinningPoSts, which a node cannot ask for again. It returns
+// when no job is left, and from then on refuses those too. After grace it cancels the other
+// kinds, and after a further overtime all. It may be called once, and not with Fail.
+func (t *Table) Drain(grace, overtime time.Duration) {
+	drained := t.startDrain(WinningPoSt)
+	defer time.AfterFunc(grace, func() { t.stopBelow(WinningPoSt, errStopped) }).Stop()
+	defer time.AfterFunc(grace+overtime, func() { t.stopBelow(Classes, errStopped) }).Stop()
+	<-drained
+}
+
+// Fail refuses all new jobs, fails the others with fault, and returns when they have ended.
+func (t *Table) Fail(fault error) {
+	drained := t.startDrain(Classes)
+	t.stopBelow(Classes, fmt.Errorf("%w: %w", errUnhealthy, fault))
+	<-drained
+}
+
+func (t *Table) startDrain(least Class) <-chan struct{} {
 	t.mu.Lock()
-	t.draining = true
-	t.mu.Unlock()
-	defer context.AfterFunc(ctx, func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		for _, job := range t.live {
+	defer t.mu.Unlock()
+	t.leastClass, t.drained = least, make(chan struct{})
+	t.endDrain()
+	return t.drained
+}
+
+// endDrain ends a drain that has no job left. The caller holds the mutex.
+func (t *Table) endDrain() {
+	if t.drained != nil && len(t.live) == 0 {
+		t.leastClass = Classes
+		close(t.drained)
+	}
+}
+
+// stopBelow cancels the jobs of the classes below least, and refuses new ones.
+func (t *Table) stopBelow(least Class, reason error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.leastClass = max(t.leastClass, least)
+	for _, job := range t.live {
+		if ClassOf(job.Kind) < least {
 			job.stop(reason)
 		}
-	})()
-	t.running.Wait()
+	}
 }

@@ -48,9 +48,7 @@ func TestRandomCallers(t *testing.T) {
 			callers.Go(func() { call(t, table, rand.New(rand.NewPCG(seed, 0))) })
 		}
 		time.Sleep(90 * time.Second)
-		limit, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		table.Drain(limit, nil)
+		table.Drain(time.Second, time.Second)
 		callers.Wait()
 
 		assert.Empty(t, table.Unfinished())
@@ -98,4 +96,32 @@ func call(t *testing.T, table *Table, random *rand.Rand) {
 		table.Cancel(a.Job)
 	}
 	table.Leave(a.Job)
+}
+
+func TestADrainGivesWinningPoStsOvertime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		table, start := NewTable(Options{PerClass: 8, Ended: func(*Job, Result) {}}), time.Now()
+		submit := func(kind fil.Kind, takes time.Duration) (*Job, error) {
+			a, err := table.Submit(Submission{Kind: kind, Run: func(ctx context.Context, _ *Job) (Output, error) {
+				select {
+				case <-ctx.Done():
+				case <-time.After(takes):
+				}
+				return Output{}, ctx.Err()
+			}})
+			return a.Job, err
+		}
+		seal, _ := submit(fil.PoRep, time.Hour)
+		go table.Drain(time.Minute, 5*time.Second)
+		time.Sleep(59 * time.Second)
+		quick, _ := submit(fil.WinningPoSt, 3*time.Second)
+		slow, _ := submit(fil.WinningPoSt, time.Hour)
+		for i, job := range []*Job{seal, quick, slow} {
+			result, _ := job.Wait(t.Context())
+			assert.Equal(t, []Outcome{Cancelled, Completed, Cancelled}[i], result.Outcome)
+			assert.Equal(t, []float64{60, 62, 65}[i], time.Since(start).Seconds())
+		}
+		_, err := submit(fil.WinningPoSt, 0)
+		assert.ErrorIs(t, err, ErrDraining)
+	})
 }

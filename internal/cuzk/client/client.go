@@ -51,8 +51,8 @@ func (c *Client) Close() error { return c.conn.Close() }
 
 func (c *Client) String() string { return c.address.String() }
 
-// Prove returns a proof, and its Queue, Synthesis and Compute times. If the daemon's
-// queue is full, the error wraps engine.ErrOverloaded.
+// Prove returns a proof, and its KeyLoad, Queue, Synthesis and Compute times. If the
+// daemon's queue is full, the error wraps engine.ErrOverloaded.
 func (c *Client) Prove(ctx context.Context, id string, req task.Request) ([]byte, engine.Timings, error) {
 	resp, err := c.rpc.Prove(ctx, &pb.ProveRequest{Submit: cuzk.NewSubmitProofRequest(id, req)})
 	if status.Code(err) == codes.ResourceExhausted {
@@ -66,6 +66,7 @@ func (c *Client) Prove(ctx context.Context, id string, req task.Request) ([]byte
 		return nil, engine.Timings{}, fmt.Errorf("the daemon answered %v: %s", result.GetStatus(), result.GetErrorMessage())
 	}
 	return result.GetProof(), engine.Timings{
+		KeyLoad:   time.Duration(result.GetSrsLoadMs()) * time.Millisecond,
 		Queue:     time.Duration(result.GetQueueWaitMs()) * time.Millisecond,
 		Synthesis: time.Duration(result.GetSynthesisMs()) * time.Millisecond,
 		Compute:   time.Duration(result.GetGpuComputeMs()) * time.Millisecond,

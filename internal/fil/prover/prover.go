@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,6 +35,8 @@ type Prover struct {
 	*Verifier
 	engine *engine.Engine
 	opened sync.Map // fil.Circuit to the KeyInfo of the proving key last opened
+	// warmUps numbers the warm-up jobs, since a timeline tells jobs apart by their ids.
+	warmUps atomic.Int64
 }
 
 // New starts a prover. ctx bounds the start.
@@ -185,7 +188,7 @@ func (p *Prover) WarmUp(ctx context.Context, c fil.Circuit) error {
 		return err
 	}
 	job := p.Job(t)
-	job.ID, job.Partitions = "warm-up-"+c.ID(), job.Partitions[:1]
+	job.Partitions = job.Partitions[:1]
 	var group errgroup.Group
 	for _, device := range p.Status().Devices {
 		if device.Fault != nil || device.SetAside && !c.Kind.IsPoSt() {
@@ -193,6 +196,7 @@ func (p *Prover) WarmUp(ctx context.Context, c fil.Circuit) error {
 		}
 		group.Go(func() error {
 			confined := job
+			confined.ID = fmt.Sprintf("warm-up-%s-%d", c.ID(), p.warmUps.Add(1))
 			confined.Device = &device.Ordinal
 			if _, err := p.engine.Prove(ctx, confined); err != nil {
 				return fmt.Errorf("warming up %v on %s: %w", c, device.Name, err)

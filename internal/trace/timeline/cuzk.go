@@ -25,9 +25,11 @@ func isCuzkEvent(event string) bool {
 var cuzkDetailStart = regexp.MustCompile(`,(partition=|worker=|kind=|synth_ms=|monolithic)`)
 
 // A cuzkMatcher pairs cuzk's start and end events into spans. Curio sends
-// different jobs under one id, so events that look alike are paired oldest first.
+// different jobs under one id, for a retry and for each partition of a deadline. So
+// events that look alike are paired oldest first, and each repeat belongs to a further job.
 type cuzkMatcher struct {
-	open   map[openSpan][]time.Duration
+	open   map[openSpan][]opening
+	ids    map[string]*reusedID
 	spans  []Span
 	latest time.Duration
 	stray  int // ends without a start
@@ -37,6 +39,32 @@ type openSpan struct {
 	kind Kind
 	PartitionID
 	worker int
+}
+
+// An opening is the start of a span, and the name of the job that it belongs to.
+type opening struct {
+	at  time.Duration
+	job string
+}
+
+// A reusedID numbers, from 1, the jobs that share an id.
+type reusedID struct {
+	last          map[openSpan]int // the job that last began each kind of span of each partition
+	first, newest int              // jobs before first are over
+	open          int              // spans
+}
+
+// begin returns the number of the job that begins a span. A synthesis that repeats when
+// nothing is under way is a retry, which ends the earlier jobs however far they had come.
+func (r *reusedID) begin(key openSpan) int {
+	key.worker = 0
+	if key.kind == Synthesis && r.open == 0 && r.last[key] >= r.first {
+		r.first = r.newest + 1
+	}
+	n := max(r.last[key]+1, r.first)
+	r.last[key], r.newest = n, max(r.newest, n)
+	r.open++
+	return n
 }
 
 // restartedAt reports whether an event's time shows that the engine has started
@@ -74,9 +102,16 @@ func (m *cuzkMatcher) add(at time.Duration, event, text string) bool {
 
 func (m *cuzkMatcher) start(key openSpan, at time.Duration) {
 	if m.open == nil {
-		m.open = map[openSpan][]time.Duration{}
+		m.open, m.ids = map[openSpan][]opening{}, map[string]*reusedID{}
 	}
-	m.open[key] = append(m.open[key], at)
+	job := key.Job
+	if m.ids[job] == nil {
+		m.ids[job] = &reusedID{last: map[openSpan]int{}, first: 1}
+	}
+	if n := m.ids[job].begin(key); n > 1 {
+		job = fmt.Sprintf("%s (%d)", job, n)
+	}
+	m.open[key] = append(m.open[key], opening{at, job})
 }
 
 func (m *cuzkMatcher) end(key openSpan, at time.Duration) {
@@ -89,9 +124,10 @@ func (m *cuzkMatcher) end(key openSpan, at time.Duration) {
 		return
 	}
 	m.open[key] = starts[1:]
+	m.ids[key.Job].open--
 	m.spans = append(m.spans, Span{
-		Interval: Interval{starts[0], max(starts[0], at)},
-		Kind:     key.kind, Job: key.Job, Partition: key.Partition, Worker: key.worker,
+		Interval: Interval{starts[0].at, max(starts[0].at, at)},
+		Kind:     key.kind, Job: starts[0].job, Partition: key.Partition, Worker: key.worker,
 	})
 }
 

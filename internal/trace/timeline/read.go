@@ -30,6 +30,10 @@ var ErrEmpty = errors.New("no TIMELINE line describes finished work")
 
 var colourCode = regexp.MustCompile("\x1b\\[[0-9;?]*[A-Za-z]")
 
+// aboutAJob matches the start of the daemon's log line about a job, in text or JSON. What
+// follows holds a request id, which is the caller's text even if it looks like an event.
+var aboutAJob = regexp.MustCompile(`msg\\?"?[=:].*[ "]job\\?"?[=:]`)
+
 // Read collects the TIMELINE lines of a log, kiln's or cuzk's. It skips other
 // lines, colour codes, and whatever a logger put before a line. Damaged lines are
 // counted in Notes. If the log holds several runs, Read returns the last that did
@@ -79,8 +83,8 @@ func (p *parser) line(number int, line []byte) error {
 	if bytes.IndexByte(line, '\x1b') >= 0 {
 		line = colourCode.ReplaceAll(line, nil)
 	}
-	_, line, found := bytes.Cut(line, []byte(linePrefix))
-	if !found {
+	before, line, found := bytes.Cut(line, []byte(linePrefix))
+	if !found || aboutAJob.Match(before) {
 		return nil
 	}
 	if p.events++; p.events > maxEvents {

@@ -3,6 +3,7 @@ package timeline
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"strings"
@@ -113,4 +114,37 @@ func FuzzRead(f *testing.F) {
 			require.Equal(t, tl.Extent(), read(t, written(tl.Title, tl.Spans...)).Extent())
 		}
 	})
+}
+
+// cuzkJob returns cuzk's lines for a job that synthesises its partitions side by side
+// for 20 s, and then computes the first of them for 2 s each.
+func cuzkJob(id string, start, partitions, computed int) (log string) {
+	line := func(at int, event string, partition int) {
+		log += fmt.Sprintf("TIMELINE,%d,%s,%s,worker=%d,partition=%d\n", start+at, event, id, partition%2, partition)
+	}
+	for at, event := range []string{synthStart, synthEnd} {
+		for k := range partitions {
+			line(20_000*at, event, k)
+		}
+	}
+	for k := range computed {
+		line(20_000+2000*k, gpuStart, k)
+		line(22_000+2000*k, gpuEnd, k)
+	}
+	return log
+}
+
+func TestJobsThatShareAnIDAreToldApart(t *testing.T) {
+	for name, first := range map[string][2]int{"a retry": {10, 10}, "after a failure": {4, 1}, "of one partition": {1, 1}} {
+		analyze := func(second string) *Analysis {
+			return Analyze(read(t, cuzkJob("a", 0, first[0], first[1])+cuzkJob(second, 40_000, 10, 10)))
+		}
+		got := analyze("a")
+		assert.Equal(t, analyze("a (2)"), got, name)
+		assert.Equal(t, []any{2, first[1] + 10, "synthesis"}, []any{got.Jobs, got.Partitions, got.Bottleneck}, name)
+	}
+
+	deadline := Analyze(read(t, "TIMELINE,0,GPU_START,w,worker=0\nTIMELINE,1,GPU_START,w,worker=1\n"+
+		"TIMELINE,900,GPU_END,w,worker=0,partition=0\nTIMELINE,1800,GPU_END,w,worker=1,partition=1\n"))
+	assert.Equal(t, []int{2, 2}, []int{deadline.Jobs, deadline.Partitions}, "a deadline's partitions, side by side")
 }
