@@ -10,7 +10,9 @@ namespace {
 // Results that share an inversion, which costs about as much as 6 additions.
 constexpr uint32_t kSharing = 8;
 
-template <class F> __device__ __noinline__ Xyzz<F> plus(Xyzz<F> sum, const Affine<F> *point) {
+template <class F>
+__device__ __noinline__ Xyzz<F> plus(const Xyzz<F> &start, const Affine<F> *point) {
+  Xyzz<F> sum = start;
   sum.add(*point);
   return sum;
 }

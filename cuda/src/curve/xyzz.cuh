@@ -64,13 +64,11 @@ template <class F> struct Xyzz {
     combine(p, r);
   }
 
-  // dbl-2008-s-1, for a = 0. It is rare, so it stays out of line.
-  static __device__ __noinline__ Xyzz doubled(Xyzz a) {
-    F u = a.y + a.y, v = product(u, u), w = product(u, v), s = product(a.x, v);
-    F xx = product(a.x, a.x), m = xx + xx + xx;
-    F x3 = product(m, m) - s - s;
-    F y3 = product(m, s - x3) - product(w, a.y);
-    return a.is_identity() ? a : Xyzz{x3, y3, product(v, a.zz), product(w, a.zzz)};
+  // The call takes the address of a copy, so that the caller's point can stay in registers.
+  static __device__ __forceinline__ Xyzz doubled(const Xyzz &a) {
+    Xyzz copy = a;
+    double_in_place(copy);
+    return copy;
   }
 
   // The affine form, given 1/zzz.
@@ -90,6 +88,18 @@ template <class F> struct Xyzz {
   }
 
 private:
+  // dbl-2008-s-1, for a = 0. It is rare, so it stays out of line.
+  static __device__ __noinline__ void double_in_place(Xyzz &a) {
+    if (a.is_identity())
+      return;
+    F u = a.y + a.y, v = product(u, u), w = product(u, v), s = product(a.x, v);
+    F xx = product(a.x, a.x), m = xx + xx + xx;
+    a.x = product(m, m) - s - s;
+    a.y = product(m, s - a.x) - product(w, a.y);
+    a.zz = product(v, a.zz);
+    a.zzz = product(w, a.zzz);
+  }
+
   // The common end of both additions, from the formulas' P = U2 - U1 and R = S2 - S1: the other
   // point's coordinates exceed this one's by p/zz and r/zzz.
   __device__ __forceinline__ void combine(const F &p, const F &r) {

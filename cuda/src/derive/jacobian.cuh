@@ -65,8 +65,8 @@ __device__ __forceinline__ void rescale(Fp &x, Fp &y, const Fp &factor) {
   y = called_product(y, called_product(square, factor));
 }
 
-// The sum is taken on the curve on which b is affine. Keep it inline: as a call that takes
-// its points by value, nvcc 13.0 makes it give wrong sums on sm_90.
+// The sum is taken on the curve on which b is affine. The points must not be passed by value:
+// `moved` is a partial copy of one, which nvcc miscompiles (see kLargestParameter).
 KILN_HOT Jacobian sum(const Jacobian &a, const Jacobian &b) {
   if (a.is_identity())
     return b;
