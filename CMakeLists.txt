@@ -4,6 +4,8 @@ project(kiln VERSION 0.1.0 LANGUAGES CXX)
 
 set(KILN_CUDA_ARCHITECTURES "" CACHE STRING
     "Architectures to build for, such as 90; empty for sm_75 to sm_120 and PTX")
+set(KILN_CUDA_MIMIC "" CACHE STRING
+    "75 or 86: run that architecture's code and tuning on the one in KILN_CUDA_ARCHITECTURES")
 option(KILN_EMULATE "Compile the kernels for the CPU, to test them without a card" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -12,6 +14,7 @@ endif()
 
 set(kernels
     cuda/src/runtime.cu
+    cuda/src/warp_probe.cu
     cuda/src/field/probe.cu
     cuda/src/curve/codec.cu
     cuda/src/curve/fixed_base.cu
@@ -36,7 +39,14 @@ if(KILN_EMULATE)
   # use this CPU's FMA, though only where the source asks for one.
   target_compile_options(kiln_cuda PRIVATE -O2 -march=native -ffp-contract=off -fno-strict-aliasing)
 else()
-  if(KILN_CUDA_ARCHITECTURES)
+  if(KILN_CUDA_MIMIC)
+    if(NOT KILN_CUDA_MIMIC MATCHES "^(75|86)$" OR NOT KILN_CUDA_ARCHITECTURES MATCHES "^[0-9]+$")
+      message(FATAL_ERROR "CUDA_MIMIC must be 75 or 86, and CUDA_ARCH the card at hand, such as 90")
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES OFF)
+    add_compile_options(-gencode=arch=compute_${KILN_CUDA_MIMIC},code=sm_${KILN_CUDA_ARCHITECTURES})
+    add_compile_definitions(KILN_MIMIC=${KILN_CUDA_MIMIC})
+  elseif(KILN_CUDA_ARCHITECTURES)
     set(CMAKE_CUDA_ARCHITECTURES ${KILN_CUDA_ARCHITECTURES})
     list(TRANSFORM CMAKE_CUDA_ARCHITECTURES APPEND -real REGEX "^[0-9]+$")
   else()
@@ -45,6 +55,9 @@ else()
   endif()
   enable_language(CUDA)
   add_library(kiln_cuda STATIC ${kernels})
+  # scripts/check-parameters.sh reads the PTX.
+  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/kept)
+  target_compile_options(kiln_cuda PRIVATE --keep --keep-dir=${CMAKE_BINARY_DIR}/kept)
 
   get_filename_component(toolkit_bin "${CMAKE_CUDA_COMPILER}" DIRECTORY)
   find_library(KILN_CUDART libcudart_static.a REQUIRED

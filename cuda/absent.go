@@ -12,4 +12,4 @@ var errNotBuilt = fmt.Errorf("%w: this build has no CUDA support; install the CU
 
 func findCards() ([]device.Card, error) { return nil, errNotBuilt }
 
-func driverVersion() (string, error) { return "", errNotBuilt }
+func driverVersion() (int, error) { return 0, errNotBuilt }

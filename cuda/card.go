@@ -37,15 +37,15 @@ func check(code C.int, doing string) error {
 	}
 }
 
-func driverVersion() (string, error) {
+func driverVersion() (int, error) {
 	var version C.int
 	if err := check(C.kiln_driver_version(&version), "ask for the driver's version"); err != nil {
-		return "", err
+		return 0, err
 	}
 	if version == 0 {
-		return "", fmt.Errorf("%w: no NVIDIA driver is loaded; install one, or pass the card into the container", ErrUnavailable)
+		return 0, fmt.Errorf("%w: no NVIDIA driver is loaded; install one, or pass the card into the container", ErrUnavailable)
 	}
-	return fmt.Sprintf("%d.%d", version/1000, version%1000/10), nil
+	return int(version), nil
 }
 
 func findCards() ([]device.Card, error) {
@@ -59,7 +59,7 @@ func findCards() ([]device.Card, error) {
 	var count C.int
 	switch code := C.kiln_device_count(&count); {
 	case code == codeOldDriver:
-		return nil, fmt.Errorf("the NVIDIA driver supports only CUDA %s, which is older than the toolkit of this build; upgrade the driver", version)
+		return nil, oldDriverError(version, int(C.kiln_toolkit_version()))
 	case code == codeNoDevice, code == 0 && count == 0:
 		return nil, fmt.Errorf("%w: the driver finds no card; check nvidia-smi and CUDA_VISIBLE_DEVICES", ErrUnavailable)
 	case code != 0:
@@ -71,6 +71,8 @@ func findCards() ([]device.Card, error) {
 		if err := check(C.kiln_device_properties(C.int(i), &found), fmt.Sprintf("describe card %d", i)); err != nil {
 			return nil, err
 		}
+		tuning := device.TuningFor(int(found.major), int(found.fp64_ratio))
+		tuning.SharedBytes = int(found.shared_bytes)
 		cards[i] = &card{C.int(i), device.Properties{
 			Ordinal:         i,
 			Name:            C.GoString(&found.name[0]),
@@ -78,7 +80,7 @@ func findCards() ([]device.Card, error) {
 			Major:           int(found.major),
 			Minor:           int(found.minor),
 			Multiprocessors: int(found.multiprocessors),
-			Tuning:          device.TuningFor(int(found.major), int(found.fp64_ratio)),
+			Tuning:          tuning,
 			TotalMemory:     int64(found.total_memory),
 		}}
 	}
@@ -118,29 +120,12 @@ func (c *card) Alloc(bytes int) (device.Ptr, error) {
 	return device.Ptr(address), err
 }
 
-// The calls that release resources report no error: they fail only once the context is
-// lost, which has released everything.
-
+// Free reports no error: it fails only once the context is lost, which has freed everything.
 func (c *card) Free(address device.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
-
-func (c *card) Unpin(buf []byte) { C.kiln_unpin(c.device, start(buf)) }
-
-func (c *card) Pin(buf []byte) error {
-	if code := C.kiln_pin(c.device, start(buf), C.uint64_t(len(buf))); code != 0 {
-		return fmt.Errorf("pin %d bytes of host memory: %s", len(buf), C.GoString(C.kiln_error_string(code)))
-	}
-	return nil
-}
-
-func (c *card) Mapped(buf []byte) (device.Ptr, error) {
-	var address C.kiln_ptr
-	err := check(C.kiln_mapped_address(c.device, start(buf), &address), "map host memory")
-	return device.Ptr(address), err
-}
 
 func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, error) {
 	var bytes C.uint64_t
-	err := check(C.kiln_msm_scratch_bytes(c.device, C.int(group), cBatch(batch), &bytes), "size an MSM")
+	err := check(C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), C.int(group), cBatch(batch), &bytes), "size an MSM")
 	return int(bytes), err
 }
 

@@ -34,9 +34,16 @@ func Devices() ([]*Device, error) {
 
 // DriverVersion returns the newest CUDA release that the driver supports, such
 // as "13.0".
-func DriverVersion() (string, error) { return driverVersion() }
+func DriverVersion() (string, error) {
+	version, err := driverVersion()
+	if err != nil {
+		return "", err
+	}
+	return versionText(version), nil
+}
 
-// Ordinal returns the card's number, which follows CUDA_VISIBLE_DEVICES.
+// Ordinal returns the card's number, which follows CUDA_VISIBLE_DEVICES. CUDA puts the
+// fastest card first, unlike nvidia-smi, unless CUDA_DEVICE_ORDER is PCI_BUS_ID.
 func (d *Device) Ordinal() int { return d.properties().Ordinal }
 
 // Name returns the card's model.

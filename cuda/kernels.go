@@ -42,6 +42,10 @@ func (s *stream) ProbeInverse(field device.Field, values device.Ptr, count int) 
 	})
 }
 
+func (s *stream) ProbeWarp(results, values device.Ptr, count int) {
+	s.enqueue("probe a warp", func() C.int { return C.kiln_warp_probe(s.c, ptr(results), ptr(values), u32(count)) })
+}
+
 func (s *stream) DecodePoints(group device.Group, dst, encoded device.Ptr, first, count int, selection device.Ptr, members int, identities bool, firstBad device.Ptr) {
 	s.enqueue("decode points", func() C.int {
 		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), flag(identities), ptr(firstBad))

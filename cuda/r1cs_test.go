@@ -70,6 +70,12 @@ func putMatrix(b *devicetest.Bench, sys *r1cs.System, matrix int) device.Block {
 }
 
 func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
+	for _, card := range devicetest.SharedSizes(t) {
+		t.Run(fmt.Sprint(card.Properties().Tuning.SharedBytes), func(t *testing.T) { checkEveryShape(t, card) })
+	}
+}
+
+func checkEveryShape(t *testing.T, card device.Card) {
 	mixed := []int{0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 32, 33, 101}
 	for _, c := range []struct {
 		rows, instances int
@@ -79,7 +85,7 @@ func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
 		{35, 17, mixed}, {32, 32, []int{40}}, {49, 33, mixed}, {3, 70, []int{1, 1000}},
 	} {
 		t.Run(fmt.Sprint(c.rows, "x", c.instances), func(t *testing.T) {
-			b := devicetest.NewBench(t)
+			b := devicetest.BenchOn(t, card)
 			sys, w := randomSystem(c.rows, c.instances, c.lengths)
 			logSize, wide, bitmap := sys.LogDomain(), devicetest.Put(b, w.Wide), devicetest.Put(b, w.Bits)
 			n, blockA, blockB := 1<<logSize, putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B)

@@ -18,7 +18,10 @@ type stream struct {
 }
 
 func (c *card) NewStream(highPriority bool) (device.Stream, error) {
-	created := C.kiln_stream{device: c.device, multiprocessors: C.int(c.properties.Multiprocessors), limbs: flag(c.properties.Tuning.Limbs)}
+	created := C.kiln_stream{
+		device: c.device, multiprocessors: C.int(c.properties.Multiprocessors),
+		limbs: flag(c.properties.Tuning.Limbs), shared_bytes: u32(c.properties.Tuning.SharedBytes),
+	}
 	if err := check(C.kiln_stream_create(&created, flag(highPriority)), "create a stream"); err != nil {
 		return nil, err
 	}
@@ -34,11 +37,15 @@ func (s *stream) enqueue(doing string, call func() C.int) {
 }
 
 func (s *stream) Upload(dst device.Ptr, src []byte) {
-	s.enqueue("upload", func() C.int { return C.kiln_upload(s.c, ptr(dst), start(src), C.uint64_t(len(src))) })
+	for offset, piece := range pieces(src) {
+		s.enqueue("upload", func() C.int { return C.kiln_upload(s.c, ptr(dst.Add(offset)), start(piece), C.uint64_t(len(piece))) })
+	}
 }
 
 func (s *stream) Download(dst []byte, src device.Ptr) {
-	s.enqueue("download", func() C.int { return C.kiln_download(s.c, start(dst), ptr(src), C.uint64_t(len(dst))) })
+	for offset, piece := range pieces(dst) {
+		s.enqueue("download", func() C.int { return C.kiln_download(s.c, start(piece), ptr(src.Add(offset)), C.uint64_t(len(piece))) })
+	}
 }
 
 func (s *stream) Copy(dst, src device.Ptr, bytes int) {

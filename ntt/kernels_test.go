@@ -22,7 +22,9 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 	}
 	for _, logSize := range logSizes {
 		for _, coset := range []bool{false, true} {
-			t.Run(fmt.Sprint(logSize, coset), func(t *testing.T) { checkTransforms(t, logSize, coset) })
+			for _, card := range devicetest.SharedSizes(t) {
+				t.Run(fmt.Sprint(logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) { checkTransforms(t, card, logSize, coset) })
+			}
 		}
 	}
 }
@@ -50,8 +52,8 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 	}
 }
 
-func checkTransforms(t *testing.T, logSize int, coset bool) {
-	b, n := devicetest.NewBench(t), 1<<logSize
+func checkTransforms(t *testing.T, card device.Card, logSize int, coset bool) {
+	b, n := devicetest.BenchOn(t, card), 1<<logSize
 	// Tables serve smaller sizes too.
 	tableSize := logSize + logSize%2
 	twiddles := tabulate(b, tableSize)

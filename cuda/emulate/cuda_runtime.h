@@ -13,6 +13,8 @@
 #include <memory>
 #include <vector>
 
+#define CUDART_VERSION 12090
+
 #define __host__
 #define __device__
 #define __global__
@@ -35,7 +37,8 @@ struct Dimension {
 
 constexpr uint32_t kMostThreads = 1024;
 
-inline uint4 shared_memory[(80 << 10) / sizeof(uint4)];
+// As much as a block has on Hopper.
+inline uint4 shared_memory[(227 << 10) / sizeof(uint4)];
 
 void enqueue(Stream *stream, std::function<void()> work);
 void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<void()> kernel);

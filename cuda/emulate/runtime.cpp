@@ -41,6 +41,8 @@ struct Mark {
 
 constexpr int kDevices = 2, kMultiprocessors = 2;
 constexpr size_t kMemory = size_t(8) << 30;
+// Early Linux 6.11 refuses to pin more in one call.
+constexpr size_t kMostPinned = size_t(2) << 30;
 
 using Lock = std::lock_guard<std::mutex>;
 std::mutex mutex;
@@ -50,6 +52,11 @@ bool is_pinned(const void *host, size_t bytes) {
   auto begin = static_cast<const char *>(host);
   auto after = pinned.upper_bound(begin);
   return after != pinned.begin() && (--after, begin + bytes <= after->first + after->second);
+}
+
+// Whether a range begins in a registration and ends outside it, which CUDA refuses to copy.
+bool straddles(const void *host, size_t bytes) {
+  return is_pinned(host, 1) && !is_pinned(host, bytes);
 }
 
 } // namespace
@@ -123,8 +130,13 @@ cudaError_t cudaFree(void *memory) {
 
 cudaError_t cudaHostRegister(void *host, size_t bytes, unsigned) {
   Lock lock(mutex);
-  return pinned.emplace(static_cast<char *>(host), bytes).second ? cudaSuccess
-                                                                 : cudaErrorInvalidValue;
+  auto begin = static_cast<const char *>(host);
+  auto next = pinned.lower_bound(begin);
+  bool overlaps = is_pinned(host, 1) || (next != pinned.end() && next->first < begin + bytes);
+  if (bytes == 0 || bytes > kMostPinned || overlaps)
+    return cudaErrorInvalidValue;
+  pinned.emplace(begin, bytes);
+  return cudaSuccess;
 }
 
 cudaError_t cudaHostUnregister(void *host) {
@@ -132,6 +144,7 @@ cudaError_t cudaHostUnregister(void *host) {
   return pinned.erase(static_cast<char *>(host)) ? cudaSuccess : cudaErrorInvalidValue;
 }
 
+// As on Linux, kernels use the host's addresses, and so can read across registrations.
 cudaError_t cudaHostGetDevicePointer(void **mapped, void *host, unsigned) {
   Lock lock(mutex);
   *mapped = host;
@@ -193,6 +206,8 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t from, cudaEven
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   Lock lock(mutex);
+  if (straddles(src, bytes) || straddles(dst, bytes))
+    return cudaErrorInvalidValue;
   stream->queue->pending.push_back([=] { std::memcpy(dst, src, bytes); });
   // As on a card, a transfer that is not pinned is synchronous.
   if (kind != cudaMemcpyDeviceToDevice &&

@@ -15,14 +15,15 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 2
+#define KILN_ABI_VERSION 3
 
 typedef uint64_t kiln_ptr; // an address on the device
 
 typedef struct {
   int device;
   int multiprocessors;
-  int limbs; // whether running sums multiply on the FP64 units
+  int limbs;             // whether running sums multiply on the FP64 units
+  uint32_t shared_bytes; // the most that a block may have; tiles and slabs follow it
   uintptr_t handle;
 } kiln_stream;
 
@@ -38,12 +39,15 @@ typedef struct {
   char name[256];
   char pci_bus_id[32];
   int major, minor, multiprocessors;
-  int fp64_ratio; // how many times slower than FP32
+  int fp64_ratio;   // how many times slower than FP32
+  int shared_bytes; // the most that a block may have
   uint64_t total_memory;
 } kiln_properties;
 
 int kiln_abi_version(void);
 const char *kiln_error_string(int error);
+// Both versions are CUDA's: 1000 * major + 10 * minor.
+int kiln_toolkit_version(void);
 int kiln_driver_version(int *version);
 int kiln_device_count(int *count);
 int kiln_device_properties(int device, kiln_properties *properties);
@@ -52,6 +56,7 @@ int kiln_device_open(int device);
 int kiln_free_memory(int device, uint64_t *bytes);
 int kiln_alloc(int device, uint64_t bytes, kiln_ptr *address);
 int kiln_free(int device, kiln_ptr address);
+// No transfer may span two of the ranges that are pinned.
 int kiln_pin(int device, void *host, uint64_t bytes);
 int kiln_unpin(int device, void *host);
 int kiln_mapped_address(int device, void *host, kiln_ptr *address);
@@ -83,6 +88,12 @@ int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr p
 
 // Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, and leaves zero as it is.
 int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count);
+
+enum { KILN_WARP_RESULTS = 8 };
+
+// Gives each of `count` words, a multiple of 8, to a lane, and writes that lane's results of
+// votes, a match and shuffles.
+int kiln_warp_probe(kiln_stream stream, kiln_ptr results, kiln_ptr values, uint32_t count);
 
 // Points.
 
@@ -212,7 +223,8 @@ typedef struct {
 } kiln_sorted;
 
 // The scratch that the sort, accumulation and reduction of a batch share.
-int kiln_msm_scratch_bytes(int device, int group, kiln_batch batch, uint64_t *bytes);
+int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int group, kiln_batch batch,
+                           uint64_t *bytes);
 int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prepared,
                   kiln_ptr scratch, kiln_sorted *sorted);
 // points[0] belongs to scalar batch.first. With `resume` the buckets are added to.

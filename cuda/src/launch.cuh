@@ -44,10 +44,25 @@ inline Grid cover(uint64_t items, uint32_t threads) {
   return {uint32_t(ceil_div(items, threads)), threads};
 }
 
+// Whether so many blocks, with `bytes` of shared memory each, fit one multiprocessor. It has
+// 1 KiB more than a block may, and CUDA takes 1 KiB for each block. sm_75 does neither, which
+// only makes the answer cautious there.
+inline bool blocks_fit(kiln_stream stream, uint32_t blocks, uint32_t bytes) {
+  return blocks * (bytes + 1024) <= stream.shared_bytes + 1024;
+}
+
+// nvcc 12.9 to 13.2 can drop writes to a partial copy of a larger by-value parameter, of a kernel
+// or of a function that is not inlined. Pass those by pointer or reference.
+// scripts/check-parameters.sh looks for them in the PTX.
+constexpr size_t kLargestParameter = 120;
+
 template <class... Params, class... Args>
 int launch(kiln_stream stream, Grid grid, void (*kernel)(Params...), Args... args) {
+  static_assert(((sizeof(Params) <= kLargestParameter) && ...));
   if (grid.blocks == 0)
     return cudaSuccess;
+  if (grid.shared_bytes > stream.shared_bytes)
+    return cudaErrorInvalidValue;
   KILN_TRY(use_device(stream.device));
 #ifdef __CUDACC__
   if (grid.shared_bytes > 48 << 10)

@@ -22,6 +22,8 @@ int kiln_abi_version(void) { return KILN_ABI_VERSION; }
 
 const char *kiln_error_string(int error) { return cudaGetErrorString(cudaError_t(error)); }
 
+int kiln_toolkit_version(void) { return CUDART_VERSION; }
+
 int kiln_driver_version(int *version) { return cudaDriverGetVersion(version); }
 
 int kiln_device_count(int *count) { return cudaGetDeviceCount(count); }
@@ -36,6 +38,14 @@ int kiln_device_properties(int device, kiln_properties *properties) {
   properties->total_memory = found.totalGlobalMem;
   KILN_TRY(cudaDeviceGetAttribute(&properties->fp64_ratio,
                                   cudaDevAttrSingleToDoublePrecisionPerfRatio, device));
+  KILN_TRY(cudaDeviceGetAttribute(&properties->shared_bytes,
+                                  cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+#ifdef KILN_MIMIC // A consumer card of that architecture; see CMakeLists.txt.
+  properties->major = KILN_MIMIC / 10;
+  properties->minor = KILN_MIMIC % 10;
+  properties->fp64_ratio = KILN_MIMIC == 75 ? 32 : 64;
+  properties->shared_bytes = (KILN_MIMIC == 75 ? 64 : 99) << 10;
+#endif
   return cudaDeviceGetPCIBusId(properties->pci_bus_id, sizeof properties->pci_bus_id, device);
 }
 

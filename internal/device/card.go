@@ -38,8 +38,9 @@ type Card interface {
 	Free(Ptr)
 	// Pin registers memory outside the Go heap with every card.
 	Pin(buf []byte) error
+	// Unpin takes the same slice. If it fails, hostmem.Free will not unmap the memory.
 	Unpin(buf []byte)
-	// Mapped returns the address at which kernels read a pinned buffer.
+	// Mapped returns the address at which kernels, but not Copy, read a pinned buffer.
 	Mapped(buf []byte) (Ptr, error)
 	NewStream(highPriority bool) (Stream, error)
 	MSMScratchBytes(Group, Batch) (int, error)

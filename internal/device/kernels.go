@@ -7,6 +7,7 @@ import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 type Kernels interface {
 	ProbeField(field Field, results, pairs Ptr, count int)
 	ProbeInverse(field Field, values Ptr, count int)
+	ProbeWarp(results, values Ptr, count int)
 
 	DecodePoints(group Group, dst, encoded Ptr, first, count int, selection Ptr, members int, identities bool, firstBad Ptr)
 	EncodePoints(group Group, points Ptr, count int)

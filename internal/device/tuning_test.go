@@ -17,3 +17,22 @@ func TestOnlyCardsWithFastFP64TakeLimbs(t *testing.T) {
 		require.Equal(t, card.limbs, TuningFor(card.major, card.fp64Ratio).Limbs, name)
 	}
 }
+
+func TestKernelSets(t *testing.T) {
+	hopper, turing := TuningFor(9, 2), TuningFor(7, 32)
+	hopper.SharedBytes, turing.SharedBytes = 227<<10, 64<<10
+	under := func(card Tuning, set string) Tuning {
+		tuning, err := card.WithKernels(set)
+		require.NoError(t, err)
+		return tuning
+	}
+	ada := TuningFor(8, 64)
+	ada.SharedBytes = 99 << 10
+	require.Equal(t, ada, under(hopper, "consumer"))
+	require.Equal(t, hopper, under(hopper, ""))
+	require.Equal(t, hopper, under(hopper, KernelSets[0]))
+	for _, set := range KernelSets {
+		require.Equal(t, turing, under(turing, set))
+	}
+	require.ErrorContains(t, CheckKernelSet("fast"), `"fast"; use auto or consumer`)
+}

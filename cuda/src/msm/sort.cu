@@ -47,12 +47,6 @@ struct Layout {
   }
 };
 
-// Selects the device, and finds the most shared memory that a block may have.
-int shared_limit(int device, int *bytes) {
-  KILN_TRY(use_device(device));
-  return cudaDeviceGetAttribute(bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-}
-
 // The bucket that a tile is split off, or else shape.buckets.
 __device__ uint32_t find_owner(const Shape &shape, const Range *bounds, uint32_t tile) {
   // The first bucket that reaches the tile's end, or failing that the last.
@@ -86,9 +80,9 @@ __global__ void make_tasks(uint32_t *task_keys, uint32_t *tasks, uint32_t *longe
 
 } // namespace
 
-int kiln_msm_scratch_bytes(int device, int group, kiln_batch batch, uint64_t *bytes) {
-  int shared_bytes;
-  KILN_TRY(shared_limit(device, &shared_bytes));
+int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int group, kiln_batch batch,
+                           uint64_t *bytes) {
+  KILN_TRY(use_device(device));
   Shape shape(batch);
   Layout layout(0, group, batch, shape, shared_bytes);
   KILN_TRY(layout.add_sort_scratch(shape));
@@ -98,10 +92,9 @@ int kiln_msm_scratch_bytes(int device, int group, kiln_batch batch, uint64_t *by
 
 int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prepared,
                   kiln_ptr scratch, kiln_sorted *sorted) {
-  int shared_bytes;
-  KILN_TRY(shared_limit(stream.device, &shared_bytes));
+  KILN_TRY(use_device(stream.device));
   Shape shape(batch);
-  Layout layout(scratch, group, batch, shape, shared_bytes);
+  Layout layout(scratch, group, batch, shape, stream.shared_bytes);
   KILN_TRY(layout.add_sort_scratch(shape));
 
   KILN_TRY(sort_entries(stream, layout.slabs, batch, as<uint32_t>(prepared), layout.entries,

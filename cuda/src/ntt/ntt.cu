@@ -59,8 +59,8 @@ struct Pass {
   }
 };
 
-// Values in shared memory, as two planes of 16 bytes. The swizzle keeps eight
-// neighbouring threads on different banks in every round.
+// Values in shared memory, as two planes of 16 bytes, or as one through which their halves pass
+// in turn. The swizzle keeps eight neighbouring threads on different banks in every round.
 struct Tile {
   uint4 *planes;
   uint32_t size;
@@ -75,6 +75,27 @@ struct Tile {
     place ^= place >> 3 & 7;
     uint4 a = planes[place], b = planes[size + place];
     return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+  }
+
+  // Trades the block's values through one plane: v[j] goes to place from(j), and comes from to(j).
+  template <class From, class To> __device__ __forceinline__ void trade(Fr *v, From from, To to) {
+    auto at = [&](uint32_t place) -> uint4 & { return planes[place ^ (place >> 3 & 7)]; };
+#pragma unroll
+    for (uint32_t word = 0; word < 8; word += 4) {
+      // The first stores need no barrier: each is to a place that this thread read last.
+      if (word)
+        __syncthreads();
+#pragma unroll
+      for (uint32_t j = 0; j < 8; j++)
+        at(from(j)) = {v[j].w[word], v[j].w[word + 1], v[j].w[word + 2], v[j].w[word + 3]};
+      __syncthreads();
+#pragma unroll
+      for (uint32_t j = 0; j < 8; j++) {
+        uint4 half = at(to(j));
+        v[j].w[word] = half.x, v[j].w[word + 1] = half.y;
+        v[j].w[word + 2] = half.z, v[j].w[word + 3] = half.w;
+      }
+    }
   }
 };
 
@@ -99,16 +120,18 @@ __device__ void share_twiddles(Fr *shared, const Transform &transform, const Pas
   __syncthreads();
 }
 
-template <bool Inverse, bool Adjacent>
+template <bool Inverse, bool Adjacent, uint32_t Planes>
 __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
                              (kBlocks<Inverse, Adjacent>)) void run_pass(Transform transform,
                                                                          Pass pass) {
   Tile tile{dynamic_shared(), 1u << pass.tile_bits};
-  Fr *shared_twiddles = reinterpret_cast<Fr *>(tile.planes + 2 * tile.size);
+  Fr *shared_twiddles = reinterpret_cast<Fr *>(tile.planes + Planes * tile.size);
   if (Adjacent)
     share_twiddles(shared_twiddles, transform, pass);
 
   const uint32_t rounds = ceil_div(pass.levels, kRoundBits), end = pass.column_bits + pass.levels;
+  Fr v[8];
+  uint32_t last_base = 0, last_low = 0;
 #pragma unroll 1
   for (uint32_t step = 0; step < rounds; step++) {
     // The round's levels are the tile's bits from `from` up. The thread's eight values differ
@@ -117,10 +140,16 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
     uint32_t low = min(from, pass.tile_bits - kRoundBits);
     uint32_t base = (threadIdx.x >> low) << (low + kRoundBits) | (threadIdx.x & ((1u << low) - 1));
 
-    Fr v[8];
+    if (Planes == 1 && step) {
+      tile.trade(
+          v, [=](uint32_t j) { return last_base | j << last_low; },
+          [=](uint32_t j) { return base | j << low; });
+    } else {
 #pragma unroll
-    for (uint32_t j = 0; j < 8; j++)
-      v[j] = step ? tile.load(base | j << low) : transform.values[pass.index(base | j << low)];
+      for (uint32_t j = 0; j < 8; j++)
+        v[j] = step ? tile.load(base | j << low) : transform.values[pass.index(base | j << low)];
+    }
+    last_base = base, last_low = low;
     if (Inverse && Adjacent && step == 0 && transform.factors) {
 #pragma unroll
       for (uint32_t j = 0; j < 8; j++)
@@ -162,12 +191,26 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
     for (uint32_t j = 0; j < 8; j++) {
       if (last)
         transform.values[pass.index(base | j << low)] = v[j];
-      else
+      else if (Planes == 2)
         tile.store(base | j << low, v[j]);
     }
-    if (!last)
+    if (Planes == 2 && !last)
       __syncthreads();
   }
+}
+
+// One plane costs three barriers a round, not one, so it is for cards on which two would leave
+// a multiprocessor short of blocks.
+template <bool Inverse, bool Adjacent>
+int launch_pass(kiln_stream stream, const Transform &transform, const Pass &pass) {
+  uint32_t threads = 1u << (pass.tile_bits - kRoundBits);
+  uint32_t plane_bytes = sizeof(uint4) << pass.tile_bits;
+  uint32_t twiddle_bytes = Adjacent ? threads * sizeof(Fr) : 0;
+  Grid grid{1u << (transform.log_size - pass.tile_bits), threads, 2 * plane_bytes + twiddle_bytes};
+  if (blocks_fit(stream, kBlocks<Inverse, Adjacent>, grid.shared_bytes))
+    return launch(stream, grid, run_pass<Inverse, Adjacent, 2>, transform, pass);
+  grid.shared_bytes -= plane_bytes;
+  return launch(stream, grid, run_pass<Inverse, Adjacent, 1>, transform, pass);
 }
 
 // One level, for transforms smaller than a tile.
@@ -218,12 +261,8 @@ template <bool Inverse> int run(kiln_stream stream, Transform transform) {
 
   for (uint32_t step = 0; step <= strided_passes; step++) {
     const Pass &pass = passes[Inverse ? step : strided_passes - step];
-    bool is_adjacent = pass.first_bit == 0;
-    uint32_t threads = 1u << (pass.tile_bits - kRoundBits);
-    uint32_t shared_bytes = ((1u << pass.tile_bits) + (is_adjacent ? threads : 0)) * sizeof(Fr);
-    KILN_TRY(launch(stream, {1u << (log_size - pass.tile_bits), threads, shared_bytes},
-                    is_adjacent ? run_pass<Inverse, true> : run_pass<Inverse, false>, transform,
-                    pass));
+    auto launcher = pass.first_bit == 0 ? launch_pass<Inverse, true> : launch_pass<Inverse, false>;
+    KILN_TRY(launcher(stream, transform, pass));
   }
   return cudaSuccess;
 }

@@ -6,14 +6,16 @@ using namespace kiln;
 
 namespace {
 
-// Either kernel has about 36 KiB of tiles, and the registers for four blocks to a multiprocessor.
-constexpr uint32_t kLogCells = 10, kLogPairCells = kLogCells - 1, kResidentBlocks = 4;
+// Either kernel has the registers for four blocks to a multiprocessor, and about 36 KiB of tiles,
+// or half that on a card which could not hold four such blocks.
+constexpr uint32_t kMostLogCells = 10, kResidentBlocks = 4;
 
+template <uint32_t LogCells>
 __global__ void __launch_bounds__(kTileThreads, kResidentBlocks)
-    evaluate(Fr *out, uint32_t reversal, Tiling<kLogCells> tiling, kiln_block block,
+    evaluate(Fr *out, uint32_t reversal, Tiling<LogCells> tiling, kiln_block block,
              Witness witness) {
-  __shared__ Tile<kLogCells>::Values values;
-  Tile<kLogCells> tile(tiling, block);
+  __shared__ typename Tile<LogCells>::Values values;
+  Tile<LogCells> tile(tiling, block);
   tile.prepare(values);
   __syncthreads();
   tile.sum_short_rows(values, block, witness);
@@ -38,11 +40,12 @@ __device__ __forceinline__ void prefetch([[maybe_unused]] const Fr *value) {
 #endif
 }
 
+template <uint32_t LogCells>
 __global__ void __launch_bounds__(kTileThreads, kResidentBlocks)
-    product_rule(Fr *da, const Fr *db, Tiling<kLogPairCells> tiling, kiln_block a, kiln_block b,
+    product_rule(Fr *da, const Fr *db, Tiling<LogCells> tiling, kiln_block a, kiln_block b,
                  Witness witness) {
-  __shared__ Tile<kLogPairCells>::Values a_values, b_values;
-  Tile<kLogPairCells> tile(tiling, a);
+  __shared__ typename Tile<LogCells>::Values a_values, b_values;
+  Tile<LogCells> tile(tiling, a);
   tile.prepare(a_values);
   tile.prepare(b_values);
   // The derivatives are fetched while the rows are summed.
@@ -77,18 +80,37 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks)
   }
 }
 
+template <uint32_t LogCells>
+int launch_evaluate(kiln_stream stream, Fr *out, uint32_t reversal, kiln_block block,
+                    Witness witness) {
+  Tiling<LogCells> tiling(block);
+  return launch(stream, tiling.grid(), evaluate<LogCells>, out, reversal, tiling, block, witness);
+}
+
+template <uint32_t LogCells>
+int launch_product_rule(kiln_stream stream, Fr *da, const Fr *db, kiln_block a, kiln_block b,
+                        Witness witness) {
+  Tiling<LogCells> tiling(a);
+  return launch(stream, tiling.grid(), product_rule<LogCells>, da, db, tiling, a, b, witness);
+}
+
+bool large_tiles_fit(kiln_stream stream) {
+  return blocks_fit(stream, kResidentBlocks, 2 * sizeof(Tile<kMostLogCells - 1>::Values));
+}
+
 } // namespace
 
 int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_block block,
                   kiln_ptr wide, kiln_ptr bits) {
-  Tiling<kLogCells> tiling(block);
-  return launch(stream, tiling.grid(), evaluate, as<Fr>(values), reversal, tiling, block,
-                Witness{as<Fr>(wide), as<uint32_t>(bits)});
+  auto launcher =
+      large_tiles_fit(stream) ? launch_evaluate<kMostLogCells> : launch_evaluate<kMostLogCells - 1>;
+  return launcher(stream, as<Fr>(values), reversal, block, {as<Fr>(wide), as<uint32_t>(bits)});
 }
 
+// It has a tile for each matrix, so they are half as large.
 int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
                       kiln_ptr wide, kiln_ptr bits) {
-  Tiling<kLogPairCells> tiling(a);
-  return launch(stream, tiling.grid(), product_rule, as<Fr>(da), as<Fr>(db), tiling, a, b,
-                Witness{as<Fr>(wide), as<uint32_t>(bits)});
+  auto launcher = large_tiles_fit(stream) ? launch_product_rule<kMostLogCells - 1>
+                                          : launch_product_rule<kMostLogCells - 2>;
+  return launcher(stream, as<Fr>(da), as<Fr>(db), a, b, {as<Fr>(wide), as<uint32_t>(bits)});
 }

@@ -42,10 +42,24 @@ func Card(t testing.TB) device.Card {
 func Arithmetics(t testing.TB) map[string]device.Card {
 	t.Helper()
 	card := Card(t)
-	cards := map[string]device.Card{"words": card.Retuned(device.DefaultTuning)}
+	cards := map[string]device.Card{"words": card.Retuned(card.Properties().Tuning.Consumer())}
 	// Other cards may lack the shared memory.
 	if card.Properties().Tuning.Limbs {
 		cards["limbs"] = card
+	}
+	return cards
+}
+
+// SharedSizes returns Card under its own shared memory, and under that of each smaller card.
+func SharedSizes(t testing.TB) []device.Card {
+	t.Helper()
+	cards := []device.Card{Card(t)}
+	own := cards[0].Properties().Tuning
+	for _, bytes := range []int{device.ConsumerSharedBytes, 64 << 10} {
+		if tuning := own.Consumer(); bytes < own.SharedBytes {
+			tuning.SharedBytes = bytes
+			cards = append(cards, cards[0].Retuned(tuning))
+		}
 	}
 	return cards
 }
@@ -68,7 +82,12 @@ type Bench struct {
 // NewBench opens the first card.
 func NewBench(t testing.TB) *Bench {
 	t.Helper()
-	card := Card(t)
+	return BenchOn(t, Card(t))
+}
+
+// BenchOn is NewBench for a card of the caller's choice.
+func BenchOn(t testing.TB, card device.Card) *Bench {
+	t.Helper()
 	scope := device.NewMemory(card, math.MaxInt).NewScope()
 	t.Cleanup(scope.Free)
 	b := &Bench{Stream: scope.Stream(false), Card: card, t: t, scope: scope}

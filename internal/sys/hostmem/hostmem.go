@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,11 +28,41 @@ func Alloc(n int) ([]byte, error) {
 	return buf, nil
 }
 
-// Free unmaps a buffer from Alloc, which must no longer be pinned or in use.
+// kept holds the addresses that Keep was given, until their buffers are freed.
+var kept struct {
+	sync.Mutex
+	addresses []uintptr
+}
+
+func addressOf(buf []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(buf))) }
+
+// Keep marks a part of a buffer that could not be unpinned. Free then leaves the buffer
+// mapped, so that no later one gets addresses for which a driver has other pages.
+func Keep(part []byte) {
+	kept.Lock()
+	defer kept.Unlock()
+	kept.addresses = append(kept.addresses, addressOf(part))
+}
+
+// takeKept reports whether Keep marked any part of buf, and forgets those marks.
+func takeKept(buf []byte) bool {
+	kept.Lock()
+	defer kept.Unlock()
+	before := len(kept.addresses)
+	kept.addresses = slices.DeleteFunc(kept.addresses, func(address uintptr) bool { return address-addressOf(buf) < uintptr(len(buf)) })
+	return len(kept.addresses) < before
+}
+
+// Free releases a buffer from Alloc, which must no longer be pinned or in use.
 func Free(buf []byte) {
-	if cap(buf) > 0 {
-		// Munmap fails only for a slice that Alloc did not return.
-		_ = unix.Munmap(buf[:cap(buf)])
+	if buf = buf[:cap(buf)]; len(buf) == 0 {
+		return
+	}
+	// These fail only for a slice that Alloc did not return.
+	if takeKept(buf) {
+		_ = unix.Madvise(buf, unix.MADV_DONTNEED)
+	} else {
+		_ = unix.Munmap(buf)
 	}
 }
 
