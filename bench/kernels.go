@@ -41,7 +41,8 @@ func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []
 	}
 	config := options.Engine
 	opened, err := devices.Open(devices.Choice{
-		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, FirstOnly: true, Logger: config.Logger,
+		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, Kernels: config.Kernels,
+		FirstOnly: true, Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err

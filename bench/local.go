@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -79,6 +80,9 @@ func (l *local) machine() machine {
 	limit := ""
 	if bytes := l.options.Engine.VRAMLimit; bytes > 0 {
 		limit = " (limited to " + bytesize.Format(bytes) + ")"
+	}
+	if set := l.options.Engine.Kernels; set != "" && set != device.KernelSets[0] {
+		limit += " (" + set + " kernels)"
 	}
 	for _, dev := range l.devices {
 		if dev.GPU {

@@ -50,7 +50,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
 		Engine: engine.Config{
 			Logger: s.log, OnEvent: s.observe, Backend: engine.Backend(c.Backend), Devices: c.Devices, UrgentDevices: c.PoStDevices,
-			VRAMLimit: c.VRAMLimit, MemoryBudget: s.plan.Engine, KeyCache: c.KeyCache, PlainKeys: c.PlainKeys,
+			VRAMLimit: c.VRAMLimit, Kernels: c.KernelSet, MemoryBudget: s.plan.Engine, KeyCache: c.KeyCache, PlainKeys: c.PlainKeys,
 			WorkersPerDevice: c.WorkersPerDevice, SynthesisWorkers: c.SynthesisWorkers,
 			SynthesisThreads: c.SynthesisThreads, QueueDepth: c.QueueDepth,
 			MaxJobs:     c.MaxQueuedJobs + warmUpJobs,

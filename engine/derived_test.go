@@ -62,7 +62,7 @@ func TestGPUPrefersDerivedKeys(t *testing.T) {
 	}
 	requireForm(snark.Plain, file, false)
 
-	device, err := gpu.Open(0, 0)
+	device, err := gpu.Open(0, gpu.Options{})
 	require.NoError(t, err)
 	require.NoError(t, (*keys.ProvingKey)(file).WriteDerived(t.Context(), keys.DerivedPath(path), device.(snark.Deriver), nil))
 	require.NoError(t, device.Close())

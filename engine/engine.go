@@ -77,7 +77,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	opened := hooks.Devices
 	if len(opened) == 0 {
 		var err error
-		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, KeyCache: cfg.KeyCache, Logger: cfg.Logger}
+		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, Kernels: cfg.Kernels, KeyCache: cfg.KeyCache, Logger: cfg.Logger}
 		if opened, err = devices.Open(choice); err != nil {
 			return nil, err
 		}

@@ -155,7 +155,7 @@ func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest, dog *watchdog)
 	log.Info("key loaded", "time", elapsed.Round(time.Millisecond), "on_device", bytesize.Format(placement.DeviceBytes),
 		"on_host", bytesize.Format(placement.HostBytes), "streamed", bytesize.Format(placement.StreamedBytes))
 	if placement.PinError != nil {
-		log.Warn("cannot pin the key's streamed points, so proofs will be slower; check the memlock limit", "error", placement.PinError)
+		log.Warn("cannot pin the key's streamed points, so proofs will be slower; check the host's free memory and the driver's messages in dmesg", "error", placement.PinError)
 	}
 	return loaded, nil
 }

@@ -204,7 +204,7 @@ func (e *Engine) pin(b *buffer, c *card) {
 			b.pinnedBy, b.unpin = c, unpin
 		case !e.memory.pinWarned:
 			e.memory.pinWarned = true
-			e.cfg.Logger.Warn("cannot pin witness buffers, so uploads will be slower; check the memlock limit", "error", err)
+			e.cfg.Logger.Warn("cannot pin witness buffers, so uploads will be slower; check the host's free memory and the driver's messages in dmesg", "error", err)
 		}
 	})
 }

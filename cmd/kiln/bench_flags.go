@@ -257,7 +257,7 @@ func (f *provingFlags) run(cmd *cobra.Command, benchmark provingBenchmark) error
 func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, benchmark provingBenchmark) (bench.Report, error) {
 	if err := cmp.Or(
 		refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides",
-			"backend", "devices", "vram-limit", "memory-budget", "key-cache", "workers-per-device", "synthesis-workers", "plain-keys"),
+			"backend", "devices", "vram-limit", "kernel-set", "memory-budget", "key-cache", "workers-per-device", "synthesis-workers", "plain-keys"),
 		refuseFlags(cmd, "does not apply with --addr: give the daemon's log to `kiln bench timeline`",
 			"timeline", "html", "perfetto", "sample-interval"),
 	); err != nil {

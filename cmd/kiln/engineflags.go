@@ -22,6 +22,7 @@ type deviceFlags struct {
 	backend   backendName
 	devices   []int
 	vramLimit bytesize.Size
+	kernelSet string
 }
 
 func (f *deviceFlags) register(cmd *cobra.Command) {
@@ -30,9 +31,13 @@ func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.backend, "backend", "auto, cuda or cpu; auto is cuda if this build has it and there is a card")
 	flags.IntSliceVar(&f.devices, "devices", nil, "CUDA `ordinals` of the cards to use, such as 0,2 (default all)")
 	flags.Var(&f.vramLimit, "vram-limit", "most memory to use on each card, such as 16GiB (default what is free)")
+	flags.StringVar(&f.kernelSet, "kernel-set", device.KernelSets[0], "`name` of the cards' kernels: auto, or consumer for those of a consumer card")
 }
 
 func (f *deviceFlags) validate() error {
+	if err := device.CheckKernelSet(f.kernelSet); err != nil {
+		return usagef("--kernel-set: %v", err)
+	}
 	if len(f.devices) > 0 && engine.Backend(f.backend) == engine.CPU {
 		return usagef("--devices lists cards, but --backend is cpu")
 	}
@@ -74,6 +79,7 @@ func (f *engineFlags) config(log io.Writer) (engine.Config, error) {
 		Backend:          engine.Backend(f.backend),
 		Devices:          f.devices,
 		VRAMLimit:        int64(f.vramLimit),
+		Kernels:          f.kernelSet,
 		MemoryBudget:     int64(f.memoryBudget),
 		KeyCache:         int64(f.keyCache),
 		PlainKeys:        f.plainKeys,
@@ -114,7 +120,7 @@ func (f *deviceFlags) openFirst(log io.Writer) (backend.Device, error) {
 	}
 	opened, err := devices.Open(devices.Choice{
 		Backend: string(f.backend), Ordinals: f.devices, MemoryLimit: int64(f.vramLimit),
-		FirstOnly: true, Logger: newLogger(log, slog.LevelWarn),
+		Kernels: f.kernelSet, FirstOnly: true, Logger: newLogger(log, slog.LevelWarn),
 	})
 	if err != nil {
 		return nil, err

@@ -78,7 +78,7 @@ func run(ctx context.Context, opts options) error {
 	} else if len(cards) > 1 {
 		return fmt.Errorf("%d cards are visible: choose one with CUDA_VISIBLE_DEVICES", len(cards))
 	}
-	dev, err := gpu.Open(0, 0)
+	dev, err := gpu.Open(0, gpu.Options{})
 	if err != nil {
 		return err
 	}

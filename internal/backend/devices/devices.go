@@ -27,7 +27,8 @@ type Choice struct {
 	// KeyCache is the pinned host memory, shared by all cards, that caches the streamed
 	// points of key files.
 	KeyCache  int64
-	FirstOnly bool // stop at the first card that opens
+	Kernels   string // one of device.KernelSets, or empty
+	FirstOnly bool   // stop at the first card that opens
 	// Logger, if set, is told of a card that is left out, and why the CPU was
 	// taken unasked.
 	Logger *slog.Logger
@@ -41,7 +42,7 @@ func Open(choice Choice) ([]backend.Device, error) { return driver{gpu.Devices, 
 // A driver finds and opens cards.
 type driver struct {
 	list     func() ([]device.Info, error)
-	openCard func(ordinal int, memoryLimit int64) (backend.Device, error)
+	openCard func(ordinal int, options gpu.Options) (backend.Device, error)
 }
 
 func (c *Choice) validate() error {
@@ -56,7 +57,7 @@ func (c *Choice) validate() error {
 			return fmt.Errorf("card %d is listed twice", ordinal)
 		}
 	}
-	return nil
+	return device.CheckKernelSet(c.Kernels)
 }
 
 func (d driver) open(choice Choice) ([]backend.Device, error) {
@@ -97,7 +98,7 @@ func (d driver) openCards(choice Choice, found []device.Info) ([]backend.Device,
 	var devices []backend.Device
 	var failures error
 	for _, ordinal := range ordinals {
-		dev, err := d.openCard(ordinal, choice.MemoryLimit)
+		dev, err := d.openCard(ordinal, gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels})
 		if err != nil {
 			choice.Logger.Error("cannot open a card", "device", ordinal, "error", err)
 			failures = errors.Join(failures, fmt.Errorf("card %d: %w", ordinal, err))

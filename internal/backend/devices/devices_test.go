@@ -12,6 +12,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -45,7 +46,7 @@ func TestChoice(t *testing.T) {
 				}
 				return found, test.listErr
 			},
-			openCard: func(ordinal int, _ int64) (backend.Device, error) {
+			openCard: func(ordinal int, _ gpu.Options) (backend.Device, error) {
 				if ordinal < test.failOpen {
 					return nil, broken
 				}

@@ -48,9 +48,17 @@ func Devices() ([]device.Info, error) {
 	return infos, err
 }
 
-// Open readies a card. kiln will use at most memoryLimit bytes of it, the CUDA
-// context included; zero allows whatever is free when a key is loaded.
-func Open(ordinal int, memoryLimit int64) (backend.Device, error) {
+// Options say how to use a card.
+type Options struct {
+	// MemoryLimit is the most that kiln will use of it, the CUDA context included. Zero
+	// allows whatever is free when a key is loaded.
+	MemoryLimit int64
+	// Kernels is one of device.KernelSets, or empty for the default.
+	Kernels string
+}
+
+// Open readies a card.
+func Open(ordinal int, options Options) (backend.Device, error) {
 	cards, err := findCards()
 	if err != nil {
 		return nil, err
@@ -58,7 +66,11 @@ func Open(ordinal int, memoryLimit int64) (backend.Device, error) {
 	if ordinal < 0 || ordinal >= len(cards) {
 		return nil, fmt.Errorf("there is no GPU %d; the cards are numbered 0 to %d", ordinal, len(cards)-1)
 	}
-	return openCard(cards[ordinal], memoryLimit, defaultTuning)
+	kernels, err := cards[ordinal].Properties().Tuning.WithKernels(options.Kernels)
+	if err != nil {
+		return nil, err
+	}
+	return openCard(cards[ordinal].Retuned(kernels), options.MemoryLimit, defaultTuning)
 }
 
 func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, error) {

@@ -49,6 +49,7 @@ type Config struct {
 	PoStDevices      []int // set aside for PoSt
 	WorkersPerDevice int
 	VRAMLimit        int64
+	KernelSet        string
 
 	SynthesisThreads int
 	SynthesisWorkers int

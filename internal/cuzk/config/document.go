@@ -40,6 +40,7 @@ type document struct {
 		PoStDevices         any `toml:"post_devices"`
 		GPUWorkersPerDevice any `toml:"gpu_workers_per_device"`
 		VRAMLimit           any `toml:"vram_limit"`
+		KernelSet           any `toml:"kernel_set"`
 		GPUThreads          any `toml:"gpu_threads" ignored:"every MSM runs on the card"`
 	} `toml:"gpus"`
 	Synthesis struct {

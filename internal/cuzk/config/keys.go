@@ -46,6 +46,7 @@ func (c *Config) setters(d *document) map[*any]setter {
 		&d.GPUs.PoStDevices:         into(&c.PoStDevices, listOf(count(0, 1023))),
 		&d.GPUs.GPUWorkersPerDevice: into(&c.WorkersPerDevice, count(1, 64)),
 		&d.GPUs.VRAMLimit:           into(&c.VRAMLimit, sizeOrAuto(minBudget)),
+		&d.GPUs.KernelSet:           into(&c.KernelSet, oneOf("auto", "consumer")),
 
 		&d.Synthesis.Threads:             into(&c.SynthesisThreads, count(0, 4096)),
 		&d.Pipeline.MaxParallelSynthesis: into(&c.SynthesisWorkers, count(0, 4096)),

@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
@@ -34,7 +35,8 @@ func soundMachine() machine {
 	return machine{
 		driverVersion: func() (string, error) { return "13.0", nil },
 		cards:         func() ([]device.Info, error) { return []device.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
-		openCard: func(_ int, limit int64) (backend.Device, error) {
+		openCard: func(_ int, options gpu.Options) (backend.Device, error) {
+			limit := options.MemoryLimit
 			costs := func(*r1cs.System) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
 			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
 		},

@@ -22,7 +22,7 @@ import (
 type machine struct {
 	driverVersion func() (string, error)
 	cards         func() ([]device.Info, error)
-	openCard      func(ordinal int, memoryLimit int64) (backend.Device, error)
+	openCard      func(ordinal int, options gpu.Options) (backend.Device, error)
 	memoryLimit   func() (memlimit.Limit, error)
 	hugePageMode  func() ([]byte, error)
 }

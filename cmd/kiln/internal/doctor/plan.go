@@ -7,6 +7,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -49,7 +50,7 @@ func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 		return []backend.Device{cpu.Open()}
 	}
 	for _, ordinal := range ordinals {
-		device, err := e.openCard(ordinal, e.config.VRAMLimit)
+		device, err := e.openCard(ordinal, gpu.Options{MemoryLimit: e.config.VRAMLimit, Kernels: e.config.KernelSet})
 		if err != nil {
 			e.note(Problem, "See what nvidia-smi says of the card, or leave it out of gpus.devices.", "card %d: %v", ordinal, err)
 			continue
