@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -22,13 +23,15 @@ import (
 func withCard(t *testing.T) (context.Context, *fake.Device) {
 	t.Helper()
 	card := fake.New(fake.Options{Model: func(*r1cs.System) fake.Costs {
-		return fake.Costs{Workspace: 1 << 30, Points: 1 << 30, Upload: time.Millisecond, Batch: time.Millisecond, Batches: 2}
+		return fake.Costs{Workspace: 1 << 30, Points: 1 << 30, Load: time.Millisecond, Upload: time.Millisecond, Batch: 10 * time.Millisecond, Batches: 2}
 	}})
 	t.Cleanup(func() { assert.NoError(t, card.Check()) })
 	return testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}, SkipSelfTest: true}), card
 }
 
-func TestBatchInProcess(t *testing.T) {
+func TestBatchInProcess(t *testing.T) { synctest.Test(t, batchInProcess) }
+
+func batchInProcess(t *testing.T) {
 	ctx, card := withCard(t)
 	var log bytes.Buffer
 	report, err := Batch(ctx, Options{Timeline: &log, SampleInterval: time.Second}, window, 2, 2)
@@ -41,7 +44,11 @@ func TestBatchInProcess(t *testing.T) {
 	assert.Positive(t, r.Sustained)
 	assert.Positive(t, r.Pipeline.UploadBytes)
 	assert.EqualValues(t, 2<<30, r.Local.PeakVRAM)
-	assert.Positive(t, r.Local.Setup.Keys[0].LoadSeconds)
+	assert.InDelta(t, 0.001, r.Local.Setup.Keys[0].LoadSeconds, 1e-6)
+	for _, p := range r.Proofs { // the second waits for the card
+		assert.InDelta(t, p.Latency, p.Queue+p.Synthesis+p.Compute, 1e-6)
+	}
+	assert.GreaterOrEqual(t, r.Proofs[1].Queue, r.Proofs[0].Compute)
 	assert.Zero(t, r.Local.KeyLoads)
 	assert.Contains(t, text(t, r), "insecure development key")
 
