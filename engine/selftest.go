@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,12 +11,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/synth"
 )
 
 // The self-test proves that 7 raised to 2^selfTestSquarings has a known value,
 // and splits that into bits. So the witness has both dense and boolean variables,
-// and the proof needs every kernel.
+// and the proof needs every phase. It is too small for the variants that large proofs
+// take, which testKernels runs.
 const selfTestSquarings = 200
 
 func selfTestCircuit(b *synth.Builder) {
@@ -87,13 +90,36 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 		err = errWrongResult // that key is known to be good
 	}
 	if err != nil && ctx.Err() == nil {
-		// The cause is kept as text: whatever its kind, the fault is the card's.
-		e.update(func() { e.retire(c, fmt.Errorf("it failed its self-test: %s", err.Error())) })
+		e.update(func() { e.failSelfTest(c, err) })
 	}
 	if _, _, err := e.Evict(ctx, key.Name); err != nil {
 		return err
 	}
+	if tester, ok := c.device.(backend.KernelTester); ok && err == nil {
+		return e.testKernels(ctx, c, tester)
+	}
 	return ctx.Err()
+}
+
+// testKernels takes the mutex, and fails only if ctx ends.
+func (e *Engine) testKernels(ctx context.Context, c *card, tester backend.KernelTester) error {
+	over := false
+	e.update(func() {
+		e.spawnOn(c, e.cfg.Watchdog, func() { over = true }, func(*watchdog) commit {
+			err := tester.TestKernels(ctx)
+			return func() {
+				if over = true; err != nil && ctx.Err() == nil {
+					e.failSelfTest(c, err)
+				}
+			}
+		})
+	})
+	return cmp.Or(e.await(ctx, func() bool { return over }), ctx.Err())
+}
+
+// failSelfTest keeps the cause as text: whatever its kind, the fault is the card's.
+func (e *Engine) failSelfTest(c *card, cause error) {
+	e.retire(c, fmt.Errorf("it failed its self-test: %s", cause.Error()))
 }
 
 // keyLog returns the logger for the comings and goings of keys. Those of the

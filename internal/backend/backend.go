@@ -39,6 +39,12 @@ type Device interface {
 	Close() error
 }
 
+// A KernelTester is a Device with kernels that only large proofs reach.
+type KernelTester interface {
+	// TestKernels runs those on known answers, while the device is idle.
+	TestKernels(ctx context.Context) error
+}
+
 // A KeyRequest describes a key to load.
 type KeyRequest struct {
 	System *r1cs.System

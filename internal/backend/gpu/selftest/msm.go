@@ -1,0 +1,148 @@
+package selftest
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// firstBit is where the windows begin. The first spans two words.
+const firstBit = 190
+
+// An msm has points 2^(i mod p) G and scalars (a[i mod p] + b[i mod q]) 2^firstBit, for coprime
+// p and q. The card makes them by copying, and each pq of them sum to
+// (q Σ a[j] 2^j + Σ b[k] Σ 2^j) 2^firstBit G. The scalars are short enough for one batch.
+type msm struct {
+	pointPeriod, scalarPeriod int // p and q
+	periods                   int // of pq
+	bits, windows             int
+	// skewed leaves three different scalars, so that buckets are cut into tiles and merged.
+	skewed bool
+}
+
+// An affine is a point of either group.
+type affine[T any] interface {
+	*T
+	Double(*T) *T
+	ScalarMultiplicationBase(*big.Int) *T
+	Marshal() []byte
+}
+
+func sumIn[T comparable, P affine[T]](m msm) func(*bench) error {
+	return func(b *bench) error {
+		points := make([]T, m.pointPeriod)
+		P(&points[0]).ScalarMultiplicationBase(big.NewInt(1))
+		encoded := P(&points[0]).Marshal()
+		for j := 1; j < len(points); j++ {
+			encoded = append(encoded, P(P(&points[j]).Double(&points[j-1])).Marshal()...)
+		}
+		group := device.G1
+		if _, isG2 := any(points[0]).(bls12381.G2Affine); isG2 {
+			group = device.G2
+		}
+		onCard, err := m.decode(b, group, encoded, device.Bytes(points))
+		if err != nil {
+			return err
+		}
+		x, y := m.scalars()
+		sum, err := m.run(b, group, onCard, x, y)
+		if err != nil {
+			return err
+		}
+		var want T
+		P(&want).ScalarMultiplicationBase(m.logarithm(x, y))
+		got := []any{*new(bls12381.G1Affine).FromJacobian(&sum.G1), *new(bls12381.G2Affine).FromJacobian(&sum.G2)}[group]
+		if got != any(want) {
+			return fmt.Errorf("%w of the sum", ErrWrong)
+		}
+		return nil
+	}
+}
+
+// decode fills the card's points from one period in a key file's encoding.
+func (m msm) decode(b *bench, group device.Group, encoded, want []byte) (device.Ptr, error) {
+	times, noneBad := m.scalarPeriod*m.periods, []uint32{math.MaxUint32}
+	points, source, firstBad := b.scope.Alloc(len(want)*times), put(b, encoded), put(b, noneBad)
+	if err := b.scope.Err(); err != nil {
+		return 0, err
+	}
+	b.DecodePoints(group, points, source, 0, m.pointPeriod, 0, 0, false, firstBad)
+	b.extend(points, len(want), times)
+	return points, cmp.Or(expect(b, "decoded bytes", points, want), expect(b, "check of the points", firstBad, noneBad))
+}
+
+func (m msm) scalars() (a, b fr.Vector) {
+	random, bound := rand.New(rand.NewPCG(1, 2)), int64(1)<<(m.bits*m.windows-3)
+	draw := func(count int) fr.Vector {
+		values := make(fr.Vector, count)
+		for i := range values {
+			values[i].SetInt64(random.Int64N(2*bound) - bound)
+		}
+		return values
+	}
+	a, b = draw(m.pointPeriod), draw(m.scalarPeriod)
+	if m.skewed {
+		clear(b)
+		for j := range a {
+			a[j] = a[j%3]
+		}
+	}
+	return a, b
+}
+
+func scale() fr.Element { return *new(fr.Element).SetBigInt(new(big.Int).Lsh(big.NewInt(1), firstBit)) }
+
+// run sums all the periods, and then adds all but the first into the same buckets, as a streamed
+// MSM does a later chunk.
+func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector) (sum device.Sum, err error) {
+	period := m.pointPeriod * m.scalarPeriod
+	whole := device.Batch{Count: m.periods * period, FirstBit: firstBit, Bits: m.bits, Windows: m.windows}
+	rest := whole
+	rest.First, rest.Count = period, whole.Count-period
+	wholeBytes, wholeErr := b.card.MSMScratchBytes(group, whole)
+	restBytes, restErr := b.card.MSMScratchBytes(group, rest)
+
+	// Scalars are prepared in place, which takes up to 31 more.
+	from := device.Scalars{
+		A: repeat(b, x, m.periods*m.scalarPeriod+3), B: repeat(b, y, m.periods*m.pointPeriod),
+		Count: whole.Count, AScale: scale(), BScale: scale(),
+	}
+	planeBytes := m.bits * m.windows * group.SumBytes()
+	scratch, buckets, planes := b.scope.Alloc(max(wholeBytes, restBytes)), b.scope.Alloc(whole.Buckets()*group.SumBytes()), b.scope.Alloc(planeBytes)
+	if err := cmp.Or(wholeErr, restErr, b.scope.Err()); err != nil {
+		return sum, err
+	}
+	var bias [4]uint64
+	for window := range m.windows {
+		bit := firstBit + (window+1)*m.bits - 1
+		bias[bit/64] |= 1 << (bit % 64)
+	}
+	b.PrepareScalars(from.A, from, bias)
+	for _, batch := range []device.Batch{whole, rest} {
+		sorted := b.SortBatch(group, batch, from.A, scratch)
+		b.Accumulate(group, batch, sorted, points.Add(batch.First*group.AffineBytes()), buckets, batch.First > 0)
+	}
+	b.Reduce(group, whole, planes, buckets, scratch)
+	results, err := get[byte](b, planes, planeBytes)
+	if err == nil {
+		sum.AddPlanes(group, results, firstBit)
+	}
+	return sum, err
+}
+
+// logarithm returns that of run's result.
+func (m msm) logarithm(a, b fr.Vector) *big.Int {
+	logs := powers(fr.NewElement(2), m.pointPeriod)
+	paired, sumB, sumLogs := a.InnerProduct(logs), b.Sum(), logs.Sum()
+	q, periods, weight := fr.NewElement(uint64(m.scalarPeriod)), fr.NewElement(uint64(2*m.periods-1)), scale()
+	var total fr.Element
+	total.Add(paired.Mul(&paired, &q), sumB.Mul(&sumB, &sumLogs)).Mul(&total, &periods).Mul(&total, &weight)
+	return total.BigInt(new(big.Int))
+}

@@ -1,0 +1,105 @@
+package selftest
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/utils"
+
+	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// A series is P(x) = Σ (gx)^j for j below n, which is ((gx)^n - 1) / (gx - 1).
+type series struct {
+	*bench
+	tables          device.Transforms
+	logSize         int
+	coefficients    fr.Vector
+	values, factors device.Ptr
+}
+
+func transforms(b *bench, logSize int) error {
+	planner, n := drivers.NTT(b.card), 1<<logSize
+	s := series{bench: b, logSize: logSize, coefficients: dense(5, n), values: b.scope.Alloc(n * fr.Bytes), factors: b.scope.Alloc(n * fr.Bytes)}
+	tables := b.scope.Alloc(planner.TableBytes(logSize))
+	if err := b.scope.Err(); err != nil {
+		return err
+	}
+	s.tables = planner.Tabulate(b.Stream, tables, logSize)
+	if err := s.checkCoset(); err != nil {
+		return err
+	}
+	return s.checkDerivative()
+}
+
+// points returns the roots of x^n - 1, or of x^n + 1, in bit-reversed order.
+func (s *series) points(coset bool) fr.Vector {
+	points := powers(device.RootOfUnity(s.logSize), 1<<s.logSize)
+	if coset {
+		shift := device.RootOfUnity(s.logSize + 1)
+		points.ScalarMul(points, &shift)
+	}
+	utils.BitReverse(points)
+	return points
+}
+
+// forward leaves P's values at the points on the card, and returns them once they are checked.
+func (s *series) forward(points fr.Vector, coset bool) (fr.Vector, error) {
+	s.Upload(s.values, device.Bytes(s.coefficients))
+	s.tables.Forward(s.Stream, s.values, s.logSize, coset)
+	values, err := get[fr.Element](s.bench, s.values, len(points))
+	if err != nil {
+		return nil, err
+	}
+	g, one := s.coefficients[1], fr.One()
+	var numerator, product fr.Element
+	if numerator.Mul(&s.coefficients[len(points)-1], &g); coset {
+		numerator.Neg(&numerator)
+	}
+	numerator.Sub(&numerator, &one)
+	for i := range points {
+		if *product.Mul(&g, &points[i]).Sub(&product, &one).Mul(&product, &values[i]) != numerator {
+			return nil, fmt.Errorf("%w at %d of the forward transform", ErrWrong, i)
+		}
+	}
+	return values, nil
+}
+
+// checkCoset has the inverse transform multiply P by x. Modulo x^n + 1, that rotates the
+// coefficients and negates the last.
+func (s *series) checkCoset() error {
+	points, n := s.points(true), len(s.coefficients)
+	if _, err := s.forward(points, true); err != nil {
+		return err
+	}
+	s.Upload(s.factors, device.Bytes(points))
+	s.tables.Inverse(s.Stream, s.values, s.logSize, true, s.factors)
+	want, size := slices.Concat(s.coefficients[n-1:], s.coefficients[:n-1]), fr.NewElement(uint64(n))
+	want[0].Neg(&want[0])
+	want.ScalarMul(want, &size)
+	return expect(s.bench, "inverse transform", s.values, want)
+}
+
+// checkDerivative takes the values of n x P'(x) back to n times its coefficients, n^2 j g^j.
+func (s *series) checkDerivative() error {
+	values, err := s.forward(s.points(false), false)
+	if err != nil {
+		return err
+	}
+	utils.BitReverse(values)
+	s.Upload(s.values, device.Bytes(values))
+	s.tables.Differentiate(s.Stream, s.values, s.logSize)
+	if values, err = get[fr.Element](s.bench, s.values, len(values)); err != nil {
+		return err
+	}
+	utils.BitReverse(values)
+	s.Upload(s.values, device.Bytes(values))
+	s.tables.Inverse(s.Stream, s.values, s.logSize, false, 0)
+	want := make(fr.Vector, len(values))
+	for j := range want {
+		want[j].SetUint64(uint64(j)<<(2*s.logSize)).Mul(&want[j], &s.coefficients[j])
+	}
+	return expect(s.bench, "derivative", s.values, want)
+}

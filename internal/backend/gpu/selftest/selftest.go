@@ -1,0 +1,137 @@
+// Package selftest runs a card's kernels in the variants that full-size proofs take, which a
+// small proof does not reach, and compares their results with closed forms.
+package selftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// ErrWrong is wrapped by the error for a result that differs from the known one.
+var ErrWrong = errors.New("wrong result")
+
+// A check has the card to itself, and frees its memory before the next.
+type check struct {
+	name string
+	run  func(*bench) error
+}
+
+func checksFor(card device.Properties) []check {
+	// 2^18 has the passes of nine levels that 2^27 has. Sorting takes wider slabs above 2^20
+	// scalars, which one period exceeds, and on large cards again above 2^25.
+	logSize, size := 18, msm{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
+	emulated := strings.Contains(card.Name, "emulation")
+	if emulated {
+		logSize, size = 11, msm{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
+	}
+	skewed := size
+	skewed.skewed = true
+	g1, g2 := sumIn[bls12381.G1Affine], sumIn[bls12381.G2Affine]
+	checks := []check{
+		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
+		{"constraints", constraints},
+		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
+		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},
+	}
+	if !emulated && card.Tuning.SharedBytes > device.ConsumerSharedBytes {
+		size.periods, size.bits, size.windows = 33, 22, 1
+		checks = append(checks, check{"large G1 MSM", g1(size)})
+	}
+	return checks
+}
+
+// Run checks the card within so many bytes of its memory, and frees them. It leaves out a check
+// that does not fit, as the proofs that need that check's variants do not fit either.
+func Run(ctx context.Context, card device.Card, memoryLimit int) error {
+	memory := device.NewMemory(card, max(1, memoryLimit))
+	for _, c := range checksFor(card.Properties()) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := c.on(card, memory); err != nil && !errors.Is(err, device.ErrOutOfMemory) {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	return nil
+}
+
+func (c check) on(card device.Card, memory *device.Memory) error {
+	scope := memory.NewScope()
+	defer scope.Free()
+	stream, err := card.NewStream(false)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return c.run(&bench{stream, card, scope})
+}
+
+// A bench is a check's stream and memory. A check tests scope.Err before it runs a kernel.
+type bench struct {
+	device.Stream
+	card  device.Card
+	scope *device.Scope
+}
+
+// repeat returns memory that holds the period so many times.
+func repeat[T any](b *bench, period []T, times int) device.Ptr {
+	bytes := device.Bytes(period)
+	address := b.scope.Alloc(len(bytes) * times)
+	if b.scope.Err() == nil {
+		b.Upload(address, bytes)
+		b.extend(address, len(bytes), times)
+	}
+	return address
+}
+
+// extend repeats the period at the address, until it is there so many times.
+func (b *bench) extend(address device.Ptr, periodBytes, times int) {
+	for done := 1; done < times; done *= 2 {
+		b.Copy(address.Add(done*periodBytes), address, min(done, times-done)*periodBytes)
+	}
+}
+
+func put[T any](b *bench, values []T) device.Ptr { return repeat(b, values, 1) }
+
+func get[T any](b *bench, address device.Ptr, count int) ([]T, error) {
+	values := make([]T, count)
+	b.Download(device.Bytes(values), address)
+	return values, b.Sync()
+}
+
+// expect compares the card's memory with the known values.
+func expect[T comparable](b *bench, what string, address device.Ptr, want []T) error {
+	got, err := get[T](b, address, len(want))
+	if err != nil {
+		return err
+	}
+	for i := range want {
+		if got[i] != want[i] {
+			return fmt.Errorf("%w at %d of the %s", ErrWrong, i, what)
+		}
+	}
+	return nil
+}
+
+// powers returns 1, x, x^2 and so on.
+func powers(x fr.Element, count int) fr.Vector {
+	values := make(fr.Vector, count)
+	values[0].SetOne()
+	for i := 1; i < count; i++ {
+		values[i].Mul(&values[i-1], &x)
+	}
+	return values
+}
+
+// dense returns powers of 1/seed, whose words follow no pattern.
+func dense(seed uint64, count int) fr.Vector {
+	x := fr.NewElement(seed)
+	return powers(*x.Inverse(&x), count)
+}

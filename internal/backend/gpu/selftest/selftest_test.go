@@ -1,0 +1,140 @@
+package selftest
+
+import (
+	"context"
+	"math"
+	"testing"
+
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
+)
+
+// A faultyCard zeroes some of the output of one call of a kernel, and counts its allocations.
+type faultyCard struct {
+	device.Card
+	fault         int // which call, from 1
+	calls         []string
+	live, largest int
+}
+
+func (c *faultyCard) Alloc(bytes int) (device.Ptr, error) {
+	c.live, c.largest = c.live+1, max(c.largest, bytes)
+	return c.Card.Alloc(bytes)
+}
+
+func (c *faultyCard) Free(address device.Ptr) {
+	c.live--
+	c.Card.Free(address)
+}
+
+func (c *faultyCard) NewStream(highPriority bool) (device.Stream, error) {
+	stream, err := c.Card.NewStream(highPriority)
+	return faultyStream{stream, c}, err
+}
+
+type faultyStream struct {
+	device.Stream
+	card *faultyCard
+}
+
+func (s faultyStream) wrote(kernel string, output device.Ptr, bytes int) {
+	if s.card.calls = append(s.card.calls, kernel); len(s.card.calls) == s.card.fault {
+		s.Fill(output, 0, bytes)
+	}
+}
+
+func (s faultyStream) FillTwiddles(twiddles device.RootTable, root fr.Element) {
+	s.Stream.FillTwiddles(twiddles, root)
+	s.wrote("FillTwiddles", twiddles.Table.Add(fr.Bytes), 4)
+}
+
+func (s faultyStream) NTT(values device.Ptr, t device.Transform) {
+	s.Stream.NTT(values, t)
+	s.wrote("NTT", values.Add(1234*fr.Bytes), 4)
+}
+
+func (s faultyStream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
+	s.Stream.Differentiate(values, logSize, forward, inverse)
+	s.wrote("Differentiate", values.Add(1234*fr.Bytes), 4)
+}
+
+func (s faultyStream) Evaluate(values device.Ptr, reversal int, block device.Block, wide, bits device.Ptr) {
+	s.Stream.Evaluate(values, reversal, block, wide, bits)
+	s.wrote("Evaluate", values.Add(1000*fr.Bytes), 8*fr.Bytes)
+}
+
+func (s faultyStream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits device.Ptr) {
+	s.Stream.ProductRule(da, db, a, b, wide, bits)
+	s.wrote("ProductRule", da.Add(1999*fr.Bytes), 4)
+}
+
+func (s faultyStream) DecodePoints(group device.Group, dst, encoded device.Ptr, first, count int, selection device.Ptr, members int, identities bool, firstBad device.Ptr) {
+	s.Stream.DecodePoints(group, dst, encoded, first, count, selection, members, identities, firstBad)
+	s.wrote("DecodePoints", dst.Add((count-1)*group.AffineBytes()), 4)
+}
+
+func (s faultyStream) PrepareScalars(dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
+	s.Stream.PrepareScalars(dst, scalars, bias)
+	s.wrote("PrepareScalars", dst.Add((firstBit/32+1)*32*4), 4) // a word of the first scalar
+}
+
+func (s faultyStream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
+	sorted := s.Stream.SortBatch(group, batch, prepared, scratch)
+	s.wrote("SortBatch", sorted.Entries, 16*4)
+	return sorted
+}
+
+func (s faultyStream) Accumulate(group device.Group, batch device.Batch, sorted device.Sorted, points, buckets device.Ptr, resume bool) {
+	s.Stream.Accumulate(group, batch, sorted, points, buckets, resume)
+	s.wrote("Accumulate", buckets, group.SumBytes()<<(batch.Bits-1))
+}
+
+func (s faultyStream) Reduce(group device.Group, batch device.Batch, planes, buckets, scratch device.Ptr) {
+	s.Stream.Reduce(group, batch, planes, buckets, scratch)
+	s.wrote("Reduce", planes, 4*group.SumBytes())
+}
+
+func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
+	for _, tuned := range devicetest.SharedSizes(t) {
+		card := &faultyCard{Card: tuned}
+		memory := device.NewMemory(card, 10<<30)
+		// One by one, since Run would pass over a check that does not fit.
+		for _, c := range checksFor(card.Properties()) {
+			require.NoError(t, c.on(card, memory), c.name)
+		}
+		require.Zero(t, card.live)
+		_, peak := memory.Usage()
+		t.Logf("%+v: %d MiB at most", card.Properties().Tuning, peak>>20)
+	}
+}
+
+func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
+	sound := &faultyCard{Card: devicetest.Card(t)}
+	require.NoError(t, Run(t.Context(), sound, math.MaxInt))
+	require.Subset(t, sound.calls, []string{
+		"FillTwiddles", "NTT", "Differentiate", "Evaluate", "ProductRule", "DecodePoints", "PrepareScalars", "SortBatch", "Accumulate", "Reduce",
+	})
+	for i, kernel := range sound.calls {
+		card := &faultyCard{Card: sound.Card, fault: i + 1}
+		require.ErrorIs(t, Run(t.Context(), card, math.MaxInt), ErrWrong, "call %d, of %s", i, kernel)
+		require.Zero(t, card.live)
+	}
+}
+
+func TestChecksThatDoNotFitAreLeftOut(t *testing.T) {
+	for _, limit := range []int{0, 40 << 10, 100 << 10, 300 << 20} {
+		card := &faultyCard{Card: devicetest.Card(t)}
+		require.NoError(t, Run(t.Context(), card, limit))
+		require.LessOrEqual(t, card.largest, limit)
+		require.Zero(t, card.live)
+	}
+}
+
+func TestRunStopsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, Run(ctx, devicetest.Card(t), math.MaxInt), context.Canceled)
+}
