@@ -11,17 +11,21 @@ import (
 )
 
 // A SectorsError lists every sector whose vanilla proof keeps a PoSt from being made.
-// Skip those sectors and prove the rest. If all are bad, suspect the randomness, the
-// proof type or the partition index instead.
+// Skip those sectors and prove the rest. A wrong randomness, proof type or partition
+// index is no sector's fault, and gives a plain [engine.ErrBadInput].
 type SectorsError struct {
 	Bad   []BadSector // in the order of the vanilla proofs
 	Total int         // vanilla proofs given
 }
 
+// UnknownSector is the Number of a [BadSector] whose vanilla proof is empty, or does not
+// start like one. It is above [abi.MaxSectorNumber]; find the sector by Index.
+const UnknownSector abi.SectorNumber = task.UnknownSector
+
 // A BadSector is one entry of a [SectorsError].
 type BadSector struct {
 	Index  int              // of its vanilla proof
-	Number abi.SectorNumber // 0 if the proof is too short to have one
+	Number abi.SectorNumber // or UnknownSector
 	Err    error
 }
 

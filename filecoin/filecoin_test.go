@@ -311,3 +311,17 @@ func TestKeyPolicy(t *testing.T) {
 	_, err = filecoin.NewVerifier(filecoin.Config{PublishedKeysOnly: true, InsecureDevelopmentKeys: true})
 	require.ErrorContains(t, err, "one or the other")
 }
+
+func TestAnEmptyProofClaimsNoSector(t *testing.T) {
+	p, err := filecoin.New(t.Context(), filecoin.Config{Engine: engine.Config{Backend: engine.CPU}})
+	require.NoError(t, err)
+	defer p.Close()
+	c := conformance.CaseNamed(t, "window-post-2KiB-v1_1-1")
+	_, err = p.GenerateWindowPoStWithVanilla(t.Context(), abi.RegisteredPoStProof(c.RegisteredProof), 1000, c.Randomness[:], append(c.Payloads(t), nil))
+	sectors, ok := errors.AsType[*filecoin.SectorsError](err)
+	require.True(t, ok, err)
+	require.Len(t, sectors.Bad, 1)
+	assert.Equal(t, 1, sectors.Bad[0].Index)
+	assert.Equal(t, filecoin.UnknownSector, sectors.Bad[0].Number)
+	assert.ErrorContains(t, err, "sectors; proof 1: is empty")
+}

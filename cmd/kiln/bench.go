@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -188,19 +187,12 @@ func newTimelineCommand() *cobra.Command {
 		Example: "  journalctl -u cuzk | kiln bench timeline - --html run.html",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name, log := "standard input", cmd.InOrStdin()
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
-				if err != nil {
-					return err
-				}
-				defer file.Close()
-				name, log = args[0], file
-			}
 			if err := errors.Join(drawings.check(), refuseOverwrite(args[0], drawings.html, drawings.perfetto, output.jsonFile)); err != nil {
 				return err
 			}
-			return output.run(cmd, func() (bench.Report, error) { return drawings.analyse(name, log) })
+			return output.run(cmd, func() (bench.Report, error) {
+				return withInput(cmd, args[0], func(log io.Reader) (bench.Report, error) { return drawings.analyse(inputName(args[0]), log) })
+			})
 		},
 	}
 	output.register(cmd)

@@ -99,7 +99,7 @@ func (f *workloadFlags) workload(cmd *cobra.Command) (bench.Workload, error) {
 		if err := refuseFlags(cmd, "is for simulated sectors, not for a file", "sectors", "seed"); err != nil {
 			return bench.Workload{}, err
 		}
-		req, err := f.request()
+		req, err := f.request(cmd)
 		return bench.Workload{Input: benchInput(req)}, err
 	}
 	const needsFile = "describes an input file; give --vanilla too, or leave it out"
@@ -129,7 +129,7 @@ func benchInput(req task.Request) *bench.Input {
 // blame puts the input file's path before an ErrBadInput.
 func (f *workloadFlags) blame(err error) error {
 	if f.path() != "" && errors.Is(err, engine.ErrBadInput) {
-		return fmt.Errorf("%s: %w", f.path(), err)
+		return fmt.Errorf("%s: %w", inputName(f.path()), err)
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 type genVanillaFlags struct {
@@ -70,7 +70,7 @@ func (f *genVanillaFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	data := req.File()
-	if err := atomicfile.WriteFile(f.path, data); err != nil {
+	if err := writeOutput(cmd, f.path, data); err != nil {
 		return err
 	}
 	p.step("")
@@ -79,8 +79,12 @@ func (f *genVanillaFlags) run(cmd *cobra.Command, args []string) error {
 		File  string   `json:"file"`
 		Flags []string `json:"flags"`
 	}{reportTask(t), f.path, f.inputArguments()}
+	var words []string
+	for _, flag := range result.Flags {
+		words = append(words, plain.ShellWord(flag))
+	}
 	return f.print(cmd, result, "Wrote %s (%s): simulated %s\nUse it with: %s",
-		f.path, bytesize.Format(int64(len(data))), describeTask(t), strings.Join(result.Flags, " "))
+		outputName(f.path), bytesize.Format(int64(len(data))), describeTask(t), strings.Join(words, " "))
 }
 
 // resolve completes the spec and the path from the arguments and the defaults.
@@ -111,7 +115,7 @@ func (f *genVanillaFlags) resolve(cmd *cobra.Command, args []string) (err error)
 	f.path = cmp.Or(f.path, map[fil.Kind]string{
 		fil.PoRep: "c1.json", fil.Snap: "snap-vanilla.json", fil.WindowPoSt: "wpost-vanilla.json", fil.WinningPoSt: "winning-vanilla.json",
 	}[kind])
-	return cmp.Or(err, checkWritable(f.path))
+	return cmp.Or(err, checkOutput(f.path))
 }
 
 // inputArguments returns the flags that describe the file to the other commands.

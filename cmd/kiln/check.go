@@ -32,7 +32,7 @@ func newCheckCommand() *cobra.Command {
 func (c *checkCommand) run(cmd *cobra.Command, _ []string) error {
 	p := newProgress(cmd)
 	defer p.stop()
-	t, err := c.input.task(cmd.Context(), p)
+	t, err := c.input.task(cmd, p)
 	if err != nil {
 		return c.output.refuse(cmd, err)
 	}
@@ -50,9 +50,9 @@ func (f *outputFlags) refuse(cmd *cobra.Command, err error) error {
 		return err
 	}
 	type badSector struct {
-		Index  int    `json:"index"`
-		Sector uint64 `json:"sector"`
-		Error  string `json:"error"`
+		Index  int     `json:"index"`
+		Sector *uint64 `json:"sector,omitempty"`
+		Error  string  `json:"error"`
 	}
 	result := struct {
 		Version    int         `json:"version"`
@@ -62,7 +62,11 @@ func (f *outputFlags) refuse(cmd *cobra.Command, err error) error {
 	}{Version: reportVersion, Error: err.Error()}
 	if sectors, ok := errors.AsType[*task.SectorsError](err); ok {
 		for _, bad := range sectors.Bad {
-			result.BadSectors = append(result.BadSectors, badSector{bad.Index, bad.Number, bad.Err.Error()})
+			entry := badSector{Index: bad.Index, Error: bad.Err.Error()}
+			if bad.Number != task.UnknownSector {
+				entry.Sector = &bad.Number
+			}
+			result.BadSectors = append(result.BadSectors, entry)
 		}
 	}
 	return errors.Join(err, printJSON(cmd, result))

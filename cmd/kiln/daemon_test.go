@@ -65,7 +65,7 @@ func TestDaemonMistakes(t *testing.T) {
 }
 
 func TestDoctorsExitStatus(t *testing.T) {
-	const command = "doctor --config= --backend cpu --params %s %s"
+	const command = "doctor --config= --listen 127.0.0.1:0 --backend cpu --params %s %s"
 	keys := newKeyFolder(t)
 	assert.NotEmpty(t, execute(t, command, keys.dir, "--allow-unpublished-keys --json").succeeds().json()["findings"])
 	refused := execute(t, command, keys.dir, "").fails(exitFailed, "problems found: 1")

@@ -1,17 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/task"
-	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
 
 // into returns a flag's function that parses its text into dst.
@@ -64,6 +63,26 @@ func registerKeyDir(cmd *cobra.Command, dir *string) {
 	cmd.Flags().StringVar(dir, "params", params.DefaultDir(), "`folder` of the keys; $"+params.DirVariable+" sets the default")
 }
 
+// keyFolderFlags name the folder of the keys, directly or through the daemon's config.
+type keyFolderFlags struct{ dir, configFile string }
+
+func (f *keyFolderFlags) register(cmd *cobra.Command) {
+	registerKeyDir(cmd, &f.dir)
+	cmd.Flags().StringVarP(&f.configFile, "config", "c", "", "the daemon's TOML `file`, whose key folder is used unless --params is given")
+}
+
+// resolve sets dir from the config file, if one is given.
+func (f *keyFolderFlags) resolve(cmd *cobra.Command) error {
+	if f.configFile == "" {
+		return nil
+	}
+	loaded, err := config.Load(f.configFile, nil)
+	if err == nil && !cmd.Flag("params").Changed {
+		f.dir = loaded.KeyDir
+	}
+	return err
+}
+
 // inputFlags are cuzk-bench's flags for the input of a proof. What the file says
 // need not be repeated in them.
 type inputFlags struct {
@@ -75,8 +94,8 @@ type inputFlags struct {
 func (f *inputFlags) register(cmd *cobra.Command) {
 	f.circuitFlags.register(cmd)
 	flags, req := cmd.Flags(), &f.given
-	flags.StringVar(&f.c1, "c1", "", "`file` with a PoRep's C1 output: JSON or bincode, bare or wrapped")
-	flags.StringVar(&f.vanilla, "vanilla", "", "`file` with one vanilla proof, or a JSON list of them in base64")
+	flags.StringVar(&f.c1, "c1", "", "`file` with a PoRep's C1 output: JSON or bincode, bare or wrapped; - is standard input")
+	flags.StringVar(&f.vanilla, "vanilla", "", "`file` with one vanilla proof, a JSON list of them, or a node's SnapDeals task; - is standard input")
 	flags.Func("registered-proof", "the chain's `number` for the proof type", optional(&req.RegisteredProof, parseNumber))
 	flags.Func("miner-id", "the miner's `id`, as 1000 or f01000; checked against a PoRep's replica id", optional(&req.MinerID, fil.ParseMinerID))
 	flags.Func("sector-num", "a PoRep's sector `number`", optional(&req.SectorNumber, parseNumber))
@@ -92,7 +111,7 @@ func (f *inputFlags) register(cmd *cobra.Command) {
 func (f *inputFlags) path() string { return f.c1 + f.vanilla }
 
 // request reads the input file. It validates nothing but the file's framing.
-func (f *inputFlags) request() (task.Request, error) {
+func (f *inputFlags) request(cmd *cobra.Command) (task.Request, error) {
 	req := f.given
 	req.Kind, req.SectorSize = f.Kind, f.Size
 	switch {
@@ -101,29 +120,29 @@ func (f *inputFlags) request() (task.Request, error) {
 	case f.c1 != "" && f.Kind != 0 && f.Kind != fil.PoRep:
 		return req, usagef("--c1 is for a porep; give the input of a %v with --vanilla", f.Kind)
 	}
-	data, err := vanilla.ReadFile(f.path())
+	data, err := readInput(cmd, f.path())
 	if err != nil {
 		return req, err
 	}
 	if f.c1 != "" {
 		req.Kind, req.Payloads = fil.PoRep, [][]byte{data}
-	} else if req.Payloads, err = vanilla.SplitList(data); err != nil {
-		return req, fmt.Errorf("%s: %w", f.vanilla, task.BadInput(err))
+	} else if req, err = req.WithList(data); err != nil {
+		return req, fmt.Errorf("%s: %w", inputName(f.vanilla), err)
 	}
 	return req, nil
 }
 
 // task reads and validates the input.
-func (f *inputFlags) task(ctx context.Context, p *progress) (*task.Task, error) {
+func (f *inputFlags) task(cmd *cobra.Command, p *progress) (*task.Task, error) {
 	p.step("Checking the input")
 	defer p.step("")
-	req, err := f.request()
+	req, err := f.request(cmd)
 	if err != nil {
 		return nil, err
 	}
-	t, err := task.Parse(ctx, req)
+	t, err := task.Parse(cmd.Context(), req)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.path(), err)
+		return nil, fmt.Errorf("%s: %w", inputName(f.path()), err)
 	}
 	return t, nil
 }

@@ -58,7 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintf(stderr, "kiln: %v\n", err)
+	fmt.Fprintf(stderr, "kiln: %s\n", errorText(err, started))
 	if _, usage := errors.AsType[usageError](err); usage || !started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage

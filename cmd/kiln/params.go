@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +18,14 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 type paramsCheckCommand struct {
+	keyFolderFlags
 	only                    circuitFlags
 	engine                  engineFlags
 	output                  outputFlags
-	dir                     string
 	allowUnpublished, prove bool
 
 	progress *progress
@@ -48,7 +50,7 @@ their proving keys where they exist.`,
 	c.only.register(check)
 	c.engine.register(check)
 	c.output.register(check)
-	registerKeyDir(check, &c.dir)
+	c.register(check)
 	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
 	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
 	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
@@ -77,6 +79,9 @@ type keyFileReport struct {
 
 func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 	ctx := cmd.Context()
+	if err := c.resolve(cmd); err != nil {
+		return err
+	}
 	files, err := c.listFiles()
 	if err != nil {
 		return err
@@ -119,7 +124,7 @@ func (r keyFileReport) String() string {
 		text += "\n  proved a simulated sector"
 	}
 	if r.Error != "" {
-		text += "\n  " + r.Error
+		text += "\n  " + plain.Text(r.Error)
 	}
 	return text
 }
@@ -148,7 +153,7 @@ func (f keyFile) exists() bool {
 // verifying key, but only its own sector size's proving keys.
 func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 	if _, err := os.ReadDir(c.dir); err != nil {
-		return nil, fmt.Errorf("%w; name the folder of the keys with --params", err)
+		return nil, fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(c.dir), err))
 	}
 	var files []keyFile
 	var sizes []fil.SectorSize
@@ -185,7 +190,7 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 	}
 	var err error
 	if r.State, err = check(ctx, file); err != nil {
-		r.State = keyBad
+		r.State, err = keyBad, cmp.Or(params.CheckLink(file.path), err)
 	} else if file.role == provingKey && c.prove {
 		err = c.prover.WarmUp(ctx, file.circuit)
 		_, _, evictErr := c.prover.Evict(ctx, file.circuit)

@@ -14,16 +14,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 type paramsDeriveCommand struct {
-	circuit  circuitFlags
-	device   deviceFlags
-	output   outputFlags
-	dir, out string
+	keyFolderFlags
+	circuit circuitFlags
+	device  deviceFlags
+	output  outputFlags
+	out     string
 
 	progress *progress
 }
@@ -45,7 +47,7 @@ file of version 1, which proves more slowly, and never any other file.`,
 	c.circuit.register(cmd)
 	c.device.register(cmd)
 	c.output.register(cmd)
-	registerKeyDir(cmd, &c.dir)
+	c.register(cmd)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` to write, which is used once it is moved or linked beside the key (default beside the key)")
 	c.circuit.require(cmd)
 	return cmd
@@ -69,6 +71,12 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	if engine.Backend(c.device.backend) == engine.CPU {
 		return usagef("--backend cpu: only cards derive keys, and only they use them")
 	}
+	if c.out == standardStream {
+		return usagef("--out must name a file: a derived key is read back before it counts as written")
+	}
+	if err := c.resolve(cmd); err != nil {
+		return err
+	}
 	r := deriveReport{circuitReport: reportCircuit(c.circuit.Circuit), ProvingKey: filepath.Join(c.dir, c.circuit.ParamsFile())}
 	beside := keys.DerivedPath(r.ProvingKey)
 	r.DerivedKey = cmp.Or(c.out, beside)
@@ -84,16 +92,16 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	} else if r.Replaced {
 		text += ", in place of one of version 1"
 	}
-	if text += ":\n" + r.DerivedKey; filepath.Clean(r.DerivedKey) != beside {
-		text += "\nTo use it, move or link it to " + beside
+	if filepath.Clean(r.DerivedKey) != beside {
+		return c.output.print(cmd, r, "%s:\n%s\nTo use it, move or link it to %s", text, r.DerivedKey, beside)
 	}
-	return c.output.print(cmd, r, "%s", text)
+	return c.output.print(cmd, r, "%s:\n%s", text, r.DerivedKey)
 }
 
 func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error {
 	key, err := openProvingKey(c.circuit.Circuit, r.ProvingKey, c.progress)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w; name the folder of the keys with --params", err)
+		return fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(r.ProvingKey), err))
 	} else if err != nil {
 		return err
 	}

@@ -64,3 +64,22 @@ func TestParamsCheckNamesEachBadFile(t *testing.T) {
 		require.Contains(t, r.Error, c.cause)
 	}
 }
+
+func TestParamsCommandsTakeTheDaemonsKeyFolder(t *testing.T) {
+	k, empty := newKeyFolder(t), t.TempDir()
+	config := writeTemp(t, []byte("[srs]\nparam_cache = '"+empty+"'\n"))
+	const circuit = "-t wpost --sector-size 2KiB"
+	execute(t, "params check %s --config %s", circuit, config).fails(exitFailed, empty)
+	execute(t, "params derive %s --config %s", circuit, config).fails(exitFailed, empty)
+	execute(t, "params check %s --config %s --params %s --allow-unpublished", circuit, config, k.dir).succeeds()
+	execute(t, "params check --config %s-absent", config).fails(exitFailed, "-absent")
+}
+
+func TestALinkToNothingIsNamed(t *testing.T) {
+	k := keysIn(t.TempDir())
+	require.NoError(t, os.Symlink(filepath.Join(k.dir, "unmounted"), k.proving))
+	const cause = "unmounted, which does not exist"
+	require.Contains(t, execute(t, "params check -t wpost --params %s", k.dir).fails(exitFailed).stdout, cause)
+	execute(t, "params derive -t wpost --sector-size 2KiB --params %s", k.dir).fails(exitFailed, cause)
+	requireNoProof(t, postInput(t, 1), k.dir, cause)
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,7 +9,6 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil/prover"
-	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 type proveCommand struct {
@@ -33,7 +31,7 @@ func newProveCommand() *cobra.Command {
 	c.engine.register(cmd)
 	c.output.register(cmd)
 	registerKeyDir(cmd, &c.keyDir)
-	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof; it is written only once the proof has verified")
+	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof, or - for standard output; it is written only once the proof has verified")
 	requireFlags(cmd, "out")
 	return cmd
 }
@@ -60,14 +58,17 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.engine.validate(); err != nil {
 		return err
 	}
-	if c.out == "" || c.out == "-" || sameFile(c.out, c.input.path()) {
+	if c.out == "" || c.out != standardStream && sameFile(c.out, c.input.path()) {
 		return usagef("--out must name a file other than the input")
 	}
-	t, err := c.input.task(ctx, p)
+	if c.out == standardStream && isTerminal(cmd.OutOrStdout()) {
+		return usagef("--out -: a proof is binary, and standard output is a terminal")
+	}
+	t, err := c.input.task(cmd, p)
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.CheckWritable(c.out); err != nil {
+	if err := checkOutput(c.out); err != nil {
 		return err
 	}
 	pr, devices, err := c.engine.startProver(ctx, c.keyDir, p)
@@ -82,7 +83,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.WriteFile(c.out, done.Proof); err != nil {
+	if err := writeOutput(cmd, c.out, done.Proof); err != nil {
 		return err
 	}
 
@@ -94,13 +95,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	s.KeyLoad, s.Synthesis, s.Compute = done.KeyLoad.Seconds(), done.Synthesis.Seconds(), done.Compute.Seconds()
 	s.Verify, s.Total = done.Verify.Seconds(), done.Total.Seconds()
 	return c.output.print(cmd, r, "Wrote %d bytes to %s: proved with the %s backend in %.1f s (%.1f s for the key), and verified under %s.",
-		r.Bytes, r.File, r.Backend, s.Total, s.KeyLoad, describeKey(done.KeyInfo))
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+		r.Bytes, outputName(r.File), r.Backend, s.Total, s.KeyLoad, describeKey(done.KeyInfo))
 }
 
 // startProver returns a prover that shows its jobs on p, one at a time, and the

@@ -3,12 +3,14 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // reportVersion is in every JSON result of setup, check, prove, verify, circuit
@@ -29,14 +31,29 @@ func (f *outputFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print the result as JSON")
 }
 
-// print writes result as JSON, or else a line of text.
+// print writes result as JSON, or else as text with args escaped.
 func (f *outputFlags) print(cmd *cobra.Command, result any, format string, args ...any) error {
 	if f.json {
 		return printJSON(cmd, result)
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), format+"\n", args...)
+	_, err := fmt.Fprintln(cmd.OutOrStdout(), plain.Sprintf(format, args...))
 	return err
 }
+
+// errorText returns an error's message, escaped. Before a command has started, the error
+// may be cobra's, which lists suggestions on lines of their own.
+func errorText(err error, started bool) string {
+	if started {
+		return plain.Error(err)
+	}
+	message, names, found := strings.Cut(err.Error(), suggestions)
+	if !found {
+		return plain.Text(message)
+	}
+	return plain.Text(message) + suggestions + strings.ReplaceAll(plain.Text(names), `\n`, "\n")
+}
+
+const suggestions = "\n\nDid you mean this?\n"
 
 // A circuitReport starts the result of a command about one circuit.
 type circuitReport struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
 
@@ -28,21 +29,27 @@ func newVerifyCommand() *cobra.Command {
 	c.input.register(cmd)
 	c.output.register(cmd)
 	registerKeyDir(cmd, &c.keyDir)
-	cmd.Flags().StringVar(&c.proof, "proof", "", "`file` with the raw proof bytes")
+	cmd.Flags().StringVar(&c.proof, "proof", "", "`file` with the raw proof bytes; - is standard input")
 	requireFlags(cmd, "proof")
 	return cmd
 }
 
 func (c *verifyCommand) run(cmd *cobra.Command, _ []string) error {
+	if c.proof == standardStream && c.input.path() == standardStream {
+		return usagef("only one of the input and --proof can be standard input")
+	}
 	p := newProgress(cmd)
 	defer p.stop()
-	t, err := c.input.task(cmd.Context(), p)
+	t, err := c.input.task(cmd, p)
 	if err != nil {
 		return c.output.refuse(cmd, err)
 	}
-	proof, err := vanilla.ReadFile(c.proof)
+	proof, err := readInput(cmd, c.proof)
 	if err != nil {
 		return err
+	}
+	if err := vanilla.CheckRaw(proof); err != nil {
+		return c.output.refuse(cmd, task.BadInput(fmt.Errorf("the proof in %s %w", inputName(c.proof), err)))
 	}
 	verifier, err := prover.NewVerifier(prover.Config{KeyDir: c.keyDir, Engine: engine.Config{Logger: newLogger(p, slog.LevelWarn)}})
 	if err != nil {
@@ -50,7 +57,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	key, err := verifier.Verify(cmd.Context(), t, proof)
 	if err != nil {
-		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", c.proof, err))
+		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), err))
 	}
 	result := struct {
 		taskReport

@@ -2,10 +2,16 @@ package params
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // DirVariable names the environment variable that holds a node's key folder.
@@ -19,6 +25,25 @@ const (
 
 // DefaultDir returns the folder in which a node keeps its keys.
 func DefaultDir() string { return cmp.Or(os.Getenv(DirVariable), ffiDir) }
+
+// FetchCommand returns the shell command that downloads a sector size's keys into dir.
+func FetchCommand(dir string, size fil.SectorSize) string {
+	return fmt.Sprintf("%s=%s lotus fetch-params %v", DirVariable, plain.ShellWord(dir), size)
+}
+
+// CheckLink returns an error if path, or a folder above it, is a symbolic link to nothing.
+// Such a key is usually on a disk that is not mounted, and need not be fetched again.
+func CheckLink(path string) error {
+	for path = filepath.Clean(path); path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		if target, err := os.Readlink(path); err == nil {
+			return fmt.Errorf("%s is a link to %s, which does not exist", path, target)
+		}
+	}
+	return nil
+}
 
 // IsProductionDir reports whether a node might read its keys from dir, which
 // need not exist: it is a usual folder for them, or holds a published one.

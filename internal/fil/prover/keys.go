@@ -158,6 +158,9 @@ func isMissing(path string) bool {
 }
 
 func missingKey(c fil.Circuit, path string) error {
-	return fmt.Errorf("%w: no key for %v: %s: %w; name the folder that has it, fetch it with `lotus fetch-params %v`, or make a test key with `kiln setup`",
-		groth16.ErrBadKey, c, path, fs.ErrNotExist, c.Size)
+	if err := params.CheckLink(path); err != nil {
+		return fmt.Errorf("%w: the key for %v: %w: %w; mount its disk or correct the link", groth16.ErrBadKey, c, fs.ErrNotExist, err)
+	}
+	return fmt.Errorf("%w: no key for %v: %s: %w; name the folder that has it, fetch it with `%s`, or make a test key with `kiln setup`",
+		groth16.ErrBadKey, c, path, fs.ErrNotExist, params.FetchCommand(filepath.Dir(path), c.Size))
 }

@@ -3,8 +3,10 @@ package prover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -20,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
@@ -48,6 +51,7 @@ func TestKeyFiles(t *testing.T) {
 	info, err := p.Verify(ctx, work, result.Proof)
 	require.NoError(t, err, "the .params file stands in for the .vk")
 	assert.Equal(t, result.KeyInfo, info)
+	requireChainsInputs(t, p, work, result.Proof)
 
 	strict, err := NewVerifier(Config{KeyDir: dir, PublishedOnly: true})
 	require.NoError(t, err)
@@ -65,6 +69,26 @@ func TestKeyFiles(t *testing.T) {
 	assert.True(t, wasLoaded)
 	_, err = p.Verify(ctx, work, result.Proof)
 	require.ErrorIs(t, err, groth16.ErrBadKey, "nothing of an evicted key is remembered")
+}
+
+// requireChainsInputs takes a task of one partition and its proof. It checks that neither
+// a proof nor a witness passes for other public inputs, in any partition.
+func requireChainsInputs(t *testing.T, p *Prover, work *task.Task, proof []byte) {
+	const partitions = 3
+	wrong := slices.Clone(work.Inputs[0])
+	wrong[0].Double(&wrong[0])
+	for k := range partitions {
+		inputs := slices.Repeat(work.Inputs, partitions)
+		inputs[k] = wrong
+		_, err := p.VerifyInputs(t.Context(), work.Proof.Circuit, inputs, slices.Repeat(proof, partitions))
+		require.ErrorIs(t, err, groth16.ErrInvalidProof, "partition %d", k)
+		require.ErrorContains(t, err, fmt.Sprint("partition ", k))
+
+		job := p.Job(&task.Task{Proof: work.Proof, Inputs: inputs, Definitions: slices.Repeat(work.Definitions, partitions)})
+		job.Partitions = job.Partitions[k : k+1]
+		_, err = p.Engine().Prove(t.Context(), job)
+		require.ErrorContains(t, err, "public input 0", "partition %d", k)
+	}
 }
 
 func TestPoStsGoFirst(t *testing.T) {

@@ -39,23 +39,33 @@ func Randomness(b []byte) ([32]byte, error) {
 	return [32]byte(b), nil
 }
 
+// Position returns the index of Sectors[i] in the whole proof.
+func (p *PoSt) Position(i int) uint64 {
+	return p.FirstPartition*uint64(p.Proof.PoSt().Sectors) + uint64(i)
+}
+
 // Challenges returns the nodes that Sectors[i] must open.
 func (p *PoSt) Challenges(i int) []uint64 {
 	nodes := make([]uint64, p.Proof.SectorPaths())
-	var first uint64
+	for n := range nodes {
+		nodes[n] = p.Challenge(p.Sectors[i].Number, p.Position(i), n)
+	}
+	return nodes
+}
+
+// Challenge returns the node that a sector's nth path must open, at a position of the
+// whole proof.
+func (p *PoSt) Challenge(sector, position uint64, n int) uint64 {
+	index := uint64(n)
 	if p.Proof.ChallengesBySlot() {
-		slot := p.FirstPartition*uint64(p.Proof.PoSt().Sectors) + uint64(i)
-		first = slot * uint64(len(nodes))
+		index += position * uint64(p.Proof.SectorPaths())
 	}
 	var message [48]byte
 	copy(message[:], p.Randomness[:])
-	binary.LittleEndian.PutUint64(message[32:], p.Sectors[i].Number)
-	for n := range nodes {
-		binary.LittleEndian.PutUint64(message[40:], first+uint64(n))
-		digest := sha256.Sum256(message[:])
-		nodes[n] = binary.LittleEndian.Uint64(digest[:]) % p.Proof.Size.Nodes()
-	}
-	return nodes
+	binary.LittleEndian.PutUint64(message[32:], sector)
+	binary.LittleEndian.PutUint64(message[40:], index)
+	digest := sha256.Sum256(message[:])
+	return binary.LittleEndian.Uint64(digest[:]) % p.Proof.Size.Nodes()
 }
 
 // Inputs returns the public inputs of each partition. The last sector's are repeated

@@ -22,13 +22,19 @@ type tree struct {
 // check reports why p does not open that node of the tree, if it does not. hint
 // names the values that the node was derived from.
 func (t *tree) check(p *vanilla.MerkleProof, node uint64, hint string) error {
+	if err := t.checkPath(p); err != nil || p.Node() == node {
+		return err
+	}
+	return fmt.Errorf("the Merkle path opens node %d, but the chain asks for node %d: check %s", p.Node(), node, hint)
+}
+
+// checkPath reports why p opens no node of the tree, if it opens none.
+func (t *tree) checkPath(p *vanilla.MerkleProof) error {
 	switch {
 	case t.hasher.Climb(p.Leaf, p.Path) != p.Root:
 		return errors.New("the Merkle path does not lead from its leaf to its root: the proof or the sector is damaged")
 	case p.Root != t.root:
 		return fmt.Errorf("the Merkle path's root is not %s", t.rootName)
-	case p.Node() != node:
-		return fmt.Errorf("the Merkle path opens node %d, but the chain asks for node %d: check %s", p.Node(), node, hint)
 	}
 	return nil
 }

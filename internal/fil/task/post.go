@@ -17,11 +17,12 @@ import (
 type postEntry struct {
 	vanilla.PoStSector
 	circuit fil.Circuit
-	// rank orders it: its sector's number or, if it is too short to have one, the rank
-	// of the payload before.
-	rank uint64
-	slot int   // its sector's position in the proof
-	err  error // the first thing found wrong with it
+	// numbered says that it starts like a vanilla proof, so Number is a sector's, and
+	// readable that it decodes as one for the request's circuit.
+	numbered, readable bool
+	rank               uint64 // orders it: its sector's number, or else the rank of the payload before
+	slot               int    // its sector's position in the proof
+	err                error  // the first thing found wrong with it
 }
 
 func parsePoSt(ctx context.Context, req *Request) (*Task, error) {
@@ -37,11 +38,14 @@ func parsePoSt(ctx context.Context, req *Request) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	sectors := arrange(entries, req.Payloads)
+	sectors := arrange(entries)
 	for _, s := range sectors {
 		claim.Sectors = append(claim.Sectors, statement.Sector{Number: s.Number, CommR: s.CommR})
 	}
-	claim.Proof = bestFit(candidates, func(proof fil.Registered) int { return countMatches(*claim, proof, entries) })
+	claim.Proof = bestFit(candidates, func(proof fil.Registered) int {
+		claim.Proof = proof
+		return countMatches(claim, entries)
+	})
 	if limit := claim.Proof.PoSt().Sectors; req.Partition != nil && len(sectors) > limit {
 		return nil, fmt.Errorf("one partition holds at most %d sectors of %v, not %d: give only its sectors, or no partition index", limit, size, len(sectors))
 	}
@@ -84,6 +88,7 @@ func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize
 	_, err := checkEach(ctx, len(entries), func(i int) error {
 		e := &entries[i]
 		e.PoStSector, e.circuit, e.err = vanilla.ReadPoStSector(req.Payloads[i])
+		e.numbered = vanilla.KindOf(req.Payloads[i]).IsPoSt()
 		return nil
 	})
 	if err != nil {
@@ -102,10 +107,15 @@ func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize
 	if stated, err := req.size(); err == nil && votes[stated] > 0 {
 		size = stated
 	}
+	want, found := fil.Circuit{Kind: req.Kind, Size: size}, fil.Circuit{}
 	for i := range entries {
-		if e, want := &entries[i], (fil.Circuit{Kind: req.Kind, Size: size}); e.err == nil && e.circuit != want {
-			e.err = fmt.Errorf("is a proof for %v, not for %v", e.circuit, want)
+		e := &entries[i]
+		if e.readable = e.err == nil && e.circuit == want; e.err == nil && !e.readable {
+			found, e.err = e.circuit, fmt.Errorf("is a proof for %v, not for %v", e.circuit, want)
 		}
+	}
+	if !slices.ContainsFunc(entries, func(e postEntry) bool { return e.readable }) {
+		return nil, 0, fmt.Errorf("the vanilla proofs are for %v, but the type is %v", found, req.Kind)
 	}
 	return entries, size, nil
 }
@@ -114,19 +124,20 @@ func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize
 // the chain's verifier takes them: ascending, and each once. The miner actor repeats
 // a good sector in the place of each skipped one, so repeats are normal. Bad entries
 // get slots too, so that their neighbours are judged where they were meant to be.
-func arrange(entries []postEntry, payloads [][]byte) []vanilla.PoStSector {
+func arrange(entries []postEntry) []vanilla.PoStSector {
 	order := make([]*postEntry, len(entries))
+	var rank uint64
 	for i := range entries {
-		order[i] = &entries[i]
-		if order[i].rank = order[i].Number; i > 0 && len(payloads[i]) < 8 {
-			order[i].rank = order[i-1].rank
+		if order[i] = &entries[i]; order[i].numbered {
+			rank = order[i].Number
 		}
+		order[i].rank = rank
 	}
 	slices.SortStableFunc(order, func(a, b *postEntry) int { return cmp.Compare(a.rank, b.rank) })
 	var sectors []vanilla.PoStSector
 	var sound *postEntry // the current sector's first readable proof
-	for _, e := range order {
-		if len(sectors) == 0 || sectors[len(sectors)-1].Number != e.Number {
+	for i, e := range order {
+		if i == 0 || !e.numbered || !order[i-1].numbered || order[i-1].Number != e.Number {
 			sectors, sound = append(sectors, e.PoStSector), nil
 		}
 		e.slot = len(sectors) - 1
@@ -140,29 +151,30 @@ func arrange(entries []postEntry, payloads [][]byte) []vanilla.PoStSector {
 	return sectors
 }
 
-// countMatches counts the sectors whose first path is the one that proof asks for.
-func countMatches(claim statement.PoSt, proof fil.Registered, entries []postEntry) (matches int) {
-	claim.Proof = proof
+// checkSectors lists the sectors that are damaged or stale, unless the request is at fault.
+func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntry) error {
+	if err := findDamage(ctx, entries, claim.Proof.SectorPaths()); err != nil {
+		return err
+	}
+	if claim.Proof.ChallengesBySlot() && slices.ContainsFunc(entries, func(e postEntry) bool { return !e.numbered }) {
+		return listBadSectors(entries) // the others' positions are a guess
+	}
+	var misplaced []*postEntry
 	for i := range entries {
-		if e := &entries[i]; e.err == nil && e.Paths[0].Node() == claim.Challenges(e.slot)[0] {
-			matches++
+		if e := &entries[i]; e.err == nil && !e.opens(claim, claim.Position(e.slot)) {
+			e.err = errors.New("its paths are sound, but open other nodes than the chain asks for: read its vanilla proof again")
+			misplaced = append(misplaced, e)
 		}
 	}
-	return matches
+	if misplaced == nil {
+		return listBadSectors(entries)
+	}
+	return cmp.Or(blameRequest(claim, entries, misplaced), listBadSectors(entries))
 }
 
-// checkSectors spreads paths, not sectors, over the cores, since a WinningPoSt has
-// one sector and is the most urgent.
-func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntry) error {
-	hint := "the randomness"
-	if claim.Proof.Kind == fil.WindowPoSt {
-		hint = "the randomness, the registered proof and the partition index"
-	}
-	paths := claim.Proof.SectorPaths()
-	nodes := make([][]uint64, len(entries))
-	for i := range entries {
-		nodes[i] = claim.Challenges(entries[i].slot)
-	}
+// findDamage sets the error of each entry that is not sound in itself. It spreads paths,
+// not sectors, over the cores, since a WinningPoSt has one sector and is the most urgent.
+func findDamage(ctx context.Context, entries []postEntry, paths int) error {
 	results, err := checkEach(ctx, len(entries)*paths, func(n int) error {
 		e, i := &entries[n/paths], n%paths
 		if e.err != nil {
@@ -172,7 +184,7 @@ func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntr
 			return errors.New("comm_r is not the hash of comm_c and comm_r_last")
 		}
 		replica := tree{vanilla.Poseidon, e.CommRLast, "comm_r_last"}
-		if err := replica.check(&e.Paths[i], nodes[n/paths][i], hint); err != nil {
+		if err := replica.checkPath(&e.Paths[i]); err != nil {
 			return fmt.Errorf("challenge %d: %w", i, err)
 		}
 		return nil
@@ -183,14 +195,16 @@ func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntr
 	for i := range entries {
 		entries[i].err = cmp.Or(results[i*paths : (i+1)*paths]...)
 	}
-	return listBadSectors(entries)
+	return nil
 }
 
 func listBadSectors(entries []postEntry) error {
 	var bad []BadSector
 	for i := range entries {
-		if e := &entries[i]; e.err != nil {
+		if e := &entries[i]; e.err != nil && e.numbered {
 			bad = append(bad, BadSector{Index: i, Number: e.Number, Err: e.err})
+		} else if e.err != nil {
+			bad = append(bad, BadSector{Index: i, Number: UnknownSector, Err: e.err})
 		}
 	}
 	if bad == nil {

@@ -45,46 +45,57 @@ func sealStatement(proof fil.Registered, s *vanilla.Seal) *statement.Seal {
 	return &statement.Seal{Proof: proof, ReplicaID: s.ReplicaID, CommD: s.CommD, CommR: s.CommR, Seed: s.Seed}
 }
 
-// sealProof returns the registered proof that the request and the C1 agree on.
+// sealProof returns the registered proof that the request, the C1 and its graph agree on.
 func sealProof(req *Request, c1 *vanilla.C1) (fil.Registered, error) {
 	candidates, err := req.candidates(c1.Size)
-	switch {
-	case err != nil:
+	if err != nil {
 		return fil.Registered{}, err
-	case c1.Proof == nil:
-		// Each seal proof has a graph of its own.
-		first := &c1.Partitions[0][0]
-		return bestFit(candidates, func(proof fil.Registered) (matches int) {
-			for i, parent := range statement.NewGraph(proof).Parents(first.Column.Proof.Node()) {
-				if first.Parents[i].Proof.Node() == parent {
-					matches++
-				}
-			}
-			return matches
-		}), nil
-	case req.RegisteredProof != nil && *req.RegisteredProof != c1.Proof.Number:
-		return fil.Registered{}, fmt.Errorf("the request is for registered proof %d, but the C1 output says %d (%s)",
-			*req.RegisteredProof, c1.Proof.Number, c1.Proof.SealName())
 	}
-	return *c1.Proof, nil
+	if c1.Proof != nil {
+		if req.RegisteredProof != nil && *req.RegisteredProof != c1.Proof.Number {
+			return fil.Registered{}, fmt.Errorf("the request is for registered proof %d, but the C1 output says %d (%s)",
+				*req.RegisteredProof, c1.Proof.Number, c1.Proof.SealName())
+		}
+		candidates = []fil.Registered{*c1.Proof}
+	}
+	// Each seal proof has a graph of its own. Its expander parents tell it best, since
+	// DRG parents lie near their node and often agree by chance.
+	first := &c1.Partitions[0][0]
+	matches := func(proof fil.Registered) (n int) {
+		for i, parent := range statement.NewGraph(proof).Parents(first.Column.Proof.Node()) {
+			if i >= fil.DRGParents && first.Parents[i].Proof.Node() == parent {
+				n++
+			}
+		}
+		return n
+	}
+	const most = fil.ExpanderParents/2 + 1
+	stated := bestFit(candidates, matches)
+	if matches(stated) >= most {
+		return stated, nil
+	}
+	if other := bestFit(stated.Versions(), matches); matches(other) >= most {
+		return stated, fmt.Errorf("the C1 output follows the graph of registered proof %d (%s), not that of %d", other.Number, other.SealName(), stated.Number)
+	}
+	return stated, errors.New("the C1 output follows no registered proof's graph: the sector was sealed with another porep_id, and the chain would reject its proof")
 }
 
 // checkIdentity checks the replica id, if the miner is known, and returns the
 // sector's number, if that is.
 func checkIdentity(req *Request, proof fil.Registered, c1 *vanilla.C1) ([]uint64, error) {
-	sector := cmp.Or(req.SectorNumber, c1.SectorNumber)
-	switch {
-	case sector == nil && req.MinerID == nil:
-		return nil, nil
+	miner, sector := req.MinerID, req.SectorNumber
+	minerErr, sectorErr := merge("miner", &miner, c1.MinerID), merge("sector", &sector, c1.SectorNumber)
+	if req.MinerID != nil && c1.MinerID == nil {
+		sectorErr = nil // the replica id decides, and not lotus-bench's SectorNum
+	}
+	switch err := cmp.Or(minerErr, sectorErr); {
+	case err != nil || sector == nil && miner == nil:
+		return nil, err
 	case sector == nil:
 		return nil, errors.New("a miner id needs a sector number beside it, and this C1 output has none: give both or neither")
-	case req.MinerID != nil:
-		if statement.ReplicaID(proof, *req.MinerID, *sector, c1.Ticket, c1.CommD) != c1.ReplicaID {
-			return nil, fmt.Errorf("the C1 output's replica id is not that of miner %d, sector %d and seal proof %d, with its ticket and comm_d: check the miner id and the sector number",
-				*req.MinerID, *sector, proof.Number)
-		}
-	case c1.SectorNumber != nil && *c1.SectorNumber != *sector:
-		return nil, fmt.Errorf("the request is for sector %d, but the C1 output's wrapper says %d", *sector, *c1.SectorNumber)
+	case miner != nil && statement.ReplicaID(proof, *miner, *sector, c1.Ticket, c1.CommD) != c1.ReplicaID:
+		return nil, fmt.Errorf("the C1 output's replica id is not that of miner %d, sector %d and seal proof %d, with its ticket and comm_d: check the miner id and the sector number",
+			*miner, *sector, proof.Number)
 	}
 	return []uint64{*sector}, nil
 }

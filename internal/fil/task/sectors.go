@@ -2,13 +2,18 @@ package task
 
 import (
 	"fmt"
+	"math"
 	"strings"
 )
+
+// UnknownSector is the number of a BadSector whose payload does not start like a vanilla
+// proof. No sector has it: the chain's numbers have 63 bits.
+const UnknownSector = math.MaxUint64
 
 // A BadSector is a sector whose vanilla proof cannot go into a PoSt.
 type BadSector struct {
 	Index  int    // of its proof in the request
-	Number uint64 // 0 if the proof is too short to have one
+	Number uint64 // or UnknownSector
 	Err    error
 }
 
@@ -22,16 +27,25 @@ type SectorsError struct {
 func (e *SectorsError) Error() string {
 	const explained = 5
 	var text strings.Builder
+	var sectors, proofs []string
 	fmt.Fprintf(&text, "bad vanilla proofs for %d of %d sectors", len(e.Bad), e.Total)
-	for i, sector := range e.Bad {
-		switch {
+	for i, bad := range e.Bad {
+		switch known := bad.Number != UnknownSector; {
+		case i < explained && known:
+			fmt.Fprintf(&text, "; sector %d (proof %d): %v", bad.Number, bad.Index, bad.Err)
 		case i < explained:
-			fmt.Fprintf(&text, "; sector %d (proof %d): %v", sector.Number, sector.Index, sector.Err)
-		case i == explained:
-			fmt.Fprintf(&text, "; also sectors %d", sector.Number)
+			fmt.Fprintf(&text, "; proof %d: %v", bad.Index, bad.Err)
+		case known:
+			sectors = append(sectors, fmt.Sprint(bad.Number))
 		default:
-			fmt.Fprintf(&text, ", %d", sector.Number)
+			proofs = append(proofs, fmt.Sprint(bad.Index))
 		}
+	}
+	if sectors != nil {
+		text.WriteString("; also sectors " + strings.Join(sectors, ", "))
+	}
+	if proofs != nil {
+		text.WriteString("; also proofs " + strings.Join(proofs, ", "))
 	}
 	return text.String()
 }

@@ -4,6 +4,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,14 +39,6 @@ type Request struct {
 
 	// The commitments of a SnapDeals update, as 32 bytes or as binary CIDs.
 	CommROld, CommRNew, CommDNew []byte
-}
-
-// File returns the payloads as the file that --c1 or --vanilla reads.
-func (r Request) File() []byte {
-	if r.Kind == fil.PoRep {
-		return r.Payloads[0]
-	}
-	return vanilla.JoinList(r.Payloads)
 }
 
 // A Task is a valid request. It is immutable, and keeps none of the request's bytes.
@@ -104,7 +97,7 @@ func parse(ctx context.Context, req *Request) (*Task, error) {
 func (r *Request) settleKind() error {
 	apparent := vanilla.KindOf(r.Payloads[0])
 	if r.Kind == 0 {
-		if r.Kind = apparent; apparent == 0 {
+		if r.Kind = cmp.Or(listKind(r.Payloads), apparent); r.Kind == 0 {
 			return errors.New("the input does not look like a vanilla proof of any type")
 		}
 	}
@@ -112,6 +105,17 @@ func (r *Request) settleKind() error {
 		return fmt.Errorf("the input is a %v vanilla proof, but the type is %v", apparent, r.Kind)
 	}
 	return nil
+}
+
+// listKind returns the kind of the first payload that starts like a PoSt's or an update's,
+// or 0. So a failed read at the head of a list does not decide.
+func listKind(payloads [][]byte) fil.Kind {
+	for _, payload := range payloads {
+		if kind := vanilla.KindOf(payload); kind != 0 && kind != fil.PoRep {
+			return kind
+		}
+	}
+	return 0
 }
 
 func readsAs(kind fil.Kind, payload []byte) bool {

@@ -106,9 +106,9 @@ func TestRequestMustAgreeWithItsPayloads(t *testing.T) {
 		{update, func(r *task.Request) { r.CommROld, r.CommRNew = r.CommRNew, r.CommROld }, "comm_r_old: is bagb"},
 		{update, func(r *task.Request) { r.CommDNew = r.CommDNew[:31] }, "comm_d_new: has 31 bytes"},
 		{window, func(r *task.Request) { r.Randomness = nil }, "check the randomness"},
-		{window, func(r *task.Request) { r.Partition = new(1) }, "2 of 2 sectors"},
+		{window, func(r *task.Request) { r.Partition = new(1) }, "for partition 0, not 1"},
 		{window, func(r *task.Request) { r.Partition = new(-1) }, "negative"},
-		{window, func(r *task.Request) { r.RegisteredProof = new(int64(10)) }, "1 of 2 sectors; sector 11"},
+		{window, func(r *task.Request) { r.RegisteredProof = new(int64(10)) }, "for registered proof 5, not 10"},
 		{window, func(r *task.Request) { r.RegisteredProof = new(int64(0)) }, "those are 5 to 14"},
 		{window, func(r *task.Request) { r.Payloads = winning.Payloads }, "is a winning-post vanilla proof"},
 		{request(t, three), func(r *task.Request) { r.Partition = new(0) }, "at most 2 sectors"},
@@ -225,7 +225,18 @@ func TestEmptyProofBlamesOnlyItself(t *testing.T) {
 	s.Sectors = 4
 	req := request(t, s)
 	req.Payloads[2] = nil
-	assertRefused(t, req, "1 of 4 sectors; sector 0 (proof 2)")
+	assertRefused(t, req, "1 of 4 sectors; proof 2: is empty")
+}
+
+func TestAFewStaleProofsAreListed(t *testing.T) {
+	for _, number := range []int64{5, 10} {
+		s := spec(t, fil.WindowPoSt, number)
+		s.Sectors = 3
+		req := request(t, s)
+		s.Randomness = make([]byte, 32)
+		req.Payloads[1] = request(t, s).Payloads[1]
+		assertRefused(t, req, "1 of 3 sectors; sector 11 (proof 1): its paths are sound")
+	}
 }
 
 func TestWindowPoStTakesSectorsAsTheChainDoes(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -149,8 +150,40 @@ func (d *decoder) sealChallenge(c *rawChallenge) {
 	d.field("encoding_proof", func() { c.encoding = d.labeling() })
 }
 
-func readSealBincode(data []byte) (*Seal, error) {
-	d, s := &decoder{data: data}, &Seal{}
+// sealTags returns how many 32-bit enum tags precede a C1 output's counts. In
+// filecoin-proofs-api's form there are two, the registered proof and the tree's shape; a
+// worker's request has its own tag before those. No count of partitions is also a count
+// of challenges, so at most one offset fits.
+func sealTags(data []byte) int {
+	for _, tags := range []int{0, 2, 3} {
+		partitions, challenges := countAt(data, 4*tags), countAt(data, 4*tags+8)
+		fits := func(size fil.SectorSize) bool { return uint64(size.PoRep().Challenges) == challenges }
+		if 0 < partitions && partitions <= maxSealPartitions && slices.ContainsFunc(fil.SectorSizes(), fits) {
+			return tags
+		}
+	}
+	return 0
+}
+
+// readC1Bincode reads a C1 output. After a tagged one, a prover id and a sector number may follow.
+func readC1Bincode(data []byte) (*C1, error) {
+	tags := sealTags(data)
+	d, c1 := &decoder{data: data, pos: 4 * tags}, &C1{Seal: &Seal{}}
+	if d.seal(c1.Seal); tags > 0 && d.pos < len(data) {
+		d.field("prover_id", func() {
+			var id [fil.NodeBytes]byte
+			d.fill(id[:])
+			d.err = cmp.Or(d.err, claimProver(&c1.MinerID, &id))
+		})
+		d.field("sector_id", func() { c1.SectorNumber = new(d.u64()) })
+	}
+	if err := cmp.Or(d.finish(), c1.checkCounts()); err != nil || tags == 0 {
+		return c1, err
+	}
+	return c1, within("the tag registered_proof", c1.setProof(int64(binary.LittleEndian.Uint32(data[4*(tags-2):]))))
+}
+
+func (d *decoder) seal(s *Seal) {
 	d.field("vanilla_proofs", func() {
 		d.list(maxSealPartitions, func(int) {
 			s.Partitions = append(s.Partitions, nil)
@@ -167,7 +200,6 @@ func readSealBincode(data []byte) (*Seal, error) {
 	d.field("replica_id", func() { s.ReplicaID = d.element() })
 	d.field("seed", func() { d.fill(s.Seed[:]) })
 	d.field("ticket", func() { d.fill(s.Ticket[:]) })
-	return s, cmp.Or(d.finish(), s.checkCounts())
 }
 
 // ReadPoStSector reads one sector's vanilla proof, and returns the circuit that its
@@ -190,7 +222,7 @@ func ReadPoStSector(data []byte) (PoStSector, fil.Circuit, error) {
 	d.field("comm_c", func() { s.CommC = d.element() })
 	d.field("comm_r_last", func() { s.CommRLast = d.element() })
 	if err := d.finish(); err != nil {
-		return s, fil.Circuit{}, err
+		return s, fil.Circuit{}, cmp.Or(notBincode(data), err)
 	}
 	circuit, err := s.circuit()
 	return s, circuit, within("inclusion_proofs", err)
@@ -233,7 +265,7 @@ func ReadSnapProof(data []byte) (SnapProof, fil.SectorSize, error) {
 		})
 	})
 	if err := d.finish(); err != nil {
-		return p, 0, err
+		return p, 0, cmp.Or(notBincode(data), err)
 	}
 	size, err := p.size()
 	return p, size, err

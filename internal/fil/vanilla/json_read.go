@@ -160,63 +160,10 @@ func (s *scanner) sealProof(c1 *C1) error {
 	return err
 }
 
-// A wrapper is the JSON in which lotus-bench and Curio carry a C1 output.
-type wrapper struct {
-	phase1Out    []byte
-	sectorNumber *uint64
-	sectorSize   fil.SectorSize
-}
-
-func (s *scanner) wrapperMembers(w *wrapper) []member {
-	return []member{
-		{"Phase1Out", func() (err error) { w.phase1Out, err = s.base64(); return err }},
-		{"SectorNum", func() error {
-			number, err := s.number(math.MaxUint64)
-			w.sectorNumber = &number
-			return err
-		}},
-		{"SectorSize", func() error { return s.sectorSize(&w.sectorSize) }},
-	}
-}
-
-func (s *scanner) sectorSize(dst *fil.SectorSize) error {
-	if s.peek() != '"' {
-		size, err := s.number(math.MaxUint64)
-		*dst = fil.SectorSize(size)
+// checkJSON checks what spans the members of a C1 output that has them all.
+func (c1 *C1) checkJSON() error {
+	if err := c1.checkCounts(); err != nil || c1.Proof == nil || c1.Proof.Size == c1.Size {
 		return err
 	}
-	text, err := s.text()
-	if err == nil {
-		*dst, err = fil.ParseSectorSize(string(text))
-	}
-	return err
-}
-
-// readC1JSON reads a bare C1 output or a wrapper, and returns the one that it found.
-func readC1JSON(text []byte) (*C1, *wrapper, error) {
-	s, c1, w := &scanner{data: text}, &C1{Seal: &Seal{}}, &wrapper{}
-	if s.peek() == '[' {
-		return nil, nil, errors.New("is a JSON array, as PoSt and SnapDeals proofs are; a C1 output is an object")
-	}
-	bare := s.sealMembers(c1)
-	seen, err := s.someOf(slices.Concat(bare, s.wrapperMembers(w))...)
-	if err := cmp.Or(err, s.end()); err != nil {
-		return nil, nil, err
-	}
-	hasPhase1Out, hasProofs := seen>>len(bare)&1 == 1, c1.Partitions != nil
-	switch {
-	case hasPhase1Out && hasProofs:
-		return nil, nil, errors.New("has both vanilla_proofs and Phase1Out: keep one")
-	case hasPhase1Out:
-		return nil, w, nil
-	case seen&(1<<len(bare)-1) == 0:
-		return nil, nil, errors.New("has neither the key vanilla_proofs nor Phase1Out, so it is not a C1 output")
-	}
-	if err := cmp.Or(requireAll(seen, bare), c1.checkCounts()); err != nil {
-		return nil, nil, err
-	}
-	if c1.Proof.Size != c1.Size {
-		return nil, nil, fmt.Errorf("registered_proof is %s, but the paths are those of a %v sector", c1.Proof.SealName(), c1.Size)
-	}
-	return c1, nil, nil
+	return fmt.Errorf("registered_proof is %s, but the paths are those of a %v sector", c1.Proof.SealName(), c1.Size)
 }

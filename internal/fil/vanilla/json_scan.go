@@ -156,6 +156,27 @@ func (s *scanner) object(members ...member) error {
 	return requireAll(seen, members)
 }
 
+// deferred returns members that only note where their values start, and a function
+// that then reads those values.
+func (s *scanner) deferred(members ...member) (noting []member, read func() error) {
+	starts := make([]int, len(members))
+	for i := range members {
+		noting = append(noting, member{members[i].key, func() error { starts[i] = s.pos; return s.skip(maxNesting) }})
+	}
+	return noting, func() error {
+		defer func(end int) { s.pos = end }(s.pos)
+		for i, start := range starts {
+			if s.pos = start; start == 0 {
+				continue
+			}
+			if err := members[i].read(); err != nil {
+				return within(members[i].key, err)
+			}
+		}
+		return nil
+	}
+}
+
 func requireAll(seen uint, members []member) error {
 	if i := bits.TrailingZeros(^seen); i < len(members) {
 		return fmt.Errorf("the key %s is missing or null", strconv.Quote(members[i].key))
@@ -219,11 +240,31 @@ func (s *scanner) text() ([]byte, error) {
 	return []byte(unescaped), nil
 }
 
+// byteString reads bytes as Go writes them, in base64, or as serde does, in an array of
+// numbers. Both write none as null too.
+func (s *scanner) byteString() (data []byte, err error) {
+	if s.acceptWord("null") {
+		return nil, nil
+	}
+	if s.peek() != '[' {
+		return s.base64()
+	}
+	err = s.array(MaxBytes, func(int) error {
+		b, err := s.number(math.MaxUint8)
+		data = append(data, byte(b))
+		return err
+	})
+	return data, err
+}
+
 // base64 reads a string of base64, standard or URL-safe, padded or not.
 func (s *scanner) base64() ([]byte, error) {
 	text, err := s.text()
 	if err != nil {
 		return nil, err
+	}
+	if errors.Is(hexOrBase64(text), errHex) {
+		return nil, errors.New("is hex, where base64 is needed: convert it with `xxd -r -p | base64`")
 	}
 	text = bytes.TrimRight(bytes.TrimSpace(text), "=")
 	encoding := base64.RawStdEncoding

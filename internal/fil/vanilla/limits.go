@@ -1,5 +1,7 @@
 package vanilla
 
+import "fmt"
+
 // Limits on what readers accept. Each is at or above anything the network has.
 const (
 	// MaxBytes bounds a file or a payload. The largest real one, a wrapped
@@ -19,3 +21,6 @@ const (
 	maxSnapChallenges = 86
 	maxApexLeaves     = 128
 )
+
+// ErrTooLarge is the error for an input of more than MaxBytes.
+var ErrTooLarge = fmt.Errorf("is larger than the limit of %d GiB, which no real input reaches", MaxBytes>>30)

@@ -1,176 +1,129 @@
 package vanilla
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"unicode/utf8"
 
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-var errTooLarge = fmt.Errorf("is larger than the limit of %d GiB, which no real input reaches", MaxBytes>>30)
-
-// ReadFile returns the contents of an input file or pipe of at most MaxBytes.
-func ReadFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() > MaxBytes {
-		return nil, fmt.Errorf("%s %w", path, errTooLarge)
-	}
-	contents := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := contents.ReadFrom(io.LimitReader(file, MaxBytes+1)); err != nil {
-		return nil, err
-	}
-	if contents.Len() > MaxBytes {
-		return nil, fmt.Errorf("%s %w", path, errTooLarge)
-	}
-	return contents.Bytes(), nil
-}
-
-// isBincode tells bincode from text. A first byte cannot: a sector number or a
-// count may well look like a bracket, a line end or a byte-order mark. But each of
-// the bincode forms has a small 64-bit count near its start, and neither UTF-8 nor
-// UTF-16 text has four zero bytes in a row.
-func isBincode(data []byte) bool {
-	return bytes.Contains(data[:min(len(data), 64)], make([]byte, 4))
-}
-
-// jsonText returns data as UTF-8 without a byte-order mark, or nil for bincode.
-func jsonText(data []byte) ([]byte, error) {
-	if len(data) > MaxBytes {
-		return nil, errTooLarge
-	}
-	if isCompressed(data) {
-		return nil, errors.New("is compressed: decompress it first")
-	}
-	if isBincode(data) {
-		return nil, nil
-	}
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		data = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		data = fromUTF16(data, binary.BigEndian)
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	switch start := bytes.TrimSpace(data); {
-	case len(start) == 0:
-		return nil, errors.New("is empty")
-	case start[0] != '{' && start[0] != '[':
-		return nil, fmt.Errorf("is neither JSON nor bincode: it starts with %.20q", start)
-	}
-	return data, nil
-}
-
-// isCompressed recognises gzip and zstd, unless their magic starts a vanilla proof by chance.
-func isCompressed(data []byte) bool {
-	magic := bytes.HasPrefix(data, []byte("\x1f\x8b\x08")) || bytes.HasPrefix(data, []byte("\x28\xb5\x2f\xfd"))
-	return magic && !KindOf(data).IsPoSt() && KindOf(data) != fil.Snap
-}
-
-// fromUTF16 converts what PowerShell's redirection writes. Surrogates become
-// U+FFFD; every value that is read is ASCII.
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	text := make([]byte, 0, len(data)/2)
-	for ; len(data) >= 2; data = data[2:] {
-		text = utf8.AppendRune(text, rune(order.Uint16(data)))
-	}
-	return text
-}
-
 // A C1 is a seal's vanilla proof, with the fields that only some encodings have.
 type C1 struct {
 	*Seal
-	Proof        *fil.Registered // nil in bincode
-	SectorNumber *uint64         // only in a wrapper
+	Proof                 *fil.Registered // nil in untagged bincode
+	MinerID, SectorNumber *uint64         // only in a wrapper
 }
 
 // ReadC1 reads a C1 output as JSON or as bincode, bare or in a wrapper.
 func ReadC1(data []byte) (*C1, error) {
-	c1, w, err := readC1OrWrapper(data)
-	if w == nil {
-		return c1, err
+	e, err := readC1OrWrapper(data)
+	if err != nil {
+		return nil, err
 	}
-	c1, inner, err := readC1OrWrapper(w.phase1Out)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("in Phase1Out: %w", err)
-	case inner != nil:
-		return nil, errors.New("is a wrapper around another wrapper: wrap a C1 output only once")
-	case w.sectorSize != 0 && w.sectorSize != c1.Size:
-		return nil, fmt.Errorf("has SectorSize %v, but Phase1Out is from a %v sector", w.sectorSize, c1.Size)
+	c1 := e.c1
+	if c1 == nil {
+		inner, err := readC1OrWrapper(e.encoded)
+		if err != nil {
+			return nil, fmt.Errorf("in %s: %w", e.key, err)
+		}
+		if inner.key != bareKey {
+			return nil, errors.New("is a wrapper around another wrapper: wrap a C1 output only once")
+		}
+		c1 = inner.c1
 	}
-	c1.SectorNumber = w.sectorNumber
+	if e.sectorSize != 0 && e.sectorSize != c1.Size {
+		return nil, fmt.Errorf("has SectorSize %v, but %s is from a %v sector", e.sectorSize, e.key, c1.Size)
+	}
+	c1.MinerID, c1.SectorNumber = cmp.Or(e.MinerID, c1.MinerID), cmp.Or(e.SectorNumber, c1.SectorNumber)
+	if e.RegisteredProof != nil {
+		return c1, c1.setProof(*e.RegisteredProof)
+	}
 	return c1, nil
 }
 
-func readC1OrWrapper(data []byte) (*C1, *wrapper, error) {
-	text, err := jsonText(data)
-	if err != nil {
-		return nil, nil, err
+// setProof takes the registered proof that a wrapper or a tag gives.
+func (c1 *C1) setProof(number int64) error {
+	proof, err := fil.Lookup(fil.PoRep, number)
+	switch {
+	case err != nil:
+		return err
+	case c1.Proof != nil && *c1.Proof != proof:
+		return fmt.Errorf("says registered proof %d, but the C1 output in it says %d", number, c1.Proof.Number)
+	case proof.Size != c1.Size:
+		return fmt.Errorf("says %v, but the paths are those of a %v sector", proof, c1.Size)
 	}
-	if text != nil {
-		return readC1JSON(text)
-	}
-	seal, err := readSealBincode(data)
-	if err != nil {
-		return nil, nil, err
-	}
-	return &C1{Seal: seal}, nil, nil
+	c1.Proof = &proof
+	return nil
 }
 
-// SplitList returns the vanilla proofs in a file: a JSON array of base64 strings,
-// or else one proof as it is.
-func SplitList(data []byte) ([][]byte, error) {
+func readC1OrWrapper(data []byte) (*envelope, error) {
+	text, err := jsonText(data)
+	switch {
+	case err != nil:
+		return nil, err
+	case text == nil:
+		c1, err := readC1Bincode(data)
+		return &envelope{key: bareKey, c1: c1}, err
+	case (&scanner{data: text}).peek() == '[':
+		return nil, errors.New("is a JSON array, as PoSt and SnapDeals proofs are; a C1 output is an object")
+	}
+	e, err := readEnvelope(text)
+	if e.isUpdate() {
+		return nil, errors.New("is a SnapDeals task, not a C1 output: give it to --vanilla")
+	}
+	return e, err
+}
+
+// ReadList returns the vanilla proofs in a file: a JSON array of them, a node's
+// SnapDeals task, which also has claims, or else one proof as it is.
+func ReadList(data []byte) ([][]byte, Claims, error) {
 	text, err := jsonText(data)
 	if err != nil {
-		return nil, fmt.Errorf("the file of vanilla proofs %w", err)
+		return nil, Claims{}, fmt.Errorf("the file of vanilla proofs %w", err)
 	}
-	s := &scanner{data: text}
-	if s.peek() != '[' {
-		return [][]byte{data}, nil
+	switch s := (&scanner{data: text}); s.peek() {
+	case '[':
+		proofs, err := s.listOrProof()
+		return proofs, Claims{}, within("the list of vanilla proofs", cmp.Or(err, s.end()))
+	case '{':
+		if e, err := readEnvelope(text); e.isUpdate() {
+			return e.update, e.Claims, err
+		}
 	}
-	var proofs [][]byte
-	err = s.array(MaxProofs, func(int) error {
-		proof, err := s.base64()
-		proofs = append(proofs, proof)
-		return err
-	})
-	if err := cmp.Or(err, s.end()); err != nil {
-		return nil, fmt.Errorf("the list of base64 vanilla proofs: %w", err)
+	return [][]byte{data}, Claims{}, nil
+}
+
+// listOrProof reads an array of proofs, or of the bytes of one.
+func (s *scanner) listOrProof() (proofs [][]byte, err error) {
+	if first := (&scanner{data: s.data, pos: s.pos + 1}).peek(); '0' <= first && first <= '9' {
+		proof, err := s.byteString()
+		return [][]byte{proof}, err
 	}
-	return proofs, nil
+	err = s.proofList(&proofs)
+	return proofs, err
+}
+
+// countAt returns the 64-bit count at an offset of bincode, or 0 past the end.
+func countAt(data []byte, offset int) uint64 {
+	d := decoder{data: data, pos: min(offset, len(data))}
+	return d.u64()
 }
 
 // KindOf guesses a payload's kind from its first counts, and returns 0 if they fit
 // none. It does not check the rest.
 func KindOf(payload []byte) fil.Kind {
-	countAt := func(offset int) uint64 {
-		d := decoder{data: payload, pos: min(offset, len(payload))}
-		return d.u64()
-	}
+	count := func(offset int) uint64 { return countAt(payload, offset) }
 	switch {
 	case !isBincode(payload):
 		return fil.PoRep
-	case countAt(40) == 1 && countAt(48) == maxSectorPaths:
+	case count(40) == 1 && count(48) == maxSectorPaths:
 		return fil.WinningPoSt
-	case countAt(40) == 1:
+	case count(40) == 1:
 		return fil.WindowPoSt
-	case countAt(0) <= maxSealPartitions && countAt(8) <= maxSealChallenges && countAt(0) > 0:
+	case count(0) <= maxSealPartitions && count(8) <= maxSealChallenges && count(0) > 0, sealTags(payload) > 0:
 		return fil.PoRep
-	case countAt(32) <= maxApexLeaves && countAt(32) > 0:
+	case count(32) <= maxApexLeaves && count(32) > 0:
 		return fil.Snap
 	}
 	return 0

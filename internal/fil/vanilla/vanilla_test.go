@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -75,7 +74,7 @@ func TestWritersReproduceTheReference(t *testing.T) {
 
 func TestWritersReproduceRealFiles(t *testing.T) {
 	for name, kind := range map[string]fil.Kind{"porep-8MiB.c1.bincode": fil.PoRep, "window-post-32GiB.bincode": fil.WindowPoSt} {
-		payload, err := ReadFile(conformance.RealData(t, name))
+		payload, err := os.ReadFile(conformance.RealData(t, name))
 		require.NoError(t, err)
 		requireSameRewrite(t, kind, payload)
 	}
@@ -205,33 +204,32 @@ func TestCutOffInputSaysSo(t *testing.T) {
 	}
 }
 
-func TestSplitList(t *testing.T) {
+func TestReadList(t *testing.T) {
 	c := conformance.CaseNamed(t, "window-post-2KiB-v1_1-3")
 	want := c.Payloads(t)
 	for _, file := range [][]byte{c.File(t), JoinList(want), utf16(c.File(t), binary.LittleEndian)} {
-		got, err := SplitList(file)
+		got, _, err := ReadList(file)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
 	// These sector numbers start like a list, a byte-order mark and gzip.
 	for _, number := range []uint64{'[', 0xfeff, 0xbfbbef, 0x088b1f} {
 		raw := overwrite(want[0], 0, binary.LittleEndian.AppendUint64(nil, number)...)
-		got, err := SplitList(raw)
+		got, _, err := ReadList(raw)
 		require.NoError(t, err)
 		assert.Equal(t, [][]byte{raw}, got)
 	}
-	_, err := SplitList([]byte("[" + strings.Repeat(`"",`, MaxProofs) + `""]`))
+	_, _, err := ReadList([]byte("[" + strings.Repeat(`"",`, MaxProofs) + `""]`))
 	require.ErrorContains(t, err, "more than 131072 items")
-	_, err = SplitList([]byte(`["AAAA", 7]`))
+	_, _, err = ReadList([]byte(`["AAAA", 7]`))
 	require.ErrorContains(t, err, "[1]: line 1, byte 9: expected a string")
 }
 
-func TestReadFileRefusesAHugeOneUnread(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "sector")
-	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	require.NoError(t, os.Truncate(path, MaxBytes+1))
-	_, err := ReadFile(path)
-	require.ErrorIs(t, err, errTooLarge)
+func TestUTF8IsNotCopied(t *testing.T) {
+	data, _ := referenceC1(t)
+	text, err := jsonText(data)
+	require.NoError(t, err)
+	assert.Same(t, &data[0], &text[0])
 }
 
 // fuzzReader checks that what a reader accepts can be written and read again unchanged.
@@ -263,11 +261,12 @@ func FuzzSnapProof(f *testing.F) {
 	fuzzReader(f, fil.Snap, conformance.CaseNamed(f, "snap-2KiB").Payloads(f)...)
 }
 
-func FuzzSplitList(f *testing.F) {
-	f.Add([]byte(`["AAAA", "_-8", "a\/b="]`))
+func FuzzReadList(f *testing.F) {
+	f.Add([]byte(`["AAAA", "_-8", "a\/b=", [1, 2], null]`))
+	f.Add([]byte(`{"task": {"vannilla_proofs": [[1]], "miner_id": 1}, "Snap": null}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if proofs, err := SplitList(data); err == nil {
-			again, err := SplitList(JoinList(proofs))
+		if proofs, _, err := ReadList(data); err == nil {
+			again, _, err := ReadList(JoinList(proofs))
 			require.NoError(t, err)
 			require.True(t, slices.EqualFunc(proofs, again, bytes.Equal))
 		}

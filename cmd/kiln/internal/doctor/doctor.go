@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // reportVersion changes when a JSON field is removed or changes its meaning.
@@ -96,6 +97,7 @@ func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
 	e.topic = "Build"
 	e.ok("kiln %s", opts.Build)
 	if e.readConfig(opts) {
+		e.checkAddresses()
 		ordinals := e.checkCards()
 		limit, known := e.checkLimits()
 		found := e.findKeys()
@@ -109,7 +111,7 @@ func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
 func (e *examination) ok(format string, args ...any) { e.note(OK, "", format, args...) }
 
 func (e *examination) note(level Level, remedy, format string, args ...any) {
-	e.Findings = append(e.Findings, Finding{e.topic, level, fmt.Sprintf(format, args...), remedy})
+	e.Findings = append(e.Findings, Finding{plain.Text(e.topic), level, plain.Sprintf(format, args...), plain.Text(remedy)})
 }
 
 func (e *examination) readConfig(opts Options) (ok bool) {
@@ -121,9 +123,9 @@ func (e *examination) readConfig(opts Options) (ok bool) {
 	}
 	source := opts.ConfigFile
 	if source == "" {
-		source = "no file"
+		source = "no file, so the daemon's defaults apply"
 	}
-	e.ok("%s; the daemon would listen on %v", source, e.config.Listen)
+	e.ok("%s", source)
 	for _, warning := range e.config.Warnings {
 		e.note(Warning, "Remove the line.", "%s", warning)
 	}

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -68,7 +70,7 @@ func TestFindings(t *testing.T) {
 	noCards := func(err error) func(*machine) {
 		return func(m *machine) { m.cards = func() ([]device.Info, error) { return nil, err } }
 	}
-	usual := settings{"srs.param_cache": keyFolder(t, 0), "srs.allow_unpublished_keys": "true", "gpus.backend": "cuda"}
+	usual := settings{"srs.param_cache": keyFolder(t, 0), "srs.allow_unpublished_keys": "true", "gpus.backend": "cuda", "daemon.listen": "127.0.0.1:0"}
 	foreign := keyFolder(t, 0)
 	keyPath := filepath.Join(foreign, fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}.ParamsFile())
 	require.NoError(t, os.WriteFile(keys.DerivedPath(keyPath), []byte("something else"), 0o600))
@@ -118,4 +120,49 @@ func TestFindings(t *testing.T) {
 			assert.Equal(t, f.Level == OK, f.Remedy == "", f)
 		}
 	}
+}
+
+func TestAddressesAndFolders(t *testing.T) {
+	type settings = map[string]string
+	dir, keyDir := t.TempDir(), keyFolder(t, 0)
+	port, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer port.Close()
+	socket, err := net.Listen("unix", filepath.Join(dir, "s"))
+	require.NoError(t, err)
+	defer socket.Close()
+	file, linked, empty := filepath.Join(dir, "file"), t.TempDir(), filepath.Join(dir, "no keys")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	require.NoError(t, os.Symlink(filepath.Join(dir, "gone"), filepath.Join(linked, fil.Circuits()[0].ParamsFile())))
+	require.NoError(t, os.Symlink(filepath.Join(dir, "gone"), filepath.Join(dir, "link")))
+	for _, c := range []struct {
+		settings        settings
+		nodeDir         string
+		want, wantNever string
+	}{
+		{settings{"daemon.listen": "0.0.0.0:0"}, dir, `warning +anyone who can reach 0.0.0.0:0`, "would listen"},
+		{settings{"daemon.status_listen": ":0"}, dir, `warning +anyone who can reach :0`, "in use"},
+		{settings{"daemon.listen": "0.0.0.0:0", "daemon.allow": "127.0.0.1/32"}, dir, `ok .*would listen on 0.0.0.0:0`, "anyone"},
+		{settings{"daemon.listen": port.Addr().String()}, dir, `problem .*in use`, "would listen"},
+		{settings{"daemon.status_listen": port.Addr().String()}, dir, `problem .*in use\n.*daemon.status_listen`, "anyone"},
+		{settings{"daemon.listen": socket.Addr().String()}, dir, `problem .*in use`, "would listen"},
+		{settings{"daemon.listen": file}, dir, `problem .*not a socket`, "would listen"},
+		{settings{"daemon.listen": filepath.Join(dir, "new/s")}, dir, `ok .*would listen`, "in use"},
+		{settings{"tls.cert": file, "tls.key": file, "tls.client_ca": file}, dir, `problem .*\n.*tls.cert`, "anyone"},
+		{nil, dir, "`FIL_PROOFS_PARAMETER_CACHE='" + empty + "' lotus fetch-params 32GiB`", "has keys"},
+		{nil, keyDir, keyDir + " has keys", "fetch-params"},
+		{settings{"srs.param_cache": linked}, dir, `problem .*link to .*gone, which does not exist`, "there is no key"},
+		{settings{"srs.param_cache": filepath.Join(dir, "link")}, dir, `problem .*link to .*gone`, "there is no key"},
+	} {
+		t.Setenv("FIL_PROOFS_PARAMETER_CACHE", c.nodeDir)
+		all := settings{"daemon.listen": "127.0.0.1:0", "srs.param_cache": empty}
+		maps.Copy(all, c.settings)
+		report, err := examine(t.Context(), Options{Settings: all, Step: func(string) {}}, soundMachine())
+		require.NoError(t, err)
+		var text strings.Builder
+		require.NoError(t, report.WriteText(&text))
+		assert.Regexp(t, c.want, text.String())
+		assert.NotContains(t, text.String(), c.wantNever)
+	}
+	assert.NoDirExists(t, filepath.Join(dir, "new"), "the doctor changes nothing")
 }

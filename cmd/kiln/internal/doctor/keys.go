@@ -14,52 +14,74 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 func (e *examination) keyPath(c fil.Circuit) string {
 	return filepath.Join(e.config.KeyDir, c.ParamsFile())
 }
 
-func fetchRemedy(size fil.SectorSize) string {
-	return fmt.Sprintf("Fetch the published key with `lotus fetch-params %v`.", size)
+func (e *examination) fetchRemedy(size fil.SectorSize) string {
+	return fmt.Sprintf("Fetch the published key with `%s`.", params.FetchCommand(e.config.KeyDir, size))
 }
 
 // findKeys returns the circuits whose keys the daemon would try to load.
 func (e *examination) findKeys() (usable []fil.Circuit) {
+	const relink = "Mount the disk that it points to, or correct the link."
 	e.topic = "Keys in " + e.config.KeyDir
+	if err := params.CheckLink(e.config.KeyDir); err != nil {
+		e.note(Problem, relink, "%v", err)
+		return nil
+	}
 	present := 0
 	for _, c := range fil.Circuits() {
 		info, err := os.Stat(e.keyPath(c))
-		switch {
+		switch broken := params.CheckLink(e.keyPath(c)); {
 		case err == nil:
 			present++
 			if e.checkOrigin(c, bytesize.Format(info.Size())) {
 				usable = append(usable, c)
 			}
+		case broken != nil:
+			present++
+			e.note(Problem, relink, "%s: %v", c.ID(), broken)
 		case !errors.Is(err, fs.ErrNotExist):
 			e.note(Problem, "Let the daemon's user read the folder, or correct srs.param_cache.", "%v", err)
 			return usable
 		case slices.Contains(e.config.Preload, c):
-			e.note(Problem, fetchRemedy(c.Size), "%s is in srs.preload, and %s is missing", c.ID(), c.ParamsFile())
+			e.note(Problem, e.fetchRemedy(c.Size), "%s is in srs.preload, and %s is missing", c.ID(), c.ParamsFile())
 		}
 	}
 	if present == 0 {
-		e.note(Problem, "Set srs.param_cache or --params to the folder with the v28-*.params files. "+fetchRemedy(fil.Size32GiB), "there is no key")
+		e.note(Problem, e.noKeyRemedy(), "there is no key")
 	}
 	return usable
+}
+
+// noKeyRemedy looks in a node's key folder, which is not the daemon's default.
+func (e *examination) noKeyRemedy() string {
+	for _, c := range fil.Circuits() {
+		if _, err := os.Stat(filepath.Join(params.DefaultDir(), c.ParamsFile())); err == nil {
+			return params.DefaultDir() + " has keys: set srs.param_cache or --params to it."
+		}
+	}
+	return "Set srs.param_cache or --params to the folder with the v28-*.params files. " + e.fetchRemedy(fil.Size32GiB)
 }
 
 func (e *examination) checkOrigin(c fil.Circuit, size string) (usable bool) {
 	switch err := params.CheckOrigin(e.keyPath(c)); {
 	case err == nil:
 		e.ok("%s: %s, from Filecoin's setup", c.ID(), size)
+	case errors.Is(err, fs.ErrPermission):
+		e.note(Problem, "Let the daemon's user read the file.", "%s: %v", c.ID(), err)
+		return false
 	case !errors.Is(err, params.ErrNotPublished):
-		e.note(Problem, fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+		e.note(Problem, e.fetchRemedy(c.Size), "%s: %v", c.ID(), err)
 		return false
 	case e.config.AllowUnpublished:
-		e.note(Warning, fetchRemedy(c.Size), "%s: %s, not from Filecoin's setup, so the network rejects its proofs", c.ID(), size)
+		e.note(Warning, e.fetchRemedy(c.Size), "%s: %s, not from Filecoin's setup, so the network rejects its proofs", c.ID(), size)
 	default:
-		e.note(Problem, fetchRemedy(c.Size)+" For a test, pass --allow-unpublished-keys.",
+		e.note(Problem, e.fetchRemedy(c.Size)+" For a test, pass --allow-unpublished-keys.",
 			"%s: %s, not from Filecoin's setup, so the daemon refuses it", c.ID(), size)
 		return false
 	}
@@ -72,7 +94,7 @@ func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys
 		e.ok("%s: the plain key, as srs.plain_keys asks", c.ID())
 		return
 	}
-	command := fmt.Sprintf("`kiln params derive --type %v --sector-size %v --params %s`", c.Kind, c.Size, e.config.KeyDir)
+	command := fmt.Sprintf("`kiln params derive --type %v --sector-size %v --params %s`", c.Kind, c.Size, plain.ShellWord(e.config.KeyDir))
 	switch key, err := key.PreferDerived(ctx); {
 	case err != nil:
 		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)

@@ -71,7 +71,7 @@ func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []
 	system := (*r1cs.Handle)(circuit).System()
 	key, err := keys.Open(e.keyPath(c), system)
 	if err != nil {
-		e.note(Problem, fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+		e.note(Problem, e.fetchRemedy(c.Size), "%s: %v", c.ID(), err)
 		return
 	}
 	if slices.ContainsFunc(devices, func(d backend.Device) bool { return d.Info().GPU }) {
