@@ -142,7 +142,6 @@ func (e *Engine) retire(c *card, cause error) {
 	}
 	c.fault = fmt.Errorf("%v is out of service: %w", c, cause)
 	c.cancel()
-	e.epoch++
 	e.cfg.Logger.Error("taking a device out of service", "device", c.info.Ordinal, "error", cause)
 	if !e.hasOrdinaryCard() {
 		// Urgent jobs still preempt, so sharing their cards costs less than failing the rest.

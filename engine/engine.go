@@ -16,7 +16,9 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/kilnzk/kiln/engine/internal/budget"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/backend/scheme"
@@ -41,18 +43,16 @@ type Engine struct {
 	mu      sync.Mutex
 	changed chan struct{} // if not nil, closed by the next update
 	tasks   int           // goroutines at work, hung ones aside
-	// epoch advances when a job ends or a key comes or goes, which is when a job
-	// that found no room should look again. layout advances only on the latter.
-	epoch, layout uint64
 
-	jobs     []*job // unfinished, by rank; replaced rather than edited, so safe to range over
-	serial   uint64
-	classes  [classCount]class
-	keys     map[string]*key
-	copies   []*keyCopy
-	loading  map[bool]*load // by whether the key is small
-	memory   memory
-	switches testhook.Switches
+	jobs      []*job // unfinished, by rank; replaced rather than edited, so safe to range over
+	serial    uint64
+	classes   [classCount]class
+	keys      map[string]*key
+	copies    []*keyCopy
+	loading   map[bool]*load // by whether the key is small
+	lingering *time.Timer    // schedules when a key has stopped lingering
+	memory    memory
+	switches  testhook.Switches
 
 	occupancy occupancy
 	counters  Counters
@@ -105,7 +105,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
 		loading:      make(map[bool]*load),
-		memory:       newMemory(cfg.MemoryBudget - cfg.KeyCache),
+		memory:       memory{budget: budget.New(cfg.MemoryBudget - cfg.KeyCache)},
 		occupancy:    newOccupancy(),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())

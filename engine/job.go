@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kilnzk/kiln/engine/internal/residency"
 	"github.com/kilnzk/kiln/internal/backend/scheme"
 )
 
@@ -33,7 +34,9 @@ type job struct {
 	unproved     int
 	verified     atomic.Int64 // for events, which are emitted without the mutex
 	proofs       [][]byte
-	search       roomSearch
+	redone       bool             // a partition has failed, and should have another card
+	refusals     []refusal        // by card index
+	step         residency.Action // the last that was chosen for its key
 
 	foundLoaded       bool // the key was ready when the job arrived
 	keyReady, started time.Time
@@ -167,7 +170,7 @@ func (e *Engine) enter(j *job) error {
 	e.serial++
 	j.serial = e.serial
 	j.ID = cmp.Or(j.ID, strconv.FormatUint(j.serial, 10))
-	j.search.refusals = make([]refusal, len(e.cards))
+	j.refusals = make([]refusal, len(e.cards))
 	j.key = e.acquireKey(j)
 	j.foundLoaded = j.isReady()
 	i, _ := slices.BinarySearchFunc(e.jobs, j, compareJobs)
@@ -205,7 +208,6 @@ func (e *Engine) finish(j *job, err error) {
 	j.key.jobs--
 	j.key.unproved -= j.unproved
 	j.key.lastUsed, j.key.lastPriority = time.Now(), j.Priority
-	e.epoch++
 
 	switch {
 	case j.isPreload():

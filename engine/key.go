@@ -62,6 +62,10 @@ func (kc *keyCopy) isReady() bool { return kc != nil && kc.state == ready }
 // isGone reports whether there is no use in waiting for the copy to go.
 func (kc *keyCopy) isGone() bool { return kc == nil || kc.state == gone || kc.stuck }
 
+func (k *key) readyCopies() []*keyCopy {
+	return slices.DeleteFunc(slices.Clone(k.copies), func(kc *keyCopy) bool { return !kc.isReady() })
+}
+
 func (k *key) isGone() bool {
 	return !slices.ContainsFunc(k.copies, func(kc *keyCopy) bool { return !kc.isGone() })
 }
@@ -145,7 +149,7 @@ func (e *Engine) evict(kc *keyCopy, reason string) {
 	if !kc.isReady() {
 		return
 	}
-	kc.state = draining
+	kc.placement, kc.state = kc.loaded.Placement(), draining
 	if !e.closed {
 		e.counters.KeyEvictions++
 		e.keyLog().Info("evicting a key", "key", kc.key.name, "device", kc.card.info.Ordinal, "reason", reason)
@@ -176,7 +180,6 @@ func (e *Engine) startClosing(kc *keyCopy) {
 		e.emit(event)
 		return func() {
 			e.removeCopy(kc)
-			e.noteLayoutChange()
 			if event.Err != nil && kc.card.fault == nil {
 				e.cfg.Logger.Warn("cannot free a key", "key", kc.key.name, "device", kc.card.info.Ordinal, "error", event.Err)
 				e.strike(kc.card, event.Err)
@@ -189,10 +192,4 @@ func (e *Engine) removeCopy(kc *keyCopy) {
 	kc.state = gone
 	kc.key.copies[kc.card.index] = nil
 	e.copies = remove(e.copies, kc)
-}
-
-// noteLayoutChange records that a key has taken or given up memory.
-func (e *Engine) noteLayoutChange() {
-	e.layout++
-	e.epoch++
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/kilnzk/kiln/engine/internal/budget"
+	"github.com/kilnzk/kiln/engine/internal/residency"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -22,7 +25,7 @@ type load struct {
 	job    *job
 	copy   *keyCopy
 	peers  []*keyCopy
-	layout uint64 // Engine.layout when it began
+	layout layout // when it began
 }
 
 func (e *Engine) startPlan(j *job, c *card) {
@@ -33,7 +36,7 @@ func (e *Engine) startPlan(j *job, c *card) {
 	}
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
-	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout}
+	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout()}
 	e.loading[k.Small] = l
 
 	request := backend.KeyRequest{Slots: kc.freeSlots}
@@ -68,36 +71,43 @@ func (e *Engine) endLoad(l *load) {
 	}
 }
 
+// judgePlan goes on to read the key, or else ends the load. If the plan is outdated, the
+// card is simply asked again.
 func (e *Engine) judgePlan(l *load, request backend.KeyRequest, err error) {
 	j, kc := l.job, l.copy
-	var stale *keyCopy
-	if err == nil {
-		err = e.checkBudget(kc.key, kc.placement.HostBytes)
-		if kc.placement.StreamedBytes > 0 && !kc.key.Small {
-			stale = e.staleCopy(kc.card)
+	if !j.over && kc.card.fault == nil && slices.Equal(l.layout, e.layout()) {
+		if err == nil {
+			err = e.checkBudget(kc.key, kc.placement.HostBytes)
 		}
-	}
-	outdated := l.layout != e.layout
-	if err == nil && stale == nil && !outdated && !j.over && kc.card.fault == nil {
-		j.search.blocked = false
-		e.startReading(l, request)
-		return
+		switch {
+		case kc.placement.StreamedBytes > 0 && !kc.key.Small && e.evictToStreamLess(l):
+			l.refuse(residency.NoVRAM, device.ErrNoRoom, e.layout())
+		case err != nil:
+			e.loadFailed(l, err)
+		default:
+			e.startReading(l, request)
+			return
+		}
 	}
 	e.endLoad(l)
 	e.removeCopy(kc)
-	switch {
-	case outdated || j.over || kc.card.fault != nil:
-	case stale != nil:
-		e.evict(stale, "it is idle, and key "+kc.key.name+" can use its memory")
-		e.awaitEviction(j, stale)
-	default:
-		e.loadFailed(l, err)
+}
+
+// evictToStreamLess reports whether a key is leaving the card whose memory is worth a wait.
+func (e *Engine) evictToStreamLess(l *load) bool {
+	k := l.copy.key
+	choice := residency.BeforeStreaming(l.copy.card.index, e.describeCopies(k), e.cfg.KeyIdleTime)
+	if choice.Action == residency.Evict {
+		e.evict(e.copies[choice.Victim], "it is idle, and key "+k.name+" can use its memory")
 	}
+	return choice.Action != residency.Load
 }
 
 func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 	kc, unpinned := l.copy, e.switches.NoPinning
 	kc.state = loading
+	r := &l.job.refusals[kc.card.index]
+	*r = refusal{faults: r.faults}
 	e.spawnLoadTask(l, func(dog *watchdog) commit {
 		loaded, err := e.readKey(kc, request, dog)
 		var placement backend.Placement
@@ -109,15 +119,12 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 		}
 		return func() {
 			e.endLoad(l)
-			outdated := l.layout != e.layout
-			e.noteLayoutChange()
-			e.rereadPlacements(kc.card)
 			if err == nil {
 				e.install(l, loaded, placement)
 				return
 			}
 			e.removeCopy(kc)
-			if kc.card.fault == nil && kc.key.ctx.Err() == nil && (!outdated || !isShortage(err)) {
+			if kc.card.fault == nil && kc.key.ctx.Err() == nil && (!isShortage(err) || slices.Equal(l.layout, e.layout())) {
 				e.loadFailed(l, err)
 			}
 		}
@@ -164,35 +171,52 @@ func (e *Engine) install(l *load, loaded backend.Key, placement backend.Placemen
 	kc := l.copy
 	kc.loaded, kc.placement, kc.state = loaded, placement, ready
 	kc.key.lastUsed = time.Now()
-	l.job.search.refusals[kc.card.index] = refusal{}
+	l.job.refusals[kc.card.index] = refusal{}
 	e.counters.KeyLoads++
 	if kc.card.fault != nil || kc.key.ctx.Err() != nil {
 		kc.state = draining
 	}
 }
 
+func isShortage(err error) bool {
+	return errors.Is(err, device.ErrNoRoom) || errors.Is(err, budget.ErrExceeded)
+}
+
 // loadFailed finds whose fault a failed plan or load was.
 func (e *Engine) loadFailed(l *load, err error) {
 	j, c := l.job, l.copy.card
+	r := &j.refusals[c.index]
 	switch {
 	case isShortage(err):
-		if !j.over {
-			e.makeRoom(l, err)
-		}
+		l.refuse(e.shortageOf(l.copy, err), err, e.layout())
 	case hostmem.IsShortage(err):
-		if !j.over && !j.isReady() {
-			e.finish(j, hostShortage{fmt.Errorf("loading key %s: %w", j.key.name, err)})
-		}
-		r := &j.search.refusals[c.index]
-		r.final, r.err = true, hostShortage{err}
+		r.answer, r.err = residency.Never, hostShortage{fmt.Errorf("loading key %s: %w", j.key.name, err)}
 	case errors.Is(err, device.ErrFault):
 		e.cfg.Logger.Warn("cannot load a key", "key", j.key.name, "device", c.info.Ordinal, "error", err)
-		r := &j.search.refusals[c.index]
 		if r.faults++; r.faults >= strikesToRetire {
-			r.final, r.err = true, fmt.Errorf("loading key %s on %v: %w", j.key.name, c, err)
+			r.answer, r.err = residency.Never, fmt.Errorf("loading key %s on %v: %w", j.key.name, c, err)
 		}
 		e.strike(c, err)
 	default:
 		e.failKey(j.key, err)
 	}
+}
+
+func (e *Engine) shortageOf(kc *keyCopy, err error) residency.Answer {
+	switch {
+	case errors.Is(err, device.ErrNoRoom):
+		return residency.NoVRAM
+	case !e.memory.budget.CanEverHold(kc.key.witnessBytes):
+		return residency.Never
+	case kc.placement.HostBytes > 0:
+		return residency.NoHostForPoints
+	}
+	return residency.NoHostForWitness
+}
+
+func (l *load) refuse(answer residency.Answer, shortage error, now layout) {
+	r := &l.job.refusals[l.copy.card.index]
+	r.answer, r.layout = answer, now
+	r.err = fmt.Errorf("%w: key %s does not fit %v: %w; free the card's memory, or raise the VRAM limit or the memory budget",
+		ErrOutOfMemory, l.copy.key.name, l.copy.card, shortage)
 }

@@ -2,40 +2,22 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/engine/internal/budget"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-const (
-	// criticalReserve is the part of the budget that only the critical class may
-	// use: five witnesses of 12 MB, or a sixteenth of a budget under 1 GiB.
-	criticalReserve = 64 * bytesize.MiB
-	// hugeBufferIdleTime is how long the pool keeps a buffer above hugeWitness.
-	hugeBufferIdleTime = 30 * time.Second
-)
-
-// errOverBudget means that a key's points do not fit the host memory budget.
-var errOverBudget = errors.New("over the host memory budget")
+// hugeBufferIdleTime is how long the pool keeps a buffer above hugeWitness.
+const hugeBufferIdleTime = 30 * time.Second
 
 // memory is the host memory budget and the pool of witness buffers within it.
-//
-// Keys may take only so much that the largest witness of any loaded key still
-// fits beside the reserve. Hence a job whose key is loaded gets a buffer once
-// the partitions under way have finished, and memory cannot deadlock.
 type memory struct {
-	limit, reserve int64
-	keyBytes       int64
-	claimed        int64 // promised to keys that wait for buffers to be freed
-	bufferBytes    int64
-	peak           int64
-
+	budget    *budget.Budget
 	buffers   []*buffer // the most recently used last
 	expiry    *time.Timer
 	pinWarned bool
@@ -57,10 +39,6 @@ type buffer struct {
 	unpin    func()
 }
 
-func newMemory(limit int64) memory {
-	return memory{limit: limit, reserve: min(criticalReserve, limit/16)}
-}
-
 func roundToPages(bytes int) int64 {
 	page := os.Getpagesize()
 	return int64((bytes + page - 1) / page * page)
@@ -75,11 +53,8 @@ func (b *buffer) allocate() (err error) {
 	return err
 }
 
-func (m *memory) used() int64 { return m.keyBytes + m.bufferBytes }
-
-// fixed returns the bytes that waiting would not free.
-func (m *memory) fixed() int64 {
-	bytes := m.keyBytes + m.claimed
+// stuck returns the bytes of the buffers that hung calls hold.
+func (m *memory) stuck() (bytes int64) {
 	for _, b := range m.buffers {
 		if b.hungRefs > 0 {
 			bytes += b.size
@@ -97,22 +72,17 @@ func (e *Engine) takeBuffer(size int64, critical bool) (*buffer, error) {
 			return b, nil
 		}
 	}
-	excess := m.used() + size - m.limit
-	if !critical {
-		excess += m.reserve + m.claimed
-	}
-	if excess <= 0 {
+	lack := m.budget.TakeBuffer(size, critical)
+	if lack == 0 {
 		b := &buffer{size: size, refs: 1}
 		m.buffers = append(m.buffers, b)
-		m.bufferBytes += size
-		m.peak = max(m.peak, m.used())
 		e.counters.BuffersAllocated++
 		return b, nil
 	}
-	if m.fixed()+size+m.reserve > m.limit {
+	if m.budget.Check(0, size, m.stuck()) != nil {
 		return nil, fmt.Errorf("%w: a card that hangs holds the memory that this job's witness needs; restart the process", ErrOutOfMemory)
 	}
-	e.freeIdleBuffers(excess)
+	e.freeIdleBuffers(lack)
 	return nil, nil
 }
 
@@ -148,9 +118,7 @@ func (e *Engine) trimPool() {
 			e.freeBuffer(b)
 		}
 	}
-	if m.claimed > 0 {
-		e.freeIdleBuffers(m.used() + m.claimed + m.reserve - m.limit)
-	}
+	e.freeIdleBuffers(m.budget.Owed())
 	if e.closed {
 		m.stopExpiry()
 	}
@@ -184,7 +152,7 @@ func (e *Engine) freeBuffer(b *buffer) {
 		}
 		return func() {
 			e.memory.buffers = remove(e.memory.buffers, b)
-			e.memory.bufferBytes -= b.size
+			e.memory.budget.FreeBuffer(b.size)
 		}
 	}
 	if b.pinnedBy == nil {
@@ -219,11 +187,7 @@ func (e *Engine) checkBudget(k *key, bytes int64) error {
 			witness = max(witness, kc.key.witnessBytes)
 		}
 	}
-	if m.fixed()+bytes+witness+m.reserve <= m.limit {
-		return nil
-	}
-	return fmt.Errorf("%w of %s: it needs %s for its points and %s for witnesses, and %s is taken", errOverBudget,
-		bytesize.Format(m.limit), bytesize.Format(bytes), bytesize.Format(witness+m.reserve), bytesize.Format(m.fixed()))
+	return m.budget.Check(bytes, witness, m.stuck())
 }
 
 // reserveForKey takes bytes from the budget for a key's points. It waits for
@@ -233,7 +197,7 @@ func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (releas
 	m := &e.memory
 	e.update(func() {
 		if err = e.checkBudget(k, bytes); err == nil {
-			m.claimed += bytes
+			m.budget.Claim(bytes)
 		}
 	})
 	if err != nil {
@@ -241,24 +205,20 @@ func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (releas
 	}
 	waitErr := e.await(ctx, func() bool {
 		// The check fails now only if a card has hung with a buffer.
-		if err = e.checkBudget(k, 0); err == nil {
-			if m.used()+m.claimed+m.reserve > m.limit {
-				return false
-			}
-			m.keyBytes += bytes
-			m.peak = max(m.peak, m.used())
+		if err = e.checkBudget(k, 0); err != nil {
+			m.budget.Withdraw(bytes)
+			return true
 		}
-		m.claimed -= bytes
-		return true
+		return m.budget.Settle(bytes)
 	})
 	if waitErr != nil {
-		e.update(func() { m.claimed -= bytes })
+		e.update(func() { m.budget.Withdraw(bytes) })
 		return nil, waitErr
 	}
 	if err != nil {
 		return nil, err
 	}
-	return sync.OnceFunc(func() { e.update(func() { m.keyBytes -= bytes }) }), nil
+	return sync.OnceFunc(func() { e.update(func() { m.budget.FreeKey(bytes) }) }), nil
 }
 
 // remove deletes an element from a slice, in place.

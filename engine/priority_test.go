@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/engine/internal/budget"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 )
 
@@ -30,7 +31,7 @@ func TestCriticalJobWaitsOnlyForOneKernelBatch(t *testing.T) {
 	for name, s := range map[string]setup{
 		"roomy":    {},
 		"one slot": {Config: Config{WorkersPerDevice: 1}},
-		"tight":    {Config: Config{MemoryBudget: 4*gib + criticalReserve}, cards: []fake.Options{{Memory: 160 * gib}}},
+		"tight":    {Config: Config{MemoryBudget: 4*gib + budget.CriticalReserve}, cards: []fake.Options{{Memory: 160 * gib}}},
 	} {
 		runRig(t, s, func(t *testing.T, r *rig) {
 			seal, window, winning := sealModel(), windowModel(), winningModel()

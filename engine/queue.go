@@ -143,6 +143,6 @@ func (e *Engine) mayRun(p *partition, kc *keyCopy) bool {
 		return false
 	}
 	return kc.card != p.failedOn || !slices.ContainsFunc(e.cards, func(c *card) bool {
-		return c != kc.card && j.mayUse(c) && (j.key.copies[c.index].isReady() || !j.search.refusedBy(c))
+		return c != kc.card && j.mayUse(c) && (j.key.copies[c.index].isReady() || !j.isRefusedBy(c))
 	})
 }

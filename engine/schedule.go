@@ -70,13 +70,13 @@ func (e *Engine) spawn(work func() commit) {
 func (e *Engine) schedule() {
 	// A step that ends a job can unblock the steps before it.
 	for again := true; again; {
-		epoch := e.epoch
+		unfinished := len(e.jobs)
 		e.startLoads()
 		e.dispatch()
 		e.closeKeys()
 		e.trimPool()
 		e.startSyntheses()
-		again = e.epoch != epoch
+		again = len(e.jobs) != unfinished
 	}
 	if e.closed && e.tasks == 0 {
 		e.closeDevices()

@@ -168,7 +168,8 @@ func (e *Engine) jobStatus() (jobs []JobStatus) {
 
 func (e *Engine) memoryStatus() MemoryStatus {
 	m := &e.memory
-	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.KeyCache, Used: m.used(), Peak: m.peak, Keys: m.keyBytes, Buffers: m.bufferBytes}
+	keys, buffers, peak := m.budget.Usage()
+	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.KeyCache, Used: keys + buffers, Peak: peak, Keys: keys, Buffers: buffers}
 	for _, b := range m.buffers {
 		if b.pinnedBy != nil {
 			status.Pinned += b.size

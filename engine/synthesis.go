@@ -21,7 +21,7 @@ func (e *Engine) startSyntheses() {
 	var waits backlog
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
-		switching = switching || j.search.blocked
+		switching = switching || j.waitsForKeysToIdle()
 		if waits.class[j.Priority.class()] || !j.announced || !j.isReady() || switching && !j.key.Small {
 			continue
 		}

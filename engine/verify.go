@@ -120,7 +120,7 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	default:
 		e.cfg.Logger.Warn("redoing a partition", "job", p.job.ID, "partition", p.index, "device", c.info.Ordinal, "error", cause)
 		e.counters.Retries++
-		p.job.search.everywhere = true
+		p.job.redone = true
 		e.enqueue(p)
 	}
 }

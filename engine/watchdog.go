@@ -40,7 +40,6 @@ func (e *Engine) spawnOn(c *card, limit time.Duration, onHang commit, work func(
 				}
 				hung = true
 				e.tasks--
-				e.epoch++
 				c.hungCalls++
 				c.failures++
 				onHang()
