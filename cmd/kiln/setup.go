@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +20,7 @@ import (
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -27,6 +30,7 @@ type setupCommand struct {
 	output          outputFlags
 	dir             string
 	allowProduction bool
+	derived         bool
 }
 
 func newSetupCommand() *cobra.Command {
@@ -44,8 +48,9 @@ them. It serves tests and benchmarks. No file is ever replaced.`,
 	c.circuit.register(cmd)
 	c.device.register(cmd)
 	c.output.register(cmd)
-	cmd.Flags().StringVar(&c.dir, "params", "", "`folder` for the key's two files; it is made if need be")
+	cmd.Flags().StringVar(&c.dir, "params", "", "`folder` for the key's files; it is made if need be")
 	cmd.Flags().BoolVar(&c.allowProduction, "allow-production-dir", false, "write even to a folder from which a node reads its keys")
+	cmd.Flags().BoolVar(&c.derived, "derived", false, "also write the key's derived form, with which cards prove faster")
 	c.circuit.require(cmd, "params")
 	return cmd
 }
@@ -55,6 +60,7 @@ type setupReport struct {
 	keyReport
 	ProvingKey   string  `json:"proving_key"`
 	VerifyingKey string  `json:"verifying_key"`
+	DerivedKey   string  `json:"derived_key,omitempty"`
 	Bytes        int64   `json:"bytes"`
 	Device       string  `json:"device"`
 	Seconds      float64 `json:"seconds"`
@@ -68,7 +74,12 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 		ProvingKey:    filepath.Join(c.dir, c.circuit.ParamsFile()),
 		VerifyingKey:  filepath.Join(c.dir, c.circuit.VerifyingKeyFile()),
 	}
-	if err := c.checkDestination(r.ProvingKey, r.VerifyingKey); err != nil {
+	paths := []string{r.ProvingKey, r.VerifyingKey}
+	if c.derived {
+		r.DerivedKey = keys.DerivedPath(r.ProvingKey)
+		paths = append(paths, r.DerivedKey)
+	}
+	if err := c.checkDestination(paths...); err != nil {
 		return err
 	}
 	device, err := c.device.openFirst(cmd.ErrOrStderr())
@@ -81,8 +92,8 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	r.Seconds = time.Since(start).Seconds()
-	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:\n%s\n%s",
-		bytesize.Format(r.Bytes), r.Seconds, r.ProvingKey, r.VerifyingKey)
+	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:\n%s",
+		bytesize.Format(r.Bytes), r.Seconds, strings.Join(paths, "\n"))
 }
 
 func (c *setupCommand) checkDestination(paths ...string) error {
@@ -103,7 +114,7 @@ func (c *setupCommand) checkDestination(paths ...string) error {
 	return nil
 }
 
-// write makes the verifying key last, so that it shows that both files are there.
+// write makes the verifying key last, so that it shows that all files are there.
 func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingPath, verifyingPath string) (size int64, err error) {
 	if err := os.MkdirAll(c.dir, 0o777); err != nil {
 		return 0, err
@@ -121,10 +132,22 @@ func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingP
 		return 0, err
 	}
 	p.step("Writing the key")
-	if err := key.Write(cmd.Context(), provingPath, device, p.bytes); err != nil {
+	if err := c.writeProvingKey(cmd.Context(), key, provingPath, device, p); err != nil {
 		return 0, err
 	}
 	return key.Size(), atomicfile.WriteNewFile(verifyingPath, key.VerifyingKey().Bytes())
+}
+
+func (c *setupCommand) writeProvingKey(ctx context.Context, key *keys.ProvingKey, path string, device backend.Device, p *progress) error {
+	if !c.derived {
+		return key.Write(ctx, path, device, p.bytes)
+	}
+	limit, err := memlimit.Host()
+	if err != nil {
+		return err
+	}
+	// The other half is for the circuit, the page cache and other programs.
+	return key.WriteWithDerived(ctx, path, device, limit.Budget()/2, p.bytes)
 }
 
 func compile(c fil.Circuit, p *progress) (*synth.Circuit, error) {

@@ -15,7 +15,9 @@ import (
 // A Scan reads all points of a proving key, a section at a time, on all cores.
 type Scan struct {
 	System *r1cs.System
-	Source KeySource // in the plain form
+	Source KeySource
+	// Form is that of Source. Of a derived form, only the sections that it replaces are read.
+	Form Form
 	// Chunk is the number of points in one read. The default is what the CPU
 	// computes in a fraction of a second.
 	Chunk int
@@ -28,7 +30,7 @@ func (scan *Scan) Run(ctx context.Context, use func(s Section, first int, data [
 	report := scan.reporter()
 	chunk := cmp.Or(scan.Chunk, 1<<14)
 	for s := range Sections {
-		n := s.Points(scan.System)
+		n := scan.points(s)
 		err := parallel.Workers(ctx, n, chunk, func() func(int, int) error {
 			buffer := make([]byte, min(n, chunk)*s.PointBytes())
 			return func(first, end int) error {
@@ -50,6 +52,13 @@ func (scan *Scan) Run(ctx context.Context, use func(s Section, first int, data [
 	return nil
 }
 
+func (scan *Scan) points(s Section) int {
+	if scan.Form != Plain && !scan.Form.Replaces(s) {
+		return 0
+	}
+	return scan.Form.Points(s, scan.System)
+}
+
 func (scan *Scan) reporter() func(bytes int) {
 	if scan.Progress == nil {
 		return func(int) {}
@@ -57,7 +66,7 @@ func (scan *Scan) reporter() func(bytes int) {
 	var mu sync.Mutex
 	var done, total int64
 	for s := range Sections {
-		total += int64(s.Points(scan.System) * s.PointBytes())
+		total += int64(scan.points(s) * s.PointBytes())
 	}
 	return func(bytes int) {
 		mu.Lock()

@@ -40,10 +40,7 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snar
 	}
 	defer src.Close()
 
-	header := derivedHeader{
-		Magic: [16]byte([]byte(derivedMagic)), Version: derivedVersion, Points: l.derivedPoints(),
-		VerifyingKey: sha256.Sum256(k.vk.Bytes()), Fingerprint: k.sys.Fingerprint(),
-	}
+	header := k.newDerivedHeader()
 	// The two slow digests are computed while the card works, which takes longer.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -72,7 +69,21 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snar
 		return err
 	}
 	header.Checksum = checksum.Sum32()
-	head, err := binary.Append(nil, binary.BigEndian, &header)
+	return header.commit(file)
+}
+
+// newDerivedHeader leaves out the checksum and the two slow digests.
+func (k *ProvingKey) newDerivedHeader() derivedHeader {
+	l := derivedLayout(k.sys)
+	return derivedHeader{
+		Magic: [16]byte([]byte(derivedMagic)), Version: derivedVersion, Points: l.derivedPoints(),
+		VerifyingKey: sha256.Sum256(k.vk.Bytes()), Fingerprint: k.sys.Fingerprint(),
+	}
+}
+
+// commit completes a file that has its points.
+func (h *derivedHeader) commit(file *atomicfile.File) error {
+	head, err := binary.Append(nil, binary.BigEndian, h)
 	if err == nil {
 		err = file.Put(head, 0)
 	}

@@ -66,11 +66,7 @@ func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, re
 		return nil, err
 	}
 	if reserve != nil {
-		bytes := tableBytes(sys, false)
-		if form == snark.Derived {
-			bytes = tableBytes(sys, true) + derivative.HeapBytes(1<<sys.LogDomain())
-		}
-		if s.release, err = reserve(int64(bytes)); err != nil {
+		if s.release, err = reserve(scalarBytes(sys, form)); err != nil {
 			return nil, err
 		}
 	}
@@ -79,6 +75,14 @@ func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, re
 		return nil, err
 	}
 	return s, nil
+}
+
+// scalarBytes returns the most host memory that a computedSource holds.
+func scalarBytes(sys *r1cs.System, form snark.Form) int64 {
+	if form == snark.Derived {
+		return int64(tableBytes(sys, true) + derivative.HeapBytes(1<<sys.LogDomain()))
+	}
+	return int64(tableBytes(sys, false))
 }
 
 func (s *computedSource) Name(snark.Section) string { return computedName }

@@ -16,36 +16,46 @@ import (
 // a key that is computed. progress, if not nil, is told the bytes written, by
 // one goroutine at a time.
 func (k *ProvingKey) Write(ctx context.Context, path string, dev backend.Device, progress func(done, total int64)) error {
-	l := layoutOf(k.sys)
-	file, err := atomicfile.CreateNew(path, l.size)
+	file, err := atomicfile.CreateNew(path, k.Size())
 	if err != nil {
 		return err
 	}
 	defer file.Discard()
-	src, err := k.openSource(dev, nil)
-	if err != nil {
+	if err := k.writeParams(ctx, file.Put, dev, progress); err != nil {
 		return err
 	}
-	scan := snark.Scan{System: k.sys, Source: src, Progress: progress}
-	if dev.Info().GPU {
-		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
-	}
-	err = scan.Run(ctx, func(s snark.Section, first int, data []byte) error {
-		return file.Put(data, l.offset(s, first))
-	})
-	if err := errors.Join(err, src.Close()); err != nil {
-		return err
-	}
-	if err := file.Put(k.vk.Bytes(), 0); err != nil {
+	return file.Commit()
+}
+
+// A putter writes data at an offset of a file, and is safe for concurrent use.
+type putter = func(data []byte, offset int64) error
+
+func (k *ProvingKey) writeParams(ctx context.Context, put putter, dev backend.Device, progress func(done, total int64)) error {
+	l := layoutOf(k.sys)
+	if err := put(k.vk.Bytes(), 0); err != nil {
 		return err
 	}
 	for s := range snark.Sections {
 		count := binary.BigEndian.AppendUint32(nil, uint32(l.points[s]))
-		if err := file.Put(count, l.start[s]-countBytes); err != nil {
+		if err := put(count, l.start[s]-countBytes); err != nil {
 			return err
 		}
 	}
-	return file.Commit()
+	return k.writePoints(ctx, put, l, dev, progress)
+}
+
+// writePoints writes the sections that a file of the key's form holds, roughly in order.
+func (k *ProvingKey) writePoints(ctx context.Context, put putter, l layout, dev backend.Device, progress func(done, total int64)) error {
+	src, err := k.openSource(dev, nil)
+	if err != nil {
+		return err
+	}
+	scan := snark.Scan{System: k.sys, Source: src, Form: k.form, Progress: progress}
+	if dev.Info().GPU {
+		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
+	}
+	err = scan.Run(ctx, func(s snark.Section, first int, data []byte) error { return put(data, l.offset(s, first)) })
+	return errors.Join(err, src.Close())
 }
 
 const (

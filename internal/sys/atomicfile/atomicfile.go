@@ -158,10 +158,13 @@ func (f *File) finish(data []byte) error {
 	return f.Commit()
 }
 
+// Flush writes the file to storage, which leaves Commit little to wait for.
+func (f *File) Flush() error { return failure(f.path, f.file.Sync()) }
+
 // Commit flushes the file to storage and gives it its name.
 func (f *File) Commit() error {
-	if err := f.file.Sync(); err != nil {
-		return failure(f.path, err)
+	if err := f.Flush(); err != nil {
+		return err
 	}
 	if err := f.link(); err != nil {
 		return failure(f.path, err)

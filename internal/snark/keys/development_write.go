@@ -1,0 +1,117 @@
+package keys
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"golang.org/x/crypto/blake2b"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// WriteWithDerived is Write for a key that Development returned. It also stores, at
+// DerivedPath(path), the file that WriteDerived would, but straight from the trapdoor.
+// The two are computed at once if that fits hostBytes of memory.
+func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev backend.Device, hostBytes int64, progress func(done, total int64)) error {
+	plain, err := createHashed(path, 0, k.Size())
+	if err != nil {
+		return err
+	}
+	defer plain.Discard()
+	derived, err := createHashed(DerivedPath(path), derivedHeaderBytes, k.DerivedSize())
+	if err != nil {
+		return err
+	}
+	defer derived.Discard()
+	multiplier, err := dev.NewMultiplier()
+	if err != nil {
+		return err
+	}
+	header, err := k.fillBoth(ctx, plain, derived, sharedMultiplier{dev, multiplier}, hostBytes, progress)
+	if err := errors.Join(err, multiplier.Close()); err != nil {
+		return err
+	}
+	if err := plain.Commit(); err != nil {
+		return err
+	}
+	return header.commit(derived.File)
+}
+
+// fillBoth writes all but the derived file's header, which it returns.
+func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *hashedFile, dev backend.Device, hostBytes int64,
+	progress func(done, total int64),
+) (derivedHeader, error) {
+	header, checksum := k.newDerivedHeader(), newChecksum()
+	keyHash, err := blake2b.New512(nil)
+	if err != nil {
+		return header, err
+	}
+	// The BLAKE2b is the slowest step, so the plain file never waits for the derived one.
+	var scalars sync.WaitGroup
+	scalars.Add(1)
+	bothFit := scalarBytes(k.sys, snark.Plain)+scalarBytes(k.sys, snark.Derived)+2*int64(pointsInFlight*snark.B2.PointBytes()) <= hostBytes
+	counted := countBytesPut(plain.size+derived.size-derived.start, progress)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		err := k.writeParams(ctx, counted(plain.put), dev, nil)
+		if scalars.Done(); err != nil {
+			return err
+		}
+		return plain.Flush()
+	})
+	group.Go(func() error {
+		if !bothFit {
+			scalars.Wait()
+		}
+		key := ProvingKey{sys: k.sys, form: snark.Derived}
+		if err := key.writePoints(ctx, counted(derived.put), derivedLayout(k.sys), dev, nil); err != nil {
+			return err
+		}
+		return derived.Flush()
+	})
+	group.Go(func() error { return plain.hashInto(ctx, keyHash) })
+	group.Go(func() error { return derived.hashInto(ctx, checksum) })
+	group.Go(func() (err error) {
+		header.Circuit, err = circuitDigest(ctx, k.sys)
+		return err
+	})
+	err = group.Wait()
+	header.Key, header.Checksum = digest(keyHash.Sum(nil)), checksum.Sum32()
+	return header, err
+}
+
+// countBytesPut returns a wrapper for putters, which tells progress, if that is not nil,
+// what they have written together.
+func countBytesPut(total int64, progress func(done, total int64)) func(putter) putter {
+	var mu sync.Mutex
+	var done int64
+	return func(put putter) putter {
+		return func(data []byte, offset int64) error {
+			err := put(data, offset)
+			mu.Lock()
+			defer mu.Unlock()
+			if done += int64(len(data)); progress != nil {
+				progress(done, total)
+			}
+			return err
+		}
+	}
+}
+
+// A sharedMultiplier is a device that lends out one multiplier, and so holds one set of tables.
+type sharedMultiplier struct {
+	backend.Device
+	multiplier snark.Multiplier
+}
+
+func (s sharedMultiplier) NewMultiplier() (snark.Multiplier, error) {
+	return borrowed{s.multiplier}, nil
+}
+
+type borrowed struct{ snark.Multiplier }
+
+func (borrowed) Close() error { return nil }
