@@ -252,3 +252,22 @@ func TestHugeBuffersAreReusedThenFreed(t *testing.T) {
 		assert.EqualValues(t, 12*mib, r.Status().Memory.Buffers)
 	})
 }
+
+// 10 GiB is what the daemon leaves the engine on a host of 16.
+func TestASmallHostProvesWindowPoStBesideSealsAndTheKeyCache(t *testing.T) {
+	for cache, want := range map[int64]error{0: nil, 5 * gib: nil, 6 * gib: ErrOutOfMemory} {
+		s := setup{Config: Config{MemoryBudget: 10 * gib, KeyCache: cache}, cards: []fake.Options{{Memory: 16 * gib}}}
+		runRig(t, s, func(t *testing.T, r *rig) {
+			window := windowModel()
+			window.fromFile = true
+			load := r.startMany(5, groupedModel(), PriorityNormal, 10)
+			time.Sleep(20 * time.Second)
+			require.ErrorIs(t, r.start(r.job(window, PriorityHigh, 3)).wait(), want)
+			r.succeed(load...)
+			status := r.Status()
+			assert.Zero(t, status.Counters.KeyEvictions)
+			assert.Equal(t, cache, status.Memory.KeyCache)
+			assert.LessOrEqual(t, status.Memory.Peak, status.Memory.Budget-cache)
+		})
+	}
+}

@@ -178,6 +178,14 @@ func TestSetupReplacesNothing(t *testing.T) {
 	}
 }
 
+func TestSetupReplacesNoDerivedKey(t *testing.T) {
+	k := newKeyFolder(t)
+	require.NoError(t, os.Remove(k.verifying))
+	require.NoError(t, os.Rename(k.proving, strings.TrimSuffix(k.proving, ".params")+".derived"))
+	execute(t, "setup -t wpost --sector-size 2KiB --derived --params %s", k.dir).fails(exitFailed, ".derived already exists")
+	require.NoFileExists(t, k.proving)
+}
+
 func TestSetupKeepsOutOfTheProductionFolderUnlessAsked(t *testing.T) {
 	k := newKeyFolder(t)
 	t.Setenv("FIL_PROOFS_PARAMETER_CACHE", k.dir)
