@@ -52,8 +52,8 @@ inline bool blocks_fit(kiln_stream stream, uint32_t blocks, uint32_t bytes) {
 }
 
 // nvcc 12.9 to 13.2 can drop writes to a partial copy of a larger by-value parameter, of a kernel
-// or of a function that is not inlined. Pass those by pointer or reference.
-// scripts/check-parameters.sh looks for them in the PTX.
+// or of a function that is not inlined. Pass those by pointer or reference. nvcc may turn a const
+// reference back into a value, so scripts/check-parameters.sh looks for them in the PTX.
 constexpr size_t kLargestParameter = 120;
 
 template <class... Params, class... Args>

@@ -10,11 +10,10 @@ namespace {
 // Results that share an inversion, which costs about as much as 6 additions.
 constexpr uint32_t kSharing = 8;
 
-template <class F>
-__device__ __noinline__ Xyzz<F> plus(const Xyzz<F> &start, const Affine<F> *point) {
-  Xyzz<F> sum = start;
-  sum.add(*point);
-  return sum;
+template <class F> __device__ __noinline__ void add_to(Xyzz<F> &sum, const Affine<F> *point) {
+  Xyzz<F> in_registers = sum;
+  in_registers.add(*point);
+  sum = in_registers;
 }
 
 template <class F>
@@ -27,7 +26,7 @@ fill_table(kiln_ptr table, kiln_ptr bases, uint32_t bits, uint32_t count) {
   for (int bit = bits - 1; bit >= 0; bit--) {
     sum = Xyzz<F>::doubled(sum);
     if (i >> bit & 1)
-      sum = plus(sum, as<Affine<F>>(bases) + (i >> bits));
+      add_to(sum, as<Affine<F>>(bases) + (i >> bits));
   }
   as<Affine<F>>(table)[i] = sum.to_affine(inverse(sum.zzz));
 }
@@ -49,7 +48,7 @@ multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32
     Xyzz<F> sum = Xyzz<F>::identity();
     for (uint32_t window = 0; window * bits < 255; window++) {
       uint32_t digit = bit_field([&](uint32_t k) { return scalar.w[k]; }, window * bits, bits);
-      sum = plus(sum, as<Affine<F>>(table) + (window << bits | digit));
+      add_to(sum, as<Affine<F>>(table) + (window << bits | digit));
     }
     sums[i] = sum;
     results[i].x = denominators;
