@@ -5,7 +5,9 @@ PREFIX    ?= /usr/local
 BUILD_DIR ?= build/cuda
 # Such as 90 or "75;90". The default is sm_75 to sm_120 plus PTX.
 CUDA_ARCH ?=
-NVCC      ?= $(firstword $(wildcard $(CURDIR)/.toolchain/cuda/bin/nvcc) $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+# 75 or 86: the card of CUDA_ARCH runs that architecture's code and tuning, for tests.
+CUDA_MIMIC ?=
+NVCC      ?= $(firstword $(wildcard $(addprefix $(CURDIR)/.toolchain/,cuda-12.9/bin/nvcc cuda*/bin/nvcc)) $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 # 1 links the kernels; 0 is pure Go.
 CUDA      ?= $(if $(NVCC),1,0)
 # The nvcc of conda-forge would otherwise look for that distribution's compiler.
@@ -30,7 +32,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-cuda fuzz api conformance peer bench-peer external install dist clean help
+.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -65,14 +67,19 @@ ifeq ($(EMULATE),ON)
 	cmake -S . -B $(BUILD_DIR) -DKILN_EMULATE=ON
 else
 	@test -n "$(NVCC)" || { echo "No nvcc was found. Run scripts/install-cuda.sh, or set NVCC." >&2; exit 1; }
-	cmake -S . -B $(BUILD_DIR) -DCMAKE_CUDA_COMPILER=$(NVCC) $(if $(CUDA_ARCH),"-DKILN_CUDA_ARCHITECTURES=$(CUDA_ARCH)")
+# On a change of compiler CMake would drop the other settings, and keep the old runtime.
+	@grep -qs '^CMAKE_CUDA_COMPILER:.*=$(NVCC)$$' $(BUILD_DIR)/CMakeCache.txt || rm -rf $(addprefix $(BUILD_DIR)/,CMakeCache.txt CMakeFiles kept)
+	cmake -S . -B $(BUILD_DIR) -DCMAKE_CUDA_COMPILER=$(NVCC) -DKILN_CUDA_MIMIC=$(CUDA_MIMIC) $(if $(CUDA_ARCH),"-DKILN_CUDA_ARCHITECTURES=$(CUDA_ARCH)")
 endif
 	cmake --build $(BUILD_DIR) --parallel $(shell nproc)
 
 lint: ## Check formatting, run the linters, and compare the exported API with its record
 	scripts/lint.sh
 
-lint-cuda: library ## Run the Go linters on the files behind the cuda and peer tags
+lint-ptx: library ## Look for by-value parameters that nvcc may miscompile
+	NVCC="$(NVCC)" scripts/check-parameters.sh $(BUILD_DIR)/kept/*.ptx
+
+lint-cuda: lint-ptx ## Run that, and the Go linters on the files behind the cuda and peer tags
 	$(CUDA_ENV) $(GO) vet -tags cuda,peer ./...
 	$(CUDA_ENV) golangci-lint run --build-tags cuda,peer ./...
 

@@ -16,6 +16,10 @@ circuit=(--type window-post --sector-size 2KiB)
 serve=(--config "" --listen "unix://$work/kiln.sock" --params keys --allow-unpublished-keys --preload wpost-2k)
 
 $kiln --version
+cat REQUIREMENTS
+grep -q 'glibc with GLIBC_2' REQUIREMENTS
+# A release must run on the drivers that providers have.
+grep -q 'driver 525' REQUIREMENTS
 grep -q NVIDIA licenses/nvidia-cuda/EULA.txt
 test -s licenses/github.com/consensys/gnark-crypto/LICENSE
 for flag in $(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --libs-only-l kiln-cuda); do

@@ -17,6 +17,20 @@ done
 cp -R --parents LICENSE README.md docs deploy daemon/proving.proto "$stage/$name"
 scripts/dist-licenses.sh "$stage/$name/bin/kiln" "$stage/$name/licenses"
 
+# The toolkit decides the least driver, and this machine the least C libraries.
+cuda=$("${NVCC:?}" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
+case $cuda in
+12.*) driver=525 ;;
+13.*) driver=580 ;;
+*) driver="that supports CUDA $cuda" ;;
+esac
+newest() { objdump -T "$stage/$name/bin/kiln" | grep -oE "$1_[0-9.]+" | sort -V | tail -n 1; }
+cat >"$stage/$name/REQUIREMENTS" <<END
+This kiln was built with CUDA $cuda. It needs no toolkit, but at least:
+an NVIDIA driver $driver,
+a glibc with $(newest GLIBC), and a libstdc++ with $(newest GLIBCXX).
+END
+
 tar -C "$stage" --owner=0 --group=0 --numeric-owner --sort=name -czf "$stage/$name.tar.gz" "$name"
 (cd "$stage" && sha256sum "$name.tar.gz" >"$name.tar.gz.sha256")
 mv "$stage/$name.tar.gz" "$stage/$name.tar.gz.sha256" dist/
