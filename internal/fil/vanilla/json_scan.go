@@ -92,6 +92,9 @@ func (s *scanner) sequence(brackets string, readItem func(i int) error) error {
 		if !s.accept(',') {
 			return s.expected("a comma or " + brackets[1:])
 		}
+		if s.peek() == brackets[1] {
+			return s.expected("no comma after the last item")
+		}
 	}
 }
 

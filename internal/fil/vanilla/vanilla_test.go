@@ -171,6 +171,7 @@ func TestBadC1NamesTheCause(t *testing.T) {
 		"both vanilla_proofs and Phase1Out":  edited("Phase1Out", text),
 		"around another wrapper":             Wrap(Wrap(text, 1, c1.Size), 1, c1.Size),
 		"has SectorSize 32GiB":               Wrap(text, 1, fil.Size32GiB),
+		"no comma after the last item":       []byte(`{"Phase1Out":"e30=", }`),
 		"illegal base64":                     []byte(`{"Phase1Out":"a*bc"}`),
 		"labeling_proofs[0]: is for node":    replace(text, `"layer_index":1`, `"layer_index":2`),
 
