@@ -83,7 +83,7 @@ func TestFindings(t *testing.T) {
 		{OK, `supports CUDA 13.0`, nil, nil},
 		{OK, `card 0: Card A, 16 GiB`, nil, nil},
 		{OK, `64 GiB of memory, limited by cgroup v2`, nil, nil},
-		{OK, `wpost-2k on card 0: 34\.\d GiB of host memory.* 34\.\d GiB streamed`, nil, nil},
+		{OK, `wpost-2k on card 0: 0 B of host memory.* 34\.\d GiB streamed`, nil, nil},
 		{OK, `wpost-2k: no derived key.* --type window-post --sector-size 2KiB`, nil, nil},
 		{OK, `wpost-2k: the plain key`, settings{"srs.param_cache": foreign, "srs.plain_keys": "true"}, nil},
 		{Problem, `\.derived: not a derived key`, settings{"srs.param_cache": foreign}, nil},
@@ -103,7 +103,8 @@ func TestFindings(t *testing.T) {
 		{Problem, `the daemon refuses it`, settings{"srs.allow_unpublished_keys": "false"}, nil},
 		{Problem, `wpost-2k: bad proving key .*\.params`, settings{"srs.param_cache": keyFolder(t, 1)}, nil},
 		{Problem, `not enough device memory`, settings{"gpus.vram_limit": "8GiB"}, nil},
-		{Problem, `above the budget`, settings{"memory.total_budget": "32GiB"}, nil},
+		{Problem, `above the budget`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "194500KiB"}, nil},
+		{Problem, `memory.key_cache must be under 190 MiB`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "200MiB"}, nil},
 		{Problem, `safety_margin takes`, settings{"memory.safety_margin": "64GiB"}, nil},
 	} {
 		all, m := maps.Clone(usual), soundMachine()
