@@ -18,16 +18,23 @@ func newLogger(c *config.Config, out io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(out, opts))
 }
 
-// timelineWriter returns where the TIMELINE lines go, or nil if they are off. The log's
-// level does not apply to them.
+// timelineWriter returns where the TIMELINE lines go, or nil if they are off. They have
+// no level, so logging.level does not apply to them.
 func timelineWriter(c *config.Config, out io.Writer) io.Writer {
 	switch {
 	case !c.Timeline:
 		return nil
 	case c.LogJSON:
-		return lineLogger{slog.New(slog.NewJSONHandler(out, nil))}
+		return lineLogger{slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{ReplaceAttr: omitLevel}))}
 	}
 	return out
+}
+
+func omitLevel(_ []string, attr slog.Attr) slog.Attr {
+	if attr.Key == slog.LevelKey {
+		return slog.Attr{}
+	}
+	return attr
 }
 
 // A lineLogger makes each line the message of a record.
