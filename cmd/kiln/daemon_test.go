@@ -50,7 +50,7 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 	assert.Empty(t, stdout.String())
 	assert.Equal(t, 1, strings.Count(stderr.String(), `line 2: gpus.gpu_threads has no meaning`))
 	assert.Contains(t, stderr.String(), `"level":"WARN"`)
-	assert.NotContains(t, stderr.String(), `"level":"INFO"`)
+	assert.Equal(t, strings.Count(stderr.String(), `"msg":"TIMELINE,`), strings.Count(stderr.String(), `"level":"INFO"`), "only the timeline ignores the level")
 	execute(t, "bench status -a %s", addr).fails(exitFailed, addr, "unavailable")
 }
 
