@@ -26,10 +26,7 @@ set(kernels
     cuda/src/msm/prepare.cu
     cuda/src/msm/sort.cu
     cuda/src/msm/accumulate.cu
-    cuda/src/msm/reduce.cu
-    cuda/src/msm/sign_build.cu
-    cuda/src/msm/sign_sum.cu
-    cuda/src/msm/subset.cu)
+    cuda/src/msm/reduce.cu)
 
 if(KILN_EMULATE)
   add_library(kiln_cuda STATIC ${kernels} cuda/emulate/runtime.cpp cuda/emulate/threads.cpp)

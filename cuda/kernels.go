@@ -46,9 +46,14 @@ func (s *stream) ProbeWarp(results, values device.Ptr, count int) {
 	s.enqueue("probe a warp", func() C.int { return C.kiln_warp_probe(s.c, ptr(results), ptr(values), u32(count)) })
 }
 
-func (s *stream) DecodePoints(group device.Group, dst, encoded device.Ptr, first, count int, selection device.Ptr, members int, identities bool, firstBad device.Ptr) {
+func cRange(r device.PointRange) C.kiln_point_range {
+	return C.kiln_point_range{points: ptr(r.Points), first: u32(r.First), end: u32(r.End)}
+}
+
+func (s *stream) DecodePoints(d device.Decoding) {
 	s.enqueue("decode points", func() C.int {
-		return C.kiln_decode_points(s.c, C.int(group), ptr(dst), ptr(encoded), u32(first), u32(count), ptr(selection), u32(members), flag(identities), ptr(firstBad))
+		return C.kiln_decode_points(s.c, C.int(d.Group), ptr(d.Encoded), u32(d.First), u32(d.Count), ptr(d.Selection),
+			cRange(d.Members), cRange(d.Others), flag(d.Identities), ptr(d.FirstBad))
 	})
 }
 
@@ -171,43 +176,10 @@ func (s *stream) Reduce(group device.Group, batch device.Batch, planes, buckets,
 	})
 }
 
-func cSubset(from device.Subset) C.kiln_subset {
-	return C.kiln_subset{
-		points: ptr(from.Points), selection: ptr(from.Selection), bits: ptr(from.Bits),
+func (s *stream) SubsetDigits(dst device.Ptr, from device.Subsets, bits int) {
+	subsets := C.kiln_subsets{
+		selection: ptr(from.Selection), bitmaps: ptr(from.Bitmaps), subsets: u32(from.Subsets), stride: u32(from.StrideBytes / 4),
 		first: u32(from.First), count: u32(from.Count), first_word: u32(from.FirstWord), words: u32(from.Words),
 	}
-}
-
-func (s *stream) AddSubset(group device.Group, subset device.Subset, partials device.Ptr, partialCount int, counter device.Ptr) {
-	s.enqueue("add picked points", func() C.int {
-		return C.kiln_subset_add(s.c, C.int(group), cSubset(subset), ptr(partials), u32(partialCount), ptr(counter))
-	})
-}
-
-func (s *stream) TotalSubset(group device.Group, total, partials device.Ptr, partialCount int) {
-	s.enqueue("total picked points", func() C.int {
-		return C.kiln_subset_total(s.c, C.int(group), ptr(total), ptr(partials), u32(partialCount))
-	})
-}
-
-func cSignTable(t device.SignTable) C.kiln_sign_table {
-	return C.kiln_sign_table{points: ptr(t.Points), extra: ptr(t.Extra), count: u32(t.Count), tuple_size: u32(t.TupleSize)}
-}
-
-func (s *stream) TabulateSigns(group device.Group, table device.SignTable) {
-	s.enqueue("make a sign table", func() C.int { return C.kiln_signs_tabulate(s.c, C.int(group), cSignTable(table)) })
-}
-
-func (s *stream) UndoSigns(group device.Group, table device.SignTable) {
-	s.enqueue("undo a sign table", func() C.int { return C.kiln_signs_undo(s.c, C.int(group), cSignTable(table)) })
-}
-
-func (s *stream) PackSigns(signs device.Ptr, subset device.Subset) {
-	s.enqueue("pack signs", func() C.int { return C.kiln_signs_pack(s.c, ptr(signs), cSubset(subset)) })
-}
-
-func (s *stream) AddSigned(group device.Group, table device.SignTable, signs, partials device.Ptr, partialCount int, counter device.Ptr) {
-	s.enqueue("add signed points", func() C.int {
-		return C.kiln_signs_add(s.c, C.int(group), cSignTable(table), ptr(signs), ptr(partials), u32(partialCount), ptr(counter))
-	})
+	s.enqueue("gather the digits of subsets", func() C.int { return C.kiln_msm_subset_digits(s.c, ptr(dst), subsets, u32(bits)) })
 }

@@ -21,13 +21,13 @@ func (pl *planner) once(ctx context.Context, group device.Group, points []byte, 
 	}
 	free -= device.PreparedBytes(len(scalars))
 	problem := device.MSMProblem{Group: group, Count: len(scalars)}
-	array := device.Points{Group: group, Count: len(scalars), Resident: len(scalars)}
-	plan, err := pl.Plan(problem, free-len(points))
+	pointBytes := len(points)
+	plan, err := pl.Plan(problem, free-pointBytes)
 	if errors.Is(err, device.ErrOutOfMemory) {
 		// The two chunks take a quarter of the free memory.
 		problem.Chunk = max(1, free/8/group.AffineBytes())
-		array.Resident, array.Host = 0, points
-		plan, err = pl.Plan(problem, free-2*problem.Chunk*group.AffineBytes())
+		pointBytes = 2 * problem.Chunk * group.AffineBytes()
+		plan, err = pl.Plan(problem, free-pointBytes)
 	}
 	if err != nil {
 		return sum, err
@@ -35,19 +35,28 @@ func (pl *planner) once(ctx context.Context, group device.Group, points []byte, 
 
 	scope := pl.memory.NewScope()
 	defer scope.Free()
-	resident := points[:array.Resident*group.AffineBytes()]
-	ring := device.Ring{BufferBytes: problem.Chunk * group.AffineBytes()}
-	array.Device, ring.Buffers = scope.Alloc(len(resident)), scope.Alloc(2*ring.BufferBytes)
-	job := device.MSMJob{Ring: &ring, Points: &array, Sum: &sum}
+	job := device.MSMJob{Points: scope.Alloc(pointBytes), Sum: &sum}
 	job.Prepared, job.Scratch = scope.Alloc(device.PreparedBytes(len(scalars))), scope.Alloc(plan.ScratchBytes())
 	job.Scalars = device.Scalars{A: job.Prepared, Count: len(scalars), AScale: fr.One()}
 	results := scope.Host(2 * device.ResultBytes)
-	job.Stream, ring.Copy = scope.Stream(false), scope.Stream(false)
+	job.Stream, job.Feed = scope.Stream(false), hostFeed(problem, scope.Stream(false), job.Points, points)
 	if err := scope.Err(); err != nil {
 		return sum, err
 	}
-	job.Stream.Upload(array.Device, resident)
+	if problem.Chunk == 0 {
+		job.Stream.Upload(job.Points, points)
+	}
 	job.Stream.Upload(job.Prepared, device.Bytes(scalars))
 	err = device.RunAll(ctx, job.Stream, plan.Steps(&job), results)
-	return sum, errors.Join(err, ring.Reset())
+	return sum, err
+}
+
+// hostFeed uploads a problem's chunks into the two halves of a ring in turn.
+func hostFeed(problem device.MSMProblem, stream device.Stream, ring device.Ptr, points []byte) device.Feed {
+	size := problem.Group.AffineBytes()
+	return func(first, count int, _ func() error) (device.Ptr, error) {
+		half := ring.Add(first / problem.Chunk % 2 * problem.Chunk * size)
+		stream.Upload(half, points[first*size:][:count*size])
+		return half, stream.Sync()
+	}
 }

@@ -90,7 +90,7 @@ func TestRaggedSizes(t *testing.T) {
 }
 
 // Windows that the planner takes only for huge inputs are forced on a small one,
-// both resident and partly streamed.
+// both resident and streamed.
 func TestEveryWindowWidth(t *testing.T) {
 	const n, chunk = 150, 64
 	counts := []int{mostWindows, 51, 40, 29, 22}
@@ -106,16 +106,15 @@ func TestEveryWindowWidth(t *testing.T) {
 				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: device.G1, Count: n, Chunk: resident % n}
 				plan := withWindows(b.Card, problem, windows, 7)
 				require.NoError(t, plan.measure(b.Card))
-				ring := &device.Ring{Copy: devicetest.NewBench(t).Stream, Buffers: b.Alloc(2 * 96 * chunk), BufferBytes: 96 * chunk}
+				ring := b.Alloc(2 * 96 * chunk)
 				job := device.MSMJob{
-					Stream: b.Stream, Ring: ring, Sum: &device.Sum{},
-					Points:   &device.Points{Count: n, Resident: resident, Device: devicetest.Put(b, points[:96*resident]), Host: points[96*resident:]},
+					Stream: b.Stream, Sum: &device.Sum{},
+					Points: devicetest.Put(b, points), Feed: hostFeed(problem, devicetest.NewBench(t).Stream, ring, points),
 					Scalars:  device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: fr.One()},
 					Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes()),
 				}
 				require.NoError(t, b.Sync())
 				require.NoError(t, device.RunAll(t.Context(), b.Stream, plan.Steps(&job), make([]byte, 2*device.ResultBytes)))
-				require.NoError(t, ring.Reset())
 				requireSum(t, device.G1, logs, scalars, *job.Sum)
 			})
 		}

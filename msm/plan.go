@@ -11,8 +11,9 @@ import (
 const (
 	// scalarBits is what signed windows cover, once a scalar's sign is folded.
 	scalarBits = 255
-	// The kernels take windows of 4 to 24 bits.
-	fewestWindows, mostWindows = (scalarBits + 23) / 24, scalarBits / 4
+	// The kernels take windows of these widths.
+	leastWindowBits, mostWindowBits = 4, 24
+	fewestWindows, mostWindows      = (scalarBits + mostWindowBits - 1) / mostWindowBits, scalarBits / leastWindowBits
 	// maxBatchEntries keeps a batch short enough to be preempted after.
 	maxBatchEntries = 1 << 27
 )
@@ -104,19 +105,24 @@ func (p *plan) measure(card device.Card) error {
 		} else {
 			p.bucketBytes = max(p.bucketBytes, bytes)
 		}
-		// A short last chunk has smaller tiles, and may have more of them.
-		for _, count := range []int{batch.Count, (p.Count-1)%batch.Count + 1} {
-			batch.Count = count
-			bytes, err := card.MSMScratchBytes(p.Group, batch)
-			if err != nil {
-				return err
-			}
-			kernelBytes = max(kernelBytes, bytes)
+		bytes, err := batchScratchBytes(card, p.MSMProblem, batch)
+		if err != nil {
+			return err
 		}
+		kernelBytes = max(kernelBytes, bytes)
 	}
 	p.bucketBytes = device.Align(p.bucketBytes)
 	p.scratchBytes = device.ResultBytes + p.bucketBytes + kernelBytes
 	return nil
+}
+
+// batchScratchBytes returns what the kernels need for a batch over any chunk of a problem.
+// A short last chunk has smaller tiles, and may have more of them.
+func batchScratchBytes(card device.Card, problem device.MSMProblem, batch device.Batch) (int, error) {
+	whole, wholeErr := card.MSMScratchBytes(problem.Group, batch)
+	batch.Count = (problem.Count-1)%batch.Count + 1
+	last, lastErr := card.MSMScratchBytes(problem.Group, batch)
+	return max(whole, last), cmp.Or(wholeErr, lastErr)
 }
 
 func (p *plan) cost() float64 {

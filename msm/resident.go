@@ -35,6 +35,7 @@ func (c *Card) planner() *planner { return (*device.Handle[device.MSMPlanner])(c
 // them there. Each method returns when the card has finished. It is not safe for
 // concurrent use.
 type Resident[Affine, Jacobian any] struct {
+	group   device.Group
 	scope   *device.Scope
 	plan    device.MSMPlan
 	job     device.MSMJob // its stream is nil once closed
@@ -59,20 +60,20 @@ func newResident[A, J any](pl *planner, group device.Group, n int, pick func(*de
 	if n < 1 || n > 1<<device.MaxLogSize {
 		return nil, fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
 	}
-	r := &Resident[A, J]{scope: pl.memory.NewScope(), pick: pick}
-	if err := r.allocate(pl, group, n); err != nil {
+	r := &Resident[A, J]{group: group, scope: pl.memory.NewScope(), pick: pick}
+	if err := r.allocate(pl, n); err != nil {
 		r.Close()
 		return nil, fmt.Errorf("msm: %w", err)
 	}
 	return r, nil
 }
 
-func (r *Resident[A, J]) allocate(pl *planner, group device.Group, n int) error {
+func (r *Resident[A, J]) allocate(pl *planner, n int) error {
 	if err := pl.card.Open(); err != nil {
 		return err
 	}
-	job := &r.job
-	job.Points = &device.Points{Group: group, Count: n, Resident: n, Device: r.scope.Alloc(n * group.AffineBytes())}
+	job, group := &r.job, r.group
+	job.Points = r.scope.Alloc(n * group.AffineBytes())
 	job.Scalars = device.Scalars{A: r.scope.Alloc(n * fr.Bytes), Count: n, AScale: fr.One()}
 	job.Prepared = r.scope.Alloc(device.PreparedBytes(n))
 	free, err := pl.memory.Available()
@@ -86,7 +87,7 @@ func (r *Resident[A, J]) allocate(pl *planner, group device.Group, n int) error 
 	if job.Stream = r.scope.Stream(false); r.scope.Err() != nil {
 		return r.scope.Err()
 	}
-	job.Stream.Fill(job.Points.Device, 0, n*group.AffineBytes())
+	job.Stream.Fill(job.Points, 0, n*group.AffineBytes())
 	job.Stream.Fill(job.Scalars.A, 0, n*fr.Bytes)
 	return job.Stream.Sync()
 }
@@ -94,7 +95,7 @@ func (r *Resident[A, J]) allocate(pl *planner, group device.Group, n int) error 
 // SetPoints uploads the points from index first on. They must be in the prime-order
 // subgroup, which is not checked; the identity is allowed.
 func (r *Resident[Affine, Jacobian]) SetPoints(first int, points []Affine) error {
-	return r.upload(r.job.Points.Device, r.job.Points.Group.AffineBytes(), first, device.Bytes(points))
+	return r.upload(r.job.Points, r.group.AffineBytes(), first, device.Bytes(points))
 }
 
 // SetScalars uploads the scalars from index first on.
@@ -106,8 +107,8 @@ func (r *Resident[A, J]) upload(array device.Ptr, size, first int, data []byte) 
 	if r.job.Stream == nil {
 		return errClosed
 	}
-	if count := len(data) / size; first < 0 || count > r.job.Points.Count-first {
-		return fmt.Errorf("msm: %d elements from index %d are outside an MSM of %d", count, first, r.job.Points.Count)
+	if count := len(data) / size; first < 0 || count > r.job.Scalars.Count-first {
+		return fmt.Errorf("msm: %d elements from index %d are outside an MSM of %d", count, first, r.job.Scalars.Count)
 	}
 	r.job.Stream.Upload(array.Add(first*size), data)
 	if err := r.job.Stream.Sync(); err != nil {

@@ -1,6 +1,8 @@
 package msm
 
 import (
+	"slices"
+
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -11,22 +13,18 @@ type job struct {
 }
 
 func (p *plan) Steps(on *device.MSMJob) []device.Step {
-	j := &job{on, p}
 	if p.Count == 0 {
 		return nil
 	}
-	var steps []device.Step
-	if p.streamed() {
-		steps = j.chunkByChunk()
-	} else {
-		steps = j.windowByWindow()
-	}
-	first := steps[0].Issue
-	steps[0].Issue = func() {
+	j := &job{on, p}
+	steps := []device.Step{{Issue: func() {
 		j.kernels("sort", func() { j.Stream.PrepareScalars(j.Prepared, j.Scalars, p.bias()) })
-		first()
+	}}}
+	if p.streamed() {
+		// After an empty step, the feed may write to memory that held the scalars.
+		return slices.Concat(steps, []device.Step{{Issue: func() {}}}, j.chunkByChunk())
 	}
-	return steps
+	return append(steps, j.windowByWindow()...)
 }
 
 func (j *job) windowByWindow() []device.Step {
@@ -34,9 +32,8 @@ func (j *job) windowByWindow() []device.Step {
 	for _, batch := range j.plan.batches {
 		step := j.reduction(batch, j.buckets())
 		reduce := step.Issue
-		step.Cost += j.plan.accumulateCost(batch)
 		step.Issue = func() {
-			j.accumulate(batch, j.Points.Device, func() {}, j.buckets())
+			j.accumulate(batch, j.Points, j.buckets())
 			reduce()
 		}
 		steps = append(steps, step)
@@ -45,42 +42,48 @@ func (j *job) windowByWindow() []device.Step {
 }
 
 func (j *job) chunkByChunk() []device.Step {
-	plan := j.plan
-	buckets := make([]device.Ptr, len(plan.batches))
-	next, cost := j.buckets(), 0.0
-	for i, batch := range plan.batches {
-		buckets[i], next = next, next.Add(batch.Buckets()*plan.Group.SumBytes())
-		cost += plan.accumulateCost(batch)
+	p := j.plan
+	buckets, next := make([]device.Ptr, len(p.batches)), j.buckets()
+	for i, batch := range p.batches {
+		buckets[i], next = next, next.Add(batch.Buckets()*p.Group.SumBytes())
 	}
-	var steps []device.Step
-	for first := 0; first < plan.Count; first += plan.Chunk {
-		count := min(plan.Chunk, plan.Count-first)
-		steps = append(steps, device.Step{Cost: cost, Issue: func() {
-			j.Ring.Use(j.Stream, j.Trace, j.Points, first, count, func(points device.Ptr, arrived func()) {
-				for i, batch := range plan.batches {
-					batch.First, batch.Count = first, count
-					j.accumulate(batch, points, arrived, buckets[i])
-				}
-			})
-		}})
-	}
-	for i, batch := range plan.batches {
+	steps := forEachChunk(p.MSMProblem, j.Feed, func(first, count int, points device.Ptr) {
+		for i, batch := range p.batches {
+			batch.First, batch.Count = first, count
+			j.accumulate(batch, points, buckets[i])
+		}
+	})
+	for i, batch := range p.batches {
 		steps = append(steps, j.reduction(batch, buckets[i]))
 	}
 	return steps
 }
 
-func (j *job) accumulate(batch device.Batch, points device.Ptr, arrived func(), buckets device.Ptr) {
+// forEachChunk returns steps that each wait for a chunk of the points, and then enqueue its work.
+func forEachChunk(problem device.MSMProblem, feed device.Feed, enqueue func(first, count int, points device.Ptr)) (steps []device.Step) {
+	for first := 0; first < problem.Count; first += problem.Chunk {
+		var points device.Ptr
+		count := min(problem.Chunk, problem.Count-first)
+		steps = append(steps, device.Step{
+			Await: func(interrupt func() error) (err error) {
+				points, err = feed(first, count, interrupt)
+				return err
+			},
+			Issue: func() { enqueue(first, count, points) },
+		})
+	}
+	return steps
+}
+
+func (j *job) accumulate(batch device.Batch, points, buckets device.Ptr) {
 	var sorted device.Sorted
 	j.kernels("sort", func() { sorted = j.Stream.SortBatch(j.plan.Group, batch, j.Prepared, j.kernelScratch()) })
-	arrived()
 	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, sorted, points, buckets, batch.First > 0) })
 }
 
 func (j *job) reduction(batch device.Batch, buckets device.Ptr) device.Step {
 	group := j.plan.Group
 	return device.Step{
-		Cost: j.plan.reduceCost(batch),
 		Issue: func() {
 			j.kernels("reduce", func() { j.Stream.Reduce(group, batch, j.Scratch, buckets, j.kernelScratch()) })
 		},

@@ -97,14 +97,19 @@ int kiln_warp_probe(kiln_stream stream, kiln_ptr results, kiln_ptr values, uint3
 
 // Points.
 
-// Converts the points numbered from `first` from a key file's encoding. Members of
-// `selection` are written from dst[0] and the others from dst[members], each in
-// order; without a selection the order is kept. *first_bad is lowered to the number
-// of any point that is malformed, off the curve or, unless `identities` is set, the
-// identity.
-int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
-                       uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
-                       int identities, kiln_ptr first_bad);
+// The memory for the points of ranks first to end, of some numbering.
+typedef struct {
+  kiln_ptr points;
+  uint32_t first, end;
+} kiln_point_range;
+
+// Converts the points numbered from `first` from a key file's encoding. A member of `selection`
+// goes to `members` by its rank among those, and any other point to `others` likewise, if the
+// range has that rank. Without a selection all are members. *first_bad is lowered to the number
+// of any point that is malformed, off the curve or, unless `identities` is set, the identity.
+int kiln_decode_points(kiln_stream stream, int group, kiln_ptr encoded, uint32_t first,
+                       uint32_t count, kiln_ptr selection, kiln_point_range members,
+                       kiln_point_range others, int identities, kiln_ptr first_bad);
 // Converts points to a key file's encoding, in place.
 int kiln_encode_points(kiln_stream stream, int group, kiln_ptr points, uint32_t count);
 // Sets table[w << bits | d] to d * bases[w], for the ceil(255 / bits) windows w.
@@ -235,42 +240,19 @@ int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_so
 int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
                     kiln_ptr buckets, kiln_ptr scratch);
 
-// Points that stand for the members of a selection, of which `bits` picks some.
+// Up to 16 subsets of the members of a selection, as bitmaps over its items.
 typedef struct {
-  kiln_ptr points; // members first to first + count
-  kiln_ptr selection, bits;
-  uint32_t first, count;
-  uint32_t first_word, words; // the 32-item words that hold those members
-} kiln_subset;
+  kiln_ptr selection;
+  kiln_ptr bitmaps; // `stride` words apart
+  uint32_t subsets, stride;
+  uint32_t first, count;      // a range of the members
+  uint32_t first_word, words; // the 32-item words that hold them
+} kiln_subsets;
 
-// Adds the picked points into any of `partial_count` running sums. `counter` is four
-// bytes of scratch.
-int kiln_subset_add(kiln_stream stream, int group, kiln_subset subset, kiln_ptr partials,
-                    uint32_t partial_count, kiln_ptr counter);
-// Writes the total of the running sums, which it overwrites as scratch.
-int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
-                      uint32_t partial_count);
-
-// A sign table takes up to 2^28 points k at a time, with identities to fill the last tuple.
-// For each tuple it has 2^(k-1) entries: entry e is P0 + P1 + ... + P(k-1), with Pj negated
-// if bit j-1 of e is set. `count` of the entries replace the points, and `extra` has the rest.
-typedef struct {
-  kiln_ptr points, extra;
-  uint32_t count;      // of the points
-  uint32_t tuple_size; // k, which is 3 or 4
-} kiln_sign_table;
-
-// Makes the table from the points.
-int kiln_signs_tabulate(kiln_stream stream, int group, kiln_sign_table table);
-// Leaves twice each point where it was. `extra` is then of no more use.
-int kiln_signs_undo(kiln_stream stream, int group, kiln_sign_table table);
-// Writes a bit for each member of a selection, set if it is picked, in count / 32 + 2 words.
-// The subset must be of all the members; its points are not read.
-int kiln_signs_pack(kiln_stream stream, kiln_ptr signs, kiln_subset subset);
-// Like kiln_subset_add, but adds the points whose bit in `signs` is set and subtracts the
-// others. `signs` has count / 32 + 2 words.
-int kiln_signs_add(kiln_stream stream, int group, kiln_sign_table table, kiln_ptr signs,
-                   kiln_ptr partials, uint32_t partial_count, kiln_ptr counter);
+// Writes what kiln_msm_sort reads for one window of `bits` bits, from bit 0, with scalar 0 for
+// member `first`. Bit s of a member's digit says whether it is in subset s, so plane s of the
+// reduction is that subset's sum. The higher planes mean nothing. bits must exceed `subsets`.
+int kiln_msm_subset_digits(kiln_stream stream, kiln_ptr dst, kiln_subsets subsets, uint32_t bits);
 
 #ifdef __cplusplus
 }

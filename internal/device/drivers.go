@@ -14,6 +14,9 @@ type MSMPlanner interface {
 	// Plan returns the cheapest plan whose scratch fits the given bytes, or an error
 	// that wraps ErrOutOfMemory.
 	Plan(problem MSMProblem, scratchBytes int) (MSMPlan, error)
+	// PlanSubsets plans the plain sums of up to so many subsets, at most MaxSubsets, of a
+	// problem's points, in one pass over them. The problem must have a Chunk.
+	PlanSubsets(problem MSMProblem, subsets int) (SubsetPlan, error)
 }
 
 // An MSMProblem is an MSM to plan.
@@ -30,6 +33,7 @@ type MSMProblem struct {
 type MSMPlan interface {
 	// ScratchBytes is the device memory that the plan needs, scalars and points aside.
 	ScratchBytes() int
+	// Steps begins with the one step that reads the job's Scalars.
 	Steps(job *MSMJob) []Step
 }
 
@@ -41,15 +45,41 @@ type MSMJob struct {
 	Name   string // of its spans
 	Stream Stream
 	Trace  *Trace
-	Ring   *Ring
-	// Points has a resident part that is whole chunks, or everything.
-	Points  *Points
+	// Points has them all if the problem has no Chunk, and otherwise Feed brings them.
+	Points  Ptr
+	Feed    Feed
 	Scalars Scalars
 	// Prepared has PreparedBytes, and may be Scalars.A if that has no selection.
 	// Scratch has the plan's ScratchBytes, and may be Scalars.B.
 	Prepared, Scratch Ptr
 	// Sum receives the result, on top of what it holds.
 	Sum *Sum
+}
+
+// A Feed returns the address of a chunk of points once that is on the card. It is a Step's
+// Await, asked for each chunk in turn, so it may reuse the memory of the chunk before last.
+type Feed func(first, count int, interrupt func() error) (Ptr, error)
+
+// MaxSubsets is the most that one pass sums.
+const MaxSubsets = 16
+
+// A SubsetPlan sums subsets of points as one Pippenger window.
+type SubsetPlan interface {
+	ScratchBytes() int
+	Steps(job *SubsetJob) []Step
+}
+
+// A SubsetJob is the memory and the stream on which a SubsetPlan runs.
+type SubsetJob struct {
+	Name    string // of its spans
+	Stream  Stream
+	Trace   *Trace
+	Feed    Feed
+	Scratch Ptr
+	// Subsets describes a range of the points.
+	Subsets func(first, count int) Subsets
+	// Sums receive the result of each subset, on top of what they hold.
+	Sums []Sum
 }
 
 // An NTTPlanner lays out the tables of one card's transforms. Package ntt implements it.

@@ -9,7 +9,7 @@ type Kernels interface {
 	ProbeInverse(field Field, values Ptr, count int)
 	ProbeWarp(results, values Ptr, count int)
 
-	DecodePoints(group Group, dst, encoded Ptr, first, count int, selection Ptr, members int, identities bool, firstBad Ptr)
+	DecodePoints(Decoding)
 	EncodePoints(group Group, points Ptr, count int)
 	FixedBaseTable(group Group, table, bases Ptr, bits int)
 	FixedBaseMultiply(group Group, dst, scalars Ptr, count int, table Ptr, bits int, scratch Ptr)
@@ -32,13 +32,7 @@ type Kernels interface {
 	SortBatch(group Group, batch Batch, prepared, scratch Ptr) Sorted
 	Accumulate(group Group, batch Batch, sorted Sorted, points, buckets Ptr, resume bool)
 	Reduce(group Group, batch Batch, planes, buckets, scratch Ptr)
-	AddSubset(group Group, subset Subset, partials Ptr, partialCount int, counter Ptr)
-	TotalSubset(group Group, total, partials Ptr, partialCount int)
-
-	TabulateSigns(group Group, table SignTable)
-	UndoSigns(group Group, table SignTable)
-	PackSigns(signs Ptr, subset Subset)
-	AddSigned(group Group, table SignTable, signs, partials Ptr, partialCount int, counter Ptr)
+	SubsetDigits(dst Ptr, subsets Subsets, bits int)
 }
 
 // A Field is one that ProbeField can exercise.
@@ -67,6 +61,22 @@ func (g Group) AffineBytes() int { return 96 << g }
 
 // SumBytes returns the size of an XYZZ point.
 func (g Group) SumBytes() int { return 192 << g }
+
+// A Decoding describes the conversion of the points of a key file numbered from First.
+type Decoding struct {
+	Group              Group
+	Encoded, Selection Ptr
+	First, Count       int
+	Members, Others    PointRange
+	Identities         bool
+	FirstBad           Ptr
+}
+
+// A PointRange is the memory for the points of ranks First to End.
+type PointRange struct {
+	Points     Ptr
+	First, End int
+}
 
 // A RootTable is a table of roots of unity in two levels.
 type RootTable struct {
@@ -133,26 +143,10 @@ func (b Batch) Buckets() int { return b.Windows << (b.Bits - 1) }
 // Sorted says where SortBatch left its results.
 type Sorted struct{ Owners, Entries, Bounds, Tasks, Tiles, Longest Ptr }
 
-// A Subset is a range of points that stand for the members of Selection, of
-// which Bits picks some.
-type Subset struct {
-	Points, Selection, Bits Ptr
-	First, Count            int
-	FirstWord, Words        int
+// Subsets are bitmaps over the items of Selection, and a range of its members.
+type Subsets struct {
+	Selection, Bitmaps   Ptr
+	Subsets, StrideBytes int
+	First, Count         int
+	FirstWord, Words     int
 }
-
-// A SignTable holds the signed sums of Count points, taken TupleSize at a time. It
-// lies where the points were, and in Extra.
-type SignTable struct {
-	Points, Extra    Ptr
-	Count, TupleSize int
-}
-
-// ExtraBytes returns the size of Extra.
-func (t SignTable) ExtraBytes(group Group) int {
-	tuples := (t.Count + t.TupleSize - 1) / t.TupleSize
-	return (tuples<<(t.TupleSize-1) - t.Count) * group.AffineBytes()
-}
-
-// SignBytes returns the size of the signs of count points.
-func SignBytes(count int) int { return (count/32 + 2) * 4 }

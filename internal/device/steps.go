@@ -10,8 +10,10 @@ const ResultBytes = 256 * 384
 
 // A Step is a batch of kernels. Work can be interrupted between steps.
 type Step struct {
-	// Cost estimates the step's time, in mixed G1 additions.
-	Cost float64
+	// Await, if set, blocks until the step's input is on the card. By then all earlier steps
+	// but the last have finished. It calls interrupt now and then, returns that one's error,
+	// and goes on where it stopped when it is called again.
+	Await func(interrupt func() error) error
 	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result,
 	// which Fold is given once they have reached the host.
 	Issue       func()
@@ -50,6 +52,11 @@ func (r *Runner) Run(interrupt func() error, singleBuffer bool) error {
 			return err
 		}
 		step := &r.Steps[r.issued]
+		if step.Await != nil {
+			if err := step.Await(interrupt); err != nil {
+				return err
+			}
+		}
 		step.Issue()
 		if step.ResultBytes > 0 {
 			r.Trace.Download(r.Stream, "result", r.buffer(r.issued), step.Result)

@@ -42,6 +42,9 @@ func (t *Trace) Download(stream Stream, name string, dst []byte, src Ptr) {
 	t.time(stream, Span{Kind: DownloadSpan, Name: name, Bytes: int64(len(dst))}, func() { stream.Download(dst, src) })
 }
 
+// Add records an interval that the host has timed.
+func (t *Trace) Add(span Span) { t.spans = append(t.spans, span) }
+
 func (t *Trace) time(stream Stream, span Span, enqueue func()) {
 	if t == nil {
 		enqueue()

@@ -50,23 +50,26 @@ template <class F> __device__ bool encodes_identity(Affine<F> encoded) {
 
 template <class F>
 KILN_CURVE_KERNEL(F)
-decode(kiln_ptr dst, kiln_ptr encoded, uint32_t first, uint32_t count,
-       const SelectionWord *selection, uint32_t members, bool identities, uint32_t *first_bad) {
+decode(kiln_ptr encoded, uint32_t first, uint32_t count, const SelectionWord *selection,
+       kiln_point_range members, kiln_point_range others, bool identities, uint32_t *first_bad) {
   uint32_t i = thread_index();
   if (i >= count)
     return;
-  uint32_t number = first + i, place = i;
+  uint32_t number = first + i, rank = number;
+  kiln_point_range range = members;
   if (selection) {
     SelectionWord word = selection[number / 32];
-    uint32_t rank = word.rank(number % 32) - selection[first / 32].rank(first % 32);
-    place = word.has(number % 32) ? rank : members + i - rank;
+    rank = word.rank(number % 32);
+    if (!word.has(number % 32))
+      rank = number - rank, range = others;
   }
   Affine<F> point;
   if (identities && encodes_identity(as<Affine<F>>(encoded)[i]))
     point = {};
   else if (!decode_point(as<Affine<F>>(encoded)[i], point))
     atomicMin(first_bad, number);
-  as<Affine<F>>(dst)[place] = point;
+  if (range.first <= rank && rank < range.end)
+    as<Affine<F>>(range.points)[rank - range.first] = point;
 }
 
 template <class F> KILN_CURVE_KERNEL(F) encode(kiln_ptr points, uint32_t count) {
@@ -82,11 +85,11 @@ template <class F> KILN_CURVE_KERNEL(F) encode(kiln_ptr points, uint32_t count) 
 
 } // namespace
 
-int kiln_decode_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr encoded,
-                       uint32_t first, uint32_t count, kiln_ptr selection, uint32_t members,
-                       int identities, kiln_ptr first_bad) {
-  return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, decode), dst, encoded,
-                first, count, as<SelectionWord>(selection), members, identities != 0,
+int kiln_decode_points(kiln_stream stream, int group, kiln_ptr encoded, uint32_t first,
+                       uint32_t count, kiln_ptr selection, kiln_point_range members,
+                       kiln_point_range others, int identities, kiln_ptr first_bad) {
+  return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, decode), encoded, first,
+                count, as<SelectionWord>(selection), members, others, identities != 0,
                 as<uint32_t>(first_bad));
 }
 

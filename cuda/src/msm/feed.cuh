@@ -1,4 +1,4 @@
-// Two ways to keep a running sum supplied with points.
+// Keeps a running sum supplied with points.
 #pragma once
 
 #include "curve/running_sum.cuh"
@@ -42,32 +42,5 @@ public:
 private:
   __device__ __forceinline__ const Point *point() const { return points + (entry & ~kNegate); }
 };
-
-template <class F> struct Drawn {
-  const Affine<F> *point = nullptr;
-  bool negate = false;
-};
-
-// Adds to *total the points that draw() returns, until it returns a null one. All lanes of a
-// warp must call it.
-template <class Sum, class Draw>
-__device__ __forceinline__ void add_drawn(Xyzz<typename Sum::Field> *total, Draw draw) {
-  Sum sum(*total);
-  auto next = draw();
-  if (next.point)
-    sum.expect(next.point);
-  // __any_sync and __syncwarp make lanes that diverged in draw() reconverge before the
-  // addition.
-  while (__any_sync(0xffffffff, next.point != nullptr)) {
-    auto own = next;
-    if (own.point)
-      next = draw();
-    __syncwarp();
-    await_copies();
-    if (own.point)
-      sum.add(own.point, own.negate, next.point);
-  }
-  *total = sum.total();
-}
 
 } // namespace kiln

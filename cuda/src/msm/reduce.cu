@@ -85,12 +85,6 @@ sum_planes(kiln_ptr planes, kiln_ptr buckets, Margins margins) {
             [=](uint32_t k) { return ((k >> bit) * 2 + 1) << bit | (k & ((1u << bit) - 1)); });
 }
 
-// Block b sums every gridDim.x-th point from src[b] into dst[b], which may be src[b].
-template <class F> KILN_CURVE_KERNEL(F) sum_strided(kiln_ptr dst, kiln_ptr src, uint32_t count) {
-  block_sum(as<Xyzz<F>>(dst) + blockIdx.x, as<Xyzz<F>>(src) + blockIdx.x,
-            ceil_div(count - blockIdx.x, gridDim.x), [](uint32_t k) { return k * gridDim.x; });
-}
-
 // Lays out the levels that lead from the buckets to their margins, and calls
 // level(columns, rows) for each.
 template <class Level>
@@ -134,15 +128,4 @@ int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr pl
   }));
   return launch(stream, {batch.windows * batch.bits, kCurveThreads},
                 KILN_FOR_GROUP(group, sum_planes), planes, buckets, margins);
-}
-
-int kiln_subset_total(kiln_stream stream, int group, kiln_ptr total, kiln_ptr partials,
-                      uint32_t partial_count) {
-  auto kernel = KILN_FOR_GROUP(group, sum_strided);
-  uint32_t blocks = ceil_div(partial_count, 4 * kCurveThreads);
-  if (blocks > 1) {
-    KILN_TRY(launch(stream, {blocks, kCurveThreads}, kernel, partials, partials, partial_count));
-    partial_count = blocks;
-  }
-  return launch(stream, {1, kCurveThreads}, kernel, total, partials, partial_count);
 }

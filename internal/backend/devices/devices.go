@@ -97,8 +97,9 @@ func (d driver) openCards(choice Choice, found []device.Info) ([]backend.Device,
 	}
 	var devices []backend.Device
 	var failures error
+	host := gpu.NewHost(choice.KeyCache)
 	for _, ordinal := range ordinals {
-		dev, err := d.openCard(ordinal, gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels})
+		dev, err := d.openCard(ordinal, gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels, Host: host})
 		if err != nil {
 			choice.Logger.Error("cannot open a card", "device", ordinal, "error", err)
 			failures = errors.Join(failures, fmt.Errorf("card %d: %w", ordinal, err))

@@ -14,33 +14,41 @@ type circuit struct {
 	// blocks lists, for each matrix, launches that together write every row of the
 	// domain.
 	blocks [3][]device.Block
-	// wideScalars and bitScalars are the selections of each query.
-	wideScalars, bitScalars [snark.Sections]device.Ptr
-	// bitRanks are the host's copies of bitScalars, which are needed only until the
-	// key has been cut into pieces.
-	bitRanks [snark.Sections]selection
+	// These are the selections of each query. H has none.
+	wideScalars            [snark.Sections]device.Ptr
+	bitScalars, widePoints [snark.Sections]sharedSelection
 }
+
+type sharedSelection struct {
+	onHost selection
+	onCard device.Ptr
+}
+
+// selected are the queries that have selections of their own. B2 shares those of B1.
+var selected = []snark.Section{snark.L, snark.A, snark.B1}
 
 // circuitBytes returns the memory that uploadCircuit fills.
 func circuitBytes(sys *r1cs.System, form snark.Form) int {
 	var p device.Packer
 	packBlocks(&p, sys, form)
-	// B1 and B2 share their selections.
-	return int(p.Next) + 3*(device.Align(selectionBytes(sys.Inputs+sys.WideAux))+device.Align(selectionBytes(sys.Aux)))
+	for _, section := range selected {
+		p.Take(selectionBytes(sys.Inputs + sys.WideAux))
+		p.Take(selectionBytes(sys.Aux))
+		p.Take(selectionBytes(form.Points(section, sys)))
+	}
+	return int(p.Next)
 }
 
 func uploadCircuit(stream device.Stream, memory device.Ptr, sys *r1cs.System, form snark.Form) *circuit {
 	p := device.Packer{Stream: stream, Next: memory}
+	put := func(s selection) sharedSelection { return sharedSelection{s, p.Put(device.Bytes(s))} }
 	c := &circuit{blocks: packBlocks(&p, sys, form)}
-	for _, section := range []snark.Section{snark.L, snark.A, snark.B1} {
+	for _, section := range selected {
 		q := query{sys, form, section}
-		c.bitRanks[section] = q.bitScalars()
-		c.bitScalars[section] = p.Put(device.Bytes(c.bitRanks[section]))
-		c.wideScalars[section] = p.Put(device.Bytes(q.wideScalars()))
+		c.wideScalars[section] = put(q.wideScalars()).onCard
+		c.bitScalars[section], c.widePoints[section] = put(q.bitScalars()), put(q.widePoints())
 	}
-	c.bitRanks[snark.B2] = c.bitRanks[snark.B1]
-	c.bitScalars[snark.B2] = c.bitScalars[snark.B1]
-	c.wideScalars[snark.B2] = c.wideScalars[snark.B1]
+	c.wideScalars[snark.B2], c.bitScalars[snark.B2], c.widePoints[snark.B2] = c.wideScalars[snark.B1], c.bitScalars[snark.B1], c.widePoints[snark.B1]
 	return c
 }
 

@@ -23,7 +23,7 @@ import (
 
 // derivedRequest is for the derived form of newMemoryKey's points.
 func derivedRequest(plain *memoryKey) backend.KeyRequest {
-	k := *plain
+	k := memoryKey{sys: plain.sys, sections: plain.sections}
 	h, l := testcircuit.Derive(k.sys, memoryKeyLogs(k.sys, snark.H), memoryKeyLogs(k.sys, snark.L))
 	for section, logs := range [][]fr.Element{snark.H: h, snark.L: l} {
 		k.sections[section] = nil
@@ -59,9 +59,9 @@ func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
 	for name, sample := range samples {
 		t.Run(name, func(t *testing.T) {
 			plain := newMemoryKey(t, sample.System)
-			k := load(t, openTest(t, 0), derivedRequest(plain))
+			k := loadKey(t, openTest(t, 0), derivedRequest(plain))
 			require.Equal(t, snark.Derived, k.Placement().Form)
-			requireSameProof(t, prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), prove(t, k, sample.Witness))
+			requireSameProof(t, prove(t, loadKey(t, cpu.Open(), plain.request()), sample.Witness), prove(t, k, sample.Witness))
 		})
 	}
 }
@@ -88,14 +88,13 @@ func TestADerivedKeyCanBeStreamed(t *testing.T) {
 	devicetest.Device(t)
 	sample := testcircuit.New(t, 17, 1)
 	plain := newMemoryKey(t, sample.System)
-	want, req := prove(t, load(t, cpu.Open(), plain.request()), sample.Witness), derivedRequest(plain)
-	least := leastRoom(t, req)
+	want, req := prove(t, loadKey(t, cpu.Open(), plain.request()), sample.Witness), derivedRequest(plain)
+	least := leastVRAM(t, req)
 	for _, more := range []int{0, 100_000} {
 		t.Run(fmt.Sprint(more), func(t *testing.T) {
 			d := openTest(t, least+more)
-			req.Peers = []backend.Key{load(t, openTest(t, least), plain.request())}
-			k := load(t, d, req)
-			require.Positive(t, k.Placement().HostBytes, "a peer of the other form has nothing to share")
+			k := loadKey(t, d, req)
+			require.Positive(t, k.Placement().StreamedBytes)
 			requireSameProof(t, want, prove(t, k, pinned(t, d, sample)))
 		})
 	}

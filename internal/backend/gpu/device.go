@@ -2,11 +2,13 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
@@ -26,15 +28,18 @@ type cudaDevice struct {
 	memory *device.Memory
 	scope  *device.Scope
 
-	// The streams belong to whichever run is computing. Sums of streamed points run
-	// on side, so that their transfers hide behind the work on main.
-	main, side, mainCopy, sideCopy device.Stream
+	host *Host
 
-	// placing is held from the choice of a placement to its allocation.
+	// The streams belong to whichever run is computing. Passes run on side, so that their
+	// transfers hide behind the work on main.
+	main, side device.Stream
+	passes     atomic.Uint64
+
+	// placing is held from the choice of a placement to its allocation, and guards keys, of
+	// which the last to run is last.
 	placing      sync.Mutex
+	keys         []*key
 	small, large workspace
-	// tabled are the loaded keys that have sign tables. placing guards it.
-	tabled []*key
 }
 
 // Devices lists the cards. Its error wraps device.ErrFault if there is a driver
@@ -55,6 +60,8 @@ type Options struct {
 	MemoryLimit int64
 	// Kernels is one of device.KernelSets, or empty for the default.
 	Kernels string
+	// Host is shared with other cards. By default the card has its own, without a cache.
+	Host *Host
 }
 
 // Open readies a card.
@@ -70,11 +77,11 @@ func Open(ordinal int, options Options) (backend.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openCard(cards[ordinal].Retuned(kernels), options.MemoryLimit, defaultTuning)
+	return openCard(cards[ordinal].Retuned(kernels), options.MemoryLimit, options.Host, defaultTuning)
 }
 
-func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, error) {
-	d := &cudaDevice{card: card, info: describe(card, memoryLimit), tuning: tuning}
+func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*cudaDevice, error) {
+	d := &cudaDevice{card: card, info: describe(card, memoryLimit), host: cmp.Or(host, NewHost(0)), tuning: tuning}
 	if err := card.Open(); err != nil {
 		return nil, d.classify(err)
 	}
@@ -85,7 +92,6 @@ func openCard(card device.Card, memoryLimit int64, tuning tuning) (*cudaDevice, 
 	d.memory = device.NewMemory(card, limit)
 	d.scope = d.memory.NewScope()
 	d.main, d.side = d.scope.Stream(false), d.scope.Stream(true)
-	d.mainCopy, d.sideCopy = d.scope.Stream(false), d.scope.Stream(false)
 	d.small.init(d)
 	d.large.init(d)
 	if err := d.scope.Err(); err != nil {

@@ -2,7 +2,10 @@ package gpu
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"sort"
+	"sync/atomic"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -10,28 +13,35 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 	"github.com/kilnzk/kiln/synth"
 )
 
 // testTuning cuts a key of a few thousand points into many chunks.
 var testTuning = tuning{
-	smallLogSize: 6, largeWitness: 1 << 20, chunkBytes: []int{96 * 200}, subsetChunkBytes: 96 * 70,
-	loadBytes: 96 * 90, loadWorkers: 3, tableBits: 4, deriveWindow: 50,
+	smallLogSize: 6, hugeWitness: 1 << 20, wideChunkBytes: 96 * 200, bitChunkBytes: 96 * 72,
+	leastGroupedBits: 1, groupBytes: 1 << 20, mostGrouped: 4, pieceBytes: 96 * 90, reads: 3, uploads: 2, tableBits: 4, deriveWindow: 50,
 }
 
-// openTest opens the first card with room for the given bytes; zero is no limit.
+// openTest opens the first card with a limit of so many bytes; zero is none.
 // By the end of the test, everything on it must have been freed.
-func openTest(t *testing.T, room int) *cudaDevice {
+func openTest(t *testing.T, limit int) *cudaDevice {
 	t.Helper()
-	if room > 0 {
-		room += contextBytes
+	return openWith(t, limit, NewHost(0))
+}
+
+func openWith(t *testing.T, limit int, host *Host) *cudaDevice {
+	t.Helper()
+	if limit > 0 {
+		limit += contextBytes
 	}
-	d, err := openCard(devicetest.Card(t), int64(room), testTuning)
+	d, err := openCard(devicetest.Card(t), int64(limit), host, testTuning)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		used, _ := d.Memory()
@@ -45,6 +55,9 @@ func openTest(t *testing.T, room int) *cudaDevice {
 type memoryKey struct {
 	sys      *r1cs.System
 	sections [snark.Sections][]byte
+	// onRead, if set, is called before each read, whose error it supplies.
+	onRead    atomic.Pointer[func(snark.Section) error]
+	bytesRead atomic.Int64
 }
 
 // newMemoryKey draws points that are unrelated to the circuit. The backends must
@@ -75,15 +88,25 @@ func memoryKeyLogs(sys *r1cs.System, section snark.Section) []fr.Element {
 func (k *memoryKey) Name(snark.Section) string { return "test.params" }
 
 func (k *memoryKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
+	if hook := k.onRead.Load(); hook != nil {
+		if err := (*hook)(section); err != nil {
+			return err
+		}
+	}
+	k.bytesRead.Add(int64(len(dst)))
 	copy(dst, k.sections[section][first*section.PointBytes():])
 	return nil
 }
 
+func (k *memoryKey) Identity() string { return fmt.Sprintf("%p", k) }
+func (k *memoryKey) Close() error     { return nil }
+
+// request presents the points as a file.
 func (k *memoryKey) request() backend.KeyRequest {
-	return backend.KeyRequest{System: k.sys, Source: k, Slots: 2}
+	return backend.KeyRequest{System: k.sys, Source: k, Slots: 2, File: func() (snark.KeyFile, error) { return k, nil }}
 }
 
-func load(t *testing.T, d backend.Device, req backend.KeyRequest) backend.Key {
+func loadKey(t *testing.T, d backend.Device, req backend.KeyRequest) backend.Key {
 	t.Helper()
 	loaded, err := d.LoadKey(t.Context(), req)
 	require.NoError(t, err)
@@ -108,6 +131,7 @@ func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 
 func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageOptions) backend.Run {
 	t.Helper()
+	opts.Alone = true
 	r := k.Stage(w, opts)
 	require.NoError(t, r.Upload())
 	return r
@@ -143,4 +167,69 @@ func hashes(t *testing.T, passes int) testcircuit.Sample {
 			b.Inputize(b.Poseidon(b.SHA256Nums(salt, leaf), leaf))
 		})
 	})
+}
+
+// leastVRAM finds the smallest limit under which a key loads.
+func leastVRAM(t *testing.T, req backend.KeyRequest) int {
+	return leastVRAMFor(t, req, func(backend.Placement) bool { return true })
+}
+
+// leastVRAMFor finds the smallest limit under which a key's placement is good enough.
+func leastVRAMFor(t *testing.T, req backend.KeyRequest, good func(backend.Placement) bool) int {
+	return sort.Search(1<<30, func(limit int) bool {
+		d, err := openCard(devicetest.Card(t), int64(contextBytes+limit), nil, testTuning)
+		require.NoError(t, err)
+		defer d.Close()
+		planned, err := d.PlanKey(req)
+		if err != nil {
+			require.ErrorIs(t, err, device.ErrNoRoom)
+		}
+		return err == nil && good(planned)
+	})
+}
+
+func pinned(t *testing.T, d *cudaDevice, sample testcircuit.Sample) *r1cs.Witness {
+	buf, err := hostmem.Alloc(sample.System.WitnessBytes())
+	require.NoError(t, err)
+	copy(buf, sample.Witness.Buffer)
+	unpin, err := d.Pin(buf)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		unpin()
+		hostmem.Free(buf)
+	})
+	return sample.System.WitnessIn(buf)
+}
+
+// A fixture is a key of a circuit that has both wide variables and bits, and witnesses for it
+// with the CPU's sums.
+type fixture struct {
+	*memoryKey
+	samples []testcircuit.Sample
+	want    []snark.Sums // without B1
+}
+
+func newFixture(t *testing.T, passes, witnesses int) *fixture {
+	devicetest.Device(t)
+	f := &fixture{}
+	for seed := range witnesses {
+		f.samples = append(f.samples, testcircuit.New(t, passes, uint64(seed+1)))
+	}
+	f.memoryKey = newMemoryKey(t, f.samples[0].System)
+	oracle := loadKey(t, cpu.Open(), f.request())
+	for _, sample := range f.samples {
+		f.want = append(f.want, finish(t, stageWith(t, oracle, sample.Witness, skipB1), backend.ComputeOptions{}))
+	}
+	return f
+}
+
+var skipB1 = backend.StageOptions{SkipB1: true}
+
+// check proves a witness alone, and returns the bytes that this read from the file.
+func (f *fixture) check(t *testing.T, k backend.Key, i int) int64 {
+	t.Helper()
+	before := f.bytesRead.Load()
+	w := pinned(t, k.(*key).device, f.samples[i])
+	requireSums(t, f.want[i], finish(t, stageWith(t, k, w, skipB1), backend.ComputeOptions{}))
+	return f.bytesRead.Load() - before
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// mostMultiplyWorkers is enough to fill a large card with chunks of loadBytes.
+// mostMultiplyWorkers is enough to fill a large card with chunks of pieceBytes.
 const mostMultiplyWorkers = 8
 
 // A multiplier takes its memory at first use. A key that is made straight into
-// the card has been placed by then, and has left it the reserve.
+// the card has been placed by then, and has left that free.
 type multiplier struct {
 	device  *cudaDevice
 	scope   *device.Scope
@@ -38,8 +38,14 @@ func (d *cudaDevice) NewMultiplier() (snark.Multiplier, error) {
 	return m, nil
 }
 
+// multiplierBytes bounds the device memory of a multiplier.
+func (t *tuning) multiplierBytes() int {
+	bases := (fr.Bits + t.tableBits - 1) / t.tableBits * (device.G1.AffineBytes() + device.G2.AffineBytes())
+	return bases<<t.tableBits + bases + mostMultiplyWorkers*t.pieceBytes*10/3
+}
+
 func (m *multiplier) allocate() error {
-	bits, chunkBytes := m.device.tuning.tableBits, m.device.tuning.loadBytes
+	bits, chunkBytes := m.device.tuning.tableBits, m.device.tuning.pieceBytes
 	windows := (fr.Bits + bits - 1) / bits
 	g1, g2 := make([]bls12381.G1Affine, windows), make([]bls12381.G2Affine, windows)
 	for i := range windows {

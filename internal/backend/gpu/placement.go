@@ -1,253 +1,249 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
-// arrays are a key's points: each section's wide part, then its bits. All of H
-// counts as wide.
-type arrays [snark.Sections][2]device.Points
+// A key has a small part that stays on the card, its circuit. The rest is blocks, and these are
+// a cache: the key that is running takes them from the others, and fills them as it streams.
+//
+// Locks are taken in this order: large.inUse, small.inUse, placing, a workspace's uploading.
 
-const (
-	widePart = iota
-	bitPart
-)
+// A placement is a choice of VRAM for one key.
+type placement struct {
+	grants  map[*block]int
+	victims []ownedBlock
+	// short says that some wish was not granted whole.
+	short bool
+}
 
-// each visits the arrays in a fixed order.
-func (a *arrays) each(visit func(section snark.Section, part int, points *device.Points)) {
-	for section := range a {
-		for part := range a[section] {
-			visit(snark.Section(section), part, &a[section][part])
+type ownedBlock struct {
+	*block
+	key *key
+}
+
+// rivals returns the blocks that k may take, least valuable first. A large key takes none of a
+// small key's, and a small one those of large keys only with fromLarge. It needs placing.
+func (d *cudaDevice) rivals(k *key, fromLarge bool) (blocks []ownedBlock, holdings []holding) {
+	for _, other := range d.keys {
+		if other == k || other.loading || other.small != k.small && (other.small || !fromLarge) {
+			continue
+		}
+		for _, b := range slices.Backward(other.blocks) {
+			if b.held > 0 && !b.fixed {
+				blocks, holdings = append(blocks, ownedBlock{b, other}), append(holdings, holding{b.held, b.costly})
+			}
 		}
 	}
+	return blocks, holdings
 }
 
-func (a *arrays) bytes() (resident, streamed int) {
-	a.each(func(_ snark.Section, _ int, p *device.Points) {
-		resident += p.Resident * p.Group.AffineBytes()
-		streamed += (p.Count - p.Resident) * p.Group.AffineBytes()
-	})
-	return resident, streamed
-}
-
-// A placement is the memory plan of one key on one card.
-type placement struct {
-	sys       *r1cs.System
-	form      snark.Form
-	workspace *workspace
-	needs     needs
-	points    arrays
-	plans     [snark.Sections]device.MSMPlan
-	// slots is the number of runs that may exist, and partials the number of running
-	// sums that each has for a query's bits.
-	slots, partials int
-	// hostWitness has kernels read the witness from pinned host memory.
-	hostWitness  bool
-	circuitBytes int
-	// tupleSize is that of the sign tables, or zero, and extraBytes what they add.
-	tupleSize, extraBytes int
-	// lenders are the keys that must undo their sign tables for this one to fit.
-	lenders []*key
-}
-
-func (p *placement) deviceBytes() int {
-	resident, _ := p.points.bytes()
-	slotBytes := sumsOffset(snark.Sections, p.partials)
-	if !p.hostWitness {
-		slotBytes += p.sys.WitnessBytes()
+// unusedReserve returns the free memory that k must leave to small keys. It needs placing.
+func (d *cudaDevice) unusedReserve(k *key) int {
+	if k.small {
+		return 0
 	}
-	return resident + p.extraBytes + p.circuitBytes + p.slots*slotBytes + p.workspace.growth(p.needs)
+	used := d.small.size.bytes()
+	for _, other := range d.keys {
+		if other.small {
+			used += other.circuitBytes + other.heldBytes()
+		}
+	}
+	return max(0, d.tuning.reserve-used)
 }
 
-func (p *placement) report(shared bool) backend.Placement {
-	usual := p.points
-	clear(usual[snark.B1][:])
-	_, streamed := usual.bytes()
-	report := backend.Placement{Form: p.form, DeviceBytes: int64(p.deviceBytes()), StreamedBytes: int64(streamed), SharesHost: shared}
-	if _, onHost := p.points.bytes(); !shared {
-		report.HostBytes = int64(onHost)
+// choose shares VRAM out to k, which needs `essential` bytes beside the given blocks. Only a
+// fixed block reaches further than limit. It needs placing.
+func (d *cudaDevice) choose(k *key, available, essential int, blocks []*block, limit reach, fromLarge bool) (p placement, fits bool) {
+	rivals, holdings := d.rivals(k, fromLarge)
+	free, wishes := available-d.unusedReserve(k), []wish{{essential, essential, costlyToo}}
+	for _, b := range blocks {
+		w := wish{b.bytes, b.unit, min(b.reach, limit)}
+		if b.fixed {
+			w.reach = costlyToo
+		}
+		free, wishes = free+b.held, append(wishes, w)
 	}
-	return report
+	grants, victims := share(free, wishes, holdings)
+	if grants[0] < essential { // It may break into the reserve.
+		grants, victims = share(available, wishes[:1], holdings)
+		grants = append(grants, make([]int, len(blocks))...)
+	}
+	p.grants = make(map[*block]int)
+	for i, b := range blocks {
+		p.grants[b] = grants[i+1]
+		p.short = p.short || grants[i+1] < b.bytes
+	}
+	for _, i := range victims {
+		p.victims = append(p.victims, rivals[i])
+	}
+	return p, grants[0] == essential
 }
 
-// place chooses the fastest placement that fits, as if no key had sign tables, and
-// then its own tables. The caller holds d.placing.
-func (d *cudaDevice) place(req backend.KeyRequest) (*placement, error) {
-	sys := req.System
-	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
-		return nil, fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
-	}
+// place chooses where a key goes as it loads, and fixes the points of one that has no file if
+// they all fit. Any other large key takes from the rest only what it cannot load without, since
+// one of them may be running. It needs placing.
+func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	available, err := d.memory.Available()
 	if err != nil {
-		return nil, d.classify(err)
+		return placement{}, d.classify(err)
 	}
-	inTables := 0
-	for _, k := range d.tabled {
-		inTables += k.extraBytes
+	essential, limit := k.circuitBytes+k.workspace.growth(k.needs)+uploaderBytes(k.needs), onlyFree
+	if k.small {
+		limit = costlyToo
 	}
-	p := d.residentPlacement(sys, req.Form, req.Slots)
-	if err := d.fit(p, available+inTables); err != nil {
-		return nil, err
-	}
-
-	spare, _ := d.allowance(p, available)
-	free := spare - p.deviceBytes()
-	if _, streamed := p.points.bytes(); streamed == 0 && !p.hostWitness {
-		d.chooseTuples(p, free)
-	}
-	for _, k := range slices.Backward(d.tabled) {
-		if free < 0 {
-			p.lenders, free = append(p.lenders, k), free+k.extraBytes
+	if !k.fromFile {
+		essential += d.tuning.multiplierBytes()
+		blocks := []*block{&k.witnesses[0]}
+		for a := range k.arrays() {
+			blocks = append(blocks, &a.block)
 		}
+		k.setFixed(true)
+		if p, fits := d.choose(k, available, essential, blocks, costlyToo, fromLarge); fits && !p.short {
+			return p, nil
+		}
+		k.setFixed(false)
+	}
+	p, fits := d.choose(k, available, essential, k.blocks, limit, fromLarge)
+	if !fits {
+		_, holdings := d.rivals(k, fromLarge)
+		for _, h := range holdings {
+			available += h.bytes
+		}
+		return p, fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
+			device.ErrNoRoom, bytesize.Format(int64(essential)), d.info.Ordinal, bytesize.Format(int64(available)))
 	}
 	return p, nil
 }
 
-// allowance says how much of the available memory a key may have. What only speeds
-// things up stays within spare; what is essential may take room.
-func (d *cudaDevice) allowance(p *placement, available int) (spare, room int) {
-	room = available - d.loaderBytes(p.sys)
-	if p.workspace == &d.large {
-		return min(room, available-d.tuning.reserve), room
-	}
-	return room, room
-}
-
-// fit plans a resident placement's MSMs, and streams what the memory cannot hold.
-func (d *cudaDevice) fit(p *placement, available int) error {
-	spare, room := d.allowance(p, available)
-	leastScratch := p.needs.scratch
-	for _, scratch := range []int{math.MaxInt, leastScratch} {
-		if err := d.planMSMs(p, scratch); err != nil {
-			return d.classify(err)
-		}
-		if p.deviceBytes() <= spare {
-			return nil
-		}
-		p.needs.scratch = leastScratch
-	}
-	if !d.stream(p, spare, room) {
-		return fmt.Errorf("%w: the circuit needs %s of GPU %d, and %s is left; raise the VRAM limit, or free the card",
-			device.ErrNoRoom, bytesize.Format(int64(p.deviceBytes()+available-room)), d.info.Ordinal, bytesize.Format(int64(available)))
-	}
-	return d.classify(d.planMSMs(p, max(leastScratch, p.workspace.size.scratch)))
-}
-
-// residentPlacement has everything on the card, and as yet no plans.
-func (d *cudaDevice) residentPlacement(sys *r1cs.System, form snark.Form, slots int) *placement {
-	p := &placement{sys: sys, form: form, workspace: &d.large, slots: max(1, slots), circuitBytes: circuitBytes(sys, form)}
-	if sys.LogDomain() <= d.tuning.smallLogSize {
-		p.workspace = &d.small
-	}
-	if sys.WitnessBytes() >= d.tuning.largeWitness {
-		p.slots = min(p.slots, 2)
-	}
-	p.points[snark.H][widePart].Count = form.Points(snark.H, sys)
-	for _, section := range querySections {
-		p.points[section][widePart].Count, p.points[section][bitPart].Count = query{sys, form, section}.counts()
-	}
-	p.points.each(func(section snark.Section, _ int, points *device.Points) {
-		points.Group, points.Resident = groupOf(section), points.Count
-	})
-
-	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets.
-	const leastBucketBytes = 1 << 20
-	vector := device.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
-	p.needs = needs{
-		logSize: sys.LogDomain(), tables: drivers.NTT(d.card).TableBytes(sys.LogDomain()),
-		values: vector, scratch: max(vector, leastBucketBytes, device.SignBytes(sys.Aux)),
-	}
-	// Running sums come in blocks of 128, three to a multiprocessor at most.
-	p.partials = 128 * min(3*d.card.Properties().Multiprocessors, sys.Aux/(128*128)+1)
+// whenRunning chooses what a key has while it runs, if so much is available. It needs placing.
+func (d *cudaDevice) whenRunning(k *key, available int) placement {
+	blocks := slices.DeleteFunc(slices.Clone(k.blocks), func(b *block) bool { return b.fixed })
+	p, _ := d.choose(k, available, 0, blocks, costlyToo, false)
 	return p
 }
 
-// stream cuts the placement down to the workspace and one witness, if that, and
-// spends what is left on points. It reports whether the placement fits.
-func (d *cudaDevice) stream(p *placement, spare, room int) bool {
-	var largest [2]int
-	p.points.each(func(_ snark.Section, part int, points *device.Points) {
-		points.Resident = 0
-		largest[part] = max(largest[part], points.Count*points.Group.AffineBytes())
-	})
-	p.needs.sideChunk = min(d.tuning.subsetChunkBytes, largest[bitPart])
-	for _, chunk := range d.tuning.chunkBytes {
-		if p.needs.mainChunk = min(chunk, largest[widePart]); p.deviceBytes() <= spare {
-			break
-		}
+// takeOver gives a key the VRAM that it can use, unless it has been given that since the
+// card's keys last changed. The caller holds its workspace.
+func (d *cudaDevice) takeOver(k *key) error {
+	ws := k.workspace
+	if ws.tenant.Swap(k) == k {
+		return nil
 	}
-	for p.slots > 1 && p.deviceBytes() > room {
-		p.slots--
+	d.placing.Lock()
+	defer d.placing.Unlock()
+	d.keys = append(slices.DeleteFunc(d.keys, func(other *key) bool { return other == k }), k)
+	if !slices.ContainsFunc(k.blocks, func(b *block) bool { return b.held < b.bytes }) {
+		return nil
 	}
-	p.hostWitness = p.deviceBytes() > room
-	if p.deviceBytes() > room {
-		return false
+	available, err := d.memory.Available()
+	if err != nil {
+		return err
 	}
-
-	// Small wide parts come first, as they are cheap to keep and dear to stream. H is
-	// next, since whole it allows wider windows. B1 is last, as few runs read it.
-	left := max(0, spare-p.deviceBytes())
-	keep := func(points *device.Points, unitBytes int) {
-		size := points.Group.AffineBytes()
-		if points.Resident > 0 {
-			return
-		}
-		if points.Resident = points.Count; points.Count*size > left {
-			points.Resident = left / unitBytes * (unitBytes / size)
-		}
-		left -= points.Resident * size
-	}
-	h := &p.points[snark.H][widePart]
-	for _, section := range usualQueries {
-		if points := &p.points[section][widePart]; points.Count < h.Count/8 {
-			keep(points, p.needs.mainChunk)
-		}
-	}
-	keep(h, p.needs.mainChunk)
-	for _, sections := range [][]snark.Section{usualQueries, {snark.B1}} {
-		for _, section := range sections {
-			keep(&p.points[section][widePart], p.needs.mainChunk)
-		}
-		for _, section := range sections {
-			keep(&p.points[section][bitPart], groupOf(section).AffineBytes())
-		}
-	}
-	return true
+	p := d.whenRunning(k, available)
+	p.evict()
+	defer d.publish()
+	return k.resize(p)
 }
 
-// planMSMs plans within the given scratch, and raises the needs to what the plans take.
-func (d *cudaDevice) planMSMs(p *placement, scratch int) error {
-	for section := range snark.Sections {
-		points := &p.points[section][widePart]
-		problem := device.MSMProblem{Group: points.Group, Count: points.Count}
-		if points.Resident < points.Count {
-			problem.Chunk = p.needs.mainChunk / points.Group.AffineBytes()
+func (p placement) evict() {
+	for _, victim := range p.victims {
+		victim.key.drop(victim.block)
+	}
+}
+
+// resize gives each block what it was granted. One that changes its size loses its points.
+// If another process has just taken the memory, a block that is not fixed goes without.
+func (k *key) resize(p placement) error {
+	for b, bytes := range p.grants {
+		if b.held != bytes {
+			k.drop(b)
 		}
-		plan, err := drivers.MSM(d.card).Plan(problem, scratch)
-		if err != nil {
-			return err
+	}
+	for _, b := range k.allBlocks() {
+		bytes := p.grants[b]
+		if b.held > 0 || bytes == 0 {
+			continue
 		}
-		p.plans[section] = plan
-		p.needs.scratch = max(p.needs.scratch, plan.ScratchBytes())
+		scope := k.device.memory.NewScope()
+		address := scope.Alloc(bytes)
+		if err := scope.Err(); err != nil {
+			if b.fixed || !errors.Is(err, device.ErrOutOfMemory) {
+				return err
+			}
+			continue
+		}
+		// A transfer that was interrupted on its way to the ring would not fill the block.
+		k.workspace.forgetWorkOf(k)
+		k.workspace.uploading.Lock()
+		b.scope, b.address, b.held = scope, address, bytes
+		k.workspace.uploading.Unlock()
 	}
 	return nil
 }
 
+// drop frees a block, and ends whatever work in its workspace might point into it.
+func (k *key) drop(b *block) {
+	if b.held == 0 {
+		return
+	}
+	ws := k.workspace
+	ws.forgetWorkOf(k)
+	ws.uploading.Lock()
+	defer ws.uploading.Unlock()
+	if b.user != nil {
+		_ = b.user.uploaded.Wait() // Only its end matters.
+		b.user.slot = nil
+	}
+	b.scope.Free()
+	b.scope, b.address, b.held, b.filled, b.user = nil, 0, 0, 0, nil
+}
+
+// publish renews what each key's Placement returns. It needs placing.
+func (d *cudaDevice) publish() {
+	available, _ := d.memory.Available() // A card that fails has none.
+	for _, k := range d.keys {
+		k.report.Store(new(k.describe(k.heldBytes()+k.growth, available)))
+	}
+}
+
+// describe reports on a key that has so many bytes beside its circuit. It needs placing.
+func (k *key) describe(bytes, available int) backend.Placement {
+	report := backend.Placement{Form: k.form, Group: k.group, DeviceBytes: int64(k.circuitBytes + bytes)}
+	if k.isFixed() {
+		report.FixedBytes = int64(k.pointBytes())
+		return report
+	}
+	perPass, perRun := k.streamedBytes(k.device.whenRunning(k, available).grants)
+	report.StreamedBytes = int64(perPass + perRun)
+	if report.SharesHost = k.sharesHost; !k.fromFile && !k.sharesHost {
+		report.HostBytes = int64(k.pointBytes())
+	}
+	return report
+}
+
 func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	d.placing.Lock()
-	defer d.placing.Unlock()
-	p, err := d.place(req)
+	k, err := d.newKey(req)
 	if err != nil {
 		return backend.Placement{}, err
 	}
-	return p.report(peerStore(req.Peers, p) != nil), nil
+	d.placing.Lock()
+	defer d.placing.Unlock()
+	p, err := d.place(k, true)
+	if err != nil {
+		return backend.Placement{}, err
+	}
+	available, err := d.memory.Available()
+	growth, granted := k.workspace.growth(k.needs), 0
+	for _, bytes := range p.grants {
+		granted += bytes
+	}
+	k.sharesHost = heldByPeer(req) != nil
+	return k.describe(granted+growth, available-growth-k.circuitBytes), d.classify(err)
 }

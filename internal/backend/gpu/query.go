@@ -9,8 +9,7 @@ import (
 )
 
 // A query says which variables have a point in one of the sections L, A, B1 and
-// B2. On the card a section is two arrays, each in the file's order: the points
-// of wide variables, which need an MSM, and those of bits, which are only summed.
+// B2, and to which of its two arrays each belongs.
 type query struct {
 	sys     *r1cs.System
 	form    snark.Form

@@ -16,10 +16,10 @@ import (
 func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
 	interpolate := func(matrix int, values device.Ptr) device.Step {
-		return r.afterEvaluating(matrix, values, logSize, r.transformStep(1, func() { ws.tables.Inverse(main, values, logSize, false, 0) }))
+		return r.afterEvaluating(matrix, values, logSize, r.transformStep(func() { ws.tables.Inverse(main, values, logSize, false, 0) }))
 	}
 	toCoset := func(values device.Ptr) device.Step {
-		return r.transformStep(1, func() { ws.tables.Forward(main, values, logSize, true) })
+		return r.transformStep(func() { ws.tables.Forward(main, values, logSize, true) })
 	}
 
 	s := device.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
@@ -28,7 +28,7 @@ func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 	return []device.Step{
 		interpolate(r1cs.A, ws.values), toCoset(ws.values),
 		interpolate(r1cs.B, ws.scratch), toCoset(ws.scratch),
-		r.transformStep(1, func() { ws.tables.Inverse(main, ws.values, logSize, true, ws.scratch) }),
+		r.transformStep(func() { ws.tables.Inverse(main, ws.values, logSize, true, ws.scratch) }),
 		interpolate(r1cs.C, ws.scratch),
 	}, s
 }
@@ -39,7 +39,7 @@ func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
 	differentiate := func(matrix int, values device.Ptr) device.Step {
-		return r.afterEvaluating(matrix, values, 0, r.transformStep(2, func() { ws.tables.Differentiate(main, values, logSize) }))
+		return r.afterEvaluating(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
 	productRule := device.Step{Issue: func() {
 		r.trace.Kernels(main, "constraints", func() {
@@ -53,12 +53,8 @@ func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 		device.Scalars{A: ws.values, Count: 1 << logSize, AScale: sizeToThe(-3, logSize)}
 }
 
-// transformStep returns a step of so many transforms.
-func (r *run) transformStep(transforms int, enqueue func()) device.Step {
-	logSize := r.key.sys.LogDomain()
-	// A butterfly takes about a twentieth of a point addition.
-	cost := float64(transforms*logSize<<logSize) / 40
-	return device.Step{Cost: cost, Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
+func (r *run) transformStep(enqueue func()) device.Step {
+	return device.Step{Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
 }
 
 // afterEvaluating has a step begin by filling values with the rows of a matrix.

@@ -3,7 +3,10 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -17,134 +20,212 @@ import (
 var usualQueries = []snark.Section{snark.L, snark.A, snark.B2}
 
 type run struct {
-	key        *key
-	witness    *r1cs.Witness
-	queries    []snark.Section // those that it sums
-	slot       slot
-	wide, bits device.Ptr
-	uploaded   device.Event
-	trace      device.Trace
-	subsetProgress
+	key *key
+	backend.Grouping
+	queries []snark.Section // those that it sums
+	witness *r1cs.Witness
+	groupState
+
+	// results is the run's share of the key's slots. The workspace's uploading guards slot,
+	// which has the witness on the card, and uploaded.
+	results  []byte
+	slot     *block
+	uploaded device.Event
+
+	trace     device.Trace
+	passSpans []device.Span
 
 	// These belong to one attempt, and start anew if another run takes the workspace.
-	runner device.Runner
-	sums   [snark.Sections]device.Sum
-	// summed marks the side stream's progress at the last two steps.
-	summed [2]device.Event
+	wide, bits device.Ptr
+	runner     device.Runner
+	sums       [snark.Sections]device.Sum
+	computed   bool // its own kernels have finished
 }
 
 func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
-	r := &run{key: k, witness: w, queries: querySections}
+	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w}
 	if opts.SkipB1 {
 		r.queries = usualQueries
 	}
+	k.staged.enter(r)
 	return r
 }
 
-func (r *run) Await(context.Context) (bool, error) { return true, nil }
-func (r *run) Pass() uint64                        { return 0 }
-
+// Upload leaves the witness to Compute if the card has no idle slot for it now.
 func (r *run) Upload() error {
-	k, w := r.key, r.witness
-	r.slot = <-k.free
-	if r.wide = r.slot.witness; r.wide == 0 {
-		var err error
-		if r.wide, err = k.device.card.Mapped(w.Buffer); err != nil {
-			k.free <- r.slot
-			return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
-				device.ErrNoRoom, k.device.info.Ordinal, err)
-		}
+	select {
+	case r.results = <-r.key.results:
+	default:
+		return fmt.Errorf("more than %d runs of one key were uploaded", cap(r.key.results))
 	}
-	r.bits = r.wide.Add(len(w.Wide) * fr.Bytes)
+	return r.key.device.classify(r.uploadWitness(false))
+}
 
-	ws := k.workspace
+// uploadWitness starts the upload into an idle slot, unless the witness has one. With steal, it
+// takes another run's if none is idle; that run is not computing, and uploads again.
+func (r *run) uploadWitness(steal bool) error {
+	ws := r.key.workspace
 	ws.uploading.Lock()
 	defer ws.uploading.Unlock()
-	if r.slot.witness != 0 {
-		r.trace.Upload(ws.upload, "witness", r.wide, w.Buffer)
+	if r.slot != nil {
+		return nil
 	}
+	for i := range r.key.witnesses {
+		if slot := &r.key.witnesses[i]; slot.held > 0 && (slot.user == nil || steal && r.slot == nil) {
+			r.slot = slot
+		}
+	}
+	if r.slot == nil {
+		return nil
+	}
+	if r.slot.user != nil {
+		r.slot.user.slot = nil
+	}
+	if r.slot.user = r; r.uploaded != nil {
+		r.uploaded.Free()
+	}
+	r.trace.Upload(ws.upload, "witness", r.slot.address, r.witness.Buffer)
 	r.uploaded = ws.upload.Record()
-	if err := ws.upload.Err(); err != nil {
-		_ = ws.upload.Sync() // This clears the error for the next run.
-		r.release()
-		r.uploaded = nil
-		return k.device.classify(err)
+	if ws.upload.Err() != nil {
+		return ws.upload.Sync() // This clears the error for the next run.
 	}
-	k.waiting.enter(r)
 	return nil
+}
+
+// vacate gives up the witness's slot, which no kernel may still read.
+func (r *run) vacate() {
+	ws := r.key.workspace
+	ws.uploading.Lock()
+	defer ws.uploading.Unlock()
+	if r.slot != nil {
+		r.slot.user, r.slot = nil, nil
+	}
 }
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	d, ws := r.key.device, r.key.workspace
 	ws.inUse.Lock()
 	defer ws.inUse.Unlock()
-	if err := cmp.Or(r.key.spoilt, ws.allocate()); err != nil {
+	if err := ws.allocate(); err != nil {
 		return d.classify(err)
 	}
-	r.key.waiting.leave(r)
-	r.trace.Anchor(d.main)
-	d.main.After(r.uploaded)
-	if ws.owner != r {
-		r.abandon()
-		clear(r.sums[:])
-		r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.slot.results, Steps: r.steps()}
-		ws.owner = r
+	if err := d.takeOver(r.key); err != nil {
+		return d.classify(err)
 	}
-
-	var interrupted error
-	err := r.runner.Run(func() error {
-		if interrupted = ctx.Err(); interrupted == nil && opts.Preempt != nil && opts.Preempt() {
-			interrupted = backend.ErrPreempted
+	interrupt := func() error {
+		if ctx.Err() == nil && opts.Preempt != nil && opts.Preempt() {
+			return backend.ErrPreempted
 		}
-		return interrupted
-	}, opts.SingleBuffer)
-	if interrupted != nil {
-		err = nil
+		return ctx.Err()
 	}
-	// The streams pass to the next run idle, whatever happened.
-	if err = cmp.Or(err, d.main.Sync(), d.side.Sync(), ws.main.Reset(), ws.side.Reset()); err != nil {
+	if !r.computed {
+		if err := r.computeOwn(interrupt, opts.SingleBuffer); err != nil {
+			return err
+		}
+	}
+	err := r.finishPass(interrupt, opts.SingleBuffer)
+	if errors.Is(err, backend.ErrPending) {
+		if failure := r.runner.Finish(); failure != nil {
+			return d.classify(failure)
+		}
+		r.giveUpResults()
+	}
+	return err
+}
+
+// computeOwn runs all but the sums of bits, and meanwhile carries passes on.
+func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
+	d, ws := r.key.device, r.key.workspace
+	r.trace.Anchor(d.main)
+	if ws.owner != r {
+		if err := r.start(); err != nil {
+			return err
+		}
+	}
+	var passFailed atomic.Bool
+	stop := r.carryPasses(singleBuffer, &passFailed)
+	interrupted, failure := runSteps(&r.runner, func() error {
+		if passFailed.Load() {
+			return errStopped
+		}
+		return interrupt()
+	}, singleBuffer)
+	if err := cmp.Or(d.blame(failure), stop()); err != nil {
 		ws.owner = nil
-		return d.classify(err)
+		return err
 	}
 	if interrupted == nil {
-		ws.owner = nil
+		ws.owner, r.computed = nil, true
+		r.vacate()
 	}
 	return interrupted
+}
+
+// start makes the run the workspace's owner, with all its steps ahead.
+func (r *run) start() (err error) {
+	d, ws := r.key.device, r.key.workspace
+	if err := r.uploadWitness(true); err != nil {
+		return d.classify(err)
+	}
+	if r.slot != nil { // Only the holder of the workspace could take it now.
+		r.wide = r.slot.address
+		d.main.After(r.uploaded)
+	} else if r.wide, err = d.card.Mapped(r.witness.Buffer); err != nil {
+		return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
+			device.ErrNoRoom, d.info.Ordinal, err)
+	}
+	r.bits = r.wide.Add(len(r.witness.Wide) * fr.Bytes)
+	r.runner.Abandon()
+	clear(r.sums[:])
+	r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.results, Steps: r.steps()}
+	ws.owner = r
+	return nil
+}
+
+// runSteps is Runner.Run, and leaves the stream idle whatever happens. It tells the error of
+// interrupt apart from a failure.
+func runSteps(runner *device.Runner, interrupt func() error, singleBuffer bool) (interrupted, failure error) {
+	failure = runner.Run(func() error {
+		interrupted = interrupt()
+		return interrupted
+	}, singleBuffer)
+	if interrupted != nil && errors.Is(failure, interrupted) {
+		failure = nil
+	}
+	return interrupted, cmp.Or(failure, runner.Stream.Sync())
 }
 
 func (r *run) Collect() (snark.Sums, error) {
 	if err := r.runner.Finish(); err != nil {
 		return snark.Sums{}, r.key.device.classify(err)
 	}
-	s := &r.sums
+	s := r.sums
+	for section := range s {
+		s[section].G1.AddAssign(&r.bitSums[section].G1)
+		s[section].G2.AddAssign(&r.bitSums[section].G2)
+	}
 	return snark.Sums{H: s[snark.H].G1, L: s[snark.L].G1, A: s[snark.A].G1, B1: s[snark.B1].G1, B2: s[snark.B2].G2}, nil
 }
 
-func (r *run) Spans() []device.Span { return r.trace.Spans() }
+func (r *run) Pass() uint64 { return r.passNumber }
+
+func (r *run) Spans() []device.Span { return slices.Concat(r.trace.Spans(), r.passSpans) }
 
 func (r *run) Release() {
-	if r.uploaded == nil {
-		return
+	r.key.staged.leave(r)
+	if r.uploaded != nil {
+		_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
+		r.vacate()
+		r.uploaded.Free()
 	}
-	r.key.waiting.leave(r)
-	_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
-	r.release()
-}
-
-func (r *run) release() {
-	r.abandon()
-	r.uploaded.Free()
-	r.trace.Free()
-	r.key.free <- r.slot
-}
-
-// abandon frees the events of an attempt, whose streams are idle.
-func (r *run) abandon() {
 	r.runner.Abandon()
-	for i, event := range r.summed {
-		if event != nil {
-			event.Free()
-			r.summed[i] = nil
-		}
+	r.trace.Free()
+	r.giveUpResults()
+}
+
+func (r *run) giveUpResults() {
+	if r.results != nil {
+		r.key.results <- r.results
+		r.results = nil
 	}
 }

@@ -72,9 +72,9 @@ func TestSumsEqualTheCPUs(t *testing.T) {
 	for name, sample := range samples {
 		t.Run(name, func(t *testing.T) {
 			source := newMemoryKey(t, sample.System)
-			want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
+			want := prove(t, loadKey(t, cpu.Open(), source.request()), sample.Witness)
 			d := openTest(t, 0)
-			k := load(t, d, source.request())
+			k := loadKey(t, d, source.request())
 			require.Zero(t, k.Placement().StreamedBytes)
 			requireSums(t, want, prove(t, k, sample.Witness))
 			used, peak := d.Memory()
@@ -103,9 +103,9 @@ func TestAPreemptedRunGivesTheSameSums(t *testing.T) {
 	devicetest.Device(t)
 	sample, other, small := testcircuit.New(t, 5, 1), testcircuit.New(t, 5, 2), testcircuit.New(t, 1, 3)
 	source := newMemoryKey(t, sample.System)
-	want := prove(t, load(t, cpu.Open(), source.request()), sample.Witness)
+	want := prove(t, loadKey(t, cpu.Open(), source.request()), sample.Witness)
 	d := openTest(t, 0)
-	k, smallKey := load(t, d, source.request()), load(t, d, newMemoryKey(t, small.System).request())
+	k, smallKey := loadKey(t, d, source.request()), loadKey(t, d, newMemoryKey(t, small.System).request())
 	require.NotSame(t, k.(*key).workspace, smallKey.(*key).workspace)
 
 	// Every call of Compute is allowed one step.
@@ -131,7 +131,7 @@ func TestAPreemptedRunGivesTheSameSums(t *testing.T) {
 func TestCancellationFreesTheSlotAndTheCard(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 2, 1)
 	source := newMemoryKey(t, sample.System)
-	k := load(t, d, source.request())
+	k := loadKey(t, d, source.request())
 	ctx, cancel := context.WithCancel(t.Context())
 	first, second, polls := stage(t, k, sample.Witness), stage(t, k, sample.Witness), 0
 	require.ErrorIs(t, first.Compute(ctx, backend.ComputeOptions{Preempt: func() bool {
@@ -142,12 +142,12 @@ func TestCancellationFreesTheSlotAndTheCard(t *testing.T) {
 	}}), context.Canceled)
 	first.Release()
 	second.Release()
-	requireSums(t, prove(t, load(t, cpu.Open(), source.request()), sample.Witness), prove(t, k, sample.Witness))
+	requireSums(t, prove(t, loadKey(t, cpu.Open(), source.request()), sample.Witness), prove(t, k, sample.Witness))
 }
 
 func TestSpansCoverEveryStageOnTheHostsClock(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 2, 1)
-	k := load(t, d, newMemoryKey(t, sample.System).request())
+	k := loadKey(t, d, newMemoryKey(t, sample.System).request())
 	before := time.Now()
 	r := stage(t, k, sample.Witness)
 	defer r.Release()

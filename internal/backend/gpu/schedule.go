@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -11,7 +9,7 @@ import (
 
 var sectionNames = [snark.Sections]string{"h", "l", "a", "b1", "b2"}
 
-// steps lists the kernels of a partition, in order.
+// steps lists a partition's own kernels, in order.
 func (r *run) steps() []device.Step {
 	k := r.key
 	quotient := r.quotientCoefficients
@@ -25,15 +23,18 @@ func (r *run) steps() []device.Step {
 			A: r.wide, Selection: k.circuit.wideScalars[section], Count: k.sys.Inputs + k.sys.WideAux, AScale: fr.One(),
 		})...)
 	}
-	r.spreadStreamedSubsets(work)
-	return slices.Concat(r.residentSubsetSteps(), work, []device.Step{r.subsetTotalStep()})
+	return work
 }
 
 func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.Step {
-	k, ws := r.key, r.key.workspace
+	k, ws, a := r.key, r.key.workspace, &r.key.wide[section]
 	job := &device.MSMJob{
-		Name: sectionNames[section], Stream: k.device.main, Trace: &r.trace, Ring: &ws.main,
-		Points: &k.points[section][widePart], Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
+		Name: sectionNames[section], Stream: k.device.main, Trace: &r.trace,
+		Points: a.address, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
 	}
-	return k.plans[section].Steps(job)
+	if a.filled == a.count {
+		return a.resident.Steps(job)
+	}
+	job.Feed = (&feed{key: k, array: a, ring: ws.scratch.Add(k.ringOffset()), uploader: ws.mainUploader, trace: &r.trace}).chunk
+	return a.streamed.Steps(job)
 }

@@ -30,15 +30,23 @@ func newSelection(items int, word func(i int) uint64) selection {
 	return s
 }
 
-// rank returns the number of members before an item.
-func (s selection) rank(item int) int {
-	word := s[item/32]
-	return int(word.before) + bits.OnesCount32(word.mask&(1<<(item%32)-1))
-}
-
-// wordOf returns the word that holds the member of the given rank.
-func (s selection) wordOf(rank int) int {
-	return sort.Search(len(s), func(i int) bool { return int(s[i].before) > rank }) - 1
+// item returns the member of the given rank or, if member is false, the other item of that rank.
+func (s selection) item(rank int, member bool) int {
+	before := func(word int) int {
+		if member {
+			return int(s[word].before)
+		}
+		return 32*word - int(s[word].before)
+	}
+	word := sort.Search(len(s), func(i int) bool { return before(i) > rank }) - 1
+	mask := s[word].mask
+	if !member {
+		mask = ^mask
+	}
+	for range rank - before(word) {
+		mask &= mask - 1
+	}
+	return 32*word + bits.TrailingZeros32(mask)
 }
 
 // A bitWriter builds a bitmap from its first bit on.

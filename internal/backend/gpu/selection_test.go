@@ -24,15 +24,11 @@ func TestExtractedSelectionsMatchABitByBitWalk(t *testing.T) {
 				}
 			}
 		}
-		s, rank := w.selection(), 0
+		s, ranks := w.selection(), map[bool]int{}
 		require.Len(t, s, selectionBytes(len(want))/8)
 		for item, member := range want {
-			require.Equal(t, rank, s.rank(item))
-			if member {
-				require.Equal(t, item/32, s.wordOf(rank))
-				rank++
-			}
+			require.Equal(t, item, s.item(ranks[member], member))
+			ranks[member]++
 		}
-		require.Equal(t, rank, s.rank(len(want)))
 	}
 }

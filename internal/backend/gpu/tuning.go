@@ -1,25 +1,25 @@
 package gpu
 
+import "github.com/kilnzk/kiln/internal/device"
+
 // tuning holds the sizes that trade memory for speed. Tests shrink them, to take
 // small circuits down the paths of large ones.
 type tuning struct {
 	// smallLogSize is the largest domain that runs in the small workspace.
 	smallLogSize int
-	// reserve is kept from a large key's points, for small circuits, the tables of
-	// other large ones, and the making of development keys.
+	// reserve is the VRAM that large keys leave for small ones.
 	reserve int
-	// largeWitness is the size from which two witness slots are all that pay.
-	largeWitness int
-	// chunkBytes are the sizes to try for a streamed chunk of an MSM's points, best
-	// first; subsetChunkBytes is that of points that are only summed.
-	chunkBytes       []int
-	subsetChunkBytes int
-	// tupleSizes are those to try for a key's sign tables, best first. A key of fewer
-	// than leastTabledBits bits gets none: the host's halving would cost what they save.
-	tupleSizes      []int
-	leastTabledBits int
-	// loadBytes is how much of a key each of loadWorkers reads at a time.
-	loadBytes, loadWorkers int
+	// hugeWitness is the size from which a second witness on the card is worth less than points.
+	hugeWitness int
+	// wideChunkBytes and bitChunkBytes bound a streamed chunk of an MSM's points, and of the
+	// points of bits.
+	wideChunkBytes, bitChunkBytes int
+	// A key with leastGroupedBits bits or more has its runs grouped, up to mostGrouped and as far
+	// as their bits fit in groupBytes.
+	leastGroupedBits, mostGrouped, groupBytes int
+	// pieceBytes is the size of one read of a key. A transfer has up to `reads` of them under
+	// way, and `uploads` more on their way through the card.
+	pieceBytes, reads, uploads int
 	// tableBits is the window of the table from which keys are made.
 	tableBits int
 	// deriveWindow is the number of points that enter or leave a derivation at a time.
@@ -28,14 +28,16 @@ type tuning struct {
 
 var defaultTuning = tuning{
 	smallLogSize:     20,
-	reserve:          1 << 30,
-	largeWitness:     256 << 20,
-	chunkBytes:       []int{96 << 23, 96 << 22},
-	subsetChunkBytes: 96 << 21,
-	tupleSizes:       []int{4, 3},
-	leastTabledBits:  1 << 22,
-	loadBytes:        96 << 16,
-	loadWorkers:      14,
+	reserve:          512 << 20,
+	hugeWitness:      256 << 20,
+	wideChunkBytes:   96 << 23,
+	bitChunkBytes:    96 << 20,
+	leastGroupedBits: 1 << 22,
+	mostGrouped:      device.MaxSubsets,
+	groupBytes:       192 << 20,
+	pieceBytes:       96 << 16,
+	reads:            14,
+	uploads:          6,
 	tableBits:        15,
 	deriveWindow:     1 << 21,
 }

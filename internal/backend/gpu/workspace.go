@@ -2,34 +2,38 @@ package gpu
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // needs are the sizes of a workspace's buffers.
 type needs struct {
 	logSize, tables int // of the largest transform, and its tables
-	// values holds one vector of the quotient, then an MSM's scalars. scratch holds
-	// the other vector, then the MSM's buckets and digits.
-	values, scratch int
-	// mainChunk and sideChunk are the sizes of the rings' buffers.
-	mainChunk, sideChunk int
+	// values holds one vector of the quotient, then an MSM's scalars. scratch holds the other
+	// vector, then the MSM's buckets and digits, and two chunks of its points if they stream.
+	values, scratch, wideChunk int
+	// A pass has its runs' bitmaps, two chunks of points, and its own scratch.
+	bitmaps, bitChunk, passScratch int
+	// The MSMs and the pass each have an uploader, of so many slots for a piece.
+	uploads, piece int
 }
 
 func (n needs) covering(other needs) needs {
 	return needs{
-		max(n.logSize, other.logSize), max(n.tables, other.tables), max(n.values, other.values), max(n.scratch, other.scratch),
-		max(n.mainChunk, other.mainChunk), max(n.sideChunk, other.sideChunk),
+		max(n.logSize, other.logSize), max(n.tables, other.tables),
+		max(n.values, other.values), max(n.scratch, other.scratch), max(n.wideChunk, other.wideChunk),
+		max(n.bitmaps, other.bitmaps), max(n.bitChunk, other.bitChunk), max(n.passScratch, other.passScratch),
+		max(n.uploads, other.uploads), max(n.piece, other.piece),
 	}
 }
 
 // buffers are the places in a workspace.
 type buffers struct {
-	values, scratch, twiddles, mainRing, sideRing device.Ptr
-	// totals receives each query's sum of bits. The counters are AddSubset's.
-	totals, mainCounter, sideCounter device.Ptr
+	values, scratch, twiddles     device.Ptr
+	bitmaps, bitRing, passScratch device.Ptr
+	mainUploads, passUploads      device.Ptr
 }
 
 // layOut places the buffers from base on, and returns their size.
@@ -37,16 +41,11 @@ func (n needs) layOut(base device.Ptr) (b buffers, bytes int) {
 	if n == (needs{}) {
 		return b, 0
 	}
-	take := func(size int) device.Ptr {
-		address := base.Add(bytes)
-		bytes += device.Align(size)
-		return address
-	}
-	b.values, b.scratch = take(n.values), take(n.scratch)
-	b.twiddles = take(n.tables)
-	b.mainRing, b.sideRing = take(2*n.mainChunk), take(2*n.sideChunk)
-	b.totals, b.mainCounter, b.sideCounter = take(sumsOffset(snark.Sections, 1)), take(4), take(4)
-	return b, bytes
+	p := device.Packer{Next: base}
+	b.values, b.scratch, b.twiddles = p.Take(n.values), p.Take(n.scratch), p.Take(n.tables)
+	b.bitmaps, b.bitRing, b.passScratch = p.Take(n.bitmaps), p.Take(2*n.bitChunk), p.Take(n.passScratch)
+	b.mainUploads, b.passUploads = p.Take(uploaderBytes(n)), p.Take(uploaderBytes(n))
+	return b, int(p.Next - base)
 }
 
 func (n needs) bytes() int {
@@ -59,22 +58,28 @@ func (n needs) bytes() int {
 type workspace struct {
 	device *cudaDevice
 	// upload carries the witnesses of this class, so that a small one never queues
-	// behind a large one.
+	// behind a large one. uploading guards it, and who has which witness slot.
 	uploading sync.Mutex
 	upload    device.Stream
 
-	// keys and size change under device.placing, and size under inUse as well.
+	// keys and size change under inUse and the device's placing.
 	keys int
 	size needs
+	// tenant is the key for which the VRAM was last shared out.
+	tenant atomic.Pointer[key]
+	// awaitsPoints is set while an MSM's points are on their way.
+	awaitsPoints atomic.Bool
 
 	// inUse is held while a run computes, and guards the rest.
 	inUse sync.Mutex
 	scope *device.Scope
 	buffers
-	tables     device.Transforms
-	main, side device.Ring
-	// owner is the run whose intermediate values the buffers hold.
+	tables                     device.Transforms
+	mainUploader, passUploader *uploader
+	passResults                []byte
+	// owner is the run whose intermediate values the buffers hold, and pass the one under way.
 	owner *run
+	pass  *pass
 }
 
 func (w *workspace) init(d *cudaDevice) {
@@ -84,12 +89,9 @@ func (w *workspace) init(d *cudaDevice) {
 // growth returns the memory that joining with these needs would take.
 func (w *workspace) growth(n needs) int { return w.size.covering(n).bytes() - w.size.bytes() }
 
-// join adds a key, waiting for the running partition if the workspace must grow.
+// join adds a key. It needs inUse and placing, as does leave.
 func (w *workspace) join(n needs) error {
-	if size := w.size.covering(n); size != w.size {
-		w.inUse.Lock()
-		defer w.inUse.Unlock()
-		old := w.size
+	if old, size := w.size, w.size.covering(n); size != old {
 		w.resize(size)
 		if err := w.allocate(); err != nil {
 			w.resize(old)
@@ -103,15 +105,24 @@ func (w *workspace) join(n needs) error {
 // leave removes a key. The memory goes with the last.
 func (w *workspace) leave() {
 	if w.keys--; w.keys == 0 {
-		w.inUse.Lock()
-		defer w.inUse.Unlock()
 		w.resize(needs{})
 	}
 }
 
 func (w *workspace) resize(size needs) {
+	w.dropPass()
 	w.scope.Free()
 	w.size, w.buffers, w.owner = size, buffers{}, nil
+}
+
+// forgetWorkOf makes a key's interrupted run and pass start over.
+func (w *workspace) forgetWorkOf(k *key) {
+	if w.owner != nil && w.owner.key == k {
+		w.owner = nil
+	}
+	if w.pass != nil && w.pass.key == k {
+		w.dropPass()
+	}
 }
 
 // allocate makes the buffers unless they exist. Runs call it too, since a failed
@@ -122,9 +133,11 @@ func (w *workspace) allocate() error {
 	}
 	d := w.device
 	b, _ := w.size.layOut(w.scope.Alloc(w.size.bytes()))
-	stream := w.scope.Stream(true)
+	w.passResults = w.scope.Host(2 * device.ResultBytes)
+	w.mainUploader, w.passUploader = newUploader(d, w.scope, w.size, b.mainUploads), newUploader(d, w.scope, w.size, b.passUploads)
 	err := w.scope.Err()
 	if err == nil {
+		stream := w.mainUploader.slots[0].stream
 		w.tables = drivers.NTT(d.card).Tabulate(stream, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
@@ -133,7 +146,5 @@ func (w *workspace) allocate() error {
 		return err
 	}
 	w.buffers = b
-	w.main = device.Ring{Copy: d.mainCopy, Buffers: b.mainRing, BufferBytes: w.size.mainChunk}
-	w.side = device.Ring{Copy: d.sideCopy, Buffers: b.sideRing, BufferBytes: w.size.sideChunk}
 	return nil
 }

@@ -96,7 +96,7 @@ func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error 
 	d.stream = scope.Stream(false)
 	d.check.job = device.MSMJob{
 		Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
-		Points:  &device.Points{Group: device.G1, Count: d.window, Resident: d.window, Device: d.affine},
+		Points:  d.affine,
 		Scalars: device.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
 		Sum:     &device.Sum{},
 	}

@@ -97,7 +97,9 @@ func (d *derivation) eachChunk(ctx context.Context, first, count int, do func(fi
 func (d *derivation) decode(dst device.Ptr, count int, identities bool) (bad int, err error) {
 	d.stream.Upload(d.encoded, d.pinned[:count*pointBytes])
 	d.stream.Fill(d.firstBad, 0xff, 4)
-	d.stream.DecodePoints(device.G1, dst, d.encoded, 0, count, 0, count, identities, d.firstBad)
+	d.stream.DecodePoints(device.Decoding{
+		Group: device.G1, Encoded: d.encoded, Count: count, Members: device.PointRange{Points: dst, End: count}, Identities: identities, FirstBad: d.firstBad,
+	})
 	d.stream.Download(d.pinned[:4], d.firstBad)
 	if err := d.stream.Sync(); err != nil {
 		return 0, device.Classify(d.card, err)

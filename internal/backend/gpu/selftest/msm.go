@@ -73,7 +73,9 @@ func (m msm) decode(b *bench, group device.Group, encoded, want []byte) (device.
 	if err := b.scope.Err(); err != nil {
 		return 0, err
 	}
-	b.DecodePoints(group, points, source, 0, m.pointPeriod, 0, 0, false, firstBad)
+	b.DecodePoints(device.Decoding{
+		Group: group, Encoded: source, Count: m.pointPeriod, Members: device.PointRange{Points: points, End: m.pointPeriod}, FirstBad: firstBad,
+	})
 	b.extend(points, len(want), times)
 	return points, cmp.Or(expect(b, "decoded bytes", points, want), expect(b, "check of the points", firstBad, noneBad))
 }

@@ -71,9 +71,9 @@ func (s faultyStream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bi
 	s.wrote("ProductRule", da.Add(1999*fr.Bytes), 4)
 }
 
-func (s faultyStream) DecodePoints(group device.Group, dst, encoded device.Ptr, first, count int, selection device.Ptr, members int, identities bool, firstBad device.Ptr) {
-	s.Stream.DecodePoints(group, dst, encoded, first, count, selection, members, identities, firstBad)
-	s.wrote("DecodePoints", dst.Add((count-1)*group.AffineBytes()), 4)
+func (s faultyStream) DecodePoints(d device.Decoding) {
+	s.Stream.DecodePoints(d)
+	s.wrote("DecodePoints", d.Members.Points.Add((d.Count-1)*d.Group.AffineBytes()), 4)
 }
 
 func (s faultyStream) PrepareScalars(dst device.Ptr, scalars device.Scalars, bias [4]uint64) {

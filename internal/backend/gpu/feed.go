@@ -1,0 +1,90 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// A feed brings the chunks of one array to the card: into the array's block where it has one,
+// which then keeps them, and otherwise into the halves of a ring in turn.
+type feed struct {
+	key      *key
+	array    *array
+	ring     device.Ptr
+	uploader *uploader
+	trace    *device.Trace
+	// incomplete is the transfer of the chunk that was last asked for, if it was interrupted.
+	incomplete *transfer
+}
+
+// chunk is a device.Feed.
+func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, error) {
+	a, size := f.array, f.array.group.AffineBytes()
+	dst := device.PointRange{Points: a.address.Add(first * size), First: first, End: first + count}
+	if dst.End <= a.filled {
+		return dst.Points, nil
+	}
+	kept := dst.End*size <= a.held
+	if !kept {
+		dst.Points = f.ring.Add(first / a.chunk % 2 * a.chunk * size)
+	}
+	if f.incomplete == nil {
+		f.incomplete = f.newTransfer(dst, kept)
+	}
+	if err := f.run(f.incomplete, interrupt); err != nil {
+		return 0, transferError{err}
+	}
+	if f.incomplete = nil; kept {
+		a.filled = dst.End
+	}
+	return dst.Points, nil
+}
+
+func (f *feed) newTransfer(dst device.PointRange, kept bool) *transfer {
+	k, a := f.key, f.array
+	first, end := dst.First, dst.End
+	if wide := k.circuit.widePoints[a.section].onHost; wide != nil {
+		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
+	}
+	t := k.newTransfer(k.file, a.section, first, end)
+	if a.isBits {
+		t.bits, t.worth, t.yields = dst, readByEachPass, k.workspace.awaitsPoints.Load
+	} else {
+		t.wide, t.worth = dst, readByEachRun
+	}
+	if kept {
+		t.worth = readOnce
+	}
+	return t
+}
+
+// run times a transfer by the host's clock, reading included.
+func (f *feed) run(t *transfer, interrupt func() error) error {
+	if !f.array.isBits {
+		f.key.workspace.awaitsPoints.Store(true)
+		defer f.key.workspace.awaitsPoints.Store(false)
+	}
+	span := device.Span{Kind: device.UploadSpan, Name: "key", Start: time.Now()}
+	t.arrived = func(bytes int) { span.Bytes += int64(bytes) }
+	err := f.uploader.run(context.Background(), t, interrupt)
+	if span.End = time.Now(); span.Bytes > 0 {
+		f.trace.Add(span)
+	}
+	return err
+}
+
+// A transferError already says whether the card, the key or the host is at fault.
+type transferError struct{ error }
+
+func (e transferError) Unwrap() error { return e.error }
+
+// blame is classify for the error of a step, which may be a transfer's.
+func (d *cudaDevice) blame(err error) error {
+	if transfer, ok := errors.AsType[transferError](err); ok {
+		return transfer.error
+	}
+	return d.classify(err)
+}

@@ -1,0 +1,149 @@
+package gpu
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// stagedRuns are a key's runs from Stage to Release, in that order. The lock guards each one's
+// groupState and the members of their passes, and is never held across a call to the card.
+type stagedRuns struct {
+	sync.Mutex
+	runs    []*run
+	changed chan struct{} // if not nil, closed by the next notify
+}
+
+// groupState is how far a run's sums of bits have come.
+type groupState struct {
+	// pass is nil until the run joins one, and again once that has ended or is lost.
+	pass *pass
+	// pending is set while the run leaves its pass to the other members.
+	pending bool
+	summed  bool
+	bitSums [snark.Sections]device.Sum
+	// passNumber is that of the pass that summed the run with others.
+	passNumber uint64
+	// bitUploads counts the copies of the run's bits that are under way.
+	bitUploads sync.WaitGroup
+}
+
+// notify and next need the lock.
+func (s *stagedRuns) notify() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
+
+func (s *stagedRuns) next() <-chan struct{} {
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.changed
+}
+
+func (s *stagedRuns) enter(r *run) {
+	s.Lock()
+	defer s.Unlock()
+	s.runs = append(s.runs, r)
+	s.notify()
+}
+
+// leave returns once no pass reads the run's witness.
+func (s *stagedRuns) leave(r *run) {
+	s.Lock()
+	s.runs = slices.DeleteFunc(s.runs, func(other *run) bool { return other == r })
+	if r.pass != nil {
+		r.pass.members[slices.Index(r.pass.members, r)] = nil
+	}
+	s.notify()
+	s.Unlock()
+	r.bitUploads.Wait()
+}
+
+// chooseGroup returns the indexes of the waiting runs that share a pass with the leader, up to
+// `most`, and whether the leader's job has no more to add. They must be of one urgency.
+func chooseGroup(waiting []backend.Grouping, leader, most int) (members []int, complete bool) {
+	lead := waiting[leader]
+	members = []int{leader}
+	if lead.Alone || most <= 1 {
+		return members, true
+	}
+	// add appends a job's runs, and reports whether those are all.
+	add := func(job uint64) bool {
+		count, size := 0, 0
+		for i, run := range waiting {
+			if run.Job != job || run.Alone {
+				continue
+			}
+			if count, size = count+1, run.JobSize; i != leader {
+				members = append(members, i)
+			}
+		}
+		return count >= size
+	}
+	complete = add(lead.Job) || len(members) >= most
+	members = members[:min(most, len(members))]
+	seen := []uint64{lead.Job}
+	for _, run := range waiting {
+		if before := len(members); !slices.Contains(seen, run.Job) {
+			if seen = append(seen, run.Job); !add(run.Job) || len(members) > most {
+				members = members[:before]
+			}
+		}
+	}
+	return members, complete
+}
+
+// gather returns the runs of the next pass that r is to carry on, if they are there: its own,
+// or else a later one. With force, it starts with whichever are. It needs the lock.
+func (s *stagedRuns) gather(r *run, force bool) (members []*run) {
+	var waiting []*run
+	var groupings []backend.Grouping
+	for _, other := range s.runs {
+		if other.pass == nil && !other.summed && other.Urgency == r.Urgency {
+			waiting, groupings = append(waiting, other), append(groupings, other.Grouping)
+		}
+	}
+	leader := slices.Index(waiting, r)
+	if leader < 0 && (len(waiting) == 0 || r.key.group == 0) {
+		return nil
+	}
+	indexes, complete := chooseGroup(groupings, max(0, leader), r.key.group)
+	if !complete && !force {
+		return nil
+	}
+	for _, i := range indexes {
+		members = append(members, waiting[i])
+	}
+	return members
+}
+
+// standBy makes the run pending if another member of its pass is yet to compute, and reports
+// whether it is. It needs the lock.
+func (r *run) standBy() bool {
+	r.pending = r.pass != nil && slices.ContainsFunc(r.pass.members, func(m *run) bool { return m != nil && m != r && !m.pending })
+	return r.pending
+}
+
+func (r *run) Await(ctx context.Context) (finished bool, err error) {
+	s := &r.key.staged
+	for {
+		s.Lock()
+		finished, pending, changed := r.summed, r.standBy(), s.next()
+		s.Unlock()
+		if !pending {
+			return finished, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,189 @@
+package gpu
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+func TestChooseGroup(t *testing.T) {
+	job := func(number uint64, staged, size int) []backend.Grouping {
+		return slices.Repeat([]backend.Grouping{{Job: number, JobSize: size}}, staged)
+	}
+	alone := []backend.Grouping{{Job: 1, JobSize: 2, Alone: true}}
+	for name, c := range map[string]struct {
+		waiting  []backend.Grouping
+		leader   int
+		members  []int
+		complete bool
+	}{
+		"a lone run":              {job(1, 1, 1), 0, []int{0}, true},
+		"more to come":            {job(1, 2, 3), 0, []int{0, 1}, false},
+		"a job too large":         {job(1, 6, 100), 1, []int{1, 0, 2, 3}, true},
+		"no part of a later job":  {slices.Concat(job(1, 3, 3), job(2, 1, 3)), 0, []int{0, 1, 2}, true},
+		"whole jobs that fit":     {slices.Concat(job(1, 2, 2), job(2, 3, 3), job(3, 1, 1), job(4, 1, 1), job(5, 1, 1)), 0, []int{0, 1, 5, 6}, true},
+		"a redone run leads none": {slices.Concat(alone, job(1, 1, 1)), 0, []int{0}, true},
+		"and joins none":          {slices.Concat(alone, job(1, 1, 1)), 1, []int{1}, true},
+	} {
+		members, complete := chooseGroup(c.waiting, c.leader, 4)
+		require.Equal(t, c.members, members, name)
+		require.Equal(t, c.complete, complete, name)
+	}
+}
+
+// A party is the staged runs of one job, over a key whose bits all stream.
+type party struct {
+	*fixture
+	t    *testing.T
+	key  backend.Key
+	runs []backend.Run
+	// held keeps the pass from reading B2, and so from ending.
+	held atomic.Bool
+}
+
+func newParty(t *testing.T, size int) *party {
+	p := &party{fixture: newFixture(t, 9, size), t: t}
+	k := loadKey(t, openTest(t, 0), p.request()).(*key)
+	for a := range k.arrays() {
+		if a.isBits {
+			k.drop(&a.block)
+			k.blocks = slices.DeleteFunc(k.blocks, func(b *block) bool { return b == &a.block })
+		}
+	}
+	require.Equal(t, 4, k.Placement().Group)
+	hook := func(section snark.Section) error {
+		for section == snark.B2 && p.held.Load() {
+			time.Sleep(time.Millisecond)
+		}
+		return nil
+	}
+	p.onRead.Store(&hook)
+	t.Cleanup(func() { p.held.Store(false) })
+	p.key = k
+	for _, sample := range p.samples {
+		p.runs = append(p.runs, k.Stage(sample.Witness, backend.StageOptions{SkipB1: true, Grouping: backend.Grouping{Job: 1, JobSize: size}}))
+	}
+	return p
+}
+
+// leavePending computes some runs while the pass cannot end.
+func (p *party) leavePending(indexes ...int) {
+	p.t.Helper()
+	p.held.Store(true)
+	defer p.held.Store(false)
+	for _, i := range indexes {
+		require.NoError(p.t, p.runs[i].Upload())
+		require.ErrorIs(p.t, p.runs[i].Compute(p.t.Context(), backend.ComputeOptions{}), backend.ErrPending)
+	}
+}
+
+func (p *party) await(i int) bool {
+	p.t.Helper()
+	finished, err := p.runs[i].Await(p.t.Context())
+	require.NoError(p.t, err)
+	return finished
+}
+
+func (p *party) collect(i int) {
+	p.t.Helper()
+	got, err := p.runs[i].Collect()
+	require.NoError(p.t, err)
+	p.runs[i].Release()
+	requireSums(p.t, p.want[i], got)
+}
+
+func (p *party) finish(i int) {
+	p.t.Helper()
+	require.NoError(p.t, p.runs[i].Upload())
+	require.NoError(p.t, p.runs[i].Compute(p.t.Context(), backend.ComputeOptions{}))
+}
+
+func TestOnePassServesAWholeJob(t *testing.T) {
+	p := newParty(t, 3)
+	p.leavePending(0, 1)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+	defer cancel()
+	_, err := p.runs[0].Await(ctx)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	p.finish(2)
+	var moved int64
+	for i, r := range p.runs {
+		require.True(t, i == 2 || p.await(i))
+		require.Equal(t, uint64(1), r.Pass())
+		for _, span := range r.Spans() {
+			if span.Name == "key" {
+				moved += span.Bytes
+			}
+		}
+		p.collect(i)
+	}
+	require.Equal(t, p.check(t, p.key, 0), moved, "three runs move what one does")
+}
+
+func TestAPendingRunFinishesAPassThatTheOthersLeave(t *testing.T) {
+	p := newParty(t, 4)
+	p.leavePending(0, 1)
+	p.runs[2].Release()
+	p.runs[3].Release()
+	require.False(t, p.await(1))
+	require.NoError(t, p.runs[1].Compute(t.Context(), backend.ComputeOptions{}))
+	require.True(t, p.await(0))
+	p.collect(0)
+	p.collect(1)
+}
+
+func TestAPassThatIsLostStartsOver(t *testing.T) {
+	for name, lose := range map[string]func(p *party){
+		"to an urgent run with B1": func(p *party) {
+			w := p.samples[2].Witness
+			urgent := stageWith(p.t, p.key, w, backend.StageOptions{Grouping: backend.Grouping{Urgency: 1}})
+			requireSums(p.t, prove(p.t, loadKey(p.t, cpu.Open(), p.request()), w), finish(p.t, urgent, backend.ComputeOptions{}))
+		},
+		"to another key": func(p *party) {
+			other := newFixture(p.t, 5, 1)
+			other.check(p.t, loadKey(p.t, p.key.(*key).device, other.request()), 0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newParty(t, 3)
+			p.leavePending(0)
+			lose(p)
+			require.False(t, p.await(0))
+			require.ErrorIs(t, p.runs[0].Compute(t.Context(), backend.ComputeOptions{}), backend.ErrPending)
+			p.leavePending(1)
+			p.finish(2)
+			for i := range p.runs {
+				require.True(t, i == 2 || p.await(i))
+				p.collect(i)
+			}
+		})
+	}
+}
+
+func TestARunDoesNotWaitForCompanyThatIsNotStaged(t *testing.T) {
+	p := newParty(t, 2)
+	p.runs[1].Release()
+	p.finish(0)
+	require.Zero(t, p.runs[0].Pass())
+	p.collect(0)
+}
+
+func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
+	p := newParty(t, 2)
+	p.runs[1].Release()
+	p.runs[1] = p.key.Stage(p.samples[1].Witness, backend.StageOptions{Grouping: backend.Grouping{Job: 1, JobSize: 2}})
+	p.want[1] = prove(t, loadKey(t, cpu.Open(), p.request()), p.samples[1].Witness)
+	p.leavePending(0)
+	p.finish(1)
+	require.True(t, p.await(0))
+	p.collect(0)
+	p.collect(1)
+}

@@ -1,0 +1,177 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+)
+
+func TestShare(t *testing.T) {
+	whole := func(bytes int, r reach) wish { return wish{bytes, bytes, r} }
+	cheap, costly := func(bytes int) holding { return holding{bytes, false} }, func(bytes int) holding { return holding{bytes, true} }
+	for name, c := range map[string]struct {
+		free            int
+		wishes          []wish
+		holdings        []holding
+		grants, victims []int
+	}{
+		"free memory suffices":          {10, []wish{whole(4, cheapToo), whole(6, cheapToo)}, []holding{cheap(9)}, []int{4, 6}, nil},
+		"no more victims than needed":   {1, []wish{whole(6, cheapToo)}, []holding{cheap(2), cheap(4), cheap(9)}, []int{6}, []int{0, 1}},
+		"a part, in whole units":        {5, []wish{{20, 4, cheapToo}}, []holding{cheap(6)}, []int{8}, []int{0}},
+		"a later wish takes the rest":   {7, []wish{{20, 4, cheapToo}, {9, 1, cheapToo}}, nil, []int{4, 3}, nil},
+		"only free":                     {3, []wish{{8, 2, onlyFree}}, []holding{cheap(9)}, []int{2}, nil},
+		"costly ones are spared":        {0, []wish{{8, 1, cheapToo}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
+		"costly ones go last":           {0, []wish{whole(6, costlyToo)}, []holding{costly(5), costly(5), cheap(3)}, []int{6}, []int{2, 0}},
+		"but not for a part":            {0, []wish{{20, 1, costlyToo}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
+		"a victim's surplus is unused":  {1, []wish{whole(2, costlyToo), {8, 1, onlyFree}}, []holding{cheap(9)}, []int{2, 0}, []int{0}},
+		"the reserve is restored":       {-3, []wish{{9, 1, cheapToo}}, []holding{cheap(2), cheap(5)}, []int{4}, []int{0, 1}},
+		"nothing granted, nothing goes": {-3, []wish{whole(0, costlyToo), whole(9, cheapToo)}, []holding{cheap(5)}, []int{0, 0}, nil},
+	} {
+		grants, victims := share(c.free, c.wishes, c.holdings)
+		require.Equal(t, [][]int{c.grants, c.victims}, [][]int{grants, victims}, name)
+	}
+}
+
+func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
+	f := newFixture(t, 17, 1)
+	req := f.request()
+	least, keyBytes := leastVRAM(t, req), len(slices.Concat(f.sections[:]...))
+	_, err := openTest(t, least-1).LoadKey(t.Context(), req)
+	require.ErrorIs(t, err, device.ErrNoRoom)
+	require.ErrorContains(t, err, "raise the VRAM limit")
+
+	read := int64(math.MaxInt64)
+	for _, percent := range []int{0, 30, 60, 200} {
+		t.Run(fmt.Sprint(percent), func(t *testing.T) {
+			d := openTest(t, least+keyBytes*percent/100)
+			planned, err := d.PlanKey(req)
+			require.NoError(t, err)
+			k := loadKey(t, d, req)
+			require.Equal(t, planned, k.Placement())
+			used, _ := d.Memory()
+			require.Equal(t, planned.DeviceBytes, used)
+			require.Zero(t, planned.HostBytes)
+
+			require.NoError(t, k.SetPinned(percent != 30))
+			f.check(t, k, 0)
+			now := f.check(t, k, 0)
+			require.Less(t, now, read)
+			require.Equal(t, percent == 200, now == 0)
+			require.Equal(t, percent == 200, planned.StreamedBytes == 0)
+			read = now
+		})
+	}
+}
+
+func TestAWitnessThatDoesNotFitStaysOnTheHost(t *testing.T) {
+	f := newFixture(t, 17, 1)
+	d := openTest(t, 0)
+	d.tuning.reserve = math.MaxInt / 2
+	k := loadKey(t, d, f.request())
+	f.check(t, k, 0)
+	require.Zero(t, k.(*key).heldBytes())
+
+	r := stageWith(t, k, f.samples[0].Witness, skipB1)
+	defer r.Release()
+	require.ErrorIs(t, r.Compute(t.Context(), backend.ComputeOptions{}), device.ErrNoRoom, "this copy is not pinned")
+}
+
+func TestTheRunningKeyTakesTheCardOver(t *testing.T) {
+	fixtures := []*fixture{newFixture(t, 12, 1), newFixture(t, 12, 1)}
+	req := fixtures[0].request()
+	// One key fits whole, beside the circuit and the sparse arrays of the other.
+	limit := leastVRAMFor(t, req, func(p backend.Placement) bool { return p.StreamedBytes == 0 }) + circuitBytes(req.System, req.Form) + 8000
+	d := openTest(t, limit)
+	keys := []backend.Key{loadKey(t, d, req), loadKey(t, d, fixtures[1].request())}
+	for _, i := range []int{1, 0, 1} {
+		require.Positive(t, fixtures[i].check(t, keys[i], 0), "its first run refills the card")
+		require.Zero(t, fixtures[i].check(t, keys[i], 0))
+		require.Greater(t, keys[i].(*key).heldBytes(), 2*keys[1-i].(*key).heldBytes())
+		require.Zero(t, keys[1-i].Placement().StreamedBytes, "the other would be resident too, if it ran")
+	}
+
+	// A run that loses its points between two steps starts over.
+	r, polls := stageWith(t, keys[1], fixtures[1].samples[0].Witness, skipB1), 0
+	require.ErrorIs(t, r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { polls++; return polls > 9 }}), backend.ErrPreempted)
+	fixtures[0].check(t, keys[0], 0)
+	requireSums(t, fixtures[1].want[0], finish(t, r, backend.ComputeOptions{}))
+}
+
+func TestASmallKeyLoadsWithoutWaitingForALargePartition(t *testing.T) {
+	large, small := newFixture(t, 5, 1), newFixture(t, 1, 1)
+	d := openTest(t, 0)
+	r, loaded := stageWith(t, loadKey(t, d, large.request()), large.samples[0].Witness, skipB1), false
+	// A large load that needs the workspace is waiting meanwhile.
+	var waiting errgroup.Group
+	bigger := newMemoryKey(t, testcircuit.New(t, 20, 1).System)
+	requireSums(t, large.want[0], finish(t, r, backend.ComputeOptions{Preempt: func() bool {
+		if !loaded {
+			waiting.Go(func() error {
+				k, err := d.LoadKey(t.Context(), bigger.request())
+				if err != nil {
+					return err
+				}
+				return k.Close()
+			})
+			time.Sleep(20 * time.Millisecond)
+			loadKey(t, d, small.request())
+			loaded = true
+		}
+		return false
+	}}))
+	require.NoError(t, waiting.Wait())
+}
+
+func TestASmallKeyTakesWhatTheReserveLacks(t *testing.T) {
+	large, small := newFixture(t, 17, 1), newFixture(t, 1, 1)
+	whole := func(p backend.Placement) bool { return p.StreamedBytes == 0 }
+	d := openTest(t, leastVRAM(t, large.request())+leastVRAMFor(t, small.request(), whole))
+	largeKey := loadKey(t, d, large.request())
+	require.Zero(t, largeKey.Placement().StreamedBytes)
+	smallKey := loadKey(t, d, small.request())
+	require.Positive(t, large.check(t, largeKey, 0))
+	require.Zero(t, small.check(t, smallKey, 0))
+}
+
+func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
+	f := newFixture(t, 17, 1)
+	req, reserved := f.request(), int64(0)
+	req.File, req.ReserveHost = nil, func(bytes int64) (func(), error) {
+		reserved += bytes
+		return func() { reserved -= bytes }, nil
+	}
+	keyBytes := int64(len(slices.Concat(f.sections[:]...)))
+	fixed := loadKey(t, openTest(t, 0), req)
+	require.Equal(t, keyBytes, fixed.Placement().FixedBytes)
+	require.Zero(t, reserved)
+	require.Zero(t, f.check(t, fixed, 0))
+
+	least := leastVRAM(t, req)
+	first, err := openTest(t, least).LoadKey(t.Context(), req)
+	require.NoError(t, err)
+	req.Peers = []backend.Key{fixed, first}
+	second, err := openTest(t, least+20_000).LoadKey(t.Context(), req)
+	require.NoError(t, err)
+	require.Zero(t, second.Placement().HostBytes)
+	require.True(t, second.Placement().SharesHost)
+	require.NoError(t, first.Close())
+	require.Equal(t, [2]int64{keyBytes, keyBytes}, [2]int64{first.Placement().HostBytes, reserved})
+	require.Zero(t, f.check(t, second, 0))
+	require.NoError(t, second.Close())
+	require.Zero(t, reserved)
+
+	refusal := errors.New("no budget")
+	req.Peers, req.ReserveHost = nil, func(int64) (func(), error) { return nil, refusal }
+	_, err = openTest(t, least).LoadKey(t.Context(), req)
+	require.ErrorIs(t, err, refusal)
+}

@@ -1,0 +1,114 @@
+package gpu
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// streamedKey has its witnesses on the card, and none of its points.
+func (f *fixture) streamedKey(t *testing.T, host *Host) backend.Key {
+	d := openWith(t, 0, host)
+	k := loadKey(t, d, f.request()).(*key)
+	for a := range k.arrays() {
+		k.drop(&a.block)
+	}
+	k.blocks = k.blocks[:len(k.witnesses)]
+	return k
+}
+
+func TestCardsShareThePinnedCache(t *testing.T) {
+	f, other := newFixture(t, 9, 1), newFixture(t, 9, 1)
+	host := NewHost(1 << 30)
+	first, second := f.streamedKey(t, host), f.streamedKey(t, host)
+	require.Zero(t, first.Placement().CachedBytes)
+	require.Positive(t, f.check(t, first, 0))
+	require.Zero(t, f.check(t, second, 0))
+
+	// In half that memory, the cache keeps what each run reads, and follows the running key.
+	half := first.Placement().CachedBytes / 2
+	host = NewHost(half)
+	first, second = f.streamedKey(t, host), other.streamedKey(t, host)
+	cold := f.check(t, first, 0)
+	hook := func(section snark.Section) error {
+		assert.NotEqual(t, snark.H, section)
+		return nil
+	}
+	f.onRead.Store(&hook)
+	require.Less(t, f.check(t, first, 0), cold)
+	require.InDelta(t, half, first.Placement().CachedBytes, float64(testTuning.pieceBytes))
+	other.check(t, second, 0)
+	require.Zero(t, first.Placement().CachedBytes)
+	require.LessOrEqual(t, second.Placement().CachedBytes, half)
+}
+
+func TestTheHostHoldsNothingOnceItsKeysAreClosed(t *testing.T) {
+	f, host := newFixture(t, 5, 1), NewHost(1<<30)
+	t.Run("open", func(t *testing.T) {
+		f.check(t, f.streamedKey(t, host), 0)
+		require.NotEmpty(t, host.all)
+	})
+	require.Empty(t, host.all)
+	require.Zero(t, host.cached)
+}
+
+func TestAFileThatFailsMeanwhileIsBlamed(t *testing.T) {
+	f := newFixture(t, 9, 1)
+	k := f.streamedKey(t, nil)
+	requireBadKey := func(message string) {
+		t.Helper()
+		r := stageWith(t, k, f.samples[0].Witness, skipB1)
+		defer r.Release()
+		err := r.Compute(t.Context(), backend.ComputeOptions{})
+		require.ErrorIs(t, err, snark.ErrBadKey)
+		require.NotErrorIs(t, err, device.ErrFault)
+		require.ErrorContains(t, err, message)
+	}
+	for _, section := range []snark.Section{snark.H, snark.L, snark.B2} {
+		hook := func(s snark.Section) error {
+			if s == section {
+				return fmt.Errorf("%w: cut off", snark.ErrBadKey)
+			}
+			return nil
+		}
+		f.onRead.Store(&hook)
+		requireBadKey("cut off")
+		f.onRead.Store(nil)
+
+		f.sections[section][7*section.PointBytes()+20] ^= 1
+		requireBadKey(fmt.Sprintf("test.params: point 7 of %s ", section))
+		f.sections[section][7*section.PointBytes()+20] ^= 1
+	}
+	f.check(t, k, 0)
+}
+
+func TestARunYieldsWhileADiskStalls(t *testing.T) {
+	f := newFixture(t, 9, 1)
+	k, stalled, resume := f.streamedKey(t, nil), atomic.Bool{}, make(chan struct{})
+	hook := func(section snark.Section) error {
+		if section == snark.H {
+			stalled.Store(true)
+			<-resume
+		}
+		return nil
+	}
+	f.onRead.Store(&hook)
+	r := stageWith(t, k, f.samples[0].Witness, skipB1)
+	require.ErrorIs(t, r.Compute(t.Context(), backend.ComputeOptions{Preempt: stalled.Load}), backend.ErrPreempted)
+	close(resume)
+
+	// Interrupted at every third poll, it still gets to the end.
+	polls := 0
+	opts := backend.ComputeOptions{Preempt: func() bool { polls++; return polls%3 == 0 }}
+	for err := r.Compute(t.Context(), opts); err != nil; err = r.Compute(t.Context(), opts) {
+		require.ErrorIs(t, err, backend.ErrPreempted)
+	}
+	requireSums(t, f.want[0], finish(t, r, backend.ComputeOptions{}))
+}

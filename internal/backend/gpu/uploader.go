@@ -1,0 +1,171 @@
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"math"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// pollInterval is how often a transfer that waits for a disk asks whether to go on.
+const pollInterval = 2 * time.Millisecond
+
+// An uploader runs one transfer at a time. One goroutine enqueues all its work.
+type uploader struct {
+	device *cudaDevice
+	slots  []uploadSlot
+	// firstBad is the number of the first bad point, and status its copy on the host.
+	firstBad device.Ptr
+	status   []byte
+}
+
+// An uploadSlot has a stream of its own, so that one piece crosses the link while the card
+// decodes another.
+type uploadSlot struct {
+	stream  device.Stream
+	encoded device.Ptr
+}
+
+// uploaderBytes returns the device memory that newUploader is given.
+func uploaderBytes(n needs) int { return n.uploads*device.Align(n.piece) + device.Align(4) }
+
+// newUploader leaves any failure in the scope.
+func newUploader(d *cudaDevice, scope *device.Scope, n needs, memory device.Ptr) *uploader {
+	p := device.Packer{Next: memory}
+	u := &uploader{device: d, firstBad: p.Take(4), status: scope.Host(4)}
+	for range n.uploads {
+		// Its short kernels should not wait behind the long ones of a partition.
+		u.slots = append(u.slots, uploadSlot{scope.Stream(true), p.Take(n.piece)})
+	}
+	return u
+}
+
+// An upload is one call of uploader.run.
+type upload struct {
+	*uploader
+	*transfer
+	unread   []int
+	reading  int
+	ready    chan piece
+	onCard   []piece // oldest first
+	nextSlot int
+}
+
+// run goes on with a transfer until it is complete, or until interrupt or the card or a read
+// fails. It leaves its streams idle. It calls interrupt only while the card makes progress or
+// has no work, so that a watchdog can tell a slow disk from a card that hangs.
+func (u *uploader) run(ctx context.Context, t *transfer, interrupt func() error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Every slot waits for this on the card, so the first reads need not.
+	first := u.slots[0].stream
+	first.Fill(u.firstBad, 0xff, 4)
+	cleared := first.Record()
+	defer cleared.Free()
+	for _, slot := range u.slots[1:] {
+		slot.stream.After(cleared)
+	}
+	up := &upload{uploader: u, transfer: t, unread: slices.Clone(t.lacking), ready: make(chan piece)}
+	err := up.pump(ctx, interrupt)
+	var cardErr error
+	for len(up.onCard) > 0 {
+		cardErr = cmp.Or(cardErr, up.retire())
+	}
+	first.Download(u.status, u.firstBad)
+	if cardErr = cmp.Or(cardErr, u.device.classify(first.Sync())); cardErr != nil {
+		return cardErr
+	}
+	if bad := binary.LittleEndian.Uint32(u.status); bad != math.MaxUint32 {
+		return snark.BadPoint(t.file.source, t.section, int(bad))
+	}
+	return err
+}
+
+// pump returns once every piece has been sent to the card.
+func (up *upload) pump(ctx context.Context, interrupt func() error) (err error) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for err == nil && len(up.unread)+up.reading > 0 {
+		up.startReads(ctx)
+		if len(up.onCard) == 0 {
+			select {
+			case p := <-up.ready:
+				err = up.send(p)
+			case <-ticker.C:
+				err = interrupt()
+			}
+			continue
+		}
+		if len(up.onCard) < len(up.slots) {
+			select {
+			case p := <-up.ready:
+				err = up.send(p)
+				continue
+			default:
+			}
+		}
+		if err = up.retire(); err == nil {
+			err = interrupt()
+		}
+	}
+	return err
+}
+
+func (up *upload) startReads(ctx context.Context) {
+	most := min(up.device.tuning.reads, runtime.GOMAXPROCS(0)+1)
+	if up.yields != nil && up.yields() {
+		most = 1
+	}
+	for ; up.reading < most && len(up.unread) > 0; up.reading++ {
+		number := up.unread[0]
+		up.unread = up.unread[1:]
+		go func() {
+			p := up.read(ctx, number)
+			select {
+			case up.ready <- p:
+			case <-ctx.Done():
+				up.device.host.put(p.buffer)
+			}
+		}()
+	}
+}
+
+// send enqueues the upload and the decoding of a piece that has been read.
+func (up *upload) send(p piece) error {
+	if up.reading--; p.err != nil {
+		up.device.host.put(p.buffer)
+		return p.err
+	}
+	slot := up.slots[up.nextSlot%len(up.slots)]
+	up.nextSlot++
+	p.stream = slot.stream
+	p.stream.Upload(slot.encoded, p.encoded)
+	p.stream.DecodePoints(device.Decoding{
+		Group: groupOf(up.section), Encoded: slot.encoded, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
+		Selection: up.key.circuit.widePoints[up.section].onCard, Members: up.wide, Others: up.bits,
+		Identities: up.key.form.Replaces(up.section), FirstBad: up.firstBad,
+	})
+	up.onCard = append(up.onCard, p)
+	return nil
+}
+
+// retire waits for the oldest piece on the card, and frees its slot and its buffer.
+func (up *upload) retire() error {
+	p := up.onCard[0]
+	up.onCard = up.onCard[1:]
+	err := p.stream.Sync()
+	up.device.host.put(p.buffer)
+	if err != nil {
+		return up.device.classify(err)
+	}
+	i, _ := slices.BinarySearch(up.lacking, p.number)
+	up.lacking = slices.Delete(up.lacking, i, i+1)
+	up.arrived(len(p.encoded))
+	return nil
+}
