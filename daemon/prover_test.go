@@ -112,13 +112,15 @@ func TestRealProver(t *testing.T) {
 	t.Run("failures name their cause", func(t *testing.T) {
 		otherRandomness, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual(), SectorNumber: 77})
 		otherRandomness.Randomness = make([]byte, 32)
+		damaged, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual(), SectorNumber: 77})
+		damaged.VanillaProofs[0][8] ^= 1 // in comm_r, after the sector's number
 		noRandomness, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
 		noRandomness.Randomness = nil
 		noKey, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size64GiB}.Usual()})
 		nonInteractive, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.Versions()[3]})
 		for want, req := range map[string]*pb.SubmitProofRequest{
-			"sector 77": otherRandomness, "randomness": noRandomness, "no key for 64GiB winning-post": noKey,
-			"SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE},
+			"sector 77": damaged, "check the randomness": otherRandomness, "the randomness has 0 bytes": noRandomness,
+			"no key for 64GiB winning-post": noKey, "SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE},
 		} {
 			result := d.await(t, d.mustSubmit(t, req))
 			assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())
