@@ -46,6 +46,10 @@ func (s *stream) ProbeWarp(results, values device.Ptr, count int) {
 	s.enqueue("probe a warp", func() C.int { return C.kiln_warp_probe(s.c, ptr(results), ptr(values), u32(count)) })
 }
 
+func (s *stream) ProbeMatrices(product, factors device.Ptr) {
+	s.enqueue("probe the tensor cores", func() C.int { return C.kiln_matrix_probe(s.c, ptr(product), ptr(factors)) })
+}
+
 func cRange(r device.PointRange) C.kiln_point_range {
 	return C.kiln_point_range{points: ptr(r.Points), first: u32(r.First), end: u32(r.End)}
 }

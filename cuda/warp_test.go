@@ -57,3 +57,29 @@ func TestLanesVoteMatchAndShuffle(t *testing.T) {
 		require.Equal(t, warpResults(values[first:min(first+32, len(values))], first, i-first), got, "thread %d", i)
 	}
 }
+
+func TestTensorCoresMultiplyMatricesOfBytes(t *testing.T) {
+	const rows, columns, depth = 32, 16, 48
+	b, random := devicetest.NewBench(t), rand.New(rand.NewPCG(3, 4))
+	factors := make([][depth]byte, rows+columns)
+	for i := range factors {
+		for k := range depth {
+			factors[i][k] = byte(random.Uint32())
+			if i%rows == 5 { // The largest sum, which a signed product would get wrong.
+				factors[i][k] = 255
+			}
+		}
+	}
+	want := make([]uint32, rows*columns)
+	for i := range want {
+		want[i] = random.Uint32N(1 << 30)
+	}
+	product := devicetest.Put(b, slices.Clone(want))
+	for i := range want {
+		for k := range depth {
+			want[i] += uint32(factors[i/columns][k]) * uint32(factors[rows+i%columns][k])
+		}
+	}
+	b.ProbeMatrices(product, devicetest.Put(b, factors))
+	require.Equal(t, want, devicetest.Get[uint32](b, product, len(want)))
+}

@@ -40,6 +40,9 @@ constexpr uint32_t kMostThreads = 1024;
 // As much as a block has on Hopper.
 inline uint4 shared_memory[(227 << 10) / sizeof(uint4)];
 
+// Aborts, where a card would hang or fault.
+[[noreturn]] void fail(const char *problem);
+
 void enqueue(Stream *stream, std::function<void()> work);
 void launch(Stream *stream, uint32_t blocks, uint32_t threads, std::function<void()> kernel);
 
@@ -58,6 +61,10 @@ using std::min;
 inline int __popc(uint32_t x) { return __builtin_popcount(x); }
 inline int __clz(uint32_t x) { return x ? __builtin_clz(x) : 32; }
 inline int __ffs(uint32_t x) { return __builtin_ffs(x); }
+
+inline uint32_t __funnelshift_l(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) << shift % 32 >> 32;
+}
 
 inline uint32_t __brev(uint32_t x) {
   uint32_t reversed = 0;

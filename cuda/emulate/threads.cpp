@@ -9,6 +9,7 @@
 
 #include "cuda_runtime.h"
 
+using emulate::fail;
 using emulate::kWarpSize;
 
 namespace {
@@ -37,11 +38,6 @@ std::vector<Fiber *> idle_fibers;
 Fiber *running_fiber;
 const std::function<void()> *running_kernel;
 uint32_t started, start_limit; // threads of the block
-
-[[noreturn]] void fail(const char *problem) {
-  std::fprintf(stderr, "CUDA emulation: %s, in block %u\n", problem, blockIdx.x);
-  std::abort();
-}
 
 template <class Visit> void for_lanes(uint32_t lanes, Visit visit) {
   for (; lanes; lanes &= lanes - 1)
@@ -164,6 +160,11 @@ emulate::Exchange meet(uint32_t mask, uint64_t value) {
 }
 
 } // namespace
+
+void emulate::fail(const char *problem) {
+  std::fprintf(stderr, "CUDA emulation: %s, in block %u\n", problem, blockIdx.x);
+  std::abort();
+}
 
 void __syncthreads() { wait(&Warp::at_barrier); }
 

@@ -95,6 +95,10 @@ enum { KILN_WARP_RESULTS = 8 };
 // votes, a match and shuffles.
 int kiln_warp_probe(kiln_stream stream, kiln_ptr results, kiln_ptr values, uint32_t count);
 
+// Adds A * B to `product`, 32 rows of 16 words, on the tensor cores. `factors` holds A's 32 rows
+// and then B's 16 columns, of 48 bytes each.
+int kiln_matrix_probe(kiln_stream stream, kiln_ptr product, kiln_ptr factors);
+
 // Points.
 
 // The memory for the points of ranks first to end, of some numbering.

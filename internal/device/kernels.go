@@ -8,6 +8,7 @@ type Kernels interface {
 	ProbeField(field Field, results, pairs Ptr, count int)
 	ProbeInverse(field Field, values Ptr, count int)
 	ProbeWarp(results, values Ptr, count int)
+	ProbeMatrices(product, factors Ptr)
 
 	DecodePoints(Decoding)
 	EncodePoints(group Group, points Ptr, count int)
