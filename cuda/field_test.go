@@ -92,9 +92,6 @@ func TestFieldArithmeticAtItsBounds(t *testing.T) {
 		"Fr":  {device.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
 		"Fp":  overFp(device.Fp, 1),
 		"Fp2": overFp(device.Fp2, 2),
-
-		"Fp in limbs":  overFp(device.FpLimbs, 1),
-		"Fp2 in limbs": overFp(device.Fp2Limbs, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeField(t, f) })
 	}
@@ -104,9 +101,6 @@ func probeField(t *testing.T, f field) {
 	b := devicetest.NewBench(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	values := f.values(random, 90)
-	if f.id == device.FpLimbs || f.id == device.Fp2Limbs {
-		values = append(values[:50], extremeLimbs(random, 42, f.bound)...)
-	}
 	var pairs [][2]element
 	var input []byte
 	for _, x := range values {

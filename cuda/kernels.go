@@ -36,6 +36,12 @@ func (s *stream) ProbeField(field device.Field, results, pairs device.Ptr, count
 	})
 }
 
+func (s *stream) ProbeWide(tensor bool, results, operands device.Ptr, count int) {
+	s.enqueue("probe wide products", func() C.int {
+		return C.kiln_wide_probe(s.c, flag(tensor), ptr(results), ptr(operands), u32(count))
+	})
+}
+
 func (s *stream) ProbeInverse(field device.Field, values device.Ptr, count int) {
 	s.enqueue("probe an inverse", func() C.int {
 		return C.kiln_inverse_probe(s.c, C.int(field), ptr(values), u32(count))

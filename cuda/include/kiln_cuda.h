@@ -80,11 +80,16 @@ int kiln_fill(kiln_stream stream, kiln_ptr dst, int byte, uint64_t bytes);
 
 // Fields.
 
-enum { KILN_FR, KILN_FP, KILN_FP2, KILN_FP_LIMBS, KILN_FP2_LIMBS };
+enum { KILN_FR, KILN_FP, KILN_FP2 };
 
 // For each (a, b) of `count` pairs, writes a+b, a-b, -a, a*b, a^2 and a*b + b*b.
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count);
+
+// For each of `count` triples of integers a and b, of 12 words, and t, of 24, writes a * b, a^2 and
+// t / 2^384 modulo p. It reduces on the tensor cores or in words.
+int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr operands,
+                    uint32_t count);
 
 // Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, and leaves zero as it is.
 int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count);

@@ -6,6 +6,7 @@ import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 // an optional argument.
 type Kernels interface {
 	ProbeField(field Field, results, pairs Ptr, count int)
+	ProbeWide(tensor bool, results, operands Ptr, count int)
 	ProbeInverse(field Field, values Ptr, count int)
 	ProbeWarp(results, values Ptr, count int)
 	ProbeMatrices(product, factors Ptr)
@@ -44,8 +45,6 @@ const (
 	Fr Field = iota
 	Fp
 	Fp2
-	FpLimbs
-	Fp2Limbs
 )
 
 // A Group is G1 or G2.

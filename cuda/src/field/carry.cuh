@@ -15,6 +15,18 @@
 
 namespace kiln {
 
+// Sets the two words to a * b, in one IMAD.WIDE.
+__device__ __forceinline__ void set_product(uint32_t &low, uint32_t &high, uint32_t a, uint32_t b) {
+#ifdef __CUDACC__
+  asm volatile("{.reg .u64 t; mul.wide.u32 t, %2, %3; mov.b64 {%0, %1}, t;}"
+               : "=r"(low), "=r"(high)
+               : "r"(a), "r"(b));
+#else
+  low = a * b;
+  high = uint64_t(a) * b >> 32;
+#endif
+}
+
 // One chain of additions or of subtractions, lowest word first. The card has a single
 // carry flag, so a chain must end before the next begins. `started` is known at
 // compile time wherever loops are unrolled.

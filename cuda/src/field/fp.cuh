@@ -11,7 +11,7 @@ struct FpParams {
   static constexpr int words = 12;
   static constexpr uint32_t negated_inverse = 0xfffcfffd; // of the modulus, modulo 2^32
 
-  static __device__ __forceinline__ uint32_t modulus(int i) {
+  static constexpr __host__ __device__ __forceinline__ uint32_t modulus(int i) {
     constexpr uint32_t w[] = {0xffffaaab, 0xb9feffff, 0xb153ffff, 0x1eabfffe,
                               0xf6b0f624, 0x6730d2a0, 0xf38512bf, 0x64774b84,
                               0x434bacd7, 0x4b1ba7b6, 0x397fe69a, 0x1a0111ea};

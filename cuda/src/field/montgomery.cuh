@@ -16,6 +16,15 @@ template <class Params> class RowSum {
   uint32_t halves[2][2 * N] = {};
 
 public:
+  RowSum() = default;
+
+  // Starts from a total of N words.
+  __device__ __forceinline__ explicit RowSum(const uint32_t *start) {
+#pragma unroll
+    for (int j = 0; j < N; j++)
+      halves[0][j] = start[j];
+  }
+
   // Adds factor * (the words of multiplicand from `first` up), at word i.
   __device__ __forceinline__ void add_row(int i, const uint32_t *multiplicand, uint32_t factor,
                                           int first = 0) {

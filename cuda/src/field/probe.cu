@@ -1,7 +1,8 @@
 // Exposes the field operations, so that tests can run them on operands at their bounds.
+#include "field/fp2.cuh"
 #include "field/fr.cuh"
-#include "field/limb_element.cuh"
-#include "launch.cuh"
+#include "field/tensor_field.cuh"
+#include "field/word_field.cuh"
 
 using namespace kiln;
 
@@ -26,30 +27,34 @@ template <class F> __global__ void probe(kiln_ptr results, kiln_ptr pairs, uint3
   result[5] = dot(a, b, b, b);
 }
 
-// The same in limbs. A product's factors are shifted by 6 bits in all, for the larger R.
-template <class F> __global__ void probe_limbs(kiln_ptr results, kiln_ptr pairs, uint32_t count) {
-  using L = LimbElement<F>;
-  uint32_t i = thread_index();
-  if (i >= count)
-    return;
-  F first = as<F>(pairs)[2 * i], second = as<F>(pairs)[2 * i + 1];
-  L a = L::template from<0>(first), b = L::template from<0>(second);
-  L shifted_a = L::template from<6>(first), shifted_b = L::template from<6>(second);
-  L zero = L::real(limbs::Number::zero()), negated_b = zero - b;
-  L result[] = {difference(a, b, b, -2),
-                a - b,
-                zero - a,
-                shifted_a,
-                square(L::template from<3>(first)),
-                shifted_b};
-  multiply(result[3], b, zero);
-  multiply(negated_b, shifted_a, zero);
-  multiply(result[5], b, negated_b);
-#pragma unroll 1
-  for (int k = 0; k < 6; k++) {
-    multiply(result[k], L::real(limbs::Number::one()), zero);
-    as<F>(results)[6 * i + k] = result[k].words();
-  }
+constexpr uint32_t kWideThreads = 64;
+
+struct WideOperands {
+  Fp a, b;
+  Wide t;
+};
+
+struct WideResults {
+  Wide product, square;
+  Fp reduced;
+};
+
+template <class Field>
+__global__ void probe_wide(WideResults *results, const WideOperands *operands, uint32_t count) {
+  Field field(shared_address(dynamic_shared()));
+  // Lanes past the end repeat the last one's work, since a warp reduces together.
+  const WideOperands &own = operands[min(thread_index(), count - 1)];
+  WideResults result{wide_product(own.a, own.b), wide_square(own.a), field.reduce(own.t)};
+  if (thread_index() < count)
+    results[thread_index()] = result;
+}
+
+template <class Field>
+int launch_wide(kiln_stream stream, kiln_ptr results, kiln_ptr operands, uint32_t count) {
+  Grid grid = cover(count, kWideThreads);
+  grid.shared_bytes = Field::kSharedBytes;
+  return launch(stream, grid, probe_wide<Field>, as<WideResults>(results),
+                as<const WideOperands>(operands), count);
 }
 
 template <class F> __global__ void probe_inverse(kiln_ptr values, uint32_t count) {
@@ -62,9 +67,14 @@ template <class F> __global__ void probe_inverse(kiln_ptr values, uint32_t count
 
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count) {
-  constexpr decltype(&probe<Fr>) kernels[] = {probe<Fr>, probe<Fp>, probe<Fp2>, probe_limbs<Fp>,
-                                              probe_limbs<Fp2>};
+  constexpr decltype(&probe<Fr>) kernels[] = {probe<Fr>, probe<Fp>, probe<Fp2>};
   return launch(stream, cover(count, 64), kernels[field], results, pairs, count);
+}
+
+int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr operands,
+                    uint32_t count) {
+  auto run = tensor ? launch_wide<TensorField<kWideThreads>> : launch_wide<WordField>;
+  return run(stream, results, operands, count);
 }
 
 int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count) {
