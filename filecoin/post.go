@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
 
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/statement"
+	"github.com/kilnzk/kiln/internal/fil/request"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
@@ -25,7 +24,7 @@ type PartitionProof proof.PoStProof
 // As with filecoin-ffi, the caller must have cleared the top two bits of the last byte
 // of randomness. The miner id plays no part in a PoSt's circuit.
 func (p *Prover) GenerateWinningPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, _ abi.ActorID, randomness abi.PoStRandomness, proofs [][]byte) ([]proof.PoStProof, error) {
-	return p.provePoSt(ctx, proofType, task.Request{Kind: fil.WinningPoSt, Randomness: randomness, Payloads: proofs})
+	return p.provePoSt(ctx, fil.WinningPoSt, proofType, randomness, proofs)
 }
 
 // GenerateWindowPoStWithVanilla returns a WindowPoSt of as many partitions as the
@@ -35,28 +34,28 @@ func (p *Prover) GenerateWinningPoStWithVanilla(ctx context.Context, proofType a
 // once, however they are listed. For the other arguments see
 // [Prover.GenerateWinningPoStWithVanilla].
 func (p *Prover) GenerateWindowPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, _ abi.ActorID, randomness abi.PoStRandomness, proofs [][]byte) ([]proof.PoStProof, error) {
-	return p.provePoSt(ctx, proofType, task.Request{Kind: fil.WindowPoSt, Randomness: randomness, Payloads: proofs})
+	return p.provePoSt(ctx, fil.WindowPoSt, proofType, randomness, proofs)
 }
 
 // GenerateSinglePartitionWindowPoStWithVanilla is [Prover.GenerateWindowPoStWithVanilla]
 // for the sectors of one partition, whose index in the whole proof is partitionIndex.
 func (p *Prover) GenerateSinglePartitionWindowPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, _ abi.ActorID, randomness abi.PoStRandomness, proofs [][]byte, partitionIndex uint) (*PartitionProof, error) {
-	if partitionIndex > math.MaxInt {
-		return nil, task.BadInput(fmt.Errorf("the partition index %d is out of range", partitionIndex))
-	}
-	req := task.Request{Kind: fil.WindowPoSt, Randomness: randomness, Payloads: proofs, Partition: new(int(partitionIndex))}
-	list, err := p.provePoSt(ctx, proofType, req)
+	req, err := request.Partition(proofType, randomness, proofs, partitionIndex)
 	if err != nil {
 		return nil, err
 	}
-	return (*PartitionProof)(&list[0]), nil
+	part, err := p.prove(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &PartitionProof{PoStProof: proofType, ProofBytes: part}, nil
 }
 
-func (p *Prover) provePoSt(ctx context.Context, proofType abi.RegisteredPoStProof, req task.Request) ([]proof.PoStProof, error) {
-	if _, err := statement.Randomness(req.Randomness); err != nil { // a request would take nil for zeros
-		return nil, task.BadInput(err)
+func (p *Prover) provePoSt(ctx context.Context, kind fil.Kind, proofType abi.RegisteredPoStProof, randomness abi.PoStRandomness, proofs [][]byte) ([]proof.PoStProof, error) {
+	req, err := request.PoSt(kind, proofType, randomness, proofs)
+	if err != nil {
+		return nil, err
 	}
-	req.RegisteredProof = new(int64(proofType))
 	joined, err := p.prove(ctx, req)
 	if err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/request"
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
@@ -81,7 +82,7 @@ func bytes32(b []byte) ([32]byte, error) {
 
 // VerifyUpdateProof checks the proof of a SnapDeals update.
 func (v *Verifier) VerifyUpdateProof(ctx context.Context, info proof.ReplicaUpdateInfo) (bool, error) {
-	claim, err := updateStatement(info.UpdateProofType, info.OldSealedSectorCID, info.NewSealedSectorCID, info.NewUnsealedSectorCID)
+	claim, err := request.UpdateStatement(info.UpdateProofType, info.OldSealedSectorCID, info.NewSealedSectorCID, info.NewUnsealedSectorCID)
 	if err != nil {
 		return false, err
 	}

@@ -39,6 +39,16 @@ func Randomness(b []byte) ([32]byte, error) {
 	return [32]byte(b), nil
 }
 
+// WinningSector returns the index of the sector that a WinningPoSt must prove, among
+// eligible > 0 sectors.
+func WinningSector(miner uint64, randomness [32]byte, eligible uint64) uint64 {
+	var message [72]byte // the prover id, the randomness, and the challenge's number, which is 0
+	binary.PutUvarint(message[:], miner)
+	copy(message[32:], randomness[:])
+	digest := sha256.Sum256(message[:])
+	return binary.LittleEndian.Uint64(digest[:]) % eligible
+}
+
 // Position returns the index of Sectors[i] in the whole proof.
 func (p *PoSt) Position(i int) uint64 {
 	return p.FirstPartition*uint64(p.Proof.PoSt().Sectors) + uint64(i)
