@@ -15,6 +15,7 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -32,6 +33,7 @@ func (s *service) SubmitProof(ctx context.Context, req *pb.SubmitProofRequest) (
 
 func (s *service) Prove(ctx context.Context, req *pb.ProveRequest) (*pb.ProveResponse, error) {
 	due, _ := ctx.Deadline()
+	wantsDetails := req.GetSubmit().GetExact() != nil // submit empties the request
 	admission, err := s.submit(ctx, req.GetSubmit(), due)
 	if err != nil {
 		return nil, err
@@ -41,7 +43,12 @@ func (s *service) Prove(ctx context.Context, req *pb.ProveRequest) (*pb.ProveRes
 	if !ended {
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	return &pb.ProveResponse{Result: resultMessage(admission.Job, result)}, nil
+	response := &pb.ProveResponse{Result: resultMessage(admission.Job, result)}
+	if wantsDetails {
+		response.Details = cuzk.ErrorDetails(result.Err)
+		response.Details.PublishedKey, response.Details.Interrupted = result.PublishedKey, result.Interrupted()
+	}
+	return response, nil
 }
 
 func (s *service) AwaitProof(ctx context.Context, req *pb.AwaitProofRequest) (*pb.AwaitProofResponse, error) {

@@ -86,7 +86,7 @@ func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest)
 		validation := time.Since(job.Submitted)
 		result, err := p.Prove(ctx, t, filprover.Options{ID: displayName(job), Tag: job, Priority: &priority, Due: due})
 		return jobs.Output{
-			Proof: result.Proof, QueueWait: validation + result.Queue,
+			Proof: result.Proof, PublishedKey: result.Published, QueueWait: validation + result.Queue,
 			KeyLoad: result.KeyLoad, Synthesis: result.Synthesis, Compute: result.Compute,
 		}, withRemedy(err)
 	}, nil

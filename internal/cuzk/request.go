@@ -14,7 +14,7 @@ import (
 // proto3 cannot tell zero from absent, so a registered proof or a miner of zero
 // counts as not given, and the payload decides. The sector size, and a PoRep's
 // registered proof, are left out: cuzk ignores them, and its clients send values
-// that do not match.
+// that do not match. None of that applies to a message with Exact.
 func Request(x *pb.SubmitProofRequest) task.Request {
 	req := task.Request{Kind: fil.Kind(x.GetProofKind()), Payloads: x.GetVanillaProofs()}
 	if len(x.GetVanillaProof()) > 0 && (req.Kind == fil.PoRep || len(req.Payloads) == 0) {
@@ -35,6 +35,15 @@ func Request(x *pb.SubmitProofRequest) task.Request {
 		fallthrough
 	case fil.WinningPoSt:
 		req.Randomness = append([]byte{}, x.GetRandomness()...) // nil would stand for zeros
+	}
+	if exact := x.GetExact(); exact != nil {
+		req.RegisteredProof, req.MinerID, req.SectorNumber, req.Partition = exact.RegisteredProof, exact.MinerId, exact.SectorNumber, nil
+		if exact.PartitionIndex != nil {
+			req.Partition = new(int(exact.GetPartitionIndex()))
+		}
+		if req.Kind == fil.PoRep {
+			req.Payloads = [][]byte{x.GetVanillaProof()}
+		}
 	}
 	return req
 }
@@ -59,6 +68,16 @@ func NewSubmitProofRequest(id string, req task.Request) *pb.SubmitProofRequest {
 	}
 	if kind.IsPoSt() && x.Randomness == nil {
 		x.Randomness = make([]byte, fil.NodeBytes)
+	}
+	return x
+}
+
+// NewExactRequest returns a message from which Request gives back req, which must have a kind.
+func NewExactRequest(id string, req task.Request) *pb.SubmitProofRequest {
+	x := NewSubmitProofRequest(id, req)
+	x.Exact = &pb.Exact{RegisteredProof: req.RegisteredProof, MinerId: req.MinerID, SectorNumber: req.SectorNumber}
+	if req.Partition != nil {
+		x.Exact.PartitionIndex = new(int64(*req.Partition))
 	}
 	return x
 }

@@ -24,6 +24,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -146,6 +147,9 @@ func (g *Gate) drop(w http.ResponseWriter, r *http.Request, err error) {
 
 func (g *Gate) refuse(w http.ResponseWriter, class jobs.Class, reason error) {
 	g.opts.Refused(class, reason)
+	if !errors.Is(reason, jobs.ErrFull) {
+		w.Header().Set(cuzk.RetryTrailer, cuzk.NeverRetry)
+	}
 	answer(w, codes.ResourceExhausted, reason)
 }
 

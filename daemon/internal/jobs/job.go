@@ -32,6 +32,7 @@ type Job struct {
 // over the partitions.
 type Output struct {
 	Proof                                  []byte
+	PublishedKey                           bool
 	QueueWait, KeyLoad, Synthesis, Compute time.Duration
 }
 
@@ -51,6 +52,11 @@ type Result struct {
 	Outcome Outcome
 	Err     error
 	Total   time.Duration
+}
+
+// Interrupted reports whether the job ended only because the daemon is stopping.
+func (r Result) Interrupted() bool {
+	return errors.Is(r.Err, errStopped) || errors.Is(r.Err, errUnhealthy)
 }
 
 // MarkStarted records that a card has begun to compute the job. Until then it is waiting.

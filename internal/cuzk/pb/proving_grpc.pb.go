@@ -1,5 +1,6 @@
 // The proving service of `kiln daemon`. Names and field numbers are those of
-// the cuzk.v1 protocol, which Curio speaks; none of them may change.
+// the cuzk.v1 protocol, which Curio speaks; none of them may change. Fields from 1000
+// up are kiln's additions, which a client of cuzk neither sends nor is sent.
 //
 // After an edit, run `go generate ./internal/cuzk/pb`.
 
