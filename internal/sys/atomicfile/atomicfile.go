@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,6 +75,8 @@ type File struct {
 	// temporary is the file's name meanwhile. Where the file system allows it has
 	// none, so that a killed process leaves nothing behind.
 	temporary string
+	// mapping, if not nil, takes the writes.
+	mapping []byte
 }
 
 // CreateNew starts a file of the given size at a path that must not exist, now
@@ -135,12 +138,20 @@ func (f *File) resize(size int64) error {
 			return fmt.Errorf("%w: it needs %d bytes, and %d are free", unix.ENOSPC, size, free)
 		}
 	}
-	return f.file.Truncate(size)
+	if err := f.file.Truncate(size); err != nil {
+		return err
+	}
+	f.mapping = mapInMemoryFile(f.file, &stat, size)
+	return nil
 }
 
-// Put writes data at offset, within the file's size. It is safe for concurrent use.
-func (f *File) Put(data []byte, offset int64) error {
-	_, err := f.file.WriteAt(data, offset)
+// Put writes data at offset, within the file's size. Concurrent calls run in parallel.
+func (f *File) Put(data []byte, offset int64) (err error) {
+	if f.mapping != nil {
+		err = copyToMapping(f.mapping, data, int(offset))
+	} else {
+		_, err = f.file.WriteAt(data, offset)
+	}
 	return failure(f.path, err)
 }
 
@@ -148,6 +159,24 @@ func (f *File) Put(data []byte, offset int64) error {
 func (f *File) Get(dst []byte, offset int64) error {
 	_, err := f.file.ReadAt(dst, offset)
 	return failure(f.path, err)
+}
+
+// copyToMapping turns the fault that a full file system raises into an error.
+func copyToMapping(mapping, data []byte, offset int) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch r := recover(); r.(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			err = unix.ENOSPC
+		default:
+			panic(r)
+		}
+	}()
+	pages := mapping[offset-offset%os.Getpagesize() : offset+len(data)]
+	defer populate(pages)()
+	copy(mapping[offset:], data)
+	return nil
 }
 
 func (f *File) finish(data []byte) error {
@@ -204,6 +233,10 @@ func (f *File) link() error {
 
 // Discard frees the file's resources and, unless it was committed, removes it.
 func (f *File) Discard() {
+	if f.mapping != nil {
+		_ = unix.Munmap(f.mapping)
+		f.mapping = nil
+	}
 	_ = f.file.Close()
 	if f.temporary != "" {
 		_ = os.Remove(f.temporary)

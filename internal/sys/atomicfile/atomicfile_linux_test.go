@@ -134,6 +134,13 @@ func TestAFullFileSystemIsAnError(t *testing.T) {
 	dir := tmpfsDir(t)
 	_, err := CreateNew(filepath.Join(dir, "file"), 1<<60)
 	require.ErrorIs(t, err, unix.ENOSPC)
+
+	// A page beyond the end of the file faults as one that cannot be allocated does.
+	f, err := CreateNew(filepath.Join(dir, "file"), 1<<20)
+	require.NoError(t, err)
+	require.NotNil(t, f.mapping)
+	require.NoError(t, f.file.Truncate(0))
+	require.ErrorIs(t, f.finish(make([]byte, 1<<20)), unix.ENOSPC)
 	requireFiles(t, dir, map[string]string{})
 }
 

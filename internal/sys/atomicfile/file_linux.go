@@ -25,3 +25,24 @@ func linkUnnamed(file *os.File, path string) error {
 }
 
 func descriptorPath(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
+
+// mapInMemoryFile maps a file on tmpfs, where write(2) holds the file's lock
+// while it copies but page faults run in parallel. Otherwise it returns nil.
+func mapInMemoryFile(file *os.File, stat *unix.Statfs_t, size int64) []byte {
+	if stat.Type != unix.TMPFS_MAGIC {
+		return nil
+	}
+	mapping, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil
+	}
+	return mapping
+}
+
+// populate faults pages of a shared mapping in with one call. release takes
+// them out of the process's resident set again; the file keeps their contents.
+// Both are hints, which an old kernel may refuse.
+func populate(pages []byte) (release func()) {
+	_ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE)
+	return func() { _ = unix.Madvise(pages, unix.MADV_DONTNEED) }
+}
