@@ -50,7 +50,7 @@ func (k keyReport) times() string {
 }
 
 func (k keyReport) placement() string {
-	text := fmt.Sprintf("%s form, %s of VRAM, %s of RAM, %s streamed for each partition",
+	text := fmt.Sprintf("%s form, %s of VRAM, %s of RAM, %s streamed for a lone partition",
 		k.Form, bytesize.Format(k.DeviceBytes), bytesize.Format(k.HostBytes), bytesize.Format(k.StreamedBytes))
 	if k.PinError != "" {
 		text += " (not pinned: " + k.PinError + ")"

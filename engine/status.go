@@ -51,7 +51,7 @@ type KeyStatus struct {
 	DeviceBytes   int64 // points, circuit, witness slots and workspace
 	HostBytes     int64 // taken from Config.MemoryBudget
 	CachedBytes   int64 // taken from Config.KeyCache, which the devices share
-	StreamedBytes int64 // points that are uploaded for each partition
+	StreamedBytes int64 // points that are uploaded for a lone partition; a group shares those of bits
 	PinError      error // why streamed points are not pinned, if they are not
 }
 

@@ -92,8 +92,11 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	r.Seconds = time.Since(start).Seconds()
-	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:\n%s",
-		bytesize.Format(r.Bytes), r.Seconds, strings.Join(paths, "\n"))
+	args := []any{bytesize.Format(r.Bytes), r.Seconds}
+	for _, path := range paths {
+		args = append(args, path)
+	}
+	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:"+strings.Repeat("\n%s", len(paths)), args...)
 }
 
 func (c *setupCommand) checkDestination(paths ...string) error {

@@ -16,35 +16,46 @@ type feed struct {
 	ring     device.Ptr
 	uploader *uploader
 	trace    *device.Trace
-	// incomplete is the transfer of the chunk that was last asked for, if it was interrupted.
-	incomplete *transfer
+	// current is the transfer of the first chunk that has not arrived, once that is known.
+	current *transfer
 }
 
 // chunk is a device.Feed.
 func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, error) {
-	a, size := f.array, f.array.group.AffineBytes()
-	dst := device.PointRange{Points: a.address.Add(first * size), First: first, End: first + count}
-	if dst.End <= a.filled {
+	a := f.array
+	dst, kept := f.place(first)
+	if first+count <= a.filled {
 		return dst.Points, nil
 	}
-	kept := dst.End*size <= a.held
-	if !kept {
-		dst.Points = f.ring.Add(first / a.chunk % 2 * a.chunk * size)
+	if f.current == nil {
+		f.current = f.newTransfer(first)
 	}
-	if f.incomplete == nil {
-		f.incomplete = f.newTransfer(dst, kept)
+	var next *transfer
+	if dst.End < a.count {
+		next = f.newTransfer(dst.End)
 	}
-	if err := f.run(f.incomplete, interrupt); err != nil {
+	if err := f.run(f.current, next, interrupt); err != nil {
 		return 0, transferError{err}
 	}
-	if f.incomplete = nil; kept {
+	if f.current = next; kept {
 		a.filled = dst.End
 	}
 	return dst.Points, nil
 }
 
-func (f *feed) newTransfer(dst device.PointRange, kept bool) *transfer {
+// place returns where a chunk goes, and whether that is the array's block.
+func (f *feed) place(first int) (dst device.PointRange, kept bool) {
+	a, size := f.array, f.array.group.AffineBytes()
+	dst = device.PointRange{Points: a.address.Add(first * size), First: first, End: min(first+a.chunk, a.count)}
+	if kept = dst.End*size <= a.held; !kept {
+		dst.Points = f.ring.Add(first / a.chunk % 2 * a.chunk * size)
+	}
+	return dst, kept
+}
+
+func (f *feed) newTransfer(chunkStart int) *transfer {
 	k, a := f.key, f.array
+	dst, kept := f.place(chunkStart)
 	first, end := dst.First, dst.End
 	if wide := k.circuit.widePoints[a.section].onHost; wide != nil {
 		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
@@ -62,14 +73,14 @@ func (f *feed) newTransfer(dst device.PointRange, kept bool) *transfer {
 }
 
 // run times a transfer by the host's clock, reading included.
-func (f *feed) run(t *transfer, interrupt func() error) error {
+func (f *feed) run(t, next *transfer, interrupt func() error) error {
 	if !f.array.isBits {
 		f.key.workspace.awaitsPoints.Store(true)
 		defer f.key.workspace.awaitsPoints.Store(false)
 	}
 	span := device.Span{Kind: device.UploadSpan, Name: "key", Start: time.Now()}
 	t.arrived = func(bytes int) { span.Bytes += int64(bytes) }
-	err := f.uploader.run(context.Background(), t, interrupt)
+	err := f.uploader.run(context.Background(), t, next, interrupt)
 	if span.End = time.Now(); span.Bytes > 0 {
 		f.trace.Add(span)
 	}

@@ -118,7 +118,7 @@ func (l *load) read(ctx context.Context) error {
 		wide, bits := &k.wide[section], &k.bits[section]
 		t := k.newTransfer(file, section, 0, k.points(section))
 		t.wide, t.bits, t.arrived = wide.heldRange(), bits.heldRange(), l.progress
-		if err := l.uploader.run(ctx, t, ctx.Err); err != nil {
+		if err := l.uploader.run(ctx, t, nil, ctx.Err); err != nil {
 			return err
 		}
 		wide.filled, bits.filled = t.wide.End, t.bits.End

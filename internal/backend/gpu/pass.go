@@ -110,6 +110,7 @@ func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error 
 	d, ws := r.key.device, r.key.workspace
 	p.trace.Anchor(d.side)
 	interrupted, failure := runSteps(&p.runner, interrupt, singleBuffer)
+	ws.passUploader.rest()
 	if interrupted == nil && failure == nil {
 		failure = p.runner.Finish()
 	}

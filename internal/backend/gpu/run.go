@@ -150,6 +150,7 @@ func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
 		}
 		return interrupt()
 	}, singleBuffer)
+	ws.mainUploader.rest()
 	if err := cmp.Or(d.blame(failure), stop()); err != nil {
 		ws.owner = nil
 		return err

@@ -36,7 +36,7 @@ var defaultTuning = tuning{
 	mostGrouped:      device.MaxSubsets,
 	groupBytes:       192 << 20,
 	pieceBytes:       96 << 16,
-	reads:            14,
+	reads:            16,
 	uploads:          6,
 	tableBits:        15,
 	deriveWindow:     1 << 21,

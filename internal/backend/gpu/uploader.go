@@ -23,6 +23,8 @@ type uploader struct {
 	// firstBad is the number of the first bad point, and status its copy on the host.
 	firstBad device.Ptr
 	status   []byte
+	// ahead has begun to read the transfer that is expected next.
+	ahead *upload
 }
 
 // An uploadSlot has a stream of its own, so that one piece crosses the link while the card
@@ -46,10 +48,12 @@ func newUploader(d *cudaDevice, scope *device.Scope, n needs, memory device.Ptr)
 	return u
 }
 
-// An upload is one call of uploader.run.
+// An upload is one attempt at a transfer. Ending its context gives up the reads under way.
 type upload struct {
 	*uploader
 	*transfer
+	ctx      context.Context
+	cancel   context.CancelFunc
 	unread   []int
 	reading  int
 	ready    chan piece
@@ -57,12 +61,36 @@ type upload struct {
 	nextSlot int
 }
 
+func (u *uploader) begin(ctx context.Context, t *transfer) *upload {
+	up := &upload{uploader: u, transfer: t, unread: slices.Clone(t.lacking), ready: make(chan piece)}
+	up.ctx, up.cancel = context.WithCancel(ctx)
+	return up
+}
+
+// rest gives up what has been read ahead.
+func (u *uploader) rest() {
+	if u.ahead != nil {
+		u.ahead.cancel()
+		u.ahead = nil
+	}
+}
+
 // run goes on with a transfer until it is complete, or until interrupt or the card or a read
 // fails. It leaves its streams idle. It calls interrupt only while the card makes progress or
 // has no work, so that a watchdog can tell a slow disk from a card that hangs.
-func (u *uploader) run(ctx context.Context, t *transfer, interrupt func() error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+//
+// If next is not nil, its first pieces are read as the last of t cross the link. Then call run
+// or rest.
+func (u *uploader) run(ctx context.Context, t, next *transfer, interrupt func() error) error {
+	up := u.ahead
+	if up == nil || up.transfer != t {
+		u.rest()
+		up = u.begin(ctx, t)
+	}
+	defer up.cancel()
+	if u.ahead = nil; next != nil {
+		u.ahead = u.begin(ctx, next)
+	}
 	// Every slot waits for this on the card, so the first reads need not.
 	first := u.slots[0].stream
 	first.Fill(u.firstBad, 0xff, 4)
@@ -71,8 +99,7 @@ func (u *uploader) run(ctx context.Context, t *transfer, interrupt func() error)
 	for _, slot := range u.slots[1:] {
 		slot.stream.After(cleared)
 	}
-	up := &upload{uploader: u, transfer: t, unread: slices.Clone(t.lacking), ready: make(chan piece)}
-	err := up.pump(ctx, interrupt)
+	err := up.pump(interrupt)
 	var cardErr error
 	for len(up.onCard) > 0 {
 		cardErr = cmp.Or(cardErr, up.retire())
@@ -88,11 +115,10 @@ func (u *uploader) run(ctx context.Context, t *transfer, interrupt func() error)
 }
 
 // pump returns once every piece has been sent to the card.
-func (up *upload) pump(ctx context.Context, interrupt func() error) (err error) {
+func (up *upload) pump(interrupt func() error) (err error) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	for err == nil && len(up.unread)+up.reading > 0 {
-		up.startReads(ctx)
+	for up.startReads(); err == nil && len(up.unread)+up.reading > 0; up.startReads() {
 		if len(up.onCard) == 0 {
 			select {
 			case p := <-up.ready:
@@ -117,19 +143,26 @@ func (up *upload) pump(ctx context.Context, interrupt func() error) (err error) 
 	return err
 }
 
-func (up *upload) startReads(ctx context.Context) {
+func (up *upload) startReads() {
 	most := min(up.device.tuning.reads, runtime.GOMAXPROCS(0)+1)
 	if up.yields != nil && up.yields() {
 		most = 1
 	}
+	up.readUpTo(most)
+	if len(up.unread) == 0 && up.ahead != nil {
+		up.ahead.readUpTo(most - up.reading)
+	}
+}
+
+func (up *upload) readUpTo(most int) {
 	for ; up.reading < most && len(up.unread) > 0; up.reading++ {
 		number := up.unread[0]
 		up.unread = up.unread[1:]
 		go func() {
-			p := up.read(ctx, number)
+			p := up.read(up.ctx, number)
 			select {
 			case up.ready <- p:
-			case <-ctx.Done():
+			case <-up.ctx.Done():
 				up.device.host.put(p.buffer)
 			}
 		}()

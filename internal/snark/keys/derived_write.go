@@ -127,6 +127,9 @@ func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total
 	if checksum.Sum32() != k.derived.header.Checksum {
 		return withRemedy(badKey(k.derived.path, errors.New("damaged: its points do not match their checksum")))
 	}
+	if k.derived.header.Key == (digest{}) && k.vk.Insecure() {
+		return nil // It was made from the trapdoor.
+	}
 	plain, err := k.reopen()
 	if err != nil {
 		return err

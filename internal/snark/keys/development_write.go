@@ -5,18 +5,19 @@ import (
 	"errors"
 	"sync"
 
-	"golang.org/x/crypto/blake2b"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 // WriteWithDerived is Write for a key that Development returned. It also stores, at
-// DerivedPath(path), the file that WriteDerived would, but straight from the trapdoor.
+// DerivedPath(path), the points that WriteDerived would, but straight from the trapdoor.
+// Since they come from no .params file, the header records no digest of one.
 // The two are computed at once if that fits hostBytes of memory.
 func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev backend.Device, hostBytes int64, progress func(done, total int64)) error {
-	plain, err := createHashed(path, 0, k.Size())
+	plain, err := atomicfile.CreateNew(path, k.Size())
 	if err != nil {
 		return err
 	}
@@ -41,23 +42,18 @@ func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev back
 }
 
 // fillBoth writes all but the derived file's header, which it returns.
-func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *hashedFile, dev backend.Device, hostBytes int64,
+func (k *ProvingKey) fillBoth(ctx context.Context, plain *atomicfile.File, derived *hashedFile, dev backend.Device, hostBytes int64,
 	progress func(done, total int64),
 ) (derivedHeader, error) {
 	header, checksum := k.newDerivedHeader(), newChecksum()
-	keyHash, err := blake2b.New512(nil)
-	if err != nil {
-		return header, err
-	}
-	// The BLAKE2b is the slowest step, so the plain file never waits for the derived one.
 	var scalars sync.WaitGroup
 	scalars.Add(1)
 	bothFit := scalarBytes(k.sys, snark.Plain)+scalarBytes(k.sys, snark.Derived)+2*int64(pointsInFlight*snark.B2.PointBytes()) <= hostBytes
-	counted := countBytesPut(plain.size+derived.size-derived.start, progress)
+	counted := countBytesPut(k.Size()+derived.size-derived.start, progress)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		err := k.writeParams(ctx, counted(plain.put), dev, nil)
+		err := k.writeParams(ctx, counted(plain.Put), dev, nil)
 		if scalars.Done(); err != nil {
 			return err
 		}
@@ -73,14 +69,13 @@ func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *hashedFile, d
 		}
 		return derived.Flush()
 	})
-	group.Go(func() error { return plain.hashInto(ctx, keyHash) })
 	group.Go(func() error { return derived.hashInto(ctx, checksum) })
 	group.Go(func() (err error) {
 		header.Circuit, err = circuitDigest(ctx, k.sys)
 		return err
 	})
-	err = group.Wait()
-	header.Key, header.Checksum = digest(keyHash.Sum(nil)), checksum.Sum32()
+	err := group.Wait()
+	header.Checksum = checksum.Sum32()
 	return header, err
 }
 

@@ -31,8 +31,16 @@ func TestBothFilesFromTheTrapdoorEqualThoseMadeInTurn(t *testing.T) {
 			require.NoError(t, err)
 			wantData, err := os.ReadFile(want)
 			require.NoError(t, err)
+			if got != path {
+				clear(wantData[32:64]) // the digest of the .params file
+			}
 			require.Equal(t, wantData, gotData, got)
 		}
+		plain, err := Open(path, want.sys)
+		require.NoError(t, err)
+		derived, err := plain.PreferDerived(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, derived.CheckDerived(t.Context(), nil))
 	}
 }
 

@@ -44,7 +44,8 @@ type Step struct {
 	// Label is the step in words.
 	Label string `json:"label"`
 	// Seconds is the mean over the partitions that have the step. Spans of one
-	// partition that overlap count once.
+	// partition that overlap count once. A pass over the bits serves other partitions
+	// than those that carry it on, so its mean is over all those of the same keys.
 	Seconds float64 `json:"seconds_per_partition"`
 	Bytes   int64   `json:"bytes_per_partition,omitempty"`
 }
@@ -123,6 +124,20 @@ func (x *index) jobsAlike() bool {
 	return len(keys) <= 1 && len(counts) == 1 && len(partitions) == len(x.jobs)
 }
 
+// partitionsByKey returns each job's key, and how many partitions of each key ran kernels.
+func partitionsByKey(spans []Span) (keyOf map[string]string, partitions map[string]int64) {
+	keyOf, partitions = map[string]string{}, map[string]int64{}
+	for _, span := range spans {
+		if span.Kind == Job {
+			keyOf[span.Job] = span.Name
+		}
+	}
+	for id := range unionBy(spans, func(s Span) (PartitionID, bool) { return s.PartitionID(), s.Kind == Kernel }) {
+		partitions[keyOf[id.Job]]++
+	}
+	return keyOf, partitions
+}
+
 func steps(spans []Span) []Step {
 	type stageID struct {
 		kind Kind
@@ -138,13 +153,21 @@ func steps(spans []Span) []Step {
 		bytes[id] += s.Bytes
 		return part{id, s.PartitionID()}, s.Kind.ofPartition()
 	})
-	total, count := map[stageID]time.Duration{}, map[stageID]int64{}
+	keyOf, partitions := partitionsByKey(spans)
+	total, count, keys := map[stageID]time.Duration{}, map[stageID]int64{}, map[stageID]map[string]int64{}
 	for p, intervals := range parts {
 		total[p.stageID] += intervals.total()
 		count[p.stageID]++
+		if keys[p.stageID] == nil {
+			keys[p.stageID] = map[string]int64{}
+		}
+		keys[p.stageID][keyOf[p.Job]] = partitions[keyOf[p.Job]]
 	}
 	result := make([]Step, 0, len(count))
 	for id, n := range count {
+		if id.kind == Upload && (id.name == "key" || id.name == "bits") || strings.HasSuffix(id.name, "-ones") {
+			n = max(n, sum(slices.Collect(maps.Values(keys[id]))))
+		}
 		result = append(result, Step{id.kind, id.name, label(id.kind, id.name), total[id].Seconds() / float64(n), bytes[id] / n})
 	}
 	order := Kinds()
@@ -211,7 +234,7 @@ func (t *Timeline) meanOfSamples(window Interval, sensor func(Sample) float64) [
 	return means
 }
 
-func sum(values []float64) (total float64) {
+func sum[T int64 | float64](values []T) (total T) {
 	for _, value := range values {
 		total += value
 	}

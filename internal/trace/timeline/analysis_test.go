@@ -146,3 +146,18 @@ func TestBusyAndIdleTimeAddUp(t *testing.T) {
 		requireTimeIsAccountedFor(t, Analyze(&Timeline{Spans: randomSpans(random, random.IntN(80))}))
 	}
 }
+
+func TestSharedWorkIsSpreadOverThePartitionsOfItsKey(t *testing.T) {
+	second := Interval{End: time.Second}
+	spans := []Span{{Kind: Job, Job: "a", Name: "seal"}, {Kind: Job, Job: "b", Name: "seal"}, {Kind: Job, Job: "c", Name: "post"}}
+	for _, job := range []string{"a", "b", "c"} {
+		for partition := range 2 {
+			spans = append(spans, Span{Kind: Kernel, Name: "ntt", Job: job, Partition: partition, Interval: second})
+		}
+	}
+	spans = append(spans, Span{Kind: Upload, Name: "key", Job: "a", Bytes: 400, Interval: second})
+	got := steps(spans)
+	require.Len(t, got, 2)
+	require.Equal(t, Step{Upload, "key", label(Upload, "key"), 0.25, 100}, got[0])
+	require.InDelta(t, 1, got[1].Seconds, 1e-9)
+}

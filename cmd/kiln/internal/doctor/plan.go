@@ -94,7 +94,7 @@ func (e *examination) place(c fil.Circuit, key *keys.ProvingKey, witness int64, 
 	}
 	fact := fmt.Sprintf("%s: %s of host memory, and %s for each witness", where, bytesize.Format(p.HostBytes), bytesize.Format(witness))
 	if device.Info().GPU {
-		fact += fmt.Sprintf("; %s of VRAM; %s streamed for each partition", bytesize.Format(p.DeviceBytes), bytesize.Format(p.StreamedBytes))
+		fact += fmt.Sprintf("; %s of VRAM; %s streamed for a lone partition", bytesize.Format(p.DeviceBytes), bytesize.Format(p.StreamedBytes))
 	}
 	if p.HostBytes+witness+e.config.KeyCache > budget {
 		e.note(Problem, moreMemory, "%s: above the budget", fact)
