@@ -42,6 +42,10 @@ func (s *stream) ProbeWide(tensor bool, results, operands device.Ptr, count int)
 	})
 }
 
+func (s *stream) ProbeDivstep(cases device.Ptr, count int) {
+	s.enqueue("probe a division step", func() C.int { return C.kiln_divstep_probe(s.c, ptr(cases), u32(count)) })
+}
+
 func (s *stream) ProbeInverse(field device.Field, values device.Ptr, count int) {
 	s.enqueue("probe an inverse", func() C.int {
 		return C.kiln_inverse_probe(s.c, C.int(field), ptr(values), u32(count))

@@ -94,6 +94,10 @@ int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr o
 // Replaces each of `count` values of KILN_FP or KILN_FP2 by its inverse, and leaves zero as it is.
 int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count);
 
+// A case is two 32-bit factors u and v, then a and b in 13 limbs of 30 bits, all signed. Replaces
+// a by (u a + v b) / 2^30 modulo p, as the inverse does after every 30 division steps.
+int kiln_divstep_probe(kiln_stream stream, kiln_ptr cases, uint32_t count);
+
 enum { KILN_WARP_RESULTS = 8 };
 
 // Gives each of `count` words, a multiple of 8, to a lane, and writes that lane's results of

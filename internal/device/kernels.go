@@ -7,6 +7,7 @@ import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 type Kernels interface {
 	ProbeField(field Field, results, pairs Ptr, count int)
 	ProbeWide(tensor bool, results, operands Ptr, count int)
+	ProbeDivstep(cases Ptr, count int)
 	ProbeInverse(field Field, values Ptr, count int)
 	ProbeWarp(results, values Ptr, count int)
 	ProbeMatrices(product, factors Ptr)

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-template <class Params> class Divsteps {
+template <class Params> struct Divsteps {
   using Value = Element<Params>;
   static constexpr int kBits = 30, kLimbs = 32 * Value::N / kBits + 1;
   static constexpr uint32_t kMask = (1u << kBits) - 1;
@@ -117,7 +117,6 @@ template <class Params> class Divsteps {
     return combine<true>(row, a, b, lift - int32_t((lift - low * Params::negated_inverse) & kMask));
   }
 
-public:
   // Returns 1/a, or 0 for a = 0. Throughout, d a = f R^2 and e a = g R^2 modulo p; f ends as 1
   // or -1.
   static __device__ __forceinline__ Value inverse(const Value &a) {
