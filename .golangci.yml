@@ -54,7 +54,7 @@ linters:
           <<: *layer
         snark:
           files: ["${config-path}/internal/snark/**", "!${config-path}/internal/snark/keys/**", "!$test"]
-          allow: [&snark github.com/kilnzk/kiln/internal/snark$, &derivative github.com/kilnzk/kiln/internal/snark/derivative, *sys, *r1cs]
+          allow: [&snark github.com/kilnzk/kiln/internal/snark$, &derivative github.com/kilnzk/kiln/internal/snark/derivative, &snarkpack github.com/kilnzk/kiln/internal/snark/snarkpack, *sys, *r1cs]
           <<: *layer
         backend:
           files: ["${config-path}/internal/backend/**", "!$test"]
@@ -78,11 +78,11 @@ linters:
           <<: *layer
         fil:
           files: ["${config-path}/internal/fil/**", "!${config-path}/internal/fil/prover/**", "!$test"]
-          allow: [&fil github.com/kilnzk/kiln/internal/fil, *sys, *r1cs, *synth, *snark, *keys]
+          allow: [&fil github.com/kilnzk/kiln/internal/fil, *sys, *r1cs, *synth, *snark, *snarkpack, *keys]
           <<: *layer
         filecoin:
           files: ["${config-path}/filecoin/**", "${config-path}/internal/fil/prover/**", "!$test"]
-          allow: [&filecoin github.com/kilnzk/kiln/filecoin, *sys, *r1cs, *synth, *snark, *keys, *groth16, *testhook, *engine, *fil]
+          allow: [&filecoin github.com/kilnzk/kiln/filecoin, *sys, *r1cs, *synth, *snark, *snarkpack, *keys, *groth16, *testhook, *engine, *fil]
           <<: *layer
         trace:
           files: ["${config-path}/internal/trace/**", "!$test"]

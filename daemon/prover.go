@@ -74,10 +74,6 @@ func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest)
 	if err != nil {
 		return nil, err
 	}
-	if t.Proof.NonInteractive() {
-		return nil, fmt.Errorf("%w: %v is non-interactive, so the chain wants a SnarkPack aggregate, which kiln does not make",
-			errors.ErrUnsupported, t.Proof)
-	}
 	priority := filprover.Priority(t.Proof.Kind)
 	if req.GetPriority() == pb.Priority_LOW && !t.Proof.Kind.IsPoSt() {
 		priority = engine.PriorityLow

@@ -120,7 +120,7 @@ func TestRealProver(t *testing.T) {
 		nonInteractive, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.Versions()[3]})
 		for want, req := range map[string]*pb.SubmitProofRequest{
 			"sector 77": damaged, "check the randomness": otherRandomness, "the randomness has 0 bytes": noRandomness,
-			"no key for 64GiB winning-post": noKey, "SnarkPack": nonInteractive, "no vanilla proof": {ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE},
+			"no key for 64GiB winning-post": noKey, "no SRS to aggregate with": nonInteractive, "no vanilla proof": {ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE},
 		} {
 			result := d.await(t, d.mustSubmit(t, req))
 			assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())

@@ -14,6 +14,6 @@
 //
 // Errors match those of package engine under [errors.Is]: [engine.ErrBadInput] for a
 // request that will fail again, [engine.ErrBadKey], [engine.ErrOverloaded],
-// [engine.ErrDeviceFault] and so on. A PoSt with bad vanilla proofs fails with a
-// [*SectorsError]. What needs a SnarkPack aggregate fails with [errors.ErrUnsupported].
+// [engine.ErrDeviceFault] and so on. A PoSt with bad vanilla proofs, and an aggregate of bad
+// seal proofs, fail with a [*SectorsError].
 package filecoin

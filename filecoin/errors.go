@@ -10,12 +10,12 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A SectorsError lists every sector whose vanilla proof keeps a PoSt from being made.
-// Skip those sectors and prove the rest. A wrong randomness, proof type or partition
-// index is no sector's fault, and gives a plain [engine.ErrBadInput].
+// A SectorsError lists every sector whose vanilla proof keeps a PoSt from being made, or
+// whose seal proof an aggregate. Skip those sectors and prove the rest. A wrong randomness,
+// proof type or partition index is no sector's fault, and gives a plain [engine.ErrBadInput].
 type SectorsError struct {
-	Bad   []BadSector // in the order of the vanilla proofs
-	Total int         // vanilla proofs given
+	Bad   []BadSector // in the order of the proofs
+	Total int         // proofs given
 }
 
 // UnknownSector is the Number of a [BadSector] whose vanilla proof is empty, or does not
@@ -24,7 +24,7 @@ const UnknownSector abi.SectorNumber = task.UnknownSector
 
 // A BadSector is one entry of a [SectorsError].
 type BadSector struct {
-	Index  int              // of its vanilla proof
+	Index  int              // of its proof
 	Number abi.SectorNumber // or UnknownSector
 	Err    error
 }
@@ -61,8 +61,4 @@ func badArgument(name string, err error) error {
 		return nil
 	}
 	return task.BadInput(fmt.Errorf("%s: %w", name, err))
-}
-
-func aggregateUnsupported(remedy string) error {
-	return fmt.Errorf("%w: a non-interactive PoRep is a SnarkPack aggregate, which is not supported: %s", errors.ErrUnsupported, remedy)
 }

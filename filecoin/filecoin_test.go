@@ -133,7 +133,7 @@ func TestVerifySeal(t *testing.T) {
 			{func(i *info) { i.UnsealedCID = cid.Undef }, "UnsealedCID: the CID is undefined"},
 			{func(i *info) { i.Randomness = nil }, "Randomness: has 0 bytes"},
 			{func(i *info) { i.SealProof = 20 }, "SealProof: registered proof 20"},
-			{func(i *info) { i.SealProof = 15 }, "not supported"},
+			{func(i *info) { i.SealProof = 15 }, "no SRS to aggregate with"},
 			{func(i *info) { i.SealProof = 8 }, "no key for 32GiB porep"},
 		})
 	}
@@ -262,6 +262,7 @@ func TestCallsValidateBeforeTheyNeedAKey(t *testing.T) {
 	for class, results := range map[error][]error{
 		fs.ErrNotExist: {
 			failure(p.SealCommitPhase2(ctx, seal.File(t), id.Number, id.Miner)),
+			failure(p.SealCommitPhase2(ctx, ni.File(t), niID.Number, niID.Miner)),
 			failure(p.SealCommitPhase2CircuitProofs(ctx, ni.File(t), niID.Number)),
 			failure(p.GenerateUpdateProofWithVanilla(ctx, u.UpdateProofType, u.OldSealedSectorCID, u.NewSealedSectorCID, u.NewUnsealedSectorCID, update.Payloads(t))),
 			failure(p.GenerateWinningPoStWithVanilla(ctx, 0, miner, winning.Randomness[:], winning.Payloads(t))),
@@ -280,7 +281,6 @@ func TestCallsValidateBeforeTheyNeedAKey(t *testing.T) {
 			failure(p.Preload(ctx, filecoin.Seal, 1<<30)),
 			failure(p.Preload(ctx, 0, 2048)),
 		},
-		errors.ErrUnsupported: {failure(p.SealCommitPhase2(ctx, ni.File(t), niID.Number, niID.Miner))},
 	} {
 		for i, err := range results {
 			assert.ErrorIs(t, err, class, "call %d", i)

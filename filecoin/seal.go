@@ -7,23 +7,15 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/kilnzk/kiln/internal/fil/request"
-	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
 // SealCommitPhase2 returns the proof of a sealed sector. phase1Output is the output of
 // SealCommitPhase1: JSON, SupraSeal's bincode, or either in lotus-bench's wrapper.
 //
-// For non-interactive PoRep the chain takes a SnarkPack aggregate, and the error is
-// [errors.ErrUnsupported]; see [Prover.SealCommitPhase2CircuitProofs].
+// For non-interactive PoRep it is the SnarkPack aggregate of the sector's circuit proofs,
+// which needs the SRS. To aggregate several, see [Verifier.AggregateSealProofs].
 func (p *Prover) SealCommitPhase2(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber, minerID abi.ActorID) ([]byte, error) {
-	t, err := task.Parse(ctx, request.Seal(phase1Output, sectorNum, minerID))
-	if err != nil {
-		return nil, err
-	}
-	if t.Proof.NonInteractive() {
-		return nil, aggregateUnsupported("call SealCommitPhase2CircuitProofs, and aggregate its result with filecoin-ffi")
-	}
-	return p.proveTask(ctx, t)
+	return p.prove(ctx, request.Seal(phase1Output, sectorNum, minerID))
 }
 
 // SealCommitPhase2CircuitProofs returns the partitions' proofs of a sealed sector,

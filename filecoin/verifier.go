@@ -1,7 +1,6 @@
 package filecoin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,9 +18,9 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A Verifier checks proofs as the chain does. It needs only the .vk files, opens no
-// device, and has nothing to close. It is safe for concurrent use. The zero value is
-// not usable.
+// A Verifier checks proofs as the chain does. It needs only the .vk files, and for
+// aggregates the SRS. It opens no device, and has nothing to close. It is safe for
+// concurrent use. The zero value is not usable.
 //
 // Its methods return false and no error for proof bytes that are malformed or do not
 // hold. An error means that the other arguments or the key allow no verdict.
@@ -39,7 +38,10 @@ func NewVerifier(cfg Config) (*Verifier, error) {
 }
 
 func (v *Verifier) verify(ctx context.Context, circuit fil.Circuit, inputs [][]fr.Element, joined []byte) (bool, error) {
-	_, err := v.verifier.VerifyInputs(ctx, circuit, inputs, joined)
+	return verdict(v.verifier.VerifyInputs(ctx, circuit, inputs, joined))
+}
+
+func verdict(_ prover.KeyInfo, err error) (bool, error) {
 	if errors.Is(err, groth16.ErrInvalidProof) {
 		return false, nil
 	}
@@ -47,37 +49,23 @@ func (v *Verifier) verify(ctx context.Context, circuit fil.Circuit, inputs [][]f
 }
 
 // VerifySeal checks the proof of a sealed sector. That of a non-interactive PoRep is a
-// SnarkPack aggregate, and the error is [errors.ErrUnsupported].
+// SnarkPack aggregate.
 func (v *Verifier) VerifySeal(ctx context.Context, info proof.SealVerifyInfo) (bool, error) {
-	sealProof, proofErr := fil.Lookup(fil.PoRep, int64(info.SealProof))
-	if sealProof.NonInteractive() {
-		return false, aggregateUnsupported("verify it with filecoin-ffi")
-	}
-	commR, sealedErr := fil.Sealed().FromCID(info.SealedCID)
-	commD, unsealedErr := fil.Unsealed().FromCID(info.UnsealedCID)
-	ticket, ticketErr := bytes32(info.Randomness)
-	seed, seedErr := bytes32(info.InteractiveRandomness)
-	claim := statement.Seal{Proof: sealProof, CommR: commR, CommD: commD, Seed: seed}
-	err := cmp.Or(
-		badArgument("SealProof", proofErr),
-		badArgument("SealedCID", sealedErr),
-		badArgument("UnsealedCID", unsealedErr),
-		badArgument("Randomness", ticketErr),
-		badArgument("InteractiveRandomness", seedErr),
-		badArgument("SealedCID and UnsealedCID", claim.CheckCommitments()),
-	)
+	sealProof, err := fil.Lookup(fil.PoRep, int64(info.SealProof))
 	if err != nil {
-		return false, err
+		return false, badArgument("SealProof", err)
 	}
-	claim.ReplicaID = statement.ReplicaID(sealProof, uint64(info.Miner), uint64(info.Number), ticket, commD)
+	claim, err := task.ParseSealInfo(sealProof, info.Miner, proof.AggregateSealVerifyInfo{
+		Number: info.Number, SealedCID: info.SealedCID, UnsealedCID: info.UnsealedCID,
+		Randomness: info.Randomness, InteractiveRandomness: info.InteractiveRandomness,
+	})
+	if err != nil {
+		return false, task.BadInput(err)
+	}
+	if sealProof.NonInteractive() {
+		return verdict(v.verifier.VerifyAggregate(ctx, &statement.Batch{Proof: sealProof, Seals: []statement.Seal{claim}}, info.Proof))
+	}
 	return v.verify(ctx, sealProof.Circuit, claim.Inputs(), info.Proof)
-}
-
-func bytes32(b []byte) ([32]byte, error) {
-	if len(b) != 32 {
-		return [32]byte{}, fmt.Errorf("has %d bytes, not 32", len(b))
-	}
-	return [32]byte(b), nil
 }
 
 // VerifyUpdateProof checks the proof of a SnapDeals update.

@@ -26,7 +26,7 @@ func newBenchCommand() *cobra.Command {
 	remote.register(cmd)
 	cmd.AddCommand(newSingleCommand(remote), newBatchCommand(remote), newStressCommand(remote))
 	for _, local := range []*cobra.Command{
-		newAblateCommand(), newSynthOnlyCommand(), newKernelsCommand(), newTimelineCommand(), newGenVanillaCommand(),
+		newAblateCommand(), newSynthOnlyCommand(), newKernelsCommand(), newBenchAggregateCommand(), newTimelineCommand(), newGenVanillaCommand(),
 	} {
 		cmd.AddCommand(local)
 		local.PreRunE = func(cmd *cobra.Command, _ []string) error {

@@ -43,7 +43,7 @@ bad or missing file. Every file is read in full.
 A sector size that has any proving key in the folder is expected to have the keys
 of all four types; in a folder without any, that is 32GiB. --type and
 --sector-size narrow the check. Derived keys are optional, and are checked against
-their proving keys where they exist.`,
+their proving keys where they exist. The SRS for aggregation is optional too.`,
 		Example: "  kiln params check --sector-size 32GiB --prove",
 		RunE:    c.run,
 	}
@@ -142,7 +142,15 @@ const (
 	provingKey keyRole = iota
 	verifyingKey
 	derivedKey
+	aggregationSRS
 )
+
+func (f keyFile) id() string {
+	if f.role == aggregationSRS {
+		return "srs"
+	}
+	return f.circuit.ID()
+}
 
 func (f keyFile) exists() bool {
 	_, err := os.Lstat(f.path)
@@ -173,11 +181,14 @@ func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 	if sizes == nil {
 		sizes = append(sizes, fil.Size32GiB)
 	}
+	if srs := (keyFile{path: filepath.Join(c.dir, params.SRSFile), role: aggregationSRS}); srs.exists() && cmp.Or(c.only.Kind, fil.PoRep) == fil.PoRep {
+		files = append(files, srs)
+	}
 	return slices.DeleteFunc(files, func(f keyFile) bool { return !f.exists() && !slices.Contains(sizes, f.circuit.Size) }), nil
 }
 
 func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFileReport {
-	r := keyFileReport{Circuit: file.circuit.ID(), Path: file.path, State: keyMissing}
+	r := keyFileReport{Circuit: file.id(), Path: file.path, State: keyMissing}
 	if !file.exists() {
 		return r
 	}
@@ -187,6 +198,8 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 		check = c.checkProvingKey
 	case derivedKey:
 		check = c.checkDerivedKey
+	case aggregationSRS:
+		check = c.checkSRS
 	}
 	var err error
 	if r.State, err = check(ctx, file); err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,6 +33,7 @@ func newProveCommand() *cobra.Command {
 	c.output.register(cmd)
 	registerKeyDir(cmd, &c.keyDir)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof, or - for standard output; it is written only once the proof has verified")
+	cmd.Flags().BoolVar(&c.input.given.Aggregate, "aggregate", false, "write a non-interactive PoRep as the aggregate that the chain takes, not as its circuit proofs")
 	requireFlags(cmd, "out")
 	return cmd
 }
@@ -58,15 +60,17 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.engine.validate(); err != nil {
 		return err
 	}
-	if c.out == "" || c.out != standardStream && sameFile(c.out, c.input.path()) {
-		return usagef("--out must name a file other than the input")
-	}
-	if c.out == standardStream && isTerminal(cmd.OutOrStdout()) {
-		return usagef("--out -: a proof is binary, and standard output is a terminal")
+	if err := checkProofOutput(cmd, c.out, c.input.path()); err != nil {
+		return err
 	}
 	t, err := c.input.task(cmd, p)
 	if err != nil {
 		return err
+	}
+	if c.input.given.Aggregate && !t.Aggregate {
+		return usagef("--aggregate is for a non-interactive PoRep, and this is %v; `kiln aggregate` joins several sectors' proofs", t.Proof)
+	} else if t.Proof.NonInteractive() && !t.Aggregate {
+		p.notef("Writing circuit proofs. The chain takes their aggregate: pass --aggregate, or give them to `kiln aggregate`.")
 	}
 	if err := checkOutput(c.out); err != nil {
 		return err
@@ -96,6 +100,17 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	s.Verify, s.Total = done.Verify.Seconds(), done.Total.Seconds()
 	return c.output.print(cmd, r, "Wrote %d bytes to %s: proved with the %s backend in %.1f s (%.1f s for the key), and verified under %s.",
 		r.Bytes, outputName(r.File), r.Backend, s.Total, s.KeyLoad, describeKey(done.KeyInfo))
+}
+
+// checkProofOutput refuses an --out that would replace an input, or fill a terminal.
+func checkProofOutput(cmd *cobra.Command, out string, inputs ...string) error {
+	if out == "" || out != standardStream && slices.ContainsFunc(inputs, func(input string) bool { return sameFile(out, input) }) {
+		return usagef("--out must name a file other than the input")
+	}
+	if out == standardStream && isTerminal(cmd.OutOrStdout()) {
+		return usagef("--out -: a proof is binary, and standard output is a terminal")
+	}
+	return nil
 }
 
 // startProver returns a prover that shows its jobs on p, one at a time, and the

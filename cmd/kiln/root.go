@@ -19,6 +19,7 @@ func newRootCommand() *cobra.Command {
 		newCheckCommand(),
 		newProveCommand(),
 		newVerifyCommand(),
+		newAggregateCommand(),
 		newCircuitCommand(),
 		newParamsCommand(),
 		newBenchCommand(),

@@ -25,12 +25,11 @@ import (
 )
 
 type setupCommand struct {
-	circuit         circuitFlags
-	device          deviceFlags
-	output          outputFlags
-	dir             string
-	allowProduction bool
-	derived         bool
+	destinationFlags
+	circuit circuitFlags
+	device  deviceFlags
+	output  outputFlags
+	derived bool
 }
 
 func newSetupCommand() *cobra.Command {
@@ -48,10 +47,10 @@ them. It serves tests and benchmarks. No file is ever replaced.`,
 	c.circuit.register(cmd)
 	c.device.register(cmd)
 	c.output.register(cmd)
-	cmd.Flags().StringVar(&c.dir, "params", "", "`folder` for the key's files; it is made if need be")
-	cmd.Flags().BoolVar(&c.allowProduction, "allow-production-dir", false, "write even to a folder from which a node reads its keys")
+	c.destinationFlags.register(cmd)
 	cmd.Flags().BoolVar(&c.derived, "derived", false, "also write the key's derived form, with which cards prove faster")
 	c.circuit.require(cmd, "params")
+	cmd.AddCommand(newSetupSRSCommand())
 	return cmd
 }
 
@@ -99,7 +98,18 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 	return c.output.print(cmd, r, "Wrote an INSECURE development key of %s in %.1f s:"+strings.Repeat("\n%s", len(paths)), args...)
 }
 
-func (c *setupCommand) checkDestination(paths ...string) error {
+// destinationFlags name the folder to which development keys are written.
+type destinationFlags struct {
+	dir             string
+	allowProduction bool
+}
+
+func (c *destinationFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&c.dir, "params", "", "`folder` for the key's files; it is made if need be")
+	cmd.Flags().BoolVar(&c.allowProduction, "allow-production-dir", false, "write even to a folder from which a node reads its keys")
+}
+
+func (c *destinationFlags) checkDestination(paths ...string) error {
 	if c.dir == "" {
 		return usagef("--params must name a folder")
 	}

@@ -2,12 +2,9 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
@@ -51,7 +48,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := vanilla.CheckRaw(proof); err != nil {
 		return c.output.refuse(cmd, task.BadInput(fmt.Errorf("the proof in %s %w", inputName(c.proof), err)))
 	}
-	verifier, err := prover.NewVerifier(prover.Config{KeyDir: c.keyDir, Engine: engine.Config{Logger: newLogger(p, slog.LevelWarn)}})
+	verifier, err := newVerifier(c.keyDir, p)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ func Request(x *pb.SubmitProofRequest) task.Request {
 	}
 	switch req.Kind {
 	case fil.PoRep:
+		req.Aggregate = true
 		if x.GetMinerId() != 0 {
 			req.MinerID, req.SectorNumber = new(x.GetMinerId()), new(x.GetSectorNumber())
 		}
@@ -42,7 +43,7 @@ func Request(x *pb.SubmitProofRequest) task.Request {
 			req.Partition = new(int(exact.GetPartitionIndex()))
 		}
 		if req.Kind == fil.PoRep {
-			req.Payloads = [][]byte{x.GetVanillaProof()}
+			req.Payloads, req.Aggregate = [][]byte{x.GetVanillaProof()}, !exact.GetCircuitProofs()
 		}
 	}
 	return req
@@ -76,6 +77,7 @@ func NewSubmitProofRequest(id string, req task.Request) *pb.SubmitProofRequest {
 func NewExactRequest(id string, req task.Request) *pb.SubmitProofRequest {
 	x := NewSubmitProofRequest(id, req)
 	x.Exact = &pb.Exact{RegisteredProof: req.RegisteredProof, MinerId: req.MinerID, SectorNumber: req.SectorNumber}
+	x.Exact.CircuitProofs = req.Kind == fil.PoRep && !req.Aggregate
 	if req.Partition != nil {
 		x.Exact.PartitionIndex = new(int64(*req.Partition))
 	}

@@ -1,6 +1,7 @@
 package snark
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -103,17 +104,11 @@ func (vk *VerifyingKey) Verify(proof Proof, inputs []fr.Element) error {
 	if len(inputs) != vk.Inputs() {
 		return fmt.Errorf("%w: %d public inputs, and the verifying key takes %d", ErrInvalidProof, len(inputs), vk.Inputs())
 	}
-	var a, c, x bls12381.G1Affine
-	var b bls12381.G2Affine
-	if err := decompress(&a, "A", proof[:offsetB]); err != nil {
+	a, b, c, err := proof.Points()
+	if err != nil {
 		return err
 	}
-	if err := decompress(&b, "B", proof[offsetB:offsetC]); err != nil {
-		return err
-	}
-	if err := decompress(&c, "C", proof[offsetC:]); err != nil {
-		return err
-	}
+	var x bls12381.G1Affine
 	if _, err := x.MultiExp(vk.ic[1:], inputs, ecc.MultiExpConfig{}); err != nil {
 		return err
 	}
@@ -130,6 +125,24 @@ func (vk *VerifyingKey) Verify(proof Proof, inputs []fr.Element) error {
 		return fmt.Errorf("%w: it does not hold for these public inputs under this key", ErrInvalidProof)
 	}
 	return nil
+}
+
+// Target returns e(α, β)^weight · e(X, γ) · e(c, δ), where X = weight·IC₀ + Σ inputsₖ·ICₖ.
+// For valid proofs and any weights, it is ∏ e(A, B)^weight if the arguments are the sum of
+// the weights, and the weighted sums of the proofs' public inputs and of their C.
+func (vk *VerifyingKey) Target(weight fr.Element, inputs []fr.Element, c *bls12381.G1Affine) (bls12381.GT, error) {
+	var alpha, x bls12381.G1Affine
+	if _, err := x.MultiExp(vk.ic, append([]fr.Element{weight}, inputs...), ecc.MultiExpConfig{}); err != nil {
+		return bls12381.GT{}, err
+	}
+	alpha.ScalarMultiplication(&vk.alpha1, integer(&weight))
+	return bls12381.Pair([]bls12381.G1Affine{alpha, x, *c}, []bls12381.G2Affine{vk.beta2, vk.gamma2, vk.delta2})
+}
+
+// Points decodes the proof. An error wraps ErrInvalidProof.
+func (p *Proof) Points() (a bls12381.G1Affine, b bls12381.G2Affine, c bls12381.G1Affine, err error) {
+	err = cmp.Or(decompress(&a, "A", p[:offsetB]), decompress(&b, "B", p[offsetB:offsetC]), decompress(&c, "C", p[offsetC:]))
+	return a, b, c, err
 }
 
 type compressedPoint interface {

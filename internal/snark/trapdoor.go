@@ -15,11 +15,14 @@ type Trapdoor struct {
 // DevelopmentTrapdoor returns the public trapdoor of every development key.
 // Changing it would make existing keys pass for secure ones.
 func DevelopmentTrapdoor() Trapdoor {
-	derive := func(name string) (x fr.Element) {
-		sum := sha256.Sum256([]byte("kiln insecure development key: " + name))
-		return *x.SetBytes(sum[:])
-	}
+	derive := DevelopmentSecret
 	return Trapdoor{derive("alpha"), derive("beta"), derive("gamma"), derive("delta"), derive("tau")}
+}
+
+// DevelopmentSecret returns the public value that development keys use for a secret.
+func DevelopmentSecret(name string) (x fr.Element) {
+	sum := sha256.Sum256([]byte("kiln insecure development key: " + name))
+	return *x.SetBytes(sum[:])
 }
 
 func integer(x *fr.Element) *big.Int { return x.BigInt(new(big.Int)) }

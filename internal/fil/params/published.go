@@ -27,6 +27,8 @@ var published string
 // may be sound, but the network rejects its proofs.
 var ErrNotPublished = errors.New("not the key that Filecoin published")
 
+var errDamaged = errors.New("damaged")
+
 // CheckPublished compares a .params or .vk file with the manifest's entry for
 // its name. Every error but that of ctx wraps snark.ErrBadKey. A key from
 // another setup is told by its verifying key, at once, and also wraps
@@ -130,7 +132,7 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 	}
 	if got != want {
 		c.cache.forget(stamp)
-		return fmt.Errorf("damaged: its digest is %s, and the published one is %s; fetch it again", got, want)
+		return fmt.Errorf("%w: its digest is %s, and the published one is %s; fetch it again", errDamaged, got, want)
 	}
 	if large {
 		c.cache.keep(stamp)

@@ -34,6 +34,7 @@ type keyStore struct {
 	circuits        memo[synth.Circuit]
 	developmentKeys memo[groth16.ProvingKey]
 	verifyingKeys   memo[verifyingKey]
+	srs             memo[referenceString]
 }
 
 type verifyingKey struct {

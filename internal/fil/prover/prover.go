@@ -137,13 +137,20 @@ type Options struct {
 
 // A Result is a proof that holds for the inputs that the chain derives.
 type Result struct {
-	Proof []byte // the partitions' proofs, joined in order
+	Proof []byte // the partitions' proofs, joined in order, or their aggregate
 	KeyInfo
 	engine.Timings
 }
 
 // Prove proves a task. Its errors are the engine's.
 func (p *Prover) Prove(ctx context.Context, t *task.Task, opts Options) (Result, error) {
+	if t.Aggregate {
+		return p.proveAggregate(ctx, t, opts)
+	}
+	return p.provePartitions(ctx, t, opts)
+}
+
+func (p *Prover) provePartitions(ctx context.Context, t *task.Task, opts Options) (Result, error) {
 	job := p.Job(t)
 	job.ID, job.Tag, job.Due = opts.ID, opts.Tag, dueTime(t.Proof.Kind, opts.Due)
 	if opts.Priority != nil {
@@ -174,6 +181,9 @@ func (p *Prover) Evict(ctx context.Context, c fil.Circuit) (freedBytes int64, wa
 	p.circuits.forget(c)
 	p.developmentKeys.forget(c)
 	p.verifyingKeys.forget(c)
+	if c.Kind == fil.PoRep {
+		p.srs.forget(everyCircuit)
+	}
 	return p.engine.Evict(ctx, c.ID())
 }
 

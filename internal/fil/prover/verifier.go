@@ -10,6 +10,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -28,8 +29,12 @@ func NewVerifier(cfg Config) (*Verifier, error) {
 	return &Verifier{keys}, nil
 }
 
-// Verify checks a task's proof. See VerifyInputs.
+// Verify checks a task's proof. That of a non-interactive PoRep may be its circuit proofs or
+// their aggregate, whose lengths differ. See VerifyInputs.
 func (v *Verifier) Verify(ctx context.Context, t *task.Task, proof []byte) (KeyInfo, error) {
+	if t.Proof.NonInteractive() && len(proof) != len(t.Inputs)*groth16.ProofSize && len(proof) >= snarkpack.Size(len(t.Inputs)) {
+		return v.verifyAggregate(ctx, t.Proof.Circuit, t.Inputs, t.Binding, proof)
+	}
 	return v.VerifyInputs(ctx, t.Proof.Circuit, t.Inputs, proof)
 }
 

@@ -15,14 +15,14 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// Seal asks for the proof of a miner's sector.
+// Seal asks for the proof of a miner's sector, as the chain takes it.
 func Seal(phase1Output []byte, sector abi.SectorNumber, miner abi.ActorID) task.Request {
 	req := SealOfAnyMiner(phase1Output, sector)
-	req.MinerID = new(uint64(miner))
+	req.MinerID, req.Aggregate = new(uint64(miner)), true
 	return req
 }
 
-// SealOfAnyMiner asks for a proof for the replica id in phase1Output.
+// SealOfAnyMiner asks for circuit proofs, for the replica id in phase1Output.
 func SealOfAnyMiner(phase1Output []byte, sector abi.SectorNumber) task.Request {
 	return task.Request{Kind: fil.PoRep, Payloads: [][]byte{phase1Output}, SectorNumber: new(uint64(sector))}
 }

@@ -34,6 +34,7 @@ func parseSeal(ctx context.Context, req *Request) (*Task, error) {
 		return nil, in("C1 output", err)
 	}
 	t.Inputs = claim.Inputs()
+	t.Aggregate, t.Binding = req.Aggregate && proof.NonInteractive(), statement.Binding(*claim)
 	for _, challenges := range c1.Partitions {
 		partition := &vanilla.PoRepPartition{ReplicaID: c1.ReplicaID, CommD: c1.CommD, CommR: c1.CommR, Challenges: challenges}
 		t.Definitions = append(t.Definitions, circuits.PoRep(proof.Size, partition))

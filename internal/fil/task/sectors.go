@@ -1,23 +1,26 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // UnknownSector is the number of a BadSector whose payload does not start like a vanilla
 // proof. No sector has it: the chain's numbers have 63 bits.
 const UnknownSector = math.MaxUint64
 
-// A BadSector is a sector whose vanilla proof cannot go into a PoSt.
+// A BadSector is a sector whose proof cannot go into a PoSt or an aggregate.
 type BadSector struct {
 	Index  int    // of its proof in the request
 	Number uint64 // or UnknownSector
 	Err    error
 }
 
-// A SectorsError lists every bad sector of a PoSt, in the request's order.
+// A SectorsError lists every bad sector of a PoSt or an aggregate, in the request's order.
 type SectorsError struct {
 	Bad   []BadSector
 	Total int // proofs in the request
@@ -28,7 +31,11 @@ func (e *SectorsError) Error() string {
 	const explained = 5
 	var text strings.Builder
 	var sectors, proofs []string
-	fmt.Fprintf(&text, "bad vanilla proofs for %d of %d sectors", len(e.Bad), e.Total)
+	kind := "vanilla"
+	if len(e.Bad) > 0 && errors.Is(e.Bad[0].Err, snark.ErrInvalidProof) {
+		kind = "seal"
+	}
+	fmt.Fprintf(&text, "bad %s proofs for %d of %d sectors", kind, len(e.Bad), e.Total)
 	for i, bad := range e.Bad {
 		switch known := bad.Number != UnknownSector; {
 		case i < explained && known:

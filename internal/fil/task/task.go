@@ -31,6 +31,9 @@ type Request struct {
 	// With MinerID, a PoRep's replica id is checked, which takes the sector number
 	// too. Without it, the proof is for the replica id that the C1 holds.
 	MinerID, SectorNumber *uint64
+	// Aggregate asks for a non-interactive PoRep as the chain takes it, and not as its
+	// circuit proofs. It makes no difference to other proofs.
+	Aggregate bool
 
 	// Randomness is a PoSt's. Nil stands for zeros.
 	Randomness []byte
@@ -50,6 +53,10 @@ type Task struct {
 	// the constant one, and Definitions its assignment of the circuit.
 	Inputs      [][]fr.Element
 	Definitions []synth.Definition
+	// Aggregate says that the result is the aggregate of the partitions' proofs. Binding is
+	// a PoRep's statement.Binding.
+	Aggregate bool
+	Binding   [32]byte
 }
 
 // Parse reads and validates a request, on all cores. An error that is not the

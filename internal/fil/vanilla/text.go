@@ -101,3 +101,12 @@ func notBincode(data []byte) error {
 	}
 	return CheckRaw(data)
 }
+
+// JSON returns the UTF-8 text of a file that can only be JSON.
+func JSON(data []byte) ([]byte, error) {
+	text, err := jsonText(data)
+	if err == nil && text == nil {
+		err = errors.New("is binary, where JSON is needed")
+	}
+	return text, err
+}

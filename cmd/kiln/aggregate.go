@@ -1,0 +1,180 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/fil/prover"
+	"github.com/kilnzk/kiln/internal/fil/statement"
+	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/fil/vanilla"
+)
+
+// batchFlags are what making and verifying an aggregate share.
+type batchFlags struct {
+	output          outputFlags
+	sectors, keyDir string
+}
+
+func (f *batchFlags) register(cmd *cobra.Command) {
+	f.output.register(cmd)
+	registerKeyDir(cmd, &f.keyDir)
+	cmd.Flags().StringVar(&f.sectors, "sectors", "", "`file` with the JSON of an AggregateSealVerifyProofAndInfos; - is standard input")
+	requireFlags(cmd, "sectors")
+}
+
+// read returns the sectors, and the raw bytes in the file at path.
+func (f *batchFlags) read(cmd *cobra.Command, path string) (*statement.Batch, []byte, error) {
+	if f.sectors == standardStream && path == standardStream {
+		return nil, nil, usagef("only one input can be standard input")
+	}
+	data, err := readInput(cmd, f.sectors)
+	if err != nil {
+		return nil, nil, err
+	}
+	batch, err := task.ReadBatch(data)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", inputName(f.sectors), err)
+	}
+	if data, err = readInput(cmd, path); err != nil {
+		return nil, nil, err
+	}
+	if err := vanilla.CheckRaw(data); err != nil {
+		return nil, nil, task.BadInput(fmt.Errorf("%s %w", inputName(path), err))
+	}
+	return batch, data, nil
+}
+
+func newVerifier(keyDir string, p *progress) (*prover.Verifier, error) {
+	return prover.NewVerifier(prover.Config{KeyDir: keyDir, Engine: engine.Config{Logger: newLogger(p, slog.LevelWarn)}})
+}
+
+// A batchReport starts the result of a command about an aggregate.
+type batchReport struct {
+	circuitReport
+	RegisteredProof int64    `json:"registered_proof"`
+	Sectors         []uint64 `json:"sectors"`
+	Proofs          int      `json:"proofs"`
+}
+
+func reportBatch(b *statement.Batch) batchReport {
+	return batchReport{reportCircuit(b.Proof.Circuit), b.Proof.Number, b.Numbers, b.Proofs()}
+}
+
+func describeBatch(b *statement.Batch) string {
+	return fmt.Sprintf("the aggregate of %s of %v", counted(len(b.Seals), "sector"), b.Proof)
+}
+
+type aggregateCommand struct {
+	batchFlags
+	proofs, out string
+}
+
+func newAggregateCommand() *cobra.Command {
+	var c aggregateCommand
+	cmd := &cobra.Command{
+		Use:   "aggregate --sectors FILE --proofs FILE --params DIR --out FILE",
+		Short: "Aggregate seal proofs with SnarkPack V2, verify, and write the raw bytes",
+		Long: `Aggregate seal proofs with SnarkPack V2, verify, and write the raw bytes.
+
+It runs on all cores and uses no card. The key folder needs the circuit's .vk file
+and the SRS. The chain takes no aggregates of SnapDeals updates, and kiln makes none.`,
+		Example: "  cat 7.proof 8.proof | kiln aggregate --sectors sectors.json --proofs - --out aggregate.bin",
+		RunE:    c.run,
+	}
+	c.register(cmd)
+	cmd.Flags().StringVar(&c.proofs, "proofs", "", "`file` with the sectors' raw proofs, joined in their order; - is standard input")
+	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the aggregate, or - for standard output; it is written only once it has verified")
+	requireFlags(cmd, "proofs", "out")
+	cmd.AddCommand(newAggregateVerifyCommand())
+	return cmd
+}
+
+func (c *aggregateCommand) run(cmd *cobra.Command, _ []string) error {
+	start, p := time.Now(), newProgress(cmd)
+	defer p.stop()
+	if err := checkProofOutput(cmd, c.out, c.sectors, c.proofs); err != nil {
+		return err
+	}
+	batch, joined, err := c.read(cmd, c.proofs)
+	if err != nil {
+		return err
+	}
+	each := batch.Proof.Partitions(1) * groth16.ProofSize
+	if len(joined) != each*len(batch.Seals) {
+		return task.BadInput(fmt.Errorf("%s has %d bytes, not %d: join the %d bytes that `kiln prove` writes, without --aggregate, for each sector in %s",
+			inputName(c.proofs), len(joined), each*len(batch.Seals), each, inputName(c.sectors)))
+	}
+	if err := checkOutput(c.out); err != nil {
+		return err
+	}
+	verifier, err := newVerifier(c.keyDir, p)
+	if err != nil {
+		return err
+	}
+	p.step("Aggregating " + counted(batch.Proofs(), "proof"))
+	aggregate, key, err := verifier.Aggregate(cmd.Context(), batch, slices.Collect(slices.Chunk(joined, each)))
+	if p.step(""); err != nil {
+		return fmt.Errorf("aggregating %s: %w", inputName(c.proofs), err)
+	}
+	if err := writeOutput(cmd, c.out, aggregate); err != nil {
+		return err
+	}
+	r := struct {
+		batchReport
+		keyReport
+		File    string  `json:"file"`
+		Bytes   int     `json:"bytes"`
+		Seconds float64 `json:"seconds"`
+	}{reportBatch(batch), keyReport(key), c.out, len(aggregate), time.Since(start).Seconds()}
+	return c.output.print(cmd, r, "Wrote %d bytes to %s: %s, made in %.1f s and verified under %s.",
+		r.Bytes, outputName(r.File), describeBatch(batch), r.Seconds, describeKey(key))
+}
+
+type aggregateVerifyCommand struct {
+	batchFlags
+	proof string
+}
+
+func newAggregateVerifyCommand() *cobra.Command {
+	var c aggregateVerifyCommand
+	cmd := &cobra.Command{
+		Use:     "verify --sectors FILE --params DIR --proof FILE",
+		Short:   "Verify an aggregate, deriving its public inputs as the chain does",
+		Example: "  kiln aggregate verify --sectors sectors.json --params keys --proof aggregate.bin",
+		RunE:    c.run,
+	}
+	c.register(cmd)
+	cmd.Flags().StringVar(&c.proof, "proof", "", "`file` with the aggregate's raw bytes; - is standard input")
+	requireFlags(cmd, "proof")
+	return cmd
+}
+
+func (c *aggregateVerifyCommand) run(cmd *cobra.Command, _ []string) error {
+	p := newProgress(cmd)
+	defer p.stop()
+	batch, aggregate, err := c.read(cmd, c.proof)
+	if err != nil {
+		return c.output.refuse(cmd, err)
+	}
+	verifier, err := newVerifier(c.keyDir, p)
+	if err != nil {
+		return err
+	}
+	key, err := verifier.VerifyAggregate(cmd.Context(), batch, aggregate)
+	if err != nil {
+		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), err))
+	}
+	result := struct {
+		batchReport
+		keyReport
+		Valid bool `json:"valid"`
+	}{reportBatch(batch), keyReport(key), true}
+	return c.output.print(cmd, result, "Valid: %s, under %s.", describeBatch(batch), describeKey(key))
+}

@@ -1,0 +1,33 @@
+package params
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// The SRS with which Filecoin aggregates proofs of every circuit, as srs-inner-product.json
+// of storage-proofs-core 19.1 publishes it. It lies beside the keys.
+const (
+	SRSFile   = "v28-fil-inner-product-v1.srs"
+	SRSDigest = "ae20310138f5ba81451d723f858e3797" // the first 16 bytes of BLAKE2b-512
+	SRSCID    = "Qmdq44DjcQnFfU3PJcdX7J49GCqcUYszr1TxMbHtAkvQ3g"
+)
+
+// CheckPublishedSRS is CheckPublished for the SRS, and with afresh RecheckPublished. Only
+// the whole file has a published digest, so a damaged copy cannot be told from another
+// setup's file: both give ErrNotPublished.
+func CheckPublishedSRS(ctx context.Context, path string, afresh bool, progress func(done, total int64)) error {
+	c := newChecker()
+	c.afresh = afresh
+	switch err := c.checkDigest(ctx, path, SRSDigest, progress); {
+	case err == nil || errors.Is(err, ctx.Err()):
+		return err
+	case errors.Is(err, errDamaged):
+		return fmt.Errorf("%w %s: %w: it comes from another setup, or is %w", snark.ErrBadKey, path, ErrNotPublished, err)
+	default:
+		return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)
+	}
+}
