@@ -130,6 +130,8 @@ func TestRealProver(t *testing.T) {
 		assert.Equal(t, codes.NotFound, status.Code(err))
 	})
 
+	t.Run("the Go client", func(t *testing.T) { testClientProves(t, d) })
+
 	t.Run("evict", func(t *testing.T) {
 		keys := d.snapshot().Keys
 		require.Len(t, keys, 1)

@@ -10,8 +10,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
@@ -31,15 +29,7 @@ type Client struct {
 // Dial returns a client, which connects when it is first used. With a nil secure
 // it speaks plaintext.
 func Dial(address endpoint.Address, secure *tls.Config) (*Client, error) {
-	creds := insecure.NewCredentials()
-	if secure != nil {
-		creds = credentials.NewTLS(secure)
-	}
-	target := "passthrough:///" + address.Target
-	if address.IsUnix() {
-		target = "unix:" + address.Target
-	}
-	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())
+	conn, err := cuzk.Dial(address, secure)
 	if err != nil {
 		return nil, err
 	}

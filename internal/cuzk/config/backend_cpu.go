@@ -2,4 +2,5 @@
 
 package config
 
-const defaultBackend = "auto"
+// DefaultBackend is that of a process that serves a node.
+const DefaultBackend = "auto"

@@ -2,6 +2,6 @@
 
 package config
 
-// defaultBackend is not "auto", because a daemon that lost its driver would then
+// DefaultBackend is not "auto", because a daemon that lost its driver would then
 // come back on the CPU, look healthy, and miss every deadline.
-const defaultBackend = "cuda"
+const DefaultBackend = "cuda"

@@ -82,7 +82,7 @@ func defaults() *Config {
 		KeepResults:      10 * time.Minute,
 		MaxQueuedJobs:    64,
 		EvictionMinIdle:  5 * time.Minute,
-		Backend:          defaultBackend,
+		Backend:          DefaultBackend,
 		KeyDir:           cmp.Or(os.Getenv("FIL_PROOFS_PARAMETER_CACHE"), DefaultKeyDir),
 		WorkersPerDevice: 2,
 		Timeline:         true,
