@@ -24,6 +24,7 @@ func newRootCommand() *cobra.Command {
 		newParamsCommand(),
 		newBenchCommand(),
 		newDaemonCommand(),
+		newProcessorCommand(),
 		newDoctorCommand(),
 	)
 	return root
