@@ -1,12 +1,14 @@
 package vanilla
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -125,17 +127,62 @@ func (s *scanner) sealPartitions(seal *Seal) error {
 		if seal.Partitions != nil {
 			return errors.New("holds proofs under two keys")
 		}
+		ahead := s.partitionsAhead()
 		return s.array(maxSealPartitions, func(int) error {
-			seal.Partitions = append(seal.Partitions, nil)
-			return s.array(maxSealChallenges, func(int) error {
-				var c rawChallenge
-				if err := s.sealChallenge(&c); err != nil {
-					return err
-				}
-				return seal.add(&c)
-			})
+			if p := ahead[s.pos]; p != nil && p.end > 0 && p.Size == cmp.Or(seal.Size, p.Size) {
+				seal.Size, seal.Partitions, s.pos = p.Size, append(seal.Partitions, p.Partitions...), p.end
+				return nil
+			}
+			return s.sealPartition(seal)
 		})
 	})
+}
+
+func (s *scanner) sealPartition(seal *Seal) error {
+	seal.Partitions = append(seal.Partitions, nil)
+	return s.array(maxSealChallenges, func(int) error {
+		var c rawChallenge
+		if err := s.sealChallenge(&c); err != nil {
+			return err
+		}
+		return seal.add(&c)
+	})
+}
+
+// A readPartition is a Seal of one partition, and where its text ends: zero if it is not valid.
+type readPartition struct {
+	Seal
+	end int
+}
+
+// partitionsAhead reads on all cores whatever begins as nodes begin a partition, and returns the
+// results by their positions. A result counts only if the caller arrives at its position, so any
+// other text takes longer and gives the same values and errors.
+func (s *scanner) partitionsAhead() map[int]*readPartition {
+	const opening = `[{"comm_d_proofs"`
+	var starts []int
+	for from := s.pos; len(starts) < maxSealPartitions; {
+		i := bytes.Index(s.data[from:], []byte(opening))
+		if i < 0 {
+			break
+		}
+		starts, from = append(starts, from+i), from+i+len(opening)
+	}
+	ahead := map[int]*readPartition{}
+	var wg sync.WaitGroup
+	for i, start := range starts {
+		own, p := &scanner{data: s.data, pos: start}, new(readPartition)
+		if ahead[start] = p; i+1 < len(starts) {
+			own.data = s.data[:starts[i+1]] // so that no text is read twice over
+		}
+		wg.Go(func() {
+			if own.sealPartition(&p.Seal) == nil {
+				p.end = own.pos
+			}
+		})
+	}
+	wg.Wait()
+	return ahead
 }
 
 func (s *scanner) sealMembers(c1 *C1) []member {
