@@ -100,6 +100,10 @@ linters:
           files: ["${config-path}/bench/**", "!$test"]
           allow: [&bench github.com/kilnzk/kiln/bench, *sys, *device, *cuda, *msm, *ntt, *synth, *backend, *groth16, *testhook, *engine, *fil, *filecoin, *trace, *cuzk]
           <<: *layer
+        lotus:
+          files: ["${config-path}/lotus/**", "!$test"]
+          allow: [*engine, *filecoin]
+          <<: *layer
     misspell:
       ignore-rules: [cancelled, cancelling]
     revive:

@@ -32,7 +32,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-emulated test-gpu gpu-tests library lint lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist clean help
+.PHONY: build demo test test-race test-lotus test-damocles test-emulated test-gpu gpu-tests library lint lint-lotus lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -51,6 +51,13 @@ test: ## Run the tests that need no card
 
 test-race: ## Run the concurrent packages' tests under the race detector
 	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/snark/keys/... ./internal/sys/parallel/...
+
+test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filecoin-ffi
+	cd lotus && CGO_ENABLED=0 $(GO) test -count=1 ./...
+
+test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
+	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
+	KILN_DAMOCLES_PRODUCER=$(CURDIR)/build/damocles/debug/damocles-producer $(GO) test -count=1 -run '^TestProcessor' ./cmd/kiln
 
 test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no toolkit
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
@@ -75,6 +82,9 @@ endif
 
 lint: ## Check formatting, run the linters, and compare the exported API with its record
 	scripts/lint.sh
+
+lint-lotus: ## Run the Go linters on the Lotus adapter
+	cd lotus && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./...
 
 lint-ptx: library ## Look for by-value parameters that nvcc may miscompile
 	NVCC="$(NVCC)" scripts/check-parameters.sh $(BUILD_DIR)/kept/*.ptx

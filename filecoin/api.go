@@ -11,8 +11,6 @@ import (
 // API is a node's SNARK calls, wherever the cards are. A [*Prover] makes the proofs in this
 // process, and a Client of package daemon/client has a daemon make them, with the same
 // results and errors. [Prover] and [Verifier] document the methods.
-//
-// Later releases may add methods, so embed an API in any type of your own that implements it.
 type API interface {
 	SealCommitPhase2(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber, minerID abi.ActorID) ([]byte, error)
 	SealCommitPhase2CircuitProofs(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber) ([]byte, error)
@@ -21,8 +19,10 @@ type API interface {
 	GenerateWindowPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, minerID abi.ActorID, randomness abi.PoStRandomness, proofs [][]byte) ([]proof.PoStProof, error)
 	GenerateSinglePartitionWindowPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, minerID abi.ActorID, randomness abi.PoStRandomness, proofs [][]byte, partitionIndex uint) (*PartitionProof, error)
 	MergeWindowPoStPartitionProofs(ctx context.Context, proofType abi.RegisteredPoStProof, partitionProofs []PartitionProof) (*proof.PoStProof, error)
+	AggregateSealProofs(ctx context.Context, info proof.AggregateSealVerifyProofAndInfos, proofs [][]byte) ([]byte, error)
 
 	VerifySeal(ctx context.Context, info proof.SealVerifyInfo) (bool, error)
+	VerifyAggregateSeals(ctx context.Context, info proof.AggregateSealVerifyProofAndInfos) (bool, error)
 	VerifyUpdateProof(ctx context.Context, info proof.ReplicaUpdateInfo) (bool, error)
 	VerifyWindowPoSt(ctx context.Context, info proof.WindowPoStVerifyInfo) (bool, error)
 	VerifyWinningPoSt(ctx context.Context, info proof.WinningPoStVerifyInfo) (bool, error)

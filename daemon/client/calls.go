@@ -24,9 +24,8 @@ func (c *Client) SealCommitPhase2(ctx context.Context, phase1Output []byte, sect
 
 // SealCommitPhase2CircuitProofs is [filecoin.Prover.SealCommitPhase2CircuitProofs].
 func (c *Client) SealCommitPhase2CircuitProofs(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber) ([]byte, error) {
-	message := cuzk.NewExactRequest(fmt.Sprintf("porep-%d", sectorNum), request.SealOfAnyMiner(phase1Output, sectorNum))
-	message.Exact.CircuitProofs = true
-	return c.prove(ctx, message)
+	id := fmt.Sprintf("porep-%d", sectorNum)
+	return c.prove(ctx, cuzk.NewExactRequest(id, request.SealOfAnyMiner(phase1Output, sectorNum)))
 }
 
 // GenerateUpdateProofWithVanilla is [filecoin.Prover.GenerateUpdateProofWithVanilla].

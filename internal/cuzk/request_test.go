@@ -39,6 +39,24 @@ func TestRequestsSurviveTheWire(t *testing.T) {
 	}
 }
 
+func TestAnExactRequestKeepsItsZerosAndItsGaps(t *testing.T) {
+	payloads, randomness := [][]byte{{1}}, make([]byte, 32)
+	for _, want := range []task.Request{
+		{Kind: fil.PoRep, Payloads: payloads, MinerID: new(uint64), SectorNumber: new(uint64), Aggregate: true},
+		{Kind: fil.PoRep, Payloads: payloads, SectorNumber: new(uint64(7))},
+		{Kind: fil.Snap, Payloads: payloads, RegisteredProof: new(int64), CommROld: []byte{2}, CommRNew: []byte{3}, CommDNew: []byte{4}},
+		{Kind: fil.WindowPoSt, Payloads: payloads, Randomness: randomness, RegisteredProof: new(int64(-1))},
+		{Kind: fil.WindowPoSt, Payloads: payloads, Randomness: randomness, Partition: new(0)},
+		{Kind: fil.WindowPoSt, Payloads: payloads, Randomness: randomness, Partition: new(1 << 40)},
+	} {
+		wire, err := proto.Marshal(NewExactRequest("id", want))
+		require.NoError(t, err)
+		var received pb.SubmitProofRequest
+		require.NoError(t, proto.Unmarshal(wire, &received))
+		assert.Equal(t, want, Request(&received))
+	}
+}
+
 func TestStatedValuesAreChecked(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind   fil.Kind

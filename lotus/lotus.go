@@ -1,0 +1,73 @@
+// Package lotus gives Lotus's sealer its SNARKs from kiln, in process or through a daemon.
+// It is a module of its own, so that kiln does not depend on Lotus, and it needs no cgo.
+// docs/lotus.md has the patch that puts it into lotus-worker and lotus-miner.
+package lotus
+
+import (
+	"context"
+	"slices"
+
+	"github.com/filecoin-project/go-state-types/abi"
+	"github.com/filecoin-project/go-state-types/proof"
+	"github.com/filecoin-project/lotus/storage/sealer/storiface"
+
+	"github.com/kilnzk/kiln/filecoin"
+)
+
+// An Adapter is Lotus's Prover and Verifier, and wraps its Storage. It is safe for concurrent use.
+type Adapter struct{ api filecoin.API }
+
+var (
+	_ storiface.Prover   = (*Adapter)(nil)
+	_ storiface.Verifier = (*Adapter)(nil)
+)
+
+// New adapts a [filecoin.Prover] or a daemon's client, which stays the caller's to close.
+func New(api filecoin.API) *Adapter { return &Adapter{api} }
+
+// AggregateSealProofs implements [storiface.Prover].
+func (a *Adapter) AggregateSealProofs(info proof.AggregateSealVerifyProofAndInfos, proofs [][]byte) ([]byte, error) {
+	return a.api.AggregateSealProofs(context.Background(), info, proofs)
+}
+
+// VerifySeal implements [storiface.Verifier].
+func (a *Adapter) VerifySeal(info proof.SealVerifyInfo) (bool, error) {
+	return a.api.VerifySeal(context.Background(), info)
+}
+
+// VerifyAggregateSeals implements [storiface.Verifier].
+func (a *Adapter) VerifyAggregateSeals(info proof.AggregateSealVerifyProofAndInfos) (bool, error) {
+	return a.api.VerifyAggregateSeals(context.Background(), info)
+}
+
+// VerifyReplicaUpdate implements [storiface.Verifier].
+func (a *Adapter) VerifyReplicaUpdate(info proof.ReplicaUpdateInfo) (bool, error) {
+	return a.api.VerifyUpdateProof(context.Background(), info)
+}
+
+// VerifyWinningPoSt implements [storiface.Verifier].
+func (a *Adapter) VerifyWinningPoSt(ctx context.Context, info proof.WinningPoStVerifyInfo) (bool, error) {
+	info.Randomness = inField(info.Randomness)
+	return a.api.VerifyWinningPoSt(ctx, info)
+}
+
+// VerifyWindowPoSt implements [storiface.Verifier].
+func (a *Adapter) VerifyWindowPoSt(ctx context.Context, info proof.WindowPoStVerifyInfo) (bool, error) {
+	info.Randomness = inField(info.Randomness)
+	return a.api.VerifyWindowPoSt(ctx, info)
+}
+
+// GenerateWinningPoStSectorChallenge implements [storiface.Verifier].
+func (*Adapter) GenerateWinningPoStSectorChallenge(_ context.Context, proofType abi.RegisteredPoStProof, miner abi.ActorID, randomness abi.PoStRandomness, eligible uint64) ([]uint64, error) {
+	return filecoin.GenerateWinningPoStSectorChallenge(proofType, miner, inField(randomness), eligible)
+}
+
+// inField returns a copy of the chain's randomness with the top two bits cleared, which Lotus
+// leaves to its verifier. A wrong length is left for the call to report.
+func inField(randomness abi.PoStRandomness) abi.PoStRandomness {
+	randomness = slices.Clone(randomness)
+	if len(randomness) == 32 {
+		randomness[31] &= 0x3f
+	}
+	return randomness
+}

@@ -1,0 +1,67 @@
+package lotus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/filecoin-project/go-state-types/abi"
+	"github.com/filecoin-project/go-state-types/proof"
+	"github.com/filecoin-project/lotus/storage/sealer/storiface"
+	"github.com/ipfs/go-cid"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
+)
+
+// Storage returns inner with its four SNARKs from vanilla proofs made by kiln. All that
+// touches a sector's files stays with inner.
+func (a *Adapter) Storage(inner storiface.Storage) storiface.Storage { return storage{inner, a.api} }
+
+type storage struct {
+	storiface.Storage
+	api filecoin.API
+}
+
+func (s storage) SealCommit2(ctx context.Context, sector storiface.SectorRef, c1 storiface.Commit1Out) (storiface.Proof, error) {
+	return s.api.SealCommitPhase2(ctx, c1, sector.ID.Number, sector.ID.Miner)
+}
+
+func (s storage) ProveReplicaUpdate2(ctx context.Context, sector storiface.SectorRef, sectorKey, newSealed, newUnsealed cid.Cid, vanilla storiface.ReplicaVanillaProofs) (storiface.ReplicaUpdateProof, error) {
+	proofType, err := sector.ProofType.RegisteredUpdateProof()
+	if err != nil {
+		return nil, fmt.Errorf("%w: sector %d: %w", engine.ErrBadInput, sector.ID.Number, err)
+	}
+	return s.api.GenerateUpdateProofWithVanilla(ctx, proofType, sectorKey, newSealed, newUnsealed, vanilla)
+}
+
+func (s storage) GenerateWinningPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, miner abi.ActorID, randomness abi.PoStRandomness, vanilla [][]byte) ([]proof.PoStProof, error) {
+	return s.api.GenerateWinningPoStWithVanilla(ctx, proofType, miner, randomness, vanilla)
+}
+
+// GenerateWindowPoStWithVanilla proves one partition, unlike filecoin-ffi's function of that name.
+func (s storage) GenerateWindowPoStWithVanilla(ctx context.Context, proofType abi.RegisteredPoStProof, miner abi.ActorID, randomness abi.PoStRandomness, vanilla [][]byte, partition int) (proof.PoStProof, error) {
+	if partition < 0 {
+		return proof.PoStProof{}, fmt.Errorf("%w: the partition index %d is negative", engine.ErrBadInput, partition)
+	}
+	part, err := s.api.GenerateSinglePartitionWindowPoStWithVanilla(ctx, proofType, miner, randomness, vanilla, uint(partition))
+	if err != nil {
+		return proof.PoStProof{}, err
+	}
+	return proof.PoStProof(*part), nil
+}
+
+// Skipped returns the sectors that a PoSt's error blames, or nil. challenged has the sector of
+// each vanilla proof, in the same order. Told of them, Lotus proves the partition again without
+// them, where an error alone would lose it the whole deadline.
+func Skipped(err error, miner abi.ActorID, challenged []storiface.PostSectorChallenge) []abi.SectorID {
+	blamed, ok := errors.AsType[*filecoin.SectorsError](err)
+	if !ok || blamed.Total != len(challenged) { // then an index would name another sector
+		return nil
+	}
+	var skipped []abi.SectorID
+	for _, bad := range blamed.Bad {
+		skipped = append(skipped, abi.SectorID{Miner: miner, Number: challenged[bad.Index].SectorNumber})
+	}
+	return skipped
+}
