@@ -71,8 +71,7 @@ func findCards() ([]device.Card, error) {
 		if err := check(C.kiln_device_properties(C.int(i), &found), fmt.Sprintf("describe card %d", i)); err != nil {
 			return nil, err
 		}
-		tuning := device.TuningFor(int(found.major), int(found.fp64_ratio))
-		tuning.SharedBytes = int(found.shared_bytes)
+		tuning := device.TuningFor(int(found.major), int(found.shared_bytes))
 		cards[i] = &card{C.int(i), device.Properties{
 			Ordinal:         i,
 			Name:            C.GoString(&found.name[0]),

@@ -20,7 +20,7 @@ type stream struct {
 func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 	created := C.kiln_stream{
 		device: c.device, multiprocessors: C.int(c.properties.Multiprocessors),
-		limbs: flag(c.properties.Tuning.Limbs), shared_bytes: u32(c.properties.Tuning.SharedBytes),
+		tensor_field: flag(c.properties.Tuning.TensorField), shared_bytes: u32(c.properties.Tuning.SharedBytes),
 	}
 	if err := check(C.kiln_stream_create(&created, flag(highPriority)), "create a stream"); err != nil {
 		return nil, err

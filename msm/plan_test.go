@@ -13,7 +13,7 @@ import (
 type paperCard struct{ device.Card }
 
 func (paperCard) Properties() device.Properties {
-	return device.Properties{Multiprocessors: 132, Tuning: device.TuningFor(9, 2)}
+	return device.Properties{Multiprocessors: 132, Tuning: device.TuningFor(9, 227<<10)}
 }
 
 func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {

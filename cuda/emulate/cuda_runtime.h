@@ -91,7 +91,6 @@ enum {
   cudaHostRegisterMapped,
   cudaStreamNonBlocking,
   cudaEventBlockingSync,
-  cudaDevAttrSingleToDoublePrecisionPerfRatio,
   cudaDevAttrMaxSharedMemoryPerBlockOptin
 };
 

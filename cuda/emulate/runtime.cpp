@@ -105,9 +105,8 @@ cudaError_t cudaDeviceGetPCIBusId(char *id, int size, int device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int *value, int attribute, int) {
-  bool is_ratio = attribute == cudaDevAttrSingleToDoublePrecisionPerfRatio;
-  *value = is_ratio ? 2 : sizeof emulate::shared_memory;
+cudaError_t cudaDeviceGetAttribute(int *value, int, int) {
+  *value = sizeof emulate::shared_memory;
   return cudaSuccess;
 }
 

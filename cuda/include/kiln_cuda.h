@@ -22,7 +22,7 @@ typedef uint64_t kiln_ptr; // an address on the device
 typedef struct {
   int device;
   int multiprocessors;
-  int limbs;             // whether running sums multiply on the FP64 units
+  int tensor_field;      // whether running sums reduce on the tensor cores
   uint32_t shared_bytes; // the most that a block may have; tiles and slabs follow it
   uintptr_t handle;
 } kiln_stream;
@@ -39,7 +39,6 @@ typedef struct {
   char name[256];
   char pci_bus_id[32];
   int major, minor, multiprocessors;
-  int fp64_ratio;   // how many times slower than FP32
   int shared_bytes; // the most that a block may have
   uint64_t total_memory;
 } kiln_properties;

@@ -36,14 +36,11 @@ int kiln_device_properties(int device, kiln_properties *properties) {
   properties->minor = found.minor;
   properties->multiprocessors = found.multiProcessorCount;
   properties->total_memory = found.totalGlobalMem;
-  KILN_TRY(cudaDeviceGetAttribute(&properties->fp64_ratio,
-                                  cudaDevAttrSingleToDoublePrecisionPerfRatio, device));
   KILN_TRY(cudaDeviceGetAttribute(&properties->shared_bytes,
                                   cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
 #ifdef KILN_MIMIC // A consumer card of that architecture; see CMakeLists.txt.
   properties->major = KILN_MIMIC / 10;
   properties->minor = KILN_MIMIC % 10;
-  properties->fp64_ratio = KILN_MIMIC == 75 ? 32 : 64;
   properties->shared_bytes = (KILN_MIMIC == 75 ? 64 : 99) << 10;
 #endif
   return cudaDeviceGetPCIBusId(properties->pci_bus_id, sizeof properties->pci_bus_id, device);

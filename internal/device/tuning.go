@@ -8,45 +8,35 @@ import (
 // A Tuning is what kernels and planners choose by the kind of card. Grids follow from its
 // multiprocessors.
 type Tuning struct {
-	// Limbs has running sums multiply on the FP64 units.
-	Limbs bool
+	// TensorField has running sums reduce their products on the INT8 tensor cores, and not in
+	// words. See CanTensorField.
+	TensorField bool
 	// ReduceCost is that of reducing a bucket, in the card's mixed additions.
 	ReduceCost float64
 	// SharedBytes is the most shared memory that a block may have. Tiles and slabs follow it.
 	SharedBytes int
 }
 
-// A card takes the first row that it meets.
-var tunings = []struct {
-	leastMajor, mostFP64Ratio int
-	Tuning
-}{
-	// 64 DFMAs a cycle on each multiprocessor. Ampere's best does 32, which is too few.
-	{9, 2, Tuning{Limbs: true, ReduceCost: 4.2}},
-}
-
-// wordTuning needs only the integer multiplier, which all cards have alike.
-var wordTuning = Tuning{ReduceCost: 3.1}
-
-// TuningFor returns the tuning of a card with this major compute capability, whose FP64 is
-// so many times slower than its FP32. The caller fills in SharedBytes.
-func TuningFor(major, fp64Ratio int) Tuning {
-	for _, row := range tunings {
-		if major >= row.leastMajor && fp64Ratio <= row.mostFP64Ratio {
-			return row.Tuning
-		}
+// TuningFor returns the tuning of a card with this major compute capability, whose blocks may have
+// so much shared memory.
+func TuningFor(major, sharedBytes int) Tuning {
+	t := Tuning{ReduceCost: 3.1, SharedBytes: sharedBytes}
+	if t.CanTensorField() {
+		t.TensorField, t.ReduceCost = true, 3.9
 	}
-	return wordTuning
+	return t
 }
+
+// CanTensorField reports whether the card holds enough of the tensor field's blocks to be busy.
+// sm_75 holds one in G1, where three are needed.
+func (t Tuning) CanTensorField() bool { return t.SharedBytes >= ConsumerSharedBytes }
 
 // ConsumerSharedBytes is what a block may have on sm_86, sm_89 and sm_120.
 const ConsumerSharedBytes = 99 << 10
 
 // Consumer returns the tuning under which the card does only what a consumer card would.
 func (t Tuning) Consumer() Tuning {
-	consumer := wordTuning
-	consumer.SharedBytes = min(t.SharedBytes, ConsumerSharedBytes)
-	return consumer
+	return TuningFor(8, min(t.SharedBytes, ConsumerSharedBytes))
 }
 
 // KernelSets are the names by which users choose a card's kernels. The first is the default.

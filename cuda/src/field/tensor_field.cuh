@@ -86,6 +86,9 @@ public:
     return finish(chunks, t.w + Fp::N);
   }
 
+  // WordField's is cheaper and looser. This one has nothing to leave out.
+  __device__ __forceinline__ Fp reduce_loosely(const Wide &t) const { return reduce(t); }
+
   // With the bounds of wide_product and wide_square.
   __device__ __forceinline__ Fp product(const Fp &a, const Fp &b) const {
     return reduce(wide_product(a, b));

@@ -49,6 +49,17 @@ template <int K> __device__ __forceinline__ Fp times_p() {
   return multiple;
 }
 
+// 2p - a, for a of at most 2p.
+__device__ __forceinline__ Fp from_2p(const Fp &a) { return minus(times_p<2>(), a); }
+
+// Subtracts 2p from any a that is not below it.
+__device__ __forceinline__ Fp below_2p(const Fp &a) { return a + Fp::zero(); }
+
+// Whether the low word is that of 0, p or 2p.
+__device__ __forceinline__ bool may_be_zero(const Fp &a) {
+  return a.w[0] == 0 || a.w[0] == FpParams::modulus(0) || a.w[0] == FpParams::range(0);
+}
+
 // Sets a to K * p - a if `wanted`, without a branch.
 template <int K> __device__ __forceinline__ void negate_if(Fp &a, bool wanted) {
   Fp k = times_p<K>();
@@ -111,6 +122,14 @@ struct Wide {
     subtract_words<Fp::N>(w + Fp::N, w + Fp::N, a.w);
   }
 };
+
+// Goes between independent products. ptxas moves nothing across it, and would otherwise
+// interleave their carry chains until it ran out of predicates.
+__device__ __forceinline__ void finish_product() {
+#ifdef __CUDACC__
+  asm volatile("pmevent 0;");
+#endif
+}
 
 namespace karatsuba {
 
@@ -210,14 +229,6 @@ KILN_HOT Wide wide_square(const Fp &a) {
   square.w[0] = sums[0][0];
   add_words<Wide::N - 1>(square.w + 1, sums[0] + 1, sums[1] + 1);
   return square;
-}
-
-// Goes between independent products. ptxas moves nothing across it, and would otherwise
-// interleave their carry chains until it ran out of predicates.
-__device__ __forceinline__ void finish_product() {
-#ifdef __CUDACC__
-  asm volatile("pmevent 0;");
-#endif
 }
 
 } // namespace kiln

@@ -1,5 +1,6 @@
-// Bucket accumulation, where most of a proof's time goes: one thread to a task.
-#include "msm/feed.cuh"
+// Bucket accumulation, where most of a proof's time goes: a running sum to each task.
+#include "curve/running_sum.cuh"
+#include "msm/batch.cuh"
 
 using namespace kiln;
 
@@ -8,31 +9,39 @@ namespace {
 // Tile sums that one thread adds up at each level of merging.
 constexpr uint32_t kMergeFanIn = 4;
 
+// Tasks are in order of length, so a warp's sums end nearly together.
 template <class Sum>
 KILN_SUM_KERNEL(Sum)
 accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr buckets, bool resume) {
-  using F = typename Sum::Field;
-  Sum::prepare();
-  if (thread_index() >= shape.tasks())
-    return;
-  uint32_t number = as<uint32_t>(sorted.tasks)[thread_index()];
+  using Total = typename Sum::Total;
+  bool exists = sum_index<Sum>() < shape.tasks();
+  uint32_t number = as<uint32_t>(sorted.tasks)[exists ? sum_index<Sum>() : 0];
   Task task(shape, as<uint32_t>(sorted.owners), as<Range>(sorted.bounds), number);
   bool is_tile = number >= shape.buckets;
-  if (task.length == 0 && (is_tile || resume))
+  uint32_t length = exists ? task.length : 0;
+  bool stores = length || (exists && !is_tile && !resume);
+  if (!__any_sync(~0u, stores))
     return;
-
-  const uint32_t *entries = as<uint32_t>(sorted.entries);
-  const Affine<F> *points = as<Affine<F>>(point_array);
-  Xyzz<F> *total = is_tile ? as<Xyzz<F>>(sorted.tiles) + (number - shape.buckets)
-                           : as<Xyzz<F>>(buckets) + number;
-  Sum sum(resume && !is_tile ? *total : Xyzz<F>::identity());
-  auto entry = [&](uint32_t i) { return i < task.length ? entries + task.position(i) : nullptr; };
-  Feed<Sum> feed(sum, points);
-  if (task.length)
-    feed.start(entry(0), entry(1));
-  for (uint32_t i = 1; i <= task.length; i++)
-    feed.add(i < task.length, entry(i + 1));
-  *total = sum.total();
+  auto total = [&] {
+    return is_tile ? as<Total>(sorted.tiles) + (number - shape.buckets)
+                   : as<Total>(buckets) + number;
+  };
+  auto entry_at = [&](uint32_t i) {
+    return i < length ? as<uint32_t>(sorted.entries)[task.position(i)] : 0;
+  };
+  // Only the entry is read ahead. Other warps cover the wait for a point, and a prefetch was
+  // slower.
+  uint32_t next = entry_at(0);
+  Sum sum;
+  sum.start(total(), length && resume && !is_tile);
+#pragma unroll 1
+  for (uint32_t i = 0; __any_sync(~0u, i < length); i++) {
+    uint32_t entry = next;
+    next = entry_at(i + 1);
+    sum.add(as<typename Sum::Term>(point_array) + (entry & ~kNegate), entry & kNegate, i < length);
+  }
+  if (stores)
+    sum.store(total());
 }
 
 template <class Sum>

@@ -2,7 +2,7 @@
 // buckets form a matrix, whose row and column sums (its margins) cost two additions a bucket.
 // From those comes plane i: the sum of the buckets whose number has bit i set. The host
 // computes the total of 2^i * plane i.
-#include "curve/xyzz.cuh"
+#include "curve/running_sum.cuh"
 #include "msm/batch.cuh"
 
 using namespace kiln;
@@ -18,18 +18,25 @@ struct Fold {
 };
 
 // The row fold and the column fold of one level share a launch.
-template <class F> KILN_CURVE_KERNEL(F) fold_both(Fold first, Fold second) {
-  uint32_t i = thread_index();
+template <class Sum> KILN_SUM_KERNEL(Sum) fold_both(Fold first, Fold second) {
+  using Total = typename Sum::Total;
+  bool exists = sum_index<Sum>() < first.results + second.results;
+  uint32_t i = exists ? sum_index<Sum>() : 0;
   Fold fold = i < first.results ? first : second;
   i -= i < first.results ? 0 : first.results;
-  if (i >= fold.results)
-    return;
-  uint32_t inner = i & ((1u << fold.inner_bits) - 1);
-  const Xyzz<F> *src = as<Xyzz<F>>(fold.src) + ((i - inner) << fold.bits) + inner;
-  Xyzz<F> sum = *src;
-  for (uint32_t k = 1; k < 1u << fold.bits; k++)
-    sum.add(src[k << fold.inner_bits]);
-  as<Xyzz<F>>(fold.dst)[i] = sum;
+  uint32_t inner = i & ((1u << fold.inner_bits) - 1), terms = exists ? 1u << fold.bits : 0;
+  const Total *src = as<Total>(fold.src) + ((i - inner) << fold.bits) + inner;
+  Sum sum;
+#pragma unroll 1
+  for (uint32_t k = 0; __any_sync(~0u, k < terms); k++)
+    sum.add(src + (k < terms ? k << fold.inner_bits : 0), k < terms);
+  if (exists)
+    sum.store(as<Total>(fold.dst) + i);
+}
+
+template <class Sum> int launch_folds(kiln_stream stream, Fold first, Fold second) {
+  return launch(stream, sum_grid<Sum>(first.results + second.results), fold_both<Sum>, first,
+                second);
 }
 
 // Sums src[index(k)] for k below `count` across a block, into *result.
@@ -123,8 +130,7 @@ int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr pl
   Arena arena{scratch};
   Margins margins;
   KILN_TRY(fold_to_margins(group, batch, buckets, arena, margins, [&](Fold columns, Fold rows) {
-    return launch(stream, cover(columns.results + rows.results, kCurveThreads),
-                  KILN_FOR_GROUP(group, fold_both), columns, rows);
+    return KILN_FOR_SUM(stream, group, launch_folds)(stream, columns, rows);
   }));
   return launch(stream, {batch.windows * batch.bits, kCurveThreads},
                 KILN_FOR_GROUP(group, sum_planes), planes, buckets, margins);

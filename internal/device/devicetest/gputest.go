@@ -42,10 +42,11 @@ func Card(t testing.TB) device.Card {
 func Arithmetics(t testing.TB) map[string]device.Card {
 	t.Helper()
 	card := Card(t)
-	cards := map[string]device.Card{"words": card.Retuned(card.Properties().Tuning.Consumer())}
-	// Other cards may lack the shared memory.
-	if card.Properties().Tuning.Limbs {
-		cards["limbs"] = card
+	tuning := card.Properties().Tuning.Consumer()
+	tuning.TensorField = false
+	cards := map[string]device.Card{"words": card.Retuned(tuning)}
+	if tuning.TensorField = true; tuning.CanTensorField() {
+		cards["tensor field"] = card.Retuned(tuning)
 	}
 	return cards
 }
@@ -56,9 +57,8 @@ func SharedSizes(t testing.TB) []device.Card {
 	cards := []device.Card{Card(t)}
 	own := cards[0].Properties().Tuning
 	for _, bytes := range []int{device.ConsumerSharedBytes, 64 << 10} {
-		if tuning := own.Consumer(); bytes < own.SharedBytes {
-			tuning.SharedBytes = bytes
-			cards = append(cards, cards[0].Retuned(tuning))
+		if bytes < own.SharedBytes {
+			cards = append(cards, cards[0].Retuned(device.Tuning{SharedBytes: bytes}.Consumer()))
 		}
 	}
 	return cards

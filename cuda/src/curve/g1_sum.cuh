@@ -1,0 +1,204 @@
+// A running sum in G1, on one lane. running_sum.cuh has the interface and the formulas.
+#pragma once
+
+#include "curve/xyzz.cuh"
+#include "field/slot.cuh"
+#include "field/wide.cuh"
+
+namespace kiln {
+
+// Operands are in slots, so that products share code in loops: on Hopper, a loop of over 40 KB
+// runs slower.
+//
+// Bounds, in multiples of p, under the loosest reduction, t / R + p. Between additions X < 1.001,
+// Y < 2.6, and -ZZ and ZZZ are at most 2. So E < 2.7, F < 4.1, E^2 < 1.8, E^3 < 1.5 and Q < 1.3.
+// X' is below 7.3 until its reduction, which is the tight one.
+template <class Field> class G1Sum {
+public:
+  using Term = Affine<Fp>;
+  using Total = Xyzz<Fp>;
+  // Words need 128 registers, and the tensor cores 168.
+  static constexpr uint32_t kLanes = 1, kThreads = 128, kBlocks = Field::kSharedBytes ? 3 : 4;
+
+private:
+  using Slots = Slot<kThreads>;
+  // Y stays in registers. The first slot holds E, and then E^3.
+  enum : uint32_t { kE, kX, kZZ, kZZZ, kSlots };
+
+  Slots slots;
+  Field field;
+  Fp y = {};
+  enum : uint32_t { kIdentity, kAffine, kAny } form = kIdentity;
+  bool negated = false;
+
+public:
+  static constexpr uint32_t kSharedBytes = kSlots * Slots::kBlockBytes + Field::kSharedBytes;
+
+  __device__ __forceinline__ G1Sum()
+      : slots(Slots::first(shared_address(dynamic_shared()))),
+        field(shared_address(dynamic_shared()) + kSlots * Slots::kBlockBytes) {}
+
+  __device__ __forceinline__ void start(const Total *point, bool wanted) {
+    if (wanted && !point->is_identity())
+      set(*point);
+  }
+
+  __device__ __forceinline__ void add(const Term *point, bool negate, bool wanted) {
+    Term term = *point;
+    wanted &= !term.is_identity();
+    if (wanted && form == kIdentity) {
+      set(term, negate);
+      wanted = false;
+    }
+    if (!__any_sync(~0u, wanted))
+      return;
+    negate_if<2>(term.y, negate == negated);
+    // While ZZ = ZZZ = 1 in the whole warp, four products fall away.
+    bool affine = __all_sync(~0u, !wanted || form == kAffine);
+    combine(affine ? affine_differences(term) : differences(term), affine, wanted);
+  }
+
+  __device__ __forceinline__ void add(const Total *term, bool wanted) {
+    wanted &= !term->is_identity();
+    if (wanted && form == kIdentity) {
+      set(*term);
+      wanted = false;
+    }
+    if (__any_sync(~0u, wanted))
+      combine(rescale(term, wanted), false, wanted);
+  }
+
+  __device__ __forceinline__ void store(Total *total) const {
+    if (form == kIdentity) {
+      *total = Total::identity();
+      return;
+    }
+    Fp zzz = slots[kZZZ].load();
+    negate_if<2>(zzz, negated);
+    *total = {slots[kX].load(), below_2p(y), from_2p(slots[kZZ].load()), zzz};
+  }
+
+private:
+  __device__ __forceinline__ void set(const Total &point) {
+    slots[kX].store(point.x.reduced());
+    y = point.y;
+    slots[kZZ].store(from_2p(point.zz));
+    slots[kZZZ].store(point.zzz);
+    form = kAny;
+    negated = false;
+  }
+
+  __device__ __forceinline__ void set(const Term &point, bool negate) {
+    slots[kX].store(point.x);
+    y = point.y;
+    slots[kZZ].store(from_2p(Fp::one()));
+    slots[kZZZ].store(Fp::one());
+    form = kAffine;
+    negated = negate;
+  }
+
+  // These three put E in its slot and return F. An affine term's y has been negated.
+  __device__ __forceinline__ Fp affine_differences(const Term &term) const {
+    slots[kE].store(plus(slots[kX].load(), term.x.complement()));
+    return plus(y, term.y);
+  }
+
+  __device__ __forceinline__ Fp differences(const Term &term) const {
+    Fp factor = term.x, difference = term.y;
+#pragma unroll 1
+    for (uint32_t of_y = 0; of_y < 2; of_y++) {
+      Wide t = wide_product(slots[kZZ + of_y].load(), factor);
+      if (of_y)
+        t.add_high(y);
+      else
+        t.add_high(slots[kX].load());
+      factor = difference;
+      difference = field.reduce_loosely(t);
+      if (!of_y)
+        slots[kE].store(difference);
+    }
+    return difference;
+  }
+
+  // It also brings the sum to the common denominator. Y goes first, through E's slot.
+  __device__ __forceinline__ Fp rescale(const Total *term, bool wanted) {
+    enum : uint32_t { kNumerator, kDifference, kDenominator, kSteps };
+    slots[kE].store(y);
+    Fp f = {};
+#pragma unroll 1
+    for (uint32_t k = 0; k < 2 * kSteps; k++) {
+      uint32_t of_y = k < kSteps, step = k % kSteps;
+      Slots numerator = slots[of_y ? kE : kX];
+      Slots scaled = step == kNumerator ? numerator : slots[kZZ + of_y];
+      Fp factor = (step == kDifference ? &term->x : &term->zz)[of_y];
+      negate_if<2>(factor, k == kDifference && !negated);
+      Wide t = wide_product(scaled.load(), factor);
+      if (step == kDifference)
+        t.add_high(numerator.load());
+      Fp result = field.reduce_loosely(t);
+      if (k == kDifference) {
+        f = result;
+        y = numerator.load();
+      } else if (wanted) {
+        (step == kDifference ? slots[kE] : scaled).store(result);
+      }
+    }
+    return f;
+  }
+
+  // The common end of both additions.
+  __device__ __forceinline__ void combine(const Fp &f, bool affine, bool wanted) {
+    Fp factor = slots[kE].load();
+    if (wanted && may_be_zero(factor) && below_2p(factor).is_zero()) {
+      add_with_same_x(f);
+      wanted = false;
+    }
+    __syncwarp();
+    factor = field.reduce_loosely(wide_square(factor));
+    if (affine && wanted)
+      slots[kZZ].store(from_2p(factor));
+#pragma unroll 1
+    for (uint32_t k = kE; k <= (affine ? kX : kZZZ); k++) {
+      if (k == kZZZ)
+        factor = slots[kE].load();
+      Fp product = field.reduce_loosely(wide_product(slots[k].load(), factor));
+      if (wanted)
+        slots[k].store(product);
+    }
+    Wide t = wide_square(f);
+    Fp cube = slots[kE].load(), negated_q = from_2p(slots[kX].load());
+    if (affine && wanted)
+      slots[kZZZ].store(cube);
+    t.add_high(plus(plus(cube, negated_q), negated_q));
+    Fp x = field.reduce(t);
+    if (wanted)
+      slots[kX].store(x);
+    finish_product();
+    t = wide_product(f, plus(x, negated_q));
+    finish_product();
+    t += wide_product(slots[kE].load(), y);
+    Fp new_y = field.reduce_loosely(t);
+    y = wanted ? new_y : y;
+    form = wanted ? kAny : form;
+    negated ^= wanted;
+  }
+
+  // The term is the sum or its negative.
+  __device__ __forceinline__ void add_with_same_x(const Fp &f) {
+    form = below_2p(below_2p(f)).is_zero() ? kAny : kIdentity;
+    if (form == kAny)
+      y = double_slots(slots, y);
+  }
+
+  // Returns the new Y.
+  static __device__ __noinline__ Fp double_slots(Slots slots, Fp y) {
+    Total twice = Total::doubled(
+        {slots[kX].load(), below_2p(y), from_2p(slots[kZZ].load()), slots[kZZZ].load()});
+    slots[kX].store(twice.x.reduced());
+    slots[kZZ].store(from_2p(twice.zz));
+    slots[kZZZ].store(twice.zzz);
+    return twice.y;
+  }
+};
+
+} // namespace kiln
