@@ -22,7 +22,7 @@ type Tuning struct {
 func TuningFor(major, sharedBytes int) Tuning {
 	t := Tuning{ReduceCost: 3.1, SharedBytes: sharedBytes}
 	if t.CanTensorField() {
-		t.TensorField, t.ReduceCost = true, 3.9
+		t.TensorField, t.ReduceCost = true, 4.2
 	}
 	return t
 }
