@@ -20,6 +20,7 @@ set(kernels
     cuda/src/curve/fixed_base.cu
     cuda/src/ntt/ntt.cu
     cuda/src/ntt/tables.cu
+    cuda/src/ntt/tensor.cu
     cuda/src/r1cs/evaluate.cu
     cuda/src/derive/dft.cu
     cuda/src/derive/pool.cu

@@ -93,13 +93,27 @@ func (s *stream) FillTwiddles(twiddles device.RootTable, root fr.Element) {
 
 func (s *stream) NTT(values device.Ptr, t device.Transform) {
 	s.enqueue("NTT", func() C.int {
-		return C.kiln_ntt(s.c, ptr(values), u32(t.LogSize), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
+		return C.kiln_ntt(s.c, ptr(values), u32(t.LogSize), u32(t.FirstBit), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
 	})
 }
 
 func (s *stream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
 	s.enqueue("differentiate", func() C.int {
 		return C.kiln_differentiate(s.c, ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
+	})
+}
+
+func (s *stream) Multiply(values, factors device.Ptr, count int) {
+	s.enqueue("multiply vectors", func() C.int { return C.kiln_multiply(s.c, ptr(values), ptr(factors), u32(count)) })
+}
+
+func (s *stream) TensorPass(p device.TensorPass) {
+	s.enqueue("NTT on the tensor cores", func() C.int {
+		return C.kiln_ntt_tensor_pass(s.c, C.kiln_tensor_pass{
+			values: ptr(p.Values), kind: C.int(p.Kind), inverse: flag(p.Inverse),
+			first_node: u32(p.FirstNode), log_nodes: u32(p.LogNodes), log_columns: u32(p.LogColumns),
+			by_exponents: flag(p.ByExponents), twiddles: cTwiddles(p.Twiddles), scratch: ptr(p.Scratch),
+		})
 	})
 }
 

@@ -23,7 +23,11 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 	for _, logSize := range logSizes {
 		for _, coset := range []bool{false, true} {
 			for _, card := range devicetest.SharedSizes(t) {
-				t.Run(fmt.Sprint(logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) { checkTransforms(t, card, logSize, coset) })
+				t.Run(fmt.Sprint(logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) {
+					b := devicetest.BenchOn(t, card)
+					// Tables serve smaller sizes too.
+					checkTransforms(t, b, tabulate(b, logSize+logSize%2), logSize, coset)
+				})
 			}
 		}
 	}
@@ -35,28 +39,32 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 		logSizes = append(logSizes, 19, 21)
 	}
 	for _, logSize := range logSizes {
-		b, n := devicetest.NewBench(t), 1<<logSize
-		values, want := devicetest.Scalars(3, n), make([]fr.Element, n)
-		copy(values[n/2:], devicetest.EdgeScalars())
-		for j := range want {
-			want[j].SetUint64(uint64(j*n)).Mul(&want[j], &values[j])
+		for _, card := range devicetest.SharedSizes(t) {
+			b := devicetest.BenchOn(t, card)
+			checkDifferentiation(t, b, tabulate(b, logSize), logSize)
 		}
-		domain := fft.NewDomain(uint64(n))
-		for _, polynomial := range [][]fr.Element{values, want} {
-			domain.FFT(polynomial, fft.DIF)
-			utils.BitReverse(polynomial)
-		}
-		data := devicetest.Put(b, values)
-		tabulate(b, logSize).Differentiate(b, data, logSize)
-		require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
 	}
 }
 
-func checkTransforms(t *testing.T, card device.Card, logSize int, coset bool) {
-	b, n := devicetest.BenchOn(t, card), 1<<logSize
-	// Tables serve smaller sizes too.
-	tableSize := logSize + logSize%2
-	twiddles := tabulate(b, tableSize)
+func checkDifferentiation(t *testing.T, b *devicetest.Bench, transforms device.Transforms, logSize int) {
+	n := 1 << logSize
+	values, want := devicetest.Scalars(3, n), make([]fr.Element, n)
+	copy(values[n/2:], devicetest.EdgeScalars())
+	for j := range want {
+		want[j].SetUint64(uint64(j*n)).Mul(&want[j], &values[j])
+	}
+	domain := fft.NewDomain(uint64(n))
+	for _, polynomial := range [][]fr.Element{values, want} {
+		domain.FFT(polynomial, fft.DIF)
+		utils.BitReverse(polynomial)
+	}
+	data := devicetest.Put(b, values)
+	transforms.Differentiate(b, data, logSize)
+	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
+}
+
+func checkTransforms(t *testing.T, b *devicetest.Bench, transforms device.Transforms, logSize int, coset bool) {
+	n := 1 << logSize
 	domain := fft.NewDomain(uint64(n), fft.WithShift(device.RootOfUnity(logSize+1)))
 	var options []fft.Option
 	if coset {
@@ -66,7 +74,7 @@ func checkTransforms(t *testing.T, card device.Card, logSize int, coset bool) {
 	want, factors := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
 	copy(want[n/2:], devicetest.EdgeScalars())
 	data := devicetest.Put(b, want)
-	twiddles.Forward(b, data, logSize, coset)
+	transforms.Forward(b, data, logSize, coset)
 	domain.FFT(want, fft.DIF, options...)
 	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "forward")
 
@@ -75,7 +83,7 @@ func checkTransforms(t *testing.T, card device.Card, logSize int, coset bool) {
 		factorsOnCard = devicetest.Put(b, factors)
 		want.Mul(want, factors)
 	}
-	twiddles.Inverse(b, data, logSize, coset, factorsOnCard)
+	transforms.Inverse(b, data, logSize, coset, factorsOnCard)
 	domain.FFTInverse(want, fft.DIT, options...)
 	size := fr.NewElement(uint64(n))
 	want.ScalarMul(want, &size)
@@ -85,4 +93,8 @@ func checkTransforms(t *testing.T, card device.Card, logSize int, coset bool) {
 func tabulate(b *devicetest.Bench, logSize int) device.Transforms {
 	p := &planner{card: b.Card}
 	return p.Tabulate(b, b.Alloc(p.TableBytes(logSize)), logSize)
+}
+
+func tabulateWords(b *devicetest.Bench, logSize int) twiddles {
+	return fillTwiddles(b, b.Alloc(twiddleBytes(logSize)), logSize)
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// twiddles serve transforms of both directions, up to some size.
+// twiddles serve transforms of both directions, up to some size, with the word kernels.
 type twiddles struct{ forward, inverse device.RootTable }
 
 // tableLayout keeps the low table as small as the strided passes allow.
@@ -16,12 +16,31 @@ func tableLayout(logSize int) (layout device.RootTable, bytes int) {
 	return layout, device.Align((5<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
 }
 
-func (*planner) TableBytes(logSize int) int {
+func twiddleBytes(logSize int) int {
 	_, bytes := tableLayout(logSize)
 	return 2 * bytes
 }
 
-func (*planner) Tabulate(stream device.Stream, memory device.Ptr, logSize int) device.Transforms {
+func (p *planner) usesTensorCores(logSize int) bool {
+	return p.card.Properties().Tuning.TensorNTT && logSize >= leastTensorLogSize
+}
+
+func (p *planner) TableBytes(logSize int) int {
+	if p.usesTensorCores(logSize) {
+		return twiddleBytes(logSize) + device.Align(p.card.TensorPassScratchBytes())
+	}
+	return twiddleBytes(logSize)
+}
+
+func (p *planner) Tabulate(stream device.Stream, memory device.Ptr, logSize int) device.Transforms {
+	t := fillTwiddles(stream, memory, logSize)
+	if p.usesTensorCores(logSize) {
+		return tensorTransforms{t, memory.Add(twiddleBytes(logSize)), leastTensorLogSize}
+	}
+	return t
+}
+
+func fillTwiddles(stream device.Stream, memory device.Ptr, logSize int) twiddles {
 	layout, bytes := tableLayout(logSize)
 	t := twiddles{layout, layout}
 	t.forward.Table, t.inverse.Table = memory, memory.Add(bytes)

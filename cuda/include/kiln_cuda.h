@@ -148,12 +148,36 @@ int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar ro
 // inverse one, with the inverse root's twiddles, takes those back to 2^log_size times
 // the coefficients; it first multiplies by `factors`, if given. With `coset` the
 // points are the roots of x^n + 1, not of x^n - 1. log_size is at most
-// low_bits + high_bits.
-int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
-             kiln_twiddles twiddles, kiln_ptr factors);
+// low_bits + high_bits. Only the levels of the index bits from first_bit up are run: all with 0,
+// and otherwise it is at least 11, and there are no factors.
+int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
+             int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors);
 // Replaces the values of P at the roots of x^n - 1, in natural order, by those of n x P'(x).
 int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
                        kiln_twiddles forward, kiln_twiddles inverse);
+// Multiplies each of `count` values by its factor.
+int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count);
+
+enum { KILN_STRIDED, KILN_TWISTED, KILN_ADJACENT };
+
+// Nine levels of a transform on the tensor cores, which needs sm_90. With z(k) for the square of
+// twiddle k, and for each column of each node H, row k becomes the sum over i of row i times
+// z(512H + k)^i. An inverse pass is the transpose. The values are indexed by [node][row][column],
+// or in an adjacent pass by [column][node][row]. A twisted pass also multiplies column c by
+// z(2^18 H)^c.
+typedef struct {
+  kiln_ptr values;
+  int kind, inverse;
+  uint32_t first_node, log_nodes, log_columns; // at least two columns
+  // A forward adjacent pass may then multiply value i by -reversed(i), modulo their number.
+  int by_exponents;
+  kiln_twiddles twiddles;
+  kiln_ptr scratch;
+} kiln_tensor_pass;
+
+uint64_t kiln_tensor_pass_scratch_bytes(int multiprocessors);
+int kiln_ntt_tensor_pass(kiln_stream stream, kiln_tensor_pass pass);
+
 // Permutes into bit-reversed order and multiplies by `scale`.
 int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_scalar scale);
 

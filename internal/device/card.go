@@ -44,6 +44,8 @@ type Card interface {
 	Mapped(buf []byte) (Ptr, error)
 	NewStream(highPriority bool) (Stream, error)
 	MSMScratchBytes(Group, Batch) (int, error)
+	// TensorPassScratchBytes returns the scratch memory of any TensorPass.
+	TensorPassScratchBytes() int
 }
 
 // A Stream is a queue of work, used by one goroutine at a time. Its methods only

@@ -91,7 +91,8 @@ type NTTPlanner interface {
 }
 
 // Transforms enqueue NTTs of 2^logSize values, in place. With coset, the points are the
-// roots of x^n + 1, not of x^n - 1.
+// roots of x^n + 1, not of x^n - 1. They may write to their tables' memory, so they serve
+// one stream at a time.
 type Transforms interface {
 	// Forward takes coefficients to values in bit-reversed order.
 	Forward(stream Stream, values Ptr, logSize int, coset bool)

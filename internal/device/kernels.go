@@ -20,6 +20,8 @@ type Kernels interface {
 	FillTwiddles(twiddles RootTable, root fr.Element)
 	NTT(values Ptr, transform Transform)
 	Differentiate(values Ptr, logSize int, forward, inverse RootTable)
+	Multiply(values, factors Ptr, count int)
+	TensorPass(TensorPass)
 	BitReverse(values Ptr, logSize int, scale fr.Element)
 
 	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
@@ -85,13 +87,33 @@ type RootTable struct {
 	LowBits, HighBits int
 }
 
-// A Transform describes an NTT.
+// A Transform describes an NTT, or its levels for the index bits from FirstBit up.
 type Transform struct {
-	LogSize        int
-	Inverse, Coset bool
-	Twiddles       RootTable
-	Factors        Ptr
+	LogSize, FirstBit int
+	Inverse, Coset    bool
+	Twiddles          RootTable
+	Factors           Ptr
 }
+
+// A TensorPass is nine levels of an NTT on the tensor cores.
+type TensorPass struct {
+	Values                          Ptr
+	Kind                            TensorPassKind
+	Inverse, ByExponents            bool
+	FirstNode, LogNodes, LogColumns int
+	Twiddles                        RootTable
+	Scratch                         Ptr
+}
+
+// A TensorPassKind says how a pass's values lie, and whether its columns have factors.
+type TensorPassKind int
+
+// The kinds of tensor pass.
+const (
+	Strided TensorPassKind = iota
+	Twisted
+	Adjacent
+)
 
 // A Block is one matrix of a circuit's block, with the block's instances.
 type Block struct {

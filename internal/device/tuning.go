@@ -11,6 +11,8 @@ type Tuning struct {
 	// TensorField has running sums reduce their products on the INT8 tensor cores, and not in
 	// words. See CanTensorField.
 	TensorField bool
+	// TensorNTT has large NTTs multiply on the tensor cores. See CanTensorNTT.
+	TensorNTT bool
 	// ReduceCost is that of reducing a bucket, in the card's mixed additions.
 	ReduceCost float64
 	// SharedBytes is the most shared memory that a block may have. Tiles and slabs follow it.
@@ -24,12 +26,17 @@ func TuningFor(major, sharedBytes int) Tuning {
 	if t.CanTensorField() {
 		t.TensorField, t.ReduceCost = true, 4.2
 	}
+	t.TensorNTT = t.CanTensorNTT(major)
 	return t
 }
 
 // CanTensorField reports whether the card holds enough of the tensor field's blocks to be busy.
 // sm_75 holds one in G1, where three are needed.
 func (t Tuning) CanTensorField() bool { return t.SharedBytes >= ConsumerSharedBytes }
+
+// CanTensorNTT reports whether a card of this major compute capability has the tensor passes'
+// kernels, which are built for Hopper alone, and their shared memory.
+func (t Tuning) CanTensorNTT(major int) bool { return major == 9 && t.SharedBytes >= 221<<10 }
 
 // ConsumerSharedBytes is what a block may have on sm_86, sm_89 and sm_120.
 const ConsumerSharedBytes = 99 << 10

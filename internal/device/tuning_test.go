@@ -18,6 +18,14 @@ func TestCardsWithEnoughSharedMemoryTakeTheTensorField(t *testing.T) {
 	}
 }
 
+func TestOnlyHopperTakesTheTensorNTT(t *testing.T) {
+	hopper := TuningFor(9, 227<<10)
+	require.True(t, hopper.TensorNTT)
+	for _, other := range []Tuning{hopper.Consumer(), TuningFor(8, 163<<10), TuningFor(10, 227<<10)} {
+		require.False(t, other.TensorNTT, other)
+	}
+}
+
 func TestKernelSets(t *testing.T) {
 	hopper, ada, turing := TuningFor(9, 227<<10), TuningFor(8, 99<<10), TuningFor(7, 64<<10)
 	under := func(card Tuning, set string) Tuning {

@@ -22,22 +22,10 @@ struct Transform {
   kiln_twiddles twiddles;
   uint32_t log_size;
   uint32_t root_node; // of the tree, shifted above the bits of an index
-  // An inverse transform may first multiply its input by factors, or by exponents.
+  // An inverse transform may first multiply its input by factors.
   const Fr *factors = nullptr;
-  bool by_exponents = false;
 
-  // The forward transform of a polynomial's values holds, at the bit-reversal of k, its
-  // coefficient of x^(n-k).
-  __device__ uint32_t exponent(uint32_t index) const {
-    return (0 - reverse_bits(index, log_size)) & ((1u << log_size) - 1);
-  }
-
-  __device__ Fr twiddle(uint32_t node) const {
-    const Fr *table = as<Fr>(twiddles.table);
-    uint32_t low_count = 1u << twiddles.low_bits;
-    Fr low = table[node & (low_count - 1)];
-    return node < low_count ? low : low * table[low_count + (node >> twiddles.low_bits)];
-  }
+  __device__ Fr twiddle(uint32_t node) const { return twiddle_of(twiddles, node); }
 
   // The node whose split pairs `index` with the index that differs in `bit`.
   __device__ uint32_t node(uint32_t index, uint32_t bit) const {
@@ -120,17 +108,16 @@ __device__ void share_twiddles(Fr *shared, const Transform &transform, const Pas
   __syncthreads();
 }
 
-template <bool Inverse, bool Adjacent, uint32_t Planes>
-__global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
-                             (kBlocks<Inverse, Adjacent>)) void run_pass(Transform transform,
-                                                                         Pass pass) {
+// A pass, on the thread's eight values v. A Fused forward pass leaves its results there, and a
+// Fused inverse pass finds its input there.
+template <bool Inverse, bool Adjacent, uint32_t Planes, bool Fused>
+__device__ __forceinline__ void run_rounds(Fr *v, const Transform &transform, const Pass &pass) {
   Tile tile{dynamic_shared(), 1u << pass.tile_bits};
   Fr *shared_twiddles = reinterpret_cast<Fr *>(tile.planes + Planes * tile.size);
   if (Adjacent)
     share_twiddles(shared_twiddles, transform, pass);
 
   const uint32_t rounds = ceil_div(pass.levels, kRoundBits), end = pass.column_bits + pass.levels;
-  Fr v[8];
   uint32_t last_base = 0, last_low = 0;
 #pragma unroll 1
   for (uint32_t step = 0; step < rounds; step++) {
@@ -144,21 +131,16 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
       tile.trade(
           v, [=](uint32_t j) { return last_base | j << last_low; },
           [=](uint32_t j) { return base | j << low; });
-    } else {
+    } else if (step || !(Fused && Inverse)) {
 #pragma unroll
       for (uint32_t j = 0; j < 8; j++)
         v[j] = step ? tile.load(base | j << low) : transform.values[pass.index(base | j << low)];
     }
     last_base = base, last_low = low;
-    if (Inverse && Adjacent && step == 0 && transform.factors) {
+    if (Inverse && Adjacent && !Fused && step == 0 && transform.factors) {
 #pragma unroll
       for (uint32_t j = 0; j < 8; j++)
         v[j] = v[j] * transform.factors[pass.index(base | j << low)];
-    }
-    if (Inverse && Adjacent && step == 0 && transform.by_exponents) {
-#pragma unroll
-      for (uint32_t j = 0; j < 8; j++)
-        v[j] = v[j].times(transform.exponent(pass.index(base | j << low)));
     }
 
 #pragma unroll
@@ -189,9 +171,9 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
     bool last = step + 1 == rounds;
 #pragma unroll
     for (uint32_t j = 0; j < 8; j++) {
-      if (last)
+      if (last && (Inverse || !Fused))
         transform.values[pass.index(base | j << low)] = v[j];
-      else if (Planes == 2)
+      else if (!last && Planes == 2)
         tile.store(base | j << low, v[j]);
     }
     if (Planes == 2 && !last)
@@ -199,18 +181,51 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
   }
 }
 
+template <bool Inverse, bool Adjacent, uint32_t Planes>
+__global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
+                             (kBlocks<Inverse, Adjacent>)) void run_pass(Transform transform,
+                                                                         Pass pass) {
+  Fr v[8];
+  run_rounds<Inverse, Adjacent, Planes, false>(v, transform, pass);
+}
+
+// The middle of a differentiation: the adjacent passes of both transforms, and between them the
+// product with the exponents. A thread ends the one and begins the other with the same eight
+// adjacent values, so they make one trip through global memory in place of two.
+template <uint32_t Planes>
+__global__ __launch_bounds__(1 << (kTileBits<false, true> - kRoundBits),
+                             (kBlocks<false, true>)) void run_fused_passes(Transform forward,
+                                                                           Transform inverse,
+                                                                           Pass pass) {
+  Fr v[8];
+  run_rounds<false, true, Planes, true>(v, forward, pass);
+#pragma unroll
+  for (uint32_t j = 0; j < 8; j++)
+    v[j] = v[j].times(exponent_at(pass.index(8 * threadIdx.x + j), forward.log_size));
+  __syncthreads(); // The shared twiddles are replaced next.
+  run_rounds<true, true, Planes, true>(v, inverse, pass);
+}
+
 // One plane costs three barriers a round, not one, so it is for cards on which two would leave
 // a multiprocessor short of blocks.
-template <bool Inverse, bool Adjacent>
-int launch_pass(kiln_stream stream, const Transform &transform, const Pass &pass) {
+template <bool Inverse, bool Adjacent, class Kernel, class... Args>
+int launch_tiles(kiln_stream stream, uint32_t log_size, const Pass &pass, Kernel one_plane,
+                 Kernel two_planes, Args... args) {
   uint32_t threads = 1u << (pass.tile_bits - kRoundBits);
   uint32_t plane_bytes = sizeof(uint4) << pass.tile_bits;
   uint32_t twiddle_bytes = Adjacent ? threads * sizeof(Fr) : 0;
-  Grid grid{1u << (transform.log_size - pass.tile_bits), threads, 2 * plane_bytes + twiddle_bytes};
+  Grid grid{1u << (log_size - pass.tile_bits), threads, 2 * plane_bytes + twiddle_bytes};
   if (blocks_fit(stream, kBlocks<Inverse, Adjacent>, grid.shared_bytes))
-    return launch(stream, grid, run_pass<Inverse, Adjacent, 2>, transform, pass);
+    return launch(stream, grid, two_planes, args...);
   grid.shared_bytes -= plane_bytes;
-  return launch(stream, grid, run_pass<Inverse, Adjacent, 1>, transform, pass);
+  return launch(stream, grid, one_plane, args...);
+}
+
+template <bool Inverse, bool Adjacent>
+int launch_pass(kiln_stream stream, const Transform &transform, const Pass &pass) {
+  return launch_tiles<Inverse, Adjacent>(stream, transform.log_size, pass,
+                                         run_pass<Inverse, Adjacent, 1>,
+                                         run_pass<Inverse, Adjacent, 2>, transform, pass);
 }
 
 // One level, for transforms smaller than a tile.
@@ -221,65 +236,92 @@ template <bool Inverse> __global__ void run_level(Transform transform, uint32_t 
                      transform.twiddle(transform.node(index, bit)));
 }
 
-__global__ void multiply_input(Transform transform) {
-  uint32_t i = thread_index();
-  Fr value = transform.values[i];
-  transform.values[i] =
-      transform.factors ? value * transform.factors[i] : value.times(transform.exponent(i));
+__global__ void multiply(Fr *values, const Fr *factors, uint32_t count) {
+  if (uint32_t i = thread_index(); i < count)
+    values[i] = values[i] * factors[i];
 }
 
-template <bool Inverse> int run_small(kiln_stream stream, Transform transform) {
+__global__ void multiply_by_exponents(Fr *values, uint32_t log_size) {
+  values[threadIdx.x] = values[threadIdx.x].times(exponent_at(threadIdx.x, log_size));
+}
+
+template <bool Inverse> int run_small(kiln_stream stream, const Transform &transform) {
   uint32_t log_size = transform.log_size;
-  if (transform.factors || transform.by_exponents)
-    KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_input, transform));
+  if (transform.factors)
+    KILN_TRY(kiln_multiply(stream, address_of(transform.values), address_of(transform.factors),
+                           1u << log_size));
   for (uint32_t level = 0; level < log_size; level++)
     KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_level<Inverse>, transform,
                     Inverse ? level : log_size - 1 - level));
   return cudaSuccess;
 }
 
-template <bool Inverse> int run(kiln_stream stream, Transform transform) {
-  uint32_t log_size = transform.log_size;
-  if (log_size > transform.twiddles.low_bits + transform.twiddles.high_bits)
-    return cudaErrorInvalidValue;
-  if (log_size < kLeastTiledBits)
-    return run_small<Inverse>(stream, transform);
+// The adjacent pass takes a tenth level only where that saves a pass.
+Pass adjacent_pass(uint32_t log_size) {
+  return {0, kLevelsPerPass + (log_size % kLevelsPerPass == 1), 0, kTileBits<false, true>};
+}
 
-  // The adjacent pass takes a tenth level only where that saves a pass.
-  uint32_t adjacent = kLevelsPerPass + (log_size % kLevelsPerPass == 1);
-  uint32_t strided = log_size - adjacent, strided_passes = ceil_div(strided, kLevelsPerPass);
-  // Strided passes read their twiddles from the low table alone.
-  if (strided > transform.twiddles.low_bits)
-    return cudaErrorInvalidValue;
-  Pass passes[4] = {{0, adjacent, 0, kTileBits<Inverse, true>}};
+// The levels of the index bits from first_bit up.
+template <bool Inverse>
+int run_strided(kiln_stream stream, const Transform &transform, uint32_t first_bit) {
   constexpr uint32_t tile_bits = kTileBits<Inverse, false>;
-  for (uint32_t i = 0, bit = adjacent; i < strided_passes; i++) {
-    uint32_t levels = ceil_div(log_size - bit, strided_passes - i);
-    passes[i + 1] = {bit, levels, tile_bits - levels, tile_bits};
+  uint32_t log_size = transform.log_size, count = ceil_div(log_size - first_bit, kLevelsPerPass);
+  // Strided passes read their twiddles from the low table alone.
+  if (log_size - first_bit > transform.twiddles.low_bits)
+    return cudaErrorInvalidValue;
+  Pass passes[3];
+  for (uint32_t i = 0, bit = first_bit; i < count; i++) {
+    uint32_t levels = ceil_div(log_size - bit, count - i);
+    passes[i] = {bit, levels, tile_bits - levels, tile_bits};
     bit += levels;
   }
-
-  for (uint32_t step = 0; step <= strided_passes; step++) {
-    const Pass &pass = passes[Inverse ? step : strided_passes - step];
-    auto launcher = pass.first_bit == 0 ? launch_pass<Inverse, true> : launch_pass<Inverse, false>;
-    KILN_TRY(launcher(stream, transform, pass));
-  }
+  for (uint32_t step = 0; step < count; step++)
+    KILN_TRY((
+        launch_pass<Inverse, false>(stream, transform, passes[Inverse ? step : count - 1 - step])));
   return cudaSuccess;
+}
+
+template <bool Inverse> int run(kiln_stream stream, const Transform &transform) {
+  if (transform.log_size < kLeastTiledBits)
+    return run_small<Inverse>(stream, transform);
+  Pass adjacent = adjacent_pass(transform.log_size);
+  if (!Inverse)
+    KILN_TRY(run_strided<false>(stream, transform, adjacent.levels));
+  KILN_TRY((launch_pass<Inverse, true>(stream, transform, adjacent)));
+  return Inverse ? run_strided<true>(stream, transform, adjacent.levels) : cudaSuccess;
 }
 
 } // namespace
 
-int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, int inverse, int coset,
-             kiln_twiddles twiddles, kiln_ptr factors) {
-  if (factors && !inverse)
+int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
+             int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors) {
+  if (log_size > table_bits(twiddles) || (factors && (!inverse || first_bit)) ||
+      (first_bit && (first_bit < kLeastTiledBits || first_bit > log_size)))
     return cudaErrorInvalidValue;
   Transform transform{as<Fr>(values), twiddles, log_size, coset ? 1u << log_size : 0,
                       as<Fr>(factors)};
+  if (first_bit)
+    return (inverse ? run_strided<true> : run_strided<false>)(stream, transform, first_bit);
   return inverse ? run<true>(stream, transform) : run<false>(stream, transform);
 }
 
 int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
                        kiln_twiddles forward, kiln_twiddles inverse) {
-  KILN_TRY(run<false>(stream, {as<Fr>(values), forward, log_size, 0}));
-  return run<true>(stream, {as<Fr>(values), inverse, log_size, 0, nullptr, true});
+  if (log_size > std::min(table_bits(forward), table_bits(inverse)))
+    return cudaErrorInvalidValue;
+  Transform there{as<Fr>(values), forward, log_size, 0}, back{as<Fr>(values), inverse, log_size, 0};
+  if (log_size < kLeastTiledBits) {
+    KILN_TRY(run_small<false>(stream, there));
+    KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_by_exponents, there.values, log_size));
+    return run_small<true>(stream, back);
+  }
+  Pass adjacent = adjacent_pass(log_size);
+  KILN_TRY(run_strided<false>(stream, there, adjacent.levels));
+  KILN_TRY((launch_tiles<false, true>(stream, log_size, adjacent, run_fused_passes<1>,
+                                      run_fused_passes<2>, there, back, adjacent)));
+  return run_strided<true>(stream, back, adjacent.levels);
+}
+
+int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count) {
+  return launch(stream, cover(count, 256), multiply, as<Fr>(values), as<Fr>(factors), count);
 }

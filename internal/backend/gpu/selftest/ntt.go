@@ -103,3 +103,34 @@ func (s *series) checkDerivative() error {
 	}
 	return expect(s.bench, "derivative", s.values, want)
 }
+
+// largeTransforms takes the first terms of a series through every kind of transform, with no
+// work of that size on the host. It squares them on the coset, which makes term j (j+1) (gx)^j,
+// and differentiates that. Each coefficient that it checks depends on all the values before.
+func largeTransforms(b *bench, logSize int) error {
+	const terms = 1 << 11
+	planner, bytes := drivers.NTT(b.card), fr.Bytes<<logSize
+	values, memory := b.scope.Alloc(bytes), b.scope.Alloc(planner.TableBytes(logSize))
+	if err := b.scope.Err(); err != nil {
+		return err
+	}
+	tables, coefficients := planner.Tabulate(b.Stream, memory, logSize), dense(5, terms)
+	b.Fill(values, 0, bytes)
+	b.Upload(values, device.Bytes(coefficients))
+	tables.Forward(b.Stream, values, logSize, true)
+	tables.Inverse(b.Stream, values, logSize, true, values)
+	tables.Forward(b.Stream, values, logSize, false)
+	// The scales cancel the factors n of both inverse transforms and of the differentiation.
+	scale := fr.NewElement(1 << logSize)
+	scale.Inverse(&scale)
+	b.BitReverse(values, logSize, scale)
+	tables.Differentiate(b.Stream, values, logSize)
+	b.BitReverse(values, logSize, *scale.Square(&scale))
+	tables.Inverse(b.Stream, values, logSize, false, 0)
+
+	want := make(fr.Vector, terms)
+	for j := range want {
+		want[j].SetUint64(uint64(j*(j+1))).Mul(&want[j], &coefficients[j])
+	}
+	return expect(b, "derivative of the square", values, want)
+}

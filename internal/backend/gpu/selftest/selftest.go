@@ -44,6 +44,14 @@ func checksFor(card device.Properties) []check {
 		size.periods, size.bits, size.windows = 33, 22, 1
 		checks = append(checks, check{"large G1 MSM", g1(size)})
 	}
+	if card.Tuning.TensorNTT {
+		// No smaller size has all the kinds of tensor pass. The emulation tests the check alone.
+		largeLogSize := 27
+		if emulated {
+			largeLogSize = 12
+		}
+		checks = append(checks, check{"large NTT", func(b *bench) error { return largeTransforms(b, largeLogSize) }})
+	}
 	return checks
 }
 

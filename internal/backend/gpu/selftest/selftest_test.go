@@ -56,6 +56,11 @@ func (s faultyStream) NTT(values device.Ptr, t device.Transform) {
 	s.wrote("NTT", values.Add(1234*fr.Bytes), 4)
 }
 
+func (s faultyStream) TensorPass(pass device.TensorPass) {
+	s.Stream.TensorPass(pass)
+	s.wrote("TensorPass", pass.Values.Add(1234*fr.Bytes), 4)
+}
+
 func (s faultyStream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
 	s.Stream.Differentiate(values, logSize, forward, inverse)
 	s.wrote("Differentiate", values.Add(1234*fr.Bytes), 4)
