@@ -20,7 +20,6 @@ type (
 // point is a pointer to a g1 or a g2.
 type point[T any] interface {
 	*T
-	Add(a, b *T) *T
 	Sub(a, b *T) *T
 	ScalarMultiplication(a *T, s *big.Int) *T
 	MultiExp(points []T, scalars []fr.Element, config ecc.MultiExpConfig) (*T, error)
@@ -81,13 +80,31 @@ func scale[T any, P point[T]](v *[]T, factors []fr.Element) []step {
 	return each(len(dst), func(i int) { P(&dst[i]).ScalarMultiplication(&src[i], integer(factors[i])) })
 }
 
-// fold replaces *v with a new vector, and returns the steps that set it to low + x·high.
-func fold[T any, P point[T]](v *[]T, x fr.Element) []step {
-	lo, hi, dst, factor := half(*v, low), half(*v, high), make([]T, len(*v)/2), integer(x)
+// foldG1 replaces *v with a new vector, and returns the steps that set it to low + x·high.
+func foldG1(v *[]g1, x fr.Element) []step {
+	lo, hi, dst, factor := half(*v, low), half(*v, high), make([]g1, len(*v)/2), integer(x)
 	*v = dst
 	return each(len(dst), func(i int) {
-		P(&dst[i]).Add(&lo[i], P(&dst[i]).ScalarMultiplication(&hi[i], factor))
+		var p bls12381.G1Jac
+		dst[i].FromJacobian(p.FromAffine(&hi[i]).ScalarMultiplication(&p, factor).AddMixed(&lo[i]))
 	})
+}
+
+// foldG2 is foldG1 for finite points of G2. It is wrong if x·highᵢ = ±lowᵢ, which only
+// one who foresaw the challenge x could arrange.
+func foldG2(v *[]g2, x fr.Element) (steps []step) {
+	lo, hi, dst := half(*v, low), half(*v, high), make([]g2, len(*v)/2)
+	*v = dst
+	for first, size := 0, sliceSize(len(dst)); first < len(dst); first += size {
+		steps = append(steps, func() error {
+			end := min(first+size, len(dst))
+			w := newWalk(multiples(hi[first:end], x))
+			w.add(lo[first:end])
+			copy(dst[first:], w.t)
+			return nil
+		})
+	}
+	return steps
 }
 
 // sum returns the step that sets dst to Σ scalarᵢ·pointᵢ, over as many points as scalars.

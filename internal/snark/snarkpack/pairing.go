@@ -2,7 +2,6 @@ package snarkpack
 
 import (
 	"context"
-	"runtime"
 	"sync"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -27,8 +26,7 @@ func pair(ctx context.Context, columns []column) error {
 	var loops, exponentiations []step
 	seen := make(map[*gt]bool)
 	for _, c := range columns {
-		// A slice shares its inversions and its squarings in GT, and should fit the cache.
-		size := min(max(len(c.q)/(2*runtime.GOMAXPROCS(0)), 8), 128)
+		size := sliceSize(len(c.q))
 		for first := 0; first < len(c.q); first += size {
 			loops = append(loops, func() error {
 				values := c.millerLoop(first, min(first+size, len(c.q)))
@@ -60,7 +58,7 @@ func pair(ctx context.Context, columns []column) error {
 //
 // It computes the lines of Q once for all terms, and in affine coordinates, with one
 // inversion for the whole slice. A doubling then costs 22 multiplications in Fp for each
-// Q and 34 for each pair, where gnark-crypto's projective loop takes 64 for each pair.
+// Q and 28 for each pair, where gnark-crypto's projective loop takes 64 for each pair.
 func (c *column) millerLoop(first, end int) []gt {
 	q, at := make([]g2, 0, end-first), make([][]evaluationPoint, len(c.terms))
 	for i := first; i < end; i++ {
@@ -73,7 +71,7 @@ func (c *column) millerLoop(first, end int) []gt {
 		values[k].SetOne()
 		at[k] = evaluationPoints(t.p[first:end], c.q[first:end])
 	}
-	w := newWalk(q)
+	w := newWalk(q) // T = k·Q for 0 < k < 2⁶⁴, and k > 1 before any addition
 	multiply := func() {
 		for k := range values {
 			w.multiplyLines(&values[k], at[k])
@@ -96,26 +94,26 @@ func (c *column) millerLoop(first, end int) []gt {
 	return values
 }
 
-// An evaluationPoint is a finite point (x, y) of G1, as 1/y and −x/y.
+// An evaluationPoint is a finite point (x, y) of G1, as 1/2y and −x/2y.
 type evaluationPoint struct {
-	line               int // the index of its Q among the finite ones
-	yInverse, negSlope fp.Element
+	line                       int // the index of its Q among the finite ones
+	halfYInverse, halfNegSlope fp.Element
 }
 
 // evaluationPoints leaves out the pairs with a point at infinity, whose pairing is 1.
 func evaluationPoints(p []g1, q []g2) []evaluationPoint {
 	y := make([]fp.Element, len(p))
 	for i := range p {
-		y[i] = p[i].Y
+		y[i].Double(&p[i].Y)
 	}
 	points, line := make([]evaluationPoint, 0, len(p)), 0
-	for i, yInverse := range fp.BatchInvert(y) {
+	for i, inverse := range fp.BatchInvert(y) {
 		if q[i].IsInfinity() {
 			continue
 		}
 		if !p[i].IsInfinity() {
-			at := evaluationPoint{line: line, yInverse: yInverse}
-			at.negSlope.Mul(&p[i].X, &yInverse).Neg(&at.negSlope)
+			at := evaluationPoint{line: line, halfYInverse: inverse}
+			at.halfNegSlope.Mul(&p[i].X, &inverse).Neg(&at.halfNegSlope)
 			points = append(points, at)
 		}
 		line++
@@ -123,67 +121,47 @@ func evaluationPoints(p []g1, q []g2) []evaluationPoint {
 	return points
 }
 
-// A walk holds a multiple T = k·Q of each of several finite points of G2, and the line
-// y = slope·x − offset of its last move. Since 0 < k < 2⁶⁴, and k > 1 before any addition,
-// no line is vertical.
-type walk struct {
-	t             []g2
-	slope, offset []bls12381.E2
-}
-
-func newWalk(q []g2) *walk {
-	return &walk{t: append([]g2(nil), q...), slope: make([]bls12381.E2, len(q)), offset: make([]bls12381.E2, len(q))}
-}
-
-// double moves along the tangents, of slope 3x²/2y.
-func (w *walk) double() {
-	var square bls12381.E2
-	for i := range w.t {
-		square.Square(&w.t[i].X)
-		w.slope[i].Double(&square).Add(&w.slope[i], &square)
-		w.offset[i].Double(&w.t[i].Y)
-	}
-	w.move(w.t)
-}
-
-// add moves along the chords to q.
-func (w *walk) add(q []g2) {
-	for i := range w.t {
-		w.slope[i].Sub(&q[i].Y, &w.t[i].Y)
-		w.offset[i].Sub(&q[i].X, &w.t[i].X)
-	}
-	w.move(q)
-}
-
-// move adds other to T, given each slope's numerator in slope and its denominator in
-// offset. It divides by Montgomery's trick.
-func (w *walk) move(other []g2) {
-	var product, x bls12381.E2
-	product.SetOne()
-	for i := range w.t {
-		w.slope[i].Mul(&w.slope[i], &product)
-		product.Mul(&product, &w.offset[i])
-	}
-	product.Inverse(&product)
-	for i := len(w.t) - 1; i >= 0; i-- {
-		t, slope, offset := &w.t[i], &w.slope[i], &w.offset[i]
-		slope.Mul(slope, &product)
-		product.Mul(&product, offset)
-		offset.Mul(slope, &t.X).Sub(offset, &t.Y)
-		x.Square(slope).Sub(&x, &t.X).Sub(&x, &other[i].X)
-		t.X = x
-		t.Y.Sub(offset, x.Mul(&x, slope))
-	}
-}
-
 // multiplyLines multiplies f by each line's value at its point. Divided by y, which the
-// final exponentiation ignores, that is offset/y − slope·(x/y)·w² + w³.
+// final exponentiation ignores, that is l + v·w, where l = offset/y − slope·(x/y)·v and w² = v.
+// So f₀ + f₁·w becomes (f₀·l + f₁·v²) + (f₁·l + f₀·v)·w.
 func (w *walk) multiplyLines(f *gt, points []evaluationPoint) {
-	var c0, c1 bls12381.E2
+	var l linear
+	var t0, t1 bls12381.E6
+	var wrapped bls12381.E2
+	f0, f1 := &f.C0, &f.C1
 	for i := range points {
 		at := &points[i]
-		c0.MulByElement(&w.offset[at.line], &at.yInverse)
-		c1.MulByElement(&w.slope[at.line], &at.negSlope)
-		f.MulBy01(&c0, &c1)
+		l.c0.MulByElement(&w.offset[at.line], &at.halfYInverse)
+		l.c1.MulByElement(&w.slope[at.line], &at.halfNegSlope)
+		l.halfSum.Add(&l.c0, &l.c1)
+		l.halfDifference.Sub(&l.c0, &l.c1)
+		l.c0.Double(&l.c0)
+		l.c1.Double(&l.c1)
+		l.multiply(&t0, f0)
+		l.multiply(&t1, f1)
+		t1.B0.Add(&t1.B0, wrapped.MulByNonResidue(&f0.B2))
+		t1.B1.Add(&t1.B1, &f0.B0)
+		t1.B2.Add(&t1.B2, &f0.B1)
+		f0.B0.Add(&t0.B0, wrapped.MulByNonResidue(&f1.B1))
+		f0.B1.Add(&t0.B1, wrapped.MulByNonResidue(&f1.B2))
+		f0.B2.Add(&t0.B2, &f1.B0)
+		*f1 = t1
 	}
+}
+
+// A linear is c0 + c1·v in Fp6, with half of its values at v = 1 and v = −1.
+type linear struct{ c0, c1, halfSum, halfDifference bls12381.E2 }
+
+// multiply sets z, which must not be x, to l·x. It interpolates the cubic product from its
+// values at 0, ±1 and ∞: four multiplications in Fp2, where Karatsuba takes five.
+func (l *linear) multiply(z, x *bls12381.E6) {
+	var plus, minus, top bls12381.E2
+	minus.Add(&x.B0, &x.B2)
+	plus.Add(&minus, &x.B1).Mul(&plus, &l.halfSum)
+	minus.Sub(&minus, &x.B1).Mul(&minus, &l.halfDifference)
+	z.B0.Mul(&x.B0, &l.c0)
+	top.Mul(&x.B2, &l.c1)
+	z.B1.Sub(&plus, &minus).Sub(&z.B1, &top)
+	z.B2.Add(&plus, &minus).Sub(&z.B2, &z.B0)
+	z.B0.Add(&z.B0, top.MulByNonResidue(&top))
 }

@@ -119,8 +119,8 @@ func (u *vectors) halve(ctx context.Context, t *transcript, r *round) error {
 	weights.Add(weights, half(u.weights, low))
 	u.weights = weights
 	return run(ctx, slices.Concat(
-		fold(&u.b, y), fold(&u.v[0], y), fold(&u.v[1], y),
-		fold(&u.a, x), fold(&u.c, x), fold(&u.w[0], x), fold(&u.w[1], x)))
+		foldG2(&u.b, y), foldG2(&u.v[0], y), foldG2(&u.v[1], y),
+		foldG1(&u.a, x), foldG1(&u.c, x), foldG1(&u.w[0], x), foldG1(&u.w[1], x)))
 }
 
 // open sets the openings.
