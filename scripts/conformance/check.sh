@@ -14,10 +14,13 @@ usage: check.sh WORKDIR STEP...
   reference-keys    the same under keys from bellperson's generator
   reference-proves  kiln accepts bellperson's proof of each case, which is the known one
   same-keys         bellperson's generator makes kiln's PoSt keys from kiln's trapdoor
+  aggregates        kiln's SnarkPack aggregates are the reference's, which are the known ones
+  non-interactive   the reference's verify_seal accepts kiln's non-interactive PoRep (suits a card)
   keygen            only make the keys for reference-keys; uses no card
   full-size         the reference accepts kiln's proofs at 32 and 64 GiB (needs a card)
 
   KILN, REFERENCE   the two binaries (bin/kiln, build/reference/release/kiln-reference)
+  AGGREGATOR        the reference's SnarkPack (kiln-reference-aggregate, beside REFERENCE)
   KILN_KEYS         a folder of development keys to use and add to (in WORKDIR)
   BACKEND           kiln's --backend (auto)
   CASES             a regular expression that selects cases by name (all)
@@ -33,6 +36,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 known=$root/internal/fil/conformance/testdata
 kiln=$(realpath -m "${KILN:-$root/bin/kiln}")
 reference=$(realpath -m "${REFERENCE:-$root/build/reference/release/kiln-reference}")
+aggregator=$(realpath -m "${AGGREGATOR:-$reference-aggregate}")
 real_data=$(realpath -m "${KILN_REAL_DATA:-$root/../shared/data}")
 kiln_keys=$(realpath -m "${KILN_KEYS:-$1/kiln-keys}")
 backend=${BACKEND:-auto}

@@ -23,7 +23,7 @@ trap 'kill -- -"$generator" 2>/dev/null || true' EXIT
 if (($# > 1)); then
 	KILN_REQUIRE_GPU=1 "$2" -test.v -test.run TestGPU
 fi
-check kiln-proves real-data snap-8MiB
+check kiln-proves non-interactive real-data snap-8MiB
 wait "$generator"
 trap - EXIT
 check reference-keys

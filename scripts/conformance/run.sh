@@ -17,5 +17,5 @@ export REFERENCE=$target/release/kiln-reference
 work=build/conformance/$(sha256sum <"$REFERENCE" | cut -c1-12)
 rm -rf "$work/kiln-keys"
 
-scripts/conformance/check.sh "$work" inputs same-keys kiln-proves real-data reference-keys reference-proves digests
+scripts/conformance/check.sh "$work" inputs same-keys kiln-proves real-data reference-keys reference-proves aggregates digests
 KILN_CONFORMANCE=1 "${GO:-go}" test -tags "${GOTAGS:-}" -count=1 -p 1 -timeout 0 ./internal/fil/conformance ./internal/fil/...

@@ -168,3 +168,50 @@ write_full_size() {
 	quietly "$kiln" bench gen-vanilla --type "$type" "${args[@]}" "${sectors[@]}" -o "$1.json"
 	echo --type "$type" "${args[@]}" "$input" "$1.json" >"$1.flags"
 }
+
+# Each is seal-P-N: N simulated sectors of registered proof P.
+simulated_batches=(seal-5-1 seal-5-2 seal-10-3 seal-8-1 seal-15-2)
+
+step_aggregates() {
+	local name proof sectors
+	rm -rf aggregates
+	for name in "${simulated_batches[@]}"; do
+		IFS=- read -r _ proof sectors <<<"$name"
+		quietly "$kiln" bench aggregate --registered-proof "$proof" --sectors "$sectors" --repeats 1 --keep "aggregates/$name"
+		both_aggregate "$name" verify
+	done
+	name=porep-2KiB-ni type=porep size=2KiB
+	quietly "$kiln" setup srs --proofs 13 --params "aggregates/$name"
+	cp "$known/keys/porep-2KiB.vk" "$(key_in "aggregates/$name").vk"
+	cp "$known/proofs/$name.proof" "aggregates/$name/proofs.bin"
+	cp "$known/aggregates/$name.json" "aggregates/$name/sectors.json"
+	both_aggregate "$name" verify-seal
+}
+
+# both_aggregate NAME VERIFY has each side aggregate the proofs in aggregates/NAME and verify
+# the other's result. VERIFY is the reference's command, which must refuse another miner.
+both_aggregate() {
+	local dir=aggregates/$1 status=0
+	local batch=(--params "$dir" --sectors "$dir/sectors.json")
+	quietly "$kiln" aggregate "${batch[@]}" --proofs "$dir/proofs.bin" --out "$dir/kiln.bin"
+	quietly "$aggregator" aggregate "${batch[@]}" --proofs "$dir/proofs.bin" --out "$dir/reference.bin"
+	cmp "$dir/kiln.bin" "$dir/reference.bin"
+	quietly "$kiln" aggregate verify "${batch[@]}" --proof "$dir/reference.bin"
+	quietly "$aggregator" "$2" "${batch[@]}" --proof "$dir/kiln.bin"
+	sed -E 's/("Miner": ?)/\19/' "$dir/sectors.json" >"$dir/another.json"
+	"$aggregator" "$2" --params "$dir" --sectors "$dir/another.json" --proof "$dir/kiln.bin" >/dev/null || status=$?
+	((status == 1)) || fail "$1: status $status from the reference for another miner"
+	compare "$dir/reference.bin" "aggregates/$1.bin"
+	pass "$1: both make the same $(wc -c <"$dir/kiln.bin") bytes, and accept them"
+}
+
+step_non_interactive() {
+	local name=porep-2KiB-ni
+	gzip -cd "$known/vanilla/$name.json.gz" >"$name.json"
+	type=porep size=2KiB
+	kiln_key
+	[[ -e $params/v28-fil-inner-product-v1.srs ]] || quietly "$kiln" setup srs --proofs 13 --params "$params"
+	quietly "$kiln" prove --c1 "$name.json" --aggregate --backend "$backend" --params "$params" --out "$name.aggregate"
+	quietly "$aggregator" verify-seal --sectors "$known/aggregates/$name.json" --params "$params" --proof "$name.aggregate"
+	pass "$name: the reference's verify_seal accepts kiln's $(wc -c <"$name.aggregate") bytes"
+}

@@ -68,3 +68,13 @@ func Blinding(t testing.TB) (r, s string) {
 	require.NoError(t, err)
 	return r, s
 }
+
+// Aggregate returns the reference's aggregate under kiln's development SRS. That of the case
+// porep-2KiB-ni holds its Proof. One named seal-P-N holds the N sectors of registered proof P
+// that `kiln bench aggregate` simulates.
+func Aggregate(t testing.TB, name string) []byte { return readFile(t, "aggregates/"+name+".bin") }
+
+// AggregateSectors returns what `kiln aggregate --sectors` reads. Only porep-2KiB-ni has it.
+func (c Case) AggregateSectors(t testing.TB) []byte {
+	return readFile(t, "aggregates/"+c.Name+".json")
+}

@@ -25,7 +25,7 @@ const maxNonInteractiveSectors = 65
 // partition proofs. If any of those are bad, the error wraps a *task.SectorsError.
 func (v *Verifier) Aggregate(ctx context.Context, batch *statement.Batch, proofs [][]byte) ([]byte, KeyInfo, error) {
 	if len(proofs) != len(batch.Seals) {
-		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("there are proofs of %d sectors, and Infos has %d: give one for each, in the same order", len(proofs), len(batch.Seals)))
+		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("the list of proofs has length %d, and Infos %d: give one for each sector, in the same order", len(proofs), len(batch.Seals)))
 	}
 	if batch.Proof.NonInteractive() && len(proofs) > maxNonInteractiveSectors {
 		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("there are %d non-interactive sectors, and the chain takes %d in one aggregate: split them", len(proofs), maxNonInteractiveSectors))

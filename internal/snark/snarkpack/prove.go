@@ -22,6 +22,9 @@ type vectors struct {
 
 // prove returns an aggregate that holds if all the proofs do.
 func prove(ctx context.Context, srs *SRS, s *Statement, proofs []snark.Proof) ([]byte, error) {
+	if err := srs.CheckCapacity(len(proofs)); err != nil {
+		return nil, err
+	}
 	n := Padded(len(proofs))
 	keys, err := srs.load(ctx, n)
 	if err != nil {

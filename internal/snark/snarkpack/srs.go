@@ -79,10 +79,8 @@ func (s *SRS) CheckCapacity(n int) error {
 }
 
 // load returns at least the 2n powers in G1 and the n in G2 that n padded proofs need.
+// n must be within the capacity.
 func (s *SRS) load(ctx context.Context, n int) (*points, error) {
-	if err := s.CheckCapacity(n); err != nil {
-		return nil, err
-	}
 	select {
 	case s.lock <- struct{}{}:
 		defer func() { <-s.lock }()
