@@ -44,7 +44,7 @@ func TestAggregateInputs(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "kept")
 	e := execute(t, "bench aggregate --registered-proof 5 --sectors 2 --repeats 1 --keep %s --json", dir).succeeds()
 	require.Len(t, e.json()["seconds"], 1)
-	execute(t, "bench aggregate --keep %s", dir).fails(exitFailed, "already exists")
+	execute(t, "bench aggregate --keep %s", dir).fails(exitFailed, "must name a new folder")
 	sectors, proofs := contents(t, filepath.Join(dir, "sectors.json")), contents(t, filepath.Join(dir, "proofs.bin"))
 	aggregate := func(sectors, proofs []byte) execution {
 		return execute(t, "aggregate --sectors %s --proofs %s --params %s -o -", writeTemp(t, sectors), writeTemp(t, proofs), dir)

@@ -76,8 +76,10 @@ func (c *benchAggregateCommand) run(cmd *cobra.Command, _ []string) error {
 	if dir == "" {
 		dir, err = os.MkdirTemp("", "kiln-aggregate-")
 		defer os.RemoveAll(dir)
-	} else if err = (&destinationFlags{dir: dir}).checkDestination(dir); err == nil {
-		err = os.MkdirAll(dir, 0o777)
+	} else if params.IsProductionDir(dir) {
+		err = fmt.Errorf("--keep: %s is a folder for production keys; name another", dir)
+	} else if err = os.Mkdir(dir, 0o777); err != nil {
+		err = fmt.Errorf("--keep must name a new folder: %w", err)
 	}
 	if err != nil {
 		return err

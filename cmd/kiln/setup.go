@@ -47,7 +47,7 @@ them. It serves tests and benchmarks. No file is ever replaced.`,
 	c.circuit.register(cmd)
 	c.device.register(cmd)
 	c.output.register(cmd)
-	c.destinationFlags.register(cmd)
+	c.register(cmd)
 	cmd.Flags().BoolVar(&c.derived, "derived", false, "also write the key's derived form, with which cards prove faster")
 	c.circuit.require(cmd, "params")
 	cmd.AddCommand(newSetupSRSCommand())

@@ -32,7 +32,7 @@ them. It serves tests and benchmarks. No file is ever replaced.`,
 		Example: "  kiln setup srs --proofs 128 --params dev-keys",
 		RunE:    c.run,
 	}
-	c.destinationFlags.register(cmd)
+	c.register(cmd)
 	c.output.register(cmd)
 	cmd.Flags().Var(&c.proofs, "proofs", "most Groth16 proofs in one aggregate; it is rounded up to a power of two")
 	requireFlags(cmd, "params")

@@ -175,6 +175,7 @@ simulated_batches=(seal-5-1 seal-5-2 seal-10-3 seal-8-1 seal-15-2)
 step_aggregates() {
 	local name proof sectors
 	rm -rf aggregates
+	mkdir aggregates
 	for name in "${simulated_batches[@]}"; do
 		IFS=- read -r _ proof sectors <<<"$name"
 		quietly "$kiln" bench aggregate --registered-proof "$proof" --sectors "$sectors" --repeats 1 --keep "aggregates/$name"

@@ -52,6 +52,7 @@ func TestKeyFiles(t *testing.T) {
 	require.NoError(t, err, "the .params file stands in for the .vk")
 	assert.Equal(t, result.KeyInfo, info)
 	requireChainsInputs(t, p, work, result.Proof)
+	requireAggregates(t, p, *work)
 
 	strict, err := NewVerifier(Config{KeyDir: dir, PublishedOnly: true})
 	require.NoError(t, err)
