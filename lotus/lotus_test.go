@@ -269,7 +269,9 @@ func testUpdate(t *testing.T, adapter *lotus.Adapter) {
 // A sectorFiles is the part of Lotus's storage that is not kiln's.
 type sectorFiles struct{ storiface.Storage }
 
-func (sectorFiles) FinalizeSector(context.Context, storiface.SectorRef) error { return os.ErrPermission }
+func (sectorFiles) FinalizeSector(context.Context, storiface.SectorRef) error {
+	return os.ErrPermission
+}
 
 func TestOtherCallsReachTheInnerStorage(t *testing.T) {
 	assert.ErrorIs(t, lotus.New(nil).Storage(sectorFiles{}).FinalizeSector(t.Context(), storiface.NoSectorRef), os.ErrPermission)

@@ -5,13 +5,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -136,7 +134,7 @@ func serveKnownAnswers(t *testing.T, cases ...conformance.Case) (socket string) 
 func TestProcessorThroughADaemon(t *testing.T) {
 	v1, synthetic, snap := conformance.CaseNamed(t, "porep-2KiB-v1_1"), conformance.CaseNamed(t, "porep-2KiB-synthetic"), conformance.CaseNamed(t, "snap-2KiB")
 	daemon := "--addr " + serveKnownAnswers(t, v1, synthetic, snap)
-	list := func(c conformance.Case) string { return strings.ReplaceAll(fmt.Sprint(c.Proof(t)), " ", ",") }
+	list := func(c conformance.Case) string { return string(contents(t, jsonFile(t, numbers(c.Proof(t))))) }
 	otherProver := c2Task(t, v1, v1.MinerID)
 	otherProver["prover_id"] = numbers(proverID(5))
 

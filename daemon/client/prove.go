@@ -21,11 +21,13 @@ import (
 )
 
 // The pause between attempts doubles from firstPause to longestPause, as does that between
-// connections. A call so resumes within 2·longestPause of the daemon's return, which a
-// WinningPoSt can afford.
+// connections. A WinningPoSt so resumes within 2·longestPause of the daemon's return. The other
+// requests have tens of megabytes, which a draining daemon reads before it refuses them, so
+// their pause goes on to longestBulkPause.
 const (
-	firstPause   = 20 * time.Millisecond
-	longestPause = 500 * time.Millisecond
+	firstPause       = 20 * time.Millisecond
+	longestPause     = 500 * time.Millisecond
+	longestBulkPause = 5 * time.Second
 )
 
 // prove sends a request until a daemon gives it a result. That is safe since a proof has no
@@ -35,8 +37,12 @@ func (c *Client) prove(ctx context.Context, message *pb.SubmitProofRequest) ([]b
 		return nil, err
 	}
 	_, hasDeadline := ctx.Deadline()
+	longest := longestBulkPause
+	if message.GetProofKind() == pb.ProofKind_WINNING_POST {
+		longest = longestPause
+	}
 	var waited time.Duration
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	for pause := firstPause; ; pause = min(2*pause, longest) {
 		proof, err := c.attempt(ctx, message)
 		switch {
 		case !errors.Is(err, ErrUnavailable):
