@@ -7,9 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
@@ -56,31 +54,6 @@ func requireFlags(cmd *cobra.Command, names ...string) {
 	for _, name := range names {
 		_ = cmd.MarkFlagRequired(name) // it fails only for a flag that does not exist
 	}
-}
-
-// registerKeyDir adds --params, whose default is a node's key folder.
-func registerKeyDir(cmd *cobra.Command, dir *string) {
-	cmd.Flags().StringVar(dir, "params", params.DefaultDir(), "`folder` of the keys; $"+params.DirVariable+" sets the default")
-}
-
-// keyFolderFlags name the folder of the keys, directly or through the daemon's config.
-type keyFolderFlags struct{ dir, configFile string }
-
-func (f *keyFolderFlags) register(cmd *cobra.Command) {
-	registerKeyDir(cmd, &f.dir)
-	cmd.Flags().StringVarP(&f.configFile, "config", "c", "", "the daemon's TOML `file`, whose key folder is used unless --params is given")
-}
-
-// resolve sets dir from the config file, if one is given.
-func (f *keyFolderFlags) resolve(cmd *cobra.Command) error {
-	if f.configFile == "" {
-		return nil
-	}
-	loaded, err := config.Load(f.configFile, nil)
-	if err == nil && !cmd.Flag("params").Changed {
-		f.dir = loaded.KeyDir
-	}
-	return err
 }
 
 // inputFlags are cuzk-bench's flags for the input of a proof. What the file says

@@ -22,7 +22,7 @@ import (
 )
 
 type paramsCheckCommand struct {
-	keyFolderFlags
+	dir                     string
 	only                    circuitFlags
 	engine                  engineFlags
 	output                  outputFlags
@@ -50,11 +50,11 @@ their proving keys where they exist. The SRS for aggregation is optional too.`,
 	c.only.register(check)
 	c.engine.register(check)
 	c.output.register(check)
-	c.register(check)
+	registerKeyDir(check, &c.dir)
 	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
 	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
 	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
-	cmd.AddCommand(check, newParamsDeriveCommand())
+	cmd.AddCommand(newParamsFetchCommand(), check, newParamsDeriveCommand())
 	return cmd
 }
 
@@ -79,9 +79,6 @@ type keyFileReport struct {
 
 func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 	ctx := cmd.Context()
-	if err := c.resolve(cmd); err != nil {
-		return err
-	}
 	files, err := c.listFiles()
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
@@ -21,11 +22,10 @@ import (
 )
 
 type paramsDeriveCommand struct {
-	keyFolderFlags
-	circuit circuitFlags
-	device  deviceFlags
-	output  outputFlags
-	out     string
+	circuitsFlags
+	device   deviceFlags
+	output   outputFlags
+	dir, out string
 
 	progress *progress
 }
@@ -33,23 +33,25 @@ type paramsDeriveCommand struct {
 func newParamsDeriveCommand() *cobra.Command {
 	var c paramsDeriveCommand
 	cmd := &cobra.Command{
-		Use:   "derive --type T --sector-size S",
-		Short: "Compute a key's derived form, with which cards prove faster",
+		Use:   "derive --sector-size S",
+		Short: "Compute keys' derived forms, with which cards prove faster",
 		Long: `Compute a proving key's derived form, with which cards make the same proofs faster.
 
 It is written beside the key, with the ending .derived, and used from then on. For
 32GiB sectors that takes a card of 24 GB, some minutes, and 24 GiB of disk. The
 result is checked against the key before it appears. It replaces the key's derived
-file of version 1, which proves more slowly, and never any other file.`,
-		Example: "  kiln params derive --type porep --sector-size 32GiB",
+file of version 1, which proves more slowly, and never any other file.
+
+Several keys are derived one after another, and each has a result of its own.`,
+		Example: "  kiln params derive --sector-size 32GiB\n  kiln params derive --type porep,snap --sector-size 32GiB",
 		RunE:    c.run,
 	}
-	c.circuit.register(cmd)
+	c.circuitsFlags.register(cmd, " (default all)", "")
 	c.device.register(cmd)
 	c.output.register(cmd)
-	c.register(cmd)
+	registerKeyDir(cmd, &c.dir)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` to write, which is used once it is moved or linked beside the key (default beside the key)")
-	c.circuit.require(cmd)
+	requireFlags(cmd, "sector-size")
 	return cmd
 }
 
@@ -67,21 +69,36 @@ type deriveReport struct {
 }
 
 func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
-	start := time.Now()
-	if engine.Backend(c.device.backend) == engine.CPU {
+	circuits := c.circuits()
+	switch {
+	case engine.Backend(c.device.backend) == engine.CPU:
 		return usagef("--backend cpu: only cards derive keys, and only they use them")
-	}
-	if c.out == standardStream {
+	case c.out == standardStream:
 		return usagef("--out must name a file: a derived key is read back before it counts as written")
+	case c.out != "" && len(circuits) > 1:
+		return usagef("--out names one file, so it takes one type and one sector size")
 	}
-	if err := c.resolve(cmd); err != nil {
-		return err
+	for _, circuit := range circuits { // before the first takes its minutes
+		path := filepath.Join(c.dir, circuit.ParamsFile())
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(path), err))
+		}
 	}
-	r := deriveReport{circuitReport: reportCircuit(c.circuit.Circuit), ProvingKey: filepath.Join(c.dir, c.circuit.ParamsFile())}
+	for _, circuit := range circuits {
+		if err := c.deriveAndReport(cmd, circuit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *paramsDeriveCommand) deriveAndReport(cmd *cobra.Command, circuit fil.Circuit) error {
+	start := time.Now()
+	r := deriveReport{circuitReport: reportCircuit(circuit), ProvingKey: filepath.Join(c.dir, circuit.ParamsFile())}
 	beside := keys.DerivedPath(r.ProvingKey)
 	r.DerivedKey = cmp.Or(c.out, beside)
 	c.progress = newProgress(cmd)
-	err := c.derive(cmd.Context(), &r)
+	err := c.derive(cmd.Context(), circuit, &r)
 	if c.progress.stop(); err != nil {
 		return err
 	}
@@ -98,11 +115,9 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	return c.output.print(cmd, r, "%s:\n%s", text, r.DerivedKey)
 }
 
-func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error {
-	key, err := openProvingKey(c.circuit.Circuit, r.ProvingKey, c.progress)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(r.ProvingKey), err))
-	} else if err != nil {
+func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r *deriveReport) error {
+	key, err := openProvingKey(circuit, r.ProvingKey, c.progress)
+	if err != nil {
 		return err
 	}
 	r.Bytes = key.DerivedSize()
@@ -119,7 +134,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, r *deriveReport) error
 	}
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
-	c.progress.step(fmt.Sprintf("Deriving the %v key on %s", c.circuit.Circuit, r.Device))
+	c.progress.step(fmt.Sprintf("Deriving the %v key on %s", circuit, r.Device))
 	err = key.WriteDerived(ctx, r.DerivedKey, device.(snark.Deriver), func(done, total int64) {
 		c.progress.detailf("%d%%", 100*done/total)
 	})

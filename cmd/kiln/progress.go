@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ type progress struct {
 	mu           sync.Mutex
 	name, detail string
 	since, shown time.Time
+	firstDone    int64
 	onScreen     bool // the step's line awaits erasing
 }
 
@@ -80,6 +82,22 @@ func (p *progress) bytes(done, total int64) {
 	p.detailf("%d%% of %s", 100*done/max(total, 1), bytesize.Format(total))
 }
 
+// bar is bytes with a bar, and with the time left at the rate since the step's first call.
+func (p *progress) bar(done, total int64) {
+	const width = 20
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.detail == "" {
+		p.firstDone = done
+	}
+	filled := int(width * done / max(total, done, 1))
+	p.detail = fmt.Sprintf(" [%-*s] %d%% of %s", width, strings.Repeat("#", filled), 100*done/max(total, 1), bytesize.Format(total))
+	if rate := float64(done-p.firstDone) / time.Since(p.since).Seconds(); rate > 0 {
+		left := time.Duration(float64(total-done)/rate) * time.Second
+		p.detail += fmt.Sprintf(", %s/s, %v left", bytesize.Format(int64(rate)), left)
+	}
+}
+
 // Write passes whole lines on, clear of the step's, so a logger can use it.
 func (p *progress) Write(lines []byte) (int, error) {
 	p.mu.Lock()
@@ -98,7 +116,11 @@ func (p *progress) show() {
 		return
 	}
 	p.erase()
-	fmt.Fprintf(p.out, "%s%s (%.0f s)", p.name, p.detail, time.Since(p.since).Seconds())
+	line := fmt.Sprintf("%s%s (%.0f s)", p.name, p.detail, time.Since(p.since).Seconds())
+	if p.terminal { // erase reaches one row only, so the terminal must not wrap it
+		line = "\x1b[?7l" + line + "\x1b[?7h"
+	}
+	fmt.Fprint(p.out, line)
 	if p.shown, p.onScreen = time.Now(), p.terminal; !p.terminal {
 		fmt.Fprintln(p.out)
 	}

@@ -19,7 +19,7 @@ func TestProgressOnATerminalErasesItsLineBeforeOthers(t *testing.T) {
 	p.notef("a note")
 	p.step("")
 	p.show()
-	require.Regexp(t, `^Loading: 50% of 2 KiB \(\d+ s\)`+"\r\x1b\\[Ka note\n$", screen.String())
+	require.Regexp(t, `^\x1b\[\?7lLoading: 50% of 2 KiB \(\d+ s\)\x1b\[\?7h`+"\r\x1b\\[Ka note\n$", screen.String())
 }
 
 func TestProgressInALogAddsALineOnlyNowAndThen(t *testing.T) {

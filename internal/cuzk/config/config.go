@@ -9,19 +9,18 @@ import (
 	"log/slog"
 	"maps"
 	"net/netip"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
 )
 
 // cuzk's defaults, which a provider's machines may rely on.
 const (
 	DefaultFile   = "/data/zk/cuzk.toml"
 	DefaultListen = "unix:///run/curio/cuzk.sock"
-	DefaultKeyDir = "/data/zk/params"
 )
 
 // A Config is the daemon's settings. Unless a field says otherwise, a zero number
@@ -83,7 +82,7 @@ func defaults() *Config {
 		MaxQueuedJobs:    64,
 		EvictionMinIdle:  5 * time.Minute,
 		Backend:          DefaultBackend,
-		KeyDir:           cmp.Or(os.Getenv("FIL_PROOFS_PARAMETER_CACHE"), DefaultKeyDir),
+		KeyDir:           params.DaemonDir(),
 		WorkersPerDevice: 2,
 		Timeline:         true,
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
@@ -191,7 +192,7 @@ func TestOverrides(t *testing.T) {
 
 func TestKeyFolder(t *testing.T) {
 	t.Setenv("FIL_PROOFS_PARAMETER_CACHE", "")
-	assert.Equal(t, DefaultKeyDir, mustLoad(t, "").KeyDir)
+	assert.Equal(t, params.DaemonDir(), mustLoad(t, "").KeyDir)
 	t.Setenv("FIL_PROOFS_PARAMETER_CACHE", "/from/env")
 	assert.Equal(t, "/from/env", mustLoad(t, "").KeyDir)
 	assert.Equal(t, "/from/file", mustLoad(t, "srs.param_cache = '/from/file'").KeyDir)

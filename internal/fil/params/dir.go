@@ -28,8 +28,45 @@ func DefaultDir() string { return cmp.Or(os.Getenv(DirVariable), ffiDir) }
 
 // FetchCommand returns the shell command that downloads a sector size's keys into dir.
 func FetchCommand(dir string, size fil.SectorSize) string {
-	return fmt.Sprintf("%s=%s lotus fetch-params %v", DirVariable, plain.ShellWord(dir), size)
+	return fmt.Sprintf("kiln params fetch --sector-size %v --params %s", size, plain.ShellWord(dir))
 }
+
+// DaemonDir returns the daemon's folder where its config names none: cuzk's, unless only
+// a node's holds keys.
+func DaemonDir() string { return cmp.Or(os.Getenv(DirVariable), firstWithKeys(cuzkDir, ffiDir)) }
+
+func firstWithKeys(usual, other string) string {
+	if !HoldsKeys(usual) && CheckLink(usual) == nil && HoldsKeys(other) {
+		return other
+	}
+	return usual
+}
+
+// CommandDir returns the folder of a command that was given none, on a host whose daemon
+// reads daemonDir. That is the folder, unless the environment names a node's, or a node's
+// holds keys, or nothing shows that the daemon's is in use.
+func CommandDir(daemonDir string) string {
+	return cmp.Or(os.Getenv(DirVariable), commandDir(ffiDir, daemonDir, daemonDir != cuzkDir))
+}
+
+func commandDir(nodeDir, daemonDir string, configured bool) string {
+	if _, err := os.Lstat(daemonDir); HoldsKeys(nodeDir) || err != nil && !configured {
+		return nodeDir
+	}
+	return daemonDir
+}
+
+// HoldsKeys reports whether dir has a proving or verifying key under a published name.
+func HoldsKeys(dir string) bool {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read shows no key
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		file, _ := lookUp(published, entry.Name())
+		return file.Name != ""
+	})
+}
+
+// SameDir reports whether two paths, which need not exist, name one folder.
+func SameDir(a, b string) bool { return resolve(a) == resolve(b) }
 
 // CheckLink returns an error if path, or a folder above it, is a symbolic link to nothing.
 // Such a key is usually on a disk that is not mounted, and need not be fetched again.

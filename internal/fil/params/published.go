@@ -1,17 +1,15 @@
 // Package params knows the keys that Filecoin published: where nodes keep them,
-// and their digests.
+// their digests, and where they are served.
 package params
 
 import (
 	"context"
-	_ "embed"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/crypto/blake2b"
 
@@ -20,14 +18,12 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-//go:embed manifest.txt
-var published string
-
 // ErrNotPublished means that a key comes from another setup than Filecoin's. It
 // may be sound, but the network rejects its proofs.
 var ErrNotPublished = errors.New("not the key that Filecoin published")
 
-var errDamaged = errors.New("damaged")
+// ErrDamaged means that a file lacks the digest that was published for it.
+var ErrDamaged = errors.New("damaged")
 
 // CheckPublished compares a .params or .vk file with the manifest's entry for
 // its name. Every error but that of ctx wraps snark.ErrBadKey. A key from
@@ -68,8 +64,8 @@ func (c *checker) check(ctx context.Context, path string, progress func(done, to
 	if err := c.checkOrigin(path); err != nil {
 		return err
 	}
-	want, _ := c.digests(filepath.Base(path))
-	err := c.checkDigest(ctx, path, want, progress)
+	file, _ := lookUp(c.manifest, filepath.Base(path))
+	err := c.checkDigest(ctx, path, file.Digest, progress)
 	if err == nil || errors.Is(err, ctx.Err()) || hostmem.IsShortage(err) {
 		return err
 	}
@@ -81,34 +77,19 @@ func (c *checker) checkOrigin(path string) error {
 	if err != nil {
 		return err
 	}
-	_, want := c.digests(filepath.Base(path))
+	_, want := lookUp(c.manifest, filepath.Base(path))
 	var reason string
 	switch sum := blake2b.Sum512(vk.Bytes()); {
 	case vk.Insecure():
 		reason = "it is an insecure development key"
-	case want == "":
+	case want.Digest == "":
 		reason = "the manifest has no file of that name"
-	case shorten(sum[:]) != want:
+	case shorten(sum[:]) != want.Digest:
 		reason = "it comes from another setup or circuit"
 	default:
 		return nil
 	}
 	return fmt.Errorf("%w %s: %w: %s", snark.ErrBadKey, path, ErrNotPublished, reason)
-}
-
-// digests returns the manifest's digests of a file and of its verifying key, or
-// empty strings.
-func (c *checker) digests(name string) (file, vk string) {
-	for line := range strings.Lines(c.manifest) {
-		switch f := strings.Fields(line); {
-		case len(f) != 3:
-		case name == f[2]+".params":
-			return f[0], f[1]
-		case name == f[2]+".vk":
-			return f[1], f[1]
-		}
-	}
-	return "", ""
 }
 
 func (c *checker) checkDigest(ctx context.Context, path, want string, progress func(done, total int64)) error {
@@ -132,7 +113,7 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 	}
 	if got != want {
 		c.cache.forget(stamp)
-		return fmt.Errorf("%w: its digest is %s, and the published one is %s; fetch it again", errDamaged, got, want)
+		return fmt.Errorf("%w: its digest is %s, and the published one is %s; fetch it again", ErrDamaged, got, want)
 	}
 	if large {
 		c.cache.keep(stamp)

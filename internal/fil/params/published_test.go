@@ -22,9 +22,11 @@ import (
 func TestTheManifestHasEveryCircuit(t *testing.T) {
 	seen := map[string]bool{}
 	for _, circuit := range fil.Circuits() {
-		file, vk := newChecker().digests(circuit.ParamsFile())
+		proving, verifying := lookUp(published, circuit.ParamsFile())
+		file, vk := proving.Digest, verifying.Digest
 		require.Regexp(t, "^[0-9a-f]{64}$", file+vk, circuit.ID())
-		alone, _ := newChecker().digests(circuit.VerifyingKeyFile())
+		entry, _ := lookUp(published, circuit.VerifyingKeyFile())
+		alone := entry.Digest
 		require.Equal(t, vk, alone)
 		seen[file], seen[vk] = true, true
 	}
@@ -59,7 +61,7 @@ func newFixture(t *testing.T) fixture {
 	data := append(slices.Clone(vk), "the sections"...)
 	fileSum, vkSum := blake2b.Sum512(data), blake2b.Sum512(vk)
 	f := fixture{t: t, path: filepath.Join(t.TempDir(), "key.params"), data: data, checker: &checker{
-		manifest: fmt.Sprintf("# a comment\n%x %x key\n", fileSum[:16], vkSum[:16]),
+		manifest: fmt.Sprintf("# a comment\n%x %x key QmParams QmVK\n", fileSum[:16], vkSum[:16]),
 		cache:    digestCache(filepath.Join(t.TempDir(), "stamps")),
 	}}
 	f.write(data)

@@ -25,7 +25,7 @@ func CheckPublishedSRS(ctx context.Context, path string, afresh bool, progress f
 	switch err := c.checkDigest(ctx, path, SRSDigest, progress); {
 	case err == nil || errors.Is(err, ctx.Err()):
 		return err
-	case errors.Is(err, errDamaged):
+	case errors.Is(err, ErrDamaged):
 		return fmt.Errorf("%w %s: %w: it comes from another setup, or is %w", snark.ErrBadKey, path, ErrNotPublished, err)
 	default:
 		return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)

@@ -150,8 +150,8 @@ func TestAddressesAndFolders(t *testing.T) {
 		{settings{"daemon.listen": file}, dir, `problem .*not a socket`, "would listen"},
 		{settings{"daemon.listen": filepath.Join(dir, "new/s")}, dir, `ok .*would listen`, "in use"},
 		{settings{"tls.cert": file, "tls.key": file, "tls.client_ca": file}, dir, `problem .*\n.*tls.cert`, "anyone"},
-		{nil, dir, "`FIL_PROOFS_PARAMETER_CACHE='" + empty + "' lotus fetch-params 32GiB`", "has keys"},
-		{nil, keyDir, keyDir + " has keys", "fetch-params"},
+		{nil, dir, "`kiln params fetch --sector-size 32GiB --params '" + empty + "'`", "has keys"},
+		{nil, keyDir, keyDir + " has keys", "params fetch"},
 		{settings{"srs.param_cache": linked}, dir, `problem .*link to .*gone, which does not exist`, "there is no key"},
 		{settings{"srs.param_cache": filepath.Join(dir, "link")}, dir, `problem .*link to .*gone`, "there is no key"},
 	} {

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/cmd/kiln/internal/fetch"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
+)
+
+const mostConnections = 64
+
+type paramsFetchCommand struct {
+	circuitsFlags
+	output          outputFlags
+	dir, gateway    string
+	connections     positive
+	replace, dryRun bool
+}
+
+func newParamsFetchCommand() *cobra.Command {
+	c := paramsFetchCommand{connections: 8}
+	cmd := &cobra.Command{
+		Use:   "fetch",
+		Short: "Download Filecoin's published keys",
+		Long: `Download Filecoin's published keys, and with PoRep's the SRS for aggregation.
+
+A file gets its name only when it has the published digest. A fetch that was stopped
+goes on where it was, and files that are there already are only checked. While Curio
+or Lotus is fetching into the same folder, kiln waits for it.`,
+		Example: "  kiln params fetch --sector-size 32GiB\n  kiln params fetch --type window-post,winning-post --dry-run",
+		RunE:    c.run,
+	}
+	c.circuitsFlags.register(cmd, " (default all)", " (default 32GiB)")
+	c.output.register(cmd)
+	registerKeyDir(cmd, &c.dir)
+	flags := cmd.Flags()
+	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else Curio's)")
+	flags.Var(&c.connections, "connections", "ranges of a file to fetch at once")
+	flags.BoolVar(&c.replace, "replace", false, "replace a file that lacks its published digest, once the new one is whole")
+	flags.BoolVar(&c.dryRun, "dry-run", false, "list the files and their URLs, and neither read nor fetch any")
+	return cmd
+}
+
+type fetchedFileReport struct {
+	Path    string `json:"path"`
+	URL     string `json:"url"`
+	Digest  string `json:"digest"`
+	State   string `json:"state"` // fetched, present, or with --dry-run listed
+	Bytes   int64  `json:"bytes,omitempty"`
+	Resumed int64  `json:"resumed_bytes,omitempty"`
+}
+
+func (c *paramsFetchCommand) run(cmd *cobra.Command, _ []string) error {
+	source := "--gateway"
+	if !cmd.Flag("gateway").Changed {
+		source, c.gateway = "$"+params.GatewayVariable, params.DefaultGateway()
+	}
+	gateway, err := fetch.ParseGateway(c.gateway)
+	if err != nil {
+		return usagef("%s: %w", source, err)
+	}
+	if c.connections > mostConnections {
+		return usagef("--connections: at most %d", mostConnections)
+	}
+	return c.fetch(cmd, gateway, publishedFiles(c.circuits(fil.Size32GiB)))
+}
+
+func publishedFiles(circuits []fil.Circuit) (files []params.File) {
+	for _, circuit := range circuits {
+		proving, verifying := params.KeyFiles(circuit)
+		files = append(files, verifying, proving)
+	}
+	if slices.ContainsFunc(circuits, func(c fil.Circuit) bool { return c.Kind == fil.PoRep }) {
+		files = append(files, params.SRS)
+	}
+	return files
+}
+
+func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateway *url.URL, files []params.File) error {
+	result := struct {
+		Version int                 `json:"version"`
+		Files   []fetchedFileReport `json:"files"`
+	}{Version: reportVersion}
+	add := func(state string, r fetch.Result, detail string) {
+		address := fetch.URL(gateway, r.File).Redacted()
+		result.Files = append(result.Files, fetchedFileReport{filepath.Join(c.dir, r.Name), address, r.Digest, state, r.Bytes, r.Resumed})
+		if !c.output.json {
+			fmt.Fprintf(cmd.OutOrStdout(), "%-7s  %s  %s\n", state, plain.Text(detail), r.Name)
+		}
+	}
+	if c.dryRun {
+		for _, file := range files {
+			add("listed", fetch.Result{File: file}, fetch.URL(gateway, file).Redacted())
+		}
+		return c.output.print(cmd, result, "%s would be checked or fetched in %s", counted(len(files), "file"), c.dir)
+	}
+	p := newProgress(cmd)
+	err := fetch.Run(cmd.Context(), fetch.Options{
+		Gateway: gateway, Dir: c.dir, Files: files, Connections: int(c.connections), Replace: c.replace,
+		Step: p.step, Progress: p.bar, Note: func(format string, args ...any) { p.notef("%s", plain.Sprintf(format, args...)) },
+	}, func(r fetch.Result) {
+		p.step("")
+		state := "present"
+		if r.Fetched {
+			state = "fetched"
+		}
+		add(state, r, fmt.Sprintf("%9s", bytesize.Format(r.Bytes)))
+	})
+	if p.stop(); err != nil {
+		return withFetchRemedy(err)
+	}
+	return c.output.print(cmd, result, "%s with the published digest in %s", counted(len(files), "file"), c.dir)
+}
+
+func withFetchRemedy(err error) error {
+	switch {
+	case errors.Is(err, fetch.ErrInTheWay):
+		return fmt.Errorf("%w; --replace fetches it again, and --params names another folder", err)
+	case errors.Is(err, fetch.ErrGateway):
+		return fmt.Errorf("%w; run this again to go on, or name another with --gateway, such as %s", err, params.LotusGateway)
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("%w; free some space and run this again to go on, or name another folder with --params", err)
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("%w; run this as a user who may write there, or name another folder with --params", err)
+	}
+	return err
+}
