@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/relay"
+	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
 // Options say how to run a daemon. The zero value serves a local socket with the
@@ -63,6 +64,7 @@ func run(ctx context.Context, c *config.Config, out *relay.Writer, onReady func(
 		return err
 	}
 	s := newService(c, plan, out)
+	s.log.Info("starting", "version", version.String(), "keys", c.KeyDir)
 	for _, warning := range c.Warnings {
 		s.log.Warn(warning)
 	}

@@ -70,11 +70,16 @@ func readConfigFlags(cmd *cobra.Command) (file string, settings map[string]strin
 			}
 		}
 	}
+	return configFile(cmd), settings, nil
+}
+
+// configFile returns --config, or "" if that is the default and missing.
+func configFile(cmd *cobra.Command) string {
 	flag := cmd.Flag("config")
 	if _, err := os.Stat(flag.Value.String()); !flag.Changed && errors.Is(err, fs.ErrNotExist) {
-		return "", settings, nil
+		return ""
 	}
-	return flag.Value.String(), settings, nil
+	return flag.Value.String()
 }
 
 func newDaemonCommand() *cobra.Command {

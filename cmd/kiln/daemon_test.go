@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
 func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
@@ -45,12 +48,18 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 	assert.Contains(t, execute(t, "bench preload -a %s -c wpost-2k", addr).succeeds().stdout, "already loaded")
 	execute(t, "bench preload -a %s -c porep-32g", addr).fails(exitFailed, "no key for 32GiB porep")
 
+	client := writeTemp(t, fmt.Appendf(nil, "daemon.listen = %q", addr))
+	assert.Contains(t, execute(t, "status -c %s", client).succeeds().stdout, "kiln "+version.String()+", ready; up ")
+	assert.Contains(t, execute(t, "evict wpost-2k -c %s", client).succeeds().stdout, "wpost-2k evicted")
+	assert.Contains(t, execute(t, "evict wpost-2k -a %s --json", addr).succeeds().stdout, `"was_loaded": false`)
+	assert.NotContains(t, execute(t, "status -a %s", addr).succeeds().stdout, "wpost-2k")
+
 	terminate()
 	require.Equal(t, exitDone, <-status)
 	assert.Empty(t, stdout.String())
 	assert.Equal(t, 1, strings.Count(stderr.String(), `line 2: gpus.gpu_threads has no meaning`))
 	assert.Contains(t, stderr.String(), `"level":"WARN"`)
-	assert.Equal(t, strings.Count(stderr.String(), `"msg":"TIMELINE,`), strings.Count(stderr.String(), `"level":"INFO"`), "only the timeline ignores the level")
+	assert.NotContains(t, stderr.String(), `"level":"INFO"`)
 	execute(t, "bench status -a %s", addr).fails(exitFailed, addr, "unavailable")
 }
 
@@ -59,6 +68,8 @@ func TestDaemonMistakes(t *testing.T) {
 	execute(t, "daemon -l %s -c %s", addr, writeTemp(t, []byte("\n[gpus]\ndevice = 1"))).fails(exitFailed, "line 3", "devices")
 	execute(t, "daemon -l %s -c %s/absent.toml", addr, t.TempDir()).fails(exitFailed, "absent.toml")
 	execute(t, "daemon -l %s --config= --vram-limit 16", addr).fails(exitUsage, "--vram-limit")
+	execute(t, "evict -a %s", addr).fails(exitUsage, "1 arg")
+	execute(t, "evict porep -a %s", addr).fails(exitUsage, "porep-32g")
 	execute(t, "bench status -a nowhere").fails(exitUsage, "--addr")
 	execute(t, "bench status -a %s --tls-cert a.pem", addr).fails(exitUsage, "--tls-key")
 	execute(t, "bench preload -a %s", addr).fails(exitUsage, "--circuit-id")

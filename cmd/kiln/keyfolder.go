@@ -15,11 +15,11 @@ import (
 // registerKeyDir adds --params and --config, and sets dir from them before the command runs.
 func registerKeyDir(cmd *cobra.Command, dir *string) {
 	cmd.Flags().StringVar(dir, "params", "", "`folder` of the keys (default $"+params.DirVariable+", or else the daemon's or a node's)")
-	configFile := cmd.Flags().StringP("config", "c", "", "the daemon's TOML `file`, whose key folder is used unless --params is given")
+	file := cmd.Flags().StringP("config", "c", "", "the daemon's TOML `file`, whose key folder is used unless --params is given")
 	work := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if *configFile != "" {
-			loaded, err := config.Load(*configFile, nil)
+		if *file != "" {
+			loaded, err := config.Load(*file, nil)
 			if err != nil {
 				return err
 			}
@@ -36,10 +36,10 @@ func registerKeyDir(cmd *cobra.Command, dir *string) {
 
 // usualKeyDir returns the folder of a command that names none. It warns if a daemon with that
 // config file, which may be missing, would read keys from another.
-func usualKeyDir(cmd *cobra.Command, configFile string) string {
+func usualKeyDir(cmd *cobra.Command, file string) string {
 	daemonDir := params.DaemonDir()
-	if _, err := os.Stat(configFile); !errors.Is(err, fs.ErrNotExist) {
-		if loaded, err := config.Load(configFile, nil); err != nil {
+	if _, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
+		if loaded, err := config.Load(file, nil); err != nil {
 			cmd.PrintErrln(plain.Sprintf("warning: the daemon's key folder is not known: %v", err))
 		} else {
 			daemonDir = loaded.KeyDir

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"runtime"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/sys/version"
@@ -26,6 +28,27 @@ func newRootCommand() *cobra.Command {
 		newDaemonCommand(),
 		newProcessorCommand(),
 		newDoctorCommand(),
+		standalone((*remoteFlags).statusCommand),
+		standalone((*remoteFlags).evictCommand),
+		newVersionCommand(),
 	)
+	completeFlags(root)
 	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	var output outputFlags
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print kiln's version, and whether this build can use cards",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return output.print(cmd, struct {
+				Version int    `json:"version"`
+				Build   string `json:"kiln_version"`
+				Go      string `json:"go_version"`
+			}{reportVersion, version.String(), runtime.Version()}, "kiln version %s", version.String())
+		},
+	}
+	output.register(cmd)
+	return cmd
 }

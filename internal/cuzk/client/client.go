@@ -75,6 +75,12 @@ func (c *Client) PreloadKey(ctx context.Context, circuitID string) (*pb.PreloadS
 	return resp, c.explain(ctx, err)
 }
 
+// EvictKey has the daemon free a circuit's key, once no job uses it.
+func (c *Client) EvictKey(ctx context.Context, circuitID string) (*pb.EvictSrsResponse, error) {
+	resp, err := c.rpc.EvictSRS(ctx, &pb.EvictSrsRequest{CircuitId: circuitID})
+	return resp, c.explain(ctx, err)
+}
+
 // Status returns the daemon's cards, keys and queues.
 func (c *Client) Status(ctx context.Context) (*pb.GetStatusResponse, error) {
 	resp, err := c.rpc.GetStatus(ctx, new(pb.GetStatusRequest))

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,6 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
-	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -50,6 +48,28 @@ func (f *remoteFlags) resolve() (address endpoint.Address, secure *tls.Config, e
 	return address, secure, err
 }
 
+// standalone makes a command that talks to a daemon one of kiln's own. Without --addr, it
+// takes the address from the daemon's config.
+func standalone(build func(*remoteFlags) *cobra.Command) *cobra.Command {
+	f := new(remoteFlags)
+	cmd := build(f)
+	f.register(cmd)
+	cmd.Long = cmd.Short + ".\nWithout --addr, the daemon is the one that the config file describes."
+	cmd.Flags().StringP("config", "c", config.DefaultFile, "the daemon's TOML `file`; only the default may be missing")
+	work := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if f.addr == "" {
+			loaded, err := config.Load(configFile(cmd), nil)
+			if err != nil {
+				return err
+			}
+			f.addr = loaded.Listen.String()
+		}
+		return work(cmd, args)
+	}
+	return cmd
+}
+
 // commands returns the subcommands that only talk to a daemon.
 func (f *remoteFlags) commands() []*cobra.Command {
 	return []*cobra.Command{f.statusCommand(), f.metricsCommand(), f.preloadCommand()}
@@ -71,22 +91,6 @@ func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *clien
 			return run(cmd, client)
 		},
 	}
-}
-
-func (f *remoteFlags) statusCommand() *cobra.Command {
-	var asJSON bool
-	cmd := f.command("status", "Show a daemon's cards, keys and queues", func(cmd *cobra.Command, client *client.Client) error {
-		status, err := client.Status(cmd.Context())
-		switch {
-		case err != nil:
-			return err
-		case asJSON:
-			return printMessage(cmd, status)
-		}
-		return writeDaemonStatus(cmd.OutOrStdout(), status)
-	})
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the GetStatus message as JSON")
-	return cmd
 }
 
 func (f *remoteFlags) metricsCommand() *cobra.Command {
@@ -128,35 +132,35 @@ func (f *remoteFlags) preloadCommand() *cobra.Command {
 	return cmd
 }
 
+func (f *remoteFlags) evictCommand() *cobra.Command {
+	var output outputFlags
+	var circuit fil.Circuit
+	cmd := f.command("evict CIRCUIT", "Have a daemon free a key once no job uses it, and read its files afresh next time", func(cmd *cobra.Command, client *client.Client) error {
+		p := newProgress(cmd)
+		p.step("evicting " + circuit.ID())
+		resp, err := client.EvictKey(cmd.Context(), circuit.ID())
+		switch p.stop(); {
+		case err != nil:
+			return err
+		case output.json:
+			return printMessage(cmd, resp)
+		case !resp.GetWasLoaded():
+			return output.print(cmd, nil, "%s was not loaded", circuit.ID())
+		}
+		return output.print(cmd, nil, "%s evicted, which freed %s", circuit.ID(), bytesize.Format(int64(resp.GetFreedBytes())))
+	})
+	cmd.Example, cmd.ValidArgsFunction = "  kiln evict porep-32g", completeOne(circuitIDs())
+	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
+		return into(&circuit, fil.ParseCircuit)(args[0])
+	})
+	output.register(cmd)
+	return cmd
+}
+
 func printMessage(cmd *cobra.Command, message proto.Message) error {
 	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitUnpopulated: true}.Marshal(message)
 	if err != nil {
 		return err
 	}
 	return printJSON(cmd, json.RawMessage(text))
-}
-
-func writeDaemonStatus(out io.Writer, status *pb.GetStatusResponse) error {
-	size := func(n uint64) string { return bytesize.Format(int64(n)) }
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "up %v; %d proofs completed, %d failed; %s pinned of %s\n",
-		time.Duration(status.GetUptimeSeconds())*time.Second, status.GetTotalProofsCompleted(), status.GetTotalProofsFailed(),
-		size(status.GetPinnedMemoryBytes()), size(status.GetPinnedMemoryLimitBytes()))
-	fmt.Fprintln(w, "\ncard\tname\tfree\ttotal\tjob")
-	for _, g := range status.GetGpus() {
-		job := "idle"
-		if g.GetCurrentJobId() != "" {
-			job = fmt.Sprintf("%s %q", g.GetCurrentProofKind(), g.GetCurrentJobId())
-		}
-		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\n", g.GetOrdinal(), g.GetName(), size(g.GetVramFreeBytes()), size(g.GetVramTotalBytes()), job)
-	}
-	fmt.Fprintln(w, "\nqueue\twaiting\trunning")
-	for _, q := range status.GetQueues() {
-		fmt.Fprintf(w, "%s\t%d\t%d\n", q.GetProofKind(), q.GetPending(), q.GetInProgress())
-	}
-	fmt.Fprintln(w, "\nkey\ttier\tsize\tjobs")
-	for _, k := range status.GetLoadedSrs() {
-		fmt.Fprintf(w, "%s\t%v\t%s\t%d\n", k.GetCircuitId(), k.GetTier(), size(k.GetSizeBytes()), k.GetRefCount())
-	}
-	return w.Flush()
 }
