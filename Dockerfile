@@ -1,8 +1,16 @@
 # docker build -t kiln:dev .
+#
+# docs/container.md explains the arguments, and how to run the image.
 
-FROM golang:1.26 AS go
+ARG GO_IMAGE=docker.io/library/golang:1.26
+ARG CUDA_IMAGE=docker.io/nvidia/cuda:12.9.1-devel-ubuntu22.04
+# kiln links CUDA's runtime statically. NVIDIA's runtime image would refuse to start on a
+# consumer card whose driver is older than the toolkit.
+ARG RUNTIME_IMAGE=docker.io/library/ubuntu:24.04
 
-FROM nvidia/cuda:12.9.1-devel-ubuntu22.04 AS build
+FROM ${GO_IMAGE} AS go
+
+FROM ${CUDA_IMAGE} AS build
 # The base image's tag fixes the distribution, whose old package versions vanish.
 # hadolint ignore=DL3008
 RUN apt-get update \
@@ -11,22 +19,28 @@ RUN apt-get update \
 COPY --from=go /usr/local/go /usr/local/go
 ENV PATH=/usr/local/go/bin:$PATH GOTOOLCHAIN=auto
 WORKDIR /src
+# Such as 90 or "86;89". The default is every card that kiln supports.
+ARG CUDA_ARCH=
+# The kernels take the most time, so they have a layer that outlasts changes to the rest.
+COPY Makefile CMakeLists.txt ./
+COPY cuda cuda
+RUN make library CUDA_ARCH="$CUDA_ARCH"
 COPY . .
-RUN make dist \
+RUN make dist CUDA_ARCH="$CUDA_ARCH" \
     && mkdir /out \
     && tar -xzf dist/kiln-*.tar.gz -C /out --strip-components=1
 
-# kiln links CUDA's runtime statically. NVIDIA's base image would refuse to start on a
-# consumer card whose driver is older than the toolkit.
-FROM ubuntu:24.04
+FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN useradd --uid 10001 --user-group --no-create-home --no-log-init kiln \
     && install -d -o kiln -g kiln /run/curio /var/cache/kiln
 COPY --from=build /out/bin/kiln /usr/local/bin/kiln
-COPY --from=build /out/LICENSE /usr/share/doc/kiln/LICENSE
+COPY --from=build /out/LICENSE /out/REQUIREMENTS /usr/share/doc/kiln/
 COPY --from=build /out/licenses /usr/share/doc/kiln/licenses
 ENV XDG_CACHE_HOME=/var/cache
 USER 10001:10001
+# The first start hashes each preloaded key.
+HEALTHCHECK --start-period=30m --interval=15s --timeout=10s CMD ["kiln", "status"]
 ENTRYPOINT ["kiln"]
 CMD ["daemon"]

@@ -8,21 +8,6 @@ shopt -s nullglob
 binary=${1:?name a binary} out=${2:?name a folder}
 toolkit=$(dirname "$(realpath "${NVCC:?}")")/..
 
-# cuda_license prints where the toolkit keeps its licence. The places are those of
-# NVIDIA's installer, of conda's package cache and of NVIDIA's Debian packages.
-cuda_license() {
-	local record file
-	local places=("$toolkit/EULA.txt")
-	for record in "$toolkit"/conda-meta/cuda-cudart-static_*.json; do
-		places+=("$(sed -n 's/.*"extracted_package_dir": "\([^"]*\)".*/\1/p' "$record")/info/licenses/LICENSE")
-	done
-	for file in "${places[@]}" /usr/share/doc/cuda-cudart-*/copyright; do
-		[[ ! -s $file ]] || { echo "$file"; return; }
-	done
-	echo "The licence of the CUDA toolkit of $NVCC was not found. Set CUDA_LICENSE to its file." >&2
-	return 1
-}
-
 # keep NAME FOLDER copies the licences and notices at the top of a folder.
 keep() {
 	local files=("$2"/{LICEN[CS]E,COPYING,COPYRIGHT,NOTICE,PATENTS,THIRD_PARTY}*)
@@ -31,7 +16,7 @@ keep() {
 	cp -R --no-preserve=mode "${files[@]}" "$out/$1"
 }
 
-eula=${CUDA_LICENSE:-$(cuda_license)}
+eula=$("$(dirname "$0")/cuda-license.sh")
 install -D -m 644 "$eula" "$out/nvidia-cuda/EULA.txt"
 
 # CUB's licence is the first comment of each of its headers.
