@@ -40,7 +40,7 @@ COPY --from=build /out/LICENSE /out/REQUIREMENTS /usr/share/doc/kiln/
 COPY --from=build /out/licenses /usr/share/doc/kiln/licenses
 ENV XDG_CACHE_HOME=/var/cache
 USER 10001:10001
-# The first start hashes each preloaded key.
-HEALTHCHECK --start-period=30m --interval=15s --timeout=10s CMD ["kiln", "status"]
+# The daemon answers once it has opened and tested the cards, before its keys are loaded.
+HEALTHCHECK --start-period=1m --interval=15s --timeout=10s CMD ["kiln", "status"]
 ENTRYPOINT ["kiln"]
 CMD ["daemon"]

@@ -32,7 +32,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-damocles test-emulated test-gpu gpu-tests library lint lint-lotus lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist clean help
+.PHONY: build demo test test-race test-lotus test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -58,6 +58,11 @@ test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filec
 test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
 	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
 	KILN_DAMOCLES_PRODUCER=$(CURDIR)/build/damocles/debug/damocles-producer $(GO) test -count=1 -run '^TestProcessor' ./cmd/kiln
+
+test-monitoring: ## Test the alerts and the dashboard against a daemon; needs Prometheus
+	promtool check config deploy/monitoring/prometheus.yml
+	promtool test rules deploy/monitoring/alerts_test.yml
+	KILN_PROMETHEUS=prometheus $(GO) test -count=1 -run '^TestPrometheus' ./daemon
 
 test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no toolkit
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
@@ -124,6 +129,10 @@ endif
 
 dist: ## Write a release tarball to dist/
 	MAKE="$(MAKE) CUDA=1" NVCC="$(NVCC)" scripts/dist.sh
+
+image: ## Build the Dockerfile on stand-in bases and prove in it; needs root, buildah and debootstrap
+	NVCC="$(NVCC)" CUDA_ARCH="$(CUDA_ARCH)" scripts/image/build.sh
+	scripts/image/check.sh
 
 clean: ## Remove all that was built, but not .toolchain
 	rm -rf bin build dist

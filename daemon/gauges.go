@@ -68,7 +68,12 @@ func (out samples) host(snap snapshot) {
 	out.counter("kiln_events_dropped_total", "Events of the engine that the stage histograms and the timeline lack.", snap.Counters.DroppedEvents)
 	out.counter("kiln_jobs_cancelled_total", "Jobs that were cancelled.", snap.Counters.Cancelled)
 	out.counter("kiln_deadlines_at_risk_total", "Jobs that were unfinished halfway to their deadline.", snap.Counters.DeadlinesAtRisk)
+	oldest := map[string]float64{}
+	for _, job := range snap.Jobs {
+		oldest[job.Kind] = max(oldest[job.Kind], job.Age)
+	}
 	for _, q := range snap.Queues {
+		out.gauge("kiln_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted, or 0.", oldest[q.Kind], "proof_kind", kindLabel(q.Kind))
 		const help = "Unfinished jobs."
 		out.gauge("kiln_jobs", help, float64(q.Pending), "proof_kind", kindLabel(q.Kind), "state", "pending")
 		out.gauge("kiln_jobs", help, float64(q.InProgress), "proof_kind", kindLabel(q.Kind), "state", "in_progress")

@@ -22,12 +22,14 @@ import (
 // metrics holds the counters and histograms. The gauges are made from a snapshot at
 // each scrape.
 type metrics struct {
-	registry  *prometheus.Registry
-	durations *prometheus.SummaryVec
-	latencies *prometheus.HistogramVec
-	stages    *prometheus.HistogramVec
-	failures  *prometheus.CounterVec
-	refusals  *prometheus.CounterVec
+	registry      *prometheus.Registry
+	durations     *prometheus.SummaryVec
+	latencies     *prometheus.HistogramVec
+	stages        *prometheus.HistogramVec
+	failures      *prometheus.CounterVec
+	refusals      *prometheus.CounterVec
+	cancellations *prometheus.CounterVec
+	unpublished   *prometheus.CounterVec
 
 	mu     sync.Mutex
 	counts counters
@@ -55,18 +57,32 @@ func newMetrics(snapshot func() snapshot) *metrics {
 		refusals: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "kiln_requests_refused_total", Help: "Requests that were answered RESOURCE_EXHAUSTED.",
 		}, []string{"queue"}),
+		cancellations: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "kiln_jobs_cancelled_by_kind_total", Help: "Jobs that were cancelled, by kind.",
+		}, []string{"proof_kind"}),
+		unpublished: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "kiln_unpublished_key_proofs_total", Help: "Proofs under a key that is not Filecoin's, which the network rejects.",
+		}, []string{"proof_kind"}),
 		counts: counters{CompletedByKind: map[string]uint64{}, FailedByKind: map[string]uint64{}},
 	}
-	// Every series starts at zero, or Prometheus's rate() would miss its first increase.
+	m.startAtZero()
+	return m
+}
+
+// startAtZero makes the series of jobs, or Prometheus's rate() would miss the first increase of each.
+func (m *metrics) startAtZero() {
 	for _, kind := range fil.Kinds() {
 		m.counts.CompletedByKind[queueName(kind)], m.counts.FailedByKind[queueName(kind)] = 0, 0
-		m.durations.WithLabelValues(kindLabel(queueName(kind)))
+		label := kindLabel(queueName(kind))
+		m.durations.WithLabelValues(label)
+		m.latencies.WithLabelValues(label)
+		m.cancellations.WithLabelValues(label)
+		m.unpublished.WithLabelValues(label)
 		m.refusals.WithLabelValues(classLabel(jobs.ClassOf(kind)))
 	}
 	for _, cause := range causes() {
 		m.failures.WithLabelValues(cause.name)
 	}
-	return m
 }
 
 // kindLabel turns a queue's name into cuzk's label for it.
@@ -85,12 +101,16 @@ func (m *metrics) countEnd(kind fil.Kind, result jobs.Result) {
 		m.counts.CompletedByKind[queue]++
 		m.durations.WithLabelValues(kindLabel(queue)).Observe(result.Total.Seconds())
 		m.latencies.WithLabelValues(kindLabel(queue)).Observe(result.Total.Seconds())
+		if !result.PublishedKey {
+			m.unpublished.WithLabelValues(kindLabel(queue)).Inc()
+		}
 	case jobs.Failed:
 		m.counts.Failed++
 		m.counts.FailedByKind[queue]++
 		m.failures.WithLabelValues(causeOf(result.Err).name).Inc()
 	case jobs.Cancelled:
 		m.counts.Cancelled++
+		m.cancellations.WithLabelValues(kindLabel(queue)).Inc()
 	}
 }
 

@@ -47,14 +47,21 @@ func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequ
 	return cuzk.NewSubmitProofRequest(id, req), parsed
 }
 
-// One test covers the real prover, since its key takes seconds to make.
-func TestRealProver(t *testing.T) {
-	circuit, dir := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}, t.TempDir()
+func developmentKeyDir(t *testing.T, circuit fil.Circuit) string {
+	t.Helper()
+	dir := t.TempDir()
 	compiled, err := circuits.Compile(circuit)
 	require.NoError(t, err)
 	key, err := groth16.DevelopmentKey(t.Context(), compiled)
 	require.NoError(t, err)
 	require.NoError(t, key.WriteFile(t.Context(), filepath.Join(dir, circuit.ParamsFile())))
+	return dir
+}
+
+// One test covers the real prover, since its key takes seconds to make.
+func TestRealProver(t *testing.T) {
+	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
+	dir := developmentKeyDir(t, circuit)
 
 	t.Run("an unpublished key is refused unless allowed", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "kiln.toml")

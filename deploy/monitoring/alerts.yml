@@ -1,0 +1,136 @@
+# Prometheus alerts for daemons that are scraped as the job "kiln". A critical alert
+# means that a proof has been lost or is about to be; a warning can wait for the morning.
+groups:
+  - name: kiln-daemon
+    rules:
+      - alert: KilnDown
+        expr: up{job="kiln"} == 0
+        for: 1m # outlasts a restart
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} does not answer"
+          description: The end of its log says why it exited. If it is running, check daemon.status_listen and daemon.allow.
+
+      - alert: KilnNotScraped
+        expr: absent(up{job="kiln"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus has no target in the job "kiln"
+          description: Nothing would tell that a daemon is down. Give that name to the job that scrapes kiln.
+
+      # A daemon whose last card fails exits, and may be back before KilnDown fires.
+      - alert: KilnRestarting
+        expr: changes(process_start_time_seconds{job="kiln"}[30m]) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} started {{ $value }} times in 30 minutes"
+          description: Each exit loses the unfinished jobs. Read the log before each start, and the kernel's for Xid errors and the OOM killer.
+
+      - alert: KilnNotReady
+        expr: kiln_ready == 0
+        for: 30m # the first start hashes each preloaded key
+        labels: {severity: warning}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} has not been ready for 30 minutes"
+          description: It is still loading keys, or draining. Check the disk that holds the keys.
+
+  - name: kiln-proofs
+    rules:
+      - alert: KilnDeadlineAtRisk
+        expr: increase(kiln_deadlines_at_risk_total[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A job at {{ $labels.instance }} was unfinished halfway to its deadline"
+          description: The log's "a deadline is at risk" gives the time left and the jobs ahead. Put the PoSt keys in srs.preload, or set a card aside with gpus.post_devices.
+
+      - alert: KilnPoStFailed
+        expr: increase(cuzk_proofs_failed{proof_kind=~"window_post|winning_post"}[30m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.proof_kind }} failed at {{ $labels.instance }}"
+          description: The status page gives the reason. A WindowPoSt can be tried again until its deadline closes.
+
+      - alert: KilnPoStRefused
+        expr: increase(kiln_requests_refused_total{queue=~"window_post|winning_post"}[30m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} refused a {{ $labels.queue }}"
+          description: The log names the limit that it met. Raise that key under [limits].
+
+      # A node that stops waiting cancels its job, which is not counted as a failure.
+      - alert: KilnPoStCancelled
+        expr: increase(kiln_jobs_cancelled_by_kind_total{proof_kind=~"window_post|winning_post"}[30m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A {{ $labels.proof_kind }} at {{ $labels.instance }} was cancelled before it had a proof"
+          description: Its caller timed out or went away. Check in the node's log that the proof was made elsewhere.
+
+      - alert: KilnProofsFailing
+        expr: increase(kiln_job_failures_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs at {{ $labels.instance }} failed with {{ $labels.cause }}"
+          description: The status page lists the last failures with their reasons.
+
+      # One bad sector among good ones is only KilnProofsFailing.
+      - alert: KilnSealingFails
+        expr: |
+          increase(cuzk_proofs_failed{proof_kind=~"porep_c2|snap_update"}[30m]) >= 3
+            and increase(cuzk_proofs_failed[30m]) > increase(cuzk_proofs_completed[30m])
+        labels: {severity: critical}
+        annotations:
+          summary: "Most {{ $labels.proof_kind }} jobs at {{ $labels.instance }} fail"
+          description: The status page lists the last failures with their reasons.
+
+      # A long queue that moves is no fault.
+      - alert: KilnJobStuck
+        expr: kiln_oldest_job_age_seconds > 3600 and increase(cuzk_proofs_completed[1h]) == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "No {{ $labels.proof_kind }} has finished at {{ $labels.instance }} for an hour, though one is waiting"
+          description: The status page shows which stage holds its partitions.
+
+  - name: kiln-cards
+    rules:
+      - alert: KilnCardLost
+        expr: kiln_gpu_in_service == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Card {{ $labels.gpu }} at {{ $labels.instance }} is out of service"
+          description: The status page gives its fault. It stays out until the daemon restarts, and the other cards have its work.
+
+      # A daemon that starts after a card has left the bus never hears of it. CUDA then
+      # renumbers the others, so only their count can be compared.
+      - alert: KilnCardMissing
+        expr: |
+          count without (gpu) (kiln_gpu_in_service)
+            < max_over_time(count without (gpu) (kiln_gpu_in_service)[1d:1m])
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} has fewer cards than it had in the last day"
+          description: Compare nvidia-smi -L with the host's cards. If you removed one, silence this for a day.
+
+      - alert: KilnCardFaults
+        expr: increase(kiln_gpu_faults_total[1h]) > 0 and kiln_gpu_in_service == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Card {{ $labels.gpu }} at {{ $labels.instance }} failed or gave a wrong result"
+          description: The work was done again. Three failures in eight take the card out of service, so check its cooling, power and clocks.
+
+  - name: kiln-keys
+    rules:
+      - alert: KilnInsecureKey
+        expr: kiln_key_info{origin!="published"}
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.circuit }} key at {{ $labels.instance }} is {{ $labels.origin }}"
+          description: The network rejects its proofs. Put the published key in srs.param_cache, turn srs.allow_unpublished_keys off, and restart.
+
+      # A key can be loaded and evicted between two scrapes.
+      - alert: KilnInsecureProofs
+        expr: increase(kiln_unpublished_key_proofs_total[30m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} returned a {{ $labels.proof_kind }} that the network rejects"
+          description: Its key is not the published one. Turn srs.allow_unpublished_keys off, and have the node ask again.
