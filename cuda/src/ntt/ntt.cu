@@ -14,6 +14,7 @@ constexpr uint32_t kRoundBits = 3;
 // strided inverse pass would spill with fewer than 168 registers.
 template <bool Inverse, bool Adjacent> constexpr uint32_t kTileBits = Inverse || Adjacent ? 10 : 11;
 template <bool Inverse, bool Adjacent> constexpr uint32_t kBlocks = Adjacent ? 4 : Inverse ? 3 : 2;
+constexpr uint32_t kFusedBlocks = 3; // Four are slightly slower on an H200.
 constexpr uint32_t kLeastTiledBits = 11;
 constexpr uint32_t kLevelsPerPass = 9;
 
@@ -194,9 +195,8 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
 // adjacent values, so they make one trip through global memory in place of two.
 template <uint32_t Planes>
 __global__ __launch_bounds__(1 << (kTileBits<false, true> - kRoundBits),
-                             (kBlocks<false, true>)) void run_fused_passes(Transform forward,
-                                                                           Transform inverse,
-                                                                           Pass pass) {
+                             kFusedBlocks) void run_fused_passes(Transform forward,
+                                                                 Transform inverse, Pass pass) {
   Fr v[8];
   run_rounds<false, true, Planes, true>(v, forward, pass);
 #pragma unroll
@@ -208,14 +208,14 @@ __global__ __launch_bounds__(1 << (kTileBits<false, true> - kRoundBits),
 
 // One plane costs three barriers a round, not one, so it is for cards on which two would leave
 // a multiprocessor short of blocks.
-template <bool Inverse, bool Adjacent, class Kernel, class... Args>
+template <uint32_t Blocks, class Kernel, class... Args>
 int launch_tiles(kiln_stream stream, uint32_t log_size, const Pass &pass, Kernel one_plane,
                  Kernel two_planes, Args... args) {
   uint32_t threads = 1u << (pass.tile_bits - kRoundBits);
   uint32_t plane_bytes = sizeof(uint4) << pass.tile_bits;
-  uint32_t twiddle_bytes = Adjacent ? threads * sizeof(Fr) : 0;
+  uint32_t twiddle_bytes = pass.first_bit == 0 ? threads * sizeof(Fr) : 0;
   Grid grid{1u << (log_size - pass.tile_bits), threads, 2 * plane_bytes + twiddle_bytes};
-  if (blocks_fit(stream, kBlocks<Inverse, Adjacent>, grid.shared_bytes))
+  if (blocks_fit(stream, Blocks, grid.shared_bytes))
     return launch(stream, grid, two_planes, args...);
   grid.shared_bytes -= plane_bytes;
   return launch(stream, grid, one_plane, args...);
@@ -223,9 +223,9 @@ int launch_tiles(kiln_stream stream, uint32_t log_size, const Pass &pass, Kernel
 
 template <bool Inverse, bool Adjacent>
 int launch_pass(kiln_stream stream, const Transform &transform, const Pass &pass) {
-  return launch_tiles<Inverse, Adjacent>(stream, transform.log_size, pass,
-                                         run_pass<Inverse, Adjacent, 1>,
-                                         run_pass<Inverse, Adjacent, 2>, transform, pass);
+  return launch_tiles<kBlocks<Inverse, Adjacent>>(stream, transform.log_size, pass,
+                                                  run_pass<Inverse, Adjacent, 1>,
+                                                  run_pass<Inverse, Adjacent, 2>, transform, pass);
 }
 
 // One level, for transforms smaller than a tile.
@@ -317,8 +317,8 @@ int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
   }
   Pass adjacent = adjacent_pass(log_size);
   KILN_TRY(run_strided<false>(stream, there, adjacent.levels));
-  KILN_TRY((launch_tiles<false, true>(stream, log_size, adjacent, run_fused_passes<1>,
-                                      run_fused_passes<2>, there, back, adjacent)));
+  KILN_TRY((launch_tiles<kFusedBlocks>(stream, log_size, adjacent, run_fused_passes<1>,
+                                       run_fused_passes<2>, there, back, adjacent)));
   return run_strided<true>(stream, back, adjacent.levels);
 }
 

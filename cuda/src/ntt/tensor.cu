@@ -27,22 +27,12 @@ constexpr uint32_t kThreads = 32 * kTileWarps, kTwistedRunTiles = 64;
 struct Scratch {
   BoxMap maps[2]; // by Round
 
+  // One of these follows for each block.
   struct Columns {
     uint4 matrices[2 * kTwistedRunTiles][FactorMatrix::kFreshSize];
   };
-  __device__ Columns &columns_of_block() {
-    return reinterpret_cast<Columns *>(this + 1)[blockIdx.x];
-  }
 };
 
-// Bit e is set if e is a product of two octal digits. All nodes need those powers of the 64th root.
-constexpr uint64_t digit_products() {
-  uint64_t products = 0;
-  for (uint32_t i = 0; i < 64; i++)
-    products |= uint64_t(1) << i / 8 * (i % 8);
-  return products;
-}
-constexpr uint64_t kFixedExponents = digit_products();
 constexpr uint32_t kFixedMatrices = 26, kNodeMatrices = 7 + 7 * 8;
 
 struct Shared {
@@ -62,6 +52,16 @@ struct Schedule {
 };
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ == 900
+
+// Bit e is set if e is a product of two octal digits. All nodes need those powers of the 64th root.
+constexpr uint64_t digit_products() {
+  uint64_t products = 0;
+  for (uint32_t i = 0; i < 64; i++)
+    products |= uint64_t(1) << i / 8 * (i % 8);
+  return products;
+}
+constexpr uint64_t kFixedExponents = digit_products();
+static_assert(__builtin_popcountll(kFixedExponents) == kFixedMatrices);
 
 // Writes a quarter of the matrix of a power of the table's root.
 __device__ __noinline__ void make_matrix(uint4 *matrix, kiln_twiddles twiddles, uint32_t exponent,
@@ -134,6 +134,10 @@ private:
 
   // Matrices. A quad makes one.
 
+  __device__ __forceinline__ auto *column_matrices() const {
+    return reinterpret_cast<Scratch::Columns *>(&scratch + 1)[blockIdx.x].matrices;
+  }
+
   __device__ __forceinline__ void make_fixed_matrices() {
     uint32_t exponent = threadIdx.x / 4;
     if (kFixedExponents >> exponent & 1)
@@ -177,13 +181,12 @@ private:
     __syncthreads();
 #pragma unroll 1
     for (uint32_t i = threadIdx.x / 4, tile; (tile = first + i / 2 * step) < end; i += kThreads / 4)
-      make_matrix(scratch.columns_of_block().matrices[i], pass.twiddles,
-                  base * (column_of(tile) + i % 2), true);
+      make_matrix(column_matrices()[i], pass.twiddles, base * (column_of(tile) + i % 2), true);
   }
 
   __device__ __forceinline__ void fetch_columns(uint32_t place_in_run) {
     if (K == kTwisted) {
-      auto *matrices = scratch.columns_of_block().matrices + 2 * place_in_run;
+      auto *matrices = column_matrices() + 2 * place_in_run;
       next_columns[0] = FactorMatrix::load<true>(matrices[0]);
       next_columns[1] = FactorMatrix::load<true>(matrices[1]);
     }
