@@ -128,6 +128,10 @@ func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, err
 	return int(bytes), err
 }
 
+func (c *card) TensorPassScratchBytes() int {
+	return int(C.kiln_tensor_pass_scratch_bytes(C.int(c.properties.Multiprocessors)))
+}
+
 func start(buf []byte) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(buf)) }
 
 func flag(set bool) C.int {
