@@ -62,7 +62,9 @@ func newHeader(workload string, err error) header {
 
 // A machine is what a workload ran on.
 type machine struct {
-	Cards   []string `json:"cards,omitempty"`
+	Cards []string `json:"cards,omitempty"`
+	// Kernels are those that each card picked.
+	Kernels []string `json:"kernels,omitempty"`
 	Threads int      `json:"cpu_threads,omitempty"`
 	Remote  string   `json:"remote,omitempty"`
 }

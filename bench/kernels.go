@@ -51,6 +51,7 @@ func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []
 	r, timer, defaultSizes := &kernelsReport{Machine: thisMachine()}, timeOnCPU, []int{12, 14, 16}
 	if card := opened[0]; card.Info().GPU {
 		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card, config.VRAMLimit), []int{20, 22, 24, 26, 27}
+		r.Machine.Kernels = []string{card.Info().Kernels}
 	}
 	if len(logSizes) == 0 {
 		logSizes = defaultSizes

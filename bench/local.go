@@ -76,7 +76,7 @@ func (l *local) close() {
 }
 
 func (l *local) machine() machine {
-	var cards []string
+	m := thisMachine()
 	limit := ""
 	if bytes := l.options.Engine.VRAMLimit; bytes > 0 {
 		limit = " (limited to " + bytesize.Format(bytes) + ")"
@@ -86,10 +86,10 @@ func (l *local) machine() machine {
 	}
 	for _, dev := range l.devices {
 		if dev.GPU {
-			cards = append(cards, dev.Name+limit)
+			m.Cards, m.Kernels = append(m.Cards, dev.Name+limit), append(m.Kernels, dev.Kernels)
 		}
 	}
-	return thisMachine(cards...)
+	return m
 }
 
 func (l *local) onGPU() bool { return l.devices[0].GPU }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -80,5 +81,9 @@ func (m machine) String() string {
 	if len(m.Cards) == 0 {
 		return threads
 	}
-	return strings.Join(m.Cards, ", ") + " with " + threads
+	text := strings.Join(m.Cards, ", ") + " with " + threads
+	if kernels := slices.Compact(slices.Clone(m.Kernels)); len(kernels) > 0 && kernels[0] != "" {
+		text += " (" + strings.Join(kernels, "; ") + ")"
+	}
+	return text
 }

@@ -53,9 +53,10 @@ type Config struct {
 	UrgentDevices []int
 	// VRAMLimit caps the bytes used on each card. The default is what is free.
 	VRAMLimit int64
-	// Kernels chooses the cards' kernels. The default, "auto", is the fastest for each
-	// card. With "consumer" a card uses only what a consumer card would: the kernels
-	// that fit 99 KiB of shared memory a block. Proofs do not depend on it.
+	// Kernels chooses the cards' kernels. With "auto", the default, each card times the
+	// candidates at start and takes the fastest. "consumer" does so among those that a
+	// consumer card can run. "tensor" takes all the tensor-core kernels that the card can
+	// run, and "words" none. Proofs do not depend on it.
 	Kernels string
 	// MemoryBudget caps the host memory, in bytes, of witnesses and of the key
 	// points that are not on a card. The default is the lowest of RAM and the

@@ -116,6 +116,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		names = append(names, c.String())
 		if c.info.GPU {
 			e.backend = CUDA
+			cfg.Logger.Info("kernels picked", "device", c.info.Ordinal, "kernels", c.info.Kernels)
 		}
 	}
 	cfg.Logger.Info("engine started", "backend", string(e.backend), "devices", names,

@@ -41,5 +41,5 @@ func TestACardWhoseLargeKernelsFailOrHangIsLeftOut(t *testing.T) {
 
 func TestAnUnknownKernelSetIsRefused(t *testing.T) {
 	_, err := engine.New(t.Context(), engine.Config{Kernels: "fast"})
-	require.ErrorContains(t, err, `unknown kernel set "fast"; use auto or consumer`)
+	require.ErrorContains(t, err, `unknown kernel set "fast"; use one of auto, consumer`)
 }

@@ -24,6 +24,7 @@ type DeviceStatus struct {
 	Name     string
 	GPU      bool
 	PCIBusID string // identifies a card to NVML
+	Kernels  string // those that a card picked at start, for people to read
 	// UsedMemory and PeakMemory are the engine's share of TotalMemory. They are
 	// zero once the device is out of service.
 	TotalMemory, UsedMemory, PeakMemory int64
@@ -123,7 +124,7 @@ func (e *Engine) Status() Status {
 func (e *Engine) deviceStatus() (devices []DeviceStatus) {
 	for _, c := range e.cards {
 		status := DeviceStatus{
-			Ordinal: c.info.Ordinal, Name: c.info.Name, GPU: c.info.GPU, PCIBusID: c.info.PCIBusID, TotalMemory: c.info.TotalMemory,
+			Ordinal: c.info.Ordinal, Name: c.info.Name, GPU: c.info.GPU, PCIBusID: c.info.PCIBusID, Kernels: c.info.Kernels, TotalMemory: c.info.TotalMemory,
 			SetAside: c.setAside, Fault: c.fault, Partitions: c.partitions, Failures: c.failures,
 		}
 		if j := c.computing; j != nil && c.fault == nil {

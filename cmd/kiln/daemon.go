@@ -27,7 +27,7 @@ func settingFlags() []settingFlag {
 		{"backend", "", "gpus.backend", "`name` of the backend: auto, cuda or cpu"},
 		{"devices", "", "gpus.devices", "CUDA `ordinals` of the cards to use, such as 0,2"},
 		{"vram-limit", "", "gpus.vram_limit", "most memory to use on each card, as a `size` such as 16GiB"},
-		{"kernel-set", "", "gpus.kernel_set", "`name` of the cards' kernels: auto, or consumer for those of a consumer card"},
+		{"kernel-set", "", "gpus.kernel_set", "`name` of the cards' kernels: auto, consumer, tensor or words"},
 		{"memory-budget", "", "memory.total_budget", "most host memory to use, as a `size`"},
 		{"key-cache", "", "memory.key_cache", "part of that which caches the points streamed from key files, as a `size`"},
 		{"log-level", "", "logging.level", "`level`: debug, info, warn or error"},

@@ -31,7 +31,7 @@ func (f *deviceFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.backend, "backend", "auto, cuda or cpu; auto is cuda if this build has it and there is a card")
 	flags.IntSliceVar(&f.devices, "devices", nil, "CUDA `ordinals` of the cards to use, such as 0,2 (default all)")
 	flags.Var(&f.vramLimit, "vram-limit", "most memory to use on each card, such as 16GiB (default what is free)")
-	flags.StringVar(&f.kernelSet, "kernel-set", device.KernelSets[0], "`name` of the cards' kernels: auto, or consumer for those of a consumer card")
+	flags.StringVar(&f.kernelSet, "kernel-set", device.KernelSets[0], "`name` of the cards' kernels: auto, consumer, tensor or words")
 }
 
 func (f *deviceFlags) validate() error {

@@ -4,6 +4,7 @@ package device
 type Info struct {
 	GPU         bool
 	Ordinal     int
+	Kernels     string // those that a card has picked, once it is open
 	Name        string
 	PCIBusID    string // identifies the card to NVML
 	TotalMemory int64

@@ -19,10 +19,12 @@ type Tuning struct {
 	SharedBytes int
 }
 
+const wordReduceCost = 3.1
+
 // TuningFor returns the tuning of a card with this major compute capability, whose blocks may have
 // so much shared memory.
 func TuningFor(major, sharedBytes int) Tuning {
-	t := Tuning{ReduceCost: 3.1, SharedBytes: sharedBytes}
+	t := Tuning{ReduceCost: wordReduceCost, SharedBytes: sharedBytes}
 	if t.CanTensorField() {
 		t.TensorField, t.ReduceCost = true, 4.2
 	}
@@ -46,22 +48,39 @@ func (t Tuning) Consumer() Tuning {
 	return TuningFor(8, min(t.SharedBytes, ConsumerSharedBytes))
 }
 
-// KernelSets are the names by which users choose a card's kernels. The first is the default.
-var KernelSets = []string{"auto", "consumer"}
+// WithoutTensorField returns the tuning under which points are added in words.
+func (t Tuning) WithoutTensorField() Tuning {
+	return Tuning{TensorNTT: t.TensorNTT, ReduceCost: wordReduceCost, SharedBytes: t.SharedBytes}
+}
 
-// WithKernels returns a card's tuning under one of KernelSets, or for "" under the default.
-func (t Tuning) WithKernels(set string) (Tuning, error) {
+// String names the kernels, for people to read.
+func (t Tuning) String() string {
+	on := map[bool]string{false: "in words", true: "on tensor cores"}
+	return fmt.Sprintf("points %s, NTTs %s", on[t.TensorField], on[t.TensorNTT])
+}
+
+// KernelSets are the names by which users choose a card's kernels. The first is the default.
+var KernelSets = []string{"auto", "consumer", "tensor", "words"}
+
+// WithKernels returns the most that a card may use under one of KernelSets, or for "" under the
+// default. With timed, it should keep only the kernels that prove faster than the plain ones.
+func (t Tuning) WithKernels(set string) (_ Tuning, timed bool, err error) {
 	switch set {
 	case "", "auto":
-		return t, nil
+		return t, true, nil
 	case "consumer":
-		return t.Consumer(), nil
+		return t.Consumer(), true, nil
+	case "tensor":
+		return t, false, nil
+	case "words":
+		t.TensorNTT = false
+		return t.WithoutTensorField(), false, nil
 	}
-	return t, fmt.Errorf("unknown kernel set %q; use %s", set, strings.Join(KernelSets, " or "))
+	return t, false, fmt.Errorf("unknown kernel set %q; use one of %s", set, strings.Join(KernelSets, ", "))
 }
 
 // CheckKernelSet returns the error that WithKernels would.
 func CheckKernelSet(set string) error {
-	_, err := Tuning{}.WithKernels(set)
+	_, _, err := Tuning{}.WithKernels(set)
 	return err
 }

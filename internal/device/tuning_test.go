@@ -29,15 +29,18 @@ func TestOnlyHopperTakesTheTensorNTT(t *testing.T) {
 func TestKernelSets(t *testing.T) {
 	hopper, ada, turing := TuningFor(9, 227<<10), TuningFor(8, 99<<10), TuningFor(7, 64<<10)
 	under := func(card Tuning, set string) Tuning {
-		tuning, err := card.WithKernels(set)
+		tuning, timed, err := card.WithKernels(set)
+		require.Equal(t, set != "tensor" && set != "words", timed)
 		require.NoError(t, err)
 		return tuning
 	}
 	require.Equal(t, ada, under(hopper, "consumer"))
 	require.Equal(t, hopper, under(hopper, ""))
 	require.Equal(t, hopper, under(hopper, KernelSets[0]))
+	require.Equal(t, hopper, under(hopper, "tensor"))
+	require.Equal(t, "points in words, NTTs in words", under(hopper, "words").String())
 	for _, set := range KernelSets {
 		require.Equal(t, turing, under(turing, set))
 	}
-	require.ErrorContains(t, CheckKernelSet("fast"), `"fast"; use auto or consumer`)
+	require.ErrorContains(t, CheckKernelSet("fast"), `"fast"; use one of auto, consumer, tensor, words`)
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -73,11 +72,11 @@ func Open(ordinal int, options Options) (backend.Device, error) {
 	if ordinal < 0 || ordinal >= len(cards) {
 		return nil, fmt.Errorf("there is no GPU %d; the cards are numbered 0 to %d", ordinal, len(cards)-1)
 	}
-	kernels, err := cards[ordinal].Properties().Tuning.WithKernels(options.Kernels)
+	card, err := pickKernels(cards[ordinal], options)
 	if err != nil {
 		return nil, err
 	}
-	return openCard(cards[ordinal].Retuned(kernels), options.MemoryLimit, options.Host, defaultTuning)
+	return openCard(card, options.MemoryLimit, options.Host, defaultTuning)
 }
 
 func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*cudaDevice, error) {
@@ -85,11 +84,7 @@ func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*
 	if err := card.Open(); err != nil {
 		return nil, d.classify(err)
 	}
-	limit := math.MaxInt
-	if memoryLimit > 0 {
-		limit = max(1, int(memoryLimit)-contextBytes)
-	}
-	d.memory = device.NewMemory(card, limit)
+	d.info.Kernels, d.memory = card.Properties().Tuning.String(), memoryWithin(card, memoryLimit)
 	d.scope = d.memory.NewScope()
 	d.main, d.side = d.scope.Stream(false), d.scope.Stream(true)
 	d.small.init(d)
@@ -99,6 +94,14 @@ func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*
 		return nil, d.classify(err)
 	}
 	return d, nil
+}
+
+// memoryWithin returns what a limit leaves beside the context. Zero is no limit.
+func memoryWithin(card device.Card, limit int64) *device.Memory {
+	if limit > 0 {
+		limit = max(1, limit-contextBytes)
+	}
+	return device.NewMemory(card, int(limit))
 }
 
 // CardOf returns the card of a device that Open returned.

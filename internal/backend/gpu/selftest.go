@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kilnzk/kiln/internal/backend/gpu/selftest"
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // TestKernels makes the device a backend.KernelTester. The memory that it borrows is not
@@ -14,4 +15,20 @@ func (d *cudaDevice) TestKernels(ctx context.Context) error {
 		err = selftest.Run(ctx, d.card, available)
 	}
 	return err
+}
+
+// pickKernels returns the card under the kernels that the options allow and that suit it.
+func pickKernels(card device.Card, options Options) (device.Card, error) {
+	kernels, timed, err := card.Properties().Tuning.WithKernels(options.Kernels)
+	if card = card.Retuned(kernels); err != nil || !timed {
+		return card, err
+	}
+	if err := card.Open(); err != nil {
+		return nil, device.Classify(card, err)
+	}
+	available, err := memoryWithin(card, options.MemoryLimit).Available()
+	if err == nil {
+		kernels, err = selftest.Pick(card, available)
+	}
+	return card.Retuned(kernels), device.Classify(card, err)
 }

@@ -56,6 +56,9 @@ func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 			continue
 		}
 		e.ok("kiln may use %s of card %d", bytesize.Format(device.Info().MemoryLimit), ordinal)
+		if kernels := device.Info().Kernels; kernels != "" {
+			e.ok("card %d picked its kernels: %s", ordinal, kernels)
+		}
 		devices = append(devices, device)
 	}
 	return devices
