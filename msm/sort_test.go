@@ -16,20 +16,19 @@ const negate = 1 << 31
 
 // plainEntries returns the entries of each of the batch's buckets, by index.
 func plainEntries(batch device.Batch, scalars fr.Vector, bias [4]uint64) [][]uint32 {
-	var biasValue, value big.Int
+	var biasValue, value, field big.Int
 	for _, word := range slices.Backward(bias[:]) {
 		biasValue.Lsh(&biasValue, 64).Add(&biasValue, value.SetUint64(word))
 	}
 	buckets, half := make([][]uint32, batch.Buckets()), 1<<(batch.Bits-1)
 	for i, scalar := range scalars[batch.First:][:batch.Count] {
 		entry := uint32(i)
-		if scalar.LexicographicallyLargest() {
-			scalar.Neg(&scalar)
-			entry |= negate
+		if scalar.BigInt(&value); scalar.LexicographicallyLargest() {
+			value.Sub(&value, fr.Modulus())
 		}
-		scalar.BigInt(&value).Add(&value, &biasValue).Rsh(&value, uint(batch.FirstBit))
+		value.Add(&value, &biasValue).Rsh(&value, uint(batch.FirstBit))
 		for window := range batch.Windows {
-			switch digit := int(value.Uint64()%uint64(2*half)) - half; {
+			switch digit := int(field.Mod(&value, big.NewInt(int64(2*half))).Int64()) - half; {
 			case digit > 0:
 				buckets[window*half+digit] = append(buckets[window*half+digit], entry)
 			case digit < 0:
@@ -39,6 +38,16 @@ func plainEntries(batch device.Batch, scalars fr.Vector, bias [4]uint64) [][]uin
 		}
 	}
 	return buckets
+}
+
+// sortOn sorts a batch of the scalars, and returns their bias too.
+func sortOn(t *testing.T, b *devicetest.Bench, group device.Group, batch device.Batch, scalars fr.Vector) (device.Sorted, [4]uint64) {
+	t.Helper()
+	bias, prepared := (&plan{batches: []device.Batch{batch}}).bias(), b.Alloc(device.PreparedBytes(len(scalars)))
+	scratch, err := b.Card.MSMScratchBytes(group, batch)
+	require.NoError(t, err)
+	b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
+	return b.SortBatch(group, batch, prepared, b.Alloc(scratch)), bias
 }
 
 func TestSortGroupsEntriesByBucket(t *testing.T) {
@@ -60,12 +69,7 @@ func TestSortGroupsEntriesByBucket(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, batch := devicetest.NewBench(t), input.batch
-			bias, prepared := (&plan{batches: []device.Batch{batch}}).bias(), b.Alloc(device.PreparedBytes(n))
-			scratch, err := b.Card.MSMScratchBytes(device.G1, batch)
-			require.NoError(t, err)
-			b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, input.scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
-			sorted := b.SortBatch(device.G1, batch, prepared, b.Alloc(scratch))
-
+			sorted, bias := sortOn(t, b, device.G1, batch, input.scalars)
 			bounds := devicetest.Get[[2]uint32](b, sorted.Bounds, batch.Buckets())
 			entries := devicetest.Get[uint32](b, sorted.Entries, batch.Count*batch.Windows)
 			for bucket, want := range plainEntries(batch, input.scalars, bias) {

@@ -95,7 +95,7 @@ __launch_bounds__(Threads, 1024 / Threads) void sort_slabs(Slabs slabs, kiln_bat
     auto word = [=](uint32_t n) { return scalar[prepared_index(0, n)]; };
     uint64_t pair = uint64_t(word((bit + batch.bits - 1) / 32)) << 32 | word(bit / 32);
     int digit = (uint32_t(pair >> bit % 32) & (2 * half - 1)) - half;
-    uint32_t sign = (word(7) ^ digit) >> 31;
+    uint32_t sign = digit < 0;
     digits[k] = digit && i < batch.count ? (abs(digit) & (half - 1)) << 1 | sign : kNone;
   }
   __syncthreads();

@@ -6,10 +6,10 @@ using namespace kiln;
 
 namespace {
 
-// s becomes min(s, r - s) + bias, with the sign in bit 255. A digit is then its window's
-// field less half the window's range, with no carry from below. The sum fits 255 bits:
-// r/2 is 0.91 * 2^254, and with windows of four bits or more the bias is below
-// 1.07 * 2^254.
+// s becomes v + bias, where v is whichever of s and s - r is nearer zero. A digit is then its
+// window's field less half the window's range, with no carry from below. The sum is positive and
+// fits 255 bits: r/2 is 0.91 * 2^254, and with windows of four bits or more the bias is between
+// 2^254 and 1.07 * 2^254.
 __global__ void prepare(uint32_t *dst, kiln_scalars scalars, kiln_scalar bias) {
   uint32_t i = thread_index(), place = i;
   bool wanted = i < scalars.count;
@@ -28,10 +28,9 @@ __global__ void prepare(uint32_t *dst, kiln_scalars scalars, kiln_scalar bias) {
   __syncthreads();
   if (!wanted)
     return;
-  Fr negated = -value;
-  bool negate = negated.below(value);
-  value = Fr::add_words(negate ? negated : value, to_fr(bias));
-  value.w[7] |= negate ? kNegate : 0;
+  if ((-value).below(value))
+    value.subtract_words(Fr::from(Fr::modulus));
+  value = Fr::add_words(value, to_fr(bias));
 #pragma unroll
   for (uint32_t word = 0; word < 8; word++)
     dst[prepared_index(place, word)] = value.w[word];
@@ -55,7 +54,6 @@ __global__ void subset_digits(uint32_t *dst, kiln_subsets in, uint32_t bits) {
   uint32_t spare = bits - 1 - in.subsets;
   uint32_t hash = uint64_t(index * 0x9e3779b1u) << spare >> 32;
   dst[prepared_index(index, 0)] = (digit ? hash << in.subsets | digit : 0) + (1u << (bits - 1));
-  dst[prepared_index(index, 7)] = 0; // the sign
 }
 
 } // namespace
