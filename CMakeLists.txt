@@ -26,6 +26,9 @@ set(kernels
     cuda/src/derive/pool.cu
     cuda/src/msm/prepare.cu
     cuda/src/msm/sort.cu
+    cuda/src/msm/chain_layout.cu
+    cuda/src/msm/chains.cu
+    cuda/src/msm/chain_merge.cu
     cuda/src/msm/accumulate.cu
     cuda/src/msm/reduce.cu)
 

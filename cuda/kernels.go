@@ -26,7 +26,7 @@ func cTwiddles(t device.RootTable) C.kiln_twiddles {
 func cBatch(b device.Batch) C.kiln_batch {
 	return C.kiln_batch{
 		first: u32(b.First), count: u32(b.Count),
-		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows),
+		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows), chain_length: u32(b.ChainLength),
 	}
 }
 
@@ -185,6 +185,7 @@ func (s *stream) SortBatch(group device.Group, batch device.Batch, prepared, scr
 	return device.Sorted{
 		Owners: device.Ptr(sorted.owners), Entries: device.Ptr(sorted.entries), Bounds: device.Ptr(sorted.bounds),
 		Tasks: device.Ptr(sorted.tasks), Tiles: device.Ptr(sorted.tiles), Longest: device.Ptr(sorted.longest),
+		Slices: device.Ptr(sorted.slices), Marks: device.Ptr(sorted.marks), Starts: device.Ptr(sorted.starts), Records: device.Ptr(sorted.records),
 	}
 }
 
@@ -192,6 +193,7 @@ func (s *stream) Accumulate(group device.Group, batch device.Batch, from device.
 	sorted := C.kiln_sorted{
 		owners: ptr(from.Owners), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
 		tasks: ptr(from.Tasks), tiles: ptr(from.Tiles), longest: ptr(from.Longest),
+		slices: ptr(from.Slices), marks: ptr(from.Marks), starts: ptr(from.Starts), records: ptr(from.Records),
 	}
 	s.enqueue("accumulate buckets", func() C.int {
 		return C.kiln_msm_accumulate(s.c, C.int(group), cBatch(batch), sorted, ptr(points), ptr(buckets), flag(resume))

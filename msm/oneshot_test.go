@@ -90,7 +90,7 @@ func TestRaggedSizes(t *testing.T) {
 }
 
 // Windows that the planner takes only for huge inputs are forced on a small one,
-// both resident and streamed.
+// both resident and streamed. So are chains, on every second batch.
 func TestEveryWindowWidth(t *testing.T) {
 	const n, chunk = 150, 64
 	counts := []int{mostWindows, 51, 40, 29, 22}
@@ -105,6 +105,9 @@ func TestEveryWindowWidth(t *testing.T) {
 			t.Run(fmt.Sprint(windows, "/", resident), func(t *testing.T) {
 				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: device.G1, Count: n, Chunk: resident % n}
 				plan := withWindows(b.Card, problem, windows, 7)
+				for i := 1; i < len(plan.batches) && plan.tuning.Chains; i += 2 {
+					plan.batches[i].ChainLength = 3
+				}
 				require.NoError(t, plan.measure(b.Card))
 				ring := b.Alloc(2 * 96 * chunk)
 				job := device.MSMJob{

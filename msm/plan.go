@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// scalarBits is what signed windows cover, once a scalar's sign is folded.
+	// scalarBits is what signed windows cover, for a scalar between -r/2 and r/2.
 	scalarBits = 255
 	// The kernels take windows of these widths.
 	leastWindowBits, mostWindowBits = 4, 24
@@ -54,19 +54,20 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 	var best *plan
 	bestCost := math.Inf(1)
 	for windows := fewestWindows; windows <= mostWindows; windows++ {
-		// Smaller batches save memory and cost time, so the first that fits is best.
 		for perBatch := min(windows, max(1, maxBatchEntries/batchPoints(problem))); perBatch > 0; perBatch /= 2 {
-			p := withWindows(pl.card, problem, windows, perBatch)
-			cost := p.cost()
-			if cost >= bestCost {
-				break
-			}
-			if err := p.measure(pl.card); err != nil {
-				return nil, err
-			}
-			if p.scratchBytes <= scratchBytes {
-				best, bestCost = p, cost
-				break
+			// Chains and larger batches save time, and cost memory.
+			plain := withWindows(pl.card, problem, windows, perBatch)
+			for _, p := range []*plan{plain.withChains(), plain} {
+				cost := p.cost()
+				if cost >= bestCost {
+					continue
+				}
+				if err := p.measure(pl.card); err != nil {
+					return nil, err
+				}
+				if p.scratchBytes <= scratchBytes {
+					best, bestCost = p, cost
+				}
 			}
 		}
 	}
@@ -134,6 +135,15 @@ func (p *plan) cost() float64 {
 }
 
 func (p *plan) accumulateCost(batch device.Batch) float64 {
+	additions := p.runningSumsCost(batch)
+	if batch.ChainLength > 0 {
+		additions = p.chainsCost(batch, batch.ChainLength)
+	}
+	return additions + sortCost*float64(batch.Count*batch.Windows) + sortLatency*p.threads
+}
+
+// runningSumsCost returns the cost of summing each of a batch's buckets in one thread.
+func (p *plan) runningSumsCost(batch device.Batch) float64 {
 	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
 	// However few the tasks, the card waits for the longest; however many, it is part
 	// idle during the last.
@@ -142,7 +152,7 @@ func (p *plan) accumulateCost(batch device.Batch) float64 {
 	if p.streamed() {
 		additions += resumeCost * buckets
 	}
-	return additionCost(p.Group)*additions + sortCost*entries + sortLatency*p.threads
+	return additionCost(p.Group) * additions
 }
 
 func (p *plan) reduceCost(batch device.Batch) float64 {

@@ -2,6 +2,7 @@ package msm
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,7 +18,11 @@ func (paperCard) Properties() device.Properties {
 }
 
 func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
-	return 10*b.Count*b.Windows + 24*b.Buckets(), nil
+	bytes := 10*b.Count*b.Windows + 24*b.Buckets()
+	if b.ChainLength > 0 {
+		bytes += 96 * (b.Count*b.Windows/b.ChainLength + b.Buckets())
+	}
+	return bytes, nil
 }
 
 func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
@@ -62,6 +67,25 @@ func TestLessMemoryTakesNarrowerWindows(t *testing.T) {
 	require.Equal(t, 13, windowCount(t, device.MSMProblem{Count: 1 << 27}, 3<<29))
 	_, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Count: 1 << 27}, 1<<30)
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
+}
+
+func TestLargeResidentBatchesTakeChainsIfTheyFit(t *testing.T) {
+	for name, want := range map[string]struct {
+		problem device.MSMProblem
+		scratch int
+		chains  bool
+	}{
+		"H of a seal proof": {device.MSMProblem{Count: 1<<27 - 1}, 4 << 30, true},
+		"too little memory": {device.MSMProblem{Count: 1<<27 - 1}, 3 << 29, false},
+		"streamed":          {device.MSMProblem{Count: 1<<27 - 1, Chunk: 1 << 23}, math.MaxInt, false},
+		"2^22 in G2":        {device.MSMProblem{Group: device.G2, Count: 1 << 22}, 4 << 30, true},
+		"small":             {device.MSMProblem{Count: 1 << 12}, math.MaxInt, false},
+	} {
+		plan, err := plannerOf(paperCard{}, 0).Plan(want.problem, want.scratch)
+		require.NoError(t, err)
+		largest := slices.MaxFunc(batchesOf(plan), func(a, b device.Batch) int { return a.Windows - b.Windows })
+		require.Equal(t, want.chains, largest.ChainLength > 0, name)
+	}
 }
 
 func plannerOf(card device.Card, limit int) *planner {

@@ -81,6 +81,9 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   return result;
 }
 
+template <class T> T __ldcg(const T *p) { return *p; }
+template <class T> void __stcg(T *p, T value) { *p = value; }
+
 inline uint32_t atomicAdd(uint32_t *p, uint32_t x) { return (*p += x) - x; }
 inline void atomicMin(uint32_t *p, uint32_t x) { *p = min(*p, x); }
 inline void atomicMax(uint32_t *p, uint32_t x) { *p = max(*p, x); }

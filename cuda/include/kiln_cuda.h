@@ -256,11 +256,15 @@ int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kil
 typedef struct {
   uint32_t first, count;
   uint32_t first_bit, bits, windows;
+  // Unless it is zero, buckets are summed in affine chains of this length. That takes a card of
+  // compute capability 9 or 10.
+  uint32_t chain_length;
 } kiln_batch;
 
 // Where kiln_msm_sort left a batch, within its scratch.
 typedef struct {
   kiln_ptr owners, entries, bounds, tasks, tiles, longest;
+  kiln_ptr slices, marks, starts, records; // of chains
 } kiln_sorted;
 
 // The scratch that the sort, accumulation and reduction of a batch share.

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "launch.cuh"
+#include "shared_memory.cuh"
 
 namespace kiln {
 
@@ -27,6 +27,24 @@ template <class T> __device__ __forceinline__ void start_copy(T *shared, const T
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(global) : "memory");
 #else
   memcpy(shared, global, sizeof(T));
+#endif
+}
+
+__device__ __forceinline__ void start_piece_copy(SharedAddress to, const uint4 *global) {
+  start_copy(shared_pointer<uint4>(to), global);
+}
+
+// The copies that this thread has started since the last call become a group.
+__device__ __forceinline__ void end_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all groups but the `Latest`.
+template <int Latest> __device__ __forceinline__ void await_copy_groups() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Latest) : "memory");
 #endif
 }
 

@@ -158,13 +158,19 @@ type Scalars struct {
 type Batch struct {
 	First, Count            int
 	FirstBit, Bits, Windows int
+	// ChainLength, unless it is zero, has the buckets summed in affine chains. That takes a
+	// Tuning with Chains.
+	ChainLength int
 }
 
 // Buckets returns the number of the batch's buckets.
 func (b Batch) Buckets() int { return b.Windows << (b.Bits - 1) }
 
 // Sorted says where SortBatch left its results.
-type Sorted struct{ Owners, Entries, Bounds, Tasks, Tiles, Longest Ptr }
+type Sorted struct {
+	Owners, Entries, Bounds, Tasks, Tiles, Longest Ptr
+	Slices, Marks, Starts, Records                 Ptr // of chains
+}
 
 // Subsets are bitmaps over the items of Selection, and a range of its members.
 type Subsets struct {

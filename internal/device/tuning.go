@@ -13,6 +13,8 @@ type Tuning struct {
 	TensorField bool
 	// TensorNTT has large NTTs multiply on the tensor cores. See CanTensorNTT.
 	TensorNTT bool
+	// Chains lets the planner sum the buckets of large batches in affine chains. See CanChain.
+	Chains bool
 	// ReduceCost is that of reducing a bucket, in the card's mixed additions.
 	ReduceCost float64
 	// SharedBytes is the most shared memory that a block may have. Tiles and slabs follow it.
@@ -25,6 +27,7 @@ const wordReduceCost = 3.1
 // so much shared memory.
 func TuningFor(major, sharedBytes int) Tuning {
 	t := Tuning{ReduceCost: wordReduceCost, SharedBytes: sharedBytes}
+	t.Chains = t.CanChain(major)
 	if t.CanTensorField() {
 		t.TensorField, t.ReduceCost = true, 4.2
 	}
@@ -39,6 +42,12 @@ func (t Tuning) CanTensorField() bool { return t.SharedBytes >= ConsumerSharedBy
 // CanTensorNTT reports whether a card of this major compute capability has the tensor passes'
 // kernels, which are built for Hopper alone, and their shared memory.
 func (t Tuning) CanTensorNTT(major int) bool { return major == 9 && t.SharedBytes >= 221<<10 }
+
+// CanChain reports whether a card of this major compute capability has the kernels of affine chains,
+// and holds three of their blocks. Such cards have HBM, which chains need too.
+func (t Tuning) CanChain(major int) bool {
+	return (major == 9 || major == 10) && t.SharedBytes >= 227<<10
+}
 
 // ConsumerSharedBytes is what a block may have on sm_86, sm_89 and sm_120.
 const ConsumerSharedBytes = 99 << 10

@@ -26,6 +26,20 @@ func TestOnlyHopperTakesTheTensorNTT(t *testing.T) {
 	}
 }
 
+func TestOnlyHopperAndItsLikeTakeChains(t *testing.T) {
+	for name, card := range map[string]struct {
+		major, sharedKiB int
+		chains           bool
+	}{
+		"A100": {8, 163, false}, "H100": {9, 227, true}, "B200": {10, 227, true}, "RTX 5090": {12, 99, false},
+		"a later card, which runs the PTX of sm_120": {13, 227, false},
+	} {
+		tuning := TuningFor(card.major, card.sharedKiB<<10)
+		require.Equal(t, card.chains, tuning.Chains, name)
+		require.False(t, tuning.Consumer().Chains, name)
+	}
+}
+
 func TestKernelSets(t *testing.T) {
 	hopper, ada, turing := TuningFor(9, 227<<10), TuningFor(8, 99<<10), TuningFor(7, 64<<10)
 	under := func(card Tuning, set string) Tuning {

@@ -1,6 +1,6 @@
 // Bucket accumulation, where most of a proof's time goes: a running sum to each task.
 #include "curve/running_sum.cuh"
-#include "msm/batch.cuh"
+#include "msm/chains.cuh"
 
 using namespace kiln;
 
@@ -22,10 +22,7 @@ accumulate(Shape shape, kiln_sorted sorted, kiln_ptr point_array, kiln_ptr bucke
   bool stores = length || (exists && !is_tile && !resume);
   if (!__any_sync(~0u, stores))
     return;
-  auto total = [&] {
-    return is_tile ? as<Total>(sorted.tiles) + (number - shape.buckets)
-                   : as<Total>(buckets) + number;
-  };
+  auto total = [&] { return shape.total_of<Total>(number, buckets, sorted); };
   auto entry_at = [&](uint32_t i) {
     return i < length ? as<uint32_t>(sorted.entries)[task.position(i)] : 0;
   };
@@ -80,8 +77,11 @@ merge_tiles(Shape shape, kiln_sorted sorted, kiln_ptr buckets, uint32_t stride) 
 int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
                         kiln_ptr points, kiln_ptr buckets, int resume) {
   Shape shape(batch);
-  KILN_TRY(KILN_FOR_SUM(stream, group, launch_accumulate)(stream, shape, sorted, points, buckets,
-                                                          resume));
+  if (batch.chain_length)
+    KILN_TRY(sum_chains(stream, group, batch, sorted, points, buckets, resume));
+  else
+    KILN_TRY(KILN_FOR_SUM(stream, group, launch_accumulate)(stream, shape, sorted, points, buckets,
+                                                            resume));
 
   // Uniform scalars leave nothing to merge, so a small grid keeps these launches cheap.
   Grid grid = cover(shape.tiles, kCurveThreads);

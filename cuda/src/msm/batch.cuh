@@ -15,6 +15,8 @@ namespace kiln {
 
 constexpr uint32_t kNegate = 1u << 31;
 
+constexpr uint32_t kLengthBits = 8, kLongestTask = (1u << kLengthBits) - 1;
+
 // Word `word` of a prepared scalar. Each run of 32 scalars is transposed, so that a window
 // reads only the words that it needs.
 __device__ inline uint32_t prepared_index(uint32_t scalar, uint32_t word) {
@@ -40,6 +42,13 @@ struct Shape {
 
   __host__ __device__ uint32_t tasks() const { return buckets + tiles; }
 
+  // Where a task's sum goes.
+  template <class Total>
+  __device__ Total *total_of(uint32_t task, kiln_ptr bucket_sums, const kiln_sorted &sorted) const {
+    return task < buckets ? as<Total>(bucket_sums) + task
+                          : as<Total>(sorted.tiles) + (task - buckets);
+  }
+
   // The tiles that are split off a bucket's entries.
   __device__ Range tiles_within(Range bucket) const {
     if (bucket.end - bucket.begin < 2 * tile_size)
@@ -49,12 +58,15 @@ struct Shape {
 };
 
 // The entries of a task: `length` of them from `begin`, jumping by `gap` at `gap_at`.
-struct Task {
-  uint32_t begin = 0, length = 0, gap_at = 0, gap = 0;
+struct alignas(16) Task {
+  uint32_t begin, length, gap_at, gap;
+
+  Task() = default;
 
   // Tasks below shape.buckets are buckets; the others are tiles. A tile's owner is the
   // bucket that it is split off, or else shape.buckets.
-  __device__ Task(const Shape &shape, const uint32_t *owners, const Range *bounds, uint32_t task) {
+  __device__ Task(const Shape &shape, const uint32_t *owners, const Range *bounds, uint32_t task)
+      : Task{} {
     if (task >= shape.buckets) {
       uint32_t tile = task - shape.buckets;
       begin = tile * shape.tile_size;

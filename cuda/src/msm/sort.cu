@@ -2,32 +2,40 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "curve/xyzz.cuh"
+#include "msm/chains.cuh"
 #include "msm/counting_sort.cuh"
 
 using namespace kiln;
 
 namespace {
 
-constexpr uint32_t kThreads = 256, kLengthBits = 8;
+constexpr uint32_t kThreads = 256;
 
-// The arrays of a batch's scratch. Members are allocated in the order of their declaration.
+// The arrays of a batch's scratch.
 struct Layout {
   Arena arena;
   Slabs slabs;
-  uint32_t *entries, *owners, *longest;
-  Range *bounds;
-  char *tiles;
+  kiln_sorted sorted = {};
   // The tasks and their keys, each with the second buffer that a radix sort needs.
   cub::DoubleBuffer<uint32_t> keys, tasks;
   char *sort_scratch = nullptr;
   size_t sort_bytes = 0;
 
   Layout(kiln_ptr base, int group, kiln_batch batch, const Shape &shape, uint32_t shared_bytes)
-      : arena{base}, slabs(arena, batch, shared_bytes),
-        entries(arena.take<uint32_t>(shape.entries)), owners(arena.take<uint32_t>(shape.tiles)),
-        longest(arena.take<uint32_t>(1)), bounds(arena.take<Range>(shape.buckets)),
-        tiles(arena.take<char>(shape.tiles *
-                               (group == KILN_G1 ? sizeof(Xyzz<Fp>) : sizeof(Xyzz<Fp2>)))) {
+      : arena{base}, slabs(arena, batch, shared_bytes) {
+    // Chains are laid out over the slabs, and summed over the entries, once those have been read.
+    uint64_t entry_bytes = sizeof(uint32_t) * shape.entries;
+    if (batch.chain_length) {
+      Arena over_slabs{base};
+      entry_bytes = std::max(entry_bytes, allocate_chains(over_slabs, group, batch, sorted));
+      arena.next = std::max(arena.next, over_slabs.next);
+    }
+    sorted.entries = sorted.records = address_of(arena.take<char>(entry_bytes));
+    uint64_t sum_bytes = group == KILN_G1 ? sizeof(Xyzz<Fp>) : sizeof(Xyzz<Fp2>);
+    sorted.owners = address_of(arena.take<uint32_t>(shape.tiles));
+    sorted.longest = address_of(arena.take<uint32_t>(1));
+    sorted.bounds = address_of(arena.take<Range>(shape.buckets));
+    sorted.tiles = address_of(arena.take<char>(shape.tiles * sum_bytes));
     for (int i = 0; i < 2; i++) {
       keys.d_buffers[i] = arena.take<uint32_t>(shape.tasks());
       tasks.d_buffers[i] = arena.take<uint32_t>(shape.tasks());
@@ -72,7 +80,7 @@ __global__ void make_tasks(uint32_t *task_keys, uint32_t *tasks, uint32_t *longe
   if (i >= shape.buckets)
     owners[i - shape.buckets] = find_owner(shape, bounds, i - shape.buckets);
   Task task(shape, owners, bounds, i);
-  task_keys[i] = (1u << kLengthBits) - 1 - task.length;
+  task_keys[i] = kLongestTask - task.length;
   tasks[i] = i;
   if (task.gap)
     atomicMax(longest, task.gap / shape.tile_size);
@@ -97,15 +105,15 @@ int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prep
   Layout layout(scratch, group, batch, shape, stream.shared_bytes);
   KILN_TRY(layout.add_sort_scratch(shape));
 
-  KILN_TRY(sort_entries(stream, layout.slabs, batch, as<uint32_t>(prepared), layout.entries,
-                        layout.bounds));
-  KILN_TRY(kiln_fill(stream, address_of(layout.longest), 0, sizeof *layout.longest));
+  *sorted = layout.sorted;
+  Range *bounds = as<Range>(sorted->bounds);
+  KILN_TRY(sort_entries(stream, layout.slabs, batch, as<uint32_t>(prepared),
+                        as<uint32_t>(sorted->entries), bounds));
+  KILN_TRY(kiln_fill(stream, sorted->longest, 0, sizeof(uint32_t)));
   KILN_TRY(launch(stream, cover(shape.tasks(), kThreads), make_tasks, layout.keys.Current(),
-                  layout.tasks.Current(), layout.longest, layout.owners, shape, layout.bounds));
+                  layout.tasks.Current(), as<uint32_t>(sorted->longest),
+                  as<uint32_t>(sorted->owners), shape, bounds));
   KILN_TRY(layout.sort_tasks(shape, handle_of(stream)));
-
-  *sorted = {address_of(layout.owners), address_of(layout.entries),
-             address_of(layout.bounds), address_of(layout.tasks.Current()),
-             address_of(layout.tiles),  address_of(layout.longest)};
-  return cudaSuccess;
+  sorted->tasks = address_of(layout.tasks.Current());
+  return batch.chain_length ? lay_out_chains(stream, group, batch, *sorted) : cudaSuccess;
 }

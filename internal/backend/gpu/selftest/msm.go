@@ -23,6 +23,7 @@ type msm struct {
 	pointPeriod, scalarPeriod int // p and q
 	periods                   int // of pq
 	bits, windows             int
+	chainLength               int // or zero
 	// skewed leaves three different scalars, so that buckets are cut into tiles and merged.
 	skewed bool
 }
@@ -105,7 +106,7 @@ func scale() fr.Element { return *new(fr.Element).SetBigInt(new(big.Int).Lsh(big
 // MSM does a later chunk.
 func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector) (sum device.Sum, err error) {
 	period := m.pointPeriod * m.scalarPeriod
-	whole := device.Batch{Count: m.periods * period, FirstBit: firstBit, Bits: m.bits, Windows: m.windows}
+	whole := device.Batch{Count: m.periods * period, FirstBit: firstBit, Bits: m.bits, Windows: m.windows, ChainLength: m.chainLength}
 	rest := whole
 	rest.First, rest.Count = period, whole.Count-period
 	wholeBytes, wholeErr := b.card.MSMScratchBytes(group, whole)

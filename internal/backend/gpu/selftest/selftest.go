@@ -40,6 +40,11 @@ func checksFor(card device.Properties) []check {
 		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
 		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},
 	}
+	if card.Tuning.Chains {
+		chained := size
+		chained.chainLength = 6
+		checks = append(checks, check{"G1 MSM in chains", g1(chained)}, check{"G2 MSM in chains", g2(chained)})
+	}
 	if !emulated && card.Tuning.SharedBytes > device.ConsumerSharedBytes {
 		size.periods, size.bits, size.windows = 33, 22, 1
 		checks = append(checks, check{"large G1 MSM", g1(size)})

@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"testing"
@@ -88,7 +89,7 @@ func (s faultyStream) PrepareScalars(dst device.Ptr, scalars device.Scalars, bia
 
 func (s faultyStream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
 	sorted := s.Stream.SortBatch(group, batch, prepared, scratch)
-	s.wrote("SortBatch", sorted.Entries, 16*4)
+	s.wrote("SortBatch", cmp.Or(sorted.Slices, sorted.Entries), 16*4)
 	return sorted
 }
 
