@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/kilnzk/kiln/cmd/kiln/internal/plan"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -18,6 +19,7 @@ func flagValues() map[string][]string {
 		"sector-size": names(fil.SectorSizes(), fil.SectorSize.String),
 		"circuit-id":  circuitIDs(),
 		"preload":     circuitIDs(),
+		"link":        plan.LinkNames(),
 		"backend":     {"auto", "cuda", "cpu"},
 		"kernel-set":  device.KernelSets,
 		"log-level":   {"debug", "info", "warn", "error"},

@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 		newDaemonCommand(),
 		newProcessorCommand(),
 		newDoctorCommand(),
+		newPlanCommand(),
 		standalone((*remoteFlags).statusCommand),
 		standalone((*remoteFlags).evictCommand),
 		newVersionCommand(),

@@ -19,12 +19,16 @@ type Forecast struct {
 	PointBytes, ResidentBytes int64
 	WholeH, WitnessOnCard     bool
 	// Each partition moves PerRun bytes of points over the link, and each pass PerPass. A pass
-	// serves up to Group partitions, which is at least 1.
-	PerRun, PerPass int64
-	Group           int
+	// serves up to Group partitions; 0 means that each makes its own. A partition also moves
+	// WitnessTraffic, at least.
+	PerRun, PerPass, WitnessTraffic int64
+	Group                           int
+	// The host keeps Selections on Go's heap for each card, and each card's reads grow the pinned
+	// ring to at most Ring.
+	Selections, Ring int64
 }
 
-// A paperCard has a large card's sizes and no end of memory, and runs nothing.
+// A paperCard has a large consumer card's sizes and no end of memory, and runs nothing.
 type paperCard struct{ device.Card }
 
 func (paperCard) Properties() device.Properties {
@@ -43,8 +47,12 @@ func (paperCard) MSMScratchBytes(group device.Group, b device.Batch) (int, error
 // It needs no card, and of each request only System, Form and Slots. If the keys do not fit
 // together, the error wraps device.ErrNoRoom.
 func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
-	d := &cudaDevice{card: paperCard{}, tuning: defaultTuning}
-	available, keys := int(vram)-contextBytes, []*key{}
+	return predict(paperCard{}, defaultTuning, vram, requests)
+}
+
+func predict(card device.Card, t tuning, vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
+	d := &cudaDevice{card: card, tuning: t}
+	available, forLoading, keys := int(vram)-contextBytes, 0, []*key{}
 	for _, req := range requests {
 		k, err := d.newKey(req)
 		if err != nil {
@@ -52,10 +60,10 @@ func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
 		}
 		available -= k.circuitBytes + k.workspace.growth(k.needs)
 		k.workspace.size, k.loading = k.workspace.size.covering(k.needs), false
-		if keys = append(keys, k); available < uploaderBytes(k.needs) {
-			return nil, fmt.Errorf("%w: these keys need at least %s of VRAM", device.ErrNoRoom,
-				bytesize.Format(vram-int64(available-uploaderBytes(k.needs))))
-		}
+		keys, forLoading = append(keys, k), max(forLoading, uploaderBytes(k.needs))
+	}
+	if available < forLoading {
+		return nil, fmt.Errorf("%w: these keys need at least %s of VRAM", device.ErrNoRoom, bytesize.Format(vram-int64(available-forLoading)))
 	}
 	d.keys = keys
 	// Small keys keep their blocks, so they take them first.
@@ -63,11 +71,15 @@ func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
 	for _, small := range []bool{true, false} {
 		for i, k := range keys {
 			if k.small == small {
-				p := d.whenRunning(k, available)
-				available += p.pretend()
-				forecasts[i] = k.forecast(p)
+				available += d.whenRunning(k, available).pretend()
+				forecasts[i] = k.forecast()
 				forecasts[i].VRAM = vram - contextBytes - int64(available)
 			}
+		}
+	}
+	for i, k := range keys {
+		if k.small { // It runs beside the last large key.
+			forecasts[i].VRAM = vram - contextBytes - int64(available)
 		}
 	}
 	return forecasts, nil
@@ -84,17 +96,32 @@ func (p placement) pretend() (freed int) {
 	return freed
 }
 
-func (k *key) forecast(p placement) Forecast {
-	perPass, perRun := k.streamedBytes(p.grants)
+func (k *key) forecast() Forecast {
 	h := &k.wide[snark.H]
 	f := Forecast{
 		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
-		PerRun: int64(perRun), PerPass: int64(perPass), Group: max(1, k.group),
+		Group: k.group, WitnessTraffic: int64(k.sys.WitnessBytes() + k.bitmapBytes()),
 	}
 	for a := range k.arrays() {
-		if a.section != snark.B1 {
-			f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
+		if a.section == snark.B1 || a.count == 0 {
+			continue
+		}
+		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
+		// An array's points cross the link together with the others that lie among them.
+		moved := int64((a.bytes-a.held)/a.section.PointBytes()) * int64(k.points(a.section)) / int64(a.count) * int64(a.section.PointBytes())
+		if a.isBits {
+			f.PerPass += moved
+		} else {
+			f.PerRun += moved
 		}
 	}
+	for _, section := range selected {
+		f.Selections += int64(selectionBytes(k.sys.Aux) + selectionBytes(k.form.Points(section, k.sys)))
+	}
+	transfers := 1 // the load's
+	if f.PerRun > 0 && f.PerPass > 0 {
+		transfers = 2
+	}
+	f.Ring = int64(min(transfers*(k.device.tuning.reads+k.needs.uploads)*k.needs.piece, k.pointBytes()))
 	return f
 }

@@ -46,6 +46,13 @@ func (k *ProvingKey) Form() snark.Form { return k.form }
 // Size returns the size of the key as a file.
 func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
 
+// FileSizes returns the sizes of a circuit's .params file, without a ceremony's transcript, of
+// its .vk file, and of its .derived file.
+func FileSizes(sys *r1cs.System) (proving, verifying, derived int64) {
+	l := layoutOf(sys)
+	return l.size, int64(l.vkBytes), derivedLayout(sys).size
+}
+
 // Plan says where Load would put the key now. It sets req.System, req.Form and req.File itself.
 func (k *ProvingKey) Plan(dev backend.Device, req backend.KeyRequest) (backend.Placement, error) {
 	return dev.PlanKey(k.complete(req))

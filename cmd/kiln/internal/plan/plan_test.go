@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/r1cs"
+)
+
+const gib = 1 << 30
+
+func TestSealProofsOf32GiB(t *testing.T) {
+	circuit := fil.Circuit{Kind: fil.PoRep, Size: fil.Size32GiB}
+	compiled, err := circuits.Compile(circuit)
+	require.NoError(t, err)
+	try := func(h Host) (*Plan, error) {
+		h.Link = links["pcie4"]
+		return h.plan([]fil.Circuit{circuit}, []*r1cs.System{(*r1cs.Handle)(compiled).System()})
+	}
+	plan := func(h Host) *Plan {
+		p, err := try(h)
+		require.NoError(t, err)
+		return p
+	}
+
+	// In GiB, from an H200: kiln bench batch -c 2 -j 2 --params KEYS --kernel-set consumer --vram-limit L.
+	for limit, measured := range map[int64]struct{ vram, traffic, ram float64 }{23: {21.7, 29.7, 1.8}, 11: {9.7, 149.7, 1.9}} {
+		p := plan(Host{Cards: 1, VRAM: limit * gib, InFlight: 2})
+		assert.InEpsilon(t, measured.vram*gib, p.Proofs[0].VRAMBytes, 0.05)
+		assert.InEpsilon(t, measured.traffic*gib, p.Proofs[0].TrafficBytes, 0.05)
+		assert.InEpsilon(t, measured.ram*gib, p.RAM.Total, 0.05)
+		assert.InEpsilon(t, measured.traffic*gib/25e9, p.Proofs[0].LinkSeconds, 0.05)
+		assert.InEpsilon(t, (44+23.6)*gib, p.DiskBytes, 0.01)
+		assert.Equal(t, limit == 23, p.Proofs[0].WholeH)
+	}
+
+	one, busy, spread := plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 1}), plan(Host{Cards: 2, VRAM: 23 * gib, InFlight: 2}), plan(Host{Cards: 2, VRAM: 23 * gib, InFlight: 1})
+	assert.Equal(t, one.Proofs[0].LinkSeconds/2, busy.Proofs[0].LinkSeconds)
+	assert.Equal(t, 2*one.Proofs[0].FileBytes, spread.Proofs[0].FileBytes)
+	assert.Equal(t, 2*one.RAM.Witnesses, busy.RAM.Witnesses)
+
+	for ram, verdict := range map[int64]string{1: "too little", 16: "not for that page cache", 64: "page cache included"} {
+		var text strings.Builder
+		require.NoError(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 2, RAM: ram * gib}).WriteText(&text))
+		assert.Contains(t, text.String(), verdict)
+	}
+	_, err = try(Host{Cards: 1, VRAM: 8 * gib, InFlight: 1})
+	require.ErrorIs(t, err, device.ErrNoRoom)
+}
+
+func TestInputsHaveTheSizeOfSimulatedOnes(t *testing.T) {
+	for _, kind := range fil.Kinds() {
+		circuit := fil.Circuit{Kind: kind, Size: fil.Size512MiB}
+		req, err := simulate.Request(t.Context(), simulate.Spec{Proof: circuit.Usual()})
+		require.NoError(t, err)
+		assert.InEpsilon(t, len(slices.Concat(req.Payloads...)), inputOf(circuit).request, 0.1, circuit)
+	}
+}
+
+func TestParseLink(t *testing.T) {
+	for text, want := range map[string]Link{"PCIe 4 x16": 25e9, "pcie3x8": 6e9, "20GB/s": 20e9, "pcie9": 0, "20GB": 0, "0/s": 0} {
+		got, err := ParseLink(text)
+		assert.Equal(t, want, got, text)
+		assert.Equal(t, want == 0, err != nil, text)
+	}
+}

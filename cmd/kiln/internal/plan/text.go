@@ -1,0 +1,63 @@
+package plan
+
+import (
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+)
+
+// WriteText prints the plan for people.
+func (p *Plan) WriteText(out io.Writer) error {
+	size, h, form := bytesize.Format, p.Host, "derived"
+	if h.PlainKeys {
+		form = "plain"
+	}
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "%d × %s of VRAM at %.3g GB/s, %s keys, %d of each proof in flight\n\n", h.Cards, size(h.VRAM), float64(h.Link)/1e9, form, h.InFlight)
+	p.writeProofs(w)
+
+	r := p.RAM
+	fmt.Fprintf(w, "\nRAM\t%s, and up to %s with the garbage of a long run\n", size(r.Total), size(r.Most))
+	fmt.Fprintf(w, "\twitnesses %s, circuits %s, inputs %s, pinned ring %s, program and driver %s\n",
+		size(r.Witnesses), size(r.Circuits), size(r.Inputs), size(r.Ring), size(r.Base))
+	fmt.Fprintf(w, "Disk\t%s of keys\n", size(p.DiskBytes))
+	if p.PageCacheBytes > 0 {
+		fmt.Fprintf(w, "Page cache\t%s more keeps the streamed points off the disk\n", size(p.PageCacheBytes))
+	}
+	switch {
+	case p.RAMSuffices == nil:
+	case !*p.RAMSuffices:
+		fmt.Fprintf(w, "\n%s of RAM is too little, after the margin that kiln leaves to the system.\n", size(h.RAM))
+	case !*p.PageCacheSuffices:
+		fmt.Fprintf(w, "\n%s of RAM is enough, but not for that page cache: expect each proof to read its key traffic from the disk.\n", size(h.RAM))
+	default:
+		fmt.Fprintf(w, "\n%s of RAM is enough, page cache included.\n", size(h.RAM))
+	}
+	fmt.Fprintln(w, "\nThe link's time is a lower bound, and the kernels may take longer: `kiln bench batch` measures a card.")
+	return w.Flush()
+}
+
+// writeProofs gives each circuit a column.
+func (p *Plan) writeProofs(w io.Writer) {
+	size := bytesize.Format
+	row := func(title string, cell func(Proof) string) {
+		for _, proof := range p.Proofs {
+			title += "\t" + cell(proof)
+		}
+		fmt.Fprintln(w, title)
+	}
+	answer := map[bool]string{true: "yes", false: "no"}
+	row("", func(f Proof) string { return f.Circuit })
+	row("VRAM while it runs", func(f Proof) string { return size(f.VRAMBytes) })
+	row("Points that a proof reads", func(f Proof) string { return size(f.PointBytes) })
+	row("  of those, on the card", func(f Proof) string { return size(f.ResidentBytes) })
+	row("All of H on the card", func(f Proof) string { return answer[f.WholeH] })
+	row("Witness on the card", func(f Proof) string { return answer[f.WitnessOnCard] })
+	row("RAM of its own", func(f Proof) string { return size(f.RAMBytes) })
+	row("Disk", func(f Proof) string { return size(f.DiskBytes) })
+	row("Traffic a proof", func(f Proof) string { return size(f.TrafficBytes) })
+	row("  of that, key traffic", func(f Proof) string { return size(f.FileBytes) })
+	row("The link's time a proof", func(f Proof) string { return fmt.Sprintf("%.3f s", f.LinkSeconds) })
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kilnzk/kiln/cmd/kiln/internal/plan"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+)
+
+type planCommand struct {
+	circuitsFlags
+	output          outputFlags
+	vram, ram       bytesize.Size
+	cards, inFlight positive
+	link            string
+	plainKeys       bool
+}
+
+func newPlanCommand() *cobra.Command {
+	c := planCommand{cards: 1}
+	cmd := &cobra.Command{
+		Use:   "plan --vram SIZE",
+		Short: "Say what proving would take on a host, without keys or a card",
+		Long: `Say what proving would take on a host, without keys or a card: where each key goes,
+the RAM and the disk, each proof's traffic to the cards, and the least time that the link
+allows. The exit status is 1 if the keys do not fit a card, or --ram is too little.`,
+		Example: "  kiln plan --vram 23GiB --cards 2 --ram 64GiB --link pcie3\n  kiln plan --vram 11GiB --type window-post,winning-post",
+		RunE:    c.run,
+	}
+	c.circuitsFlags.register(cmd, " (default all)", " (default 32GiB)")
+	c.output.register(cmd)
+	flags := cmd.Flags()
+	flags.Var(&c.vram, "vram", "memory that kiln may use on each card, such as 23GiB for a card of 24 GB")
+	flags.Var(&c.cards, "cards", "cards in the host")
+	flags.Var(&c.ram, "ram", "the host's memory, or the part that other programs leave, to compare with the plan")
+	flags.StringVar(&c.link, "link", "pcie4", "each card's `link`: pcie3, pcie4 or pcie5, perhaps with x8 or x4, or a rate such as 20GB/s")
+	flags.VarP(&c.inFlight, "in-flight", "j", "proofs of each type that are under way at once (default two for each card)")
+	flags.BoolVar(&c.plainKeys, "plain-keys", false, "plan without derived keys")
+	requireFlags(cmd, "vram")
+	return cmd
+}
+
+func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
+	link, err := plan.ParseLink(c.link)
+	if err != nil {
+		return usagef("--link: %w", err)
+	}
+	host := plan.Host{
+		Cards: int(c.cards), VRAM: int64(c.vram), RAM: int64(c.ram), Link: link,
+		InFlight: int(cmp.Or(c.inFlight, 2*c.cards)), PlainKeys: c.plainKeys,
+	}
+	p := newProgress(cmd)
+	result, err := plan.Make(cmd.Context(), host, c.circuits(fil.Size32GiB), p.step)
+	switch p.stop(); {
+	case err != nil:
+	case c.output.json:
+		err = printJSON(cmd, result)
+	default:
+		err = result.WriteText(cmd.OutOrStdout())
+	}
+	if err == nil && result.RAMSuffices != nil && !*result.RAMSuffices {
+		return errors.New("the plan needs more RAM; choose fewer types or a lower --in-flight")
+	}
+	return err
+}

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestPlan(t *testing.T) {
+	const command = "plan -t wpost --sector-size 2KiB %s"
+	result := execute(t, command, "--vram 4GiB --cards 3 --link pcie3x8 --ram 8GiB --json").succeeds().json()
+	require.Subset(t, result["host"], map[string]any{"in_flight": 6.0, "link_bytes_per_second": 6e9})
+	require.Subset(t, result["proofs"].([]any)[0], map[string]any{"circuit": "wpost-2k", "file_bytes": 0.0})
+
+	keys := newKeyFolder(t)
+	plain := execute(t, command, "--vram 4GiB --plain-keys --json").succeeds().json()
+	require.EqualValues(t, len(contents(t, keys.proving))+len(contents(t, keys.verifying)), plain["disk_bytes"])
+
+	require.Contains(t, execute(t, command, "--vram 4GiB --ram 128MiB").fails(exitFailed, "more RAM").stdout, "too little")
+	execute(t, command, "--vram 512MiB").fails(exitFailed, "need at least")
+	execute(t, command, "--vram 4GiB --link fast").fails(exitUsage, "--link", "pcie4")
+	execute(t, command, "").fails(exitUsage, "vram")
+}

@@ -1,0 +1,64 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+)
+
+func TestAForecastMatchesALoadedKey(t *testing.T) {
+	f := newFixture(t, 17, 1)
+	req := f.request()
+	least, keyBytes := leastVRAM(t, req), len(slices.Concat(f.sections[:]...))
+	forecast := func(limit int) ([]Forecast, error) {
+		return predict(devicetest.Card(t), testTuning, int64(contextBytes+limit), []backend.KeyRequest{req})
+	}
+	_, err := forecast(least - 1)
+	require.ErrorIs(t, err, device.ErrNoRoom)
+
+	for _, percent := range []int{0, 50, 200} {
+		t.Run(fmt.Sprint(percent), func(t *testing.T) {
+			limit := least + keyBytes*percent/100
+			forecasts, err := forecast(limit)
+			require.NoError(t, err)
+			want, d := forecasts[0], openTest(t, limit)
+			k := loadKey(t, d, req)
+			f.check(t, k, 0) // takes over what the load left free
+			read := f.check(t, k, 0)
+			used, _ := d.Memory()
+			require.Equal(t, want.VRAM, used)
+			require.InDelta(t, want.PerRun+want.PerPass, read, 0.05*float64(read))
+			require.Equal(t, percent == 200, want.ResidentBytes == want.PointBytes)
+			require.LessOrEqual(t, int64(len(d.host.all)*k.(*key).needs.piece), want.Ring)
+			onHost := 0
+			for _, section := range selected {
+				c := k.(*key).circuit
+				onHost += len(device.Bytes(c.bitScalars[section].onHost)) + len(device.Bytes(c.widePoints[section].onHost))
+			}
+			require.EqualValues(t, onHost, want.Selections)
+		})
+	}
+}
+
+func TestALargeKeyTakesOverFromTheOneBefore(t *testing.T) {
+	req := backend.KeyRequest{System: testcircuit.New(t, 17, 1).System, Slots: 2}
+	forecast := func(vram int64, keys int) []Forecast {
+		forecasts, err := predict(paperCard{}, testTuning, vram, slices.Repeat([]backend.KeyRequest{req}, keys))
+		require.NoError(t, err)
+		return forecasts
+	}
+	one, two := forecast(1<<40, 1)[0], forecast(1<<40, 2)[1]
+	require.Zero(t, one.PerRun+one.PerPass)
+	tight := contextBytes + two.VRAM - one.PointBytes*3/4
+	for _, f := range forecast(tight, 2) {
+		require.Equal(t, f.PointBytes, f.ResidentBytes)
+		require.LessOrEqual(t, contextBytes+f.VRAM, tight)
+	}
+}
