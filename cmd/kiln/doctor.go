@@ -23,21 +23,26 @@ func newDoctorCommand() *cobra.Command {
 			}
 			p := newProgress(cmd)
 			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version.String(), ConfigFile: file, Settings: settings, Step: p.step})
-			p.stop()
-			switch {
-			case err != nil:
-			case asJSON:
-				err = printJSON(cmd, report)
-			default:
-				err = report.WriteText(cmd.OutOrStdout())
+			if p.stop(); err != nil {
+				return err
 			}
-			if err == nil && report.Problems() > 0 {
-				err = fmt.Errorf("problems found: %d", report.Problems())
-			}
-			return err
+			return printFindings(cmd, report, asJSON)
 		},
 	}
 	addConfigFlags(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	return cmd
+}
+
+// printFindings fails if the report has a problem.
+func printFindings(cmd *cobra.Command, report *doctor.Report, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(cmd, report)
+	} else {
+		err = report.WriteText(cmd.OutOrStdout())
+	}
+	if err == nil && report.Problems() > 0 {
+		err = fmt.Errorf("problems found: %d", report.Problems())
+	}
+	return err
 }

@@ -29,6 +29,7 @@ func newRootCommand() *cobra.Command {
 		newProcessorCommand(),
 		newDoctorCommand(),
 		newPlanCommand(),
+		newReportCommand(),
 		standalone((*remoteFlags).statusCommand),
 		standalone((*remoteFlags).evictCommand),
 		newVersionCommand(),

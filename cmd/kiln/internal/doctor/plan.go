@@ -36,7 +36,7 @@ func (e *examination) planMemory(ctx context.Context, limit memlimit.Limit, ordi
 
 	devices := e.openDevices(ordinals)
 	for _, c := range usable {
-		if ctx.Err() == nil && (len(e.config.Preload) == 0 || slices.Contains(e.config.Preload, c)) {
+		if ctx.Err() == nil && e.isPreloaded(c) {
 			e.planCircuit(ctx, c, devices, plan.Engine)
 		}
 	}
