@@ -87,7 +87,7 @@ func (e *examination) selfTest(ctx context.Context) *prover.Prover {
 		case d.Fault != nil:
 			e.note(Problem, suspectCard, "%s: %v", where(d), d.Fault)
 		case d.GPU:
-			e.ok("%s passed, with the kernels: %s", where(d), c.KernelSet)
+			e.ok("%s passed; kernels: %s", where(d), d.Kernels)
 		default:
 			e.ok("no card was tested: the proofs below are the CPU's")
 		}
