@@ -65,7 +65,8 @@ func (t Tuning) WithoutTensorField() Tuning {
 // String names the kernels, for people to read.
 func (t Tuning) String() string {
 	on := map[bool]string{false: "in words", true: "on tensor cores"}
-	return fmt.Sprintf("points %s, NTTs %s", on[t.TensorField], on[t.TensorNTT])
+	chains := map[bool]string{true: " in affine chains"}
+	return fmt.Sprintf("points %s%s, NTTs %s", on[t.TensorField], chains[t.Chains], on[t.TensorNTT])
 }
 
 // KernelSets are the names by which users choose a card's kernels. The first is the default.

@@ -11,6 +11,9 @@ namespace {
 
 constexpr uint32_t kWarps = kCurveThreads / kWarpSize, kBlocks = 3;
 
+// So many lanes copy a point together. With one, G1 is a quarter slower on an H100.
+[[maybe_unused]] constexpr uint32_t kTeam = 4;
+
 // A lane's view of a slice.
 struct Slice {
   uint32_t mark, entry, next_entry;
@@ -26,9 +29,6 @@ template <class F> class Walker {
   // different banks.
   static constexpr uint32_t kPitch = sizeof(Affine<F>) + kParts * kPieceBytes;
   static constexpr uint32_t kNext = kWarps * kWidth * kPitch;
-
-  // So many lanes copy a point together. With one, G1 is a quarter slower on an H100.
-  [[maybe_unused]] static constexpr uint32_t kTeam = 4;
 
   const Chains &chains;
   const uint4 *points;

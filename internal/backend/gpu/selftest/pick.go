@@ -32,6 +32,7 @@ func contestsFor(card device.Properties) []contest {
 		g1, g2, ntt = 4, 2, 4
 	}
 	return []contest{
+		{"bucket sums", func(t device.Tuning) device.Tuning { t.Chains = false; return t }, []trial{msmTrial(device.G1, g1)}},
 		{"field arithmetics", device.Tuning.WithoutTensorField, []trial{msmTrial(device.G1, g1), msmTrial(device.G2, g2)}},
 		{"NTTs", func(t device.Tuning) device.Tuning { t.TensorNTT = false; return t }, []trial{nttTrial(ntt)}},
 	}
