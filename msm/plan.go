@@ -23,10 +23,12 @@ const (
 const (
 	g2Factor = 3.3
 	// sortCost is for one entry. resumeCost is for reading a streamed bucket and writing it back.
-	sortCost, resumeCost = 0.05, 0.8
+	sortCost, resumeCost = 0.05, 0.35
+	// A fresh bucket's first entry is only copied, and its second is added to an affine point.
+	freshSaving = 1.3
 	// Launches and the tail of a reduction cost as much as this many additions by
 	// every thread of the card.
-	sortLatency, reduceLatency = 4, 16
+	sortLatency, reduceLatency = 4, 20
 	threadsPerMultiprocessor   = 384
 )
 
@@ -151,6 +153,8 @@ func (p *plan) runningSumsCost(batch device.Batch) float64 {
 	additions := max(entries+wave/5, wave)
 	if p.streamed() {
 		additions += resumeCost * buckets
+	} else {
+		additions -= freshSaving * min(buckets, entries/2)
 	}
 	return additionCost(p.Group) * additions
 }

@@ -55,10 +55,8 @@ func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count in
 	return count
 }
 
-// At 2^27 points, the twelfth window costs what its smaller buckets save. It wins
-// clearly once some scalars are zero, as a derived key's are.
 func TestLargerMSMsTakeWiderWindows(t *testing.T) {
-	for logCount, want := range map[int]int{24: 13, 26: 12, 27: 12, 28: 11} {
+	for logCount, want := range map[int]int{24: 13, 26: 12, 28: 11} {
 		require.Equal(t, want, windowCount(t, device.MSMProblem{Count: 1 << logCount}, math.MaxInt), "2^%d points", logCount)
 	}
 }

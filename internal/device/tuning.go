@@ -21,7 +21,7 @@ type Tuning struct {
 	SharedBytes int
 }
 
-const wordReduceCost = 3.1
+const wordReduceCost = 3.0
 
 // TuningFor returns the tuning of a card with this major compute capability, whose blocks may have
 // so much shared memory.
@@ -29,7 +29,7 @@ func TuningFor(major, sharedBytes int) Tuning {
 	t := Tuning{ReduceCost: wordReduceCost, SharedBytes: sharedBytes}
 	t.Chains = t.CanChain(major)
 	if t.CanTensorField() {
-		t.TensorField, t.ReduceCost = true, 4.2
+		t.TensorField, t.ReduceCost = true, 3.4
 	}
 	t.TensorNTT = t.CanTensorNTT(major)
 	return t

@@ -13,12 +13,13 @@ namespace kiln {
 // Bounds, in multiples of p, under the loosest reduction, t / R + p. Between additions X < 1.001,
 // Y < 2.6, and -ZZ and ZZZ are at most 2. So E < 2.7, F < 4.1, E^2 < 1.8, E^3 < 1.5 and Q < 1.3.
 // X' is below 7.3 until its reduction, which is the tight one.
-template <class Field> class G1Sum {
+template <class Field, uint32_t Threads> class G1Sum {
 public:
   using Term = Affine<Fp>;
   using Total = Xyzz<Fp>;
   // Words need 128 registers, and the tensor cores 168.
-  static constexpr uint32_t kLanes = 1, kThreads = 128, kBlocks = Field::kSharedBytes ? 3 : 4;
+  static constexpr uint32_t kLanes = 1, kThreads = Threads;
+  static constexpr uint32_t kBlocks = (Field::kSharedBytes ? 384 : 512) / kThreads;
 
 private:
   using Slots = Slot<kThreads>;

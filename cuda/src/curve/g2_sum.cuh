@@ -13,12 +13,11 @@ namespace kiln {
 //
 // Every reduction is tight. Coordinates are below 2.001p, and a factor is below 3.001p only against
 // a reduced one, so the four parts of a product add up to less than R.
-template <class Field> class G2Sum {
+template <class Field, uint32_t Threads> class G2Sum {
 public:
   using Term = Affine<Fp2>;
   using Total = Xyzz<Fp2>;
-  // Small blocks waste less of a small card's shared memory.
-  static constexpr uint32_t kLanes = 2, kThreads = 64, kBlocks = 6;
+  static constexpr uint32_t kLanes = 2, kThreads = Threads, kBlocks = 384 / kThreads;
 
 private:
   // An element of Fp2 is two slots in a row.

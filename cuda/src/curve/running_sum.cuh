@@ -34,10 +34,11 @@
 
 namespace kiln {
 
-using WordG1Sum = G1Sum<WordField>;
-using WordG2Sum = G2Sum<WordField>;
-using TensorG1Sum = G1Sum<TensorField<WordG1Sum::kThreads>>;
-using TensorG2Sum = G2Sum<TensorField<WordG2Sum::kThreads>>;
+// Smaller blocks leave less of a small card's shared memory unused. Words must suit sm_75.
+using WordG1Sum = G1Sum<WordField, 64>;
+using WordG2Sum = G2Sum<WordField, 32>;
+using TensorG1Sum = G1Sum<TensorField<128>, 128>;
+using TensorG2Sum = G2Sum<TensorField<64>, 64>;
 
 // A consumer card's multiprocessor has 100 KiB, of which CUDA takes 1 KiB for each block.
 static_assert(TensorG1Sum::kBlocks * (TensorG1Sum::kSharedBytes + 1024) <= 100 << 10);

@@ -35,6 +35,11 @@ func Card(t testing.TB) device.Card {
 	t.Helper()
 	card := (*device.Handle[device.Card])(Device(t)).Inner()
 	require.NoError(t, card.Open())
+	if tuning := card.Properties().Tuning; emulated(t) {
+		// Emulated tensor cores take twice as long as words. Arithmetics covers them.
+		tuning.TensorField = false
+		return card.Retuned(tuning)
+	}
 	return card
 }
 
@@ -68,7 +73,12 @@ func SharedSizes(t testing.TB) []device.Card {
 // -short, which is how the sanitizers are run.
 func Slow(t testing.TB) bool {
 	t.Helper()
-	return strings.Contains(Device(t).Name(), "emulation") || testing.Short()
+	return emulated(t) || testing.Short()
+}
+
+func emulated(t testing.TB) bool {
+	t.Helper()
+	return strings.Contains(Device(t).Name(), "emulation")
 }
 
 // A Bench is a stream, and memory that lasts as long as the test.
