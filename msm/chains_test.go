@@ -229,7 +229,7 @@ func testChains[A comparable, P affine[A]](t *testing.T, group device.Group, nea
 func TestPlannedChainsTakeSkewedScalars(t *testing.T) {
 	planner, n := plannerOf(chainingCard(t), 0), 1<<20+1
 	if strings.Contains(planner.card.Properties().Name, "emulation") {
-		n = 3001
+		n = 9001
 	}
 	planned, err := planner.Plan(device.MSMProblem{Count: n}, 1<<30)
 	require.NoError(t, err)
