@@ -36,5 +36,8 @@ func TestReportProvesAndNamesNoMiner(t *testing.T) {
 	require.Regexp(t, `(?s)/absent/MINER_keys.*problem .*KEYS/v28-proof-of-spacetime`, text)
 	require.NotContains(t, text, "a verified proof")
 
+	noCard := execute(t, "report --config= --backend cuda --devices 99 --params %s", t.TempDir()).fails(exitFailed)
+	require.NotContains(t, noCard.stdout, "Self-test", "the missing card is the one problem with cards")
+
 	execute(t, "report --config= --backend cpu -o %s/absent/report", t.TempDir()).fails(exitFailed, "absent/report")
 }

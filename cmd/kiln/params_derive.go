@@ -46,7 +46,7 @@ Several keys are derived one after another, and each has a result of its own.`,
 		Example: "  kiln params derive --sector-size 32GiB\n  kiln params derive --type porep,snap --sector-size 32GiB",
 		RunE:    c.run,
 	}
-	c.circuitsFlags.register(cmd, " (default all)", "")
+	c.register(cmd, " (default all)", "")
 	c.device.register(cmd)
 	c.output.register(cmd)
 	registerKeyDir(cmd, &c.dir)
@@ -81,7 +81,7 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	for _, circuit := range circuits { // before the first takes its minutes
 		path := filepath.Join(c.dir, circuit.ParamsFile())
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(path), err))
+			return fmt.Errorf("%w; name the folder of the keys with --params or --config, or run `kiln params fetch`", cmp.Or(params.CheckLink(path), err))
 		}
 	}
 	for _, circuit := range circuits {

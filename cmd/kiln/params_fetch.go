@@ -41,7 +41,7 @@ or Lotus is fetching into the same folder, kiln waits for it.`,
 		Example: "  kiln params fetch --sector-size 32GiB\n  kiln params fetch --type window-post,winning-post --dry-run",
 		RunE:    c.run,
 	}
-	c.circuitsFlags.register(cmd, " (default all)", " (default 32GiB)")
+	c.register(cmd, " (default all)", " (default 32GiB)")
 	c.output.register(cmd)
 	registerKeyDir(cmd, &c.dir)
 	flags := cmd.Flags()

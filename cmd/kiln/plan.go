@@ -31,7 +31,7 @@ allows. The exit status is 1 if the keys do not fit a card, or --ram is too litt
 		Example: "  kiln plan --vram 23GiB --cards 2 --ram 64GiB --link pcie3\n  kiln plan --vram 11GiB --type window-post,winning-post",
 		RunE:    c.run,
 	}
-	c.circuitsFlags.register(cmd, " (default all)", " (default 32GiB)")
+	c.register(cmd, " (default all)", " (default 32GiB)")
 	c.output.register(cmd)
 	flags := cmd.Flags()
 	flags.Var(&c.vram, "vram", "memory that kiln may use on each card, such as 23GiB for a card of 24 GB")

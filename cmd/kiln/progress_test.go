@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -34,4 +35,13 @@ func TestProgressInALogAddsALineOnlyNowAndThen(t *testing.T) {
 	p.show()
 	p.out.Settle()
 	require.Regexp(t, `^Proving \(\d+ s\)\n$`, log.String())
+}
+
+func TestTheBarsRateLeavesOutWhatWasResumed(t *testing.T) {
+	p := &progress{out: relay.NewWriter(io.Discard)}
+	p.step("Fetching")
+	p.bar(10<<30, 40<<30)
+	p.since = p.since.Add(-10 * time.Hour)
+	p.bar(20<<30, 40<<30)
+	require.Regexp(t, `^ \[#{10} {10}\] 50% of 40 GiB, 291\.\d KiB/s, 20h0m\d+s left$`, p.detail)
 }

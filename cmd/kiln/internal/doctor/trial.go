@@ -41,17 +41,20 @@ func Try(ctx context.Context, opts Options) (*Report, error) {
 	if e.readConfig(opts) {
 		e.config.KeyDir = filepath.Clean(e.config.KeyDir) // as it is in a key's path
 		keyDir = e.config.KeyDir
-		e.checkCards()
+		canProve := len(e.checkCards()) > 0 || e.mayUseCPU()
 		e.checkLimits()
-		e.tryKeys(ctx, e.findKeys())
+		e.tryKeys(ctx, e.findKeys(), canProve)
 	}
 	e.anonymise(keyDir, opts.ConfigFile)
 	return &e.Report, ctx.Err()
 }
 
 // tryKeys takes the preloaded circuits, or else all that are usable.
-func (e *examination) tryKeys(ctx context.Context, usable []fil.Circuit) {
-	p := e.selfTest(ctx)
+func (e *examination) tryKeys(ctx context.Context, usable []fil.Circuit, canProve bool) {
+	var p *prover.Prover
+	if canProve {
+		p = e.selfTest(ctx)
+	}
 	if p != nil {
 		defer p.Close()
 	}
