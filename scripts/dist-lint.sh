@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Lints the Dockerfile and the systemd unit. A linter that is not installed is
-# skipped, and named.
+# Lints the Dockerfile, the compose file and the systemd unit. A linter that is not
+# installed is skipped, and named.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,6 +8,10 @@ have() { command -v "$1" >/dev/null || { echo "Skipped: $1 is not installed." >&
 
 if have hadolint; then
 	hadolint Dockerfile
+fi
+
+if have docker-compose; then
+	docker-compose --file deploy/compose.yaml config --quiet
 fi
 
 if have systemd-analyze; then

@@ -20,17 +20,19 @@ read -rd '' -a entrypoint < <(setting Entrypoint) || true
 read -rd '' -a command < <(setting Cmd) || true
 read -rd '' -a health < <(setting Healthcheck.Test) || true
 
-mode=rw # of the keys
 inside() {
 	buildah run --workingdir /work --volume "$work/files:/work" --volume "$work/socket:/run/curio" \
-		--volume "$work/keys:/data/zk/params:$mode" --volume "$work/kiln.toml:/data/zk/cuzk.toml:ro" \
+		--volume "$work/files/keys:/data/zk/params:ro" --volume "$work/kiln.toml:/data/zk/cuzk.toml:ro" \
 		"$container" -- "$@" </dev/null
 }
 kiln() { inside "${entrypoint[@]}" "$@"; }
 healthy() { inside "${health[@]:1}" &>"$work/health.log"; } # the first item is CMD
 
-install -d -o 10001 -g 10001 "$work"/{files,keys,socket}
+install -d -o 10001 -g 10001 "$work"/files{,/keys}
+node_group=10002 # of a Curio that is not root
+install -d -o 10001 -g $node_group -m 2750 "$work/socket"
 install -m 644 /dev/stdin "$work/kiln.toml" <<'END'
+daemon.socket_mode = "0660"
 gpus.backend = "cpu"
 srs.allow_unpublished_keys = true
 srs.preload = ["wpost-2k"]
@@ -39,13 +41,13 @@ END
 touch "$work/daemon.log"
 
 [[ $(inside id -u) == 10001 ]] || fail "its user is not 10001"
+! inside test -w /usr/local/bin/kiln || fail "its user has root's rights"
 inside test -w /var/cache/kiln || fail "its user cannot write the cache of key digests"
-kiln --version | tee /dev/stderr | grep -qF '(CUDA)' || fail "its kiln has no kernels"
+[[ $(kiln --version) == *'(CUDA)' ]] || fail "its kiln has no kernels"
 
 circuit=(--type window-post --sector-size 2KiB)
 keys=(--params /data/zk/params)
-kiln setup "${circuit[@]}" "${keys[@]}" --backend cpu
-mode=ro
+kiln setup "${circuit[@]}" --params keys --backend cpu
 kiln bench gen-vanilla "${circuit[@]}" --output vanilla.json
 kiln prove --vanilla vanilla.json "${keys[@]}" --backend cpu --out proof
 kiln verify --vanilla vanilla.json "${keys[@]}" --proof proof
@@ -61,6 +63,7 @@ until grep -q msg=ready "$work/daemon.log"; do
 done
 daemon=$(<"$work/files/pid")
 healthy || fail "its health check fails with a daemon that is ready"
+[[ $(stat -c %a:%g "$work/socket/cuzk.sock") == "660:$node_group" ]] || fail "its socket is closed to the folder's group"
 kiln bench single --addr unix:///run/curio/cuzk.sock "${circuit[@]}" "${keys[@]}"
 
 kill "$daemon"

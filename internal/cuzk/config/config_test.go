@@ -203,6 +203,12 @@ func TestShippedConfigsAreValid(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, example.Warnings)
 
+	compose, err := os.ReadFile("../../../deploy/compose.yaml")
+	require.NoError(t, err)
+	for _, mounted := range []string{DefaultFile, example.KeyDir, filepath.Dir(example.Listen.Target)} {
+		assert.Regexp(t, "target: "+mounted+`\s`, string(compose))
+	}
+
 	manifest, err := os.ReadFile("../../../deploy/kubernetes.yaml")
 	require.NoError(t, err)
 	_, rest, _ := strings.Cut(string(manifest), "kiln.toml: |")
