@@ -19,7 +19,7 @@ buildah build --pull-never --layers=false --force-rm --tag localhost/kiln:dev \
 	--build-arg CUDA_IMAGE=localhost/stand-in-cuda \
 	--build-arg RUNTIME_IMAGE=localhost/stand-in-runtime \
 	--build-arg CUDA_ARCH="${CUDA_ARCH:-}" \
-	--volume "$(go env GOMODCACHE):/root/go/pkg/mod:ro" \
+	--volume "$(go env GOMODCACHE):/root/go/pkg/mod" \
 	--volume "$(go env GOCACHE):/root/.cache/go-build" \
 	--volume "$kernels:/src/build" \
 	.
