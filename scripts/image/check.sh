@@ -41,7 +41,7 @@ END
 touch "$work/daemon.log"
 
 [[ $(inside id -u) == 10001 ]] || fail "its user is not 10001"
-! inside test -w /usr/local/bin/kiln || fail "its user has root's rights"
+! inside test -w /usr/local/bin/kiln 2>/dev/null || fail "its user has root's rights"
 inside test -w /var/cache/kiln || fail "its user cannot write the cache of key digests"
 [[ $(kiln --version) == *'(CUDA)' ]] || fail "its kiln has no kernels"
 
