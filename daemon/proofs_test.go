@@ -71,9 +71,12 @@ func TestEveryFieldIsPartOfTheContent(t *testing.T) {
 			protoreflect.StringKind: "x", protoreflect.BytesKind: []byte("x"), protoreflect.EnumKind: protoreflect.EnumNumber(1),
 			protoreflect.Uint32Kind: uint32(1), protoreflect.Uint64Kind: uint64(1),
 		}[field.Kind()])
-		if field.IsList() {
+		switch {
+		case field.IsList():
 			req.ProtoReflect().Mutable(field).List().Append(value)
-		} else {
+		case field.Message() != nil:
+			req.ProtoReflect().Mutable(field) // present, though empty
+		default:
 			req.ProtoReflect().Set(field, value)
 		}
 		add(string(field.Name()), req)
