@@ -38,7 +38,7 @@ func TestARefusedAllocationDoesNotFailLaterWork(t *testing.T) {
 	b := devicetest.NewBench(t)
 	_, err := b.Card.Alloc(math.MaxInt / 4)
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
-	b.ProbeField(device.Fr, b.Alloc(6*32), devicetest.Put(b, devicetest.Scalars(1, 2)), 1)
+	b.ProbeField(device.BLS12381, device.Fr, b.Alloc(6*32), devicetest.Put(b, devicetest.Scalars(1, 2)), 1)
 	require.NoError(t, b.Sync())
 }
 

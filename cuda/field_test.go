@@ -116,7 +116,7 @@ func probeField(t *testing.T, f field) {
 		}
 	}
 	results := b.Alloc(3 * len(input))
-	b.ProbeField(f.id, results, devicetest.Put(b, input), len(pairs))
+	b.ProbeField(device.BLS12381, f.id, results, devicetest.Put(b, input), len(pairs))
 	output := devicetest.Get[byte](b, results, 3*len(input))
 
 	for _, pair := range pairs {

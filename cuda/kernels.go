@@ -6,9 +6,8 @@ package cuda
 import "C"
 
 import (
+	"slices"
 	"unsafe"
-
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
@@ -18,6 +17,16 @@ func ptr(p device.Ptr) C.kiln_ptr { return C.kiln_ptr(p) }
 func u32(n int) C.uint32_t { return C.uint32_t(n) }
 
 func cScalar(words [4]uint64) C.kiln_scalar { return *(*C.kiln_scalar)(unsafe.Pointer(&words)) }
+
+// cInteger takes a scalar out of Montgomery form.
+func cInteger(curve device.Curve, s device.Scalar) C.kiln_scalar {
+	var words [4]uint64
+	slices.Reverse(curve.Integer(s).FillBytes(device.Bytes(words[:])))
+	return cScalar(words)
+}
+
+// cGroup numbers a group within its curve.
+func cGroup(group device.Group) C.int { return C.int(group.Degree() - 1) }
 
 func cTwiddles(t device.RootTable) C.kiln_twiddles {
 	return C.kiln_twiddles{table: ptr(t.Table), low_bits: u32(t.LowBits), high_bits: u32(t.HighBits)}
@@ -30,15 +39,15 @@ func cBatch(b device.Batch) C.kiln_batch {
 	}
 }
 
-func (s *stream) ProbeField(field device.Field, results, pairs device.Ptr, count int) {
+func (s *stream) ProbeField(curve device.Curve, field device.Field, results, pairs device.Ptr, count int) {
 	s.enqueue("probe a field", func() C.int {
-		return C.kiln_field_probe(s.c, C.int(field), ptr(results), ptr(pairs), u32(count))
+		return C.kiln_field_probe(s.on(curve), C.int(field), ptr(results), ptr(pairs), u32(count))
 	})
 }
 
-func (s *stream) ProbeWide(tensor bool, results, operands device.Ptr, count int) {
+func (s *stream) ProbeWide(curve device.Curve, tensor bool, results, operands device.Ptr, count int) {
 	s.enqueue("probe wide products", func() C.int {
-		return C.kiln_wide_probe(s.c, flag(tensor), ptr(results), ptr(operands), u32(count))
+		return C.kiln_wide_probe(s.on(curve), flag(tensor), ptr(results), ptr(operands), u32(count))
 	})
 }
 
@@ -66,50 +75,50 @@ func cRange(r device.PointRange) C.kiln_point_range {
 
 func (s *stream) DecodePoints(d device.Decoding) {
 	s.enqueue("decode points", func() C.int {
-		return C.kiln_decode_points(s.c, C.int(d.Group), ptr(d.Encoded), u32(d.First), u32(d.Count), ptr(d.Selection),
+		return C.kiln_decode_points(s.on(d.Group.Curve()), cGroup(d.Group), ptr(d.Encoded), u32(d.First), u32(d.Count), ptr(d.Selection),
 			cRange(d.Members), cRange(d.Others), flag(d.Identities), ptr(d.FirstBad))
 	})
 }
 
 func (s *stream) EncodePoints(group device.Group, points device.Ptr, count int) {
-	s.enqueue("encode points", func() C.int { return C.kiln_encode_points(s.c, C.int(group), ptr(points), u32(count)) })
+	s.enqueue("encode points", func() C.int { return C.kiln_encode_points(s.on(group.Curve()), cGroup(group), ptr(points), u32(count)) })
 }
 
 func (s *stream) FixedBaseTable(group device.Group, table, bases device.Ptr, bits int) {
 	s.enqueue("tabulate a generator", func() C.int {
-		return C.kiln_fixed_base_table(s.c, C.int(group), ptr(table), ptr(bases), u32(bits))
+		return C.kiln_fixed_base_table(s.on(group.Curve()), cGroup(group), ptr(table), ptr(bases), u32(bits))
 	})
 }
 
 func (s *stream) FixedBaseMultiply(group device.Group, dst, scalars device.Ptr, count int, table device.Ptr, bits int, scratch device.Ptr) {
 	s.enqueue("multiply a generator", func() C.int {
-		return C.kiln_fixed_base_multiply(s.c, C.int(group), ptr(dst), ptr(scalars), u32(count), ptr(table), u32(bits), ptr(scratch))
+		return C.kiln_fixed_base_multiply(s.on(group.Curve()), cGroup(group), ptr(dst), ptr(scalars), u32(count), ptr(table), u32(bits), ptr(scratch))
 	})
 }
 
-func (s *stream) FillTwiddles(twiddles device.RootTable, root fr.Element) {
-	s.enqueue("tabulate twiddles", func() C.int { return C.kiln_ntt_twiddles(s.c, cTwiddles(twiddles), cScalar(root)) })
+func (s *stream) FillTwiddles(twiddles device.RootTable, root device.Scalar) {
+	s.enqueue("tabulate twiddles", func() C.int { return C.kiln_ntt_twiddles(s.on(twiddles.Curve), cTwiddles(twiddles), cScalar(root)) })
 }
 
 func (s *stream) NTT(values device.Ptr, t device.Transform) {
 	s.enqueue("NTT", func() C.int {
-		return C.kiln_ntt(s.c, ptr(values), u32(t.LogSize), u32(t.FirstBit), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
+		return C.kiln_ntt(s.on(t.Twiddles.Curve), ptr(values), u32(t.LogSize), u32(t.FirstBit), flag(t.Inverse), flag(t.Coset), cTwiddles(t.Twiddles), ptr(t.Factors))
 	})
 }
 
 func (s *stream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
 	s.enqueue("differentiate", func() C.int {
-		return C.kiln_differentiate(s.c, ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
+		return C.kiln_differentiate(s.on(forward.Curve), ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
 	})
 }
 
-func (s *stream) Multiply(values, factors device.Ptr, count int) {
-	s.enqueue("multiply vectors", func() C.int { return C.kiln_multiply(s.c, ptr(values), ptr(factors), u32(count)) })
+func (s *stream) Multiply(curve device.Curve, values, factors device.Ptr, count int) {
+	s.enqueue("multiply vectors", func() C.int { return C.kiln_multiply(s.on(curve), ptr(values), ptr(factors), u32(count)) })
 }
 
 func (s *stream) TensorPass(p device.TensorPass) {
 	s.enqueue("NTT on the tensor cores", func() C.int {
-		return C.kiln_ntt_tensor_pass(s.c, C.kiln_tensor_pass{
+		return C.kiln_ntt_tensor_pass(s.on(p.Twiddles.Curve), C.kiln_tensor_pass{
 			values: ptr(p.Values), kind: C.int(p.Kind), inverse: flag(p.Inverse),
 			first_node: u32(p.FirstNode), log_nodes: u32(p.LogNodes), log_columns: u32(p.LogColumns),
 			by_exponents: flag(p.ByExponents), twiddles: cTwiddles(p.Twiddles), scratch: ptr(p.Scratch),
@@ -117,8 +126,8 @@ func (s *stream) TensorPass(p device.TensorPass) {
 	})
 }
 
-func (s *stream) BitReverse(values device.Ptr, logSize int, scale fr.Element) {
-	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.c, ptr(values), u32(logSize), cScalar(scale)) })
+func (s *stream) BitReverse(curve device.Curve, values device.Ptr, logSize int, scale device.Scalar) {
+	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.on(curve), ptr(values), u32(logSize), cScalar(scale)) })
 }
 
 func cBlock(b device.Block) C.kiln_block {
@@ -169,18 +178,18 @@ func (s *stream) PointDFT(p device.DFTPass) {
 	s.enqueue("transform points", func() C.int { return C.kiln_point_dft_pass(s.c, pass) })
 }
 
-func (s *stream) PrepareScalars(dst device.Ptr, from device.Scalars, bias [4]uint64) {
+func (s *stream) PrepareScalars(curve device.Curve, dst device.Ptr, from device.Scalars, bias [4]uint64) {
 	scalars := C.kiln_scalars{
 		a: ptr(from.A), b: ptr(from.B), selection: ptr(from.Selection), count: u32(from.Count),
-		a_scale: cScalar(from.AScale.Bits()), b_scale: cScalar(from.BScale.Bits()),
+		a_scale: cInteger(curve, from.AScale), b_scale: cInteger(curve, from.BScale),
 	}
-	s.enqueue("prepare scalars", func() C.int { return C.kiln_msm_prepare(s.c, ptr(dst), scalars, cScalar(bias)) })
+	s.enqueue("prepare scalars", func() C.int { return C.kiln_msm_prepare(s.on(curve), ptr(dst), scalars, cScalar(bias)) })
 }
 
 func (s *stream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
 	var sorted C.kiln_sorted
 	s.enqueue("sort digits", func() C.int {
-		return C.kiln_msm_sort(s.c, C.int(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
+		return C.kiln_msm_sort(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
 	})
 	return device.Sorted{
 		Owners: device.Ptr(sorted.owners), Entries: device.Ptr(sorted.entries), Bounds: device.Ptr(sorted.bounds),
@@ -196,13 +205,13 @@ func (s *stream) Accumulate(group device.Group, batch device.Batch, from device.
 		slices: ptr(from.Slices), marks: ptr(from.Marks), starts: ptr(from.Starts), records: ptr(from.Records),
 	}
 	s.enqueue("accumulate buckets", func() C.int {
-		return C.kiln_msm_accumulate(s.c, C.int(group), cBatch(batch), sorted, ptr(points), ptr(buckets), flag(resume))
+		return C.kiln_msm_accumulate(s.on(group.Curve()), cGroup(group), cBatch(batch), sorted, ptr(points), ptr(buckets), flag(resume))
 	})
 }
 
 func (s *stream) Reduce(group device.Group, batch device.Batch, planes, buckets, scratch device.Ptr) {
 	s.enqueue("reduce buckets", func() C.int {
-		return C.kiln_msm_reduce(s.c, C.int(group), cBatch(batch), ptr(planes), ptr(buckets), ptr(scratch))
+		return C.kiln_msm_reduce(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(planes), ptr(buckets), ptr(scratch))
 	})
 }
 

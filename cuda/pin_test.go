@@ -43,7 +43,7 @@ func TestAHugePinnedBufferServesAsOne(t *testing.T) {
 	mapped, err := b.Card.Mapped(buf)
 	require.NoError(t, err)
 	results := b.Alloc(6 * fr.Bytes)
-	b.ProbeField(device.Fr, results, mapped.Add(seam-fr.Bytes), 1)
+	b.ProbeField(device.BLS12381, device.Fr, results, mapped.Add(seam-fr.Bytes), 1)
 	require.Equal(t, *new(fr.Element).Add(&pair[0], &pair[1]), devicetest.Get[fr.Element](b, results, 1)[0])
 }
 

@@ -28,6 +28,15 @@ func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 	return &stream{c: created}, nil
 }
 
+// on returns the stream for a call to a curve's kernels.
+func (s *stream) on(curve device.Curve) C.kiln_stream {
+	c := s.c
+	if curve != device.BLS12381 {
+		c.device = -1 // The library has no other curve, so the call must fail.
+	}
+	return c
+}
+
 // enqueue makes the call unless an earlier one has failed: later kernels would use the
 // failed one's undefined output as indexes.
 func (s *stream) enqueue(doing string, call func() C.int) {

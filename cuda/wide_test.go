@@ -8,6 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
@@ -66,7 +67,7 @@ func probeWide(t *testing.T, tensor bool, highBound *big.Int) {
 	}
 	resultBytes := 5 * fp.Bytes * len(totals)
 	results := b.Alloc(resultBytes)
-	b.ProbeWide(tensor, results, devicetest.Put(b, input), len(totals))
+	b.ProbeWide(device.BLS12381, tensor, results, devicetest.Put(b, input), len(totals))
 	output := devicetest.Get[byte](b, results, resultBytes)
 
 	bound := new(big.Int).Add(p, new(big.Int).Div(p, big.NewInt(10_000)))

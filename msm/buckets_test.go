@@ -86,7 +86,7 @@ func checkBuckets(t *testing.T, b *devicetest.Bench, group device.Group) {
 				want[bucket].Sub(&want[bucket], &logs[i])
 			}
 		}
-		b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: fr.One()}, bias)
+		b.PrepareScalars(group.Curve(), prepared, device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: fr.One()}, bias)
 		points := devicetest.Put(b, devicetest.Points(group, logs))
 		b.Accumulate(group, batch, b.SortBatch(group, batch, prepared, scratch), points, buckets, round > 0)
 		requireMultiples(t, b, group, buckets, want)

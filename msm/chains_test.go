@@ -242,7 +242,7 @@ func TestPlannedChainsTakeSkewedScalars(t *testing.T) {
 		}
 	}
 	points := slices.Repeat(devicetest.G1Points(logs), n/len(logs)+1)[:n]
-	sum, err := planner.once(t.Context(), device.G1, device.Bytes(points), scalars)
+	sum, err := planner.once(t.Context(), device.G1, device.Bytes(points), device.Bytes(scalars))
 	require.NoError(t, err)
 	requireSum(t, device.G1, cycle(n, logs...), scalars, sum)
 }

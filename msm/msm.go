@@ -45,7 +45,7 @@ func G2(ctx context.Context, points []bls12381.G2Affine, scalars []fr.Element, o
 	return sum.G2, err
 }
 
-func compute[P any](ctx context.Context, group device.Group, points []P, scalars []fr.Element, opts Options, onCPU func(*device.Sum) error) (sum device.Sum, err error) {
+func compute[P, S any](ctx context.Context, group device.Group, points []P, scalars []S, opts Options, onCPU func(*device.Sum) error) (sum device.Sum, err error) {
 	switch {
 	case len(points) != len(scalars):
 		err = fmt.Errorf("%d points but %d scalars", len(points), len(scalars))
@@ -56,7 +56,7 @@ func compute[P any](ctx context.Context, group device.Group, points []P, scalars
 	case len(points) > 1<<device.MaxLogSize:
 		err = fmt.Errorf("%d points are more than a card's 2^%d; add up the MSMs of parts", len(points), device.MaxLogSize)
 	default:
-		sum, err = On(opts.Device, 0).planner().once(ctx, group, device.Bytes(points), scalars)
+		sum, err = On(opts.Device, 0).planner().once(ctx, group, device.Bytes(points), device.Bytes(scalars))
 	}
 	if err != nil {
 		return device.Sum{}, fmt.Errorf("msm: %w", err)

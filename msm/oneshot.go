@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
 	"github.com/kilnzk/kiln/internal/device"
 )
 
 // once runs an MSM of host arrays from start to end. Points that do not fit are streamed.
-func (pl *planner) once(ctx context.Context, group device.Group, points []byte, scalars []fr.Element) (device.Sum, error) {
+func (pl *planner) once(ctx context.Context, group device.Group, points, scalars []byte) (device.Sum, error) {
+	count := len(scalars) / device.ScalarBytes
 	var sum device.Sum
 	if err := pl.card.Open(); err != nil {
 		return sum, err
@@ -19,8 +18,8 @@ func (pl *planner) once(ctx context.Context, group device.Group, points []byte, 
 	if err != nil {
 		return sum, err
 	}
-	free -= device.PreparedBytes(len(scalars))
-	problem := device.MSMProblem{Group: group, Count: len(scalars)}
+	free -= device.PreparedBytes(count)
+	problem := device.MSMProblem{Group: group, Count: count}
 	pointBytes := len(points)
 	plan, err := pl.Plan(problem, free-pointBytes)
 	if errors.Is(err, device.ErrOutOfMemory) {
@@ -36,8 +35,8 @@ func (pl *planner) once(ctx context.Context, group device.Group, points []byte, 
 	scope := pl.memory.NewScope()
 	defer scope.Free()
 	job := device.MSMJob{Points: scope.Alloc(pointBytes), Sum: &sum}
-	job.Prepared, job.Scratch = scope.Alloc(device.PreparedBytes(len(scalars))), scope.Alloc(plan.ScratchBytes())
-	job.Scalars = device.Scalars{A: job.Prepared, Count: len(scalars), AScale: fr.One()}
+	job.Prepared, job.Scratch = scope.Alloc(device.PreparedBytes(count)), scope.Alloc(plan.ScratchBytes())
+	job.Scalars = device.Scalars{A: job.Prepared, Count: count, AScale: group.Curve().One()}
 	results := scope.Host(2 * device.ResultBytes)
 	job.Stream, job.Feed = scope.Stream(false), hostFeed(problem, scope.Stream(false), job.Points, points)
 	if err := scope.Err(); err != nil {
@@ -46,7 +45,7 @@ func (pl *planner) once(ctx context.Context, group device.Group, points []byte, 
 	if problem.Chunk == 0 {
 		job.Stream.Upload(job.Points, points)
 	}
-	job.Stream.Upload(job.Prepared, device.Bytes(scalars))
+	job.Stream.Upload(job.Prepared, scalars)
 	err = device.RunAll(ctx, job.Stream, plan.Steps(&job), results)
 	return sum, err
 }

@@ -66,7 +66,7 @@ func TestHardInputs(t *testing.T) {
 			points := devicetest.Points(group, input.logs)
 			for arithmetic, card := range cards {
 				t.Run(name+"/"+groupName+"/"+arithmetic, func(t *testing.T) {
-					sum, err := plannerOf(card, 0).once(t.Context(), group, points, input.scalars)
+					sum, err := plannerOf(card, 0).once(t.Context(), group, points, device.Bytes(input.scalars))
 					require.NoError(t, err)
 					requireSum(t, group, input.logs, input.scalars, sum)
 				})
@@ -83,7 +83,7 @@ func TestRaggedSizes(t *testing.T) {
 	logs, scalars := devicetest.Scalars(3, slices.Max(sizes)), devicetest.Scalars(4, slices.Max(sizes))
 	points := devicetest.Points(device.G1, logs)
 	for _, n := range sizes {
-		sum, err := plannerOf(card, 0).once(t.Context(), device.G1, points[:96*n], scalars[:n])
+		sum, err := plannerOf(card, 0).once(t.Context(), device.G1, points[:96*n], device.Bytes(scalars[:n]))
 		require.NoError(t, err)
 		requireSum(t, device.G1, logs[:n], scalars[:n], sum)
 	}
@@ -93,6 +93,7 @@ func TestRaggedSizes(t *testing.T) {
 // both resident and streamed. So are chains, on every second batch.
 func TestEveryWindowWidth(t *testing.T) {
 	const n, chunk = 150, 64
+	fewestWindows, mostWindows := windowCounts(device.BLS12381)
 	counts := []int{mostWindows, 51, 40, 29, 22}
 	if !devicetest.Slow(t) {
 		counts = append(counts, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
@@ -132,14 +133,14 @@ func TestPointsThatDoNotFitAreStreamed(t *testing.T) {
 		scalars[20*i+19] = s
 	}
 	points := devicetest.Points(device.G1, logs)
-	sum, err := plannerOf(card, len(points)).once(t.Context(), device.G1, points, scalars)
+	sum, err := plannerOf(card, len(points)).once(t.Context(), device.G1, points, device.Bytes(scalars))
 	require.NoError(t, err)
 	requireSum(t, device.G1, logs, scalars, sum)
 
-	_, err = plannerOf(card, device.PreparedBytes(n)).once(t.Context(), device.G1, points, scalars)
+	_, err = plannerOf(card, device.PreparedBytes(n)).once(t.Context(), device.G1, points, device.Bytes(scalars))
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = plannerOf(card, 0).once(ctx, device.G1, points, scalars)
+	_, err = plannerOf(card, 0).once(ctx, device.G1, points, device.Bytes(scalars))
 	require.ErrorIs(t, err, context.Canceled)
 }

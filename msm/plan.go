@@ -9,17 +9,14 @@ import (
 )
 
 const (
-	// scalarBits is what signed windows cover, for a scalar between -r/2 and r/2.
-	scalarBits = 255
 	// The kernels take windows of these widths.
 	leastWindowBits, mostWindowBits = 4, 24
-	fewestWindows, mostWindows      = (scalarBits + mostWindowBits - 1) / mostWindowBits, scalarBits / leastWindowBits
 	// maxBatchEntries keeps a batch short enough to be preempted after.
 	maxBatchEntries = 1 << 27
 )
 
 // The cost model, in mixed G1 additions of a card that is kept full. It is fitted to an
-// H100 and an H200, at 2^20 to 2^27 points.
+// H100 and an H200, at 2^20 to 2^27 points of BLS12-381.
 const (
 	g2Factor = 3.3
 	// sortCost is for one entry. resumeCost is for reading a streamed bucket and writing it back.
@@ -55,7 +52,8 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 	}
 	var best *plan
 	bestCost := math.Inf(1)
-	for windows := fewestWindows; windows <= mostWindows; windows++ {
+	fewest, most := windowCounts(problem.Group.Curve())
+	for windows := fewest; windows <= most; windows++ {
 		for perBatch := min(windows, max(1, maxBatchEntries/batchPoints(problem))); perBatch > 0; perBatch /= 2 {
 			// Chains and larger batches save time, and cost memory.
 			plain := withWindows(pl.card, problem, windows, perBatch)
@@ -79,12 +77,17 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 	return best, nil
 }
 
+// windowCounts returns the range of the number of windows that cover a scalar between -r/2 and r/2.
+func windowCounts(curve device.Curve) (fewest, most int) {
+	return (curve.ScalarBits() + mostWindowBits - 1) / mostWindowBits, curve.ScalarBits() / leastWindowBits
+}
+
 // withWindows covers the scalar with windows of two adjacent widths, so that no
 // short window is left with a few huge buckets.
 func withWindows(card device.Card, problem device.MSMProblem, windows, perBatch int) *plan {
-	properties := card.Properties()
-	p := &plan{MSMProblem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning}
-	bit := 0
+	properties, curve := card.Properties(), problem.Group.Curve()
+	p := &plan{MSMProblem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning.For(curve)}
+	bit, scalarBits := 0, curve.ScalarBits()
 	add := func(width, count int) {
 		for count > 0 {
 			n := min(count, perBatch)
@@ -165,7 +168,7 @@ func (p *plan) reduceCost(batch device.Batch) float64 {
 
 // additionCost returns the cost of a mixed addition, with G1's as one.
 func additionCost(group device.Group) float64 {
-	if group == device.G2 {
+	if group.Degree() == 2 {
 		return g2Factor
 	}
 	return 1

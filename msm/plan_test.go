@@ -39,7 +39,7 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 					require.Less(t, batch.Count*batch.Windows, 1<<31)
 					bit += batch.Windows * batch.Bits
 				}
-				require.Equal(t, scalarBits, bit)
+				require.Equal(t, device.BLS12381.ScalarBits(), bit)
 			}
 		}
 	}

@@ -46,7 +46,7 @@ func sortOn(t *testing.T, b *devicetest.Bench, group device.Group, batch device.
 	bias, prepared := (&plan{batches: []device.Batch{batch}}).bias(), b.Alloc(device.PreparedBytes(len(scalars)))
 	scratch, err := b.Card.MSMScratchBytes(group, batch)
 	require.NoError(t, err)
-	b.PrepareScalars(prepared, device.Scalars{A: devicetest.Put(b, scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
+	b.PrepareScalars(group.Curve(), prepared, device.Scalars{A: devicetest.Put(b, scalars), Count: batch.First + batch.Count, AScale: fr.One()}, bias)
 	return b.SortBatch(group, batch, prepared, b.Alloc(scratch)), bias
 }
 

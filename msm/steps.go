@@ -18,7 +18,7 @@ func (p *plan) Steps(on *device.MSMJob) []device.Step {
 	}
 	j := &job{on, p}
 	steps := []device.Step{{Issue: func() {
-		j.kernels("sort", func() { j.Stream.PrepareScalars(j.Prepared, j.Scalars, p.bias()) })
+		j.kernels("sort", func() { j.Stream.PrepareScalars(p.Group.Curve(), j.Prepared, j.Scalars, p.bias()) })
 	}}}
 	if p.streamed() {
 		// After an empty step, the feed may write to memory that held the scalars.

@@ -92,9 +92,9 @@ func checkTransforms(t *testing.T, b *devicetest.Bench, transforms device.Transf
 
 func tabulate(b *devicetest.Bench, logSize int) device.Transforms {
 	p := &planner{card: b.Card}
-	return p.Tabulate(b, b.Alloc(p.TableBytes(logSize)), logSize)
+	return p.Tabulate(b, device.BLS12381, b.Alloc(p.TableBytes(device.BLS12381, logSize)), logSize)
 }
 
 func tabulateWords(b *devicetest.Bench, logSize int) twiddles {
-	return fillTwiddles(b, b.Alloc(twiddleBytes(logSize)), logSize)
+	return fillTwiddles(b, device.BLS12381, b.Alloc(twiddleBytes(logSize)), logSize)
 }

@@ -51,10 +51,10 @@ func (c *Card) NewVector(n int) (*Vector, error) {
 		return nil, named(err)
 	}
 	v := &Vector{logSize: logSize, scope: p.memory.NewScope()}
-	tables := v.scope.Alloc(p.TableBytes(logSize))
+	tables := v.scope.Alloc(p.TableBytes(device.BLS12381, logSize))
 	v.values, v.stream = v.scope.Alloc(n*fr.Bytes), v.scope.Stream(false)
 	if err = v.scope.Err(); err == nil {
-		v.transforms = p.Tabulate(v.stream, tables, logSize)
+		v.transforms = p.Tabulate(v.stream, device.BLS12381, tables, logSize)
 		v.stream.Fill(v.values, 0, n*fr.Bytes)
 		err = v.stream.Sync()
 	}
@@ -79,7 +79,7 @@ func (v *Vector) Get(first int, dst []fr.Element) error {
 func (v *Vector) Forward(ctx context.Context) error {
 	return v.do(ctx.Err(), func() {
 		v.transforms.Forward(v.stream, v.values, v.logSize, false)
-		v.stream.BitReverse(v.values, v.logSize, fr.One())
+		v.stream.BitReverse(device.BLS12381, v.values, v.logSize, fr.One())
 	})
 }
 
@@ -93,7 +93,7 @@ func (v *Vector) ForwardBitReversed(ctx context.Context) error {
 func (v *Vector) Inverse(ctx context.Context) error {
 	return v.do(ctx.Err(), func() {
 		size := fr.NewElement(1 << v.logSize)
-		v.stream.BitReverse(v.values, v.logSize, *size.Inverse(&size))
+		v.stream.BitReverse(device.BLS12381, v.values, v.logSize, *size.Inverse(&size))
 		v.transforms.Inverse(v.stream, v.values, v.logSize, false, 0)
 	})
 }

@@ -19,7 +19,7 @@ func BenchmarkTransforms(b *testing.B) {
 	}
 	card := devicetest.Card(b)
 	for _, set := range device.KernelSets {
-		tuning, err := card.Properties().Tuning.WithKernels(set)
+		tuning, _, err := card.Properties().Tuning.WithKernels(set)
 		require.NoError(b, err)
 		bench := devicetest.BenchOn(b, card.Retuned(tuning))
 		transforms, values := tabulate(bench, most), bench.Alloc(fr.Bytes<<most)

@@ -40,7 +40,7 @@ func (t tensorTransforms) Inverse(stream device.Stream, values device.Ptr, logSi
 		return
 	}
 	if factors != 0 {
-		stream.Multiply(values, factors, 1<<logSize)
+		stream.Multiply(t.inverse.Curve, values, factors, 1<<logSize)
 	}
 	t.run(stream, values, device.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}, false)
 }

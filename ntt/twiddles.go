@@ -1,10 +1,6 @@
 package ntt
 
-import (
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/device"
-)
+import "github.com/kilnzk/kiln/internal/device"
 
 // twiddles serve transforms of both directions, up to some size, with the word kernels.
 type twiddles struct{ forward, inverse device.RootTable }
@@ -13,7 +9,7 @@ type twiddles struct{ forward, inverse device.RootTable }
 func tableLayout(logSize int) (layout device.RootTable, bytes int) {
 	high := min(logSize, 9)
 	layout = device.RootTable{LowBits: logSize - high, HighBits: high}
-	return layout, device.Align((5<<layout.LowBits + 1<<layout.HighBits) * fr.Bytes)
+	return layout, device.Align((5<<layout.LowBits + 1<<layout.HighBits) * device.ScalarBytes)
 }
 
 func twiddleBytes(logSize int) int {
@@ -21,32 +17,33 @@ func twiddleBytes(logSize int) int {
 	return 2 * bytes
 }
 
-func (p *planner) usesTensorCores(logSize int) bool {
-	return p.card.Properties().Tuning.TensorNTT && logSize >= leastTensorLogSize
+func (p *planner) usesTensorCores(curve device.Curve, logSize int) bool {
+	return p.card.Properties().Tuning.For(curve).TensorNTT && logSize >= leastTensorLogSize
 }
 
-func (p *planner) TableBytes(logSize int) int {
-	if p.usesTensorCores(logSize) {
+func (p *planner) TableBytes(curve device.Curve, logSize int) int {
+	if p.usesTensorCores(curve, logSize) {
 		return twiddleBytes(logSize) + device.Align(p.card.TensorPassScratchBytes())
 	}
 	return twiddleBytes(logSize)
 }
 
-func (p *planner) Tabulate(stream device.Stream, memory device.Ptr, logSize int) device.Transforms {
-	t := fillTwiddles(stream, memory, logSize)
-	if p.usesTensorCores(logSize) {
+func (p *planner) Tabulate(stream device.Stream, curve device.Curve, memory device.Ptr, logSize int) device.Transforms {
+	t := fillTwiddles(stream, curve, memory, logSize)
+	if p.usesTensorCores(curve, logSize) {
 		return tensorTransforms{t, memory.Add(twiddleBytes(logSize)), leastTensorLogSize}
 	}
 	return t
 }
 
-func fillTwiddles(stream device.Stream, memory device.Ptr, logSize int) twiddles {
+func fillTwiddles(stream device.Stream, curve device.Curve, memory device.Ptr, logSize int) twiddles {
 	layout, bytes := tableLayout(logSize)
+	layout.Curve = curve
 	t := twiddles{layout, layout}
 	t.forward.Table, t.inverse.Table = memory, memory.Add(bytes)
-	root := device.RootOfUnity(logSize + 1)
+	root := curve.RootOfUnity(logSize + 1)
 	stream.FillTwiddles(t.forward, root)
-	stream.FillTwiddles(t.inverse, *root.Inverse(&root))
+	stream.FillTwiddles(t.inverse, curve.Inverse(root))
 	return t
 }
 

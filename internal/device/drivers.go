@@ -1,11 +1,5 @@
 package device
 
-import (
-	"math/big"
-
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-)
-
 // MaxLogSize bounds transforms and MSMs, whose indexes share 32 bits with flags.
 const MaxLogSize = 28
 
@@ -38,7 +32,7 @@ type MSMPlan interface {
 }
 
 // PreparedBytes returns the size of count prepared scalars.
-func PreparedBytes(count int) int { return (count + 31) / 32 * 32 * fr.Bytes }
+func PreparedBytes(count int) int { return (count + 31) / 32 * 32 * ScalarBytes }
 
 // An MSMJob is the memory and the streams on which a plan runs.
 type MSMJob struct {
@@ -85,9 +79,10 @@ type SubsetJob struct {
 // An NTTPlanner lays out the tables of one card's transforms. Package ntt implements it.
 type NTTPlanner interface {
 	// TableBytes returns the device memory that Tabulate fills.
-	TableBytes(logSize int) int
-	// Tabulate enqueues the making of tables for sizes up to 2^logSize.
-	Tabulate(stream Stream, memory Ptr, logSize int) Transforms
+	TableBytes(curve Curve, logSize int) int
+	// Tabulate enqueues the making of tables for sizes up to 2^logSize, which is within
+	// the curve's MaxLogTransform.
+	Tabulate(stream Stream, curve Curve, memory Ptr, logSize int) Transforms
 }
 
 // Transforms enqueue NTTs of 2^logSize values, in place. With coset, the points are the
@@ -100,12 +95,6 @@ type Transforms interface {
 	// values by factors, unless that is zero.
 	Inverse(stream Stream, values Ptr, logSize int, coset bool, factors Ptr)
 	// Differentiate replaces the values of P on the domain, in natural order, by those
-	// of n x P'(x).
+	// of n x P'(x). Only BLS12381 has it.
 	Differentiate(stream Stream, values Ptr, logSize int)
-}
-
-// RootOfUnity returns 7^((r-1)/2^logOrder), the root that Filecoin's keys assume.
-func RootOfUnity(logOrder int) fr.Element {
-	root := fr.NewElement(7)
-	return *root.Exp(root, new(big.Int).Rsh(fr.Modulus(), uint(logOrder)))
 }

@@ -3,10 +3,11 @@ package device
 import "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 // Kernels mirror the launching functions of kiln_cuda.h. A zero Ptr leaves out
-// an optional argument.
+// an optional argument. A kernel that is given no Curve, Group or RootTable is BLS12381's, as are
+// those that decode, encode, multiply a fixed base, differentiate or make a tensor pass.
 type Kernels interface {
-	ProbeField(field Field, results, pairs Ptr, count int)
-	ProbeWide(tensor bool, results, operands Ptr, count int)
+	ProbeField(curve Curve, field Field, results, pairs Ptr, count int)
+	ProbeWide(curve Curve, tensor bool, results, operands Ptr, count int)
 	ProbeDivstep(cases Ptr, count int)
 	ProbeInverse(field Field, values Ptr, count int)
 	ProbeWarp(results, values Ptr, count int)
@@ -17,12 +18,12 @@ type Kernels interface {
 	FixedBaseTable(group Group, table, bases Ptr, bits int)
 	FixedBaseMultiply(group Group, dst, scalars Ptr, count int, table Ptr, bits int, scratch Ptr)
 
-	FillTwiddles(twiddles RootTable, root fr.Element)
+	FillTwiddles(twiddles RootTable, root Scalar)
 	NTT(values Ptr, transform Transform)
 	Differentiate(values Ptr, logSize int, forward, inverse RootTable)
-	Multiply(values, factors Ptr, count int)
+	Multiply(curve Curve, values, factors Ptr, count int)
 	TensorPass(TensorPass)
-	BitReverse(values Ptr, logSize int, scale fr.Element)
+	BitReverse(curve Curve, values Ptr, logSize int, scale Scalar)
 
 	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
 	ProductRule(da, db Ptr, a, b Block, wide, bits Ptr)
@@ -33,7 +34,7 @@ type Kernels interface {
 	AddInPool(pool, totals Ptr, count int, entries Ptr)
 	PointDFT(pass DFTPass)
 
-	PrepareScalars(dst Ptr, scalars Scalars, bias [4]uint64)
+	PrepareScalars(curve Curve, dst Ptr, scalars Scalars, bias [4]uint64)
 	SortBatch(group Group, batch Batch, prepared, scratch Ptr) Sorted
 	Accumulate(group Group, batch Batch, sorted Sorted, points, buckets Ptr, resume bool)
 	Reduce(group Group, batch Batch, planes, buckets, scratch Ptr)
@@ -49,21 +50,6 @@ const (
 	Fp
 	Fp2
 )
-
-// A Group is G1 or G2.
-type Group int
-
-// The groups.
-const (
-	G1 Group = iota
-	G2
-)
-
-// AffineBytes returns the size of a point, in memory and in a key file alike.
-func (g Group) AffineBytes() int { return 96 << g }
-
-// SumBytes returns the size of an XYZZ point.
-func (g Group) SumBytes() int { return 192 << g }
 
 // A Decoding describes the conversion of the points of a key file numbered from First.
 type Decoding struct {
@@ -83,6 +69,7 @@ type PointRange struct {
 
 // A RootTable is a table of roots of unity in two levels.
 type RootTable struct {
+	Curve             Curve
 	Table             Ptr
 	LowBits, HighBits int
 }
@@ -151,7 +138,7 @@ const (
 type Scalars struct {
 	A, B, Selection Ptr
 	Count           int
-	AScale, BScale  fr.Element
+	AScale, BScale  Scalar
 }
 
 // A Batch is adjacent Pippenger windows of one width, over a range of scalars.

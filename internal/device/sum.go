@@ -3,28 +3,45 @@ package device
 import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	bn254fp "github.com/consensys/gnark-crypto/ecc/bn254/fp"
 )
 
 // A Sum gathers an MSM's result on the host, in the field of its group. The zero
 // value is the identity.
 type Sum struct {
-	G1 bls12381.G1Jac
-	G2 bls12381.G2Jac
+	G1      bls12381.G1Jac
+	G2      bls12381.G2Jac
+	BN254G1 bn254.G1Jac
+	BN254G2 bn254.G2Jac
 }
 
 // AddPlanes adds planes[i] * 2^(firstBit+i), for XYZZ points as the card wrote them.
 func (s *Sum) AddPlanes(group Group, planes []byte, firstBit int) {
-	if group == G1 {
-		addPlanes(&s.G1, Values[[4]fp.Element](planes), firstBit, func(p *[4]fp.Element) bls12381.G1Jac {
-			x, y, z := jacobian(p)
-			return bls12381.G1Jac{X: x, Y: y, Z: z}
-		})
-		return
+	switch group {
+	case G1:
+		addPlanes(&s.G1, planes, firstBit, func(x, y, z fp.Element) bls12381.G1Jac { return bls12381.G1Jac{X: x, Y: y, Z: z} })
+	case G2:
+		addPlanes(&s.G2, planes, firstBit, func(x, y, z bls12381.E2) bls12381.G2Jac { return bls12381.G2Jac{X: x, Y: y, Z: z} })
+	case BN254G1:
+		addPlanes(&s.BN254G1, planes, firstBit, func(x, y, z bn254fp.Element) bn254.G1Jac { return bn254.G1Jac{X: x, Y: y, Z: z} })
+	case BN254G2:
+		addPlanes(&s.BN254G2, planes, firstBit, func(x, y, z bn254.E2) bn254.G2Jac { return bn254.G2Jac{X: x, Y: y, Z: z} })
 	}
-	addPlanes(&s.G2, Values[[4]bls12381.E2](planes), firstBit, func(p *[4]bls12381.E2) bls12381.G2Jac {
-		x, y, z := jacobian(p)
-		return bls12381.G2Jac{X: x, Y: y, Z: z}
-	})
+}
+
+// Affine returns the sum in a group as an affine point lies in memory.
+func (s *Sum) Affine(group Group) []byte {
+	switch group {
+	case G1:
+		return Bytes([]bls12381.G1Affine{*new(bls12381.G1Affine).FromJacobian(&s.G1)})
+	case G2:
+		return Bytes([]bls12381.G2Affine{*new(bls12381.G2Affine).FromJacobian(&s.G2)})
+	case BN254G1:
+		return Bytes([]bn254.G1Affine{*new(bn254.G1Affine).FromJacobian(&s.BN254G1)})
+	default:
+		return Bytes([]bn254.G2Affine{*new(bn254.G2Affine).FromJacobian(&s.BN254G2)})
+	}
 }
 
 type point[J any] interface {
@@ -33,12 +50,13 @@ type point[J any] interface {
 	DoubleAssign() *J
 }
 
-func addPlanes[X, J any, P point[J]](sum P, planes []X, firstBit int, convert func(*X) J) {
+func addPlanes[F, J any, E field[F], P point[J]](sum P, xyzz []byte, firstBit int, join func(x, y, z F) J) {
+	planes := Values[[4]F](xyzz)
 	var total J
 	for bit := len(planes) - 1; bit >= -firstBit; bit-- {
 		P(&total).DoubleAssign()
 		if bit >= 0 {
-			plane := convert(&planes[bit])
+			plane := join(jacobian[F, E](&planes[bit]))
 			P(&total).AddAssign(&plane)
 		}
 	}

@@ -62,6 +62,14 @@ func (t Tuning) WithoutTensorField() Tuning {
 	return Tuning{TensorNTT: t.TensorNTT, ReduceCost: wordReduceCost, SharedBytes: t.SharedBytes}
 }
 
+// For returns what a curve's kernels have of the tuning. BN254 has neither chains nor tensor passes.
+func (t Tuning) For(curve Curve) Tuning {
+	if curve != BLS12381 {
+		t.Chains, t.TensorNTT = false, false
+	}
+	return t
+}
+
 // String names the kernels, for people to read.
 func (t Tuning) String() string {
 	on := map[bool]string{false: "in words", true: "on tensor cores"}

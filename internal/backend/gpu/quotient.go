@@ -22,9 +22,10 @@ func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 		return r.transformStep(func() { ws.tables.Forward(main, values, logSize, true) })
 	}
 
-	s := device.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: sizeToThe(-3, logSize), BScale: sizeToThe(-1, logSize)}
-	s.AScale.Neg(&s.AScale).Halve()
-	s.BScale.Halve()
+	aScale, bScale := sizeToThe(-3, logSize), sizeToThe(-1, logSize)
+	aScale.Neg(&aScale).Halve()
+	bScale.Halve()
+	s := device.Scalars{A: ws.values, B: ws.scratch, Count: 1<<logSize - 1, AScale: aScale, BScale: bScale}
 	return []device.Step{
 		interpolate(r1cs.A, ws.values), toCoset(ws.values),
 		interpolate(r1cs.B, ws.scratch), toCoset(ws.scratch),

@@ -103,7 +103,7 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 	// faster with all its windows in one batch, which takes ten times its scalars.
 	const leastScratch, mostForSpeed = 1 << 20, 512 << 20
 	sys, n := s.sys, &s.needs
-	n.logSize, n.tables = sys.LogDomain(), drivers.NTT(card).TableBytes(sys.LogDomain())
+	n.logSize, n.tables = sys.LogDomain(), drivers.NTT(card).TableBytes(device.BLS12381, sys.LogDomain())
 	n.values = device.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
 	n.scratch = max(n.values, leastScratch, min(10*n.values, mostForSpeed))
 	// A chunk is whole points of either group, and aligned.

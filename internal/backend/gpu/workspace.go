@@ -138,7 +138,7 @@ func (w *workspace) allocate() error {
 	err := w.scope.Err()
 	if err == nil {
 		stream := w.mainUploader.slots[0].stream
-		w.tables = drivers.NTT(d.card).Tabulate(stream, b.twiddles, w.size.logSize)
+		w.tables = drivers.NTT(d.card).Tabulate(stream, device.BLS12381, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
 	if err != nil {

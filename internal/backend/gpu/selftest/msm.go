@@ -127,7 +127,7 @@ func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector
 		bit := firstBit + (window+1)*m.bits - 1
 		bias[bit/64] |= 1 << (bit % 64)
 	}
-	b.PrepareScalars(from.A, from, bias)
+	b.PrepareScalars(group.Curve(), from.A, from, bias)
 	for _, batch := range []device.Batch{whole, rest} {
 		sorted := b.SortBatch(group, batch, from.A, scratch)
 		b.Accumulate(group, batch, sorted, points.Add(batch.First*group.AffineBytes()), buckets, batch.First > 0)

@@ -23,11 +23,11 @@ type series struct {
 func transforms(b *bench, logSize int) error {
 	planner, n := drivers.NTT(b.card), 1<<logSize
 	s := series{bench: b, logSize: logSize, coefficients: dense(5, n), values: b.scope.Alloc(n * fr.Bytes), factors: b.scope.Alloc(n * fr.Bytes)}
-	tables := b.scope.Alloc(planner.TableBytes(logSize))
+	tables := b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 	if err := b.scope.Err(); err != nil {
 		return err
 	}
-	s.tables = planner.Tabulate(b.Stream, tables, logSize)
+	s.tables = planner.Tabulate(b.Stream, device.BLS12381, tables, logSize)
 	if err := s.checkCoset(); err != nil {
 		return err
 	}
@@ -110,11 +110,11 @@ func (s *series) checkDerivative() error {
 func largeTransforms(b *bench, logSize int) error {
 	const terms = 1 << 11
 	planner, bytes := drivers.NTT(b.card), fr.Bytes<<logSize
-	values, memory := b.scope.Alloc(bytes), b.scope.Alloc(planner.TableBytes(logSize))
+	values, memory := b.scope.Alloc(bytes), b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 	if err := b.scope.Err(); err != nil {
 		return err
 	}
-	tables, coefficients := planner.Tabulate(b.Stream, memory, logSize), dense(5, terms)
+	tables, coefficients := planner.Tabulate(b.Stream, device.BLS12381, memory, logSize), dense(5, terms)
 	b.Fill(values, 0, bytes)
 	b.Upload(values, device.Bytes(coefficients))
 	tables.Forward(b.Stream, values, logSize, true)
@@ -123,9 +123,9 @@ func largeTransforms(b *bench, logSize int) error {
 	// The scales cancel the factors n of both inverse transforms and of the differentiation.
 	scale := fr.NewElement(1 << logSize)
 	scale.Inverse(&scale)
-	b.BitReverse(values, logSize, scale)
+	b.BitReverse(device.BLS12381, values, logSize, scale)
 	tables.Differentiate(b.Stream, values, logSize)
-	b.BitReverse(values, logSize, *scale.Square(&scale))
+	b.BitReverse(device.BLS12381, values, logSize, *scale.Square(&scale))
 	tables.Inverse(b.Stream, values, logSize, false, 0)
 
 	want := make(fr.Vector, terms)

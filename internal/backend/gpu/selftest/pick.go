@@ -143,11 +143,11 @@ func trialPoints(group device.Group, count int) []byte {
 func nttTrial(logSize int) trial {
 	return func(b *bench) (func() (any, error), error) {
 		planner, period := drivers.NTT(b.card), min(trialPeriod, 1<<logSize-1)
-		values, memory := repeat(b, dense(5, period), 1<<logSize/period+1), b.scope.Alloc(planner.TableBytes(logSize))
+		values, memory := repeat(b, dense(5, period), 1<<logSize/period+1), b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 		if err := b.scope.Err(); err != nil {
 			return nil, err
 		}
-		tables := planner.Tabulate(b.Stream, memory, logSize)
+		tables := planner.Tabulate(b.Stream, device.BLS12381, memory, logSize)
 		return func() (any, error) {
 			tables.Differentiate(b.Stream, values, logSize)
 			head, err := get[fr.Element](b, values, period)

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -36,13 +37,13 @@ type biasedStream struct {
 	wrong bool
 }
 
-func (s biasedStream) PrepareScalars(dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
+func (s biasedStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
 	if s.wrong {
-		scalars.BScale.Double(&scalars.BScale)
+		scalars.BScale = fr.NewElement(2)
 	} else {
 		time.Sleep(time.Hour)
 	}
-	s.Stream.PrepareScalars(dst, scalars, bias)
+	s.Stream.PrepareScalars(curve, dst, scalars, bias)
 }
 
 func TestPickKeepsTheFasterOfKernelsThatAgree(t *testing.T) {

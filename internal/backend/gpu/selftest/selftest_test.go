@@ -47,7 +47,7 @@ func (s faultyStream) wrote(kernel string, output device.Ptr, bytes int) {
 	}
 }
 
-func (s faultyStream) FillTwiddles(twiddles device.RootTable, root fr.Element) {
+func (s faultyStream) FillTwiddles(twiddles device.RootTable, root device.Scalar) {
 	s.Stream.FillTwiddles(twiddles, root)
 	s.wrote("FillTwiddles", twiddles.Table.Add(fr.Bytes), 4)
 }
@@ -82,8 +82,8 @@ func (s faultyStream) DecodePoints(d device.Decoding) {
 	s.wrote("DecodePoints", d.Members.Points.Add((d.Count-1)*d.Group.AffineBytes()), 4)
 }
 
-func (s faultyStream) PrepareScalars(dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
-	s.Stream.PrepareScalars(dst, scalars, bias)
+func (s faultyStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
+	s.Stream.PrepareScalars(curve, dst, scalars, bias)
 	s.wrote("PrepareScalars", dst.Add((firstBit/32+1)*32*4), 4) // a word of the first scalar
 }
 
