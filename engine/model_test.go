@@ -192,8 +192,8 @@ func (echoDevice) LoadKey(context.Context, backend.KeyRequest) (backend.Key, err
 
 func (echoKey) Close() error { return nil }
 
-func (echoKey) Stage(w *r1cs.Witness, _ backend.StageOptions) backend.Run {
-	return &echoRun{witness: w}
+func (echoKey) Stage(w backend.Witness, _ backend.StageOptions) backend.Run {
+	return &echoRun{witness: w.(*r1cs.Witness)}
 }
 
 func (r *echoRun) Compute(context.Context, backend.ComputeOptions) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -53,6 +54,9 @@ type KeyRequest struct {
 	// File, if set, opens the same points to be read again at any time. A card then keeps
 	// points only as a cache, and needs no host memory for the others.
 	File func() (snark.KeyFile, error)
+	// Solved, if set, takes the place of all the above, and must have passed its Check. A card
+	// keeps its points as a cache, like a file's.
+	Solved *solved.Key
 	// Slots bounds the runs that have been uploaded, and are neither pending nor released.
 	Slots int
 	// Peers are the same key on other devices. Points that they hold in host memory
@@ -97,14 +101,22 @@ type Key interface {
 	SetPinned(pinned bool) error
 	// Stage enters a run among those that may form a group. It neither waits nor calls the
 	// driver, and takes no slot. w must stay unchanged until the run is released.
-	Stage(w *r1cs.Witness, opts StageOptions) Run
+	Stage(w Witness, opts StageOptions) Run
 	// Close frees the key. No run may exist.
 	Close() error
 }
 
+// A Witness is a *solved.Witness for a key that was loaded as Solved, and otherwise an
+// *r1cs.Witness.
+type Witness interface {
+	// Bytes returns the buffer that holds all its values.
+	Bytes() []byte
+}
+
 // StageOptions say what a run computes, and with which others.
 type StageOptions struct {
-	// SkipB1 leaves Sums.B1 the identity. Only a proof with a given r needs that sum.
+	// SkipB1 leaves Sums.B1 the identity. Only a proof with a given r needs that sum, and a
+	// solved key has none.
 	SkipB1 bool
 	Grouping
 }
@@ -139,6 +151,8 @@ type Run interface {
 	Await(ctx context.Context) (finished bool, err error)
 	// Collect returns the result of a finished run. It runs no kernels.
 	Collect() (snark.Sums, error)
+	// CollectSolved is Collect for the run of a solved key.
+	CollectSolved() (solved.Sums, error)
 	// Pass numbers the pass that served a finished run, uniquely on its device. One fault in
 	// a pass spoils all its runs. It is zero for a run that had no company.
 	Pass() uint64

@@ -20,9 +20,6 @@ import (
 	"github.com/kilnzk/kiln/synth"
 )
 
-// smallLogDomain is the log2 of the largest domain of a small key.
-const smallLogDomain = 20
-
 // A Job is a scheme.Job.
 type Job struct {
 	OpenKey   func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
@@ -100,7 +97,7 @@ type key struct {
 func (k *key) Info() scheme.KeyInfo {
 	sys := k.points.System()
 	info := scheme.KeyInfo{
-		WitnessBytes: sys.WitnessBytes(), Small: sys.LogDomain() <= smallLogDomain,
+		WitnessBytes: sys.WitnessBytes(), Small: sys.LogDomain() <= scheme.SmallLogDomain,
 		Insecure: k.points.VerifyingKey().Insecure(), Form: k.points.Form().String(),
 	}
 	if k.points.Form() != snark.Plain {

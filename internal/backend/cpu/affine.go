@@ -1,6 +1,6 @@
 package cpu
 
-// field is *fp.Element or *bls12381.E2.
+// field is a pointer to one of gnark-crypto's field elements.
 type field[F any] interface {
 	*F
 	Add(x, y *F) *F

@@ -8,6 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
@@ -17,6 +18,7 @@ import (
 // the garbage collector's heap target.
 type key struct {
 	sys       *r1cs.System
+	solved    *solved.Key // in place of sys, g1 and g2
 	placement backend.Placement
 	memory    []byte
 	release   func()
@@ -35,19 +37,28 @@ func (d cpuDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend
 	if err != nil {
 		return nil, err
 	}
-	k := &key{sys: req.System, placement: placement, release: func() {}}
+	k := &key{sys: req.System, solved: req.Solved, placement: placement, release: func() {}}
 	if req.ReserveHost != nil {
 		if k.release, err = req.ReserveHost(placement.HostBytes); err != nil {
 			return nil, err
 		}
 	}
-	if k.memory, err = hostmem.Alloc(keyBytes(k.sys)); err != nil {
+	var size, logDomain int
+	if k.solved != nil {
+		size, logDomain = workspaceBytes(k.solved.LogDomain), k.solved.LogDomain
+	} else {
+		size, logDomain = keyBytes(k.sys), k.sys.LogDomain()
+	}
+	if k.memory, err = hostmem.Alloc(size); err != nil {
 		k.release()
 		return nil, err
 	}
 	free := k.memory
 	for _, v := range []*[]fr.Element{&k.a, &k.b, &k.c} {
-		*v = carve[fr.Element](&free, 1<<k.sys.LogDomain())
+		*v = carve[fr.Element](&free, 1<<logDomain)
+	}
+	if k.solved != nil {
+		return k, nil // Its points are summed where they lie.
 	}
 	for s := range snark.B2 {
 		k.g1[s] = carve[bls12381.G1Affine](&free, s.Points(k.sys))
@@ -82,8 +93,11 @@ func (k *key) Placement() backend.Placement { return k.placement }
 
 func (k *key) SetPinned(bool) error { return nil }
 
-func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
-	return newRun(k, w, opts, batchPoints)
+func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
+	if k.solved != nil {
+		return newSolvedRun(k, w.(*solved.Witness), batchPoints)
+	}
+	return newRun(k, w.(*r1cs.Witness), opts, batchPoints)
 }
 
 func (k *key) Close() error {

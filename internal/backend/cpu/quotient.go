@@ -6,42 +6,84 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
+	bn254fft "github.com/consensys/gnark-crypto/ecc/bn254/fr/fft"
 	"github.com/consensys/gnark-crypto/utils"
 
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// quotientSteps returns the steps that take a, b and c from evaluations over
-// the domain to the coefficients of h = (ab − c)/(xⁿ − 1), in a.
+// A domain transforms over the powers of a root of unity, or over their coset by shift.
+// Values are in natural order, and coefficients in bit-reversed order.
+type domain[E any] struct {
+	interpolate, toCoset, fromCoset func([]E)
+	shift                           E
+}
+
+func blsDomain(n int) domain[fr.Element] {
+	d := fft.NewDomain(uint64(n), fft.WithoutPrecompute())
+	return domain[fr.Element]{
+		interpolate: func(v []fr.Element) { d.FFTInverse(v, fft.DIF) },
+		toCoset:     func(v []fr.Element) { d.FFT(v, fft.DIT, fft.OnCoset()) },
+		fromCoset:   func(v []fr.Element) { d.FFTInverse(v, fft.DIF, fft.OnCoset()) },
+		shift:       d.FrMultiplicativeGen,
+	}
+}
+
+func bn254Domain(n int) domain[bn254fr.Element] {
+	d := bn254fft.NewDomain(uint64(n), bn254fft.WithoutPrecompute())
+	return domain[bn254fr.Element]{
+		interpolate: func(v []bn254fr.Element) { d.FFTInverse(v, bn254fft.DIF) },
+		toCoset:     func(v []bn254fr.Element) { d.FFT(v, bn254fft.DIT, bn254fft.OnCoset()) },
+		fromCoset:   func(v []bn254fr.Element) { d.FFTInverse(v, bn254fft.DIF, bn254fft.OnCoset()) },
+		shift:       d.FrMultiplicativeGen,
+	}
+}
+
+// scalar is a curve's *fr.Element, and vector its *fr.Vector.
+type (
+	scalar[E any] interface {
+		field[E]
+		Exp(E, *big.Int) *E
+		Bits() [4]uint64
+	}
+	vector[V, E any] interface {
+		*V
+		Mul(x, y V)
+		Sub(x, y V)
+		ScalarMul(V, *E)
+	}
+)
+
+// quotientSteps returns the steps that take a, b and c from evaluations over the domain to the
+// coefficients of h = (ab − c)/(xⁿ − 1), in a, in natural or in bit-reversed order.
 //
 // On the coset gH, xⁿ is the constant gⁿ, so h = (ab mod (xⁿ − gⁿ) − c)/(gⁿ − 1).
 // c is therefore needed only as coefficients, which makes six transforms.
-func quotientSteps(a, b, c fr.Vector) []func() {
-	domain := fft.NewDomain(uint64(len(a)), fft.WithoutPrecompute())
-	one := fr.One()
-	var scale fr.Element
-	scale.Exp(domain.FrMultiplicativeGen, big.NewInt(int64(len(a)))).Sub(&scale, &one).Inverse(&scale)
-
-	// DIF leaves its result in bit-reversed order, and DIT expects it.
+func quotientSteps[V ~[]E, E any, PE scalar[E], PV vector[V, E]](d domain[E], a, b, c V, reversed bool) []func() {
+	scale := PE(new(E))
+	scale.Inverse(scale.Sub(scale.Exp(d.shift, big.NewInt(int64(len(a)))), PE(new(E)).SetOne()))
 	return []func(){
-		func() { domain.FFTInverse(a, fft.DIF) },
-		func() { domain.FFT(a, fft.DIT, fft.OnCoset()) },
-		func() { domain.FFTInverse(b, fft.DIF) },
-		func() { domain.FFT(b, fft.DIT, fft.OnCoset()) },
-		func() { domain.FFTInverse(c, fft.DIF) },
+		func() { d.interpolate(a) },
+		func() { d.toCoset(a) },
+		func() { d.interpolate(b) },
+		func() { d.toCoset(b) },
+		func() { d.interpolate(c) },
 		func() {
-			pointwise(a, b, func(a, b fr.Vector) { a.Mul(a, b) })
-			domain.FFTInverse(a, fft.DIF, fft.OnCoset())
-			pointwise(a, c, func(a, c fr.Vector) {
-				a.Sub(a, c)
-				a.ScalarMul(a, &scale)
+			pointwise(a, b, func(a, b V) { PV(&a).Mul(a, b) })
+			d.fromCoset(a)
+			pointwise(a, c, func(a, c V) {
+				PV(&a).Sub(a, c)
+				PV(&a).ScalarMul(a, scale)
 			})
-			utils.BitReverse(a)
+			if !reversed {
+				utils.BitReverse(a)
+			}
 		},
 	}
 }
 
-func pointwise(x, y fr.Vector, do func(x, y fr.Vector)) {
+func pointwise[V ~[]E, E any](x, y V, do func(x, y V)) {
 	// Nothing here can fail, and a step that works in place must not stop halfway.
 	_ = parallel.Chunks(context.Background(), len(x), 1<<14, func(first, end int) error {
 		do(x[first:end], y[first:end])

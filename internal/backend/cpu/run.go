@@ -8,6 +8,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc"
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
@@ -18,6 +19,8 @@ import (
 // batchPoints bounds one multi-scalar product, and so the wait for a
 // cancellation, to seconds. gnark-crypto's windows stop growing below it.
 const batchPoints = 1 << 20
+
+var errUnfinished = errors.New("cpu: Collect before Compute has finished")
 
 // A step is the work between two checks of the context and of Preempt.
 type step struct {
@@ -36,6 +39,7 @@ type run struct {
 	// the workspace.
 	firstInWorkspace int
 	sums             snark.Sums
+	solvedSums       [snark.Sections]device.Sum
 	spans            []device.Span
 }
 
@@ -76,7 +80,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 
 func (r *run) Collect() (snark.Sums, error) {
 	if r.next < len(r.steps) {
-		return snark.Sums{}, errors.New("cpu: Collect before Compute has finished")
+		return snark.Sums{}, errUnfinished
 	}
 	return r.sums, nil
 }
@@ -101,7 +105,7 @@ func (r *run) planQuotient(batch int) {
 		clear(k.c[rows:])
 		return k.sys.Evaluate(ctx, r.w, k.a[:rows], k.b[:rows], k.c[:rows])
 	})
-	for _, transform := range quotientSteps(k.a, k.b, k.c) {
+	for _, transform := range quotientSteps(blsDomain(len(k.a)), fr.Vector(k.a), k.b, k.c, false) {
 		r.add("ntt", func(context.Context) error { transform(); return nil })
 	}
 	h := k.g1[snark.H]

@@ -106,16 +106,16 @@ func (r *run) selectAux(part stretch, dense r1cs.Bitmap) *selection {
 	return &s
 }
 
-// jacobian is *bls12381.G1Jac or *bls12381.G2Jac, with its affine type A.
-type jacobian[J, A any] interface {
+// jacobian is a curve's *G1Jac or *G2Jac, with its affine type A and its scalar type E.
+type jacobian[J, A, E any] interface {
 	*J
 	AddAssign(*J) *J
 	AddMixed(*A) *J
-	MultiExp([]A, []fr.Element, ecc.MultiExpConfig) (*J, error)
+	MultiExp([]A, []E, ecc.MultiExpConfig) (*J, error)
 }
 
 // addSelection adds the selected terms to total, or on an error nothing.
-func addSelection[J, A any, PJ jacobian[J, A]](ctx context.Context, total PJ, points []A, s *selection) error {
+func addSelection[J, A any, PJ jacobian[J, A, fr.Element]](ctx context.Context, total PJ, points []A, s *selection) error {
 	gathered := make([]A, len(s.others))
 	for i, index := range s.others {
 		gathered[i] = points[index]

@@ -47,7 +47,7 @@ type Options struct {
 	Memory  int64
 	// Inner does the mathematics.
 	Inner backend.Device
-	// Model, if set, gives a circuit's costs.
+	// Model, if set, gives a circuit's costs. Of a solved key it is told only the domain, as Rows.
 	Model func(*r1cs.System) Costs
 	// Inject, if set, is called before each operation, whose error it supplies.
 	// To make the card hang, block in it.

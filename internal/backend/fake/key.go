@@ -7,12 +7,15 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 type key struct {
 	device    *Device
 	inner     backend.Key
+	solved    *solved.Key
 	costs     Costs
 	placement backend.Placement
 	host      []*hostPoints
@@ -41,9 +44,18 @@ func (d *Device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 	return d.place(req)
 }
 
+func (d *Device) costsOf(req backend.KeyRequest) Costs {
+	if req.Solved != nil {
+		return d.opts.Model(&r1cs.System{Rows: 1 << req.Solved.LogDomain})
+	}
+	return d.opts.Model(req.System)
+}
+
+func canReread(req backend.KeyRequest) bool { return req.File != nil || req.Solved != nil }
+
 // place needs the mutex.
 func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
-	costs := d.opts.Model(req.System)
+	costs := d.costsOf(req)
 	free := d.freeFor(costs)
 	for _, k := range d.keys {
 		free += k.cached
@@ -53,7 +65,7 @@ func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
 	}
 	resident := min(costs.Points, free-costs.Workspace)
 	p := backend.Placement{DeviceBytes: costs.Workspace, StreamedBytes: costs.Points - resident, Group: costs.Group}
-	if req.File != nil {
+	if canReread(req) {
 		return p, nil
 	}
 	host := p.StreamedBytes
@@ -100,7 +112,7 @@ func sharedPoints(req backend.KeyRequest, streamed int64) []*hostPoints {
 
 // LoadKey implements backend.Device.
 func (d *Device) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backend.Key, err error) {
-	k := &key{device: d, costs: d.opts.Model(req.System), fromFile: req.File != nil, freeSlots: max(req.Slots, 1)}
+	k := &key{device: d, costs: d.costsOf(req), solved: req.Solved, fromFile: canReread(req), freeSlots: max(req.Slots, 1)}
 	d.locked(func() {
 		for _, peer := range req.Peers {
 			d.require(!peer.(*key).closed.Load(), "a peer of a key was closed")

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -23,7 +24,7 @@ const watchedBytes = 256
 type run struct {
 	key      *key
 	inner    backend.Run
-	witness  *r1cs.Witness
+	witness  backend.Witness
 	head     []byte
 	uploaded time.Time
 	batches  int // done
@@ -37,9 +38,9 @@ type run struct {
 	spans    []device.Span
 }
 
-func head(w *r1cs.Witness) []byte { return w.Buffer[:min(len(w.Buffer), watchedBytes)] }
+func head(w backend.Witness) []byte { return w.Bytes()[:min(len(w.Bytes()), watchedBytes)] }
 
-func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
+func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
 	d := k.device
 	r := &run{key: k, inner: k.inner.Stage(w, backend.StageOptions{SkipB1: opts.SkipB1}), grouping: opts.Grouping, witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
@@ -66,7 +67,7 @@ func (r *run) Upload() error {
 		k.freeSlots--
 		r.hasSlot, r.uploaded = true, now.Add(k.costs.Upload)
 	})
-	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(r.witness.Buffer))}}
+	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(r.witness.Bytes()))}}
 	return r.inner.Upload()
 }
 
@@ -137,30 +138,55 @@ func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
 }
 
 func (r *run) Collect() (snark.Sums, error) {
-	d := r.key.device
-	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
-	injected := d.opts.Inject(Collect)
-	if injected != nil && !errors.Is(injected, ErrCorrupt) {
-		return snark.Sums{}, injected
+	corrupt, err := r.download()
+	if err != nil {
+		return snark.Sums{}, err
 	}
-	start := time.Now()
-	time.Sleep(r.key.costs.Collect)
-	r.spans = append(r.spans, device.Span{Kind: device.DownloadSpan, Name: "sums", Start: start, End: time.Now()})
 	sums, err := r.inner.Collect()
-	if injected != nil || r.pass != nil && r.pass.corrupt {
-		sums.H.AddAssign(d.noise())
+	if corrupt {
+		sums.H.AddAssign(new(bls12381.G1Jac).ScalarMultiplicationBase(r.key.device.noise()))
 	}
 	return sums, err
 }
 
-// noise returns a point that no fake card has returned before.
-func (d *Device) noise() *bls12381.G1Jac {
+func (r *run) CollectSolved() (solved.Sums, error) {
+	corrupt, err := r.download()
+	if err != nil {
+		return solved.Sums{}, err
+	}
+	sums, err := r.inner.CollectSolved()
+	switch {
+	case !corrupt:
+	case r.key.solved.Curve == device.BN254:
+		sums.H = device.Bytes([]bn254.G1Affine{*new(bn254.G1Affine).ScalarMultiplicationBase(r.key.device.noise())})
+	default:
+		sums.H = device.Bytes([]bls12381.G1Affine{*new(bls12381.G1Affine).ScalarMultiplicationBase(r.key.device.noise())})
+	}
+	return sums, err
+}
+
+// download takes the time of a collection, and says whether to spoil its result.
+func (r *run) download() (corrupt bool, err error) {
+	d := r.key.device
+	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
+	injected := d.opts.Inject(Collect)
+	if injected != nil && !errors.Is(injected, ErrCorrupt) {
+		return false, injected
+	}
+	start := time.Now()
+	time.Sleep(r.key.costs.Collect)
+	r.spans = append(r.spans, device.Span{Kind: device.DownloadSpan, Name: "sums", Start: start, End: time.Now()})
+	return injected != nil || r.pass != nil && r.pass.corrupt, nil
+}
+
+// noise returns a number that no fake card has returned before.
+func (d *Device) noise() *big.Int {
 	var n int64
 	d.locked(func() {
 		d.corruptions++
 		n = d.corruptions<<8 | int64(d.opts.Ordinal)
 	})
-	return new(bls12381.G1Jac).ScalarMultiplicationBase(big.NewInt(n))
+	return big.NewInt(n)
 }
 
 func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }

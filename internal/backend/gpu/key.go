@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -29,6 +30,9 @@ type key struct {
 }
 
 func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
+	if req.Solved != nil {
+		return nil, errors.New("the GPU backend does not take solved keys")
+	}
 	s, err := newShape(d.card, &d.tuning, req)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -42,8 +43,8 @@ type run struct {
 	computed   bool // its own kernels have finished
 }
 
-func (k *key) Stage(w *r1cs.Witness, opts backend.StageOptions) backend.Run {
-	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w}
+func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
+	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w.(*r1cs.Witness)}
 	if opts.SkipB1 {
 		r.queries = usualQueries
 	}
@@ -206,6 +207,10 @@ func (r *run) Collect() (snark.Sums, error) {
 		s[section].G2.AddAssign(&r.bitSums[section].G2)
 	}
 	return snark.Sums{H: s[snark.H].G1, L: s[snark.L].G1, A: s[snark.A].G1, B1: s[snark.B1].G1, B2: s[snark.B2].G2}, nil
+}
+
+func (r *run) CollectSolved() (solved.Sums, error) {
+	return solved.Sums{}, errors.New("not the run of a solved key")
 }
 
 func (r *run) Pass() uint64 { return r.passNumber }

@@ -1,6 +1,9 @@
 package gpu
 
-import "github.com/kilnzk/kiln/internal/device"
+import (
+	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/device"
+)
 
 // tuning holds the sizes that trade memory for speed. Tests shrink them, to take
 // small circuits down the paths of large ones.
@@ -27,7 +30,7 @@ type tuning struct {
 }
 
 var defaultTuning = tuning{
-	smallLogSize:     20,
+	smallLogSize:     scheme.SmallLogDomain,
 	reserve:          512 << 20,
 	hugeWitness:      256 << 20,
 	wideChunkBytes:   96 << 23,

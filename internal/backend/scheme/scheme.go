@@ -27,9 +27,16 @@ type Key interface {
 	Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error)
 }
 
+// SmallLogDomain is the log2 of the largest domain of a small key.
+const SmallLogDomain = 20
+
 // KeyInfo describes an opened key.
 type KeyInfo struct {
 	WitnessBytes int
+	// HeapBytes estimates the Go heap that one Assign holds beside its buffer.
+	HeapBytes int
+	// Serial says that one Assign keeps few cores busy, so that more should run at once.
+	Serial bool
 	// Small says that a card keeps a workspace and memory in reserve for keys of its size.
 	Small    bool
 	Insecure bool

@@ -1,0 +1,111 @@
+package cpu
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/consensys/gnark-crypto/ecc"
+
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
+)
+
+// MultiExp returns the sum of points times their scalars, all in the form of package solved. It
+// takes about so many threads, or for zero all. A solver calls it for its commitments.
+func MultiExp(ctx context.Context, group device.Group, points, scalars []byte, threads int) ([]byte, error) {
+	count := len(scalars) / device.ScalarBytes
+	if len(points) != count*group.AffineBytes() {
+		return nil, fmt.Errorf("cpu: %d points for %d scalars", len(points)/group.AffineBytes(), count)
+	}
+	var sum device.Sum
+	for batch := range slices.Chunk(scalars, batchPoints*device.ScalarBytes) {
+		if err := addProducts(ctx, group, &sum, points, batch, threads); err != nil {
+			return nil, err
+		}
+		points = points[len(batch)/device.ScalarBytes*group.AffineBytes():]
+	}
+	return sum.Affine(group), nil
+}
+
+// addProducts adds the first points times their scalars to sum, or on an error nothing.
+func addProducts(ctx context.Context, group device.Group, sum *device.Sum, points, scalars []byte, threads int) error {
+	if threads <= 0 || threads > runtime.GOMAXPROCS(0) {
+		threads = runtime.GOMAXPROCS(0)
+	}
+	switch group {
+	case device.G1:
+		return addSkewed(ctx, &sum.G1, points, scalars, threads)
+	case device.G2:
+		return addSkewed(ctx, &sum.G2, points, scalars, threads)
+	case device.BN254G1:
+		return addSkewed(ctx, &sum.BN254G1, points, scalars, threads)
+	default:
+		return addSkewed(ctx, &sum.BN254G2, points, scalars, threads)
+	}
+}
+
+// leastShare is the fewest points for which a thread sums buckets of its own.
+const leastShare = 1 << 12
+
+// addSkewed sums the points whose scalars are bytes in buckets, on every thread. Witnesses of
+// hashes and lookups are mostly such, and gnark-crypto, which gives each window a thread, would
+// leave them all to one or two.
+func addSkewed[J, A, E any, PJ jacobian[J, A, E], PE scalar[E]](ctx context.Context, total PJ, pointBytes, scalarBytes []byte, threads int) error {
+	points, scalars := device.Values[A](pointBytes), device.Values[E](scalarBytes)
+	sum, isLong := PJ(new(J)), make([]bool, len(scalars))
+	var mu sync.Mutex
+	long := 0
+	err := parallel.Chunks(ctx, len(scalars), max(leastShare, (len(scalars)+threads-1)/threads), func(first, end int) error {
+		buckets, count := make([]J, 256), 0
+		for i := first; i < end; i++ {
+			if s := PE(&scalars[i]).Bits(); s[0]>>8|s[1]|s[2]|s[3] != 0 {
+				isLong[i] = true
+				count++
+			} else if s[0] > 0 {
+				PJ(&buckets[s[0]]).AddMixed(&points[i])
+			}
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		long += count
+		// Each bucket becomes the sum of those from it up, so bucket d counts d times.
+		for d := len(buckets) - 1; d > 0; d-- {
+			sum.AddAssign(&buckets[d])
+			PJ(&buckets[d-1]).AddAssign(&buckets[d])
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if long > 0 {
+		rest := PJ(new(J))
+		config := ecc.MultiExpConfig{NbTasks: min(threads, mostTasks)}
+		if _, err := rest.MultiExp(marked(points, isLong, long), marked(scalars, isLong, long), config); err != nil {
+			return err
+		}
+		sum.AddAssign(rest)
+	}
+	total.AddAssign(sum)
+	return nil
+}
+
+// mostTasks is gnark-crypto's limit.
+const mostTasks = 1024
+
+// marked returns the values that have one of count marks.
+func marked[T any](values []T, marks []bool, count int) []T {
+	if count == len(marks) {
+		return values[:count]
+	}
+	kept := make([]T, 0, count)
+	for i, isMarked := range marks {
+		if isMarked {
+			kept = append(kept, values[i])
+		}
+	}
+	return kept
+}
