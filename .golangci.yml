@@ -72,9 +72,13 @@ linters:
           files: ["${config-path}/internal/testhook/**", "!$test"]
           allow: [&testhook github.com/kilnzk/kiln/internal/testhook, *snark, *backend]
           <<: *layer
+        adapter:
+          files: ["${config-path}/internal/adapter/**", "!$test"]
+          allow: [&adapter github.com/kilnzk/kiln/internal/adapter, *backend]
+          <<: *layer
         engine:
           files: ["${config-path}/engine/**", "!$test"]
-          allow: [&engine github.com/kilnzk/kiln/engine, *sys, *device, *r1cs, *synth, *snark, *backend, *keys, *groth16, *testhook]
+          allow: [&engine github.com/kilnzk/kiln/engine, *sys, *device, *r1cs, *synth, *snark, *backend, *keys, *groth16, *testhook, *adapter]
           <<: *layer
         fil:
           files: ["${config-path}/internal/fil/**", "!${config-path}/internal/fil/prover/**", "!$test"]
@@ -103,6 +107,10 @@ linters:
         lotus:
           files: ["${config-path}/lotus/**", "!$test"]
           allow: [*engine, *filecoin]
+          <<: *layer
+        gnark:
+          files: ["${config-path}/gnark/**", "!${config-path}/gnark/cmd/**", "!${config-path}/gnark/example/**", "!$test"]
+          allow: [github.com/kilnzk/kiln/gnark, *sys, *device, *r1cs, *backend, *adapter, *engine, *trace]
           <<: *layer
     misspell:
       ignore-rules: [cancelled, cancelling]

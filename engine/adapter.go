@@ -8,8 +8,35 @@ import (
 
 	"github.com/kilnzk/kiln/engine/internal/circuitjob"
 	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/adapter"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
+
+func init() { adapter.Submit = (*Engine).submit }
+
+// submit is adapter.Submit. It takes the mutex.
+func (e *Engine) submit(ctx context.Context, spec Job, math adapter.Job) ([][]byte, Timings, error) {
+	if err := spec.Priority.validate(); err != nil {
+		return nil, Timings{}, classify(ErrBadInput, err)
+	}
+	j := newJob(ctx, spec, math.Job)
+	j.owner = math.Owner
+	if j.isPreload() {
+		_, err := e.load(ctx, j, spec.Priority >= PriorityHigh)
+		return nil, Timings{}, err
+	}
+	if err := e.run(ctx, j); err != nil {
+		return nil, Timings{}, err
+	}
+	return j.proofs, j.timings, nil
+}
+
+func (p Priority) validate() error {
+	if p < PriorityLow || p > PriorityCritical {
+		return fmt.Errorf("unknown priority %d", p)
+	}
+	return nil
+}
 
 func (k *Key) validate() error {
 	if k.Name == "" || k.Open == nil {
@@ -19,8 +46,8 @@ func (k *Key) validate() error {
 }
 
 func (j *Job) validate() error {
-	if j.Priority < PriorityLow || j.Priority > PriorityCritical {
-		return fmt.Errorf("unknown priority %d", j.Priority)
+	if err := j.Priority.validate(); err != nil {
+		return err
 	}
 	if len(j.Partitions) == 0 {
 		return errors.New("the job has no partitions")

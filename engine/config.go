@@ -75,10 +75,12 @@ type Config struct {
 	// One computes while the others upload or collect. The default is 2.
 	WorkersPerDevice int
 	// SynthesisWorkers is the number of witnesses computed at once. The default
-	// is one more than the number of devices.
+	// is one more than the number of devices. For gnark's solver it rises to half of
+	// SynthesisThreads, up to eight for each device.
 	SynthesisWorkers int
 	// SynthesisThreads is the number of threads that one witness may use. The
-	// default is seven eighths of GOMAXPROCS, rounded up.
+	// default is seven eighths of GOMAXPROCS, rounded up. gnark's solvers take fewer
+	// when more than two run at once.
 	SynthesisThreads int
 	// QueueDepth bounds the witnesses that are being computed or wait for a
 	// device. The default is SynthesisWorkers. Beyond it, a card takes a group of
@@ -141,7 +143,16 @@ func (c *Config) setDefaults() error {
 	return nil
 }
 
-func (c *Config) scaleTo(devices int) {
-	c.SynthesisWorkers = cmp.Or(c.SynthesisWorkers, devices+1)
-	c.QueueDepth = cmp.Or(c.QueueDepth, c.SynthesisWorkers)
+// limits are SynthesisWorkers and QueueDepth, whose defaults depend on the kind of witness.
+type limits struct{ workers, depth int }
+
+func (c *Config) limits(defaultWorkers int) limits {
+	workers := cmp.Or(c.SynthesisWorkers, defaultWorkers)
+	return limits{workers, cmp.Or(c.QueueDepth, workers)}
+}
+
+// serialWorkers returns how many witnesses that each keep about two cores busy fill the
+// host. Eight for each device bound their memory.
+func (c *Config) serialWorkers(devices int) int {
+	return max(devices+1, min(c.SynthesisThreads/2, 8*devices))
 }

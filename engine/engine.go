@@ -30,6 +30,8 @@ import (
 // are safe for concurrent use.
 type Engine struct {
 	cfg          Config
+	limits       limits
+	serialLimits limits // for a key whose witnesses are scheme.KeyInfo.Serial
 	watchers     watchers
 	backend      Backend
 	cards        []*card
@@ -98,9 +100,10 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 }
 
 func assemble(cfg Config, opened []backend.Device) *Engine {
-	cfg.scaleTo(len(opened))
 	e := &Engine{
 		cfg:          cfg,
+		limits:       cfg.limits(len(opened) + 1),
+		serialLimits: cfg.limits(cfg.serialWorkers(len(opened))),
 		backend:      CPU,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
@@ -140,17 +143,22 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 // prove takes the mutex.
 func (e *Engine) prove(ctx context.Context, spec Job, math scheme.Job) (Result, error) {
 	j := newJob(ctx, spec, math)
-	if err := e.admit(ctx, j); err != nil {
+	if err := e.run(ctx, j); err != nil {
 		return Result{}, err
+	}
+	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings}, nil
+}
+
+// run sees a job that has partitions to its end. It takes the mutex.
+func (e *Engine) run(ctx context.Context, j *job) error {
+	if err := e.admit(ctx, j); err != nil {
+		return err
 	}
 	e.wait(ctx, j)
 	end := j.event(JobEnd)
 	end.Elapsed, end.Err = j.timings.Total, j.err
 	e.emit(end)
-	if j.err != nil {
-		return Result{}, j.err
-	}
-	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings}, nil
+	return j.err
 }
 
 // Preload puts a key on every device that can hold it, Config.UrgentDevices aside,

@@ -18,6 +18,7 @@ import (
 type job struct {
 	Job
 	math          scheme.Job      // stands for Job.Key.Open and Job.Partitions
+	owner         any             // adapter.Job.Owner, or nil
 	ctx           context.Context // ends when the job does
 	cancel        context.CancelFunc
 	submitted     time.Time
@@ -70,6 +71,7 @@ type partition struct {
 	failures  int
 	failedOn  *card    // where it last failed
 	lastWrong *outcome // its last result, if that did not verify
+	reloaded  bool     // its wrong results have had a copy of its key loaded again
 }
 
 // noStage is the stage of a partition that is outside the pipeline.
@@ -152,6 +154,9 @@ func (e *Engine) enter(j *job) error {
 		if j.only = e.cardAt(*ordinal); j.only == nil {
 			return fmt.Errorf("%w: the engine has no device %d", ErrBadInput, *ordinal)
 		}
+	}
+	if k := e.keys[j.Key.Name]; k != nil && k.owner != j.owner {
+		return fmt.Errorf("%w: the engine holds another key named %s; choose another name, or evict that key", ErrBadInput, k.name)
 	}
 	if err := e.checkService(j); err != nil {
 		return err

@@ -14,13 +14,15 @@ import (
 // A key is an opened Key. It lives while a job refers to it or a card holds it.
 type key struct {
 	name   string
+	owner  any             // of the job that opened it
 	ctx    context.Context // ends when the key is forgotten
 	cancel context.CancelFunc
 
-	// These three are set once, when Open has returned.
+	// These four are set once, when Open has returned.
 	opened scheme.Key
 	scheme.KeyInfo
-	witnessBytes int64 // in whole pages
+	bufferBytes  int64 // in whole pages
+	witnessBytes int64 // that and HeapBytes, which is what the budget counts
 
 	copies       []*keyCopy // by card index; nil where there is none
 	jobs         int        // the reference count
@@ -78,7 +80,7 @@ func (kc *keyCopy) event(kind EventKind) Event {
 func (e *Engine) acquireKey(j *job) *key {
 	k := e.keys[j.Key.Name]
 	if k == nil {
-		k = &key{name: j.Key.Name, copies: make([]*keyCopy, len(e.cards))}
+		k = &key{name: j.Key.Name, owner: j.owner, copies: make([]*keyCopy, len(e.cards))}
 		k.ctx, k.cancel = context.WithCancel(e.ctx)
 		e.keys[k.name] = k
 		e.startOpening(k, j.math)
@@ -102,7 +104,10 @@ func (e *Engine) startOpening(k *key, math scheme.Job) {
 		if info.DerivedFrom != "" {
 			e.keyLog().Info("using a derived key", "key", k.name, "from", info.DerivedFrom)
 		}
-		return func() { k.opened, k.KeyInfo, k.witnessBytes = opened, info, roundToPages(info.WitnessBytes) }
+		return func() {
+			k.opened, k.KeyInfo, k.bufferBytes = opened, info, roundToPages(info.WitnessBytes)
+			k.witnessBytes = k.bufferBytes + int64(info.HeapBytes)
+		}
 	})
 }
 

@@ -26,8 +26,9 @@ type memory struct {
 // A buffer holds one witness at a time. It lies outside the Go heap, and is
 // pinned once, on its first way to a card.
 type buffer struct {
-	size  int64
-	bytes []byte // nil until its first synthesis
+	size   int64 // taken from the budget: length, and the Go heap that filling it needs
+	length int64
+	bytes  []byte // nil until its first synthesis
 
 	refs      int // the partition, and each attempt that may read it
 	hungRefs  int // those of calls that hang
@@ -46,9 +47,11 @@ func roundToPages(bytes int) int64 {
 
 func (b *buffer) isIdle() bool { return b.refs == 0 && !b.freeing }
 
+func (b *buffer) suits(k *key) bool { return b.size == k.witnessBytes && b.length == k.bufferBytes }
+
 func (b *buffer) allocate() (err error) {
 	if b.bytes == nil {
-		b.bytes, err = hostmem.Alloc(int(b.size))
+		b.bytes, err = hostmem.Alloc(int(b.length))
 	}
 	return err
 }
@@ -63,18 +66,18 @@ func (m *memory) stuck() (bytes int64) {
 	return bytes
 }
 
-// takeBuffer returns a buffer, or nil if the caller must wait for one.
-func (e *Engine) takeBuffer(size int64, critical bool) (*buffer, error) {
-	m := &e.memory
+// takeBuffer returns a buffer for a witness of k, or nil if the caller must wait for one.
+func (e *Engine) takeBuffer(k *key, critical bool) (*buffer, error) {
+	m, size := &e.memory, k.witnessBytes
 	for _, b := range slices.Backward(m.buffers) {
-		if b.isIdle() && b.size == size {
+		if b.isIdle() && b.suits(k) {
 			b.refs++
 			return b, nil
 		}
 	}
 	lack := m.budget.TakeBuffer(size, critical)
 	if lack == 0 {
-		b := &buffer{size: size, refs: 1}
+		b := &buffer{size: size, length: k.bufferBytes, refs: 1}
 		m.buffers = append(m.buffers, b)
 		e.counters.BuffersAllocated++
 		return b, nil
@@ -113,7 +116,7 @@ func (e *Engine) trimPool() {
 			continue
 		}
 		expired := b.size > hugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
-		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && kc.key.witnessBytes == b.size })
+		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && b.suits(kc.key) })
 		if expired || !wanted {
 			e.freeBuffer(b)
 		}

@@ -44,6 +44,8 @@ type model struct {
 	costs        fake.Costs
 	witnessBytes int
 	fillsWitness bool // or else it takes only a page of RAM
+	heapBytes    int
+	serial       bool
 	fromFile     bool
 	synthesis    time.Duration
 	verification time.Duration
@@ -82,7 +84,7 @@ func (m *model) named(name string) *model {
 }
 
 func (m *model) Info() scheme.KeyInfo {
-	return scheme.KeyInfo{WitnessBytes: m.sys.WitnessBytes(), Small: m.costs.Small}
+	return scheme.KeyInfo{WitnessBytes: m.sys.WitnessBytes(), HeapBytes: m.heapBytes, Serial: m.serial, Small: m.costs.Small}
 }
 
 func (m *model) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {

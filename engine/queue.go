@@ -19,7 +19,8 @@ const (
 )
 
 // hugeWitness is the size above which a class looks only one partition ahead for
-// each card. Such a witness takes every core, so a second would start no sooner.
+// each card. Unless it is serial, such a witness takes every core, so a second would start
+// no sooner.
 const hugeWitness = 256 * bytesize.MiB
 
 // A class is the host's side of the pipeline for one group of priorities.
@@ -33,14 +34,16 @@ func (p Priority) class() int { return int(PriorityCritical - max(p, PriorityNor
 
 func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] }
 
-// hasCapacity reports whether a class may start on another witness of the given size.
+// hasCapacity reports whether a class may start on another witness of a key.
 // A partition takes its place in the queue, or on the card that it is bound to, before it
 // is synthesized, so no finished witness waits elsewhere. That is the pipeline's
 // back-pressure.
-func (e *Engine) hasCapacity(class int, witnessBytes int64, grouped bool) bool {
-	l, depth := &e.classes[class], e.cfg.QueueDepth
-	if witnessBytes > hugeWitness {
-		depth = min(depth, len(e.cards))
+func (e *Engine) hasCapacity(class int, k *key, grouped bool) bool {
+	l, limit := &e.classes[class], e.limits
+	if k.Serial {
+		limit = e.serialLimits
+	} else if k.witnessBytes > hugeWitness {
+		limit.depth = min(limit.depth, len(e.cards))
 	}
 	waiting, unbound := l.synthesizing, l.live
 	if !grouped {
@@ -51,8 +54,8 @@ func (e *Engine) hasCapacity(class int, witnessBytes int64, grouped bool) bool {
 	}
 	// Beyond the queue, each card has its workers' partitions and one in
 	// verification. If verification lags, synthesis waits for it.
-	return l.synthesizing < e.cfg.SynthesisWorkers && waiting < depth &&
-		unbound < depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
+	return l.synthesizing < limit.workers && waiting < limit.depth &&
+		unbound < limit.depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
 }
 
 // enqueue hands a partition with a witness to the cards' workers. One that comes

@@ -72,7 +72,7 @@ type JobStatus struct {
 type MemoryStatus struct {
 	Budget, Used, Peak int64
 	Keys               int64 // of Used: key points held in host memory
-	Buffers            int64 // of Used: witness buffers, idle ones included
+	Buffers            int64 // of Used: witness buffers, idle ones included, and the heap of gnark's solvers
 	Pinned             int64 // of Used: registered with the driver
 	// KeyCache is the part of Budget that Config.KeyCache sets aside, and Cached is how
 	// much of that holds points. Neither counts in Used or Peak.
@@ -173,7 +173,7 @@ func (e *Engine) memoryStatus() MemoryStatus {
 	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.KeyCache, Used: keys + buffers, Peak: peak, Keys: keys, Buffers: buffers}
 	for _, b := range m.buffers {
 		if b.pinnedBy != nil {
-			status.Pinned += b.size
+			status.Pinned += b.length
 		}
 	}
 	for _, kc := range e.copies {

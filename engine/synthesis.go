@@ -42,7 +42,7 @@ func (e *Engine) startNext(j *job, waits *backlog) bool {
 	}
 	p, class := j.todo[i], j.Priority.class()
 	grouped := e.isGrouped(p)
-	if !e.hasCapacity(class, j.key.witnessBytes, grouped) {
+	if !e.hasCapacity(class, j.key, grouped) {
 		waits.class[class] = true
 		return false
 	}
@@ -52,7 +52,7 @@ func (e *Engine) startNext(j *job, waits *backlog) bool {
 			return false
 		}
 	}
-	b, err := e.takeBuffer(j.key.witnessBytes, class == criticalClass)
+	b, err := e.takeBuffer(j.key, class == criticalClass)
 	if err != nil {
 		e.finish(j, err)
 	}
@@ -93,6 +93,11 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	l.live++
 	p.buffer = b
 	e.occupancy.move(p, Synthesizing)
+	threads := e.cfg.SynthesisThreads
+	if j.key.Serial {
+		// Twice a fair share, since the threads of such a witness often wait for one another.
+		threads = min(threads, max(1, 2*threads/l.synthesizing))
+	}
 
 	e.spawn(func() commit {
 		end := e.begin(p.event(SynthStart), SynthEnd)
@@ -102,7 +107,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 			err = hostShortage{err}
 		} else {
 			cause = ErrBadInput
-			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, e.cfg.SynthesisThreads)
+			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, threads)
 		}
 		elapsed := end(err)
 		if err == nil {

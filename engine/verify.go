@@ -82,8 +82,10 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 	switch {
 	case last == nil || !last.result.Equal(wrong.result):
 		e.blame(last)
-	case last.from == wrong.from && k.proven:
-		// The key has worked before, so this copy of it may have been damaged.
+	case last.from == wrong.from && k.proven && !p.reloaded:
+		// The key has worked before, so this copy of it may have been damaged. That is tried
+		// once: a witness with random values differs after the load, and so do its results.
+		p.reloaded = true
 		e.blame(last)
 		last.from.damaged = true
 		e.evict(last.from, "it gives wrong results")
