@@ -9,7 +9,7 @@ import (
 // shiftedA is the place of A - K among the matrices of a derived key, which needs no C.
 const shiftedA = r1cs.C
 
-// A circuit is a compiled system on the card.
+// A circuit is a compiled system on the card. That of a solved key has only wideScalars and tables.
 type circuit struct {
 	// blocks lists, for each matrix, launches that together write every row of the
 	// domain.
@@ -17,6 +17,8 @@ type circuit struct {
 	// These are the selections of each query. H has none.
 	wideScalars            [snark.Sections]device.Ptr
 	bitScalars, widePoints [snark.Sections]sharedSelection
+	// tables are for a key that does not use its workspace's.
+	tables device.Transforms
 }
 
 type sharedSelection struct {

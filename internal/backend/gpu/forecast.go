@@ -44,8 +44,8 @@ func (paperCard) MSMScratchBytes(group device.Group, b device.Batch) (int, error
 }
 
 // Predict runs the planner for keys that are all loaded from files on a card of so much VRAM.
-// It needs no card, and of each request only System, Form and Slots. If the keys do not fit
-// together, the error wraps device.ErrNoRoom.
+// It needs no card, and of each request only Slots, and System and Form or the sizes of Solved.
+// If the keys do not fit together, the error wraps device.ErrNoRoom.
 func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
 	return predict(paperCard{}, defaultTuning, vram, requests)
 }
@@ -100,23 +100,25 @@ func (k *key) forecast() Forecast {
 	h := &k.wide[snark.H]
 	f := Forecast{
 		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
-		Group: k.group, WitnessTraffic: int64(k.sys.WitnessBytes() + k.bitmapBytes()),
+		Group: k.group, WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
 	}
 	for a := range k.arrays() {
-		if a.section == snark.B1 || a.count == 0 {
+		if a.unused || a.count == 0 {
 			continue
 		}
 		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
 		// An array's points cross the link together with the others that lie among them.
-		moved := int64((a.bytes-a.held)/a.section.PointBytes()) * int64(k.points(a.section)) / int64(a.count) * int64(a.section.PointBytes())
+		moved := int64((a.bytes-a.held)/k.pointSize(a.section)) * int64(k.points(a.section)) / int64(a.count) * int64(k.pointSize(a.section))
 		if a.isBits {
 			f.PerPass += moved
 		} else {
 			f.PerRun += moved
 		}
 	}
-	for _, section := range selected {
-		f.Selections += int64(selectionBytes(k.sys.Aux) + selectionBytes(k.form.Points(section, k.sys)))
+	if k.solved == nil {
+		for _, section := range selected {
+			f.Selections += int64(selectionBytes(k.sys.Aux) + selectionBytes(k.form.Points(section, k.sys)))
+		}
 	}
 	transfers := 1 // the load's
 	if f.PerRun > 0 && f.PerPass > 0 {

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -16,7 +15,8 @@ type key struct {
 	workspace *workspace
 	scope     *device.Scope
 	circuit   *circuit
-	fromFile  bool
+	// fromFile says that the points can be read again, from a file or from a solved key.
+	fromFile bool
 	// file has the points that are not on the card. It is nil if all are fixed there.
 	file *pointFile
 	// results has a run's host buffers for each slot.
@@ -30,14 +30,11 @@ type key struct {
 }
 
 func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
-	if req.Solved != nil {
-		return nil, errors.New("the GPU backend does not take solved keys")
-	}
 	s, err := newShape(d.card, &d.tuning, req)
 	if err != nil {
 		return nil, err
 	}
-	k := &key{shape: s, device: d, workspace: &d.large, scope: d.memory.NewScope(), fromFile: req.File != nil, loading: true}
+	k := &key{shape: s, device: d, workspace: &d.large, scope: d.memory.NewScope(), fromFile: req.File != nil || req.Solved != nil, loading: true}
 	if s.small {
 		k.workspace = &d.small
 	}

@@ -101,7 +101,11 @@ func (l *load) allocate(hasLarge bool) error {
 
 func (l *load) read(ctx context.Context) error {
 	k, stream := l.key, l.uploader.slots[0].stream
-	k.circuit = uploadCircuit(stream, l.circuitMemory, k.sys, k.form)
+	if k.solved != nil {
+		k.circuit = uploadSolved(k.device.card, stream, l.circuitMemory, k.solved)
+	} else {
+		k.circuit = uploadCircuit(stream, l.circuitMemory, k.sys, k.form)
+	}
 	if err := stream.Sync(); err != nil {
 		return k.device.classify(err)
 	}
@@ -116,7 +120,12 @@ func (l *load) read(ctx context.Context) error {
 	}
 	for section := range snark.Sections {
 		wide, bits := &k.wide[section], &k.bits[section]
-		t := k.newTransfer(file, section, 0, k.points(section))
+		end := k.points(section)
+		if k.solved != nil { // It has been checked, so only what stays on the card is read.
+			end = wide.heldRange().End
+			l.progress(wide.bytes - wide.held)
+		}
+		t := k.newTransfer(file, section, 0, end)
 		t.wide, t.bits, t.arrived = wide.heldRange(), bits.heldRange(), l.progress
 		if err := l.uploader.run(ctx, t, nil, ctx.Err); err != nil {
 			return err
@@ -130,6 +139,8 @@ func (l *load) read(ctx context.Context) error {
 func (l *load) open(ctx context.Context) (*pointFile, error) {
 	d, req := l.device, l.request
 	switch {
+	case l.solved != nil:
+		return d.newPointFile(solvedSource{l.solved}, "", func() error { return nil }), nil
 	case l.fromFile:
 		file, err := req.File()
 		if err != nil {

@@ -82,7 +82,7 @@ func (m *multiplier) Multiply(section snark.Section, scalars []fr.Element, dst [
 	}
 	w := <-m.workers
 	defer func() { m.workers <- w }()
-	group := groupOf(section)
+	group := groupOf(device.BLS12381, section)
 	for chunk := range slices.Chunk(scalars, len(w.host)/group.AffineBytes()) {
 		w.stream.Upload(w.scalars, w.host[:copy(w.host, device.Bytes(chunk))])
 		w.stream.FixedBaseMultiply(group, w.points, w.scalars, len(chunk), m.tables[group], m.device.tuning.tableBits, w.scratch)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -97,8 +98,8 @@ func (p *pass) uploadBitmaps(func() error) error {
 	for i, m := range members {
 		if dst := k.workspace.bitmaps.Add(i * k.bitmapBytes()); m == nil {
 			side.Fill(dst, 0, k.bitmapBytes())
-		} else if len(m.witness.Bits) > 0 {
-			p.trace.Upload(side, "bits", dst, device.Bytes(m.witness.Bits))
+		} else if bits := m.witness.(*r1cs.Witness).Bits; len(bits) > 0 {
+			p.trace.Upload(side, "bits", dst, device.Bytes(bits))
 		}
 	}
 	return side.Sync()

@@ -18,11 +18,11 @@ type query struct {
 
 var querySections = []snark.Section{snark.L, snark.A, snark.B1, snark.B2}
 
-func groupOf(section snark.Section) device.Group {
+func groupOf(curve device.Curve, section snark.Section) device.Group {
 	if section == snark.B2 {
-		return device.G2
+		return curve.G2()
 	}
-	return device.G1
+	return curve.G1()
 }
 
 // lowBits returns word i of a bitmap of n ones.

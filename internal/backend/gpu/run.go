@@ -8,12 +8,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -24,7 +21,7 @@ type run struct {
 	key *key
 	backend.Grouping
 	queries []snark.Section // those that it sums
-	witness *r1cs.Witness
+	witness backend.Witness
 	groupState
 
 	// results is the run's share of the key's slots. The workspace's uploading guards slot,
@@ -44,8 +41,10 @@ type run struct {
 }
 
 func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
-	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w.(*r1cs.Witness)}
-	if opts.SkipB1 {
+	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w}
+	if k.solved != nil {
+		r.summed = true // It has no bits, and so joins no pass.
+	} else if opts.SkipB1 {
 		r.queries = usualQueries
 	}
 	k.staged.enter(r)
@@ -85,7 +84,7 @@ func (r *run) uploadWitness(steal bool) error {
 	if r.slot.user = r; r.uploaded != nil {
 		r.uploaded.Free()
 	}
-	r.trace.Upload(ws.upload, "witness", r.slot.address, r.witness.Buffer)
+	r.trace.Upload(ws.upload, "witness", r.slot.address, r.witness.Bytes())
 	r.uploaded = ws.upload.Record()
 	if ws.upload.Err() != nil {
 		return ws.upload.Sync() // This clears the error for the next run.
@@ -172,11 +171,11 @@ func (r *run) start() (err error) {
 	if r.slot != nil { // Only the holder of the workspace could take it now.
 		r.wide = r.slot.address
 		d.main.After(r.uploaded)
-	} else if r.wide, err = d.card.Mapped(r.witness.Buffer); err != nil {
+	} else if r.wide, err = d.card.Mapped(r.witness.Bytes()); err != nil {
 		return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
 			device.ErrNoRoom, d.info.Ordinal, err)
 	}
-	r.bits = r.wide.Add(len(r.witness.Wide) * fr.Bytes)
+	r.bits = r.wide.Add(r.key.scalars * device.ScalarBytes)
 	r.runner.Abandon()
 	clear(r.sums[:])
 	r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.results, Steps: r.steps()}
@@ -210,7 +209,10 @@ func (r *run) Collect() (snark.Sums, error) {
 }
 
 func (r *run) CollectSolved() (solved.Sums, error) {
-	return solved.Sums{}, errors.New("not the run of a solved key")
+	if err := r.runner.Finish(); err != nil {
+		return solved.Sums{}, r.key.device.classify(err)
+	}
+	return r.key.solved.Sums(&r.sums), nil
 }
 
 func (r *run) Pass() uint64 { return r.passNumber }

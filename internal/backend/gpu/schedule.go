@@ -3,6 +3,7 @@ package gpu
 import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -12,6 +13,9 @@ var sectionNames = [snark.Sections]string{"h", "l", "a", "b1", "b2"}
 // steps lists a partition's own kernels, in order.
 func (r *run) steps() []device.Step {
 	k := r.key
+	if k.solved != nil {
+		return r.solvedSteps()
+	}
 	quotient := r.quotientCoefficients
 	if k.form != snark.Plain {
 		quotient = r.quotientValues
@@ -31,6 +35,9 @@ func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.S
 	job := &device.MSMJob{
 		Name: sectionNames[section], Stream: k.device.main, Trace: &r.trace,
 		Points: a.address, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
+	}
+	if k.solved != nil {
+		job.Name = solved.SectionNames[section]
 	}
 	if a.filled == a.count {
 		return a.resident.Steps(job)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
+	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -35,8 +36,10 @@ type block struct {
 // bits, which are only summed. Either is in the file's order. All of H counts as wide.
 type array struct {
 	block
-	section      snark.Section
-	isBits       bool
+	section snark.Section
+	isBits  bool
+	// unused marks B1, which a card does not keep since nearly every run skips it.
+	unused       bool
 	group        device.Group
 	count, chunk int
 	// A wide array has a plan for when it is resident, and one for when it is not.
@@ -55,11 +58,17 @@ func (a *array) heldRange() device.PointRange {
 
 // A shape is what a key would like to have on a card, whatever the card's memory.
 type shape struct {
-	sys          *r1cs.System
-	form         snark.Form
-	small        bool
-	needs        needs
-	circuitBytes int
+	// A key has either sys and form, or solved.
+	sys       *r1cs.System
+	form      snark.Form
+	solved    *solved.Key
+	curve     device.Curve
+	logDomain int
+	// A witness has witnessBytes, bitCount bit variables, and up to `scalars` for one MSM.
+	witnessBytes, bitCount, scalars int
+	small                           bool
+	needs                           needs
+	circuitBytes                    int
 	// group is a backend.Placement's.
 	group      int
 	wide, bits [snark.Sections]array
@@ -69,50 +78,68 @@ type shape struct {
 }
 
 func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, error) {
-	sys := req.System
-	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
-		return nil, fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
+	s := &shape{}
+	measure := s.measureCircuit
+	if req.Solved != nil {
+		measure = s.measureSolved
 	}
-	s := &shape{sys: sys, form: req.Form, small: sys.LogDomain() <= t.smallLogSize, circuitBytes: circuitBytes(sys, req.Form)}
-	s.wide[snark.H].count = req.Form.Points(snark.H, sys)
-	for _, section := range querySections {
-		s.wide[section].count, s.bits[section].count = query{sys, req.Form, section}.counts()
+	if err := measure(card, req); err != nil {
+		return nil, err
 	}
+	s.small = s.logDomain <= t.smallLogSize
 	group := min(t.mostGrouped, t.groupBytes/max(1, s.bitmapBytes()))
-	if group > 1 && !s.small && s.bits[snark.L].count >= t.leastGroupedBits && sys.WitnessBytes() < t.hugeWitness {
+	if group > 1 && !s.small && s.bits[snark.L].count >= t.leastGroupedBits && s.witnessBytes < t.hugeWitness {
 		s.group = group
 	}
-	s.sizeWorkspace(card, t)
+	s.sizeWorkspace(t)
 	for section := range snark.Sections {
-		s.wide[section].init(section, false, s.needs.wideChunk, s.points(section))
-		s.bits[section].init(section, true, s.needs.bitChunk, s.points(section))
+		s.wide[section].init(s, section, false, s.needs.wideChunk)
+		s.bits[section].init(s, section, true, s.needs.bitChunk)
 	}
 	s.rankBlocks(t, max(1, req.Slots))
 	return s, s.planPasses(card)
 }
+
+// measureCircuit sets the sizes that follow from a compiled system.
+func (s *shape) measureCircuit(card device.Card, req backend.KeyRequest) error {
+	sys := req.System
+	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
+		return fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
+	}
+	s.sys, s.form, s.logDomain, s.circuitBytes = sys, req.Form, sys.LogDomain(), circuitBytes(sys, req.Form)
+	s.witnessBytes, s.bitCount, s.scalars = sys.WitnessBytes(), sys.Aux, sys.Inputs+sys.WideAux
+	s.needs.logSize, s.needs.tables = s.logDomain, drivers.NTT(card).TableBytes(s.curve, s.logDomain)
+	s.wide[snark.H].count = req.Form.Points(snark.H, sys)
+	for _, section := range querySections {
+		s.wide[section].count, s.bits[section].count = query{sys, req.Form, section}.counts()
+	}
+	return nil
+}
+
+// pointSize returns the bytes of one of a section's points.
+func (s *shape) pointSize(section snark.Section) int { return groupOf(s.curve, section).AffineBytes() }
 
 func (s *shape) points(section snark.Section) int {
 	return s.wide[section].count + s.bits[section].count
 }
 
 // bitmapBytes returns the size of a witness's bits on the card.
-func (s *shape) bitmapBytes() int { return device.Align((s.sys.Aux + 63) / 64 * 8) }
+func (s *shape) bitmapBytes() int { return device.Align((s.bitCount + 63) / 64 * 8) }
 
-func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
+func (s *shape) sizeWorkspace(t *tuning) {
 	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets. A small one is
 	// faster with all its windows in one batch, which takes ten times its scalars.
 	const leastScratch, mostForSpeed = 1 << 20, 512 << 20
-	sys, n := s.sys, &s.needs
-	n.logSize, n.tables = sys.LogDomain(), drivers.NTT(card).TableBytes(device.BLS12381, sys.LogDomain())
-	n.values = device.PreparedBytes(max(1<<sys.LogDomain(), sys.Inputs+sys.WideAux))
+	n := &s.needs
+	n.values = device.PreparedBytes(max(1<<s.logDomain, s.scalars))
 	n.scratch = max(n.values, leastScratch, min(10*n.values, mostForSpeed))
-	// A chunk is whole points of either group, and aligned.
+	// A chunk is whole points of any group, and aligned.
 	const unit = 768
 	n.wideChunk = min(t.wideChunkBytes, n.scratch*3/16) / unit * unit
 	largest := 0
 	for section := range snark.Sections {
-		n.piece = max(n.piece, min(t.pieceBytes, s.points(section)*section.PointBytes()))
-		largest = max(largest, s.bits[section].count*section.PointBytes())
+		n.piece = max(n.piece, min(t.pieceBytes, s.points(section)*s.pointSize(section)))
+		largest = max(largest, s.bits[section].count*s.pointSize(section))
 	}
 	n.bitChunk = min(t.bitChunkBytes, largest+unit) / unit * unit
 	n.bitmaps, n.uploads = max(1, s.group)*s.bitmapBytes(), t.uploads
@@ -122,11 +149,12 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 }
 
 // init completes an array that has its count. It is sparse with under an eighth of its section.
-func (a *array) init(section snark.Section, isBits bool, chunkBytes, sectionPoints int) {
-	a.section, a.isBits, a.group = section, isBits, groupOf(section)
-	a.chunk = chunkBytes / section.PointBytes()
-	a.wish = wish{bytes: a.count * section.PointBytes(), unit: chunkBytes, reach: cheapToo}
-	if a.costly = 8*a.count < sectionPoints; a.costly || section == snark.H {
+func (a *array) init(s *shape, section snark.Section, isBits bool, chunkBytes int) {
+	a.section, a.isBits, a.group = section, isBits, groupOf(s.curve, section)
+	a.unused = section == snark.B1 && s.solved == nil
+	a.chunk = chunkBytes / s.pointSize(section)
+	a.wish = wish{bytes: a.count * s.pointSize(section), unit: chunkBytes, reach: cheapToo}
+	if a.costly = 8*a.count < s.points(section); a.costly || section == snark.H {
 		a.reach = costlyToo
 	}
 }
@@ -135,7 +163,7 @@ func (a *array) init(section snark.Section, isBits bool, chunkBytes, sectionPoin
 // and the sparse arrays. H is next, since whole it allows wider windows. The bits are last,
 // as a group reads them once.
 func (s *shape) rankBlocks(t *tuning, slots int) {
-	size := s.sys.WitnessBytes()
+	size := s.witnessBytes
 	huge := size >= t.hugeWitness
 	if huge {
 		slots = min(slots, 2)
@@ -152,7 +180,7 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 	}
 	for a := range s.arrays() {
 		switch {
-		case a.count == 0 || a.section == snark.B1:
+		case a.count == 0 || a.unused:
 		case a.costly:
 			sparse = append(sparse, &a.block)
 		case a.isBits:
@@ -218,10 +246,10 @@ func (s *shape) streamedBytes(held map[*block]int) (perPass, perRun int) {
 	for a := range s.arrays() {
 		missing := a.bytes - held[&a.block]
 		if a.costly && missing > 0 {
-			missing = s.points(a.section) * a.section.PointBytes()
+			missing = s.points(a.section) * s.pointSize(a.section)
 		}
 		switch {
-		case a.section == snark.B1:
+		case a.unused:
 		case a.isBits:
 			perPass += missing
 		default:

@@ -60,7 +60,9 @@ func (k *key) newTransfer(file *pointFile, section snark.Section, first, end int
 	return t
 }
 
-func (t *transfer) piecePoints() int { return t.key.device.tuning.pieceBytes / t.section.PointBytes() }
+func (t *transfer) piecePoints() int {
+	return t.key.device.tuning.pieceBytes / t.key.pointSize(t.section)
+}
 
 // A piece is the part of a transfer that one buffer holds, or the failure to read it.
 type piece struct {
@@ -73,7 +75,7 @@ type piece struct {
 
 // read gets a piece from the host's cache, or else from the file.
 func (t *transfer) read(ctx context.Context, number int) piece {
-	d, size, id := t.key.device, t.section.PointBytes(), pieceID{t.section, number}
+	d, size, id := t.key.device, t.key.pointSize(t.section), pieceID{t.section, number}
 	start := number * t.piecePoints()
 	stop := min(start+t.piecePoints(), t.key.points(t.section))
 	p := piece{number: number, first: max(start, t.first), buffer: d.host.find(t.file.cache, id)}

@@ -178,13 +178,17 @@ func (up *upload) send(p piece) error {
 	slot := up.slots[up.nextSlot%len(up.slots)]
 	up.nextSlot++
 	p.stream = slot.stream
+	up.onCard = append(up.onCard, p)
+	if up.key.solved != nil { // Its points are in the kernels' form already.
+		p.stream.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.section)), p.encoded)
+		return nil
+	}
 	p.stream.Upload(slot.encoded, p.encoded)
 	p.stream.DecodePoints(device.Decoding{
-		Group: groupOf(up.section), Encoded: slot.encoded, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
+		Group: groupOf(up.key.curve, up.section), Encoded: slot.encoded, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
 		Selection: up.key.circuit.widePoints[up.section].onCard, Members: up.wide, Others: up.bits,
 		Identities: up.key.form.Replaces(up.section), FirstBad: up.firstBad,
 	})
-	up.onCard = append(up.onCard, p)
 	return nil
 }
 

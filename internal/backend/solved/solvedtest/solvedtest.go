@@ -1,0 +1,171 @@
+// Package solvedtest makes solved keys from known multiples of the generators, so that the sums
+// of their witnesses have a closed form.
+package solvedtest
+
+import (
+	"math/big"
+	"math/bits"
+	"math/rand/v2"
+
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
+
+	"github.com/kilnzk/kiln/internal/backend/solved"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// A Shape is the sizes of a key.
+type Shape struct {
+	LogDomain, Rows, Wires, Committed int
+	// Density is the chance that a query has a point for a wire.
+	Density   float64
+	ReversedH bool
+	// ZeroTau makes all of H the identity, but for its first point.
+	ZeroTau bool
+}
+
+// Edges are the shapes that a device might get wrong.
+var Edges = map[string]Shape{
+	"no rows":         {Wires: 1, Density: 1},
+	"a domain of one": {Rows: 1, Wires: 2, Committed: 1, Density: 1, ReversedH: true},
+	"a domain of two": {LogDomain: 1, Rows: 2, Wires: 3, Density: 1, ReversedH: true},
+	"empty queries":   {LogDomain: 2, Rows: 3, Wires: 64, ReversedH: true},
+	"a roomy domain":  {LogDomain: 5, Rows: 3, Wires: 5, Committed: 70, Density: 0.7, ReversedH: true},
+	"identities in H": {LogDomain: 3, Rows: 8, Wires: 9, Density: 0.5, ZeroTau: true},
+	"natural order":   {LogDomain: 4, Rows: 13, Wires: 130, Committed: 9, Density: 0.6},
+}
+
+// A Key has τ^i for the logarithms of H. Its other sections have identity points, and equal and
+// opposite ones.
+type Key struct {
+	*solved.Key
+	tau  *big.Int
+	logs [snark.Sections][]*big.Int
+}
+
+// New makes the same key for the same arguments.
+func New(curve device.Curve, shape Shape) *Key {
+	random, order := rand.New(rand.NewPCG(1, 1)), curve.Order()
+	k := &Key{tau: uniform(random, order), Key: &solved.Key{
+		Name: "test key", Curve: curve, Rows: shape.Rows, Wires: shape.Wires,
+		LogDomain: shape.LogDomain, Root: curve.RootOfUnity(shape.LogDomain), ReversedH: shape.ReversedH,
+	}}
+	if shape.ZeroTau {
+		k.tau.SetInt64(0)
+	}
+	for i := range uint64(1)<<k.LogDomain - 1 {
+		if k.ReversedH {
+			i = bits.Reverse64(i) >> (64 - k.LogDomain)
+		}
+		k.logs[snark.H] = append(k.logs[snark.H], new(big.Int).Exp(k.tau, new(big.Int).SetUint64(i), order))
+	}
+	draw := func(section snark.Section, count int) []byte {
+		logs := make([]*big.Int, count)
+		for i := range logs {
+			logs[i] = uniform(random, order)
+		}
+		if count > 4 {
+			logs[1], logs[3], logs[4] = new(big.Int), logs[2], new(big.Int).Neg(logs[2])
+		}
+		k.logs[section] = logs
+		return points(k.Group(section), logs...)
+	}
+	query := func(section snark.Section) solved.Query {
+		wires := r1cs.NewBitmap(k.Wires)
+		for i := range k.Wires {
+			if random.Float64() < shape.Density {
+				wires.Set(i)
+			}
+		}
+		return solved.Query{Points: draw(section, wires.Count()), Wires: wires}
+	}
+	k.H, k.Knowledge = points(curve.G1(), k.logs[snark.H]...), draw(solved.Knowledge, shape.Committed)
+	k.L, k.A, k.B2 = query(snark.L), query(snark.A), query(snark.B2)
+	return k
+}
+
+// Witness fills buf, or a new buffer if that is nil, and returns the sums that a device must find.
+// Most scalars are 0, 1, -1 or little more than a byte, as in a circuit of hashes.
+func (k *Key) Witness(seed uint64, buf []byte) (*solved.Witness, solved.Sums) {
+	if buf == nil {
+		buf = device.Bytes(make([]device.Scalar, k.WitnessBytes()/device.ScalarBytes))
+	}
+	w, random, order := k.WitnessIn(buf), rand.New(rand.NewPCG(2, seed)), k.Curve.Order()
+	fill := func(dst []byte, value func(i int) *big.Int) (values []*big.Int) {
+		scalars := device.Values[device.Scalar](dst)
+		for i := range scalars {
+			values = append(values, value(i))
+			scalars[i] = k.Curve.Scalar(values[i])
+		}
+		return values
+	}
+	skewed := func(int) *big.Int {
+		return []*big.Int{big.NewInt(random.Int64N(3) - 1), big.NewInt(random.Int64N(260)), uniform(random, order)}[random.IntN(3)]
+	}
+	wires, committed, a, b := fill(w.Wires, skewed), fill(w.Committed, skewed), fill(w.A, skewed), fill(w.B, skewed)
+	c := fill(w.C, func(i int) *big.Int { return new(big.Int).Mul(a[i], b[i]) })
+	return w, solved.Sums{
+		H: points(k.Curve.G1(), k.quotientAtTau(a, b, c)),
+		L: k.sum(snark.L, wires), A: k.sum(snark.A, wires), B2: k.sum(snark.B2, wires), Knowledge: k.sum(solved.Knowledge, committed),
+	}
+}
+
+func (k *Key) sum(section snark.Section, scalars []*big.Int) []byte {
+	total, logs, wires := new(big.Int), k.logs[section], k.Query(section).Wires
+	for i, scalar := range scalars {
+		if wires == nil || wires.Get(i) {
+			total.Add(total, new(big.Int).Mul(scalar, logs[0]))
+			logs = logs[1:]
+		}
+	}
+	return points(k.Group(section), total)
+}
+
+// quotientAtTau needs no transform: Lagrange's polynomial i is ω^i (τ^n - 1) / n (τ - ω^i) at τ.
+func (k *Key) quotientAtTau(a, b, c []*big.Int) *big.Int {
+	order, n := k.Curve.Order(), big.NewInt(1<<k.LogDomain)
+	mul := func(x, y *big.Int) *big.Int { return new(big.Int).Mod(new(big.Int).Mul(x, y), order) }
+	div := func(x, y *big.Int) *big.Int { return mul(x, new(big.Int).ModInverse(y, order)) }
+	vanishing := new(big.Int).Sub(new(big.Int).Exp(k.tau, n, order), big.NewInt(1))
+	var atTau [3]big.Int
+	for i, power := 0, big.NewInt(1); i < k.Rows; i, power = i+1, mul(power, k.Curve.Integer(k.Root)) {
+		lagrange := div(mul(power, vanishing), mul(n, new(big.Int).Sub(k.tau, power)))
+		for m, rows := range [][]*big.Int{a, b, c} {
+			atTau[m].Add(&atTau[m], mul(lagrange, rows[i]))
+		}
+	}
+	return div(new(big.Int).Sub(mul(&atTau[0], &atTau[1]), &atTau[2]), vanishing)
+}
+
+func uniform(random *rand.Rand, order *big.Int) *big.Int {
+	x := new(big.Int).SetBytes(device.Bytes([]uint64{random.Uint64(), random.Uint64(), random.Uint64(), random.Uint64(), random.Uint64()}))
+	return x.Mod(x, order)
+}
+
+// points returns the given multiples of a group's generator.
+func points(group device.Group, logs ...*big.Int) []byte {
+	if len(logs) == 0 {
+		return nil
+	}
+	scalars := make([]device.Scalar, len(logs))
+	for i := range logs {
+		scalars[i] = group.Curve().Scalar(logs[i])
+	}
+	onBLS, onBN := device.Values[fr.Element](device.Bytes(scalars)), device.Values[bn254fr.Element](device.Bytes(scalars))
+	_, _, blsG1, blsG2 := bls12381.Generators()
+	_, _, bnG1, bnG2 := bn254.Generators()
+	switch group {
+	case device.G1:
+		return device.Bytes(bls12381.BatchScalarMultiplicationG1(&blsG1, onBLS))
+	case device.G2:
+		return device.Bytes(bls12381.BatchScalarMultiplicationG2(&blsG2, onBLS))
+	case device.BN254G1:
+		return device.Bytes(bn254.BatchScalarMultiplicationG1(&bnG1, onBN))
+	default:
+		return device.Bytes(bn254.BatchScalarMultiplicationG2(&bnG2, onBN))
+	}
+}
