@@ -14,23 +14,29 @@ endif()
 
 set(kernels
     cuda/src/runtime.cu
+    cuda/src/curves.cu
     cuda/src/warp_probe.cu
-    cuda/src/field/probe.cu
+    cuda/src/field/inverse_probe.cu
     cuda/src/curve/codec.cu
     cuda/src/curve/fixed_base.cu
-    cuda/src/ntt/ntt.cu
-    cuda/src/ntt/tables.cu
     cuda/src/ntt/tensor.cu
     cuda/src/r1cs/evaluate.cu
     cuda/src/derive/dft.cu
     cuda/src/derive/pool.cu
-    cuda/src/msm/prepare.cu
     cuda/src/msm/sort.cu
     cuda/src/msm/chain_layout.cu
     cuda/src/msm/chains.cu
     cuda/src/msm/chain_merge.cu
-    cuda/src/msm/accumulate.cu
-    cuda/src/msm/reduce.cu)
+    cuda/src/msm/subset_digits.cu)
+
+# These are compiled for each curve: as they are for BLS12-381, and through a file that names it for
+# BN254. See cuda/src/curves.cuh.
+foreach(source msm/accumulate msm/reduce msm/prepare ntt/ntt ntt/tables field/probe)
+  get_filename_component(name ${source} NAME)
+  file(CONFIGURE OUTPUT bn254_${name}.cu
+       CONTENT "#define KILN_CURVE bn254\n#include \"${source}.cu\"\n")
+  list(APPEND kernels cuda/src/${source}.cu ${CMAKE_BINARY_DIR}/bn254_${name}.cu)
+endforeach()
 
 if(KILN_EMULATE)
   add_library(kiln_cuda STATIC ${kernels} cuda/emulate/runtime.cpp cuda/emulate/threads.cpp)

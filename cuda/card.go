@@ -124,7 +124,7 @@ func (c *card) Free(address device.Ptr) { C.kiln_free(c.device, C.kiln_ptr(addre
 
 func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, error) {
 	var bytes C.uint64_t
-	err := check(C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), cGroup(group), cBatch(batch), &bytes), "size an MSM")
+	err := check(C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), C.int(group.Curve()), cGroup(group), cBatch(batch), &bytes), "size an MSM")
 	return int(bytes), err
 }
 

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -17,14 +15,16 @@ import (
 // A field is the plain model of one of the card's. An element is a + bu with
 // u^2 = -1, and b = 0 outside Fp2; its parts are Montgomery forms below bound.
 type field struct {
+	curve          device.Curve
 	id             device.Field
 	modulus, bound *big.Int
 	bytes, parts   int
 }
 
 // overFp returns Fp or Fp2, whose parts the card keeps below 2p.
-func overFp(id device.Field, parts int) field {
-	return field{id, fp.Modulus(), new(big.Int).Lsh(fp.Modulus(), 1), fp.Bytes, parts}
+func overFp(curve device.Curve, id device.Field, parts int) field {
+	p, bytes := devicetest.BaseModulus(curve)
+	return field{curve, id, p, new(big.Int).Lsh(p, 1), bytes, parts}
 }
 
 type element [2]*big.Int
@@ -88,12 +88,14 @@ func (f field) values(random *rand.Rand, count int) []*big.Int {
 }
 
 func TestFieldArithmeticAtItsBounds(t *testing.T) {
-	for name, f := range map[string]field{
-		"Fr":  {device.Fr, fr.Modulus(), fr.Modulus(), fr.Bytes, 1},
-		"Fp":  overFp(device.Fp, 1),
-		"Fp2": overFp(device.Fp2, 2),
-	} {
-		t.Run(name, func(t *testing.T) { probeField(t, f) })
+	for _, curve := range device.Curves {
+		for name, f := range map[string]field{
+			"Fr":  {curve, device.Fr, curve.Order(), curve.Order(), device.ScalarBytes, 1},
+			"Fp":  overFp(curve, device.Fp, 1),
+			"Fp2": overFp(curve, device.Fp2, 2),
+		} {
+			t.Run(curve.String()+"/"+name, func(t *testing.T) { probeField(t, f) })
+		}
 	}
 }
 
@@ -116,7 +118,7 @@ func probeField(t *testing.T, f field) {
 		}
 	}
 	results := b.Alloc(3 * len(input))
-	b.ProbeField(device.BLS12381, f.id, results, devicetest.Put(b, input), len(pairs))
+	b.ProbeField(f.curve, f.id, results, devicetest.Put(b, input), len(pairs))
 	output := devicetest.Get[byte](b, results, 3*len(input))
 
 	for _, pair := range pairs {
@@ -179,8 +181,8 @@ func (f field) uniform(random *rand.Rand) *big.Int {
 
 func TestInverseAtItsBounds(t *testing.T) {
 	for name, f := range map[string]field{
-		"Fp":  overFp(device.Fp, 1),
-		"Fp2": overFp(device.Fp2, 2),
+		"Fp":  overFp(device.BLS12381, device.Fp, 1),
+		"Fp2": overFp(device.BLS12381, device.Fp2, 2),
 	} {
 		t.Run(name, func(t *testing.T) { probeInverse(t, f) })
 	}

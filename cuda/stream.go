@@ -31,9 +31,7 @@ func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 // on returns the stream for a call to a curve's kernels.
 func (s *stream) on(curve device.Curve) C.kiln_stream {
 	c := s.c
-	if curve != device.BLS12381 {
-		c.device = -1 // The library has no other curve, so the call must fail.
-	}
+	c.curve = C.int(curve)
 	return c
 }
 

@@ -205,7 +205,7 @@ func testChains[A comparable, P affine[A]](t *testing.T, group device.Group, nea
 		t.Run(name, func(t *testing.T) {
 			b, batch := devicetest.BenchOn(t, card), device.Batch{Count: n, FirstBit: 30, Bits: bits, Windows: 2, ChainLength: input.length}
 			sorted, bias := sortOn(t, b, group, batch, input.scalars)
-			size, entries := group.SumBytes(), plainEntries(batch, input.scalars, bias)
+			size, entries := group.SumBytes(), plainEntries(device.BLS12381, batch, input.scalars, bias)
 			points, buckets := devicetest.Put(b, input.points), b.Alloc(batch.Buckets()*size)
 			for resumed := range 1 + input.resumes {
 				b.Accumulate(group, batch, sorted, points, buckets, resumed > 0)

@@ -1,8 +1,10 @@
-// Package msm computes multi-scalar multiplications on BLS12-381, on the CPU or on
+// Package msm computes multi-scalar multiplications on BLS12-381 and BN254, on the CPU or on
 // an NVIDIA card. It does not run in constant time.
 //
 // [G1] and [G2] copy their inputs to the card in each call. A [Resident] keeps them there,
 // for points that many MSMs share. The prover runs the same planner and kernels.
+//
+// Those names are for BLS12-381. BN254 has the same ones with a suffix, such as [G1BN254].
 package msm
 
 import (

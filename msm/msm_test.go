@@ -6,6 +6,8 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/cuda"
@@ -19,19 +21,20 @@ func TestSumsHaveTheirClosedForm(t *testing.T) {
 }
 
 func checkClosedForm(t *testing.T, opts Options) {
-	logs, scalars := devicetest.Scalars(1, 70), devicetest.Scalars(2, 70)
-	logs[5].SetZero()
-	g1, g2 := devicetest.G1Points(logs), devicetest.G2Points(logs)
-	for _, n := range []int{0, 1, 70} {
-		prefix := logs[:n]
-		total := []fr.Element{prefix.InnerProduct(scalars[:n])}
+	checkCall(t, device.G1, G1, opts, func(p bls12381.G1Jac) device.Sum { return device.Sum{G1: p} })
+	checkCall(t, device.G2, G2, opts, func(p bls12381.G2Jac) device.Sum { return device.Sum{G2: p} })
+	checkCall(t, device.BN254G1, G1BN254, opts, func(p bn254.G1Jac) device.Sum { return device.Sum{BN254G1: p} })
+	checkCall(t, device.BN254G2, G2BN254, opts, func(p bn254.G2Jac) device.Sum { return device.Sum{BN254G2: p} })
+}
 
-		sum1, err := G1(t.Context(), g1[:n], scalars[:n], opts)
+func checkCall[A, J any, S ~[4]uint64](t *testing.T, group device.Group, call func(context.Context, []A, []S, Options) (J, error), opts Options, asSum func(J) device.Sum) {
+	logs, scalars := devicetest.ScalarsOf(group.Curve(), 1, 70), devicetest.ScalarsOf(group.Curve(), 2, 70)
+	logs[5] = device.Scalar{}
+	points := device.Values[A](devicetest.Points(group, logs))
+	for _, n := range []int{0, 1, 70} {
+		sum, err := call(t.Context(), points[:n], devicetest.As[S](scalars[:n]), opts)
 		require.NoError(t, err)
-		require.Equal(t, devicetest.G1Points(total)[0], *new(bls12381.G1Affine).FromJacobian(&sum1))
-		sum2, err := G2(t.Context(), g2[:n], scalars[:n], opts)
-		require.NoError(t, err)
-		require.Equal(t, devicetest.G2Points(total)[0], *new(bls12381.G2Affine).FromJacobian(&sum2))
+		requireSum(t, group, logs[:n], scalars[:n], asSum(sum))
 	}
 }
 
@@ -71,4 +74,34 @@ func TestResidentPointsServeManySums(t *testing.T) {
 	require.ErrorContains(t, err, "must be from 1 to 2^28")
 	_, err = On(devicetest.Device(t), 1000).NewG2(n)
 	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
+}
+
+func TestResidentPointsOfBN254(t *testing.T) {
+	const n = 40
+	card := On(devicetest.Device(t), 0)
+	logs, scalars := devicetest.ScalarsOf(device.BN254, 1, n), devicetest.ScalarsOf(device.BN254, 2, n)
+	g1, err := card.NewG1BN254(n)
+	require.NoError(t, err)
+	defer g1.Close()
+	g2, err := card.NewG2BN254(n)
+	require.NoError(t, err)
+	defer g2.Close()
+
+	// The first point is left as the identity.
+	logs[0] = device.Scalar{}
+	require.NoError(t, g1.SetPoints(1, device.Values[bn254.G1Affine](devicetest.Points(device.BN254G1, logs[1:]))))
+	require.NoError(t, g2.SetPoints(1, device.Values[bn254.G2Affine](devicetest.Points(device.BN254G2, logs[1:]))))
+	require.NoError(t, g1.SetScalars(0, devicetest.As[bn254fr.Element](scalars)))
+	require.NoError(t, g2.SetScalars(0, devicetest.As[bn254fr.Element](scalars)))
+	var sum device.Sum
+	sum.BN254G1, err = g1.Sum(t.Context())
+	require.NoError(t, err)
+	sum.BN254G2, err = g2.Sum(t.Context())
+	require.NoError(t, err)
+	requireSum(t, device.BN254G1, logs, scalars, sum)
+	requireSum(t, device.BN254G2, logs, scalars, sum)
+
+	refused, err := On(devicetest.Device(t), 1000).NewG1BN254(n)
+	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
+	require.Nil(t, refused)
 }

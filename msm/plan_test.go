@@ -25,11 +25,13 @@ func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
 	return bytes, nil
 }
 
-func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
+func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) { onEachCurve(t, checkPlans) }
+
+func checkPlans(t *testing.T, curve device.Curve) {
 	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
 		for _, chunk := range []int{0, 1 << 22} {
 			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
-				plan, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Group: device.G2, Count: count, Chunk: chunk}, scratch)
+				plan, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Group: curve.G2(), Count: count, Chunk: chunk}, scratch)
 				require.NoError(t, err)
 				require.LessOrEqual(t, plan.ScratchBytes(), scratch)
 				bit := 0
@@ -39,7 +41,7 @@ func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) {
 					require.Less(t, batch.Count*batch.Windows, 1<<31)
 					bit += batch.Windows * batch.Bits
 				}
-				require.Equal(t, device.BLS12381.ScalarBits(), bit)
+				require.Equal(t, curve.ScalarBits(), bit)
 			}
 		}
 	}
@@ -77,6 +79,7 @@ func TestLargeResidentBatchesTakeChainsIfTheyFit(t *testing.T) {
 		"too little memory": {device.MSMProblem{Count: 1<<27 - 1}, 3 << 29, false},
 		"streamed":          {device.MSMProblem{Count: 1<<27 - 1, Chunk: 1 << 23}, math.MaxInt, false},
 		"2^22 in G2":        {device.MSMProblem{Group: device.G2, Count: 1 << 22}, 4 << 30, true},
+		"BN254":             {device.MSMProblem{Group: device.BN254G1, Count: 1 << 24}, math.MaxInt, false},
 		"small":             {device.MSMProblem{Count: 1 << 12}, math.MaxInt, false},
 	} {
 		plan, err := plannerOf(paperCard{}, 0).Plan(want.problem, want.scratch)

@@ -31,10 +31,14 @@ func On(dev *cuda.Device, vramLimit int64) *Card {
 
 func (c *Card) planner() *planner { return (*device.Handle[device.MSMPlanner])(c).Inner().(*planner) }
 
-// A Resident is points and as many scalars on a card, with the scratch memory to multiply
-// them there. Each method returns when the card has finished. It is not safe for
+// A Resident is points of BLS12-381 and as many scalars on a card, with the scratch memory to
+// multiply them there. Each method returns when the card has finished. It is not safe for
 // concurrent use.
 type Resident[Affine, Jacobian any] struct {
+	resident[Affine, Jacobian, fr.Element]
+}
+
+type resident[Affine, Jacobian, Scalar any] struct {
 	group   device.Group
 	scope   *device.Scope
 	plan    device.MSMPlan
@@ -48,33 +52,42 @@ var errClosed = errors.New("msm: the resident points are closed")
 // NewG1 returns n identities of G1, with zero scalars. n is at most 2^28. If they do not
 // fit, the error wraps [cuda.ErrOutOfMemory].
 func (c *Card) NewG1(n int) (*Resident[bls12381.G1Affine, bls12381.G1Jac], error) {
-	return newResident[bls12381.G1Affine](c.planner(), device.G1, n, func(sum *device.Sum) bls12381.G1Jac { return sum.G1 })
+	r := new(Resident[bls12381.G1Affine, bls12381.G1Jac])
+	return unlessFailed(r, r.open(c, device.G1, n, func(sum *device.Sum) bls12381.G1Jac { return sum.G1 }))
 }
 
 // NewG2 is NewG1 for the second group.
 func (c *Card) NewG2(n int) (*Resident[bls12381.G2Affine, bls12381.G2Jac], error) {
-	return newResident[bls12381.G2Affine](c.planner(), device.G2, n, func(sum *device.Sum) bls12381.G2Jac { return sum.G2 })
+	r := new(Resident[bls12381.G2Affine, bls12381.G2Jac])
+	return unlessFailed(r, r.open(c, device.G2, n, func(sum *device.Sum) bls12381.G2Jac { return sum.G2 }))
 }
 
-func newResident[A, J any](pl *planner, group device.Group, n int, pick func(*device.Sum) J) (*Resident[A, J], error) {
+func unlessFailed[T any](value *T, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	return value, nil
+}
+
+func (r *resident[Affine, Jacobian, Scalar]) open(c *Card, group device.Group, n int, pick func(*device.Sum) Jacobian) error {
 	if n < 1 || n > 1<<device.MaxLogSize {
-		return nil, fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
+		return fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
 	}
-	r := &Resident[A, J]{group: group, scope: pl.memory.NewScope(), pick: pick}
-	if err := r.allocate(pl, n); err != nil {
+	r.group, r.scope, r.pick = group, c.planner().memory.NewScope(), pick
+	if err := r.allocate(c.planner(), n); err != nil {
 		r.Close()
-		return nil, fmt.Errorf("msm: %w", err)
+		return fmt.Errorf("msm: %w", err)
 	}
-	return r, nil
+	return nil
 }
 
-func (r *Resident[A, J]) allocate(pl *planner, n int) error {
+func (r *resident[Affine, Jacobian, Scalar]) allocate(pl *planner, n int) error {
 	if err := pl.card.Open(); err != nil {
 		return err
 	}
 	job, group := &r.job, r.group
 	job.Points = r.scope.Alloc(n * group.AffineBytes())
-	job.Scalars = device.Scalars{A: r.scope.Alloc(n * fr.Bytes), Count: n, AScale: fr.One()}
+	job.Scalars = device.Scalars{A: r.scope.Alloc(n * device.ScalarBytes), Count: n, AScale: group.Curve().One()}
 	job.Prepared = r.scope.Alloc(device.PreparedBytes(n))
 	free, err := pl.memory.Available()
 	if err = cmp.Or(r.scope.Err(), err); err != nil {
@@ -88,22 +101,22 @@ func (r *Resident[A, J]) allocate(pl *planner, n int) error {
 		return r.scope.Err()
 	}
 	job.Stream.Fill(job.Points, 0, n*group.AffineBytes())
-	job.Stream.Fill(job.Scalars.A, 0, n*fr.Bytes)
+	job.Stream.Fill(job.Scalars.A, 0, n*device.ScalarBytes)
 	return job.Stream.Sync()
 }
 
 // SetPoints uploads the points from index first on. They must be in the prime-order
 // subgroup, which is not checked; the identity is allowed.
-func (r *Resident[Affine, Jacobian]) SetPoints(first int, points []Affine) error {
+func (r *resident[Affine, Jacobian, Scalar]) SetPoints(first int, points []Affine) error {
 	return r.upload(r.job.Points, r.group.AffineBytes(), first, device.Bytes(points))
 }
 
 // SetScalars uploads the scalars from index first on.
-func (r *Resident[Affine, Jacobian]) SetScalars(first int, scalars []fr.Element) error {
-	return r.upload(r.job.Scalars.A, fr.Bytes, first, device.Bytes(scalars))
+func (r *resident[Affine, Jacobian, Scalar]) SetScalars(first int, scalars []Scalar) error {
+	return r.upload(r.job.Scalars.A, device.ScalarBytes, first, device.Bytes(scalars))
 }
 
-func (r *Resident[A, J]) upload(array device.Ptr, size, first int, data []byte) error {
+func (r *resident[Affine, Jacobian, Scalar]) upload(array device.Ptr, size, first int, data []byte) error {
 	if r.job.Stream == nil {
 		return errClosed
 	}
@@ -119,7 +132,7 @@ func (r *Resident[A, J]) upload(array device.Ptr, size, first int, data []byte) 
 
 // Sum returns the sum of each scalar times its point, and changes neither. It notices
 // the end of ctx between batches.
-func (r *Resident[Affine, Jacobian]) Sum(ctx context.Context) (sum Jacobian, err error) {
+func (r *resident[Affine, Jacobian, Scalar]) Sum(ctx context.Context) (sum Jacobian, err error) {
 	if r.job.Stream == nil {
 		return sum, errClosed
 	}
@@ -131,7 +144,7 @@ func (r *Resident[Affine, Jacobian]) Sum(ctx context.Context) (sum Jacobian, err
 }
 
 // Close frees the card's memory. It may be called again.
-func (r *Resident[Affine, Jacobian]) Close() {
+func (r *resident[Affine, Jacobian, Scalar]) Close() {
 	r.scope.Free()
 	r.job.Stream = nil
 }

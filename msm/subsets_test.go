@@ -36,10 +36,10 @@ func TestOnePassSumsEverySubset(t *testing.T) {
 	distinct[1].Neg(&distinct[0])
 	logs := cycle(len(itemOf), distinct...)
 
-	for name, group := range groups {
+	for _, group := range []device.Group{device.G1, device.G2} {
 		points := slices.Repeat(devicetest.Points(group, distinct), len(logs)/len(distinct)+1)
 		for _, subsets := range counts {
-			t.Run(fmt.Sprint(name, "/", subsets), func(t *testing.T) {
+			t.Run(fmt.Sprint(group, "/", subsets), func(t *testing.T) {
 				random, bitmaps := rand.New(rand.NewPCG(1, uint64(subsets))), make([]uint32, subsets*words)
 				for i := range bitmaps {
 					bitmaps[i] = random.Uint32() | 0x11111111

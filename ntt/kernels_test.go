@@ -7,6 +7,8 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
+	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
+	bn254fft "github.com/consensys/gnark-crypto/ecc/bn254/fr/fft"
 	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
@@ -20,14 +22,16 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 	if !devicetest.Slow(t) {
 		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)
 	}
-	for _, logSize := range logSizes {
-		for _, coset := range []bool{false, true} {
-			for _, card := range devicetest.SharedSizes(t) {
-				t.Run(fmt.Sprint(logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) {
-					b := devicetest.BenchOn(t, card)
-					// Tables serve smaller sizes too.
-					checkTransforms(t, b, tabulate(b, logSize+logSize%2), logSize, coset)
-				})
+	for _, curve := range device.Curves {
+		for _, logSize := range logSizes {
+			for _, coset := range []bool{false, true} {
+				for _, card := range devicetest.SharedSizes(t) {
+					t.Run(fmt.Sprint(curve, "/", logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) {
+						b := devicetest.BenchOn(t, card)
+						// Tables serve smaller sizes too.
+						checkTransforms(t, b, curve, tabulate(b, curve, logSize+logSize%2), logSize, coset)
+					})
+				}
 			}
 		}
 	}
@@ -41,7 +45,7 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 	for _, logSize := range logSizes {
 		for _, card := range devicetest.SharedSizes(t) {
 			b := devicetest.BenchOn(t, card)
-			checkDifferentiation(t, b, tabulate(b, logSize), logSize)
+			checkDifferentiation(t, b, tabulate(b, device.BLS12381, logSize), logSize)
 		}
 	}
 }
@@ -63,36 +67,66 @@ func checkDifferentiation(t *testing.T, b *devicetest.Bench, transforms device.T
 	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
 }
 
-func checkTransforms(t *testing.T, b *devicetest.Bench, transforms device.Transforms, logSize int, coset bool) {
-	n := 1 << logSize
-	domain := fft.NewDomain(uint64(n), fft.WithShift(device.RootOfUnity(logSize+1)))
-	var options []fft.Option
-	if coset {
-		options = append(options, fft.OnCoset())
+// plainTransform is Transforms' Forward or Inverse by gnark-crypto, but for the factor n.
+func plainTransform(curve device.Curve, values []device.Scalar, logSize int, inverse, coset bool) {
+	shift := curve.RootOfUnity(logSize + 1)
+	if !coset {
+		shift = curve.One()
 	}
+	switch n := uint64(len(values)); {
+	case curve == device.BN254 && inverse:
+		bn254fft.NewDomain(n, bn254fft.WithShift(shift)).FFTInverse(devicetest.As[bn254fr.Element](values), bn254fft.DIT, bn254fft.OnCoset())
+	case curve == device.BN254:
+		bn254fft.NewDomain(n, bn254fft.WithShift(shift)).FFT(devicetest.As[bn254fr.Element](values), bn254fft.DIF, bn254fft.OnCoset())
+	case inverse:
+		fft.NewDomain(n, fft.WithShift(shift)).FFTInverse(devicetest.As[fr.Element](values), fft.DIT, fft.OnCoset())
+	default:
+		fft.NewDomain(n, fft.WithShift(shift)).FFT(devicetest.As[fr.Element](values), fft.DIF, fft.OnCoset())
+	}
+}
 
-	want, factors := devicetest.Scalars(1, n), devicetest.Scalars(2, n)
-	copy(want[n/2:], devicetest.EdgeScalars())
+// multiply sets each value to its product with a factor.
+func multiply(curve device.Curve, values, factors []device.Scalar) {
+	if curve == device.BN254 {
+		v := bn254fr.Vector(devicetest.As[bn254fr.Element](values))
+		v.Mul(v, devicetest.As[bn254fr.Element](factors))
+		return
+	}
+	v := fr.Vector(devicetest.As[fr.Element](values))
+	v.Mul(v, devicetest.As[fr.Element](factors))
+}
+
+func checkTransforms(t *testing.T, b *devicetest.Bench, curve device.Curve, transforms device.Transforms, logSize int, coset bool) {
+	n := 1 << logSize
+	want, factors := devicetest.ScalarsOf(curve, 1, n), devicetest.ScalarsOf(curve, 2, n)
+	copy(want[n/2:], devicetest.EdgeScalarsOf(curve))
 	data := devicetest.Put(b, want)
 	transforms.Forward(b, data, logSize, coset)
-	domain.FFT(want, fft.DIF, options...)
-	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "forward")
+	plainTransform(curve, want, logSize, false, coset)
+	require.True(t, slices.Equal(want, devicetest.Get[device.Scalar](b, data, n)), "forward")
 
 	var factorsOnCard device.Ptr
 	if coset {
 		factorsOnCard = devicetest.Put(b, factors)
-		want.Mul(want, factors)
+		multiply(curve, want, factors)
 	}
 	transforms.Inverse(b, data, logSize, coset, factorsOnCard)
-	domain.FFTInverse(want, fft.DIT, options...)
-	size := fr.NewElement(uint64(n))
-	want.ScalarMul(want, &size)
-	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), "inverse")
+	plainTransform(curve, want, logSize, true, coset)
+	multiply(curve, want, slices.Repeat([]device.Scalar{devicetest.Multiple(curve, int64(n), curve.One())}, n))
+	require.True(t, slices.Equal(want, devicetest.Get[device.Scalar](b, data, n)), "inverse")
 }
 
-func tabulate(b *devicetest.Bench, logSize int) device.Transforms {
+func TestBN254HasNoDifferentiationAndNoTensorPasses(t *testing.T) {
+	b := devicetest.NewBench(t)
+	tabulate(b, device.BN254, 4).Differentiate(b, b.Alloc(device.ScalarBytes<<4), 4)
+	require.ErrorContains(t, b.Sync(), "differentiate")
+	require.IsType(t, twiddles{}, tabulate(b, device.BN254, leastTensorLogSize))
+	require.NoError(t, b.Sync())
+}
+
+func tabulate(b *devicetest.Bench, curve device.Curve, logSize int) device.Transforms {
 	p := &planner{card: b.Card}
-	return p.Tabulate(b, device.BLS12381, b.Alloc(p.TableBytes(device.BLS12381, logSize)), logSize)
+	return p.Tabulate(b, curve, b.Alloc(p.TableBytes(curve, logSize)), logSize)
 }
 
 func tabulateWords(b *devicetest.Bench, logSize int) twiddles {

@@ -1,11 +1,13 @@
-// Package ntt computes number-theoretic transforms over the scalar field of
-// BLS12-381, on the CPU or on an NVIDIA card.
+// Package ntt computes number-theoretic transforms over the scalar fields of
+// BLS12-381 and BN254, on the CPU or on an NVIDIA card.
 //
 // The root of unity of order n is w = 7^((r-1)/n), as in bellperson and
 // gnark-crypto. Inputs and outputs are in natural order.
 //
 // [Forward] and [Inverse] copy the values to the card and back in each call. A [Vector]
 // keeps them there, with its twiddles. The prover runs the same code.
+//
+// Those names are for BLS12-381. BN254 has the same ones with a suffix, such as [ForwardBN254].
 package ntt
 
 import (
@@ -32,28 +34,28 @@ type Options struct {
 // so on. Their number must be a power of two, at most 2^28. A transform that has
 // begun runs to its end, whatever becomes of ctx.
 func Forward(ctx context.Context, values []fr.Element, opts Options) error {
-	return transform(ctx, values, false, opts)
+	return transform(ctx, device.BLS12381, onCPU, values, false, opts)
 }
 
 // Inverse undoes [Forward].
 func Inverse(ctx context.Context, values []fr.Element, opts Options) error {
-	return transform(ctx, values, true, opts)
+	return transform(ctx, device.BLS12381, onCPU, values, true, opts)
 }
 
-func transform(ctx context.Context, values []fr.Element, inverse bool, opts Options) error {
-	if _, err := logOf(len(values)); err != nil || ctx.Err() != nil {
+func transform[Element any](ctx context.Context, curve device.Curve, onCPU func([]Element, bool), values []Element, inverse bool, opts Options) error {
+	if _, err := logOf(curve, len(values)); err != nil || ctx.Err() != nil {
 		return named(cmp.Or(err, ctx.Err()))
 	}
 	if opts.Device != nil {
-		return onCard(context.WithoutCancel(ctx), On(opts.Device, 0), values, inverse)
+		return onCard(context.WithoutCancel(ctx), On(opts.Device, 0), curve, values, inverse)
 	}
 	onCPU(values, inverse)
 	return nil
 }
 
-func logOf(n int) (int, error) {
-	if bits.OnesCount(uint(n)) != 1 || n < 0 || n > 1<<device.MaxLogSize {
-		return 0, fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, device.MaxLogSize)
+func logOf(curve device.Curve, n int) (int, error) {
+	if bits.OnesCount(uint(n)) != 1 || n < 0 || n > 1<<curve.MaxLogTransform() {
+		return 0, fmt.Errorf("the number of values is %d, but must be a power of two up to 2^%d", n, curve.MaxLogTransform())
 	}
 	return bits.TrailingZeros(uint(n)), nil
 }
@@ -76,9 +78,9 @@ func onCPU(values []fr.Element, inverse bool) {
 	utils.BitReverse(values)
 }
 
-func onCard(ctx context.Context, card *Card, values []fr.Element, inverse bool) error {
-	v, err := card.NewVector(len(values))
-	if err != nil {
+func onCard[Element any](ctx context.Context, card *Card, curve device.Curve, values []Element, inverse bool) error {
+	var v vector[Element]
+	if err := v.open(card, curve, len(values)); err != nil {
 		return err
 	}
 	defer v.Close()

@@ -7,10 +7,12 @@ import (
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
 	"github.com/consensys/gnark-crypto/utils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/cuda"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
@@ -20,22 +22,26 @@ func TestForwardEvaluatesAndInverseUndoes(t *testing.T) {
 }
 
 func checkDefinition(t *testing.T, opts Options) {
-	for _, n := range []int{1, 2, 32, 4096} {
-		coefficients := devicetest.Scalars(uint64(n), n)
-		values := slices.Clone(coefficients)
-		require.NoError(t, Forward(t.Context(), values, opts))
+	checkCalls(t, device.BLS12381, 7, Forward, Inverse, opts)
+	checkCalls(t, device.BN254, 5, ForwardBN254, InverseBN254, opts)
+}
 
-		var root fr.Element
-		root.Exp(fr.NewElement(7), new(big.Int).Div(fr.Modulus(), big.NewInt(int64(n))))
+func checkCalls[S ~[4]uint64](t *testing.T, curve device.Curve, generator int64, forward, inverse func(context.Context, []S, Options) error, opts Options) {
+	r := curve.Order()
+	for _, n := range []int{1, 2, 32, 4096} {
+		coefficients := devicetest.As[S](devicetest.ScalarsOf(curve, uint64(n), n))
+		values := slices.Clone(coefficients)
+		require.NoError(t, forward(t.Context(), values, opts))
+
+		root := new(big.Int).Exp(big.NewInt(generator), new(big.Int).Div(r, big.NewInt(int64(n))), r)
 		for k := 0; k < n; k += n/32 + 1 {
-			var x, want fr.Element
-			x.Exp(root, big.NewInt(int64(k)))
+			x, want := new(big.Int).Exp(root, big.NewInt(int64(k)), r), new(big.Int)
 			for _, c := range slices.Backward(coefficients) {
-				want.Mul(&want, &x).Add(&want, &c)
+				want.Mul(want, x).Add(want, curve.Integer(c)).Mod(want, r)
 			}
-			require.Equal(t, want, values[k], "value %d of %d", k, n)
+			require.Equal(t, S(curve.Scalar(want)), values[k], "value %d of %d on %s", k, n, curve)
 		}
-		require.NoError(t, Inverse(t.Context(), values, opts))
+		require.NoError(t, inverse(t.Context(), values, opts))
 		require.Equal(t, coefficients, values)
 	}
 }
@@ -72,4 +78,21 @@ func TestAVectorStaysOnTheCard(t *testing.T) {
 	require.ErrorIs(t, v.Forward(t.Context()), errClosed)
 	_, err = On(devicetest.Device(t), 1000).NewVector(n)
 	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
+}
+
+func TestAVectorOfBN254(t *testing.T) {
+	const n = 64
+	card, got := On(devicetest.Device(t), 0), devicetest.As[bn254fr.Element](devicetest.ScalarsOf(device.BN254, 1, n))
+	v, err := card.NewVectorBN254(n)
+	require.NoError(t, err)
+	defer v.Close()
+	require.NoError(t, v.Set(0, got))
+	want := slices.Clone(got)
+	require.NoError(t, ForwardBN254(t.Context(), want, Options{}))
+	require.NoError(t, v.Forward(t.Context()))
+	require.NoError(t, v.Get(0, got))
+	require.Equal(t, want, got)
+
+	_, err = card.NewVectorBN254(1 << 28)
+	require.ErrorContains(t, err, "a power of two up to 2^27")
 }

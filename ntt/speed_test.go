@@ -22,7 +22,7 @@ func BenchmarkTransforms(b *testing.B) {
 		tuning, _, err := card.Properties().Tuning.WithKernels(set)
 		require.NoError(b, err)
 		bench := devicetest.BenchOn(b, card.Retuned(tuning))
-		transforms, values := tabulate(bench, most), bench.Alloc(fr.Bytes<<most)
+		transforms, values := tabulate(bench, device.BLS12381, most), bench.Alloc(fr.Bytes<<most)
 		bench.Upload(values, device.Bytes(devicetest.Scalars(1, period)))
 		for done := period * fr.Bytes; done < fr.Bytes<<most; done *= 2 {
 			bench.Copy(values.Add(done), values, min(done, fr.Bytes<<most-done))

@@ -178,7 +178,7 @@ func TestTensorTransformsAgreeWithGnark(t *testing.T) {
 				b.Stream = plainPasses{devicetest.BenchOn(t, b.Card)}
 			}
 			transforms := tensorTransforms{tabulateWords(b, logSize), b.Alloc(b.Card.TensorPassScratchBytes()), lowLevels + 1}
-			checkTransforms(t, b, transforms, logSize, true)
+			checkTransforms(t, b, device.BLS12381, transforms, logSize, true)
 			checkDifferentiation(t, b, transforms, logSize)
 		})
 	}
@@ -191,7 +191,7 @@ func TestLargeTensorTransformsAgreeWithTheWordKernels(t *testing.T) {
 	}
 	b := tensorBench(t)
 	const most, period = fr.Bytes << device.MaxLogSize, 1<<20 - 3
-	chosen, words := tabulate(b, device.MaxLogSize), tabulateWords(b, device.MaxLogSize)
+	chosen, words := tabulate(b, device.BLS12381, device.MaxLogSize), tabulateWords(b, device.MaxLogSize)
 	got, want, factors := b.Alloc(most), b.Alloc(most), b.Alloc(most)
 	b.Upload(factors, device.Bytes(devicetest.Scalars(1, period)))
 	for done := period * fr.Bytes; done < most; done *= 2 {

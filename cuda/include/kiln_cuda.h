@@ -15,12 +15,17 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 3
+#define KILN_ABI_VERSION 4
 
 typedef uint64_t kiln_ptr; // an address on the device
 
+// The probes of field arithmetic and of wide products, the word kernels of the NTT, and the MSM
+// without chains serve the stream's curve. All else that computes in a field is BLS12-381's.
+enum { KILN_BLS12_381, KILN_BN254 };
+
 typedef struct {
   int device;
+  int curve; // of one call; the same handle may serve several
   int multiprocessors;
   int tensor_field;      // whether running sums reduce on the tensor cores
   uint32_t shared_bytes; // the most that a block may have; tiles and slabs follow it
@@ -85,8 +90,8 @@ enum { KILN_FR, KILN_FP, KILN_FP2 };
 int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
                      uint32_t count);
 
-// For each of `count` triples of integers a and b, of 12 words, and t, of 24, writes a * b, a^2 and
-// t / 2^384 modulo p. It reduces on the tensor cores or in words.
+// For each of `count` triples of integers a and b, of Fp's width, and t, of twice that, writes
+// a * b, a^2 and t / R modulo p. It reduces on the tensor cores or in words.
 int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr operands,
                     uint32_t count);
 
@@ -247,7 +252,7 @@ typedef struct {
 } kiln_scalars;
 
 // Writes scalars in the form that kiln_msm_sort reads, 32 to a KiB. `bias` has the top
-// bit of each window set; windows cover 255 bits and are 4 to 24 bits wide. dst may be
+// bit of each window set; windows cover the bits of r and are 4 to 24 bits wide. dst may be
 // scalars.a if there is no selection.
 int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kiln_scalar bias);
 
@@ -268,8 +273,8 @@ typedef struct {
 } kiln_sorted;
 
 // The scratch that the sort, accumulation and reduction of a batch share.
-int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int group, kiln_batch batch,
-                           uint64_t *bytes);
+int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int curve, int group,
+                           kiln_batch batch, uint64_t *bytes);
 int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prepared,
                   kiln_ptr scratch, kiln_sorted *sorted);
 // points[0] belongs to scalar batch.first. With `resume` the buckets are added to.

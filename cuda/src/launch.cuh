@@ -23,6 +23,11 @@ inline int use_device(int device) {
   return cudaSetDevice(device);
 }
 
+// Guards the kernels that no other curve has.
+inline int require_bls12_381(kiln_stream stream) {
+  return stream.curve == KILN_BLS12_381 ? cudaSuccess : cudaErrorInvalidValue;
+}
+
 inline cudaStream_t handle_of(kiln_stream stream) {
   return reinterpret_cast<cudaStream_t>(stream.handle);
 }

@@ -85,7 +85,8 @@ func (c Curve) Inverse(s Scalar) Scalar {
 // BLS12-381, and 5 on BN254. logOrder is at most MaxLogTransform + 1.
 func (c Curve) RootOfUnity(logOrder int) Scalar {
 	r, g := c.Order(), big.NewInt(curveConstants[c].generator)
-	return c.Scalar(g.Exp(g, new(big.Int).Rsh(r, uint(logOrder)), r))
+	exponent := new(big.Int).Sub(r, big.NewInt(1))
+	return c.Scalar(g.Exp(g, exponent.Rsh(exponent, uint(logOrder)), r))
 }
 
 // RootOfUnity is that of BLS12381, which Filecoin's keys assume.

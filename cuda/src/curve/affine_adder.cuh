@@ -16,7 +16,9 @@
 #include "field/parts.cuh"
 #include "field/tensor_field.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
+
+static_assert(kRoomy, "a lowered x must have its top bit set, and Karatsuba's operands fit");
 
 // The compiler knows that a branch on this keeps the warp together.
 __device__ __forceinline__ bool any_lane(bool vote) { return __any_sync(~0u, vote); }
@@ -235,4 +237,4 @@ private:
   }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

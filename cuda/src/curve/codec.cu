@@ -88,11 +88,13 @@ template <class F> KILN_CURVE_KERNEL(F) encode(kiln_ptr points, uint32_t count) 
 int kiln_decode_points(kiln_stream stream, int group, kiln_ptr encoded, uint32_t first,
                        uint32_t count, kiln_ptr selection, kiln_point_range members,
                        kiln_point_range others, int identities, kiln_ptr first_bad) {
+  KILN_TRY(require_bls12_381(stream));
   return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, decode), encoded, first,
                 count, as<SelectionWord>(selection), members, others, identities != 0,
                 as<uint32_t>(first_bad));
 }
 
 int kiln_encode_points(kiln_stream stream, int group, kiln_ptr points, uint32_t count) {
+  KILN_TRY(require_bls12_381(stream));
   return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, encode), points, count);
 }

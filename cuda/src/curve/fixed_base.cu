@@ -67,6 +67,7 @@ multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32
 
 int kiln_fixed_base_table(kiln_stream stream, int group, kiln_ptr table, kiln_ptr bases,
                           uint32_t bits) {
+  KILN_TRY(require_bls12_381(stream));
   uint32_t count = ceil_div(255, bits) << bits;
   return launch(stream, cover(count, kCurveThreads), KILN_FOR_GROUP(group, fill_table), table,
                 bases, bits, count);
@@ -74,6 +75,7 @@ int kiln_fixed_base_table(kiln_stream stream, int group, kiln_ptr table, kiln_pt
 
 int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr scalars,
                              uint32_t count, kiln_ptr table, uint32_t bits, kiln_ptr scratch) {
+  KILN_TRY(require_bls12_381(stream));
   return launch(stream, cover(ceil_div(count, kSharing), kCurveThreads),
                 KILN_FOR_GROUP(group, multiply), dst, as<Fr>(scalars), count, table, bits, scratch);
 }

@@ -1,23 +1,53 @@
 // A running sum in G1, on one lane. running_sum.cuh has the interface and the formulas.
 #pragma once
 
+#include "curve/sum_terms.cuh"
 #include "curve/xyzz.cuh"
 #include "field/slot.cuh"
-#include "field/wide.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
+
+// Bounds, in multiples of p, under the looser field. Between additions X is tight, Y is below kY,
+// and -ZZ and ZZZ are at most 2. A term's coordinates are at most 2.
+namespace g1_bounds {
+
+constexpr double kY = kRoomy ? 2.7 : 2;
+// An affine term's y is negated by taking it from this multiple of p.
+constexpr int kNegation = kRoomy ? 2 : 1;
+
+constexpr double product(double a, double b) { return loosely_reduced(high_half(a, b)); }
+
+// The high halves of E and F are largest after a rescaling, or else with an affine term.
+constexpr double kHighE = high_half(2, 2) + product(kTight, 2);
+constexpr double kHighF = high_half(2, 2) + std::max(kY, product(kY, 2));
+// The sum of two affine points has no reduction in E and F.
+constexpr double kE = std::max(loosely_reduced(kHighE), kTight + 1);
+constexpr double kF = std::max(loosely_reduced(kHighF), 1.0 + kNegation);
+static_assert(can_multiply(kY, 2) && kHighE < kReducible && kHighF < kReducible);
+static_assert(kE < 3, "may_be_zero knows 0, p and 2p");
+static_assert(kF < 6 && kY < 4, "each below_2p takes off 2p at most");
+
+constexpr double kSquare = product(kE, kE), kCube = product(kE, kSquare);
+constexpr double kQ = product(kTight, kSquare);
+static_assert(can_square(kE) && can_multiply(kE, 2) && kSquare < 2 && kCube < 2);
+static_assert(product(2, 2) < 2, "the denominators keep their bound");
+
+static_assert(kQ < 2 && 2 * kQ < kCubeOffset);
+static_assert(can_square(kF) && high_half(kF, kF) + kCube + kCubeOffset < kReducible, "X'");
+
+constexpr double kHighY = high_half(kF, kTight + 2) + high_half(kCube, kY);
+static_assert(can_multiply(kF, kTight + 2) && kHighY < kReducible);
+static_assert(loosely_reduced(kHighY) < kY && product(kY, 2) < kY, "Y keeps its bound");
+
+} // namespace g1_bounds
 
 // Operands are in slots, so that products share code in loops: on Hopper, a loop of over 40 KB
 // runs slower.
-//
-// Bounds, in multiples of p, under the loosest reduction, t / R + p. Between additions X < 1.001,
-// Y < 2.6, and -ZZ and ZZZ are at most 2. So E < 2.7, F < 4.1, E^2 < 1.8, E^3 < 1.5 and Q < 1.3.
-// X' is below 7.3 until its reduction, which is the tight one.
 template <class Field, uint32_t Threads> class G1Sum {
 public:
   using Term = Affine<Fp>;
   using Total = Xyzz<Fp>;
-  // Words need 128 registers, and the tensor cores 168.
+  // On BLS12-381, words need 128 registers, and the tensor cores 168.
   static constexpr uint32_t kLanes = 1, kThreads = Threads;
   static constexpr uint32_t kBlocks = (Field::kSharedBytes ? 384 : 512) / kThreads;
 
@@ -53,7 +83,7 @@ public:
     }
     if (!__any_sync(~0u, wanted))
       return;
-    negate_if<2>(term.y, negate == negated);
+    negate_if<g1_bounds::kNegation>(term.y, negate == negated);
     // While ZZ = ZZZ = 1 in the whole warp, four products fall away.
     bool affine = __all_sync(~0u, !wanted || form == kAffine);
     combine(affine ? affine_differences(term) : differences(term), affine, wanted);
@@ -170,7 +200,7 @@ private:
     Fp cube = slots[kE].load(), negated_q = from_2p(slots[kX].load());
     if (affine && wanted)
       slots[kZZZ].store(cube);
-    t.add_high(plus(plus(cube, negated_q), negated_q));
+    t.add_high(cube_less_2q(cube, negated_q));
     Fp x = field.reduce(t);
     if (wanted)
       slots[kX].store(x);
@@ -202,4 +232,4 @@ private:
   }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -1,18 +1,36 @@
 // A running sum in G2, on two adjacent lanes. running_sum.cuh has the interface and the formulas.
 #pragma once
 
+#include "curve/sum_terms.cuh"
 #include "curve/xyzz.cuh"
 #include "field/slot.cuh"
-#include "field/wide.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
+
+// Bounds on each part, in multiples of p. Every reduction is tight, and so are E, F and X'.
+namespace g2_bounds {
+
+// Y' is the sum of two products. No other coordinate, nor a term's, is as large.
+constexpr double kCoordinate = 2 * kTight;
+// X' - Q, which multiplies F. Without room for its parts' sum, it is brought below 2p.
+constexpr double kFactorOfF = kRoomy ? kTight + 2 : 2;
+
+// Whether G2Sum::multiply may take a and b. It adds p R to keep a0 * b0 - a1 * b1 positive.
+constexpr bool can_multiply_in_fp2(double a, double b) {
+  return can_multiply(2 * a, 2 * b) && high_half(a, b) <= 1 &&
+         high_half(2 * a, 2 * b) < kCapacity && high_half(a, b) + 1 + kCoordinate < kReducible;
+}
+static_assert(can_multiply_in_fp2(kCoordinate, 2) && can_multiply_in_fp2(kTight, kFactorOfF));
+
+static_assert(can_multiply(2 * kTight, kTight + 2), "the parts of a square");
+static_assert(2 * kTight < kCubeOffset);
+static_assert(high_half(2 * kTight, kTight + 2) + kTight + kCubeOffset < kReducible, "X'");
+
+} // namespace g2_bounds
 
 // The formulas' products come in independent pairs. So the even lane takes the axis of X, -ZZ and
 // E, and the odd lane that of Y, ZZZ and F, with half the shared memory that one lane would need.
 // They share a square by its parts: c0 for the even lane, and c1 for the odd one.
-//
-// Every reduction is tight. Coordinates are below 2.001p, and a factor is below 3.001p only against
-// a reduced one, so the four parts of a product add up to less than R.
 template <class Field, uint32_t Threads> class G2Sum {
 public:
   using Term = Affine<Fp2>;
@@ -188,12 +206,13 @@ private:
 
     Wide t = square_part(f);
     Fp negated_q = from_2p(x[axis()].load());
-    t.add_high(plus(plus(e[axis()].load(), negated_q), negated_q));
+    t.add_high(cube_less_2q(e[axis()].load(), negated_q));
     Fp new_x = field.reduce(t);
     if (wanted)
       x[axis()].store(new_x);
 
-    factor = join(plus(new_x, negated_q));
+    Fp x_less_q = plus(new_x, negated_q);
+    factor = join(kRoomy ? x_less_q : below_2p(x_less_q));
     if (axis())
       factor = load(e);
     __syncwarp();
@@ -227,4 +246,4 @@ private:
   }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -32,7 +32,7 @@
 
 #define KILN_SUM_KERNEL(Sum) __global__ __launch_bounds__(Sum::kThreads, Sum::kBlocks) void
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
 // Smaller blocks leave less of a small card's shared memory unused. Words must suit sm_75.
 using WordG1Sum = G1Sum<WordField, 64>;
@@ -52,4 +52,4 @@ template <class Sum> __device__ __forceinline__ uint32_t sum_index() {
   return thread_index() / Sum::kLanes;
 }
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -8,7 +8,7 @@
 // The instance of a function template for a KILN_G1 or KILN_G2.
 #define KILN_FOR_GROUP(group, function) ((group) == KILN_G1 ? function<Fp> : function<Fp2>)
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
 // Blocks of curve kernels have this many threads. Three of them leave a G1 thread 168
 // registers, which hold a mixed addition; a G2 thread needs all 255.
@@ -16,7 +16,7 @@ constexpr uint32_t kCurveThreads = 128;
 template <class F> constexpr uint32_t kCurveBlocks = sizeof(F) == sizeof(Fp) ? 3 : 2;
 #define KILN_CURVE_KERNEL(F) __global__ __launch_bounds__(kCurveThreads, kCurveBlocks<F>) void
 
-// Coordinates are reduced. Both curves have odd order, so only the identity has y = 0.
+// Coordinates are reduced. All the groups have odd order, so only the identity has y = 0.
 template <class F> struct Affine {
   F x, y;
 
@@ -115,4 +115,4 @@ private:
   }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -1,13 +1,18 @@
 // Elements of a prime field, in Montgomery form with R = 2^(32N).
 #pragma once
 
+#include "constants/words.cuh"
 #include "field/montgomery.cuh"
 
 namespace kiln {
 
-// Every operation takes and returns values below 2p. The modulus must be below R/9.
+// Every operation takes and returns values below 2p.
 template <class Params> struct alignas(16) Element {
   static constexpr int N = Params::words;
+  static constexpr double kCapacity = kCapacityOf<Params>;
+  // RowSum takes multiplicands that sum to 4p. A product then stays below 2p, and a dot below 4p.
+  static_assert(4 < kCapacity - 1);
+
   uint32_t w[N];
 
   static __device__ __forceinline__ Element zero() { return {}; }
@@ -58,7 +63,7 @@ template <class Params> struct alignas(16) Element {
     return subtract_words(modulus(), *this, borrow);
   }
 
-  // The result is below 4p^2/R + p < 1.5p.
+  // The result is below 4p^2/R + p.
   friend KILN_HOT Element operator*(const Element &a, const Element &b) {
     RowSum<Params> sum;
 #pragma unroll
@@ -69,7 +74,7 @@ template <class Params> struct alignas(16) Element {
     return finish(sum);
   }
 
-  // a * b + c * d with one reduction. It is below 8p^2/R + p < 1.9p.
+  // a * b + c * d with one reduction. That leaves less than 8p^2/R + p.
   friend KILN_HOT Element dot(const Element &a, const Element &b, const Element &c,
                               const Element &d) {
     RowSum<Params> sum;
@@ -79,7 +84,10 @@ template <class Params> struct alignas(16) Element {
       sum.add_row(i, c.w, d.w[i]);
       sum.reduce(i);
     }
-    return finish(sum);
+    if constexpr (8 / kCapacity + 1 < 2)
+      return finish(sum);
+    else
+      return finish(sum).minus_if_fits(range());
   }
 
   // Row i is word i times itself and twice the words above it, so each cross product

@@ -3,7 +3,7 @@
 
 #include "field/fp.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
 struct Fp2 {
   Fp c0, c1;
@@ -25,7 +25,7 @@ struct Fp2 {
     return {a.c0 - b.c0, a.c1 - b.c1};
   }
 
-  // Four products and two reductions: 888 multiply-adds, where Karatsuba takes 900.
+  // Four products and two reductions: 888 multiply-adds in 12 words, where Karatsuba takes 900.
   friend __device__ __forceinline__ Fp2 operator*(const Fp2 &a, const Fp2 &b) {
     return {called_dot(a.c0, b.c0, -a.c1, b.c1), called_dot(a.c0, b.c1, a.c1, b.c0)};
   }
@@ -46,4 +46,4 @@ __device__ __forceinline__ Fp2 inverse(const Fp2 &a) {
   return {called_product(a.c0, scale), called_product(-a.c1, scale)};
 }
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

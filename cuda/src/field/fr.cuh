@@ -1,12 +1,16 @@
-// The scalar field of BLS12-381, in Montgomery form with R = 2^256. R is only 2.2 times
-// r, so values are kept reduced. Additions take a large share of an NTT's time, so this
-// field has an arithmetic of its own that is sparing with them.
+// The scalar field, in Montgomery form with R = 2^256. On BLS12-381 R is only 2.2 times r, so
+// values are kept reduced. Additions take a large share of an NTT's time, so this field has an
+// arithmetic of its own that is sparing with them.
 #pragma once
 
+#include "curves.cuh"
 #include "field/carry.cuh"
-#include "kiln_cuda.h"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
+
+static_assert(FrParams::modulus(0) * FrParams::inverse == 1);
+static_assert(FrParams::modulus(7) >> (FrParams::bits - 1) % 32 == 1);
+static_assert(2 < kCapacityOf<FrParams>, "a sum must fit the words");
 
 struct alignas(16) Fr {
   uint32_t w[8];
@@ -15,19 +19,10 @@ struct alignas(16) Fr {
     return {{word(0), word(1), word(2), word(3), word(4), word(5), word(6), word(7)}};
   }
 
-  static __device__ __forceinline__ uint32_t modulus(int i) {
-    constexpr uint32_t w[] = {0x00000001, 0xffffffff, 0xfffe5bfe, 0x53bda402,
-                              0x09a1d805, 0x3339d808, 0x299d7d48, 0x73eda753};
-    return w[i];
-  }
-  static __device__ __forceinline__ uint32_t one_word(int i) {
-    constexpr uint32_t w[] = {0xfffffffe, 0x00000001, 0x00034802, 0x5884b7fa,
-                              0xecbc4ff5, 0x998c4fef, 0xacc5056f, 0x1824b159};
-    return w[i];
-  }
+  static __device__ __forceinline__ uint32_t modulus(int i) { return FrParams::modulus(i); }
 
   static __device__ __forceinline__ Fr zero() { return {}; }
-  static __device__ __forceinline__ Fr one() { return from(one_word); }
+  static __device__ __forceinline__ Fr one() { return from(FrParams::one); }
 
   __device__ __forceinline__ bool is_zero() const {
     return (w[0] | w[1] | w[2] | w[3] | w[4] | w[5] | w[6] | w[7]) == 0;
@@ -61,18 +56,20 @@ struct alignas(16) Fr {
   __device__ __forceinline__ void add_modulus_if(uint32_t condition) {
 #ifdef __CUDACC__
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %8, 0;"
-                 "@p add.cc.u32 %0, %0, 0x00000001;"
-                 "@p addc.cc.u32 %1, %1, 0xffffffff;"
-                 "@p addc.cc.u32 %2, %2, 0xfffe5bfe;"
-                 "@p addc.cc.u32 %3, %3, 0x53bda402;"
-                 "@p addc.cc.u32 %4, %4, 0x09a1d805;"
-                 "@p addc.cc.u32 %5, %5, 0x3339d808;"
-                 "@p addc.cc.u32 %6, %6, 0x299d7d48;"
-                 "@p addc.u32 %7, %7, 0x73eda753;"
+                 "@p add.cc.u32 %0, %0, %9;"
+                 "@p addc.cc.u32 %1, %1, %10;"
+                 "@p addc.cc.u32 %2, %2, %11;"
+                 "@p addc.cc.u32 %3, %3, %12;"
+                 "@p addc.cc.u32 %4, %4, %13;"
+                 "@p addc.cc.u32 %5, %5, %14;"
+                 "@p addc.cc.u32 %6, %6, %15;"
+                 "@p addc.u32 %7, %7, %16;"
                  "}"
                  : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]), "+r"(w[4]), "+r"(w[5]),
                    "+r"(w[6]), "+r"(w[7])
-                 : "r"(condition));
+                 : "r"(condition), "n"(FrParams::modulus(0)), "n"(FrParams::modulus(1)),
+                   "n"(FrParams::modulus(2)), "n"(FrParams::modulus(3)), "n"(FrParams::modulus(4)),
+                   "n"(FrParams::modulus(5)), "n"(FrParams::modulus(6)), "n"(FrParams::modulus(7)));
 #else
     if (condition)
       *this = add_words(*this, from(modulus));
@@ -106,8 +103,9 @@ struct alignas(16) Fr {
   __device__ __forceinline__ Fr to_integer() const { return Fr{{1}} * *this; }
 
   // The product with an integer below 2^28. The quotient by r comes from the top words, and
-  // falls short by less than 1.2.
+  // falls short by less than 2.
   __device__ __forceinline__ Fr times(uint32_t small) const {
+    static_assert(1 + (0x1p28 + 1) / FrParams::modulus(7) < 2);
     uint64_t carry = 0;
     auto multiple = [&](const Fr &a, uint32_t factor) {
       Fr product;
@@ -126,16 +124,32 @@ struct alignas(16) Fr {
 // A sum of rows of products, with Montgomery's reduction. As in RowSum, products that start
 // on even and on odd words are kept apart.
 //
-// r is 1 modulo 2^32, so subtracting m r clears a word that holds m. That is done by adding
-// m (R - r), whose low words 2^32 - 1 and 0 need no multiplier, and taking m R off at the end.
+// Subtracting m r clears a word that holds m r modulo 2^32. That is done by adding m (R - r), and
+// taking m R off at the end. On BLS12-381 m is the word itself, and the low words of R - r are
+// 2^32 - 1 and 0, which need no multiplier.
 template <int Reductions> class FrRows {
   uint32_t halves[2][Reductions + 9] = {};
   Fr multiples = {}; // the m, in the top words
 
-  static __device__ __forceinline__ uint32_t complement(int i) {
-    constexpr uint32_t w[] = {0xffffffff, 0x00000000, 0x0001a401, 0xac425bfd,
-                              0xf65e27fa, 0xccc627f7, 0xd66282b7, 0x8c1258ac};
-    return w[i];
+  static constexpr bool kPlainLowWords =
+      FrParams::complement(0) == ~0u && FrParams::complement(1) == 0;
+
+  // These two end a chain with m times every second word of R - r, from `first` up.
+  static __device__ __forceinline__ void add_even(uint32_t *even, Chain &chain, int first,
+                                                  uint32_t m) {
+#pragma unroll
+    for (int j = first; j < 8; j += 2)
+      chain.add_product(even[j], even[j + 1], FrParams::complement(j), m);
+    even[8] = chain.add(even[8], 0);
+  }
+  template <bool Wide>
+  static __device__ __forceinline__ void add_odd(uint32_t *odd, Chain &chain, int first,
+                                                 uint32_t m) {
+#pragma unroll
+    for (int j = first; j < 8; j += 2)
+      chain.add_product(odd[j], odd[j + 1], FrParams::complement(j), m);
+    if (Wide)
+      odd[9] = chain.add(odd[9], 0);
   }
 
 public:
@@ -159,17 +173,18 @@ public:
   template <bool Wide> __device__ __forceinline__ void reduce(int i) {
     uint32_t *even = halves[i & 1] + i, *odd = halves[~i & 1] + i;
     Chain odd_chain, even_chain;
-    uint32_t m = multiples.w[8 - Reductions + i] = even_chain.add(even[0], odd[0]);
-    odd[1] = even_chain.add(odd[1], m);
-#pragma unroll
-    for (int j = 2; j < 8; j += 2)
-      even_chain.add_product(even[j], even[j + 1], complement(j), m);
-    even[8] = even_chain.add(even[8], 0);
-#pragma unroll
-    for (int j = 3; j < 8; j += 2)
-      odd_chain.add_product(odd[j], odd[j + 1], complement(j), m);
-    if (Wide)
-      odd[9] = odd_chain.add(odd[9], 0);
+    uint32_t &m = multiples.w[8 - Reductions + i];
+    if constexpr (kPlainLowWords) {
+      m = even_chain.add(even[0], odd[0]);
+      odd[1] = even_chain.add(odd[1], m);
+      add_even(even, even_chain, 2, m);
+      add_odd<Wide>(odd, odd_chain, 3, m);
+    } else {
+      even[0] = odd_chain.add(even[0], odd[0]);
+      m = even[0] * FrParams::inverse;
+      add_odd<Wide>(odd, odd_chain, 1, m);
+      add_even(even, even_chain, 0, m);
+    }
   }
 
   // The rows' total over 2^(32 Reductions), modulo r. As an integer that quotient must be
@@ -194,7 +209,7 @@ KILN_HOT Fr Fr::operator*(Fr b) const {
 
 // A factor that is used many times, such as a twiddle, with a precomputed multiple for every
 // two words of the other factor. The rows of products then overlap, and need three reduction
-// steps instead of eight: 82 word multiplications instead of 112.
+// steps instead of eight: 82 word multiplications instead of 112, or on BN254 91 instead of 136.
 struct FrFactor {
   static constexpr int kParts = 4, kWords = 8 / kParts, kReductions = kWords + 1;
   Fr parts[kParts]; // the integer, times 2^(32 (kWords i + kReductions))
@@ -238,4 +253,4 @@ __device__ __forceinline__ uint32_t bit_field(Word word, uint32_t first_bit, uin
   return field & ((1u << bits) - 1);
 }
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -7,7 +7,7 @@
 #include "field/slot.cuh"
 #include "field/wide.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
 template <class F, class Slots> struct Parts;
 
@@ -76,4 +76,4 @@ private:
   static __device__ __forceinline__ Fp other(Slots a) { return part(a, 1 - is_odd()); }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

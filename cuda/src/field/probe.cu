@@ -57,49 +57,16 @@ int launch_wide(kiln_stream stream, kiln_ptr results, kiln_ptr operands, uint32_
                 as<const WideOperands>(operands), count);
 }
 
-template <class F> __global__ void probe_inverse(kiln_ptr values, uint32_t count) {
-  uint32_t i = thread_index();
-  if (i < count)
-    as<F>(values)[i] = inverse(as<F>(values)[i]);
-}
-
 } // namespace
 
-int kiln_field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
-                     uint32_t count) {
+int EntryPoints::field_probe(kiln_stream stream, int field, kiln_ptr results, kiln_ptr pairs,
+                             uint32_t count) {
   constexpr decltype(&probe<Fr>) kernels[] = {probe<Fr>, probe<Fp>, probe<Fp2>};
   return launch(stream, cover(count, 64), kernels[field], results, pairs, count);
 }
 
-int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr operands,
-                    uint32_t count) {
+int EntryPoints::wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr operands,
+                            uint32_t count) {
   auto run = tensor ? launch_wide<TensorField<kWideThreads>> : launch_wide<WordField>;
   return run(stream, results, operands, count);
-}
-
-int kiln_inverse_probe(kiln_stream stream, int field, kiln_ptr values, uint32_t count) {
-  if (field != KILN_FP && field != KILN_FP2)
-    return cudaErrorInvalidValue;
-  return launch(stream, cover(count, 64), field == KILN_FP ? probe_inverse<Fp> : probe_inverse<Fp2>,
-                values, count);
-}
-
-namespace {
-
-using Steps = Divsteps<FpParams>;
-
-struct Combination {
-  Steps::Row row;
-  Steps::Integer a, b;
-};
-
-__global__ void combine_each(Combination *cases, uint32_t count) {
-  if (Combination *c = cases + thread_index(); thread_index() < count)
-    c->a = Steps::combine_modulo(c->row, c->a, c->b);
-}
-
-} // namespace
-
-int kiln_divstep_probe(kiln_stream stream, kiln_ptr cases, uint32_t count) {
-  return launch(stream, cover(count, 128), combine_each, as<Combination>(cases), count);
 }

@@ -5,9 +5,9 @@
 #include "field/fp.cuh"
 #include "shared_memory.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
-// One thread's element. Each of its three pieces lies beside that piece of the next thread, in a
+// One thread's element. Each of its pieces lies beside that piece of the next thread, in a
 // block of `Threads`, so that a warp's accesses meet in no bank.
 template <uint32_t Threads> struct Slot {
   static constexpr uint32_t kPieces = sizeof(Fp) / kPieceBytes, kStride = Threads * kPieceBytes;
@@ -40,4 +40,4 @@ template <uint32_t Threads> struct Slot {
   }
 };
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

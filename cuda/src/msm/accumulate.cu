@@ -74,14 +74,16 @@ merge_tiles(Shape shape, kiln_sorted sorted, kiln_ptr buckets, uint32_t stride) 
 
 } // namespace
 
-int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
-                        kiln_ptr points, kiln_ptr buckets, int resume) {
+int EntryPoints::msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
+                                kiln_ptr points, kiln_ptr buckets, int resume) {
   Shape shape(batch);
-  if (batch.chain_length)
+  if (batch.chain_length) {
+    KILN_TRY(require_bls12_381(stream));
     KILN_TRY(sum_chains(stream, group, batch, sorted, points, buckets, resume));
-  else
+  } else {
     KILN_TRY(KILN_FOR_SUM(stream, group, launch_accumulate)(stream, shape, sorted, points, buckets,
                                                             resume));
+  }
 
   // Uniform scalars leave nothing to merge, so a small grid keeps these launches cheap.
   Grid grid = cover(shape.tiles, kCurveThreads);

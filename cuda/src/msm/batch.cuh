@@ -87,6 +87,4 @@ struct alignas(16) Task {
   }
 };
 
-uint64_t reduce_scratch_bytes(int group, kiln_batch batch);
-
 } // namespace kiln

@@ -3,19 +3,11 @@
 // From those comes plane i: the sum of the buckets whose number has bit i set. The host
 // computes the total of 2^i * plane i.
 #include "curve/running_sum.cuh"
-#include "msm/batch.cuh"
+#include "msm/folds.cuh"
 
 using namespace kiln;
 
 namespace {
-
-constexpr uint32_t kFoldBits = 3;
-
-// Sums src[outer][2^bits][2^inner_bits] over its middle index.
-struct Fold {
-  kiln_ptr dst, src;
-  uint32_t results, bits, inner_bits;
-};
 
 // The row fold and the column fold of one level share a launch.
 template <class Sum> KILN_SUM_KERNEL(Sum) fold_both(Fold first, Fold second) {
@@ -67,11 +59,6 @@ __device__ void block_sum(Xyzz<F> *result, const Xyzz<F> *src, uint32_t count, I
     *result = sum.reduced();
 }
 
-struct Margins {
-  kiln_ptr column_sums, row_sums;
-  uint32_t column_bits, row_bits;
-};
-
 // One block to a plane. A window's top plane is its bucket 0.
 template <class F>
 KILN_CURVE_KERNEL(F)
@@ -92,46 +79,16 @@ sum_planes(kiln_ptr planes, kiln_ptr buckets, Margins margins) {
             [=](uint32_t k) { return ((k >> bit) * 2 + 1) << bit | (k & ((1u << bit) - 1)); });
 }
 
-// Lays out the levels that lead from the buckets to their margins, and calls
-// level(columns, rows) for each.
-template <class Level>
-int fold_to_margins(int group, kiln_batch batch, kiln_ptr buckets, Arena &arena, Margins &margins,
-                    Level level) {
-  uint32_t bucket_bits = batch.bits - 1, count = batch.windows << bucket_bits;
-  uint64_t point_bytes = group == KILN_G1 ? sizeof(Xyzz<Fp>) : sizeof(Xyzz<Fp2>);
-  margins = {buckets, buckets, bucket_bits / 2, bucket_bits - bucket_bits / 2};
-  auto next = [&](kiln_ptr &sums, uint32_t total_bits, uint32_t done, uint32_t inner_bits) {
-    if (done >= total_bits)
-      return Fold{};
-    uint32_t bits = std::min(kFoldBits, total_bits - done), results = count >> (done + bits);
-    Fold fold{address_of(arena.take<char>(results * point_bytes)), sums, results, bits, inner_bits};
-    sums = fold.dst;
-    return fold;
-  };
-  for (uint32_t done = 0; done < margins.row_bits; done += kFoldBits) {
-    Fold columns = next(margins.column_sums, margins.row_bits, done, margins.column_bits);
-    Fold rows = next(margins.row_sums, margins.column_bits, done, 0);
-    KILN_TRY(level(columns, rows));
-  }
-  return cudaSuccess;
-}
-
 } // namespace
 
-uint64_t kiln::reduce_scratch_bytes(int group, kiln_batch batch) {
-  Arena arena{0};
-  Margins margins;
-  fold_to_margins(group, batch, 0, arena, margins, [](Fold, Fold) { return 0; });
-  return arena.next;
-}
-
-int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
-                    kiln_ptr buckets, kiln_ptr scratch) {
+int EntryPoints::msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+                            kiln_ptr buckets, kiln_ptr scratch) {
   Arena arena{scratch};
   Margins margins;
-  KILN_TRY(fold_to_margins(group, batch, buckets, arena, margins, [&](Fold columns, Fold rows) {
-    return KILN_FOR_SUM(stream, group, launch_folds)(stream, columns, rows);
-  }));
+  KILN_TRY(fold_to_margins(
+      sum_bytes(stream.curve, group), batch, buckets, arena, margins, [&](Fold columns, Fold rows) {
+        return KILN_FOR_SUM(stream, group, launch_folds)(stream, columns, rows);
+      }));
   return launch(stream, {batch.windows * batch.bits, kCurveThreads},
                 KILN_FOR_GROUP(group, sum_planes), planes, buckets, margins);
 }

@@ -1,9 +1,10 @@
 // From prepared scalars to entries sorted by bucket, and tasks sorted by length.
 #include <cub/device/device_radix_sort.cuh>
 
-#include "curve/xyzz.cuh"
+#include "curves.cuh"
 #include "msm/chains.cuh"
 #include "msm/counting_sort.cuh"
+#include "msm/folds.cuh"
 
 using namespace kiln;
 
@@ -21,7 +22,8 @@ struct Layout {
   char *sort_scratch = nullptr;
   size_t sort_bytes = 0;
 
-  Layout(kiln_ptr base, int group, kiln_batch batch, const Shape &shape, uint32_t shared_bytes)
+  Layout(kiln_ptr base, int curve, int group, kiln_batch batch, const Shape &shape,
+         uint32_t shared_bytes)
       : arena{base}, slabs(arena, batch, shared_bytes) {
     // Chains are laid out over the slabs, and summed over the entries, once those have been read.
     uint64_t entry_bytes = sizeof(uint32_t) * shape.entries;
@@ -31,11 +33,10 @@ struct Layout {
       arena.next = std::max(arena.next, over_slabs.next);
     }
     sorted.entries = sorted.records = address_of(arena.take<char>(entry_bytes));
-    uint64_t sum_bytes = group == KILN_G1 ? sizeof(Xyzz<Fp>) : sizeof(Xyzz<Fp2>);
     sorted.owners = address_of(arena.take<uint32_t>(shape.tiles));
     sorted.longest = address_of(arena.take<uint32_t>(1));
     sorted.bounds = address_of(arena.take<Range>(shape.buckets));
-    sorted.tiles = address_of(arena.take<char>(shape.tiles * sum_bytes));
+    sorted.tiles = address_of(arena.take<char>(shape.tiles * sum_bytes(curve, group)));
     for (int i = 0; i < 2; i++) {
       keys.d_buffers[i] = arena.take<uint32_t>(shape.tasks());
       tasks.d_buffers[i] = arena.take<uint32_t>(shape.tasks());
@@ -88,13 +89,13 @@ __global__ void make_tasks(uint32_t *task_keys, uint32_t *tasks, uint32_t *longe
 
 } // namespace
 
-int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int group, kiln_batch batch,
-                           uint64_t *bytes) {
+int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int curve, int group,
+                           kiln_batch batch, uint64_t *bytes) {
   KILN_TRY(use_device(device));
   Shape shape(batch);
-  Layout layout(0, group, batch, shape, shared_bytes);
+  Layout layout(0, curve, group, batch, shape, shared_bytes);
   KILN_TRY(layout.add_sort_scratch(shape));
-  *bytes = std::max(layout.arena.next, reduce_scratch_bytes(group, batch));
+  *bytes = std::max(layout.arena.next, reduce_scratch_bytes(sum_bytes(curve, group), batch));
   return cudaSuccess;
 }
 
@@ -102,7 +103,7 @@ int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prep
                   kiln_ptr scratch, kiln_sorted *sorted) {
   KILN_TRY(use_device(stream.device));
   Shape shape(batch);
-  Layout layout(scratch, group, batch, shape, stream.shared_bytes);
+  Layout layout(scratch, stream.curve, group, batch, shape, stream.shared_bytes);
   KILN_TRY(layout.add_sort_scratch(shape));
 
   *sorted = layout.sorted;

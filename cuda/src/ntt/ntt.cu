@@ -14,7 +14,6 @@ constexpr uint32_t kRoundBits = 3;
 // strided inverse pass would spill with fewer than 168 registers.
 template <bool Inverse, bool Adjacent> constexpr uint32_t kTileBits = Inverse || Adjacent ? 10 : 11;
 template <bool Inverse, bool Adjacent> constexpr uint32_t kBlocks = Adjacent ? 4 : Inverse ? 3 : 2;
-constexpr uint32_t kFusedBlocks = 3; // Four are slightly slower on an H200.
 constexpr uint32_t kLeastTiledBits = 11;
 constexpr uint32_t kLevelsPerPass = 9;
 
@@ -190,22 +189,6 @@ __global__ __launch_bounds__(1 << (kTileBits<Inverse, Adjacent> - kRoundBits),
   run_rounds<Inverse, Adjacent, Planes, false>(v, transform, pass);
 }
 
-// The middle of a differentiation: the adjacent passes of both transforms, and between them the
-// product with the exponents. A thread ends the one and begins the other with the same eight
-// adjacent values, so they make one trip through global memory in place of two.
-template <uint32_t Planes>
-__global__ __launch_bounds__(1 << (kTileBits<false, true> - kRoundBits),
-                             kFusedBlocks) void run_fused_passes(Transform forward,
-                                                                 Transform inverse, Pass pass) {
-  Fr v[8];
-  run_rounds<false, true, Planes, true>(v, forward, pass);
-#pragma unroll
-  for (uint32_t j = 0; j < 8; j++)
-    v[j] = v[j].times(exponent_at(pass.index(8 * threadIdx.x + j), forward.log_size));
-  __syncthreads(); // The shared twiddles are replaced next.
-  run_rounds<true, true, Planes, true>(v, inverse, pass);
-}
-
 // One plane costs three barriers a round, not one, so it is for cards on which two would leave
 // a multiprocessor short of blocks.
 template <uint32_t Blocks, class Kernel, class... Args>
@@ -236,20 +219,16 @@ template <bool Inverse> __global__ void run_level(Transform transform, uint32_t 
                      transform.twiddle(transform.node(index, bit)));
 }
 
-__global__ void multiply(Fr *values, const Fr *factors, uint32_t count) {
+__global__ void multiply_by_factors(Fr *values, const Fr *factors, uint32_t count) {
   if (uint32_t i = thread_index(); i < count)
     values[i] = values[i] * factors[i];
-}
-
-__global__ void multiply_by_exponents(Fr *values, uint32_t log_size) {
-  values[threadIdx.x] = values[threadIdx.x].times(exponent_at(threadIdx.x, log_size));
 }
 
 template <bool Inverse> int run_small(kiln_stream stream, const Transform &transform) {
   uint32_t log_size = transform.log_size;
   if (transform.factors)
-    KILN_TRY(kiln_multiply(stream, address_of(transform.values), address_of(transform.factors),
-                           1u << log_size));
+    KILN_TRY(EntryPoints::multiply(stream, address_of(transform.values),
+                                   address_of(transform.factors), 1u << log_size));
   for (uint32_t level = 0; level < log_size; level++)
     KILN_TRY(launch(stream, {1, 1u << (log_size - 1)}, run_level<Inverse>, transform,
                     Inverse ? level : log_size - 1 - level));
@@ -293,8 +272,8 @@ template <bool Inverse> int run(kiln_stream stream, const Transform &transform) 
 
 } // namespace
 
-int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
-             int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors) {
+int EntryPoints::ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
+                     int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors) {
   if (log_size > table_bits(twiddles) || (factors && (!inverse || first_bit)) ||
       (first_bit && (first_bit < kLeastTiledBits || first_bit > log_size)))
     return cudaErrorInvalidValue;
@@ -305,8 +284,42 @@ int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t fi
   return inverse ? run<true>(stream, transform) : run<false>(stream, transform);
 }
 
+int EntryPoints::multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count) {
+  return launch(stream, cover(count, 256), multiply_by_factors, as<Fr>(values), as<Fr>(factors),
+                count);
+}
+
+#if KILN_FILECOIN_CURVE
+
+namespace {
+
+constexpr uint32_t kFusedBlocks = 3; // Four are slightly slower on an H200.
+
+// The middle of a differentiation: the adjacent passes of both transforms, and between them the
+// product with the exponents. A thread ends the one and begins the other with the same eight
+// adjacent values, so they make one trip through global memory in place of two.
+template <uint32_t Planes>
+__global__ __launch_bounds__(1 << (kTileBits<false, true> - kRoundBits),
+                             kFusedBlocks) void run_fused_passes(Transform forward,
+                                                                 Transform inverse, Pass pass) {
+  Fr v[8];
+  run_rounds<false, true, Planes, true>(v, forward, pass);
+#pragma unroll
+  for (uint32_t j = 0; j < 8; j++)
+    v[j] = v[j].times(exponent_at(pass.index(8 * threadIdx.x + j), forward.log_size));
+  __syncthreads(); // The shared twiddles are replaced next.
+  run_rounds<true, true, Planes, true>(v, inverse, pass);
+}
+
+__global__ void multiply_by_exponents(Fr *values, uint32_t log_size) {
+  values[threadIdx.x] = values[threadIdx.x].times(exponent_at(threadIdx.x, log_size));
+}
+
+} // namespace
+
 int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
                        kiln_twiddles forward, kiln_twiddles inverse) {
+  KILN_TRY(require_bls12_381(stream));
   if (log_size > std::min(table_bits(forward), table_bits(inverse)))
     return cudaErrorInvalidValue;
   Transform there{as<Fr>(values), forward, log_size, 0}, back{as<Fr>(values), inverse, log_size, 0};
@@ -322,6 +335,4 @@ int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
   return run_strided<true>(stream, back, adjacent.levels);
 }
 
-int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count) {
-  return launch(stream, cover(count, 256), multiply, as<Fr>(values), as<Fr>(factors), count);
-}
+#endif

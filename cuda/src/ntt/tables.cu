@@ -21,7 +21,7 @@ __global__ void fill_twiddles(kiln_twiddles twiddles, kiln_scalar top_root) {
     low_factors(twiddles)[i] = FrFactor::of(product);
 }
 
-__global__ void bit_reverse(Fr *values, uint32_t log_size, kiln_scalar scale) {
+__global__ void swap_reversed(Fr *values, uint32_t log_size, kiln_scalar scale) {
   uint32_t i = thread_index(), j = reverse_bits(i, log_size);
   if (i > j)
     return;
@@ -32,11 +32,12 @@ __global__ void bit_reverse(Fr *values, uint32_t log_size, kiln_scalar scale) {
 
 } // namespace
 
-int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root) {
+int EntryPoints::ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root) {
   uint32_t count = (1u << twiddles.low_bits) + (1u << twiddles.high_bits);
   return launch(stream, cover(count, 128), fill_twiddles, twiddles, root);
 }
 
-int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_scalar scale) {
-  return launch(stream, cover(1u << log_size, 128), bit_reverse, as<Fr>(values), log_size, scale);
+int EntryPoints::bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size,
+                             kiln_scalar scale) {
+  return launch(stream, cover(1u << log_size, 128), swap_reversed, as<Fr>(values), log_size, scale);
 }

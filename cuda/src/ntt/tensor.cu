@@ -415,6 +415,7 @@ uint64_t kiln_tensor_pass_scratch_bytes(int multiprocessors) {
 int kiln_ntt_tensor_pass(kiln_stream stream, kiln_tensor_pass pass) {
   uint64_t nodes_end = pass.first_node + (uint64_t(1) << pass.log_nodes);
   uint64_t twiddles_end = nodes_end << (pass.kind == KILN_TWISTED ? 17 : 8);
+  KILN_TRY(require_bls12_381(stream));
   if (pass.log_columns == 0 || twiddles_end > uint64_t(1) << table_bits(pass.twiddles) ||
       (pass.by_exponents && (pass.kind != KILN_ADJACENT || pass.inverse)))
     return cudaErrorInvalidValue;

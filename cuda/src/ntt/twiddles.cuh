@@ -4,7 +4,7 @@
 #include "field/fr.cuh"
 #include "launch.cuh"
 
-namespace kiln {
+namespace kiln::KILN_CURVE {
 
 // The low level again, in the form that multiplies faster.
 __device__ inline FrFactor *low_factors(const kiln_twiddles &twiddles) {
@@ -39,4 +39,4 @@ __device__ inline uint32_t exponent_at(uint32_t index, uint32_t log_size) {
   return (0 - reverse_bits(index, log_size)) & ((1u << log_size) - 1);
 }
 
-} // namespace kiln
+} // namespace kiln::KILN_CURVE

@@ -4,14 +4,10 @@ package devicetest
 import (
 	"errors"
 	"math"
-	"math/big"
-	"math/rand/v2"
 	"os"
 	"strings"
 	"testing"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/cuda"
@@ -127,57 +123,4 @@ func Get[T any](b *Bench, address device.Ptr, count int) []T {
 	b.Download(device.Bytes(values), address)
 	require.NoError(b.t, b.Sync())
 	return values
-}
-
-// Scalars returns uniform field elements.
-func Scalars(seed uint64, count int) fr.Vector {
-	random := rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)})
-	scalars := make(fr.Vector, count)
-	var bytes [fr.Bytes]byte
-	for i := 0; i < count; {
-		_, _ = random.Read(bytes[:]) // It never fails.
-		bytes[0] &= 0x7f
-		if scalars[i].SetBytesCanonical(bytes[:]) == nil {
-			i++
-		}
-	}
-	return scalars
-}
-
-// EdgeScalars returns those at which signs and digits turn over.
-func EdgeScalars() fr.Vector {
-	var edges fr.Vector
-	around := func(centre *big.Int) {
-		for offset := int64(-1); offset <= 1; offset++ {
-			var x, negated fr.Element
-			x.SetBigInt(new(big.Int).Add(centre, big.NewInt(offset)))
-			edges = append(edges, x, *negated.Neg(&x))
-		}
-	}
-	around(new(big.Int))
-	around(new(big.Int).Rsh(fr.Modulus(), 1))
-	for _, bit := range []uint{3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 31, 32, 64, 128, 253, 254} {
-		around(new(big.Int).Lsh(big.NewInt(1), bit))
-	}
-	return edges
-}
-
-// G1Points returns the given multiples of the generator.
-func G1Points(logs []fr.Element) []bls12381.G1Affine {
-	_, _, generator, _ := bls12381.Generators()
-	return bls12381.BatchScalarMultiplicationG1(&generator, logs)
-}
-
-// G2Points returns the given multiples of the generator.
-func G2Points(logs []fr.Element) []bls12381.G2Affine {
-	_, _, _, generator := bls12381.Generators()
-	return bls12381.BatchScalarMultiplicationG2(&generator, logs)
-}
-
-// Points is G1Points or G2Points, as the kernels read them.
-func Points(group device.Group, logs []fr.Element) []byte {
-	if group == device.G1 {
-		return device.Bytes(G1Points(logs))
-	}
-	return device.Bytes(G2Points(logs))
 }

@@ -1,14 +1,13 @@
 package selftest
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
-
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"slices"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
@@ -36,7 +35,7 @@ type affine[T any] interface {
 	Marshal() []byte
 }
 
-func sumIn[T comparable, P affine[T]](m msm) func(*bench) error {
+func sumIn[T any, P affine[T]](group device.Group, m msm) func(*bench) error {
 	return func(b *bench) error {
 		points := make([]T, m.pointPeriod)
 		P(&points[0]).ScalarMultiplicationBase(big.NewInt(1))
@@ -44,11 +43,7 @@ func sumIn[T comparable, P affine[T]](m msm) func(*bench) error {
 		for j := 1; j < len(points); j++ {
 			encoded = append(encoded, P(P(&points[j]).Double(&points[j-1])).Marshal()...)
 		}
-		group := device.G1
-		if _, isG2 := any(points[0]).(bls12381.G2Affine); isG2 {
-			group = device.G2
-		}
-		onCard, err := m.decode(b, group, encoded, device.Bytes(points))
+		onCard, err := m.load(b, group, encoded, device.Bytes(points))
 		if err != nil {
 			return err
 		}
@@ -57,19 +52,22 @@ func sumIn[T comparable, P affine[T]](m msm) func(*bench) error {
 		if err != nil {
 			return err
 		}
-		var want T
-		P(&want).ScalarMultiplicationBase(m.logarithm(x, y))
-		got := []any{*new(bls12381.G1Affine).FromJacobian(&sum.G1), *new(bls12381.G2Affine).FromJacobian(&sum.G2)}[group]
-		if got != any(want) {
+		log, want := m.logarithm(x, y), make([]T, 1)
+		P(&want[0]).ScalarMultiplicationBase(log.Mod(log, group.Curve().Order()))
+		if !bytes.Equal(sum.Affine(group), device.Bytes(want)) {
 			return fmt.Errorf("%w of the sum", ErrWrong)
 		}
 		return nil
 	}
 }
 
-// decode fills the card's points from one period in a key file's encoding.
-func (m msm) decode(b *bench, group device.Group, encoded, want []byte) (device.Ptr, error) {
+// load fills the card's points from one period: as they are, or on BLS12-381 from a key file's encoding.
+func (m msm) load(b *bench, group device.Group, encoded, want []byte) (device.Ptr, error) {
 	times, noneBad := m.scalarPeriod*m.periods, []uint32{math.MaxUint32}
+	if group.Curve() != device.BLS12381 {
+		points := repeat(b, want, times)
+		return points, b.scope.Err()
+	}
 	points, source, firstBad := b.scope.Alloc(len(want)*times), put(b, encoded), put(b, noneBad)
 	if err := b.scope.Err(); err != nil {
 		return 0, err
@@ -81,12 +79,12 @@ func (m msm) decode(b *bench, group device.Group, encoded, want []byte) (device.
 	return points, cmp.Or(expect(b, "decoded bytes", points, want), expect(b, "check of the points", firstBad, noneBad))
 }
 
-func (m msm) scalars() (a, b fr.Vector) {
+func (m msm) scalars() (a, b []int64) {
 	random, bound := rand.New(rand.NewPCG(1, 2)), int64(1)<<(m.bits*m.windows-3)
-	draw := func(count int) fr.Vector {
-		values := make(fr.Vector, count)
+	draw := func(count int) []int64 {
+		values := make([]int64, count)
 		for i := range values {
-			values[i].SetInt64(random.Int64N(2*bound) - bound)
+			values[i] = random.Int64N(2*bound) - bound
 		}
 		return values
 	}
@@ -100,22 +98,29 @@ func (m msm) scalars() (a, b fr.Vector) {
 	return a, b
 }
 
-func scale() fr.Element { return *new(fr.Element).SetBigInt(new(big.Int).Lsh(big.NewInt(1), firstBit)) }
+func asScalars(curve device.Curve, values []int64) []device.Scalar {
+	scalars := make([]device.Scalar, len(values))
+	for i, value := range values {
+		scalars[i] = curve.Scalar(big.NewInt(value))
+	}
+	return scalars
+}
 
 // run sums all the periods, and then adds all but the first into the same buckets, as a streamed
 // MSM does a later chunk.
-func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector) (sum device.Sum, err error) {
-	period := m.pointPeriod * m.scalarPeriod
+func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y []int64) (sum device.Sum, err error) {
+	curve, period := group.Curve(), m.pointPeriod*m.scalarPeriod
 	whole := device.Batch{Count: m.periods * period, FirstBit: firstBit, Bits: m.bits, Windows: m.windows, ChainLength: m.chainLength}
 	rest := whole
 	rest.First, rest.Count = period, whole.Count-period
 	wholeBytes, wholeErr := b.card.MSMScratchBytes(group, whole)
 	restBytes, restErr := b.card.MSMScratchBytes(group, rest)
 
+	scale := curve.Scalar(new(big.Int).Lsh(big.NewInt(1), firstBit))
 	// Scalars are prepared in place, which takes up to 31 more.
 	from := device.Scalars{
-		A: repeat(b, x, m.periods*m.scalarPeriod+3), B: repeat(b, y, m.periods*m.pointPeriod),
-		Count: whole.Count, AScale: scale(), BScale: scale(),
+		A: repeat(b, asScalars(curve, x), m.periods*m.scalarPeriod+3), B: repeat(b, asScalars(curve, y), m.periods*m.pointPeriod),
+		Count: whole.Count, AScale: scale, BScale: scale,
 	}
 	planeBytes := m.bits * m.windows * group.SumBytes()
 	scratch, buckets, planes := b.scope.Alloc(max(wholeBytes, restBytes)), b.scope.Alloc(whole.Buckets()*group.SumBytes()), b.scope.Alloc(planeBytes)
@@ -127,7 +132,7 @@ func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector
 		bit := firstBit + (window+1)*m.bits - 1
 		bias[bit/64] |= 1 << (bit % 64)
 	}
-	b.PrepareScalars(group.Curve(), from.A, from, bias)
+	b.PrepareScalars(curve, from.A, from, bias)
 	for _, batch := range []device.Batch{whole, rest} {
 		sorted := b.SortBatch(group, batch, from.A, scratch)
 		b.Accumulate(group, batch, sorted, points.Add(batch.First*group.AffineBytes()), buckets, batch.First > 0)
@@ -141,11 +146,14 @@ func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y fr.Vector
 }
 
 // logarithm returns that of run's result.
-func (m msm) logarithm(a, b fr.Vector) *big.Int {
-	logs := powers(fr.NewElement(2), m.pointPeriod)
-	paired, sumB, sumLogs := a.InnerProduct(logs), b.Sum(), logs.Sum()
-	q, periods, weight := fr.NewElement(uint64(m.scalarPeriod)), fr.NewElement(uint64(2*m.periods-1)), scale()
-	var total fr.Element
-	total.Add(paired.Mul(&paired, &q), sumB.Mul(&sumB, &sumLogs)).Mul(&total, &periods).Mul(&total, &weight)
-	return total.BigInt(new(big.Int))
+func (m msm) logarithm(a, b []int64) *big.Int {
+	var sumB int64
+	for _, value := range b {
+		sumB += value
+	}
+	total := new(big.Int)
+	for _, value := range slices.Backward(a) {
+		total.Lsh(total, 1).Add(total, big.NewInt(int64(m.scalarPeriod)*value+sumB))
+	}
+	return total.Lsh(total.Mul(total, big.NewInt(int64(2*m.periods-1))), firstBit)
 }

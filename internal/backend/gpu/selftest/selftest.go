@@ -23,17 +23,26 @@ type check struct {
 	run  func(*bench) error
 }
 
-func checksFor(card device.Properties) []check {
+func isEmulated(card device.Properties) bool { return strings.Contains(card.Name, "emulation") }
+
+// sizesFor returns the size of a card's transforms, and its MSMs of uniform and of skewed scalars.
+func sizesFor(card device.Properties) (logSize int, uniform, skewed msm) {
 	// 2^18 has the passes of nine levels that 2^27 has. Sorting takes wider slabs above 2^20
 	// scalars, which one period exceeds, and on large cards again above 2^25.
-	logSize, size := 18, msm{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
-	emulated := strings.Contains(card.Name, "emulation")
-	if emulated {
-		logSize, size = 11, msm{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
+	logSize, uniform = 18, msm{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
+	if isEmulated(card) {
+		logSize, uniform = 11, msm{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
 	}
-	skewed := size
+	skewed = uniform
 	skewed.skewed = true
-	g1, g2 := sumIn[bls12381.G1Affine], sumIn[bls12381.G2Affine]
+	return logSize, uniform, skewed
+}
+
+func checksFor(card device.Properties) []check {
+	logSize, size, skewed := sizesFor(card)
+	emulated := isEmulated(card)
+	g1 := func(m msm) func(*bench) error { return sumIn[bls12381.G1Affine](device.G1, m) }
+	g2 := func(m msm) func(*bench) error { return sumIn[bls12381.G2Affine](device.G2, m) }
 	checks := []check{
 		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
 		{"constraints", constraints},
@@ -60,11 +69,20 @@ func checksFor(card device.Properties) []check {
 	return checks
 }
 
-// Run checks the card within so many bytes of its memory, and frees them. It leaves out a check
-// that does not fit, as the proofs that need that check's variants do not fit either.
+// Run is RunCurve for BLS12-381. It runs no other curve's kernels.
 func Run(ctx context.Context, card device.Card, memoryLimit int) error {
+	return RunCurve(ctx, card, device.BLS12381, memoryLimit)
+}
+
+// RunCurve checks a curve's kernels within so many bytes of the card's memory, and frees them. It
+// leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
+func RunCurve(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
+	checks := checksFor
+	if curve == device.BN254 {
+		checks = bn254ChecksFor
+	}
 	memory := device.NewMemory(card, max(1, memoryLimit))
-	for _, c := range checksFor(card.Properties()) {
+	for _, c := range checks(card.Properties()) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

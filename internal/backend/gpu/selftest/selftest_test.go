@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -18,6 +19,7 @@ type faultyCard struct {
 	device.Card
 	fault         int // which call, from 1
 	calls         []string
+	curves        []device.Curve // of each transform's tables and each MSM
 	live, largest int
 }
 
@@ -49,6 +51,7 @@ func (s faultyStream) wrote(kernel string, output device.Ptr, bytes int) {
 
 func (s faultyStream) FillTwiddles(twiddles device.RootTable, root device.Scalar) {
 	s.Stream.FillTwiddles(twiddles, root)
+	s.card.curves = append(s.card.curves, twiddles.Curve)
 	s.wrote("FillTwiddles", twiddles.Table.Add(fr.Bytes), 4)
 }
 
@@ -84,6 +87,7 @@ func (s faultyStream) DecodePoints(d device.Decoding) {
 
 func (s faultyStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
 	s.Stream.PrepareScalars(curve, dst, scalars, bias)
+	s.card.curves = append(s.card.curves, curve)
 	s.wrote("PrepareScalars", dst.Add((firstBit/32+1)*32*4), 4) // a word of the first scalar
 }
 
@@ -108,7 +112,7 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 		card := &faultyCard{Card: tuned}
 		memory := device.NewMemory(card, 10<<30)
 		// One by one, since Run would pass over a check that does not fit.
-		for _, c := range checksFor(card.Properties()) {
+		for _, c := range append(checksFor(card.Properties()), bn254ChecksFor(card.Properties())...) {
 			require.NoError(t, c.on(card, memory), c.name)
 		}
 		require.Zero(t, card.live)
@@ -118,16 +122,29 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 }
 
 func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
-	sound := &faultyCard{Card: devicetest.Card(t)}
-	require.NoError(t, Run(t.Context(), sound, math.MaxInt))
-	require.Subset(t, sound.calls, []string{
-		"FillTwiddles", "NTT", "Differentiate", "Evaluate", "ProductRule", "DecodePoints", "PrepareScalars", "SortBatch", "Accumulate", "Reduce",
-	})
-	for i, kernel := range sound.calls {
-		card := &faultyCard{Card: sound.Card, fault: i + 1}
-		require.ErrorIs(t, Run(t.Context(), card, math.MaxInt), ErrWrong, "call %d, of %s", i, kernel)
-		require.Zero(t, card.live)
+	common := []string{"FillTwiddles", "NTT", "PrepareScalars", "SortBatch", "Accumulate", "Reduce"}
+	for curve, own := range map[device.Curve][]string{
+		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "DecodePoints"},
+		device.BN254:    nil,
+	} {
+		sound := &faultyCard{Card: devicetest.Card(t)}
+		require.NoError(t, RunCurve(t.Context(), sound, curve, math.MaxInt))
+		require.Subset(t, sound.calls, append(own, common...))
+		for i, kernel := range sound.calls {
+			card := &faultyCard{Card: sound.Card, fault: i + 1}
+			require.ErrorIs(t, RunCurve(t.Context(), card, curve, math.MaxInt), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
+			require.Zero(t, card.live)
+		}
 	}
+}
+
+func TestOnlyTheCurveAskedForIsRun(t *testing.T) {
+	card := &faultyCard{Card: devicetest.Card(t)}
+	require.NoError(t, Run(t.Context(), card, math.MaxInt))
+	require.Equal(t, []device.Curve{device.BLS12381}, slices.Compact(card.curves))
+	card.curves = nil
+	require.NoError(t, RunCurve(t.Context(), card, device.BN254, math.MaxInt))
+	require.Equal(t, []device.Curve{device.BN254}, slices.Compact(card.curves))
 }
 
 func TestChecksThatDoNotFitAreLeftOut(t *testing.T) {
