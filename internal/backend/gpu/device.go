@@ -39,6 +39,8 @@ type cudaDevice struct {
 	placing      sync.Mutex
 	keys         []*key
 	small, large workspace
+	// testedBN254 says that those kernels have passed their self-test. placing guards it too.
+	testedBN254 bool
 }
 
 // Devices lists the cards. Its error wraps device.ErrFault if there is a driver

@@ -31,6 +31,9 @@ func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backe
 	if err == nil {
 		err = k.planMSMs(d.card)
 	}
+	if err == nil {
+		err = d.testCurve(ctx, k.curve)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/kilnzk/kiln/internal/backend/gpu/selftest"
 	"github.com/kilnzk/kiln/internal/device"
@@ -15,6 +16,27 @@ func (d *cudaDevice) TestKernels(ctx context.Context) error {
 		err = selftest.Run(ctx, d.card, available)
 	}
 	return err
+}
+
+// testCurve runs the self-test of BN254's kernels before the first key that needs them, so that a
+// card which never has one does not load them. No key takes the memory that it borrows meanwhile.
+func (d *cudaDevice) testCurve(ctx context.Context, curve device.Curve) error {
+	if curve != device.BN254 {
+		return nil
+	}
+	d.placing.Lock()
+	defer d.placing.Unlock()
+	if d.testedBN254 {
+		return nil
+	}
+	available, err := d.memory.Available()
+	if err == nil {
+		err = selftest.RunCurve(ctx, d.card, curve, available)
+	}
+	if d.testedBN254 = err == nil; err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return d.classify(fmt.Errorf("its %v kernels failed their self-test; try the kernel set \"words\": %w", curve, err))
 }
 
 // pickKernels returns the card under the kernels that the options allow and that suit it.
