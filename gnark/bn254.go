@@ -1,0 +1,73 @@
+package gnark
+
+import (
+	"cmp"
+	"hash"
+
+	"github.com/consensys/gnark-crypto/ecc/bn254"
+	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
+	"github.com/consensys/gnark-crypto/ecc/bn254/fr/hash_to_field"
+	"github.com/consensys/gnark/backend/groth16"
+	typed "github.com/consensys/gnark/backend/groth16/bn254"
+	"github.com/consensys/gnark/constraint"
+	cs "github.com/consensys/gnark/constraint/bn254"
+
+	"github.com/kilnzk/kiln/internal/backend/solved"
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// A bn254Curve is the curve of a system on BN254. It differs from blsCurve only in its types, whose
+// fields Go's generics cannot reach.
+type bn254Curve struct{ system *cs.R1CS }
+
+func (bn254Curve) viewKeys(provingKey groth16.ProvingKey, verifyingKey groth16.VerifyingKey) (*keyView, error) {
+	pk, pkErr := asKey[typed.ProvingKey](provingKey, "proving", bn254.ID)
+	vk, vkErr := asKey[typed.VerifyingKey](verifyingKey, "verifying", bn254.ID)
+	if err := cmp.Or(pkErr, vkErr); err != nil {
+		return nil, err
+	}
+	keys := &keyView{
+		curve: device.BN254, domain: pk.Domain.Cardinality, root: pk.Domain.Generator,
+		a: device.Bytes(pk.G1.A), b2: device.Bytes(pk.G2.B), z: device.Bytes(pk.G1.Z), k: device.Bytes(pk.G1.K),
+		infinityA: pk.InfinityA, infinityB: pk.InfinityB,
+		inputs: len(vk.G1.K), commitmentKeys: len(vk.CommitmentKeys), hashed: vk.PublicAndCommitmentCommitted,
+		sameSetup: pk.G1.Alpha == vk.G1.Alpha && pk.G2.Beta == vk.G2.Beta && pk.G2.Delta == vk.G2.Delta,
+	}
+	for _, key := range pk.CommitmentKeys {
+		keys.bases = append(keys.bases, device.Bytes(key.Basis))
+		keys.knowledge = append(keys.knowledge, device.Bytes(key.BasisExpSigma))
+	}
+	return keys, nil
+}
+
+func (c bn254Curve) withBlueprints(blueprints []constraint.Blueprint) constraint.ConstraintSystem {
+	system := *c.system
+	system.Blueprints = blueprints
+	return &system
+}
+
+func (bn254Curve) length(vector any) (int, bool) {
+	scalars, ok := vector.(fr.Vector)
+	return len(scalars), ok
+}
+
+func (bn254Curve) viewSolution(solution any) (wires, a, b, c []byte) {
+	s := solution.(*cs.R1CSSolution)
+	return device.Bytes(s.W), device.Bytes(s.A), device.Bytes(s.B), device.Bytes(s.C)
+}
+
+func (bn254Curve) marshal(point []byte) []byte { return pointOf[bn254.G1Affine](point).Marshal() }
+
+func (bn254Curve) newHash(tag string) hash.Hash { return hash_to_field.New([]byte(tag)) }
+
+func (bn254Curve) scale(scalars []byte, factor device.Scalar) {
+	vector := fr.Vector(device.Values[fr.Element](scalars))
+	vector.ScalarMul(vector, (*fr.Element)(&factor))
+}
+
+func (bn254Curve) assemble(provingKey groth16.ProvingKey, sums *solved.Sums, commitments [][]byte, random blinding) groth16.Proof {
+	pk := provingKey.(*typed.ProvingKey)
+	proof := &typed.Proof{Commitments: pointsOf[bn254.G1Affine](commitments), CommitmentPok: *pointOf[bn254.G1Affine](sums.Knowledge)}
+	proof.Ar, proof.Bs, proof.Krs = blind(&pk.G1.Alpha, &pk.G2.Beta, &pk.G2.Delta, sums, random)
+	return proof
+}

@@ -1,0 +1,5 @@
+//go:build cuda
+
+package gnark
+
+const cudaBuild = true

@@ -1,0 +1,114 @@
+package gnark
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/consensys/gnark-crypto/ecc"
+
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// A keyView is a pair of gnark's keys without their curve's types. Its points are views of gnark's
+// slices, in the form of package solved.
+type keyView struct {
+	curve device.Curve
+
+	// Of the proving key.
+	domain               uint64
+	root                 device.Scalar
+	a, b2, z, k          []byte
+	infinityA, infinityB []bool
+	bases, knowledge     [][]byte // Basis and BasisExpSigma of each commitment
+
+	// Of the verifying key.
+	inputs         int // the points of G1.K
+	commitmentKeys int
+	hashed         [][]int // PublicAndCommitmentCommitted
+
+	sameSetup bool // the two agree in α, β and δ
+}
+
+// asKey returns a key as the type that the constraint system's curve calls for.
+func asKey[K any](key interface{ CurveID() ecc.ID }, role string, curve ecc.ID) (*K, error) {
+	if isNil(key) {
+		return nil, fmt.Errorf("the %s key is nil", role)
+	}
+	if key.CurveID() != curve {
+		return nil, fmt.Errorf("the %s key is for %v, and the constraint system for %v", role, key.CurveID(), curve)
+	}
+	typed, ok := any(key).(*K)
+	if !ok {
+		return nil, fmt.Errorf("the %s key is a %T; pass gnark's own Groth16 key", role, key)
+	}
+	return typed, nil
+}
+
+// checkKeys says which of the three is the odd one out. Keys of another circuit that has the same
+// sizes pass, and are found out by their first proof.
+func (c *circuit) checkKeys(keys *keyView) error {
+	proving, verifying := c.fitProvingKey(keys), c.fitVerifyingKey(keys)
+	switch {
+	case keys.domain == 0:
+		return errors.New("the proving key is empty; read it, or run Setup, first")
+	case keys.inputs == 0:
+		return errors.New("the verifying key is empty; read it, or run Setup, first")
+	case proving != nil && keys.sameSetup:
+		return fmt.Errorf("the keys are another circuit's, or damaged: the proving key %w; use those that were made for this constraint system", proving)
+	case proving != nil:
+		return fmt.Errorf("the proving key is another circuit's: it %w; use the one that was made for this constraint system", proving)
+	case verifying != nil:
+		return fmt.Errorf("the verifying key is another circuit's: it %w; use the one that was made with the proving key", verifying)
+	case !keys.sameSetup:
+		return errors.New("the proving key and the verifying key differ in α, β or δ; use two that one Setup made together")
+	}
+	return nil
+}
+
+func expect(what string, got, want int) error {
+	if got != want {
+		return fmt.Errorf("has %d %s where %d are needed", got, what, want)
+	}
+	return nil
+}
+
+func (c *circuit) fitProvingKey(keys *keyView) error {
+	// A ceremony's domain is that of its first phase, so it may be larger than the circuit needs.
+	if bits.OnesCount64(keys.domain) != 1 || keys.domain < uint64(c.system.NbConstraints) {
+		return fmt.Errorf("has a domain of %d for %d constraints", keys.domain, c.system.NbConstraints)
+	}
+	g1, g2 := keys.curve.G1().AffineBytes(), keys.curve.G2().AffineBytes()
+	err := cmp.Or(
+		expect("wires", len(keys.infinityA), c.wires()),
+		expect("wires in InfinityB", len(keys.infinityB), c.wires()),
+		expect("commitments", len(keys.bases), len(c.commitments)),
+		expect("points in G1.K", len(keys.k)/g1, density(c.outsideK()).Count()),
+		expect("points in G1.A", len(keys.a)/g1, density(keys.infinityA).Count()),
+		expect("points in G2.B", len(keys.b2)/g2, density(keys.infinityB).Count()),
+		expect("points in G1.Z", len(keys.z)/g1, int(keys.domain)-1),
+	)
+	for i := 0; err == nil && i < len(c.commitments); i++ {
+		want := len(c.commitments[i].PrivateCommitted)
+		err = cmp.Or(
+			expect(fmt.Sprintf("points in the Basis of commitment %d", i), len(keys.bases[i])/g1, want),
+			expect(fmt.Sprintf("points in the BasisExpSigma of commitment %d", i), len(keys.knowledge[i])/g1, want),
+		)
+	}
+	return err
+}
+
+func (c *circuit) fitVerifyingKey(keys *keyView) error {
+	public := len(c.system.Public) // with the constant one
+	err := cmp.Or(
+		expect("commitments", keys.commitmentKeys, len(c.commitments)),
+		expect("public inputs", keys.inputs-keys.commitmentKeys-1, public-1),
+	)
+	hashed := c.commitments.GetPublicAndCommitmentCommitted(c.commitments.CommitmentIndexes(), public)
+	if err == nil && !slices.EqualFunc(keys.hashed, hashed, slices.Equal) {
+		return errors.New("commits to other public inputs")
+	}
+	return err
+}

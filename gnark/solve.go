@@ -1,0 +1,112 @@
+package gnark
+
+import (
+	"context"
+	"fmt"
+	"math/big"
+	"slices"
+	"sync"
+
+	"github.com/consensys/gnark/constraint"
+	"github.com/consensys/gnark/constraint/solver"
+	"github.com/consensys/gnark/frontend/cs"
+)
+
+type lookupTable = constraint.BlueprintLookupHint[constraint.U64]
+
+// solve runs gnark's solver on a copy of the system that has lookup tables of its own. gnark keeps
+// a table's values in the system, where concurrent solves would read each other's.
+func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (any, error) {
+	if sharesState(j.system) {
+		release, err := takeTurn(ctx, j.system)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	blueprints := slices.Clone(j.system.Blueprints)
+	for i, blueprint := range blueprints {
+		if table, ok := blueprint.(*lookupTable); ok {
+			blueprints[i] = &lookupTable{EntriesCalldata: table.EntriesCalldata}
+		}
+	}
+	options := slices.Concat([]solver.Option{solver.WithNbTasks(threads)}, j.options, []solver.Option{
+		solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit),
+		guardHints(ctx, j.system),
+	})
+	return j.curve.withBlueprints(blueprints).Solve(j.full, options...)
+}
+
+// sharesState reports whether solving changes a blueprint that cannot be copied, such as GKR's.
+func sharesState(system *constraint.System) bool {
+	return slices.ContainsFunc(system.Blueprints, func(blueprint constraint.Blueprint) bool {
+		_, isTable := blueprint.(*lookupTable)
+		_, isStateful := blueprint.(constraint.BlueprintStateful[constraint.U64])
+		return isStateful && !isTable
+	})
+}
+
+// turns maps each such system that is being solved, by any prover, to a channel that is closed
+// afterwards.
+var turns sync.Map
+
+func takeTurn(ctx context.Context, system *constraint.System) (release func(), err error) {
+	done := make(chan struct{})
+	for {
+		holder, taken := turns.LoadOrStore(system, done)
+		if !taken {
+			return func() {
+				turns.Delete(system)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-holder.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// nativeHints are those of an R1CS for which the solver has faster code of its own. It knows them by
+// their functions' names, so a guard would turn that off.
+var nativeHints = []string{
+	"github.com/consensys/gnark/std/internal/logderivarg.countHint",
+	"github.com/consensys/gnark/std/math/bits.nBits",
+	"github.com/consensys/gnark/std/rangecheck.DecomposeHint",
+}
+
+// guardHints must be the last option. It leaves a missing hint for gnark to report.
+func guardHints(ctx context.Context, system *constraint.System) solver.Option {
+	return func(config *solver.Config) error {
+		for id, name := range system.MHintsDependencies {
+			hint, ok := config.HintFunctions[id]
+			if ok && (!slices.Contains(nativeHints, name) || solver.GetHintName(hint) != name) {
+				config.HintFunctions[id] = guard(ctx, "hint "+name, hint)
+			}
+		}
+		return nil
+	}
+}
+
+// guard makes a hint fail when ctx has ended, and where it or the solver after it would panic.
+func guard(ctx context.Context, title string, hint solver.Hint) solver.Hint {
+	return func(field *big.Int, inputs, outputs []*big.Int) (err error) {
+		defer func() {
+			// The solver reads the outputs even after an error.
+			for i := range outputs {
+				if outputs[i] == nil {
+					outputs[i] = new(big.Int)
+					if err == nil {
+						err = fmt.Errorf("%s set output %d to nil", title, i)
+					}
+				}
+			}
+		}()
+		defer catch(&err, title)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return hint(field, inputs, outputs)
+	}
+}
