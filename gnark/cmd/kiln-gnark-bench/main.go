@@ -1,0 +1,117 @@
+// Command kiln-gnark-bench times kiln beside gnark's CPU prover and, if it is built with the icicle
+// tag, gnark's ICICLE backend. It verifies every proof. See docs/gnark.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
+)
+
+type options struct {
+	circuit, curve string
+	logSize        int
+	keys           string
+	provers        []string
+	runs           int
+	sustain        time.Duration
+	engine         engine.Config
+	timeline       string
+}
+
+func main() {
+	err := run(context.Background(), os.Args[1:], os.Stdout, os.Stderr)
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "kiln-gnark-bench:", err)
+		os.Exit(1)
+	}
+}
+
+func parse(args []string, stderr io.Writer) (*options, error) {
+	o, flags := new(options), flag.NewFlagSet("kiln-gnark-bench", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.StringVar(&o.circuit, "circuit", "merkle", "merkle or sha256")
+	flags.StringVar(&o.curve, "curve", "bn254", "bn254 or bls12-381")
+	flags.IntVar(&o.logSize, "log-size", 21, "make the circuit as large as fits 2^`N` constraints")
+	flags.StringVar(&o.keys, "keys", "", "keep the circuit and its insecure keys in this `folder`, for later runs")
+	provers := flags.String("provers", "kiln,cpu", "any of kiln, icicle and cpu, in order; with none, only the keys are made")
+	flags.IntVar(&o.runs, "runs", 3, "lone proofs to time, after one that warms up")
+	flags.DurationVar(&o.sustain, "sustain", 15*time.Second, "how long to go on starting concurrent proofs; 0 omits that")
+	flags.StringVar((*string)(&o.engine.Backend), "backend", "auto", "kiln's: auto, cuda or cpu")
+	flags.Var((*bytesize.Size)(&o.engine.VRAMLimit), "vram-limit", "kiln's, such as 11GiB")
+	flags.IntVar(&o.engine.SynthesisWorkers, "solvers", 0, "witnesses that kiln solves at once (default: by the cores)")
+	flags.IntVar(&o.engine.SynthesisThreads, "threads", 0, "kiln's SynthesisThreads (default: by the cores)")
+	flags.StringVar(&o.timeline, "timeline", "", "write kiln's timeline to this `file`, for kiln bench timeline")
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	switch {
+	case flags.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q; see -help", flags.Arg(0))
+	case o.runs < 1:
+		return nil, errors.New("-runs must be at least 1")
+	case o.logSize < 1 || o.logSize > 28:
+		return nil, errors.New("-log-size must be from 1 to 28")
+	}
+	o.provers = strings.FieldsFunc(*provers, func(r rune) bool { return r == ',' })
+	for _, name := range o.provers {
+		if contenders[name] == nil {
+			return nil, fmt.Errorf("this build has no prover %q; use kiln or cpu, or icicle after building with -tags icicle", name)
+		}
+	}
+	return o, nil
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	o, err := parse(args, stderr)
+	if err != nil {
+		return err
+	}
+	times, start := captureGnarkLog(), time.Now()
+	w, err := newWorkload(o)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(stdout, "%s on %s: %d constraints, %d threads; circuit and keys ready in %s\n",
+		o.circuit, o.curve, w.ccs.GetNbConstraints(), runtime.GOMAXPROCS(0), seconds(time.Since(start)))
+
+	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
+	defer table.Flush()
+	for i, name := range o.provers {
+		fmt.Fprintf(stderr, "timing %s\n", name)
+		r, err := measure(ctx, o, w, contenders[name], times)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		if i == 0 {
+			fmt.Fprintln(table, "prover\tfirst proof\tone proof\tsolver\tproving\tsustained\tverified\tpeak RAM\tpeak VRAM\t")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", name, seconds(r.first), seconds(r.lone), seconds(r.solver),
+			seconds(r.proving), seconds(r.sustained), r.verified, size(r.ram), size(r.vram), r.note)
+	}
+	return nil
+}
+
+func seconds(d time.Duration) string {
+	if d == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.3f s", d.Seconds())
+}
+
+func size(bytes int64) string {
+	if bytes == 0 {
+		return "-"
+	}
+	return bytesize.Format(bytes)
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/consensys/gnark/backend/groth16"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/trace/sensors"
+)
+
+// A result is one prover's figures. Zero stands for one that was not measured.
+type result struct {
+	first                 time.Duration // with the key's load
+	lone, solver, proving time.Duration // medians
+	sustained             time.Duration // for each proof
+	verified              int
+	ram, vram             int64
+	note                  string
+}
+
+// A trial is one prover's proofs, which are verified when the clock has stopped.
+type trial struct {
+	*contender
+	w       *workload
+	started atomic.Int64
+	proofs  sync.Map // by the number of the call
+}
+
+func measure(ctx context.Context, o *options, w *workload, open opener, times *stageTimes) (r result, err error) {
+	debug.FreeOSMemory() // what the setup or the last prover left
+	peakRAM := sensors.WatchPeak()
+	defer func() { r.ram = peakRAM() }()
+	c, err := open(ctx, o, w, times)
+	if err != nil {
+		return r, err
+	}
+	t, peakVRAM := &trial{contender: c, w: w}, func() int64 { return 0 }
+	if c.onCard {
+		peakVRAM = watchVRAM(ctx)
+	}
+	timingErr := t.time(o, times, &r)
+	r.vram = peakVRAM()
+	r.note, err = c.close()
+	if err = errors.Join(timingErr, err); err == nil {
+		r.verified, err = t.verify()
+	}
+	return r, err
+}
+
+func (t *trial) time(o *options, times *stageTimes, r *result) (err error) {
+	if r.first, err = t.proveOne(); err != nil {
+		return err
+	}
+	times.take()
+	lone := make([]time.Duration, o.runs)
+	for i := range lone {
+		if lone[i], err = t.proveOne(); err != nil {
+			return err
+		}
+	}
+	r.lone = median(lone)
+	r.solver, r.proving = times.take()
+	if o.sustain > 0 {
+		r.sustained, err = t.sustain(o.sustain)
+	}
+	return err
+}
+
+func (t *trial) proveOne() (time.Duration, error) {
+	call, start := int(t.started.Add(1)), time.Now()
+	proof, err := t.prove(t.w.witnesses[call%len(t.w.witnesses)])
+	elapsed := time.Since(start)
+	t.proofs.Store(call, proof)
+	return elapsed, err
+}
+
+// sustain returns the time for each proof, from an idle prover until the last has ended.
+func (t *trial) sustain(period time.Duration) (time.Duration, error) {
+	before, start := t.started.Load(), time.Now()
+	var callers errgroup.Group
+	for range t.goroutines {
+		callers.Go(func() error {
+			for {
+				if _, err := t.proveOne(); err != nil || time.Since(start) >= period {
+					return err
+				}
+			}
+		})
+	}
+	err := callers.Wait()
+	return time.Since(start) / time.Duration(t.started.Load()-before), err
+}
+
+func (t *trial) verify() (verified int, _ error) {
+	for call, proof := range t.proofs.Range {
+		public, err := t.w.witnesses[call.(int)%len(t.w.witnesses)].Public()
+		if err == nil {
+			err = groth16.Verify(proof.(groth16.Proof), t.w.vk, public)
+		}
+		if err != nil {
+			return verified, fmt.Errorf("proof %d does not verify: %w", call, err)
+		}
+		verified++
+	}
+	return verified, nil
+}
+
+func median(times []time.Duration) time.Duration {
+	if len(times) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(times))[len(times)/2]
+}
+
+// watchVRAM follows what the driver counts as used on card 0, until stop returns the most. That is
+// zero without NVML.
+func watchVRAM(ctx context.Context) (stop func() int64) {
+	var watched []engine.DeviceStatus
+	if cards, _ := gpu.Devices(); len(cards) > 0 {
+		watched = append(watched, engine.DeviceStatus{GPU: true, PCIBusID: cards[0].PCIBusID})
+	}
+	monitor, err := sensors.Open(watched)
+	if err != nil {
+		return func() int64 { return 0 }
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var peak float64
+	var running sync.WaitGroup
+	running.Go(func() {
+		monitor.Run(ctx, 100*time.Millisecond, func(reading sensors.Reading) {
+			if reading.MemoryBytes > peak { // never true of a NaN
+				peak = reading.MemoryBytes
+			}
+		})
+	})
+	return func() int64 {
+		cancel()
+		running.Wait()
+		monitor.Close()
+		return int64(peak)
+	}
+}
