@@ -18,9 +18,14 @@ export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_
 # A shared cache hands one checkout the findings, and the paths, of another.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
+API := github.com/kilnzk/kiln/scripts/api
+
 # Of these, only the tests named TestGPU... need a card or the cuda tag.
 MIXED_PACKAGES := ./engine ./cmd/kiln ./internal/fil/conformance ./internal/trace/sensors
-GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/... $(MIXED_PACKAGES)
+GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/... $(MIXED_PACKAGES) ./gnark
+# ./gnark is a module of its own. A card runs all its tests, and the emulator those named TestGPU...
+ROOT_PACKAGES   = $(filter-out ./gnark,$(GPU_PACKAGES))
+GNARK_PACKAGE   = $(if $(filter ./gnark,$(GPU_PACKAGES)),.)
 
 # Go's cache notices no change in pkg-config's output, the header or the library.
 # A hash of the first two in the C flags makes it compile again, and one of the
@@ -29,10 +34,10 @@ GPU_PACKAGES   := ./cuda/... ./msm/... ./ntt/... ./internal/backend/gpu/... $(MI
 hash      = $(shell { echo $(abspath $(1)); cat $(1); } | sha256sum | cut -c1-16)
 CUDA_ENV  = CGO_ENABLED=1 CGO_CPPFLAGS="$(CGO_CPPFLAGS) -Wno-deprecated-declarations -DKILN_PKG_CONFIG=0x$(call hash,$(BUILD_DIR)/kiln-cuda.pc cuda/include/kiln_cuda.h)"
 CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/libkiln_cuda.a)
-# $(call cuda_test,PACKAGES,FLAGS) tests the packages, if there are any.
-cuda_test = $(if $(1),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
+# $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
+cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-ptx lint-cuda fuzz api conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api pin-gnark gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -55,6 +60,13 @@ test-race: ## Run the concurrent packages' tests under the race detector
 test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filecoin-ffi
 	cd lotus && CGO_ENABLED=0 $(GO) test -count=1 ./...
 
+test-gnark: ## Test the gnark adapter, a module of its own, on the CPU
+	cd gnark && CGO_ENABLED=0 $(GO) test -count=1 ./...
+
+test-gnark-full: ## Also prove gnark's larger circuits, and run the concurrent tests under the race detector
+	cd gnark && KILN_GNARK_FULL=1 CGO_ENABLED=0 $(GO) test -count=1 -timeout 2h ./...
+	cd gnark && KILN_GNARK_FULL=1 $(GO) test -count=1 -race -skip '^TestStandardCircuits' ./...
+
 test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
 	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
 	KILN_DAMOCLES_PRODUCER=$(CURDIR)/build/damocles/debug/damocles-producer $(GO) test -count=1 -run '^TestProcessor' ./cmd/kiln
@@ -68,11 +80,13 @@ test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no tool
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
 
 test-gpu: library ## Run the tests that need a card
-	$(call cuda_test,$(filter-out $(MIXED_PACKAGES),$(GPU_PACKAGES)))
-	$(call cuda_test,$(filter $(MIXED_PACKAGES),$(GPU_PACKAGES)),-run '^TestGPU')
+	$(call cuda_test,$(filter-out $(MIXED_PACKAGES),$(ROOT_PACKAGES)))
+	$(call cuda_test,$(filter $(MIXED_PACKAGES),$(ROOT_PACKAGES)),-run '^TestGPU')
+	$(call cuda_test,$(GNARK_PACKAGE),$(if $(filter ON,$(EMULATE)),-run '^TestGPU'),gnark)
 
 gpu-tests: library ## Build those tests into build/tests, to run on another machine
-	$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -c -o build/tests/ $(GPU_PACKAGES)
+	$(if $(ROOT_PACKAGES),$(CUDA_ENV) $(GO) test $(CUDA_ARGS) -c -o build/tests/ $(ROOT_PACKAGES))
+	$(if $(GNARK_PACKAGE),$(CUDA_ENV) $(GO) -C gnark test $(CUDA_ARGS) -c -o ../build/tests/ .)
 
 library: ## Build libkiln_cuda.a
 ifeq ($(EMULATE),ON)
@@ -91,18 +105,35 @@ lint: ## Check formatting, run the linters, and compare the exported API with it
 lint-lotus: ## Run the Go linters on the Lotus adapter
 	cd lotus && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./...
 
+lint-gnark: ## Run the Go linters on the gnark adapter, and compare its API with its record
+	cd gnark && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./... && $(GO) run $(API) api.txt
+
 lint-ptx: library ## Look for by-value parameters that nvcc may miscompile
 	NVCC="$(NVCC)" scripts/check-parameters.sh $(BUILD_DIR)/kept/*.ptx
 
 lint-cuda: lint-ptx ## Run that, and the Go linters on the files behind the cuda and peer tags
 	$(CUDA_ENV) $(GO) vet -tags cuda,peer ./...
 	$(CUDA_ENV) golangci-lint run --build-tags cuda,peer ./...
+	$(CUDA_ENV) $(GO) -C gnark vet -tags cuda ./...
 
 fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 	scripts/fuzz.sh $(FUZZTIME)
 
-api: ## Record additions to the exported API in api.txt
-	$(GO) run ./scripts/api -write api.txt
+api: ## Record additions to the exported API in api.txt and gnark/api.txt
+	$(GO) run $(API) -write api.txt
+	CGO_ENABLED=0 $(GO) -C gnark run $(API) -write api.txt
+
+pin-gnark: ## Make the gnark module require the root module at the last commit; users' builds ignore its replace
+	$(GO) -C gnark mod edit -require=github.com/kilnzk/kiln@$$(git describe --exact-match --tags --match 'v*' 2>/dev/null || \
+		TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h)
+
+ifeq ($(CUDA),1)
+gnark-bench: library
+	$(CUDA_ENV) $(GO) -C gnark build $(CUDA_ARGS) -tags cuda,$(TAGS) -o ../bin/ ./cmd/kiln-gnark-bench
+else
+gnark-bench: ## Write bin/kiln-gnark-bench, which times kiln beside gnark's provers. TAGS=icicle adds ICICLE
+	$(GO) -C gnark build -tags "$(TAGS)" -o ../bin/ ./cmd/kiln-gnark-bench
+endif
 
 conformance: build ## Compare with Filecoin's reference implementation; needs Rust
 	$(if $(filter 1,$(CUDA)),$(CUDA_ENV) GOTAGS=cuda) scripts/conformance/run.sh

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Builds scripts/external as a module of its own, outside the checkout, that gets
-# kiln's last commit from a local git URL. It proves as pure Go and, if CUDA=1, with
+# Builds scripts/external and gnark/example as modules of their own, outside the checkout,
+# that get kiln's last commit from a local git URL. They prove as pure Go and, if CUDA=1, with
 # the cuda tag against `make install`. Run it as `make external`.
 #
-# KEEP=DIR keeps the two programs and their input, for a machine with a card.
+# KEEP=DIR keeps the programs and their input, for a machine with a card.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 checkout=$PWD
@@ -12,7 +12,7 @@ commit=$(git rev-parse HEAD)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 out=${KEEP:-$work}
-mkdir -p "$out" "$work/module"
+mkdir -p "$out" "$work/module" "$work/gnark"
 out=$(realpath "$out")
 
 go run ./cmd/kiln bench gen-vanilla --type window-post --sector-size 2KiB --output "$out/vanilla.json"
@@ -32,13 +32,32 @@ go mod tidy
 CGO_ENABLED=0 go build -o "$out/external-go" .
 "$out/external-go" cpu "$out/vanilla.json"
 
+# The gnark module alone brings the root at the version that its go.mod names. A shallow
+# clone may lack that commit, and then gets both by name, as the manual advises anyway.
+cd "$work/gnark"
+cp "$checkout"/gnark/example/*.go .
+go mod init example.com/gnark
+if [[ $(git -C "$checkout" rev-parse --is-shallow-repository) == true ]]; then
+	go get "$module@$commit" "$module/gnark@$commit"
+elif ! go get "$module/gnark@$commit"; then
+	echo "If gnark/go.mod names a commit that is not in this history, run \`make pin-gnark\` and commit." >&2
+	exit 1
+fi
+go mod tidy
+CGO_ENABLED=0 go build -o "$out/gnark-go" .
+"$out/gnark-go"
+go get "$module@$commit"
+go mod tidy
+
 if [[ ${CUDA:-0} != 1 ]]; then
 	echo "There is no CUDA toolkit, so the cuda tag was not tried."
 	exit
 fi
 # Go's cache would otherwise keep the linker flags of an earlier run's prefix.
-CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig \
-	go build -tags cuda -o "$out/external-cuda" .
+export CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig
+go build -tags cuda -o "$out/gnark-cuda" .
+"$out/gnark-cuda"
+go -C "$work/module" build -tags cuda -o "$out/external-cuda" .
 if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
 	"$out/external-cuda" cuda "$out/vanilla.json"
 	exit
