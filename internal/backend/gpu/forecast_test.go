@@ -30,8 +30,8 @@ func TestAForecastMatchesALoadedKey(t *testing.T) {
 			require.NoError(t, err)
 			want, d := forecasts[0], openTest(t, limit)
 			k := loadKey(t, d, req)
-			f.check(t, k, 0) // takes over what the load left free
-			read := f.check(t, k, 0)
+			f.check(t, k) // takes over what the load left free
+			read := f.check(t, k)
 			used, _ := d.Memory()
 			require.Equal(t, want.VRAM, used)
 			require.InDelta(t, want.PerRun+want.PerPass, read, 0.05*float64(read))

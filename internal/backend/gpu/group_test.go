@@ -59,11 +59,10 @@ func newParty(t *testing.T, size int) *party {
 		}
 	}
 	require.Equal(t, 4, k.Placement().Group)
-	hook := func(section snark.Section) error {
+	hook := func(section snark.Section) {
 		for section == snark.B2 && p.held.Load() {
 			time.Sleep(time.Millisecond)
 		}
-		return nil
 	}
 	p.onRead.Store(&hook)
 	t.Cleanup(func() { p.held.Store(false) })
@@ -125,7 +124,7 @@ func TestOnePassServesAWholeJob(t *testing.T) {
 		}
 		p.collect(i)
 	}
-	require.Equal(t, p.check(t, p.key, 0), moved, "three runs move what one does")
+	require.Equal(t, p.check(t, p.key), moved, "three runs move what one does")
 }
 
 func TestAPendingRunFinishesAPassThatTheOthersLeave(t *testing.T) {
@@ -149,7 +148,7 @@ func TestAPassThatIsLostStartsOver(t *testing.T) {
 		},
 		"to another key": func(p *party) {
 			other := newFixture(p.t, 5, 1)
-			other.check(p.t, loadKey(p.t, p.key.(*key).device, other.request()), 0)
+			other.check(p.t, loadKey(p.t, p.key.(*key).device, other.request()))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -55,8 +55,9 @@ func openWith(t *testing.T, limit int, host *Host) *cudaDevice {
 type memoryKey struct {
 	sys      *r1cs.System
 	sections [snark.Sections][]byte
-	// onRead, if set, is called before each read, whose error it supplies.
-	onRead    atomic.Pointer[func(snark.Section) error]
+	// onRead, if set, is called before each read. Reads of the section cutOff fail.
+	onRead    atomic.Pointer[func(snark.Section)]
+	cutOff    atomic.Pointer[snark.Section]
 	bytesRead atomic.Int64
 }
 
@@ -89,9 +90,10 @@ func (k *memoryKey) Name(snark.Section) string { return "test.params" }
 
 func (k *memoryKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
 	if hook := k.onRead.Load(); hook != nil {
-		if err := (*hook)(section); err != nil {
-			return err
-		}
+		(*hook)(section)
+	}
+	if cut := k.cutOff.Load(); cut != nil && *cut == section {
+		return fmt.Errorf("%w: cut off", snark.ErrBadKey)
 	}
 	k.bytesRead.Add(int64(len(dst)))
 	copy(dst, k.sections[section][first*section.PointBytes():])
@@ -225,11 +227,11 @@ func newFixture(t *testing.T, passes, witnesses int) *fixture {
 
 var skipB1 = backend.StageOptions{SkipB1: true}
 
-// check proves a witness alone, and returns the bytes that this read from the file.
-func (f *fixture) check(t *testing.T, k backend.Key, i int) int64 {
+// check proves the first witness alone, and returns the bytes that this read from the file.
+func (f *fixture) check(t *testing.T, k backend.Key) int64 {
 	t.Helper()
 	before := f.bytesRead.Load()
-	w := pinned(t, k.(*key).device, f.samples[i])
-	requireSums(t, f.want[i], finish(t, stageWith(t, k, w, skipB1), backend.ComputeOptions{}))
+	w := pinned(t, k.(*key).device, f.samples[0])
+	requireSums(t, f.want[0], finish(t, stageWith(t, k, w, skipB1), backend.ComputeOptions{}))
 	return f.bytesRead.Load() - before
 }

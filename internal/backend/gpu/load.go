@@ -117,7 +117,7 @@ func (l *load) read(ctx context.Context) error {
 		return err
 	}
 	if k.isFixed() {
-		defer file.close()
+		defer func() { _ = file.close() }() // It was only read.
 	} else {
 		k.file = file
 	}

@@ -63,8 +63,8 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 			require.Zero(t, planned.HostBytes)
 
 			require.NoError(t, k.SetPinned(percent != 30))
-			f.check(t, k, 0)
-			now := f.check(t, k, 0)
+			f.check(t, k)
+			now := f.check(t, k)
 			require.Less(t, now, read)
 			require.Equal(t, percent == 200, now == 0)
 			require.Equal(t, percent == 200, planned.StreamedBytes == 0)
@@ -78,7 +78,7 @@ func TestAWitnessThatDoesNotFitStaysOnTheHost(t *testing.T) {
 	d := openTest(t, 0)
 	d.tuning.reserve = math.MaxInt / 2
 	k := loadKey(t, d, f.request())
-	f.check(t, k, 0)
+	f.check(t, k)
 	require.Zero(t, k.(*key).heldBytes())
 
 	r := stageWith(t, k, f.samples[0].Witness, skipB1)
@@ -94,8 +94,8 @@ func TestTheRunningKeyTakesTheCardOver(t *testing.T) {
 	d := openTest(t, limit)
 	keys := []backend.Key{loadKey(t, d, req), loadKey(t, d, fixtures[1].request())}
 	for _, i := range []int{1, 0, 1} {
-		require.Positive(t, fixtures[i].check(t, keys[i], 0), "its first run refills the card")
-		require.Zero(t, fixtures[i].check(t, keys[i], 0))
+		require.Positive(t, fixtures[i].check(t, keys[i]), "its first run refills the card")
+		require.Zero(t, fixtures[i].check(t, keys[i]))
 		require.Greater(t, keys[i].(*key).heldBytes(), 2*keys[1-i].(*key).heldBytes())
 		require.Zero(t, keys[1-i].Placement().StreamedBytes, "the other would be resident too, if it ran")
 	}
@@ -103,7 +103,7 @@ func TestTheRunningKeyTakesTheCardOver(t *testing.T) {
 	// A run that loses its points between two steps starts over.
 	r, polls := stageWith(t, keys[1], fixtures[1].samples[0].Witness, skipB1), 0
 	require.ErrorIs(t, r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { polls++; return polls > 9 }}), backend.ErrPreempted)
-	fixtures[0].check(t, keys[0], 0)
+	fixtures[0].check(t, keys[0])
 	requireSums(t, fixtures[1].want[0], finish(t, r, backend.ComputeOptions{}))
 }
 
@@ -139,8 +139,8 @@ func TestASmallKeyTakesWhatTheReserveLacks(t *testing.T) {
 	largeKey := loadKey(t, d, large.request())
 	require.Zero(t, largeKey.Placement().StreamedBytes)
 	smallKey := loadKey(t, d, small.request())
-	require.Positive(t, large.check(t, largeKey, 0))
-	require.Zero(t, small.check(t, smallKey, 0))
+	require.Positive(t, large.check(t, largeKey))
+	require.Zero(t, small.check(t, smallKey))
 }
 
 func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
@@ -154,7 +154,7 @@ func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
 	fixed := loadKey(t, openTest(t, 0), req)
 	require.Equal(t, keyBytes, fixed.Placement().FixedBytes)
 	require.Zero(t, reserved)
-	require.Zero(t, f.check(t, fixed, 0))
+	require.Zero(t, f.check(t, fixed))
 
 	least := leastVRAM(t, req)
 	first, err := openTest(t, least).LoadKey(t.Context(), req)
@@ -166,7 +166,7 @@ func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
 	require.True(t, second.Placement().SharesHost)
 	require.NoError(t, first.Close())
 	require.Equal(t, [2]int64{keyBytes, keyBytes}, [2]int64{first.Placement().HostBytes, reserved})
-	require.Zero(t, f.check(t, second, 0))
+	require.Zero(t, f.check(t, second))
 	require.NoError(t, second.Close())
 	require.Zero(t, reserved)
 

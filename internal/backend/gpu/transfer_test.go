@@ -29,22 +29,21 @@ func TestCardsShareThePinnedCache(t *testing.T) {
 	host := NewHost(1 << 30)
 	first, second := f.streamedKey(t, host), f.streamedKey(t, host)
 	require.Zero(t, first.Placement().CachedBytes)
-	require.Positive(t, f.check(t, first, 0))
-	require.Zero(t, f.check(t, second, 0))
+	require.Positive(t, f.check(t, first))
+	require.Zero(t, f.check(t, second))
 
 	// In half that memory, the cache keeps what each run reads, and follows the running key.
 	half := first.Placement().CachedBytes / 2
 	host = NewHost(half)
 	first, second = f.streamedKey(t, host), other.streamedKey(t, host)
-	cold := f.check(t, first, 0)
-	hook := func(section snark.Section) error {
+	cold := f.check(t, first)
+	hook := func(section snark.Section) {
 		assert.NotEqual(t, snark.H, section)
-		return nil
 	}
 	f.onRead.Store(&hook)
-	require.Less(t, f.check(t, first, 0), cold)
+	require.Less(t, f.check(t, first), cold)
 	require.InDelta(t, half, first.Placement().CachedBytes, float64(testTuning.pieceBytes))
-	other.check(t, second, 0)
+	other.check(t, second)
 	require.Zero(t, first.Placement().CachedBytes)
 	require.LessOrEqual(t, second.Placement().CachedBytes, half)
 }
@@ -52,7 +51,7 @@ func TestCardsShareThePinnedCache(t *testing.T) {
 func TestTheHostHoldsNothingOnceItsKeysAreClosed(t *testing.T) {
 	f, host := newFixture(t, 5, 1), NewHost(1<<30)
 	t.Run("open", func(t *testing.T) {
-		f.check(t, f.streamedKey(t, host), 0)
+		f.check(t, f.streamedKey(t, host))
 		require.NotEmpty(t, host.all)
 	})
 	require.Empty(t, host.all)
@@ -72,32 +71,25 @@ func TestAFileThatFailsMeanwhileIsBlamed(t *testing.T) {
 		require.ErrorContains(t, err, message)
 	}
 	for _, section := range []snark.Section{snark.H, snark.L, snark.B2} {
-		hook := func(s snark.Section) error {
-			if s == section {
-				return fmt.Errorf("%w: cut off", snark.ErrBadKey)
-			}
-			return nil
-		}
-		f.onRead.Store(&hook)
+		f.cutOff.Store(&section)
 		requireBadKey("cut off")
-		f.onRead.Store(nil)
+		f.cutOff.Store(nil)
 
 		f.sections[section][7*section.PointBytes()+20] ^= 1
 		requireBadKey(fmt.Sprintf("test.params: point 7 of %s ", section))
 		f.sections[section][7*section.PointBytes()+20] ^= 1
 	}
-	f.check(t, k, 0)
+	f.check(t, k)
 }
 
 func TestARunYieldsWhileADiskStalls(t *testing.T) {
 	f := newFixture(t, 9, 1)
 	k, stalled, resume := f.streamedKey(t, nil), atomic.Bool{}, make(chan struct{})
-	hook := func(section snark.Section) error {
+	hook := func(section snark.Section) {
 		if section == snark.H {
 			stalled.Store(true)
 			<-resume
 		}
-		return nil
 	}
 	f.onRead.Store(&hook)
 	r := stageWith(t, k, f.samples[0].Witness, skipB1)
