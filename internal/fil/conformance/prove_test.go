@@ -11,6 +11,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
@@ -22,20 +23,27 @@ import (
 // across partitions.
 const quickCase = "window-post-2KiB-v1-3"
 
-func TestCPUProofsEqualBellpersons(t *testing.T) { testProofsEqualBellpersons(t, engine.CPU) }
+func TestCPUProofsEqualBellpersons(t *testing.T) {
+	testProofsEqualBellpersons(t, engine.Config{Backend: engine.CPU})
+}
 
-// TestGPUProofsEqualBellpersons proves every case, non-interactive PoRep among them.
+// TestGPUProofsEqualBellpersons proves every case, non-interactive PoRep among them, with every
+// choice of kernels.
 func TestGPUProofsEqualBellpersons(t *testing.T) {
 	if devicetest.Slow(t) {
 		t.Skip("proving Filecoin's circuits takes a real card")
 	}
-	testProofsEqualBellpersons(t, engine.CUDA)
+	for _, kernels := range device.KernelSets {
+		t.Run(kernels, func(t *testing.T) {
+			testProofsEqualBellpersons(t, engine.Config{Backend: engine.CUDA, Kernels: kernels})
+		})
+	}
 }
 
 // testProofsEqualBellpersons proves through the calls that a node makes, with r and s fixed.
-func testProofsEqualBellpersons(t *testing.T, backend engine.Backend) {
+func testProofsEqualBellpersons(t *testing.T, config engine.Config) {
 	p, err := filecoin.New(t.Context(), filecoin.Config{
-		Engine:                  engine.Config{Backend: backend},
+		Engine:                  config,
 		InsecureDevelopmentKeys: true,
 	})
 	require.NoError(t, err)
@@ -43,7 +51,7 @@ func testProofsEqualBellpersons(t *testing.T, backend engine.Backend) {
 
 	for _, c := range conformance.Cases(t) {
 		t.Run(c.Name, func(t *testing.T) {
-			if backend == engine.CPU && c.Name != quickCase {
+			if config.Backend == engine.CPU && c.Name != quickCase {
 				long(t, "proving every case takes minutes on a CPU")
 			}
 			require.Equal(t, c.Proof(t), prove(t, p, c))
