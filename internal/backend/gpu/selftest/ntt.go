@@ -2,6 +2,7 @@ package selftest
 
 import (
 	"fmt"
+	"math/big"
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -106,7 +107,8 @@ func (s *series) checkDerivative() error {
 
 // largeTransforms takes the first terms of a series through every kind of transform, with no
 // work of that size on the host. It squares them on the coset, which makes term j (j+1) (gx)^j,
-// and differentiates that. Each coefficient that it checks depends on all the values before.
+// and differentiates that. A fault within a transform spoils only some of its outputs, and
+// then all those of the next. So it checks the result's first values and first coefficients.
 func largeTransforms(b *bench, logSize int) error {
 	const terms = 1 << 11
 	planner, bytes := drivers.NTT(b.card), fr.Bytes<<logSize
@@ -125,6 +127,9 @@ func largeTransforms(b *bench, logSize int) error {
 	scale.Inverse(&scale)
 	b.BitReverse(device.BLS12381, values, logSize, scale)
 	tables.Differentiate(b.Stream, values, logSize)
+	if err := expect(b, "derivative's values", values, derivativeOfSquare(coefficients[1], terms, logSize)); err != nil {
+		return err
+	}
 	b.BitReverse(device.BLS12381, values, logSize, *scale.Square(&scale))
 	tables.Inverse(b.Stream, values, logSize, false, 0)
 
@@ -132,5 +137,21 @@ func largeTransforms(b *bench, logSize int) error {
 	for j := range want {
 		want[j].SetUint64(uint64(j*(j+1))).Mul(&want[j], &coefficients[j])
 	}
-	return expect(b, "derivative of the square", values, want)
+	return expect(b, "derivative's coefficients", values, want)
+}
+
+// derivativeOfSquare returns n x (P^2)' = 2n P xP' at the domain's first t points, where P has t
+// terms. With y = gx, P = (y^t - 1) / (y - 1) and xP' = (t y^t - y P) / (y - 1).
+func derivativeOfSquare(g fr.Element, t, logSize int) fr.Vector {
+	values := powers(device.BLS12381.RootOfUnity(logSize), t)
+	one, terms, twoN := fr.One(), fr.NewElement(uint64(t)), fr.NewElement(2<<logSize)
+	for i := range values {
+		var y, yToT, divisor, p, derivative fr.Element
+		yToT.Exp(*y.Mul(&g, &values[i]), big.NewInt(int64(t)))
+		divisor.Inverse(divisor.Sub(&y, &one))
+		p.Sub(&yToT, &one).Mul(&p, &divisor)
+		derivative.Mul(&terms, &yToT).Sub(&derivative, y.Mul(&y, &p)).Mul(&derivative, &divisor)
+		values[i].Mul(&p, &derivative).Mul(&values[i], &twoN)
+	}
+	return values
 }

@@ -44,9 +44,14 @@ type faultyStream struct {
 }
 
 func (s faultyStream) wrote(kernel string, output device.Ptr, bytes int) {
-	if s.card.calls = append(s.card.calls, kernel); len(s.card.calls) == s.card.fault {
+	if s.isFaulty(kernel) {
 		s.Fill(output, 0, bytes)
 	}
+}
+
+func (s faultyStream) isFaulty(kernel string) bool {
+	s.card.calls = append(s.card.calls, kernel)
+	return len(s.card.calls) == s.card.fault
 }
 
 func (s faultyStream) FillTwiddles(twiddles device.RootTable, root device.Scalar) {
@@ -62,7 +67,9 @@ func (s faultyStream) NTT(values device.Ptr, t device.Transform) {
 
 func (s faultyStream) TensorPass(pass device.TensorPass) {
 	s.Stream.TensorPass(pass)
-	s.wrote("TensorPass", pass.Values.Add(1234*fr.Bytes), 4)
+	if s.isFaulty("TensorPass") { // Some of its outputs are mostly zero.
+		s.Fill(pass.Values.Add(1234*fr.Bytes), 0x5a, 4)
+	}
 }
 
 func (s faultyStream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
