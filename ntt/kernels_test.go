@@ -23,9 +23,13 @@ func TestTransformsAgreeWithGnark(t *testing.T) {
 		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)
 	}
 	for _, curve := range device.Curves {
+		cards := devicetest.SharedSizes(t)
+		if curve == device.BN254 {
+			cards = cards[len(cards)-1:] // It has the same kernels under all.
+		}
 		for _, logSize := range logSizes {
 			for _, coset := range []bool{false, true} {
-				for _, card := range devicetest.SharedSizes(t) {
+				for _, card := range cards {
 					t.Run(fmt.Sprint(curve, "/", logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) {
 						b := devicetest.BenchOn(t, card)
 						// Tables serve smaller sizes too.

@@ -11,6 +11,8 @@
 #define KILN_CURVE bls12_381
 // Only this curve has affine chains and the kernels that Filecoin's keys alone need.
 #define KILN_FILECOIN_CURVE 1
+#else
+#define KILN_FILECOIN_CURVE 0
 #endif
 
 namespace kiln {

@@ -16,6 +16,8 @@ template <bool Inverse, bool Adjacent> constexpr uint32_t kTileBits = Inverse ||
 template <bool Inverse, bool Adjacent> constexpr uint32_t kBlocks = Adjacent ? 4 : Inverse ? 3 : 2;
 constexpr uint32_t kLeastTiledBits = 11;
 constexpr uint32_t kLevelsPerPass = 9;
+// Each count of planes is a set of kernels, and these are the slowest to compile.
+constexpr uint32_t kMostPlanes = KILN_FILECOIN_CURVE ? 2 : 1;
 
 struct Transform {
   Fr *values;
@@ -198,7 +200,7 @@ int launch_tiles(kiln_stream stream, uint32_t log_size, const Pass &pass, Kernel
   uint32_t plane_bytes = sizeof(uint4) << pass.tile_bits;
   uint32_t twiddle_bytes = pass.first_bit == 0 ? threads * sizeof(Fr) : 0;
   Grid grid{1u << (log_size - pass.tile_bits), threads, 2 * plane_bytes + twiddle_bytes};
-  if (blocks_fit(stream, Blocks, grid.shared_bytes))
+  if (kMostPlanes == 2 && blocks_fit(stream, Blocks, grid.shared_bytes))
     return launch(stream, grid, two_planes, args...);
   grid.shared_bytes -= plane_bytes;
   return launch(stream, grid, one_plane, args...);
@@ -206,9 +208,9 @@ int launch_tiles(kiln_stream stream, uint32_t log_size, const Pass &pass, Kernel
 
 template <bool Inverse, bool Adjacent>
 int launch_pass(kiln_stream stream, const Transform &transform, const Pass &pass) {
-  return launch_tiles<kBlocks<Inverse, Adjacent>>(stream, transform.log_size, pass,
-                                                  run_pass<Inverse, Adjacent, 1>,
-                                                  run_pass<Inverse, Adjacent, 2>, transform, pass);
+  return launch_tiles<kBlocks<Inverse, Adjacent>>(
+      stream, transform.log_size, pass, run_pass<Inverse, Adjacent, 1>,
+      run_pass<Inverse, Adjacent, kMostPlanes>, transform, pass);
 }
 
 // One level, for transforms smaller than a tile.
