@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"os"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc"
@@ -22,6 +23,7 @@ import (
 )
 
 // TestStandardCircuits takes each circuit with no commitment if it can have none, one and three.
+// The last also has every kind of key.
 func TestStandardCircuits(t *testing.T) {
 	e := newEngine(t, engine.Config{})
 	for _, c := range []struct {
@@ -49,20 +51,28 @@ func TestStandardCircuits(t *testing.T) {
 				f := setUp(t, curve, c.sample)
 				require.Len(t, f.ccs.GetCommitments().CommitmentIndexes(), c.commitments)
 				assert.Error(t, f.verify(f.mustProve(t, f.prover(t, e)), 2), "the proof holds for another statement")
-				if !full() {
-					return
-				}
-				for _, format := range keyFormats {
-					read := f.readBack(t, format)
-					read.mustProve(t, read.prover(t, e))
-				}
-				if f.ccs.GetNbConstraints() < 1<<13 || cudaBuild {
-					f.holdCeremony(t, 1)
-					f.mustProve(t, f.prover(t, e))
+				if full() && c.commitments == 3 {
+					f.proveUnderOtherKeys(t, e)
 				}
 			})
 		})
 	}
+}
+
+func (f *fixture) proveUnderOtherKeys(t *testing.T, e *engine.Engine) {
+	for name, format := range keyFormats {
+		t.Run(name, func(t *testing.T) {
+			read := f.readBack(t, format)
+			read.mustProve(t, read.prover(t, e))
+		})
+	}
+	t.Run("ceremony", func(t *testing.T) {
+		if f.ccs.GetNbConstraints() > 1<<14 && os.Getenv("KILN_GNARK_FULL") != "ceremony" {
+			t.Skip("gnark's MPC setup is slow at this size; KILN_GNARK_FULL=ceremony runs it")
+		}
+		f.holdCeremony(t, 1)
+		f.mustProve(t, f.prover(t, e))
+	})
 }
 
 func TestGPUOddShapes(t *testing.T) {

@@ -206,7 +206,7 @@ func TestAWrongResultIsRedoneOnAnotherCard(t *testing.T) {
 
 func TestAWitnessBeyondTheBudgetIsRefused(t *testing.T) {
 	f := setUp(t, ecc.BN254, hinted)
-	_, err := f.prove(t.Context(), f.prover(t, newEngine(t, engine.Config{MemoryBudget: 24 << 10})), 1)
+	_, err := f.prove(t.Context(), f.prover(t, openEngine(t, engine.Config{Backend: engine.CPU, MemoryBudget: 24 << 10}, new(testhook.Hooks))), 1)
 	assert.ErrorIs(t, err, engine.ErrOutOfMemory, "its buffer would fit, but not with the solver's heap")
 }
 

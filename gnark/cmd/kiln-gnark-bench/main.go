@@ -11,7 +11,6 @@ import (
 	"os"
 	"runtime"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
@@ -85,18 +84,17 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	fmt.Fprintf(stdout, "%s on %s: %d constraints, %d threads; circuit and keys ready in %s\n",
 		o.circuit, o.curve, w.ccs.GetNbConstraints(), runtime.GOMAXPROCS(0), seconds(time.Since(start)))
 
-	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
-	defer table.Flush()
+	// Each row is written at once, since a peer that fails may end the process.
+	const row = "%-6v  %11v  %9v  %8v  %8v  %9v  %8v  %9v  %9v  %v\n"
 	for i, name := range o.provers {
-		fmt.Fprintf(stderr, "timing %s\n", name)
 		r, err := measure(ctx, o, w, contenders[name], times)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		if i == 0 {
-			fmt.Fprintln(table, "prover\tfirst proof\tone proof\tsolver\tproving\tsustained\tverified\tpeak RAM\tpeak VRAM\t")
+			fmt.Fprintf(stdout, row, "prover", "first proof", "one proof", "solver", "proving", "sustained", "verified", "peak RAM", "peak VRAM", "")
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", name, seconds(r.first), seconds(r.lone), seconds(r.solver),
+		fmt.Fprintf(stdout, row, name, seconds(r.first), seconds(r.lone), seconds(r.solver),
 			seconds(r.proving), seconds(r.sustained), r.verified, size(r.ram), size(r.vram), r.note)
 	}
 	return nil

@@ -18,47 +18,60 @@ type (
 	}
 )
 
+// oneByOne converts points of a group for which gnark-crypto has no batch conversion.
+func oneByOne[J, A any, PA affine[J, A]](points []J) []A {
+	converted := make([]A, len(points))
+	for i := range points {
+		PA(&converted[i]).FromJacobian(&points[i])
+	}
+	return converted
+}
+
 // multiplier returns a function that multiplies base by scalars, of which there will be about so
 // many. It tabulates every digit's multiple in every window, so a product needs no doublings. gnark's
 // Setup spends most of its time on those.
-func multiplier[J, E, A any, PJ jacobian[J, A], PA affine[J, A], PE element[E]](base A, expected int) func([]E) []A {
+func multiplier[E, J, A any, PE element[E], PJ jacobian[J, A]](base A, toAffine func([]J) []A, expected int) func([]E) []A {
 	width := 4 // divides a word
 	for width < 16 && expected > 1<<(2*width) {
 		width *= 2
 	}
 	table := make([][]A, 256/width) // table[w][d] = d · 2^(w·width) · base
-	forEach(len(table), 1, func(w int) {
-		var multiple J
-		PJ(&multiple).AddMixed(&base)
+	inChunks(len(table), 1, func(w, _ int) {
+		row := make([]J, 1<<width)
+		PJ(&row[1]).AddMixed(&base)
 		for range w * width {
-			PJ(&multiple).DoubleAssign()
+			PJ(&row[1]).DoubleAssign()
 		}
-		row := make([]A, 1<<width)
-		PA(&row[1]).FromJacobian(&multiple)
+		unit := toAffine(row[1:2])[0]
 		for d := 2; d < len(row); d++ {
-			PA(&row[d]).FromJacobian(PJ(&multiple).AddMixed(&row[1]))
+			row[d] = row[d-1]
+			PJ(&row[d]).AddMixed(&unit)
 		}
-		table[w] = row
+		table[w] = toAffine(row)
 	})
 	return func(scalars []E) []A {
 		points := make([]A, len(scalars))
-		forEach(len(scalars), 1<<10, func(i int) {
-			var sum J
-			words := PE(&scalars[i]).Bits()
-			for w, row := range table {
-				PJ(&sum).AddMixed(&row[words[w*width/64]>>(w*width%64)&(1<<width-1)])
+		inChunks(len(scalars), 1<<12, func(first, end int) {
+			sums, terms := make([]J, end-first), make([]A, len(table))
+			for i := range sums {
+				// Fetching the terms first lets their cache misses overlap.
+				words := PE(&scalars[first+i]).Bits()
+				for w, row := range table {
+					terms[w] = row[words[w*width/64]>>(w*width%64)&(1<<width-1)]
+				}
+				for w := range terms {
+					PJ(&sums[i]).AddMixed(&terms[w])
+				}
 			}
-			PA(&points[i]).FromJacobian(&sum)
+			copy(points[first:], toAffine(sums))
 		})
 		return points
 	}
 }
 
-func forEach(n, chunk int, do func(i int)) {
-	_ = parallel.Chunks(context.Background(), n, chunk, func(first, end int) error { // cannot fail
-		for i := first; i < end; i++ {
-			do(i)
-		}
+func inChunks(n, size int, do func(first, end int)) {
+	_ = parallel.Chunks(context.Background(), n, size, func(first, end int) error { // cannot fail
+		do(first, end)
 		return nil
 	})
 }

@@ -37,7 +37,8 @@ func setupBN254(ccs *bn254cs.R1CS) (groth16.ProvingKey, groth16.VerifyingKey, er
 	pk, vk := &bn254groth16.ProvingKey{Domain: *bn254fft.NewDomain(uint64(ccs.NbConstraints))}, new(bn254groth16.VerifyingKey)
 	s := newLogarithms(&ccs.System, ccs.Coefficients, pk.Domain.Generator, pk.Domain.Cardinality, bn254fr.BatchInvert)
 	_, _, g1, g2 := bn254.Generators()
-	inG1, inG2 := multiplier[bn254.G1Jac, bn254fr.Element](g1, len(s.z)), multiplier[bn254.G2Jac, bn254fr.Element](g2, len(s.b))
+	inG1 := multiplier[bn254fr.Element](g1, bn254.BatchJacobianToAffineG1, len(s.z))
+	inG2 := multiplier[bn254fr.Element](g2, oneByOne[bn254.G2Jac, bn254.G2Affine], len(s.b))
 
 	pk.G1.Alpha, pk.G1.Beta, pk.G1.Delta = inG1(s.alphaBeta)[0], inG1(s.alphaBeta)[1], g1
 	pk.G1.A, pk.G1.B, pk.G1.Z, pk.G1.K = inG1(s.a), inG1(s.b), inG1(s.z), inG1(s.private)
@@ -59,7 +60,8 @@ func setupBLS(ccs *blscs.R1CS) (groth16.ProvingKey, groth16.VerifyingKey, error)
 	pk, vk := &blsgroth16.ProvingKey{Domain: *blsfft.NewDomain(uint64(ccs.NbConstraints))}, new(blsgroth16.VerifyingKey)
 	s := newLogarithms(&ccs.System, ccs.Coefficients, pk.Domain.Generator, pk.Domain.Cardinality, blsfr.BatchInvert)
 	_, _, g1, g2 := bls12381.Generators()
-	inG1, inG2 := multiplier[bls12381.G1Jac, blsfr.Element](g1, len(s.z)), multiplier[bls12381.G2Jac, blsfr.Element](g2, len(s.b))
+	inG1 := multiplier[blsfr.Element](g1, bls12381.BatchJacobianToAffineG1, len(s.z))
+	inG2 := multiplier[blsfr.Element](g2, oneByOne[bls12381.G2Jac, bls12381.G2Affine], len(s.b))
 
 	pk.G1.Alpha, pk.G1.Beta, pk.G1.Delta = inG1(s.alphaBeta)[0], inG1(s.alphaBeta)[1], g1
 	pk.G1.A, pk.G1.B, pk.G1.Z, pk.G1.K = inG1(s.a), inG1(s.b), inG1(s.z), inG1(s.private)
