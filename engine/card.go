@@ -28,12 +28,13 @@ type card struct {
 
 	attempts             []*attempt      // those that speak for their partitions
 	bound                [classCount]int // partitions; see group.go
-	blamedPasses         []uint64
+	passes               passRecord
 	computing            *job  // the semaphore's holder
 	history              uint8 // a bit for each recent outcome, set for a failure
 	partitions, failures int64
 	fault                error // why it is out of service
 	setAside             bool  // it takes only urgent jobs
+	ungrouped            bool  // its runs share no pass
 	hungCalls            int
 	closed               bool
 }
@@ -123,15 +124,23 @@ func (e *Engine) strike(c *card, cause error) {
 }
 
 // strikeForPass is strike for a run's failure. One fault spoils all the runs of a pass, so
-// they count as one.
+// they count as one. A card whose passes keep failing stops forming groups, and starts with a
+// clean history: it may still be right for lone partitions, and be the only card there is.
 func (e *Engine) strikeForPass(c *card, pass uint64, cause error) {
-	if pass != 0 {
-		if slices.Contains(c.blamedPasses, pass) {
-			return
-		}
-		c.blamedPasses = append(c.blamedPasses, pass)
+	switch {
+	case pass == 0:
+		e.strike(c, cause)
+	case !c.passes.blame(pass):
+	case c.ungrouped:
+		c.failures++
+	case c.passes.keepFailing():
+		c.failures++
+		c.ungrouped, c.history = true, 0
+		e.cfg.Logger.Error("a device keeps spoiling the passes that partitions share; until a restart it proves each alone, which is slower",
+			"device", c.info.Ordinal, "error", cause)
+	default:
+		e.strike(c, cause)
 	}
-	e.strike(c, cause)
 }
 
 // retire takes a card out of service for good, and moves its work without

@@ -13,7 +13,7 @@ import "slices"
 // isGrouped reports whether a partition is to be bound. One that is redone runs alone.
 func (e *Engine) isGrouped(p *partition) bool {
 	return p.failures == 0 && slices.ContainsFunc(p.job.key.copies, func(kc *keyCopy) bool {
-		return e.mayRun(p, kc) && kc.placement.Group > 0
+		return e.mayRun(p, kc) && kc.placement.Group > 0 && !kc.card.ungrouped
 	})
 }
 
@@ -70,4 +70,41 @@ func (e *Engine) staysHome(j *job) bool {
 		}
 	}
 	return unstarted >= len(idle)
+}
+
+// A passRecord is what became of a card's latest shared passes. Their runs are verified in any
+// order, and a wrong one is blamed only after it has been redone, when later passes have ended.
+type passRecord struct {
+	latest []uint64 // in the order of their first results
+	blamed []uint64
+}
+
+// note records the pass that gave a result. A lone run's is zero, and is left out.
+func (r *passRecord) note(pass uint64) {
+	const kept = 64
+	if pass != 0 && !slices.Contains(r.latest, pass) {
+		r.latest = append(r.latest[max(0, len(r.latest)-kept+1):], pass)
+	}
+}
+
+// blame reports whether the pass was not blamed before.
+func (r *passRecord) blame(pass uint64) bool {
+	if slices.Contains(r.blamed, pass) {
+		return false
+	}
+	r.blamed = append(r.blamed, pass)
+	return true
+}
+
+// keepFailing reports whether strikesToRetire passes in a row have been blamed.
+func (r *passRecord) keepFailing() bool {
+	inARow := 0
+	for _, pass := range r.latest {
+		if !slices.Contains(r.blamed, pass) {
+			inARow = 0
+		} else if inARow++; inARow == strikesToRetire {
+			return true
+		}
+	}
+	return false
 }

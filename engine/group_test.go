@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,6 +88,37 @@ func TestASpoiltPassIsOneStrikeAndItsPartitionsAreRedoneAlone(t *testing.T) {
 		status := r.Status()
 		assert.Equal(t, [2]int64{1, 10}, [2]int64{status.Devices[0].Failures, status.Counters.Retries})
 		assert.Equal(t, 1+10, r.fakes[0].Stats().Passes)
+	})
+}
+
+func TestACardThatSpoilsEverySharedPassStopsGrouping(t *testing.T) {
+	broken := func(int) bool { return true }
+	for _, c := range []struct{ jobs, partitions int }{{1, 10}, {1, 2}, {4, 10}, {4, 2}} {
+		runRig(t, setup{cards: []fake.Options{failing(fake.SharedBatch, fake.ErrCorrupt, broken)}}, func(t *testing.T, r *rig) {
+			m := groupedModel()
+			for range strikesToRetire {
+				r.succeed(r.startMany(c.jobs, m, PriorityNormal, c.partitions)...)
+			}
+			before := r.Status()
+			r.succeed(r.startMany(c.jobs, m, PriorityNormal, c.partitions)...)
+			after := r.Status()
+			require.NoError(t, after.Devices[0].Fault, c)
+			assert.GreaterOrEqual(t, before.Devices[0].Failures, int64(strikesToRetire), c)
+			assert.Equal(t, before.Counters.Retries, after.Counters.Retries, c)
+		})
+	}
+}
+
+func TestAGoodPassBetweenSpoiltOnesKeepsGroups(t *testing.T) {
+	var spoil atomic.Bool
+	card := failing(fake.SharedBatch, fake.ErrCorrupt, func(int) bool { return spoil.Load() })
+	runRig(t, setup{cards: []fake.Options{card}}, func(t *testing.T, r *rig) {
+		m := groupedModel()
+		for _, bad := range []bool{true, true, false, true, true, false} {
+			spoil.Store(bad)
+			r.prove(m, PriorityNormal, 10)
+		}
+		assert.Equal(t, 6+4*10, r.fakes[0].Stats().Passes)
 	})
 }
 

@@ -27,7 +27,7 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 	j, c := p.job, kc.card
 	a := &attempt{
 		e: e, partition: p, class: j.Priority.class(), key: kc, buffer: p.buffer, witness: p.witness, switches: e.switches,
-		grouping: backend.Grouping{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0},
+		grouping: backend.Grouping{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
 		mustPin:  c.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried, pickedUp: make(chan struct{}),
 	}
 	ctx, cancel := context.WithCancel(j.ctx)
@@ -101,6 +101,7 @@ func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
 		return
 	}
 	e.unbind(p)
+	c.passes.note(a.pass)
 	p.job.spend(&p.job.timings.Compute, a.compute)
 	switch {
 	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):

@@ -35,6 +35,7 @@ const (
 	Collect
 	Release
 	CloseKey
+	SharedBatch // after PassBatch, and like it, if the pass has several runs
 )
 
 // ErrCorrupt makes Collect return wrong sums and no error. They differ each time.

@@ -93,6 +93,9 @@ func (r *run) passBatch(ctx context.Context) error {
 		return err
 	}
 	err := d.opts.Inject(PassBatch)
+	if err == nil && r.Pass() != 0 {
+		err = d.opts.Inject(SharedBatch)
+	}
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		d.locked(func() { r.pass.left = r.key.passBatches() })
 		return err
