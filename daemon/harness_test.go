@@ -35,13 +35,14 @@ const patience = 2 * time.Minute
 // A fakeProver's proof is a hash of the payloads. Its jobs are synthesised at once, reach
 // a card unless they are sealing, and end when the test lets them.
 type fakeProver struct {
-	observe func(engine.Event)
-	finish  chan struct{} // closed to let jobs end
-	warm    chan error    // gives each Preload its result
-	lost    chan struct{}
-	runs    atomic.Int64
-	due     atomic.Pointer[time.Time] // of the last job
-	closed  atomic.Bool
+	observe  func(engine.Event)
+	finish   chan struct{} // closed to let jobs end
+	warm     chan error    // gives each Preload its result
+	lost     chan struct{}
+	runs     atomic.Int64
+	preloads atomic.Int64
+	due      atomic.Pointer[time.Time] // of the last job
+	closed   atomic.Bool
 
 	mu     sync.Mutex
 	status engine.Status
@@ -77,6 +78,7 @@ func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (pro
 }
 
 func (f *fakeProver) Preload(ctx context.Context, _ fil.Circuit) (bool, error) {
+	f.preloads.Add(1)
 	select {
 	case err := <-f.warm:
 		return false, err

@@ -20,10 +20,13 @@ func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*p
 	if err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	already, err := s.preload(ctx, circuit)
+	start, already := time.Now(), false
+	err = s.untilStopping(ctx, func(ctx context.Context) (err error) {
+		already, err = s.preload(ctx, circuit)
+		return err
+	})
 	if err != nil {
-		return nil, rpcError(ctx, err)
+		return nil, err
 	}
 	return &pb.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: millis(time.Since(start))}, nil
 }
@@ -41,11 +44,31 @@ func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.Ev
 	if err != nil {
 		return nil, err
 	}
-	freed, wasLoaded, err := s.prover.Evict(ctx, circuit)
+	freed, wasLoaded := int64(0), false
+	err = s.untilStopping(ctx, func(ctx context.Context) (err error) {
+		freed, wasLoaded, err = s.prover.Evict(ctx, circuit)
+		return err
+	})
 	if err != nil {
-		return nil, rpcError(ctx, err)
+		return nil, err
 	}
 	return &pb.EvictSrsResponse{WasLoaded: wasLoaded, FreedBytes: uint64(freed)}, nil
+}
+
+// untilStopping runs a call that loads or frees a key, and returns its gRPC error. A daemon that
+// is stopping ends or refuses it: no later job would gain, and the draining ones need the cards.
+func (s *service) untilStopping(ctx context.Context, call func(context.Context) error) error {
+	if s.stopping.Err() == nil {
+		work, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.stopping, cancel)()
+		if err := call(work); err == nil {
+			return nil
+		} else if s.stopping.Err() == nil {
+			return rpcError(ctx, err)
+		}
+	}
+	return status.Error(codes.Unavailable, "the daemon is stopping, and loads and evicts no keys")
 }
 
 func parseCircuit(id string) (fil.Circuit, error) {

@@ -66,12 +66,17 @@ type service struct {
 	sensors  cardSensors
 	failures recentFailures
 
+	// stopping ends when the daemon drains or turns unhealthy.
+	stopping context.Context
+	stop     context.CancelFunc
+
 	mu    sync.Mutex
 	state state
 }
 
 func newService(c *config.Config, plan config.MemoryPlan, out *relay.Writer) *service {
 	s := &service{config: c, plan: plan, out: out, log: newLogger(c, out), started: time.Now(), health: health.NewServer()}
+	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.gate = intake.NewGate(intake.Options{
 		Message: plan.Message,
 		Held:    [...]int64{jobs.Sealing: plan.Queued, jobs.WindowPoSt: plan.Queued, jobs.WinningPoSt: plan.QueuedWinning},
@@ -109,6 +114,7 @@ func (s *service) serve(ctx context.Context, on sockets, onReady func()) error {
 	defer s.watchSensors()()
 	failed, stopListening := s.listenOn(on)
 	err := s.watch(ctx, failed, onReady)
+	s.stop()
 
 	grace := s.config.DrainTimeout
 	if err != nil {

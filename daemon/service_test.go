@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -102,6 +103,29 @@ func TestWinningPoStIsServedDuringADrain(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, fakeProof(req), result.GetProof())
 	assert.NoError(t, d.wait())
+}
+
+func TestADrainEndsAndRefusesCallsOnKeys(t *testing.T) {
+	d := startFake(t, map[string]string{"daemon.drain_timeout": "1h"})
+	d.mustSubmit(t, request(fil.PoRep, "keeps the drain going", nil))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	preload := func() error {
+		_, err := d.client.PreloadSRS(ctx, &pb.PreloadSrsRequest{CircuitId: "snap-32g"})
+		return err
+	}
+	inFlight := make(chan error, 1)
+	go func() { inFlight <- preload() }()
+	eventually(t, func() bool { return d.fake.preloads.Load() == 1 })
+
+	d.shutDown()
+	d.waitForState(t, draining)
+	_, evicted := d.client.EvictSRS(ctx, &pb.EvictSrsRequest{CircuitId: "winning-32g"})
+	for _, err := range []error{<-inFlight, preload(), evicted} {
+		assert.Equal(t, codes.Unavailable, status.Code(err))
+		assert.ErrorContains(t, err, "the daemon is stopping")
+	}
+	assert.EqualValues(t, 1, d.fake.preloads.Load())
 }
 
 func TestDrainHasALimit(t *testing.T) {
