@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"net"
@@ -14,8 +15,10 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 )
 
+var errClosedSocket = errors.New("a socket that this user may not open")
+
 // checkAddresses finds out whether the daemon could listen, and who could reach it.
-func (e *examination) checkAddresses() {
+func (e *examination) checkAddresses(ctx context.Context) {
 	e.topic = "Addresses"
 	c := e.config
 	if c.TLS.Enabled() {
@@ -41,19 +44,35 @@ func (e *examination) checkAddresses() {
 		} else if port, err = net.Listen(a.Network, a.Target); err == nil {
 			defer port.Close() // held meanwhile, in case both addresses are the same
 		}
-		switch {
-		case errors.Is(err, syscall.EADDRINUSE):
-			e.note(Problem, "Stop the daemon or other program that listens there, or change "+a.key+".", "%v is in use", a.Address)
+		switch inUse := errors.Is(err, syscall.EADDRINUSE); {
+		case errors.Is(err, errClosedSocket):
+			e.besideDaemon = true
+			e.note(Warning, "Run this as the daemon's user to be sure.", "%v is %v, probably a running kiln daemon's", a.Address, err)
+		case inUse && a.key == "daemon.listen" && e.reportHolder(ctx):
+		case inUse && e.besideDaemon && answersProbe(ctx, a.Address):
+			e.ok("a kiln daemon is running on %v (%s)", a.Address, a.key)
+		case inUse:
+			e.note(Problem, "Stop the program that listens there, or change "+a.key+".", "%v is in use", a.Address)
 		case a.IsUnix() && errors.Is(err, fs.ErrPermission): // the daemon's user may be another
 			e.note(Warning, "See that the daemon's user can write to its folder, or change "+a.key+".", "this user cannot listen on %v: %v", a.Address, err)
 		case err != nil:
 			e.note(Problem, "Change "+a.key+".", "cannot listen on %v: %v", a.Address, err)
-		case port != nil && !a.guarded && !port.Addr().(*net.TCPAddr).IP.IsLoopback():
-			e.note(Warning, "Set "+a.guards+", or listen on 127.0.0.1.", "anyone who can reach %v can %s", a.Address, a.exposes)
-		default:
+		case a.guarded || isLocal(a.Address):
 			e.ok("the daemon would listen on %v (%s)", a.Address, a.key)
 		}
+		if !a.guarded && !isLocal(a.Address) {
+			e.note(Warning, "Set "+a.guards+", or listen on 127.0.0.1.", "anyone who can reach %v can %s", a.Address, a.exposes)
+		}
 	}
+}
+
+// isLocal reports whether no other machine can reach an address.
+func isLocal(a endpoint.Address) bool {
+	if a.IsUnix() {
+		return true
+	}
+	resolved, err := net.ResolveTCPAddr(a.Network, a.Target)
+	return err != nil || resolved.IP.IsLoopback()
 }
 
 // checkSocket reports why no unix socket could be made at path, without making one.
@@ -67,6 +86,8 @@ func checkSocket(path string) error {
 	default:
 		if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
 			return errors.Join(syscall.EADDRINUSE, conn.Close())
+		} else if errors.Is(err, fs.ErrPermission) {
+			return errClosedSocket
 		}
 	}
 	for { // the daemon makes the folders that are missing

@@ -90,6 +90,8 @@ type examination struct {
 	topic  string
 	config *config.Config
 	step   func(name string)
+	// besideDaemon is set if a running daemon holds the addresses, and so the cards.
+	besideDaemon bool
 }
 
 func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
@@ -97,7 +99,7 @@ func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
 	e.topic = "Build"
 	e.ok("kiln %s", opts.Build)
 	if e.readConfig(opts) {
-		e.checkAddresses()
+		e.checkAddresses(ctx)
 		ordinals := e.checkCards()
 		limit, known := e.checkLimits()
 		found := e.findKeys()

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,8 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/daemon"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
@@ -123,14 +126,23 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+// hangUp is a program that is not kiln.
+func hangUp(l net.Listener) {
+	for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+		_ = conn.Close()
+	}
+}
+
 func TestAddressesAndFolders(t *testing.T) {
 	type settings = map[string]string
 	dir, keyDir := t.TempDir(), keyFolder(t, 0)
 	port, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
+	go hangUp(port)
 	defer port.Close()
 	socket, err := net.Listen("unix", filepath.Join(dir, "s"))
 	require.NoError(t, err)
+	go hangUp(socket)
 	defer socket.Close()
 	file, linked, empty := filepath.Join(dir, "file"), t.TempDir(), filepath.Join(dir, "no keys")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
@@ -158,12 +170,89 @@ func TestAddressesAndFolders(t *testing.T) {
 		t.Setenv("FIL_PROOFS_PARAMETER_CACHE", c.nodeDir)
 		all := settings{"daemon.listen": "127.0.0.1:0", "srs.param_cache": empty}
 		maps.Copy(all, c.settings)
-		report, err := examine(t.Context(), Options{Settings: all, Step: func(string) {}}, soundMachine())
-		require.NoError(t, err)
-		var text strings.Builder
-		require.NoError(t, report.WriteText(&text))
-		assert.Regexp(t, c.want, text.String())
-		assert.NotContains(t, text.String(), c.wantNever)
+		text := reportText(t, all, soundMachine())
+		assert.Regexp(t, c.want, text)
+		assert.NotContains(t, text, c.wantNever)
 	}
 	assert.NoDirExists(t, filepath.Join(dir, "new"), "the doctor changes nothing")
+}
+
+func reportText(t *testing.T, settings map[string]string, m machine) string {
+	t.Helper()
+	report, err := examine(t.Context(), Options{Settings: settings, Step: func(string) {}}, m)
+	require.NoError(t, err)
+	var text strings.Builder
+	require.NoError(t, report.WriteText(&text))
+	return text.String()
+}
+
+func TestARunningDaemonIsNoProblem(t *testing.T) {
+	dir, keyDir := t.TempDir(), keyFolder(t, 0)
+	other, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	go hangUp(other)
+	defer other.Close()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	full := soundMachine()
+	full.openCard = func(int, gpu.Options) (backend.Device, error) { return nil, device.ErrNoRoom }
+
+	for want, settings := range map[string]map[string]string{
+		`ok +a kiln daemon is running on unix:.*daemon.listen`: {"daemon.listen": filepath.Join(dir, "k")},
+		`warning .* probably by a kiln daemon`:                 {"daemon.listen": free.Addr().String(), "daemon.allow": "192.0.2.1"},
+	} {
+		maps.Copy(settings, map[string]string{
+			"daemon.status_listen": filepath.Join(dir, "s"), "srs.param_cache": keyDir, "srs.allow_unpublished_keys": "true", "gpus.backend": "cpu",
+		})
+		ctx, stop := context.WithCancel(t.Context())
+		ready, ended := make(chan struct{}), make(chan error, 1)
+		go func() {
+			ended <- daemon.Run(ctx, daemon.Options{Settings: maps.Clone(settings), Ready: func() { close(ready) }})
+		}()
+		select {
+		case <-ready:
+		case err := <-ended:
+			require.FailNow(t, "the daemon did not start", err)
+		}
+		settings["gpus.backend"] = "cuda"
+		text := reportText(t, settings, full)
+		assert.Regexp(t, want, text)
+		assert.Regexp(t, `(?s)running on [^\n]*status_listen.*holds the cards' memory.*no derived key`, text)
+		assert.NotContains(t, text, "problem")
+
+		settings["daemon.status_listen"] = other.Addr().String()
+		assert.Regexp(t, `problem .*in use\n.*daemon.status_listen`, reportText(t, settings, full))
+		stop()
+		require.NoError(t, <-ended)
+	}
+}
+
+// A formRecorder is a card that notes in which form it is asked to plan a key.
+type formRecorder struct {
+	backend.Device
+	form snark.Form
+}
+
+func (r *formRecorder) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
+	r.form = req.Form
+	return r.Device.PlanKey(req)
+}
+
+func TestThePlanIsForTheFormThatWouldBeUsed(t *testing.T) {
+	circuit, dir := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}, t.TempDir()
+	compiled, err := circuits.Compile(circuit)
+	require.NoError(t, err)
+	key, err := keys.Development(t.Context(), (*r1cs.Handle)(compiled).System())
+	require.NoError(t, err)
+	require.NoError(t, key.WriteWithDerived(t.Context(), filepath.Join(dir, circuit.ParamsFile()), cpu.Open(), gib, nil))
+	for plainKeys, want := range map[string]snark.Form{"false": snark.Derived, "true": snark.Plain} {
+		m, card := soundMachine(), &formRecorder{Device: fake.New(fake.Options{})}
+		m.openCard = func(int, gpu.Options) (backend.Device, error) { return card, nil }
+		text := reportText(t, map[string]string{
+			"daemon.listen": "127.0.0.1:0", "srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.plain_keys": plainKeys,
+		}, m)
+		assert.Contains(t, text, "wpost-2k on card 0")
+		assert.Equal(t, want, card.form)
+	}
 }

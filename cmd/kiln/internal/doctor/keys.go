@@ -88,16 +88,18 @@ func (e *examination) checkOrigin(c fil.Circuit, size string) (usable bool) {
 	return true
 }
 
-// checkDerived says in which form the cards would use a key.
-func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys.ProvingKey) {
+// checkDerived says in which form the cards would use a key, and returns it in that form.
+func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, plainKey *keys.ProvingKey) *keys.ProvingKey {
 	if e.config.PlainKeys {
 		e.ok("%s: the plain key, as srs.plain_keys asks", c.ID())
-		return
+		return plainKey
 	}
 	command := fmt.Sprintf("`kiln params derive --type %v --sector-size %v --params %s`", c.Kind, c.Size, plain.ShellWord(e.config.KeyDir))
-	switch key, err := key.PreferDerived(ctx); {
+	key, err := plainKey.PreferDerived(ctx)
+	switch {
 	case err != nil:
 		e.note(Problem, "Remove the file and run "+command+", or set srs.plain_keys.", "%s: %v", c.ID(), err)
+		return plainKey
 	case key.Form() == snark.Derived:
 		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
 	case key.Form() == snark.DerivedV1:
@@ -105,4 +107,5 @@ func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, key *keys
 	default:
 		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)
 	}
+	return key
 }

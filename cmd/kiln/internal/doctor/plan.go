@@ -3,7 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
@@ -37,7 +36,7 @@ func (e *examination) planMemory(ctx context.Context, limit memlimit.Limit, ordi
 	devices := e.openDevices(ordinals)
 	for _, c := range usable {
 		if ctx.Err() == nil && e.isPreloaded(c) {
-			e.planCircuit(ctx, c, devices, plan.Engine)
+			e.planCircuit(ctx, c, len(ordinals) > 0, devices, plan.Engine)
 		}
 	}
 	for _, device := range devices {
@@ -48,6 +47,10 @@ func (e *examination) planMemory(ctx context.Context, limit memlimit.Limit, ordi
 func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 	if len(ordinals) == 0 && e.mayUseCPU() {
 		return []backend.Device{cpu.Open()}
+	}
+	if e.besideDaemon && len(ordinals) > 0 { // opening a card takes VRAM, and runs kernels
+		e.ok("the running daemon holds the cards' memory, so no key is placed on them here; `kiln status` shows its keys, and `kiln plan` needs no card")
+		return nil
 	}
 	for _, ordinal := range ordinals {
 		device, err := e.openCard(ordinal, gpu.Options{MemoryLimit: e.config.VRAMLimit, Kernels: e.config.KernelSet})
@@ -64,7 +67,7 @@ func (e *examination) openDevices(ordinals []int) (devices []backend.Device) {
 	return devices
 }
 
-func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []backend.Device, budget int64) {
+func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, onCards bool, devices []backend.Device, budget int64) {
 	e.step("compiling the " + c.String() + " circuit")
 	circuit, err := circuits.Compile(c)
 	if err != nil {
@@ -77,8 +80,8 @@ func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, devices []
 		e.note(Problem, e.fetchRemedy(c.Size), "%s: %v", c.ID(), err)
 		return
 	}
-	if slices.ContainsFunc(devices, func(d backend.Device) bool { return d.Info().GPU }) {
-		e.checkDerived(ctx, c, key)
+	if onCards {
+		key = e.checkDerived(ctx, c, key)
 	}
 	for _, device := range devices {
 		e.place(c, key, int64(circuit.WitnessBytes()), device, budget)
