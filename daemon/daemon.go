@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
@@ -29,6 +30,9 @@ type Options struct {
 	// not wait for it: what exceeds a queue of 4 MiB is dropped and counted. Run gives it a
 	// second to catch up before returning.
 	Log io.Writer
+	// OnLogger, if set, is given the logger that writes to Log, before anything is served. A
+	// program can send its other lines there, as with slog.SetDefault.
+	OnLogger func(*slog.Logger)
 	// Ready, if set, is called on a goroutine of its own when every preloaded circuit has
 	// made a proof on every card. Requests are served before then too.
 	Ready func()
@@ -47,6 +51,9 @@ func Run(ctx context.Context, opts Options) error {
 	}
 	out := relay.NewWriter(cmp.Or(opts.Log, io.Discard))
 	defer out.Settle()
+	if opts.OnLogger != nil {
+		opts.OnLogger(newLogger(c, out))
+	}
 	if err = run(ctx, c, out, opts.Ready); err != nil && c.LogJSON {
 		newLogger(c, out).Error("exiting", "error", err)
 		return loggedError{err}

@@ -63,7 +63,7 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(c.KeyDir); err != nil {
+	if _, err := os.Stat(c.KeyDir + "/"); err != nil { // the slash asks for a folder
 		s.log.Warn("every job will fail for want of a key: set srs.param_cache", "error", err)
 	}
 	return filecoinProver{p}, nil

@@ -96,11 +96,10 @@ func newDaemonCommand() *cobra.Command {
 			}
 			signal.Ignore(syscall.SIGHUP) // there is no log file to reopen, and nothing to reload
 			return daemon.Run(cmd.Context(), daemon.Options{
-				ConfigFile: file, Settings: settings, Log: cmd.ErrOrStderr(),
+				ConfigFile: file, Settings: settings, Log: cmd.ErrOrStderr(), OnLogger: slog.SetDefault,
 				Ready: func() {
 					if err := notifySystemd("READY=1"); err != nil {
-						// JSON does no harm in a log of text, as text would in one of JSON.
-						slog.New(slog.NewJSONHandler(cmd.ErrOrStderr(), nil)).Error("cannot tell systemd that the daemon is ready", "error", err)
+						slog.Error("cannot tell systemd that the daemon is ready", "error", err)
 					}
 				},
 			})

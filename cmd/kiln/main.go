@@ -33,6 +33,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stoppers...)
 	signal.Ignore(syscall.SIGPIPE) // a reader that has gone makes a write fail, and no more
 	context.AfterFunc(ctx, stop)
+	redirectGRPCLog()
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
@@ -74,7 +75,7 @@ func prepare(cmd *cobra.Command, started *bool) {
 	if work == nil {
 		work = needSubcommand
 	} else if cmd.Args == nil {
-		cmd.Args = cobra.NoArgs
+		cmd.Args = onlyFlags
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		*started = true
@@ -83,6 +84,13 @@ func prepare(cmd *cobra.Command, started *bool) {
 	for _, sub := range cmd.Commands() {
 		prepare(sub, started)
 	}
+}
+
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 || cmd.HasSubCommands() {
+		return cobra.NoArgs(cmd, args)
+	}
+	return fmt.Errorf("%q follows no flag, and %q takes only flags", args[0], cmd.CommandPath())
 }
 
 func needSubcommand(cmd *cobra.Command, args []string) error {

@@ -61,6 +61,7 @@ func withBadStderr(t *testing.T, test func(t *testing.T, stderr *os.File)) {
 
 func TestTheDaemonOutlivesItsLogAndSIGHUP(t *testing.T) {
 	dir := t.TempDir()
+	t.Setenv("GRPC_GO_LOG_SEVERITY_LEVEL", "info") // so that grpc-go writes too
 	withBadStderr(t, func(t *testing.T, stderr *os.File) {
 		socket := filepath.Join(dir, "k")
 		daemon := spawn(t, stderr, "daemon --config= --backend cpu --params %s -l unix://%s", dir, socket)
@@ -93,6 +94,20 @@ func TestAJSONLogEndsInJSON(t *testing.T) {
 	assert.Equal(t, exitFailed, e.status)
 	assert.Regexp(t, `"exiting".*no key for`, e.stderr)
 	for line := range strings.Lines(e.stderr) {
+		assert.True(t, json.Valid([]byte(line)), line)
+	}
+}
+
+func TestGRPCsLinesAreInTheJSONLog(t *testing.T) {
+	t.Setenv("GRPC_GO_LOG_SEVERITY_LEVEL", "info")
+	dir, file := t.TempDir(), writeTemp(t, []byte("logging.format = 'json'"))
+	log, err := os.Create(filepath.Join(dir, "log"))
+	require.NoError(t, err)
+	defer log.Close()
+	require.Error(t, spawn(t, log, "daemon -c %s --backend cpu --params %s -l unix://%s/k --preload wpost-2k", file, dir, dir).Wait())
+	text := string(contents(t, log.Name()))
+	assert.Regexp(t, `"level":"INFO","msg":"grpc-go","text":".*Server created"`, text)
+	for line := range strings.Lines(text) {
 		assert.True(t, json.Valid([]byte(line)), line)
 	}
 }

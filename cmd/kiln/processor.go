@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -63,6 +64,7 @@ func (c *processorCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	slog.SetDefault(engineConfig.Logger)
 	ctx, fail := context.WithCancelCause(cmd.Context())
 	defer fail(nil)
 	open := func() (filecoin.API, error) { return c.openProver(ctx, engineConfig, fail) }
@@ -85,6 +87,9 @@ func (c *processorCommand) run(cmd *cobra.Command, _ []string) error {
 // openProver calls fail if there is no card, now or later. The process then exits, and
 // damocles starts another, which gets a new CUDA context.
 func (c *processorCommand) openProver(ctx context.Context, cfg engine.Config, fail context.CancelCauseFunc) (filecoin.API, error) {
+	if _, err := os.Stat(c.keyDir + "/"); err != nil { // the first task may be hours away
+		cfg.Logger.Warn("every task will fail for want of a key: name their folder with --params", "error", err)
+	}
 	prover, err := filecoin.New(ctx, filecoin.Config{Engine: cfg, KeyDir: c.keyDir, PublishedKeysOnly: !c.allowUnpublished})
 	if err != nil {
 		fail(err)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
@@ -192,4 +194,13 @@ func TestGPUProcessorProves(t *testing.T) {
 	got := produce(t, "snap_prove", flags, snapTask(t, snap, snap.CommROld))[0]
 	require.Empty(t, got.Err)
 	verify(snap, got.Ok)
+}
+
+func TestProcessorWarnsOfAMissingKeyFolderAtStart(t *testing.T) {
+	var log bytes.Buffer
+	c := processorCommand{keyDir: writeTemp(t, nil)}
+	cfg := engine.Config{Backend: engine.CPU, Logger: newLogger(&log, slog.LevelWarn)}
+	_, err := c.openProver(t.Context(), cfg, func(error) {})
+	require.NoError(t, err)
+	assert.Contains(t, log.String(), "every task will fail for want of a key")
 }
