@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // standardStream is the path that stands for standard input or output.
@@ -33,9 +33,13 @@ func outputName(path string) string {
 	return path
 }
 
-// interruptible returns when work or ctx ends. Opening, reading or writing a pipe cannot
-// be cancelled, so work may be left running until the process exits.
-func interruptible[T any](ctx context.Context, work func() (T, error)) (T, error) {
+// interruptible returns when work or the command's context ends, and meanwhile says what it is
+// waiting for. Opening, reading or writing a pipe cannot be cancelled, so work may be left
+// running until the process exits.
+func interruptible[T any](cmd *cobra.Command, step string, work func() (T, error)) (T, error) {
+	ctx, p := cmd.Context(), newProgress(cmd)
+	defer p.stop()
+	p.step(plain.Text(step))
 	var result, none T
 	done := make(chan error, 1)
 	go func() {
@@ -53,7 +57,7 @@ func interruptible[T any](ctx context.Context, work func() (T, error)) (T, error
 
 // withInput calls read on a file, a pipe or standard input, until the command is interrupted.
 func withInput[T any](cmd *cobra.Command, path string, read func(io.Reader) (T, error)) (T, error) {
-	return interruptible(cmd.Context(), func() (none T, _ error) {
+	return interruptible(cmd, "Reading "+inputName(path), func() (none T, _ error) {
 		if path == standardStream {
 			return read(cmd.InOrStdin())
 		}
@@ -125,7 +129,7 @@ func writeOutput(cmd *cobra.Command, path string, data []byte) error {
 	} else if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
 		return atomicfile.WriteFile(path, data)
 	}
-	_, err := interruptible(cmd.Context(), write)
+	_, err := interruptible(cmd, "Writing to "+outputName(path), write)
 	return err
 }
 

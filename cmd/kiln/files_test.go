@@ -4,17 +4,21 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
 
@@ -70,6 +74,38 @@ func TestASignalEndsTheWaitForAPipe(t *testing.T) {
 	}
 }
 
+func TestAWaitForInputIsNotSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stdin, writer := io.Pipe()
+		time.AfterFunc(15*time.Second, func() { _ = writer.Close() })
+		var stderr bytes.Buffer
+		cmd := new(cobra.Command)
+		cmd.SetContext(t.Context())
+		cmd.SetIn(stdin)
+		cmd.SetErr(&stderr)
+		_, err := readInput(cmd, standardStream)
+		require.NoError(t, err)
+		assert.Equal(t, "Reading standard input (10 s)\n", stderr.String())
+	})
+}
+
+func TestAPipeInTheKeyFolderIsRefused(t *testing.T) {
+	const circuit = " -t wpost --sector-size 2KiB"
+	input := postInput(t, 1)
+	for name, lines := range map[string][]string{
+		smallest.ParamsFile():       {"prove --backend cpu --out - " + input, "params check" + circuit},
+		smallest.VerifyingKeyFile(): {"verify --proof " + writeTemp(t, make([]byte, 192)) + " " + input, "params fetch --gateway http://127.0.0.1:0/" + circuit},
+		params.SRSFile:              {"params check"},
+	} {
+		dir := t.TempDir()
+		require.NoError(t, syscall.Mkfifo(filepath.Join(dir, name), 0o600))
+		for _, line := range lines {
+			e := execute(t, "%s --params %s", line, dir).fails(exitFailed)
+			assert.Contains(t, e.stdout+e.stderr, "not a regular file", line)
+		}
+	}
+}
+
 func sparseFile(t *testing.T, size int64) string {
 	path := writeTemp(t, nil)
 	require.NoError(t, os.Truncate(path, size))
@@ -117,4 +153,11 @@ func TestFileNamesAreEscaped(t *testing.T) {
 		assert.NotContains(t, out.String(), "\x1b", line)
 		assert.NotContains(t, out.String(), "2J\n", line)
 	}
+}
+
+func TestMistakenFilesAreToldPlainly(t *testing.T) {
+	list, named := writeTemp(t, []byte("[]")), writeTemp(t, []byte(`{"Miner": "f01000"}`))
+	execute(t, "aggregate verify --sectors %s --proof %[1]s", list).fails(exitFailed, "the file cannot be a JSON array")
+	execute(t, "aggregate verify --sectors %s --proof %[1]s", named).fails(exitFailed, ": Miner cannot be a JSON string")
+	execute(t, "prove %s --backend cpu --out - --params %s", postInput(t, 1), list).fails(exitFailed, "no key for", "name the folder")
 }

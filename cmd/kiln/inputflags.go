@@ -107,12 +107,12 @@ func (f *inputFlags) request(cmd *cobra.Command) (task.Request, error) {
 
 // task reads and validates the input.
 func (f *inputFlags) task(cmd *cobra.Command, p *progress) (*task.Task, error) {
-	p.step("Checking the input")
-	defer p.step("")
 	req, err := f.request(cmd)
 	if err != nil {
 		return nil, err
 	}
+	p.step("Checking the input")
+	defer p.step("")
 	t, err := task.Parse(cmd.Context(), req)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", inputName(f.path()), err)

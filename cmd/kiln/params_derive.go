@@ -81,7 +81,7 @@ func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	for _, circuit := range circuits { // before the first takes its minutes
 		path := filepath.Join(c.dir, circuit.ParamsFile())
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; name the folder of the keys with --params or --config, or run `kiln params fetch`", cmp.Or(params.CheckLink(path), err))
+			return fmt.Errorf("%w; name the folder of the keys with --params or --config, choose among them with --type, or run `kiln params fetch`", cmp.Or(params.CheckLink(path), err))
 		}
 	}
 	for _, circuit := range circuits {

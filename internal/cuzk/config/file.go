@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
 // maxFileBytes is forty times cuzk's fully commented example. It also bounds the
@@ -44,12 +44,7 @@ func printable(key string) string {
 }
 
 func readFile(path string) ([]entry, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading the config file: %w", err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	data, err := infile.ReadSmall(path, maxFileBytes+1)
 	if err != nil {
 		return nil, fmt.Errorf("reading the config file: %w", err)
 	}

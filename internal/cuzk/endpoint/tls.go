@@ -4,18 +4,22 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
+
+	"github.com/kilnzk/kiln/internal/sys/infile"
 )
+
+// maxPEMBytes is many times a system's whole bundle of authorities.
+const maxPEMBytes = 16 << 20
 
 // MutualTLS returns a configuration, for either end, that presents a certificate
 // and takes only peers whose own was signed by an authority in caFile. All three
 // files are PEM.
 func MutualTLS(certFile, keyFile, caFile string) (*tls.Config, error) {
-	cert, err := tls.LoadX509KeyPair(certFile, keyFile)
+	cert, err := loadKeyPair(certFile, keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the TLS certificate %s and its key %s: %w", certFile, keyFile, err)
 	}
-	pem, err := os.ReadFile(caFile)
+	pem, err := infile.ReadSmall(caFile, maxPEMBytes)
 	if err != nil {
 		return nil, fmt.Errorf("reading the TLS authorities: %w", err)
 	}
@@ -31,4 +35,16 @@ func MutualTLS(certFile, keyFile, caFile string) (*tls.Config, error) {
 		MinVersion:   tls.VersionTLS12,
 		NextProtos:   []string{"h2"},
 	}, nil
+}
+
+func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, err := infile.ReadSmall(certFile, maxPEMBytes)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := infile.ReadSmall(keyFile, maxPEMBytes)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }

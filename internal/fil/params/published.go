@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	"golang.org/x/crypto/blake2b"
@@ -16,6 +15,7 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
 // ErrNotPublished means that a key comes from another setup than Filecoin's. It
@@ -93,7 +93,7 @@ func (c *checker) checkOrigin(path string) error {
 }
 
 func (c *checker) checkDigest(ctx context.Context, path, want string, progress func(done, total int64)) error {
-	file, err := os.Open(path)
+	file, _, err := infile.OpenRegular(path)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
@@ -155,7 +156,7 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *gr
 
 func isMissing(path string) bool {
 	_, err := os.Stat(path)
-	return errors.Is(err, fs.ErrNotExist)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) // a file was named for the folder
 }
 
 func missingKey(c fil.Circuit, path string) error {

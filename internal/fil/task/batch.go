@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
@@ -75,6 +76,10 @@ func ReadBatch(data []byte) (*statement.Batch, error) {
 	text, err := vanilla.JSON(data)
 	if err == nil {
 		err = json.Unmarshal(text, &file)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // its own text is about Go's types
+		field := cmp.Or(strings.TrimPrefix(wrong.Field, "AggregateSealVerifyProofAndInfos."), "the file")
+		err = fmt.Errorf("%s cannot be a JSON %s", field, wrong.Value)
 	}
 	switch {
 	case err != nil:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
 const countBytes = 4 // of the big-endian count before each section
@@ -88,21 +89,14 @@ func openFile(path string, sys *r1cs.System) (*fileSource, []byte, error) {
 }
 
 func openRegular(path string) (file *os.File, size int64, err error) {
-	// Stat comes first because opening a pipe would block.
-	info, err := os.Stat(path)
-	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("not a regular file")
-	}
-	if err == nil {
-		file, err = os.Open(path)
-	}
+	file, size, err = infile.OpenRegular(path)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err // badKey names the path
 	}
 	if err != nil {
 		return nil, 0, badKey(path, err)
 	}
-	return file, info.Size(), nil
+	return file, size, nil
 }
 
 // readHead returns the bytes of the verifying key that starts a file.

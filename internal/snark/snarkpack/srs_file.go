@@ -6,26 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
 // Open reads the part of an SRS file that MaxProofs can need, at most 9 MiB. Points are
 // decoded when they are first needed. An error wraps snark.ErrBadKey.
 func Open(path string) (*SRS, error) {
-	file, err := os.Open(path)
+	file, size, err := infile.OpenRegular(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", snark.ErrBadKey, err)
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", snark.ErrBadKey, err)
-	}
-	vectors, powers, err := readVectors(file, info.Size())
+	vectors, powers, err := readVectors(file, size)
 	if err != nil {
 		return nil, (&SRS{name: path}).damaged(err)
 	}
