@@ -61,10 +61,10 @@ test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filec
 	cd lotus && CGO_ENABLED=0 $(GO) test -count=1 ./...
 
 test-gnark: ## Test the gnark adapter, a module of its own, on the CPU
-	cd gnark && CGO_ENABLED=0 $(GO) test -count=1 ./...
+	cd gnark && $(GO) test -count=1 ./...
 
 test-gnark-full: ## Also prove gnark's larger circuits, and run the concurrent tests under the race detector
-	cd gnark && KILN_GNARK_FULL=$(or $(KILN_GNARK_FULL),1) CGO_ENABLED=0 $(GO) test -count=1 -timeout 0 ./...
+	cd gnark && KILN_GNARK_FULL=$(or $(KILN_GNARK_FULL),1) $(GO) test -count=1 -timeout 0 ./...
 	cd gnark && KILN_GNARK_FULL=1 $(GO) test -count=1 -race -skip '^TestStandardCircuits' ./...
 
 test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
@@ -106,7 +106,7 @@ lint-lotus: ## Run the Go linters on the Lotus adapter
 	cd lotus && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./...
 
 lint-gnark: ## Run the Go linters on the gnark adapter, and compare its API with its record
-	cd gnark && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./... && $(GO) run $(API) api.txt
+	cd gnark && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./... && $(GO) run $(API) api.txt
 
 lint-ptx: library ## Look for by-value parameters that nvcc may miscompile
 	NVCC="$(NVCC)" scripts/check-parameters.sh $(BUILD_DIR)/kept/*.ptx
@@ -121,7 +121,7 @@ fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 
 api: ## Record additions to the exported API in api.txt and gnark/api.txt
 	$(GO) run $(API) -write api.txt
-	CGO_ENABLED=0 $(GO) -C gnark run $(API) -write api.txt
+	$(GO) -C gnark run $(API) -write api.txt
 
 pin-gnark: ## Make the gnark module require the root module at the last commit; users' builds ignore its replace
 	$(GO) -C gnark mod edit -require=github.com/kilnzk/kiln@$$(git describe --exact-match --tags --match 'v*' 2>/dev/null || \

@@ -44,7 +44,7 @@ elif ! go get "$module/gnark@$commit"; then
 	exit 1
 fi
 go mod tidy
-CGO_ENABLED=0 go build -o "$out/gnark-go" .
+go build -o "$out/gnark-go" .
 "$out/gnark-go"
 go get "$module@$commit"
 go mod tidy
