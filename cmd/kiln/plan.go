@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"cmp"
 	"errors"
 
@@ -14,7 +16,7 @@ import (
 type planCommand struct {
 	circuitsFlags
 	output          outputFlags
-	vram, ram       bytesize.Size
+	vram, ram       memorySize
 	cards, inFlight positive
 	link            string
 	plainKeys       bool
@@ -50,7 +52,7 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 		return usagef("--link: %w", err)
 	}
 	host := plan.Host{
-		Cards: int(c.cards), VRAM: int64(c.vram), RAM: int64(c.ram), Link: link,
+		Cards: int(c.cards), VRAM: int64(c.vram.Size), RAM: int64(c.ram.Size), Link: link,
 		InFlight: int(cmp.Or(c.inFlight, 2*c.cards)), PlainKeys: c.plainKeys,
 	}
 	p := newProgress(cmd)
@@ -64,6 +66,17 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	if err == nil && result.RAMSuffices != nil && !*result.RAMSuffices {
 		return errors.New("the plan needs more RAM; choose fewer types or a lower --in-flight")
+	}
+	return err
+}
+
+// A memorySize refuses what is surely a number of GiB that lacks its unit.
+type memorySize struct{ bytesize.Size }
+
+func (s *memorySize) Set(text string) error {
+	err := s.Size.Set(text)
+	if n := int64(s.Size); err == nil && n > 0 && n < 1<<10 {
+		return fmt.Errorf("that is %d bytes: add a unit, as in %dGiB", n, n)
 	}
 	return err
 }

@@ -99,9 +99,6 @@ func (s Size) String() string {
 // Set parses text into s.
 func (s *Size) Set(text string) error {
 	n, err := Parse(text)
-	if err == nil && n > 0 && n < 1<<10 { // surely a number of GiB that lacks its unit
-		return fmt.Errorf("that is %d bytes: add a unit, as in %dGiB", n, n)
-	}
 	if err == nil {
 		*s = Size(n)
 	}
