@@ -1,10 +1,9 @@
 package main
 
 import (
-	"fmt"
-
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
