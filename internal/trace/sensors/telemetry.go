@@ -10,25 +10,15 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 // ErrUnavailable is wrapped by Open when the build, the driver or the cards offer
 // no sensors. Proving does not need them, so callers should go on without.
 var ErrUnavailable = errors.New("no NVML readings")
 
-// A Reading is the state of one card. A value that the card does not report is NaN.
-type Reading struct {
-	Time   time.Time
-	Device int // CUDA ordinal
-
-	Utilization float64 // percent of the driver's last sampling period in which a kernel ran
-	Watts       float64
-	RxBytes     float64 // per second, host to card
-	TxBytes     float64 // per second, card to host
-	MemoryBytes float64 // in use by all processes
-	Celsius     float64
-	ClockMHz    float64 // of the multiprocessors
-}
+// A Reading is the state of one card.
+type Reading = gauge.Reading
 
 // A Monitor reads the sensors of some cards.
 type Monitor struct {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 // Options say what a Recorder does with what it is told.
@@ -104,7 +104,7 @@ func (r *Recorder) AddInput(job string, start time.Time) {
 }
 
 // AddReading records a card's sensors.
-func (r *Recorder) AddReading(reading sensors.Reading) {
+func (r *Recorder) AddReading(reading gauge.Reading) {
 	sample := Sample{
 		At: r.since(reading.Time).Truncate(time.Millisecond), Device: reading.Device,
 		Utilization: reading.Utilization, Watts: reading.Watts, RxBytes: reading.RxBytes, TxBytes: reading.TxBytes,

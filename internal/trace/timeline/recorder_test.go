@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 // observe tells r of partition 3 of a job, on worker 1 of device 2. Times are in
@@ -61,7 +61,7 @@ func TestSamplesRoundTripWithMissingSensors(t *testing.T) {
 	var log bytes.Buffer
 	r := NewRecorder(Options{Lines: &log})
 	r.AddInput("j", r.epoch)
-	r.AddReading(sensors.Reading{
+	r.AddReading(gauge.Reading{
 		Time: r.epoch.Add(time.Second), Device: 2, Utilization: 97, Watts: math.NaN(), RxBytes: 53e9,
 	})
 	samples := read(t, log.String()).Samples
