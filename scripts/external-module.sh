@@ -32,16 +32,17 @@ go mod tidy
 CGO_ENABLED=0 go build -o "$out/external-go" .
 "$out/external-go" cpu "$out/vanilla.json"
 
-# The gnark module alone brings the root at the version that its go.mod names. A shallow
-# clone may lack that commit, and then gets both by name, as the manual advises anyway.
+# The gnark module alone brings the root at the version that its go.mod names. A shallow or
+# rebased history may lack that commit, and then gets both by name, as the manual advises anyway.
 cd "$work/gnark"
 cp "$checkout"/gnark/example/*.go .
 go mod init example.com/gnark
-if [[ $(git -C "$checkout" rev-parse --is-shallow-repository) == true ]]; then
+pinned=$(awk -v module=$module '$1 == module { print $2 }' "$checkout/gnark/go.mod")
+if git -C "$checkout" merge-base --is-ancestor "${pinned##*-}" HEAD 2>/dev/null; then
+	go get "$module/gnark@$commit"
+else
+	echo "gnark/go.mod requires $pinned, which this history lacks. Run \`make pin-gnark\` before a release." >&2
 	go get "$module@$commit" "$module/gnark@$commit"
-elif ! go get "$module/gnark@$commit"; then
-	echo "If gnark/go.mod names a commit that is not in this history, run \`make pin-gnark\` and commit." >&2
-	exit 1
 fi
 go mod tidy
 go build -o "$out/gnark-go" .

@@ -20,10 +20,7 @@ func init() { contenders["icicle"] = openICICLE }
 // openICICLE keeps the key on the card, which is ICICLE's fastest way. It solves under the card's
 // lock, so its concurrent calls are safe.
 func openICICLE(_ context.Context, _ *options, w *workload, _ *stageTimes) (*contender, error) {
-	var pk interface {
-		groth16.ProvingKey
-		FreeGPUResources()
-	}
+	var pk groth16.ProvingKey
 	switch key := w.pk.(type) {
 	case *bn254groth16.ProvingKey:
 		pk = &iciclebn254.ProvingKey{ProvingKey: *key}
@@ -36,9 +33,8 @@ func openICICLE(_ context.Context, _ *options, w *workload, _ *stageTimes) (*con
 		},
 		goroutines: 4,
 		onCard:     true,
-		close: func() (string, error) {
-			pk.FreeGPUResources()
-			return "", nil
-		},
+		// The key stays on the card until the process ends. Its FreeGPUResources panics on a
+		// thread that ICICLE has not bound to the card.
+		close: func() (string, error) { return "", nil },
 	}, nil
 }
