@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"math/big"
+	"slices"
 
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -12,30 +13,30 @@ func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
 	return r.divide(r.key.workspace.tables, r.afterEvaluating)
 }
 
-// A rowFiller has a step begin by filling values with the rows of a matrix, each at the reversal
-// of so many bits of its index.
-type rowFiller func(matrix int, values device.Ptr, reversal int, step device.Step) device.Step
+// A rowFiller returns steps that fill values with the rows of a matrix, each at the reversal of so
+// many bits of its index, and end with the kernels of the given step.
+type rowFiller func(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step
 
 // divide makes the coefficients of H in six transforms. With AB - C = H (x^n - 1), and C of degree
 // below n, AB modulo x^n + 1 is C - 2H. The steps leave the coefficients of n^3 AB modulo x^n + 1
 // in values, and those of n C in scratch, so H is scratch / 2n - values / 2n^3.
 func (r *run) divide(tables device.Transforms, afterFilling rowFiller) ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.logDomain
-	interpolate := func(matrix int, values device.Ptr) device.Step {
+	interpolate := func(matrix int, values device.Ptr) []device.Step {
 		return afterFilling(matrix, values, logSize, r.transformStep(func() { tables.Inverse(main, values, logSize, false, 0) }))
 	}
 	toCoset := func(values device.Ptr) device.Step {
 		return r.transformStep(func() { tables.Forward(main, values, logSize, true) })
 	}
-	return []device.Step{
-			interpolate(r1cs.A, ws.values), toCoset(ws.values),
-			interpolate(r1cs.B, ws.scratch), toCoset(ws.scratch),
-			r.transformStep(func() { tables.Inverse(main, ws.values, logSize, true, ws.scratch) }),
-			interpolate(r1cs.C, ws.scratch),
-		}, device.Scalars{
-			A: ws.values, B: ws.scratch, Count: 1<<logSize - 1,
-			AScale: reciprocal(r.key.curve, -2, 3*logSize), BScale: reciprocal(r.key.curve, 2, logSize),
-		}
+	fromCoset := r.transformStep(func() { tables.Inverse(main, ws.values, logSize, true, ws.scratch) })
+	steps := slices.Concat(
+		append(interpolate(r1cs.A, ws.values), toCoset(ws.values)),
+		append(interpolate(r1cs.B, ws.scratch), toCoset(ws.scratch), fromCoset),
+		interpolate(r1cs.C, ws.scratch))
+	return steps, device.Scalars{
+		A: ws.values, B: ws.scratch, Count: 1<<logSize - 1,
+		AScale: reciprocal(r.key.curve, -2, 3*logSize), BScale: reciprocal(r.key.curve, 2, logSize),
+	}
 }
 
 // quotientValues is quotientCoefficients for a derived key; see snark.Derived. The steps
@@ -43,37 +44,15 @@ func (r *run) divide(tables device.Transforms, afterFilling rowFiller) ([]device
 // evaluate the rows a second time for that, which spares two more buffers.
 func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
-	differentiate := func(matrix int, values device.Ptr) device.Step {
+	differentiate := func(matrix int, values device.Ptr) []device.Step {
 		return r.afterEvaluating(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
-	productRule := device.Step{Issue: func() {
-		r.trace.Kernels(main, "constraints", func() {
-			blocks := &r.key.circuit.blocks
-			for i, a := range blocks[shiftedA] {
-				main.ProductRule(ws.values, ws.scratch, a, blocks[r1cs.B][i], r.wide, r.bits)
-			}
-		})
-	}}
-	return []device.Step{differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), productRule},
+	return slices.Concat(differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), r.productRule()),
 		device.Scalars{A: ws.values, Count: 1 << logSize, AScale: reciprocal(r.key.curve, 1, 3*logSize)}
 }
 
 func (r *run) transformStep(enqueue func()) device.Step {
 	return device.Step{Issue: func() { r.trace.Kernels(r.key.device.main, "ntt", enqueue) }}
-}
-
-// afterEvaluating is the rowFiller of a compiled system.
-func (r *run) afterEvaluating(matrix int, values device.Ptr, reversal int, step device.Step) device.Step {
-	main, rest := r.key.device.main, step.Issue
-	step.Issue = func() {
-		r.trace.Kernels(main, "constraints", func() {
-			for _, block := range r.key.circuit.blocks[matrix] {
-				main.Evaluate(values, reversal, block, r.wide, r.bits)
-			}
-		})
-		rest()
-	}
-	return step
 }
 
 // reciprocal returns 1 / (factor * 2^shift).

@@ -78,7 +78,7 @@ func (r *run) solvedSteps() (work []device.Step) {
 }
 
 // afterCopying is the rowFiller of a solved witness.
-func (r *run) afterCopying(matrix int, values device.Ptr, reversal int, step device.Step) device.Step {
+func (r *run) afterCopying(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
 	k, main, rest := r.key, r.key.device.main, step.Issue
 	size := k.solved.Rows * device.ScalarBytes
 	offset, onCard := k.witnessBytes-(3-matrix)*size, r.slot != nil
@@ -98,5 +98,5 @@ func (r *run) afterCopying(matrix int, values device.Ptr, reversal int, step dev
 		})
 		rest()
 	}
-	return step
+	return []device.Step{step}
 }

@@ -14,6 +14,8 @@ type tuning struct {
 	reserve int
 	// hugeWitness is the size from which a second witness on the card is worth less than points.
 	hugeWitness int
+	// mappedRows bounds the rows of one step, if the witness is read from host memory.
+	mappedRows int
 	// wideChunkBytes and bitChunkBytes bound a streamed chunk of an MSM's points, and of the
 	// points of bits.
 	wideChunkBytes, bitChunkBytes int
@@ -33,6 +35,7 @@ var defaultTuning = tuning{
 	smallLogSize:     scheme.SmallLogDomain,
 	reserve:          512 << 20,
 	hugeWitness:      256 << 20,
+	mappedRows:       1 << 21,
 	wideChunkBytes:   96 << 23,
 	bitChunkBytes:    96 << 20,
 	leastGroupedBits: 1 << 22,
