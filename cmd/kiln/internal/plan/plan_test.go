@@ -31,8 +31,8 @@ func TestSealProofsOf32GiB(t *testing.T) {
 		return p
 	}
 
-	// In GiB, from an H200: kiln bench batch -c 2 -j 2 --params KEYS --kernel-set consumer --vram-limit L.
-	for limit, measured := range map[int64]struct{ vram, traffic, ram float64 }{23: {21.7, 29.7, 1.8}, 11: {9.7, 149.7, 1.9}} {
+	// In GiB, from an H200: kiln bench batch -j 2 --params KEYS --kernel-set consumer --vram-limit L.
+	for limit, measured := range map[int64]struct{ vram, traffic, ram float64 }{23: {21.7, 29.7, 1.875}, 11: {9.7, 149.7, 1.973}} {
 		p := plan(Host{Cards: 1, VRAM: limit * gib, InFlight: 2})
 		assert.InEpsilon(t, measured.vram*gib, p.Proofs[0].VRAMBytes, 0.05)
 		assert.InEpsilon(t, measured.traffic*gib, p.Proofs[0].TrafficBytes, 0.05)

@@ -11,7 +11,7 @@ import (
 )
 
 // baseBytes is an estimate of the program, Go's runtime, and the driver's host memory for a card.
-const baseBytes = 192 * bytesize.MiB
+const baseBytes = 256 * bytesize.MiB
 
 // hugeWitness is the size above which the engine looks only one partition ahead for each card.
 const hugeWitness = 256 * bytesize.MiB
