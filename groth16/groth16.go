@@ -43,7 +43,7 @@ func ReadVerifyingKey(path string) (*VerifyingKey, error) {
 func ParseVerifyingKey(data []byte) (*VerifyingKey, error) {
 	vk, err := snark.ParseVerifyingKey(data)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadKey, err)
+		return nil, fmt.Errorf("%w: %w", snark.ErrBadVerifyingKey, err)
 	}
 	return (*VerifyingKey)(vk), nil
 }

@@ -2,16 +2,12 @@ package snark
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
-
-// ErrBadKey means that a key's contents are damaged.
-var ErrBadKey = errors.New("bad proving key")
 
 // A Section is one of the five point vectors of a proving key, in file order.
 type Section int

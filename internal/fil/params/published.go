@@ -14,7 +14,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
-	"github.com/kilnzk/kiln/internal/sys/hostmem"
 	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
@@ -26,7 +25,7 @@ var ErrNotPublished = errors.New("not the key that Filecoin published")
 var ErrDamaged = errors.New("damaged")
 
 // CheckPublished compares a .params or .vk file with the manifest's entry for
-// its name. Every error but that of ctx wraps snark.ErrBadKey. A key from
+// its name. Errors other than that of ctx are from snark.BlameKey. A key from
 // another setup is told by its verifying key, at once, and also wraps
 // ErrNotPublished; a damaged copy of the published key does not.
 //
@@ -66,10 +65,10 @@ func (c *checker) check(ctx context.Context, path string, progress func(done, to
 	}
 	file, _ := lookUp(c.manifest, filepath.Base(path))
 	err := c.checkDigest(ctx, path, file.Digest, progress)
-	if err == nil || errors.Is(err, ctx.Err()) || hostmem.IsShortage(err) {
+	if err == nil || errors.Is(err, ctx.Err()) {
 		return err
 	}
-	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)
+	return snark.BlameKey(path, err)
 }
 
 func (c *checker) checkOrigin(path string) error {
@@ -89,7 +88,7 @@ func (c *checker) checkOrigin(path string) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%w %s: %w: %s", snark.ErrBadKey, path, ErrNotPublished, reason)
+	return snark.BlameKey(path, fmt.Errorf("%w: %s", ErrNotPublished, reason))
 }
 
 func (c *checker) checkDigest(ctx context.Context, path, want string, progress func(done, total int64)) error {

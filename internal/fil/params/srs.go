@@ -26,8 +26,8 @@ func CheckPublishedSRS(ctx context.Context, path string, afresh bool, progress f
 	case err == nil || errors.Is(err, ctx.Err()):
 		return err
 	case errors.Is(err, ErrDamaged):
-		return fmt.Errorf("%w %s: %w: it comes from another setup, or is %w", snark.ErrBadKey, path, ErrNotPublished, err)
+		return snark.BlameKey(path, fmt.Errorf("%w: it comes from another setup, or is %w", ErrNotPublished, err))
 	default:
-		return fmt.Errorf("%w %s: %w", snark.ErrBadKey, path, err)
+		return snark.BlameKey(path, err)
 	}
 }

@@ -126,7 +126,7 @@ func (p *Prover) proveAggregate(ctx context.Context, t *task.Task, opts Options)
 	start := time.Now()
 	result.Proof, err = keys.aggregate(ctx, t.Inputs, t.Binding, result.Proof)
 	if _, ok := errors.AsType[snarkpack.ProofsError](err); ok { // the engine has verified them
-		err = fmt.Errorf("%w: the .vk file of %v does not belong to its .params file: replace it", groth16.ErrBadKey, t.Proof.Circuit)
+		err = fmt.Errorf("%w: the .vk file of %v does not belong to its .params file: replace it", snark.ErrBadVerifyingKey, t.Proof.Circuit)
 	}
 	if err != nil {
 		return Result{}, err
@@ -159,7 +159,7 @@ func (k *aggregationKeys) aggregate(ctx context.Context, inputs [][]fr.Element, 
 func (s *keyStore) aggregationKeys(ctx context.Context, c fil.Circuit) (*aggregationKeys, error) {
 	srs, err := s.srs.get(ctx, everyCircuit, func() (*referenceString, error) { return s.openSRS(ctx, c) })
 	if err != nil {
-		return nil, err
+		return nil, markShortage(err)
 	}
 	key, err := s.verifyingKey(ctx, c)
 	if err != nil {

@@ -3,12 +3,16 @@ package prover
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 )
 
@@ -29,4 +33,32 @@ func requireAggregates(t *testing.T, p *Prover, work task.Task) {
 	require.NoError(t, err)
 	require.Equal(t, KeyInfo{Insecure: true}, info)
 	require.Equal(t, info, result.KeyInfo)
+}
+
+func TestNoDescriptorLeftBlamesNoFile(t *testing.T) {
+	c, dir := fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}, t.TempDir()
+	for _, name := range []string{params.SRSFile, c.VerifyingKeyFile()} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	v, err := NewVerifier(Config{KeyDir: dir})
+	require.NoError(t, err)
+	open := func() (srsErr, keyErr error) {
+		_, srsErr = v.aggregationKeys(t.Context(), c)
+		_, keyErr = v.verifyingKey(t.Context(), c)
+		return srsErr, keyErr
+	}
+
+	var limit syscall.Rlimit
+	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
+	srsErr, keyErr := open()
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
+	for _, err := range []error{srsErr, keyErr} {
+		require.ErrorIs(t, err, engine.ErrHostShortage)
+		require.NotErrorIs(t, err, engine.ErrBadKey)
+	}
+
+	srsErr, keyErr = open()
+	require.ErrorIs(t, srsErr, snark.ErrBadSRS)
+	require.ErrorIs(t, keyErr, snark.ErrBadVerifyingKey)
 }

@@ -10,10 +10,13 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -100,7 +103,7 @@ func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingK
 		if err == nil && key.info.Insecure { // the engine does this for proving keys
 			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())
 		}
-		return key, err
+		return key, markShortage(err)
 	})
 }
 
@@ -127,8 +130,8 @@ func (s *keyStore) openVerifyingKey(ctx context.Context, c fil.Circuit) (*verify
 		return nil, err
 	}
 	if want := c.Inputs() - 1; key.Inputs() != want {
-		return nil, fmt.Errorf("%w: %s takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
-			groth16.ErrBadKey, path, key.Inputs(), c, want)
+		return nil, snark.BlameKey(path, fmt.Errorf("it takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
+			key.Inputs(), c, want))
 	}
 	info, err := s.admit(ctx, c, path, key)
 	return &verifyingKey{key, info}, err
@@ -152,6 +155,14 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *gr
 		s.log.Warn("this is not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", path)
 	}
 	return info, nil
+}
+
+// markShortage does for the files that the engine does not open what it does for proving keys.
+func markShortage(err error) error {
+	if hostmem.IsShortage(err) {
+		return fmt.Errorf("%w: %w: %w; free some, or raise the process's limits", engine.ErrOutOfMemory, engine.ErrHostShortage, err)
+	}
+	return err
 }
 
 func isMissing(path string) bool {

@@ -8,9 +8,9 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 )
 
@@ -31,7 +31,7 @@ func (s *keyStore) openSRS(ctx context.Context, c fil.Circuit) (*referenceString
 	path := filepath.Join(s.dir, params.SRSFile)
 	if isMissing(path) {
 		return nil, fmt.Errorf("%w: no SRS to aggregate with: %w: %w; name the folder that has it, fetch it with `%s`, or make a test SRS with `kiln setup srs`",
-			groth16.ErrBadKey, cmp.Or(params.CheckLink(path), errors.New(path)), fs.ErrNotExist, params.FetchCommand(s.dir, c.Size))
+			snark.ErrBadSRS, cmp.Or(params.CheckLink(path), errors.New(path)), fs.ErrNotExist, params.FetchCommand(s.dir, c.Size))
 	}
 	srs, err := snarkpack.Open(path)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *keyStore) openSRS(ctx context.Context, c fil.Circuit) (*referenceString
 	}
 	info := KeyInfo{Insecure: srs.Insecure()}
 	if info.Insecure {
-		err = fmt.Errorf("%w %s: %w: it is an insecure development SRS", groth16.ErrBadKey, path, params.ErrNotPublished)
+		err = fmt.Errorf("%w %s: %w: it is an insecure development SRS", snark.ErrBadSRS, path, params.ErrNotPublished)
 	} else {
 		err = params.CheckPublishedSRS(ctx, path, false, nil)
 	}

@@ -102,7 +102,7 @@ func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey,
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
-		return nil, withRemedy(badKey(path, err))
+		return nil, withRemedy(snark.BlameKey(path, err))
 	}
 	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: derivedForms[header.Version], derived: &derivedFile{path, header}}, nil
 }
@@ -182,7 +182,7 @@ func (d *derivedFile) reopen(sys *r1cs.System) (*fileSource, error) {
 		err = errors.New("the file has been replaced since it was opened")
 	}
 	if err != nil {
-		return nil, errors.Join(badKey(d.path, err), file.Close())
+		return nil, errors.Join(snark.BlameKey(d.path, err), file.Close())
 	}
 	return src, nil
 }

@@ -125,7 +125,7 @@ func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total
 		return err
 	}
 	if checksum.Sum32() != k.derived.header.Checksum {
-		return withRemedy(badKey(k.derived.path, errors.New("damaged: its points do not match their checksum")))
+		return withRemedy(snark.BlameKey(k.derived.path, errors.New("damaged: its points do not match their checksum")))
 	}
 	if k.derived.header.Key == (digest{}) && k.vk.Insecure() {
 		return nil // It was made from the trapdoor.
@@ -137,7 +137,7 @@ func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total
 	defer plain.Close()
 	sum, err := keyDigest(ctx, plain, progress)
 	if err == nil && sum != k.derived.header.Key {
-		err = withRemedy(badKey(k.derived.path, fmt.Errorf("stale: %s has changed since this was derived from it", k.path)))
+		err = withRemedy(snark.BlameKey(k.derived.path, fmt.Errorf("stale: %s has changed since this was derived from it", k.path)))
 	}
 	return err
 }
@@ -160,7 +160,7 @@ func hashFrom(ctx context.Context, h hash.Hash, src *fileSource, offset int64, p
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return badKey(src.File.Name(), err)
+			return snark.BlameKey(src.File.Name(), err)
 		}
 		if offset += int64(n); progress != nil {
 			progress(min(offset, src.layout.size), src.layout.size)

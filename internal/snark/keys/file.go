@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -53,7 +52,7 @@ func Open(path string, sys *r1cs.System) (*ProvingKey, error) {
 	defer src.Close()
 	vk, err := snark.ParseVerifyingKey(head)
 	if err != nil {
-		return nil, badKey(path, err)
+		return nil, snark.BlameKey(path, err)
 	}
 	return &ProvingKey{sys: sys, vk: vk, path: path}, nil
 }
@@ -65,7 +64,7 @@ func (k *ProvingKey) reopen() (*fileSource, error) {
 		return nil, err
 	}
 	if !bytes.Equal(head, k.vk.Bytes()) {
-		err := badKey(k.path, errors.New("the file has been replaced by another key since it was opened"))
+		err := snark.BlameKey(k.path, errors.New("the file has been replaced by another key since it was opened"))
 		return nil, errors.Join(err, src.Close())
 	}
 	return src, nil
@@ -83,18 +82,14 @@ func openFile(path string, sys *r1cs.System) (*fileSource, []byte, error) {
 	}
 	head, err := src.layout.check(file, size)
 	if err != nil {
-		return nil, nil, errors.Join(badKey(path, err), file.Close())
+		return nil, nil, errors.Join(snark.BlameKey(path, err), file.Close())
 	}
 	return src, head, nil
 }
 
 func openRegular(path string) (file *os.File, size int64, err error) {
-	file, size, err = infile.OpenRegular(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err // badKey names the path
-	}
-	if err != nil {
-		return nil, 0, badKey(path, err)
+	if file, size, err = infile.OpenRegular(path); err != nil {
+		return nil, 0, snark.BlameKey(path, err)
 	}
 	return file, size, nil
 }
@@ -157,11 +152,11 @@ func ReadVerifyingKey(path string) (*snark.VerifyingKey, error) {
 	defer file.Close()
 	head, err := readHead(file, size)
 	if err != nil {
-		return nil, badKey(path, err)
+		return nil, snark.BlameKey(path, err)
 	}
 	vk, err := snark.ParseVerifyingKey(head)
 	if err != nil {
-		return nil, badKey(path, err)
+		return nil, snark.BlameKey(path, err)
 	}
 	return vk, nil
 }

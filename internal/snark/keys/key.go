@@ -5,12 +5,10 @@ package keys
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
-	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A ProvingKey says where the points of a circuit's key come from. It holds
@@ -109,12 +107,4 @@ func (k *ProvingKey) openKeyFile() (snark.KeyFile, error) {
 		return nil, errors.Join(err, plain.Close())
 	}
 	return derivedSource{plain, own}, nil
-}
-
-// badKey marks err as the fault of the key with that name, unless it is the host's.
-func badKey(name string, err error) error {
-	if hostmem.IsShortage(err) {
-		return fmt.Errorf("cannot read %s: %w", name, err)
-	}
-	return fmt.Errorf("%w %s: %w", snark.ErrBadKey, name, err)
 }

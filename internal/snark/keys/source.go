@@ -25,7 +25,7 @@ type fileSource struct {
 func newFileSource(file *os.File, l layout) (*fileSource, error) {
 	info, err := file.Stat()
 	if err != nil {
-		return nil, errors.Join(badKey(file.Name(), err), file.Close())
+		return nil, errors.Join(snark.BlameKey(file.Name(), err), file.Close())
 	}
 	return &fileSource{File: file, layout: l, opened: info}, nil
 }
@@ -57,5 +57,5 @@ func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, firs
 	default:
 		return nil
 	}
-	return badKey(f.Name(section), err)
+	return snark.BlameKey(f.Name(section), err)
 }

@@ -98,7 +98,7 @@ func (t *scalarTable) gather(dst []fr.Element, first int) error {
 		for i := range dst {
 			if dst[i] = t.aux[skip+i]; dst[i].IsZero() {
 				// Its point would be infinity, which bellperson refuses too.
-				return badKey(computedName, fmt.Errorf("the circuit's private variable %d appears in no constraint", skip+i))
+				return snark.BlameKey(computedName, fmt.Errorf("the circuit's private variable %d appears in no constraint", skip+i))
 			}
 		}
 		return nil

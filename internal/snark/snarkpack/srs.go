@@ -57,7 +57,7 @@ func newSRS(name string, capacity int, from source) (*SRS, error) {
 }
 
 func (s *SRS) damaged(reason error) error {
-	return fmt.Errorf("%w %s: the SRS is damaged: %w; fetch it again", snark.ErrBadKey, s.name, reason)
+	return fmt.Errorf("%w %s: it is damaged: %w; fetch it again", snark.ErrBadSRS, s.name, reason)
 }
 
 // Insecure reports whether a secret is that of Development.
@@ -73,7 +73,7 @@ func (s *SRS) Insecure() bool {
 // CheckCapacity returns an error if the SRS is too short to aggregate n proofs.
 func (s *SRS) CheckCapacity(n int) error {
 	if Padded(n) > s.capacity {
-		return fmt.Errorf("%w %s: the SRS serves up to %d proofs, and there are %d: use a longer one, or fewer proofs", snark.ErrBadKey, s.name, s.capacity, n)
+		return fmt.Errorf("%w %s: it serves up to %d proofs, and there are %d: use a longer one, or fewer proofs", snark.ErrBadSRS, s.name, s.capacity, n)
 	}
 	return nil
 }

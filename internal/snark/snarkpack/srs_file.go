@@ -14,11 +14,11 @@ import (
 )
 
 // Open reads the part of an SRS file that MaxProofs can need, at most 9 MiB. Points are
-// decoded when they are first needed. An error wraps snark.ErrBadKey.
+// decoded when they are first needed. An error wraps snark.ErrBadKey, unless it is the host's.
 func Open(path string) (*SRS, error) {
 	file, size, err := infile.OpenRegular(path)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", snark.ErrBadKey, err)
+		return nil, snark.BlameKey(path, err)
 	}
 	defer file.Close()
 	vectors, powers, err := readVectors(file, size)

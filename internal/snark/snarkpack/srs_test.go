@@ -87,7 +87,7 @@ func TestDamagedSRSIsBlamed(t *testing.T) {
 			_, err = f.aggregate(t)
 		}
 		require.ErrorIs(t, err, snark.ErrBadKey, name)
-		require.ErrorContains(t, err, "test.srs: the SRS is damaged", name)
+		require.ErrorContains(t, err, "test.srs: it is damaged", name)
 	}
 }
 
