@@ -135,9 +135,12 @@ func newSynthOnlyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options := bench.Options{Progress: cmd.ErrOrStderr()}
+			p := newProgress(cmd)
+			defer p.stop()
+			options := bench.Options{Progress: p}
 			options.Engine.SynthesisThreads = int(threads)
 			return output.run(cmd, func() (bench.Report, error) {
+				defer p.step("")
 				report, err := bench.SynthOnly(cmd.Context(), options, w, int(iterations), only)
 				return report, workload.blame(err)
 			})

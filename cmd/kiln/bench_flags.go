@@ -154,7 +154,7 @@ func (f *benchOutputFlags) run(cmd *cobra.Command, benchmark func() (bench.Repor
 	if report == nil {
 		return err
 	}
-	// The file comes first, since a closed pipe on standard output ends the process.
+	// The file comes first, since standard output's reader may have stalled.
 	err = errors.Join(err, writeIfAsked(f.jsonFile, func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
@@ -247,6 +247,7 @@ func (f *provingFlags) run(cmd *cobra.Command, benchmark provingBenchmark) error
 	}
 	options := bench.Options{Engine: config, KeyDir: f.keyDir, Progress: p, SampleInterval: f.sampleInterval}
 	return f.output.run(cmd, func() (bench.Report, error) {
+		defer p.step("")
 		if f.remote != nil && f.remote.addr != "" {
 			return f.runRemotely(cmd, options, benchmark)
 		}

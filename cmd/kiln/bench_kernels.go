@@ -26,12 +26,15 @@ func newKernelsCommand() *cobra.Command {
 			if len(device.devices) > 1 {
 				return usagef("--devices: kernels times one card at a time")
 			}
-			config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(cmd.ErrOrStderr())
+			p := newProgress(cmd)
+			defer p.stop()
+			config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(p)
 			if err != nil {
 				return err
 			}
 			return output.run(cmd, func() (bench.Report, error) {
-				return bench.Kernels(cmd.Context(), bench.Options{Engine: config, Progress: cmd.ErrOrStderr()}, kernels, logSizes, int(repeats))
+				defer p.step("")
+				return bench.Kernels(cmd.Context(), bench.Options{Engine: config, Progress: p}, kernels, logSizes, int(repeats))
 			})
 		},
 	}

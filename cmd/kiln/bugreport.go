@@ -7,7 +7,6 @@ import (
 
 	"github.com/kilnzk/kiln/cmd/kiln/internal/doctor"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
-	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
@@ -59,7 +58,7 @@ func (c *reportCommand) run(cmd *cobra.Command, _ []string) error {
 		if err := atomicfile.WriteFile(c.out, text.Bytes()); err != nil {
 			return err
 		}
-		cmd.PrintErrln(plain.Sprintf("Wrote the report to %s", c.out))
+		notef(cmd, "Wrote the report to %s", c.out)
 	}
 	return problems
 }

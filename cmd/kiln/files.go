@@ -124,7 +124,7 @@ func writeOutput(cmd *cobra.Command, path string, data []byte) error {
 	write := func() (int, error) { return len(data), atomicfile.WriteFile(path, data) }
 	if path == standardStream {
 		stdout := cmd.OutOrStdout()
-		cmd.SetOut(cmd.ErrOrStderr())
+		cmd.SetOut(patientStderr(cmd))
 		write = func() (int, error) { return stdout.Write(data) }
 	} else if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
 		return atomicfile.WriteFile(path, data)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil/params"
-	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // registerKeyDir adds --params and --config, and sets dir from them before the command runs.
@@ -40,14 +39,14 @@ func usualKeyDir(cmd *cobra.Command, file string) string {
 	daemonDir := params.DaemonDir()
 	if _, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
 		if loaded, err := config.Load(file, nil); err != nil {
-			cmd.PrintErrln(plain.Sprintf("warning: the daemon's key folder is not known: %v", err))
+			notef(cmd, "warning: the daemon's key folder is not known: %v", err)
 		} else {
 			daemonDir = loaded.KeyDir
 		}
 	}
 	dir := params.CommandDir(daemonDir)
 	if !params.SameDir(dir, daemonDir) && params.HoldsKeys(daemonDir) {
-		cmd.PrintErrln(plain.Sprintf("warning: using the keys in %s, but the daemon reads %s; --params chooses", dir, daemonDir))
+		notef(cmd, "warning: using the keys in %s, but the daemon reads %s; --params chooses", dir, daemonDir)
 	}
 	return dir
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -85,6 +86,28 @@ func TestProveNeedsNoReaderOfItsProgress(t *testing.T) {
 		out := filepath.Join(t.TempDir(), "proof")
 		require.NoError(t, spawn(t, stderr, "prove %s --params %s --out %s --backend cpu", postInput(t, 1), keys.dir, out).Wait())
 		assert.Len(t, contents(t, out), 192)
+	})
+}
+
+func TestNoCommandWaitsForAReaderOfItsNotes(t *testing.T) {
+	prove := fmt.Sprintf("prove %s --params %s --backend cpu", postInput(t, 1), newKeyFolder(t).dir)
+	for name, line := range map[string]string{
+		"a result that gives way to the proof": prove + " --out -",
+		"kernels":                              "bench kernels --backend cpu --kernels ntt --sizes 4",
+		"synth-only":                           "bench synth-only -t wpost --sector-size 2KiB",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			withBadStderr(t, func(t *testing.T, stderr *os.File) { require.NoError(t, spawn(t, stderr, "%s", line).Wait()) })
+		})
+	}
+}
+
+func TestAWarningOfTheKeyFolderWaitsForNoReader(t *testing.T) {
+	withBadStderr(t, func(t *testing.T, stderr *os.File) {
+		cmd := new(cobra.Command)
+		cmd.SetErr(stderr)
+		assert.NotEmpty(t, usualKeyDir(cmd, writeTemp(t, []byte("not TOML"))))
 	})
 }
 

@@ -81,15 +81,18 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.checkDestination(paths...); err != nil {
 		return err
 	}
-	device, err := c.device.openFirst(cmd.ErrOrStderr())
+	p := newProgress(cmd)
+	defer p.stop()
+	device, err := c.device.openFirst(p)
 	if err != nil {
 		return err
 	}
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
-	if r.Bytes, err = c.write(cmd, device, r.ProvingKey, r.VerifyingKey); err != nil {
+	if r.Bytes, err = c.write(cmd.Context(), device, r.ProvingKey, r.VerifyingKey, p); err != nil {
 		return err
 	}
+	p.step("")
 	r.Seconds = time.Since(start).Seconds()
 	args := []any{bytesize.Format(r.Bytes), r.Seconds}
 	for _, path := range paths {
@@ -128,24 +131,22 @@ func (c *destinationFlags) checkDestination(paths ...string) error {
 }
 
 // write makes the verifying key last, so that it shows that all files are there.
-func (c *setupCommand) write(cmd *cobra.Command, device backend.Device, provingPath, verifyingPath string) (size int64, err error) {
+func (c *setupCommand) write(ctx context.Context, device backend.Device, provingPath, verifyingPath string, p *progress) (size int64, err error) {
 	if err := os.MkdirAll(c.dir, 0o777); err != nil {
 		return 0, err
 	}
-	p := newProgress(cmd)
-	defer p.stop()
 	p.notef("Making an INSECURE development key for %v on %s.", c.circuit.Circuit, describeDevice(device.Info()))
 	circuit, err := compile(c.circuit.Circuit, p)
 	if err != nil {
 		return 0, err
 	}
 	p.step("Computing the verifying key")
-	key, err := keys.Development(cmd.Context(), (*r1cs.Handle)(circuit).System())
+	key, err := keys.Development(ctx, (*r1cs.Handle)(circuit).System())
 	if err != nil {
 		return 0, err
 	}
 	p.step("Writing the key")
-	if err := c.writeProvingKey(cmd.Context(), key, provingPath, device, p); err != nil {
+	if err := c.writeProvingKey(ctx, key, provingPath, device, p); err != nil {
 		return 0, err
 	}
 	return key.Size(), atomicfile.WriteNewFile(verifyingPath, key.VerifyingKey().Bytes())
