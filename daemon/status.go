@@ -73,6 +73,7 @@ type cardStatus struct {
 	Ordinal     int    `json:"ordinal"`
 	Name        string `json:"name"`
 	InService   bool   `json:"in_service"`
+	Ungrouped   bool   `json:"ungrouped"`
 	Faults      int64  `json:"faults"`
 	Fault       string `json:"fault,omitempty"` // why it is out of service
 	Workers     int    `json:"workers"`
@@ -149,7 +150,7 @@ func (s *service) describeEngine(snap *snapshot, status engine.Status) {
 	}
 	for _, device := range status.Devices {
 		card := cardStatus{
-			Ordinal: device.Ordinal, Name: device.Name, InService: device.Fault == nil, Faults: device.Failures,
+			Ordinal: device.Ordinal, Name: device.Name, InService: device.Fault == nil, Ungrouped: device.Ungrouped, Faults: device.Failures,
 			Workers: s.config.WorkersPerDevice, Total: device.TotalMemory, Held: device.UsedMemory, CurrentJob: device.Job,
 		}
 		if job, ok := device.Tag.(*jobs.Job); ok { // a warm-up proof has no tag

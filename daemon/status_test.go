@@ -35,7 +35,7 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 
 	status := engine.Status{
 		Devices: []engine.DeviceStatus{
-			{Name: "Card A", TotalMemory: 1000, UsedMemory: 300, Job: displayName(d.jobs.Find(running)), Tag: d.jobs.Find(running)},
+			{Name: "Card A", TotalMemory: 1000, UsedMemory: 300, Ungrouped: true, Job: displayName(d.jobs.Find(running)), Tag: d.jobs.Find(running)},
 			{Ordinal: 3, Name: "Card B", TotalMemory: 500, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
 		Keys: []engine.KeyStatus{
@@ -93,7 +93,8 @@ func TestMetrics(t *testing.T) {
 		`kiln_build_info{version="`+version.String()+`"} 1`, "kiln_log_lines_dropped_total 0", "kiln_uploads_dropped_total 0",
 		`kiln_key_info{circuit="porep-32g",form="derived",origin="insecure"} 1`, `kiln_key_info{circuit="wpost-32g",form="plain",origin="published"} 1`,
 		"kiln_memory_pinned_bytes 70", `kiln_key_bytes{circuit="porep-32g",place="host"} 50`,
-		`kiln_gpu_power_watts{gpu="0"} 250`, `kiln_gpu_in_service{gpu="3"} 0`, `kiln_gpu_faults_total{gpu="3"} 2`)
+		`kiln_gpu_power_watts{gpu="0"} 250`, `kiln_gpu_in_service{gpu="3"} 0`, `kiln_gpu_faults_total{gpu="3"} 2`,
+		`kiln_gpu_ungrouped{gpu="0"} 1`, `kiln_gpu_ungrouped{gpu="3"} 0`)
 
 	close(d.fake.finish)
 	d.await(t, running)

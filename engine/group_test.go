@@ -103,6 +103,7 @@ func TestACardThatSpoilsEverySharedPassStopsGrouping(t *testing.T) {
 			r.succeed(r.startMany(c.jobs, m, PriorityNormal, c.partitions)...)
 			after := r.Status()
 			require.NoError(t, after.Devices[0].Fault, c)
+			assert.True(t, after.Devices[0].Ungrouped, c)
 			assert.GreaterOrEqual(t, before.Devices[0].Failures, int64(strikesToRetire), c)
 			assert.Equal(t, before.Counters.Retries, after.Counters.Retries, c)
 		})
@@ -119,6 +120,7 @@ func TestAGoodPassBetweenSpoiltOnesKeepsGroups(t *testing.T) {
 			r.prove(m, PriorityNormal, 10)
 		}
 		assert.Equal(t, 6+4*10, r.fakes[0].Stats().Passes)
+		assert.False(t, r.Status().Devices[0].Ungrouped)
 	})
 }
 

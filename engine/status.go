@@ -30,6 +30,7 @@ type DeviceStatus struct {
 	TotalMemory, UsedMemory, PeakMemory int64
 
 	SetAside   bool  // it takes only urgent jobs; see Config.UrgentDevices
+	Ungrouped  bool  // it kept spoiling the passes that partitions share, and proves each alone
 	Fault      error // why it is out of service; nil while it serves
 	Partitions int64 // verified
 	Failures   int64 // errors, hangs and invalid proofs
@@ -125,7 +126,7 @@ func (e *Engine) deviceStatus() (devices []DeviceStatus) {
 	for _, c := range e.cards {
 		status := DeviceStatus{
 			Ordinal: c.info.Ordinal, Name: c.info.Name, GPU: c.info.GPU, PCIBusID: c.info.PCIBusID, Kernels: c.info.Kernels, TotalMemory: c.info.TotalMemory,
-			SetAside: c.setAside, Fault: c.fault, Partitions: c.partitions, Failures: c.failures,
+			SetAside: c.setAside, Ungrouped: c.ungrouped, Fault: c.fault, Partitions: c.partitions, Failures: c.failures,
 		}
 		if j := c.computing; j != nil && c.fault == nil {
 			status.Job, status.Tag, status.Key = j.ID, j.Tag, j.Key.Name

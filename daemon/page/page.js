@@ -61,7 +61,7 @@ function draw(status, chart) {
     Busy: (g) => sensor(g.sensors.utilization_percent, "%"),
     Power: (g) => sensor(g.sensors.power_watts, "W"),
     Temperature: (g) => sensor(g.sensors.temperature_celsius, "°C"),
-    Faults: (g) => g.faults,
+    Faults: (g) => (g.ungrouped ? `${g.faults}; proves partitions alone` : g.faults),
   });
   byId("waterfall").hidden = !chart.spans;
   byId("quiet").hidden = Boolean(chart.spans);

@@ -118,6 +118,13 @@ groups:
           summary: "Card {{ $labels.gpu }} at {{ $labels.instance }} failed or gave a wrong result"
           description: The work was done again. Three failures in eight take the card out of service, so check its cooling, power and clocks.
 
+      - alert: KilnCardUngrouped
+        expr: kiln_gpu_ungrouped == 1 and kiln_gpu_in_service == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Card {{ $labels.gpu }} at {{ $labels.instance }} proves each partition alone, which is slower"
+          description: Three passes in a row that partitions shared gave wrong results. Check the card with kiln report, and restart the daemon.
+
   - name: kiln-keys
     rules:
       - alert: KilnInsecureKey

@@ -190,6 +190,23 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="KilnCardLost",severity="critical",job="kiln",instance="a",gpu="1"}'}
 
+  - name: a card stops forming groups, and is then lost
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_gpu_in_service{job="kiln",instance="a",gpu="0"}', values: 1x149 0x10}
+      - {series: 'kiln_gpu_ungrouped{job="kiln",instance="a",gpu="0"}', values: 0x4 1x160}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 2h
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnCardUngrouped",severity="warning",job="kiln",instance="a",gpu="0"}'}
+      - eval_time: 150m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnCardLost",severity="critical",job="kiln",instance="a",gpu="0"}'}
+
   - name: the daemon comes back with one card of two
     interval: 1m
     input_series:
