@@ -8,6 +8,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // An error from a job matches one of these under errors.Is, unless it is the
@@ -23,11 +24,11 @@ var (
 	ErrOverloaded = errors.New("too many jobs")
 	// ErrOutOfMemory means that the job does not fit the cards and the memory
 	// budget, even with other work out of its way.
-	ErrOutOfMemory = errors.New("out of memory")
+	ErrOutOfMemory = hostmem.ErrOutOfMemory
 	// ErrHostShortage means that the system refused the process memory or a file
 	// descriptor. The job, the key and the card are sound. The error also matches
 	// ErrOutOfMemory.
-	ErrHostShortage = errors.New("the host is short of memory or file descriptors")
+	ErrHostShortage = hostmem.ErrShortage
 	// ErrDeviceFault means that the hardware or its driver failed, and that doing
 	// the work again did not help.
 	ErrDeviceFault = device.ErrFault
@@ -37,17 +38,6 @@ var (
 	// ErrClosed means that the engine is closed, or is shutting down.
 	ErrClosed = errors.New("the engine is closed")
 )
-
-// A hostShortage does not unwrap, since a layer below may have blamed the key or the card.
-type hostShortage struct{ cause error }
-
-func (s hostShortage) Error() string {
-	return fmt.Sprintf("%v: %v; free some, or raise the process's limits", ErrHostShortage, s.cause)
-}
-
-func (hostShortage) Is(target error) bool {
-	return target == ErrHostShortage || target == ErrOutOfMemory
-}
 
 // classify makes err match kind, without saying so twice.
 func classify(kind, err error) error {

@@ -125,7 +125,7 @@ func (e *Engine) open(ctx context.Context, math scheme.Job) (_ scheme.Key, err e
 // open or load, and forgets the key.
 func (e *Engine) failKey(k *key, err error) {
 	if hostmem.IsShortage(err) {
-		err = hostShortage{err}
+		err = hostmem.Shortage{Cause: err}
 	} else {
 		err = classify(ErrBadKey, err)
 	}

@@ -190,7 +190,7 @@ func (e *Engine) loadFailed(l *load, err error) {
 	case isShortage(err):
 		l.refuse(e.shortageOf(l.copy, err), err, e.layout())
 	case hostmem.IsShortage(err):
-		r.answer, r.err = residency.Never, hostShortage{fmt.Errorf("loading key %s: %w", j.key.name, err)}
+		r.answer, r.err = residency.Never, hostmem.Shortage{Cause: fmt.Errorf("loading key %s: %w", j.key.name, err)}
 	case errors.Is(err, device.ErrFault):
 		e.cfg.Logger.Warn("cannot load a key", "key", j.key.name, "device", c.info.Ordinal, "error", err)
 		if r.faults++; r.faults >= strikesToRetire {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A backlog records, in one round of startSyntheses, what the jobs so far wait for. A later
@@ -104,7 +105,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 		var witness scheme.Witness
 		cause, err := ErrHostShortage, b.allocate()
 		if err != nil {
-			err = hostShortage{err}
+			err = hostmem.Shortage{Cause: err}
 		} else {
 			cause = ErrBadInput
 			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, threads)

@@ -109,7 +109,7 @@ func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
 	case err == nil:
 		e.startVerification(p, outcome{result, a.key, a.pass})
 	case hostmem.IsShortage(err):
-		e.fail(p, ErrHostShortage, hostShortage{err})
+		e.fail(p, ErrHostShortage, hostmem.Shortage{Cause: err})
 	case errors.Is(err, ErrBadKey):
 		e.drop(p)
 		e.failKey(p.job.key, err)

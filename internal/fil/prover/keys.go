@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
@@ -160,7 +159,7 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *gr
 // markShortage does for the files that the engine does not open what it does for proving keys.
 func markShortage(err error) error {
 	if hostmem.IsShortage(err) {
-		return fmt.Errorf("%w: %w: %w; free some, or raise the process's limits", engine.ErrOutOfMemory, engine.ErrHostShortage, err)
+		return hostmem.Shortage{Cause: err}
 	}
 	return err
 }

@@ -39,7 +39,7 @@ func (s *keyStore) openSRS(ctx context.Context, c fil.Circuit) (*referenceString
 	}
 	info := KeyInfo{Insecure: srs.Insecure()}
 	if info.Insecure {
-		err = fmt.Errorf("%w %s: %w: it is an insecure development SRS", snark.ErrBadSRS, path, params.ErrNotPublished)
+		err = snark.BlameKey(path, fmt.Errorf("%w: it is an insecure development SRS", params.ErrNotPublished))
 	} else {
 		err = params.CheckPublishedSRS(ctx, path, false, nil)
 	}

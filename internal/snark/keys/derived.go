@@ -88,7 +88,7 @@ func (k *ProvingKey) DerivedName() string {
 
 // OpenDerived returns a file's key in the derived form of the file at path, having checked
 // that the file is whole, and made from this key and for its circuit. The points are read
-// and checked by Load. Every error but that of ctx wraps snark.ErrBadKey.
+// and checked by Load. Errors other than that of ctx are from snark.BlameKey.
 func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey, error) {
 	file, size, err := openRegular(path)
 	if err != nil {

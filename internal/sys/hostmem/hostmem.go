@@ -3,7 +3,6 @@
 package hostmem
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -82,10 +81,4 @@ func Touch(buf []byte) {
 		})
 	}
 	wg.Wait()
-}
-
-// IsShortage reports whether err says that the system refused this process memory or a
-// file descriptor, for which no file or card is to blame.
-func IsShortage(err error) bool {
-	return errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }
