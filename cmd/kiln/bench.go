@@ -2,10 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -135,12 +132,9 @@ func newSynthOnlyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			p := newProgress(cmd)
-			defer p.stop()
-			options := bench.Options{Progress: p}
-			options.Engine.SynthesisThreads = int(threads)
-			return output.run(cmd, func() (bench.Report, error) {
-				defer p.step("")
+			return output.run(cmd, func(p *progress) (bench.Report, error) {
+				options := bench.Options{Progress: p}
+				options.Engine.SynthesisThreads = int(threads)
 				report, err := bench.SynthOnly(cmd.Context(), options, w, int(iterations), only)
 				return report, workload.blame(err)
 			})
@@ -152,29 +146,6 @@ func newSynthOnlyCommand() *cobra.Command {
 	cmd.Flags().VarP(&iterations, "iterations", "i", "times to compute each witness")
 	cmd.Flags().Var(&threads, "threads", "threads for one witness (default all)")
 	return cmd
-}
-
-// registerChoice adds a flag that narrows a list to some of its members.
-func registerChoice[T ~string](cmd *cobra.Command, list *[]T, name, usage string) {
-	var names []string
-	for _, member := range *list {
-		names = append(names, string(member))
-	}
-	usage = fmt.Sprintf("%s (default %s)", usage, strings.Join(names, ","))
-	given := false
-	cmd.Flags().Func(name, usage, func(text string) error {
-		if !given {
-			*list, given = nil, true
-		}
-		for item := range strings.SplitSeq(strings.ToLower(text), ",") {
-			if item = strings.TrimSpace(item); !slices.Contains(names, item) {
-				return fmt.Errorf("%q is none of %s", item, strings.Join(names, ", "))
-			} else if !slices.Contains(*list, T(item)) {
-				*list = append(*list, T(item))
-			}
-		}
-		return nil
-	})
 }
 
 func newTimelineCommand() *cobra.Command {
@@ -193,7 +164,7 @@ func newTimelineCommand() *cobra.Command {
 			if err := errors.Join(drawings.check(), refuseOverwrite(args[0], drawings.html, drawings.perfetto, output.jsonFile)); err != nil {
 				return err
 			}
-			return output.run(cmd, func() (bench.Report, error) {
+			return output.run(cmd, func(*progress) (bench.Report, error) {
 				return withInput(cmd, args[0], func(log io.Reader) (bench.Report, error) { return drawings.analyse(inputName(args[0]), log) })
 			})
 		},
@@ -201,13 +172,4 @@ func newTimelineCommand() *cobra.Command {
 	output.register(cmd)
 	drawings.register(cmd)
 	return cmd
-}
-
-// analyse reads a log, writes the drawings that were asked for, and returns its report.
-func (f *drawingFlags) analyse(name string, log io.Reader) (bench.Report, error) {
-	report, err := bench.Timeline(log)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return report, errors.Join(writeIfAsked(f.html, report.WriteHTML), writeIfAsked(f.perfetto, report.WritePerfetto))
 }

@@ -26,14 +26,11 @@ func newKernelsCommand() *cobra.Command {
 			if len(device.devices) > 1 {
 				return usagef("--devices: kernels times one card at a time")
 			}
-			p := newProgress(cmd)
-			defer p.stop()
-			config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(p)
-			if err != nil {
-				return err
-			}
-			return output.run(cmd, func() (bench.Report, error) {
-				defer p.step("")
+			return output.run(cmd, func(p *progress) (bench.Report, error) {
+				config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(p)
+				if err != nil {
+					return nil, err
+				}
 				return bench.Kernels(cmd.Context(), bench.Options{Engine: config, Progress: p}, kernels, logSizes, int(repeats))
 			})
 		},

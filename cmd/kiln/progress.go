@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
-	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
@@ -110,23 +108,6 @@ func (p *progress) Write(lines []byte) (int, error) {
 
 // notef prints a line that stays.
 func (p *progress) notef(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
-
-// notef is progress.notef for a command that shows no progress at the time.
-func notef(cmd *cobra.Command, format string, args ...any) {
-	fmt.Fprintln(patientStderr(cmd), plain.Sprintf(format, args...))
-}
-
-// patientStderr returns standard error with writes that wait for its reader, unless that has stalled.
-func patientStderr(cmd *cobra.Command) io.Writer {
-	return settlingWriter{relay.NewWriter(cmd.ErrOrStderr())}
-}
-
-type settlingWriter struct{ relay *relay.Writer }
-
-func (w settlingWriter) Write(lines []byte) (int, error) {
-	defer w.relay.Settle()
-	return w.relay.Write(lines)
-}
 
 func (p *progress) show() {
 	p.mu.Lock()
