@@ -230,6 +230,11 @@ var skipB1 = backend.StageOptions{SkipB1: true}
 // check proves the first witness alone, and returns the bytes that this read from the file.
 func (f *fixture) check(t *testing.T, k backend.Key) int64 {
 	t.Helper()
+	// An interrupted transfer leaves reads under way, which would be counted.
+	if file := k.(*key).file; file != nil {
+		require.NoError(t, file.reads.Acquire(t.Context(), testTuning.readsOfFile()))
+		file.reads.Release(testTuning.readsOfFile())
+	}
 	before := f.bytesRead.Load()
 	w := pinned(t, k.(*key).device, f.samples[0])
 	requireSums(t, f.want[0], finish(t, stageWith(t, k, w, skipB1), backend.ComputeOptions{}))

@@ -21,7 +21,7 @@ type pointFile struct {
 // newPointFile takes a source that is in memory if its identity is empty. Closing waits for
 // the reads of such a source, and not for those of a disk.
 func (d *cudaDevice) newPointFile(source snark.KeySource, identity string, closeSource func() error) *pointFile {
-	most := int64(3 * d.tuning.reads)
+	most := d.tuning.readsOfFile()
 	f := &pointFile{source: source, cache: d.host.open(identity), reads: semaphore.NewWeighted(most)}
 	f.close = func() error {
 		if identity == "" {

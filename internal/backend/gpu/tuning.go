@@ -47,3 +47,6 @@ var defaultTuning = tuning{
 	tableBits:        15,
 	deriveWindow:     1 << 21,
 }
+
+// readsOfFile bounds the reads of one key that are under way, those of interrupted transfers included.
+func (t *tuning) readsOfFile() int64 { return int64(3 * t.reads) }
