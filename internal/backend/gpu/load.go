@@ -103,7 +103,7 @@ func (l *load) allocate(hasLarge bool) error {
 }
 
 func (l *load) read(ctx context.Context) error {
-	k, stream := l.key, l.uploader.slots[0].stream
+	k, stream := l.key, l.uploader.decodes
 	if k.solved != nil {
 		k.circuit = uploadSolved(k.device.card, stream, l.circuitMemory, k.solved)
 	} else {

@@ -70,7 +70,7 @@ type piece struct {
 	encoded       []byte
 	buffer        *buffer
 	err           error
-	stream        device.Stream // which has its work, once it is on the card
+	done          device.Event // of its work on the card, once that is enqueued
 }
 
 // read gets a piece from the host's cache, or else from the file.

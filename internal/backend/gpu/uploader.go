@@ -19,19 +19,17 @@ const pollInterval = 2 * time.Millisecond
 // An uploader runs one transfer at a time. One goroutine enqueues all its work.
 type uploader struct {
 	device *cudaDevice
-	slots  []uploadSlot
+	// One piece crosses the link on copies while the card decodes another on decodes. A stream
+	// for each slot would exceed the driver's eight queues, and a piece that shared a queue with
+	// a partition's kernels would wait for them.
+	copies, decodes device.Stream
+	// A slot holds one piece, as the file encodes it.
+	slots []device.Ptr
 	// firstBad is the number of the first bad point, and status its copy on the host.
 	firstBad device.Ptr
 	status   []byte
 	// ahead has begun to read the transfer that is expected next.
 	ahead *upload
-}
-
-// An uploadSlot has a stream of its own, so that one piece crosses the link while the card
-// decodes another.
-type uploadSlot struct {
-	stream  device.Stream
-	encoded device.Ptr
 }
 
 // uploaderBytes returns the device memory that newUploader is given.
@@ -40,10 +38,10 @@ func uploaderBytes(n needs) int { return n.uploads*device.Align(n.piece) + devic
 // newUploader leaves any failure in the scope.
 func newUploader(d *cudaDevice, scope *device.Scope, n needs, memory device.Ptr) *uploader {
 	p := device.Packer{Next: memory}
-	u := &uploader{device: d, firstBad: p.Take(4), status: scope.Host(4)}
+	// Its short kernels should not wait behind the long ones of a partition.
+	u := &uploader{device: d, copies: scope.Stream(true), decodes: scope.Stream(true), firstBad: p.Take(4), status: scope.Host(4)}
 	for range n.uploads {
-		// Its short kernels should not wait behind the long ones of a partition.
-		u.slots = append(u.slots, uploadSlot{scope.Stream(true), p.Take(n.piece)})
+		u.slots = append(u.slots, p.Take(n.piece))
 	}
 	return u
 }
@@ -91,21 +89,14 @@ func (u *uploader) run(ctx context.Context, t, next *transfer, interrupt func() 
 	if u.ahead = nil; next != nil {
 		u.ahead = u.begin(ctx, next)
 	}
-	// Every slot waits for this on the card, so the first reads need not.
-	first := u.slots[0].stream
-	first.Fill(u.firstBad, 0xff, 4)
-	cleared := first.Record()
-	defer cleared.Free()
-	for _, slot := range u.slots[1:] {
-		slot.stream.After(cleared)
-	}
+	u.decodes.Fill(u.firstBad, 0xff, 4)
 	err := up.pump(interrupt)
 	var cardErr error
 	for len(up.onCard) > 0 {
 		cardErr = cmp.Or(cardErr, up.retire())
 	}
-	first.Download(u.status, u.firstBad)
-	if cardErr = cmp.Or(cardErr, u.device.classify(first.Sync())); cardErr != nil {
+	u.decodes.Download(u.status, u.firstBad)
+	if cardErr = cmp.Or(cardErr, u.device.classify(cmp.Or(u.copies.Sync(), u.decodes.Sync()))); cardErr != nil {
 		return cardErr
 	}
 	if bad := binary.LittleEndian.Uint32(u.status); bad != math.MaxUint32 {
@@ -175,28 +166,38 @@ func (up *upload) send(p piece) error {
 		up.device.host.put(p.buffer)
 		return p.err
 	}
+	if up.key.solved != nil { // Its points are in the kernels' form already.
+		up.copies.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.section)), p.encoded)
+		p.done = up.copies.Record()
+	} else {
+		p.done = up.decode(p)
+	}
+	up.onCard = append(up.onCard, p)
+	return nil
+}
+
+// decode takes a piece through the next slot, which must be free.
+func (up *upload) decode(p piece) (done device.Event) {
 	slot := up.slots[up.nextSlot%len(up.slots)]
 	up.nextSlot++
-	p.stream = slot.stream
-	up.onCard = append(up.onCard, p)
-	if up.key.solved != nil { // Its points are in the kernels' form already.
-		p.stream.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.section)), p.encoded)
-		return nil
-	}
-	p.stream.Upload(slot.encoded, p.encoded)
-	p.stream.DecodePoints(device.Decoding{
-		Group: groupOf(up.key.curve, up.section), Encoded: slot.encoded, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
+	up.copies.Upload(slot, p.encoded)
+	copied := up.copies.Record()
+	defer copied.Free()
+	up.decodes.After(copied)
+	up.decodes.DecodePoints(device.Decoding{
+		Group: groupOf(up.key.curve, up.section), Encoded: slot, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
 		Selection: up.key.circuit.widePoints[up.section].onCard, Members: up.wide, Others: up.bits,
 		Identities: up.key.form.Replaces(up.section), FirstBad: up.firstBad,
 	})
-	return nil
+	return up.decodes.Record()
 }
 
 // retire waits for the oldest piece on the card, and frees its slot and its buffer.
 func (up *upload) retire() error {
 	p := up.onCard[0]
 	up.onCard = up.onCard[1:]
-	err := p.stream.Sync()
+	err := p.done.Wait()
+	p.done.Free()
 	up.device.host.put(p.buffer)
 	if err != nil {
 		return up.device.classify(err)

@@ -137,7 +137,7 @@ func (w *workspace) allocate() error {
 	w.mainUploader, w.passUploader = newUploader(d, w.scope, w.size, b.mainUploads), newUploader(d, w.scope, w.size, b.passUploads)
 	err := w.scope.Err()
 	if err == nil {
-		stream := w.mainUploader.slots[0].stream
+		stream := w.mainUploader.decodes
 		w.tables = drivers.NTT(d.card).Tabulate(stream, device.BLS12381, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
