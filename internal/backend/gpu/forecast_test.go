@@ -31,10 +31,10 @@ func TestAForecastMatchesALoadedKey(t *testing.T) {
 			want, d := forecasts[0], openTest(t, limit)
 			k := loadKey(t, d, req)
 			f.check(t, k) // takes over what the load left free
-			read := f.check(t, k)
+			moved := f.check(t, k).moved
 			used, _ := d.Memory()
 			require.Equal(t, want.VRAM, used)
-			require.InDelta(t, want.PerRun+want.PerPass, read, 0.05*float64(read))
+			require.InDelta(t, want.PerRun+want.PerPass, moved, 0.05*float64(moved))
 			require.Equal(t, percent == 200, want.ResidentBytes == want.PointBytes)
 			require.LessOrEqual(t, int64(len(d.host.all)*k.(*key).needs.piece), want.Ring)
 			onHost := 0

@@ -117,14 +117,10 @@ func TestOnePassServesAWholeJob(t *testing.T) {
 	for i, r := range p.runs {
 		require.True(t, i == 2 || p.await(i))
 		require.Equal(t, uint64(1), r.Pass())
-		for _, span := range r.Spans() {
-			if span.Name == "key" {
-				moved += span.Bytes
-			}
-		}
+		moved += movedBytes(r)
 		p.collect(i)
 	}
-	require.Equal(t, p.check(t, p.key), moved, "three runs move what one does")
+	require.Equal(t, p.check(t, p.key).moved, moved, "three runs move what one does")
 }
 
 func TestAPendingRunFinishesAPassThatTheOthersLeave(t *testing.T) {

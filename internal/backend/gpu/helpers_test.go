@@ -227,16 +227,33 @@ func newFixture(t *testing.T, passes, witnesses int) *fixture {
 
 var skipB1 = backend.StageOptions{SkipB1: true}
 
-// check proves the first witness alone, and returns the bytes that this read from the file.
-func (f *fixture) check(t *testing.T, k backend.Key) int64 {
+// traffic is the bytes of a key that a run read from the file, and those that reached the card.
+// Only the second is exact: an interrupted pass drops what it has read ahead, and reads it again.
+type traffic struct{ read, moved int64 }
+
+// check proves the first witness alone.
+func (f *fixture) check(t *testing.T, k backend.Key) traffic {
 	t.Helper()
-	// An interrupted transfer leaves reads under way, which would be counted.
+	before := f.bytesRead.Load()
+	r := stageWith(t, k, pinned(t, k.(*key).device, f.samples[0]), skipB1)
+	defer r.Release()
+	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
+	sums, err := r.Collect()
+	require.NoError(t, err)
+	requireSums(t, f.want[0], sums)
+	// A dropped read that ended later would be counted for the next run.
 	if file := k.(*key).file; file != nil {
 		require.NoError(t, file.reads.Acquire(t.Context(), testTuning.readsOfFile()))
 		file.reads.Release(testTuning.readsOfFile())
 	}
-	before := f.bytesRead.Load()
-	w := pinned(t, k.(*key).device, f.samples[0])
-	requireSums(t, f.want[0], finish(t, stageWith(t, k, w, skipB1), backend.ComputeOptions{}))
-	return f.bytesRead.Load() - before
+	return traffic{f.bytesRead.Load() - before, movedBytes(r)}
+}
+
+func movedBytes(r backend.Run) (bytes int64) {
+	for _, span := range r.Spans() {
+		if span.Name == "key" {
+			bytes += span.Bytes
+		}
+	}
+	return bytes
 }

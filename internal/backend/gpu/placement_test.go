@@ -50,7 +50,7 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 	require.ErrorIs(t, err, device.ErrNoRoom)
 	require.ErrorContains(t, err, "raise the VRAM limit")
 
-	read := int64(math.MaxInt64)
+	moved := int64(math.MaxInt64)
 	for _, percent := range []int{0, 30, 60, 200} {
 		t.Run(fmt.Sprint(percent), func(t *testing.T) {
 			d := openTest(t, least+keyBytes*percent/100)
@@ -64,11 +64,11 @@ func TestKeysProveInAnyMemoryThatHoldsTheWorkspace(t *testing.T) {
 
 			require.NoError(t, k.SetPinned(percent != 30))
 			f.check(t, k)
-			now := f.check(t, k)
-			require.Less(t, now, read)
+			now := f.check(t, k).moved
+			require.Less(t, now, moved)
 			require.Equal(t, percent == 200, now == 0)
 			require.Equal(t, percent == 200, planned.StreamedBytes == 0)
-			read = now
+			moved = now
 		})
 	}
 }
@@ -94,7 +94,7 @@ func TestTheRunningKeyTakesTheCardOver(t *testing.T) {
 	d := openTest(t, limit)
 	keys := []backend.Key{loadKey(t, d, req), loadKey(t, d, fixtures[1].request())}
 	for _, i := range []int{1, 0, 1} {
-		require.Positive(t, fixtures[i].check(t, keys[i]), "its first run refills the card")
+		require.Positive(t, fixtures[i].check(t, keys[i]).moved, "its first run refills the card")
 		require.Zero(t, fixtures[i].check(t, keys[i]))
 		require.Greater(t, keys[i].(*key).heldBytes(), 2*keys[1-i].(*key).heldBytes())
 		require.Zero(t, keys[1-i].Placement().StreamedBytes, "the other would be resident too, if it ran")
@@ -139,7 +139,7 @@ func TestASmallKeyTakesWhatTheReserveLacks(t *testing.T) {
 	largeKey := loadKey(t, d, large.request())
 	require.Zero(t, largeKey.Placement().StreamedBytes)
 	smallKey := loadKey(t, d, small.request())
-	require.Positive(t, large.check(t, largeKey))
+	require.Positive(t, large.check(t, largeKey).moved)
 	require.Zero(t, small.check(t, smallKey))
 }
 
@@ -166,7 +166,7 @@ func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
 	require.True(t, second.Placement().SharesHost)
 	require.NoError(t, first.Close())
 	require.Equal(t, [2]int64{keyBytes, keyBytes}, [2]int64{first.Placement().HostBytes, reserved})
-	require.Zero(t, f.check(t, second))
+	require.Zero(t, f.check(t, second).read)
 	require.NoError(t, second.Close())
 	require.Zero(t, reserved)
 

@@ -29,19 +29,19 @@ func TestCardsShareThePinnedCache(t *testing.T) {
 	host := NewHost(1 << 30)
 	first, second := f.streamedKey(t, host), f.streamedKey(t, host)
 	require.Zero(t, first.Placement().CachedBytes)
-	require.Positive(t, f.check(t, first))
-	require.Zero(t, f.check(t, second))
+	require.Positive(t, f.check(t, first).read)
+	require.Zero(t, f.check(t, second).read)
 
 	// In half that memory, the cache keeps what each run reads, and follows the running key.
 	half := first.Placement().CachedBytes / 2
 	host = NewHost(half)
 	first, second = f.streamedKey(t, host), other.streamedKey(t, host)
-	cold := f.check(t, first)
+	cold := f.check(t, first).read
 	hook := func(section snark.Section) {
 		assert.NotEqual(t, snark.H, section)
 	}
 	f.onRead.Store(&hook)
-	require.Less(t, f.check(t, first), cold)
+	require.Less(t, f.check(t, first).read, cold)
 	require.InDelta(t, half, first.Placement().CachedBytes, float64(testTuning.pieceBytes))
 	other.check(t, second)
 	require.Zero(t, first.Placement().CachedBytes)
