@@ -117,7 +117,7 @@ func TestOnePassServesAWholeJob(t *testing.T) {
 	for i, r := range p.runs {
 		require.True(t, i == 2 || p.await(i))
 		require.Equal(t, uint64(1), r.Pass())
-		moved += movedBytes(r)
+		moved += movedBytes(r.Spans())
 		p.collect(i)
 	}
 	require.Equal(t, p.check(t, p.key).moved, moved, "three runs move what one does")

@@ -142,6 +142,12 @@ func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageO
 func finish(t *testing.T, r backend.Run, opts backend.ComputeOptions) snark.Sums {
 	t.Helper()
 	defer r.Release()
+	return compute(t, r, opts)
+}
+
+// compute leaves the run to be released, so that its spans can be read.
+func compute(t *testing.T, r backend.Run, opts backend.ComputeOptions) snark.Sums {
+	t.Helper()
 	require.NoError(t, r.Compute(t.Context(), opts))
 	sums, err := r.Collect()
 	require.NoError(t, err)
@@ -237,20 +243,17 @@ func (f *fixture) check(t *testing.T, k backend.Key) traffic {
 	before := f.bytesRead.Load()
 	r := stageWith(t, k, pinned(t, k.(*key).device, f.samples[0]), skipB1)
 	defer r.Release()
-	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
-	sums, err := r.Collect()
-	require.NoError(t, err)
-	requireSums(t, f.want[0], sums)
+	requireSums(t, f.want[0], compute(t, r, backend.ComputeOptions{}))
 	// A dropped read that ended later would be counted for the next run.
 	if file := k.(*key).file; file != nil {
 		require.NoError(t, file.reads.Acquire(t.Context(), testTuning.readsOfFile()))
 		file.reads.Release(testTuning.readsOfFile())
 	}
-	return traffic{f.bytesRead.Load() - before, movedBytes(r)}
+	return traffic{f.bytesRead.Load() - before, movedBytes(r.Spans())}
 }
 
-func movedBytes(r backend.Run) (bytes int64) {
-	for _, span := range r.Spans() {
+func movedBytes(spans []device.Span) (bytes int64) {
+	for _, span := range spans {
 		if span.Name == "key" {
 			bytes += span.Bytes
 		}

@@ -62,12 +62,7 @@ func finishSolved(t *testing.T, r backend.Run, want solved.Sums) []device.Span {
 func checkSolved(t *testing.T, k backend.Key, source *solvedtest.Key, seed uint64) (streamed int64) {
 	t.Helper()
 	r, want := stageSolved(t, k, source, seed)
-	for _, span := range finishSolved(t, r, want) {
-		if span.Name == "key" {
-			streamed += span.Bytes
-		}
-	}
-	return streamed
+	return movedBytes(finishSolved(t, r, want))
 }
 
 func TestSolvedEdgesHaveTheirClosedForm(t *testing.T) {

@@ -19,9 +19,9 @@ const pollInterval = 2 * time.Millisecond
 // An uploader runs one transfer at a time. One goroutine enqueues all its work.
 type uploader struct {
 	device *cudaDevice
-	// One piece crosses the link on copies while the card decodes another on decodes. A stream
-	// for each slot would exceed the driver's eight queues, and a piece that shared a queue with
-	// a partition's kernels would wait for them.
+	// Two streams let one piece cross the link while the card decodes another. Keep to two: CUDA
+	// maps all streams onto CUDA_DEVICE_MAX_CONNECTIONS hardware queues, eight by default, and a
+	// piece that shares a queue with a partition's kernels waits for them.
 	copies, decodes device.Stream
 	// A slot holds one piece, as the file encodes it.
 	slots []device.Ptr
@@ -38,7 +38,7 @@ func uploaderBytes(n needs) int { return n.uploads*device.Align(n.piece) + devic
 // newUploader leaves any failure in the scope.
 func newUploader(d *cudaDevice, scope *device.Scope, n needs, memory device.Ptr) *uploader {
 	p := device.Packer{Next: memory}
-	// Its short kernels should not wait behind the long ones of a partition.
+	// The streams have high priority, so that decoding does not wait behind a partition's long kernels.
 	u := &uploader{device: d, copies: scope.Stream(true), decodes: scope.Stream(true), firstBad: p.Take(4), status: scope.Host(4)}
 	for range n.uploads {
 		u.slots = append(u.slots, p.Take(n.piece))
