@@ -119,7 +119,7 @@ lint-cuda: lint-ptx ## Run that, and the Go linters on the files behind the cuda
 fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 	scripts/fuzz.sh $(FUZZTIME)
 
-api: ## Record additions to the exported API in api.txt and gnark/api.txt
+api: ## Record the exported API in api.txt and gnark/api.txt
 	$(GO) run $(API) -write api.txt
 	$(GO) -C gnark run $(API) -write api.txt
 

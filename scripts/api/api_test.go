@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,13 +35,17 @@ func TestDescribeListsWhatUsersCanDependOn(t *testing.T) {
 	}, describe(pkg))
 }
 
-func TestARecordCanGrowButNotShrink(t *testing.T) {
+func TestEveryChangeMustBeRecorded(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "api.txt")
-	require.NoError(t, compare(path, []string{"a"}, true))
-	require.NoError(t, compare(path, []string{"a"}, false))
-	require.ErrorContains(t, compare(path, []string{"a", "b"}, false), "make api`:\n\tb")
-	require.NoError(t, compare(path, []string{"a", "b"}, true))
-	for _, write := range []bool{false, true} {
-		require.ErrorContains(t, compare(path, []string{"b"}, write), "no longer hold:\n\ta")
-	}
+	var notes strings.Builder
+	require.NoError(t, compare(path, []string{"a"}, true, &notes))
+	require.NoError(t, compare(path, []string{"a"}, false, &notes))
+	require.ErrorContains(t, compare(path, []string{"a", "b"}, false, &notes), "record them with `make api`:\n\tb")
+	require.NoError(t, compare(path, []string{"a", "b"}, true, &notes))
+	require.Empty(t, notes.String())
+
+	require.ErrorContains(t, compare(path, []string{"b"}, false, &notes), "removal with `make api`:\n\ta")
+	require.NoError(t, compare(path, []string{"b"}, true, &notes))
+	require.Contains(t, notes.String(), "CHANGELOG.md:\n\ta\n")
+	require.NoError(t, compare(path, []string{"b"}, false, &notes))
 }

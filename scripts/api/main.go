@@ -2,15 +2,17 @@
 // a line for each name, field and method.
 //
 //	go run ./scripts/api api.txt         fails on any difference
-//	go run ./scripts/api -write api.txt  records additions
+//	go run ./scripts/api -write api.txt  brings the record up to date, and lists what it lost
 //
-// Either fails if a recorded line is gone, since that breaks users' programs.
+// A line that is gone breaks the programs that use it, so it takes a change of the record, which
+// a reviewer sees.
 package main
 
 import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -20,11 +22,11 @@ import (
 )
 
 func main() {
-	write := flag.Bool("write", false, "record additions")
+	write := flag.Bool("write", false, "bring the record up to date")
 	flag.Parse()
 	current, err := exported("./...")
 	if err == nil {
-		err = compare(flag.Arg(0), current, *write)
+		err = compare(flag.Arg(0), current, *write, os.Stdout)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "api:", err)
@@ -32,19 +34,21 @@ func main() {
 	}
 }
 
-func compare(path string, current []string, write bool) error {
+func compare(path string, current []string, write bool, notes io.Writer) error {
 	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	recorded := strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
-	if gone := without(recorded, current); gone != "" {
-		return fmt.Errorf("incompatible change; these lines of %s no longer hold:%s", path, gone)
-	}
-	if write {
+	switch gone, added := without(recorded, current), without(current, recorded); {
+	case write:
+		if gone != "" {
+			fmt.Fprintf(notes, "Removed from %s. Those that the docs showed need an upgrade step in CHANGELOG.md:%s\n", path, gone)
+		}
 		return atomicfile.WriteFile(path, []byte(strings.Join(current, "\n")+"\n"))
-	}
-	if added := without(current, recorded); added != "" {
+	case gone != "":
+		return fmt.Errorf("these lines of %s no longer hold; restore them, or record their removal with `make api`:%s", path, gone)
+	case added != "":
 		return fmt.Errorf("unexport these, or record them with `make api`:%s", added)
 	}
 	return nil
