@@ -58,7 +58,7 @@ func compute[P, S any](ctx context.Context, group device.Group, points []P, scal
 	case len(points) > 1<<device.MaxLogSize:
 		err = fmt.Errorf("%d points are more than a card's 2^%d; add up the MSMs of parts", len(points), device.MaxLogSize)
 	default:
-		sum, err = On(opts.Device, 0).planner().once(ctx, group, device.Bytes(points), device.Bytes(scalars))
+		sum, err = On(opts.Device, 0).planner.once(ctx, group, device.Bytes(points), device.Bytes(scalars))
 	}
 	if err != nil {
 		return device.Sum{}, fmt.Errorf("msm: %w", err)

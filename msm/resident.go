@@ -15,7 +15,7 @@ import (
 
 // A Card makes MSMs whose inputs stay in one card's memory. It holds no resources of its
 // own, and is safe for concurrent use.
-type Card device.Handle[device.MSMPlanner]
+type Card struct{ planner planner }
 
 type planner struct {
 	card   device.Card
@@ -26,10 +26,12 @@ type planner struct {
 // is free.
 func On(dev *cuda.Device, vramLimit int64) *Card {
 	card := (*device.Handle[device.Card])(dev).Inner()
-	return (*Card)(device.NewHandle[device.MSMPlanner](&planner{card, device.NewMemory(card, int(vramLimit))}))
+	return &Card{planner{card, device.NewMemory(card, int(vramLimit))}}
 }
 
-func (c *Card) planner() *planner { return (*device.Handle[device.MSMPlanner])(c).Inner().(*planner) }
+// Planner is how kiln's prover, which has its own streams and memory, plans MSMs. Other
+// programs use [On].
+func Planner(card device.Card) device.MSMPlanner { return &planner{card: card} }
 
 // A Resident is points of BLS12-381 and as many scalars on a card, with the scratch memory to
 // multiply them there. Each method returns when the card has finished. It is not safe for
@@ -73,8 +75,8 @@ func (r *resident[Affine, Jacobian, Scalar]) open(c *Card, group device.Group, n
 	if n < 1 || n > 1<<device.MaxLogSize {
 		return fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
 	}
-	r.group, r.scope, r.pick = group, c.planner().memory.NewScope(), pick
-	if err := r.allocate(c.planner(), n); err != nil {
+	r.group, r.scope, r.pick = group, c.planner.memory.NewScope(), pick
+	if err := r.allocate(&c.planner, n); err != nil {
 		r.Close()
 		return fmt.Errorf("msm: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 
 // A Card makes vectors that stay in one card's memory. It holds no resources of its own,
 // and is safe for concurrent use.
-type Card device.Handle[device.NTTPlanner]
+type Card struct{ planner planner }
 
 type planner struct {
 	card   device.Card
@@ -25,8 +25,12 @@ type planner struct {
 // whatever is free.
 func On(dev *cuda.Device, vramLimit int64) *Card {
 	card := (*device.Handle[device.Card])(dev).Inner()
-	return (*Card)(device.NewHandle[device.NTTPlanner](&planner{card, device.NewMemory(card, int(vramLimit))}))
+	return &Card{planner{card, device.NewMemory(card, int(vramLimit))}}
 }
+
+// Planner is how kiln's prover, which has its own streams and memory, plans transforms. Other
+// programs use [On].
+func Planner(card device.Card) device.NTTPlanner { return &planner{card: card} }
 
 // A Vector is scalars of BLS12-381 on a card, with the twiddles to transform them there. Each
 // method returns when the card has finished. It is not safe for concurrent use.
@@ -54,7 +58,7 @@ func (c *Card) NewVector(n int) (*Vector, error) {
 }
 
 func (v *vector[Element]) open(c *Card, curve device.Curve, n int) error {
-	p := (*device.Handle[device.NTTPlanner])(c).Inner().(*planner)
+	p := &c.planner
 	logSize, err := logOf(curve, n)
 	if err == nil {
 		err = p.card.Open()

@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/msm"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // A block is VRAM that a key can do without: a prefix of an array, or a witness slot.
@@ -108,7 +109,7 @@ func (s *shape) measureCircuit(card device.Card, req backend.KeyRequest) error {
 	}
 	s.sys, s.form, s.logDomain, s.circuitBytes = sys, req.Form, sys.LogDomain(), circuitBytes(sys, req.Form)
 	s.witnessBytes, s.bitCount, s.scalars = sys.WitnessBytes(), sys.Aux, sys.Inputs+sys.WideAux
-	s.needs.logSize, s.needs.tables = s.logDomain, drivers.NTT(card).TableBytes(s.curve, s.logDomain)
+	s.needs.logSize, s.needs.tables = s.logDomain, ntt.Planner(card).TableBytes(s.curve, s.logDomain)
 	s.wide[snark.H].count = req.Form.Points(snark.H, sys)
 	for _, section := range querySections {
 		s.wide[section].count, s.bits[section].count = query{sys, req.Form, section}.counts()
@@ -206,7 +207,7 @@ func (s *shape) arrays() iter.Seq[*array] {
 func (s *shape) planPasses(card device.Card) (err error) {
 	for _, section := range querySections {
 		a := &s.bits[section]
-		if a.subsets, err = drivers.MSM(card).PlanSubsets(a.problem(a.chunk), max(1, s.group)); err != nil {
+		if a.subsets, err = msm.Planner(card).PlanSubsets(a.problem(a.chunk), max(1, s.group)); err != nil {
 			return device.Classify(card, err)
 		}
 		s.needs.passScratch = max(s.needs.passScratch, a.subsets.ScratchBytes())
@@ -216,7 +217,7 @@ func (s *shape) planPasses(card device.Card) (err error) {
 
 // planMSMs plans within the scratch. A streamed MSM leaves its end to the ring.
 func (s *shape) planMSMs(card device.Card) error {
-	planner := drivers.MSM(card)
+	planner := msm.Planner(card)
 	for section := range snark.Sections {
 		a := &s.wide[section]
 		var residentErr, streamedErr error

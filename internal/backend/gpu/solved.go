@@ -5,10 +5,10 @@ import (
 	"fmt"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // This file has what a solved key does in its own way. All its points are wide, so it has no
@@ -24,7 +24,7 @@ func (s *shape) measureSolved(card device.Card, req backend.KeyRequest) error {
 	if most := k.Curve.MaxLogTransform(); k.LogDomain > most || s.scalars > 1<<device.MaxLogSize {
 		return fmt.Errorf("%w: on %v the GPU backend takes at most 2^%d constraints and 2^%d wires", device.ErrNoRoom, k.Curve, most, device.MaxLogSize)
 	}
-	planner := drivers.NTT(card)
+	planner := ntt.Planner(card)
 	s.circuitBytes = len(denseSections)*device.Align(selectionBytes(k.Wires)) + planner.TableBytes(k.Curve, k.LogDomain)
 	s.needs.tables = planner.TableBytes(device.BLS12381, 0) // the least that a workspace has
 	for section := range snark.Sections {
@@ -39,7 +39,7 @@ func uploadSolved(card device.Card, stream device.Stream, memory device.Ptr, k *
 		wires := k.Query(section).Wires
 		c.wideScalars[section] = p.Put(device.Bytes(newSelection(k.Wires, func(i int) uint64 { return wires[i] })))
 	}
-	c.tables = drivers.NTT(card).Tabulate(stream, k.Curve, p.Next, k.LogDomain)
+	c.tables = ntt.Planner(card).Tabulate(stream, k.Curve, p.Next, k.LogDomain)
 	return c
 }
 

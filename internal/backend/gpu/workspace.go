@@ -4,8 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // needs are the sizes of a workspace's buffers.
@@ -138,7 +138,7 @@ func (w *workspace) allocate() error {
 	err := w.scope.Err()
 	if err == nil {
 		stream := w.mainUploader.decodes
-		w.tables = drivers.NTT(d.card).Tabulate(stream, device.BLS12381, b.twiddles, w.size.logSize)
+		w.tables = ntt.Planner(d.card).Tabulate(stream, device.BLS12381, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
 	if err != nil {

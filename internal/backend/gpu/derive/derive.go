@@ -13,11 +13,11 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/msm"
 )
 
 const (
@@ -77,7 +77,7 @@ func Run(ctx context.Context, card device.Card, memory *device.Memory, window in
 
 func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error {
 	const leastScratch = 1 << 20
-	plan, err := drivers.MSM(d.card).Plan(device.MSMProblem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
+	plan, err := msm.Planner(d.card).Plan(device.MSMProblem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
 	if err != nil {
 		return device.Classify(d.card, err)
 	}

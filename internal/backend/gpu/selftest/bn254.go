@@ -6,8 +6,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr/fft"
 	"github.com/consensys/gnark-crypto/utils"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 func bn254ChecksFor(card device.Properties) []check {
@@ -25,7 +25,7 @@ func bn254ChecksFor(card device.Properties) []check {
 // interpolates values, and squares that polynomial on the coset.
 func bn254Transforms(b *bench, logSize int) error {
 	const curve = device.BN254
-	planner, want := drivers.NTT(b.card), make(fr.Vector, 1<<logSize)
+	planner, want := ntt.Planner(b.card), make(fr.Vector, 1<<logSize)
 	want[0].SetUint64(5)
 	for i := 1; i < len(want); i++ {
 		want[i].Square(&want[i-1])

@@ -15,10 +15,10 @@ import (
 // firstBit is where the windows begin. The first spans two words.
 const firstBit = 190
 
-// An msm has points 2^(i mod p) G and scalars (a[i mod p] + b[i mod q]) 2^firstBit, for coprime
+// An msmCase has points 2^(i mod p) G and scalars (a[i mod p] + b[i mod q]) 2^firstBit, for coprime
 // p and q. The card makes them by copying, and each pq of them sum to
 // (q Σ a[j] 2^j + Σ b[k] Σ 2^j) 2^firstBit G. The scalars are short enough for one batch.
-type msm struct {
+type msmCase struct {
 	pointPeriod, scalarPeriod int // p and q
 	periods                   int // of pq
 	bits, windows             int
@@ -35,7 +35,7 @@ type affine[T any] interface {
 	Marshal() []byte
 }
 
-func sumIn[T any, P affine[T]](group device.Group, m msm) func(*bench) error {
+func sumIn[T any, P affine[T]](group device.Group, m msmCase) func(*bench) error {
 	return func(b *bench) error {
 		points := make([]T, m.pointPeriod)
 		P(&points[0]).ScalarMultiplicationBase(big.NewInt(1))
@@ -62,7 +62,7 @@ func sumIn[T any, P affine[T]](group device.Group, m msm) func(*bench) error {
 }
 
 // load fills the card's points from one period: as they are, or on BLS12-381 from a key file's encoding.
-func (m msm) load(b *bench, group device.Group, encoded, want []byte) (device.Ptr, error) {
+func (m msmCase) load(b *bench, group device.Group, encoded, want []byte) (device.Ptr, error) {
 	times, noneBad := m.scalarPeriod*m.periods, []uint32{math.MaxUint32}
 	if group.Curve() != device.BLS12381 {
 		points := repeat(b, want, times)
@@ -79,7 +79,7 @@ func (m msm) load(b *bench, group device.Group, encoded, want []byte) (device.Pt
 	return points, cmp.Or(expect(b, "decoded bytes", points, want), expect(b, "check of the points", firstBad, noneBad))
 }
 
-func (m msm) scalars() (a, b []int64) {
+func (m msmCase) scalars() (a, b []int64) {
 	random, bound := rand.New(rand.NewPCG(1, 2)), int64(1)<<(m.bits*m.windows-3)
 	draw := func(count int) []int64 {
 		values := make([]int64, count)
@@ -108,7 +108,7 @@ func asScalars(curve device.Curve, values []int64) []device.Scalar {
 
 // run sums all the periods, and then adds all but the first into the same buckets, as a streamed
 // MSM does a later chunk.
-func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y []int64) (sum device.Sum, err error) {
+func (m msmCase) run(b *bench, group device.Group, points device.Ptr, x, y []int64) (sum device.Sum, err error) {
 	curve, period := group.Curve(), m.pointPeriod*m.scalarPeriod
 	whole := device.Batch{Count: m.periods * period, FirstBit: firstBit, Bits: m.bits, Windows: m.windows, ChainLength: m.chainLength}
 	rest := whole
@@ -146,7 +146,7 @@ func (m msm) run(b *bench, group device.Group, points device.Ptr, x, y []int64) 
 }
 
 // logarithm returns that of run's result.
-func (m msm) logarithm(a, b []int64) *big.Int {
+func (m msmCase) logarithm(a, b []int64) *big.Int {
 	var sumB int64
 	for _, value := range b {
 		sumB += value

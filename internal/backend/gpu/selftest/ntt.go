@@ -8,8 +8,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/utils"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // A series is P(x) = Σ (gx)^j for j below n, which is ((gx)^n - 1) / (gx - 1).
@@ -22,7 +22,7 @@ type series struct {
 }
 
 func transforms(b *bench, logSize int) error {
-	planner, n := drivers.NTT(b.card), 1<<logSize
+	planner, n := ntt.Planner(b.card), 1<<logSize
 	s := series{bench: b, logSize: logSize, coefficients: dense(5, n), values: b.scope.Alloc(n * fr.Bytes), factors: b.scope.Alloc(n * fr.Bytes)}
 	tables := b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 	if err := b.scope.Err(); err != nil {
@@ -111,7 +111,7 @@ func (s *series) checkDerivative() error {
 // then all those of the next. So it checks the result's first values and first coefficients.
 func largeTransforms(b *bench, logSize int) error {
 	const terms = 1 << 11
-	planner, bytes := drivers.NTT(b.card), fr.Bytes<<logSize
+	planner, bytes := ntt.Planner(b.card), fr.Bytes<<logSize
 	values, memory := b.scope.Alloc(bytes), b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 	if err := b.scope.Err(); err != nil {
 		return err

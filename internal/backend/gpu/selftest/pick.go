@@ -11,8 +11,9 @@ import (
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/msm"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // A contest is between a tuning and the same without one of its kernels.
@@ -108,7 +109,7 @@ func msmTrial(group device.Group, logCount int) trial {
 				Count: count, AScale: fr.One(), BScale: fr.One(),
 			},
 		}
-		plan, err := drivers.MSM(b.card).Plan(device.MSMProblem{Group: group, Count: count}, max(1<<20, 256*count))
+		plan, err := msm.Planner(b.card).Plan(device.MSMProblem{Group: group, Count: count}, max(1<<20, 256*count))
 		if err != nil {
 			return nil, err
 		}
@@ -142,7 +143,7 @@ func trialPoints(group device.Group, count int) []byte {
 // nttTrial differentiates in place, so each output depends on all the inputs of both runs.
 func nttTrial(logSize int) trial {
 	return func(b *bench) (func() (any, error), error) {
-		planner, period := drivers.NTT(b.card), min(trialPeriod, 1<<logSize-1)
+		planner, period := ntt.Planner(b.card), min(trialPeriod, 1<<logSize-1)
 		values, memory := repeat(b, dense(5, period), 1<<logSize/period+1), b.scope.Alloc(planner.TableBytes(device.BLS12381, logSize))
 		if err := b.scope.Err(); err != nil {
 			return nil, err

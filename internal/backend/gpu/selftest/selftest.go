@@ -26,12 +26,12 @@ type check struct {
 func isEmulated(card device.Properties) bool { return strings.Contains(card.Name, "emulation") }
 
 // sizesFor returns the size of a card's transforms, and its MSMs of uniform and of skewed scalars.
-func sizesFor(card device.Properties) (logSize int, uniform, skewed msm) {
+func sizesFor(card device.Properties) (logSize int, uniform, skewed msmCase) {
 	// 2^18 has the passes of nine levels that 2^27 has. Sorting takes wider slabs above 2^20
 	// scalars, which one period exceeds, and on large cards again above 2^25.
-	logSize, uniform = 18, msm{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
+	logSize, uniform = 18, msmCase{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
 	if isEmulated(card) {
-		logSize, uniform = 11, msm{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
+		logSize, uniform = 11, msmCase{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
 	}
 	skewed = uniform
 	skewed.skewed = true
@@ -41,8 +41,8 @@ func sizesFor(card device.Properties) (logSize int, uniform, skewed msm) {
 func checksFor(card device.Properties) []check {
 	logSize, size, skewed := sizesFor(card)
 	emulated := isEmulated(card)
-	g1 := func(m msm) func(*bench) error { return sumIn[bls12381.G1Affine](device.G1, m) }
-	g2 := func(m msm) func(*bench) error { return sumIn[bls12381.G2Affine](device.G2, m) }
+	g1 := func(m msmCase) func(*bench) error { return sumIn[bls12381.G1Affine](device.G1, m) }
+	g2 := func(m msmCase) func(*bench) error { return sumIn[bls12381.G2Affine](device.G2, m) }
 	checks := []check{
 		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
 		{"constraints", constraints},

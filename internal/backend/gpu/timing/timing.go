@@ -12,7 +12,6 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/cuda"
-	"github.com/kilnzk/kiln/internal/backend/gpu/drivers"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -40,7 +39,7 @@ type Bench struct {
 	Peer          Peer // optional, and not given MSMs in G2
 }
 
-func (b Bench) public() *cuda.Device { return drivers.Public(b.Card) }
+func (b Bench) public() *cuda.Device { return (*cuda.Device)(device.NewHandle(b.Card)) }
 
 func (b Bench) classify(err error) error { return device.Classify(b.Card, err) }
 
