@@ -21,7 +21,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 // A watchedDaemon is the real prover on two simulated cards, which Prometheus scrapes.
@@ -54,7 +54,7 @@ func startWatched(t *testing.T, program string) *watchedDaemon {
 	d.testDaemon = startReal(t, map[string]string{
 		"srs.param_cache": developmentKeyDir(t, circuit), "srs.allow_unpublished_keys": "true", "limits.max_queued_jobs": "1",
 	}, card(0), card(1))
-	d.sensors.record(sensors.Reading{}) // in NVML's place
+	d.sensors.record(gauge.Reading{}) // in NVML's place
 	d.waitForState(t, ready)
 	d.post, _ = simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
 	d.instance = strings.TrimPrefix(d.url, "http://")

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -19,11 +20,11 @@ const memorySensor = "memory_used_bytes"
 // the metrics.
 type sensor struct {
 	name, help string
-	read       func(sensors.Reading) float64
+	read       func(gauge.Reading) float64
 }
 
 func sensorTable() []sensor {
-	type r = sensors.Reading
+	type r = gauge.Reading
 	return []sensor{
 		{"utilization_percent", "Share of the time in which a kernel ran.", func(r r) float64 { return r.Utilization }},
 		{"power_watts", "The card's power draw.", func(r r) float64 { return r.Watts }},
@@ -38,7 +39,7 @@ func sensorTable() []sensor {
 // cardSensors keeps each card's latest reading. Its zero value has none, and is ready
 // for concurrent use.
 type cardSensors struct {
-	latest sync.Map // ordinal to sensors.Reading
+	latest sync.Map // ordinal to gauge.Reading
 }
 
 // watchSensors reads the cards, if NVML knows them, until stop is called.
@@ -51,7 +52,7 @@ func (s *service) watchSensors() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() { // not waited for, since NVML can block on a card that hangs
 		defer monitor.Close()
-		monitor.Run(ctx, sensorInterval, func(reading sensors.Reading) {
+		monitor.Run(ctx, sensorInterval, func(reading gauge.Reading) {
 			s.sensors.record(reading)
 			if len(s.jobs.Unfinished()) > 0 { // an idle daemon keeps its log quiet
 				s.timeline.AddReading(reading)
@@ -61,14 +62,14 @@ func (s *service) watchSensors() (stop func()) {
 	return cancel
 }
 
-func (s *cardSensors) record(reading sensors.Reading) { s.latest.Store(reading.Device, reading) }
+func (s *cardSensors) record(reading gauge.Reading) { s.latest.Store(reading.Device, reading) }
 
 // describe fills in a card's sensors and its free memory, which counts other
 // processes' use if NVML tells it.
 func (s *cardSensors) describe(card *cardStatus) {
 	card.Sensors = map[string]float64{}
 	stored, _ := s.latest.Load(card.Ordinal)
-	if reading, ok := stored.(sensors.Reading); ok {
+	if reading, ok := stored.(gauge.Reading); ok {
 		for _, sensor := range sensorTable() {
 			if value := sensor.read(reading); !math.IsNaN(value) {
 				card.Sensors[sensor.name] = value

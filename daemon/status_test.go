@@ -17,7 +17,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/version"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 const awkwardID = "a,b\"\n<img src=x>\x1b[31m\nTIMELINE,1,GPU_END,other,"
@@ -46,7 +46,7 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	}
 	status.Occupancy.Now = map[engine.Stage]int{engine.Computing: 1}
 	d.fake.setStatus(status)
-	d.sensors.record(sensors.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
+	d.sensors.record(gauge.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
 	d.waitForState(t, ready)
 	return d, running
 }

@@ -26,7 +26,7 @@ func tensorBench(t *testing.T) *devicetest.Bench {
 // nodeRoot returns z(k), or its inverse.
 func nodeRoot(k int, inverse bool) fr.Element {
 	length := bits.Len(uint(k))
-	root := device.RootOfUnity(length)
+	root := fr.Element(device.BLS12381.RootOfUnity(length))
 	if inverse {
 		root.Inverse(&root)
 	}

@@ -33,7 +33,7 @@ until [[ -S $work/kiln.sock ]]; do
 	sleep 0.1
 done
 "$kiln" "${batch[@]}" --addr "unix://$work/kiln.sock" --json-file "$out/daemon.json"
-"$kiln" bench status --addr "unix://$work/kiln.sock"
+"$kiln" status --addr "unix://$work/kiln.sock"
 "$kiln" bench metrics --addr "unix://$work/kiln.sock" >"$out/daemon.metrics"
 grep VmHWM "/proc/$daemon/status"
 kill "$daemon"

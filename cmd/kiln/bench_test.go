@@ -61,7 +61,7 @@ func TestParseRate(t *testing.T) {
 func TestGeneratedInputsPassTheCheckWithThePrintedFlags(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for _, line := range []string{
-		"porep --sector-size 2KiB --miner-id f01006 --sector-number 9",
+		"porep --sector-size 2KiB --miner-id f01006 --sector-num 9",
 		"snap-prove --registered-proof 0",
 		"winning-post --sector-size 32GiB",
 		"-t wpost --registered-proof 5 --partition 2 --sectors 1 --randomness 07" + strings.Repeat("0", 62),

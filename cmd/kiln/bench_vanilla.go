@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
@@ -46,10 +45,6 @@ func newGenVanillaCommand() *cobra.Command {
 	flags.Func("randomness", "a PoSt's randomness in `hex` (default zeros)", into(&f.spec.Randomness, fil.ParseHex32))
 	flags.Func("partition", "the `index` of a WindowPoSt's one partition", into(&f.spec.Partition, parseNumber))
 	flags.StringVarP(&f.path, "output", "o", "", "`file` to write (default c1.json, snap-vanilla.json, wpost-vanilla.json or winning-vanilla.json)")
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		// cuzk-bench spells this one flag in two ways.
-		return pflag.NormalizedName(strings.Replace(name, "sector-number", "sector-num", 1))
-	})
 	return cmd
 }
 

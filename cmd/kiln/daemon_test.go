@@ -42,8 +42,8 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 
 	report := execute(t, "bench single -a %s -t wpost --sector-size 2KiB --params %s --json", addr, keys.dir).succeeds().json()
 	assert.Equal(t, "bench", report["verified_by"])
-	assert.Regexp(t, `(?s)1 proofs completed.*wpost-2k +(HOT|WARM)`, execute(t, "bench status -a %s", addr).succeeds().stdout)
-	assert.Contains(t, execute(t, "bench status -a %s --json", addr).succeeds().stdout, `"circuit_id": "wpost-2k"`)
+	assert.Regexp(t, `(?s)1 proofs completed.*wpost-2k +(HOT|WARM)`, execute(t, "status -a %s", addr).succeeds().stdout)
+	assert.Contains(t, execute(t, "status -a %s --json", addr).succeeds().stdout, `"circuit_id": "wpost-2k"`)
 	assert.Contains(t, execute(t, "bench metrics -a %s", addr).succeeds().stdout, "\ncuzk_proofs_completed_total 1\n")
 	assert.Contains(t, execute(t, "bench preload -a %s -c wpost-2k", addr).succeeds().stdout, "already loaded")
 	execute(t, "bench preload -a %s -c porep-32g", addr).fails(exitFailed, "no key for 32GiB porep")
@@ -60,7 +60,7 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(stderr.String(), `line 2: gpus.gpu_threads has no meaning`))
 	assert.Contains(t, stderr.String(), `"level":"WARN"`)
 	assert.NotContains(t, stderr.String(), `"level":"INFO"`)
-	execute(t, "bench status -a %s", addr).fails(exitFailed, addr, "unavailable")
+	execute(t, "status -a %s", addr).fails(exitFailed, addr, "unavailable")
 }
 
 func TestDaemonMistakes(t *testing.T) {
@@ -70,8 +70,8 @@ func TestDaemonMistakes(t *testing.T) {
 	execute(t, "daemon -l %s --config= --vram-limit 16", addr).fails(exitUsage, "--vram-limit")
 	execute(t, "evict -a %s", addr).fails(exitUsage, "1 arg")
 	execute(t, "evict porep -a %s", addr).fails(exitUsage, "porep-32g")
-	execute(t, "bench status -a nowhere").fails(exitUsage, "--addr")
-	execute(t, "bench status -a %s --tls-cert a.pem", addr).fails(exitUsage, "--tls-key")
+	execute(t, "status -a nowhere").fails(exitUsage, "--addr")
+	execute(t, "status -a %s --tls-cert a.pem", addr).fails(exitUsage, "--tls-key")
 	execute(t, "bench preload -a %s", addr).fails(exitUsage, "--circuit-id")
 }
 

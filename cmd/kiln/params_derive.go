@@ -40,7 +40,7 @@ func newParamsDeriveCommand() *cobra.Command {
 It is written beside the key, with the ending .derived, and used from then on. For
 32GiB sectors that takes a card of 24 GB, some minutes, and 24 GiB of disk. The
 result is checked against the key before it appears. It replaces the key's derived
-file of version 1, which proves more slowly, and never any other file.
+file of version 1, which kiln no longer reads, and never any other file.
 
 Several keys are derived one after another, and each has a result of its own.`,
 		Example: "  kiln params derive --sector-size 32GiB\n  kiln params derive --type porep,snap --sector-size 32GiB",
@@ -148,15 +148,13 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 
 // existing accepts a file in the way if it is a derived form of the key, in either version.
 func (c *paramsDeriveCommand) existing(ctx context.Context, key *keys.ProvingKey, r *deriveReport) error {
-	old, err := key.OpenDerived(ctx, r.DerivedKey)
+	_, err := key.OpenDerived(ctx, r.DerivedKey)
+	if r.Existed, r.Replaced = err == nil, errors.Is(err, keys.ErrDerivedV1); r.Replaced {
+		return nil
+	}
 	// The usual remedy, to remove the file, is no advice for one that --out names by mistake.
 	if c.out != "" && errors.Is(err, snark.ErrBadKey) {
 		return fmt.Errorf("%s already exists and is not this key's derived form, so it is not replaced; name another with --out", c.out)
 	}
-	if err != nil {
-		return err
-	}
-	r.Replaced = old.Form() == snark.DerivedV1
-	r.Existed = !r.Replaced
-	return nil
+	return err
 }

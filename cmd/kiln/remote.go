@@ -72,7 +72,7 @@ func standalone(build func(*remoteFlags) *cobra.Command) *cobra.Command {
 
 // commands returns the subcommands that only talk to a daemon.
 func (f *remoteFlags) commands() []*cobra.Command {
-	return []*cobra.Command{f.statusCommand(), f.metricsCommand(), f.preloadCommand()}
+	return []*cobra.Command{f.metricsCommand(), f.preloadCommand()}
 }
 
 func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *client.Client) error) *cobra.Command {

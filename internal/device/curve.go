@@ -89,9 +89,6 @@ func (c Curve) RootOfUnity(logOrder int) Scalar {
 	return c.Scalar(g.Exp(g, exponent.Rsh(exponent, uint(logOrder)), r))
 }
 
-// RootOfUnity is that of BLS12381, which Filecoin's keys assume.
-func RootOfUnity(logOrder int) fr.Element { return BLS12381.RootOfUnity(logOrder) }
-
 // A Group is G1 or G2 of some curve.
 type Group int
 

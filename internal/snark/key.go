@@ -68,8 +68,6 @@ const (
 	// leaves H'[i] the scalar (DA·B + (A - K)·DB)(w^i)/n², which takes four transforms and
 	// no C, and is zero in every row where A - K and B are.
 	Derived
-	// DerivedV1 is Derived with K = 0, as .derived files of version 1 hold it.
-	DerivedV1
 )
 
 func (f Form) String() string {

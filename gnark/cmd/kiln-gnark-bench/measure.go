@@ -15,6 +15,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -137,7 +138,7 @@ func watchVRAM(ctx context.Context) (stop func() int64) {
 	var peak float64
 	var running sync.WaitGroup
 	running.Go(func() {
-		monitor.Run(ctx, 100*time.Millisecond, func(reading sensors.Reading) {
+		monitor.Run(ctx, 100*time.Millisecond, func(reading gauge.Reading) {
 			if reading.MemoryBytes > peak { // never true of a NaN
 				peak = reading.MemoryBytes
 			}

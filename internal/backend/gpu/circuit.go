@@ -92,11 +92,8 @@ func packBlocks(p *device.Packer, sys *r1cs.System, form snark.Form) (launches [
 
 func matricesOf(block *r1cs.Block, form snark.Form) [3]r1cs.Matrix {
 	matrices := block.Matrices
-	switch form {
-	case snark.Derived:
+	if form == snark.Derived {
 		matrices[shiftedA] = block.ShiftedA()
-	case snark.DerivedV1:
-		matrices[shiftedA] = matrices[r1cs.A]
 	}
 	return matrices
 }

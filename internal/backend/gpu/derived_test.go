@@ -153,15 +153,6 @@ func proofOn(t *testing.T, device backend.Device, pk *keys.ProvingKey, sample te
 	return pk.VerifyingKey().Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
 }
 
-func TestAFileOfVersion1GivesTheCPUsProof(t *testing.T) {
-	d, sample := openTest(t, 0), testcircuit.New(t, 1, 1)
-	_, file := developmentFile(t, sample.System)
-	pk, err := file.OpenDerived(t.Context(), "../../snark/keys/testdata/version1.derived")
-	require.NoError(t, err)
-	require.Equal(t, snark.DerivedV1, pk.Form())
-	require.Equal(t, proofOn(t, cpu.Open(), file, sample), proofOn(t, d, pk, sample))
-}
-
 func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 2, 3)
 	computed, file := developmentFile(t, sample.System)

@@ -36,12 +36,13 @@ type digest = [32]byte
 
 const (
 	derivedMagic       = "kiln derived key"
-	derivedVersion     = 2 // the one that is written
+	derivedVersion     = 2
 	derivedHeaderBytes = 160
 )
 
-// derivedForms has the form of each version. They differ in nothing else.
-var derivedForms = map[uint32]snark.Form{1: snark.DerivedV1, derivedVersion: snark.Derived}
+// ErrDerivedV1 is wrapped by OpenDerived's error for the key's own file of version 1, whose L'
+// has K = 0. WriteDerived replaces such a file.
+var ErrDerivedV1 = errors.New("a derived key of version 1, which kiln no longer reads; `kiln params derive` replaces it")
 
 // DerivedPath returns where the derived form of a .params file is looked for.
 func DerivedPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".params") + ".derived" }
@@ -103,8 +104,10 @@ func (k *ProvingKey) OpenDerived(ctx context.Context, path string) (*ProvingKey,
 		return nil, ctx.Err()
 	} else if err != nil {
 		return nil, withRemedy(snark.BlameKey(path, err))
+	} else if header.Version == 1 {
+		return nil, snark.BlameKey(path, ErrDerivedV1)
 	}
-	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: derivedForms[header.Version], derived: &derivedFile{path, header}}, nil
+	return &ProvingKey{sys: k.sys, vk: k.vk, path: k.path, form: snark.Derived, derived: &derivedFile{path, header}}, nil
 }
 
 func withRemedy(err error) error {
@@ -125,8 +128,8 @@ func readDerivedHeader(file io.ReaderAt) (h derivedHeader, err error) {
 	case n < len(head):
 		return h, fmt.Errorf("cut off: %d bytes, and its header alone has %d", n, len(head))
 	}
-	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && derivedForms[h.Version] == snark.Plain {
-		err = fmt.Errorf("a derived key of version %d, and this kiln reads versions 1 to %d", h.Version, derivedVersion)
+	if _, err = binary.Decode(head[:], binary.BigEndian, &h); err == nil && h.Version != 1 && h.Version != derivedVersion {
+		err = fmt.Errorf("a derived key of version %d, and this kiln reads version %d", h.Version, derivedVersion)
 	}
 	return h, err
 }

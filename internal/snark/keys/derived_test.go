@@ -120,36 +120,27 @@ func TestAFailedDerivationLeavesThePlainKeyAlone(t *testing.T) {
 	require.Same(t, key, same)
 }
 
-// version1 returns the file that version 1 of the format has for the key of withDerived.
-func version1(t testing.TB) []byte {
-	data, err := os.ReadFile("testdata/version1.derived")
-	require.NoError(t, err)
-	return data
-}
-
-func TestAFileOfVersion1OpensAndIsReplaced(t *testing.T) {
+func TestAFileOfVersion1IsRefusedAndReplaced(t *testing.T) {
 	key, path, current := withDerived(t)
-	target := filepath.Join(t.TempDir(), "elsewhere")
-	require.NoError(t, errors.Join(os.WriteFile(target, version1(t), 0o600), os.Remove(path), os.Symlink(target, path)))
-	requireFile := func(form snark.Form, want []byte) {
+	target, old := filepath.Join(t.TempDir(), "elsewhere"), slices.Clone(current)
+	old[versionAt] = 1
+	require.NoError(t, errors.Join(os.WriteFile(target, old, 0o600), os.Remove(path), os.Symlink(target, path)))
+	requireFile := func(want []byte) {
 		t.Helper()
-		derived, err := key.PreferDerived(t.Context())
-		require.NoError(t, err)
-		require.Equal(t, form, derived.Form())
-		require.NoError(t, derived.CheckDerived(t.Context(), nil))
 		got, err := os.ReadFile(target)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want, got))
 	}
-	requireFile(snark.DerivedV1, version1(t))
+	_, err := key.PreferDerived(t.Context())
+	requireBadKey(t, err, path, "`kiln params derive` replaces it")
 
 	failure := errors.New("the check failed")
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{failure}, nil), failure)
-	requireFile(snark.DerivedV1, version1(t))
+	requireFile(old)
 	require.NoError(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil))
-	requireFile(snark.Derived, current)
+	requireFile(current)
 
-	require.NoError(t, os.WriteFile(target, flipped(version1(t), verifyingKeyAt), 0o600))
+	require.NoError(t, os.WriteFile(target, flipped(old, verifyingKeyAt), 0o600))
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil), fs.ErrExist, "another key's file")
 }
 
@@ -229,7 +220,6 @@ func FuzzDerivedHeader(f *testing.F) {
 	key, _, data := withDerived(f)
 	sound := data[:derivedHeaderBytes]
 	f.Add(sound)
-	f.Add(version1(f)[:derivedHeaderBytes])
 	f.Add(flipped(sound, fingerprintAt))
 	f.Add(sound[:versionAt])
 	f.Fuzz(func(t *testing.T, head []byte) {

@@ -94,7 +94,7 @@ func (h *derivedHeader) commit(file *atomicfile.File) error {
 }
 
 func (k *ProvingKey) createDerived(ctx context.Context, path string) (*atomicfile.File, error) {
-	if old, err := k.OpenDerived(ctx, path); err == nil && old.form == snark.DerivedV1 {
+	if _, err := k.OpenDerived(ctx, path); errors.Is(err, ErrDerivedV1) {
 		return atomicfile.Create(path, k.DerivedSize())
 	}
 	if err := ctx.Err(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 func openNVML(gpus []engine.DeviceStatus) (*Monitor, error) { return openLibrary(nvml.New(), gpus) }
@@ -34,16 +35,16 @@ func openLibrary(library nvml.Interface, gpus []engine.DeviceStatus) (*Monitor, 
 			m.Close()
 			return nil, err
 		}
-		m.cards = append(m.cards, func() Reading { return read(card, gpu.Ordinal) })
+		m.cards = append(m.cards, func() gauge.Reading { return read(card, gpu.Ordinal) })
 	}
 	return m, nil
 }
 
 // read takes the quick readings and the time between the two slow ones, so that
 // none is more than 21 ms from the time it is given.
-func read(card nvml.Device, ordinal int) Reading {
+func read(card nvml.Device, ordinal int) gauge.Reading {
 	const kibibyte = 1024
-	r := Reading{Device: ordinal}
+	r := gauge.Reading{Device: ordinal}
 	r.RxBytes = kibibyte * value(card.GetPcieThroughput(nvml.PCIE_UTIL_RX_BYTES))
 	r.Time = time.Now()
 	rates, status := card.GetUtilizationRates()

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 func TestGPUSensorsWithoutADriverAreUnavailable(t *testing.T) {
@@ -33,7 +34,7 @@ func TestGPUReadingConvertsUnitsAndMarksWhatIsUnsupported(t *testing.T) {
 	}, 3)
 	assert.True(t, math.IsNaN(r.Utilization))
 	r.Utilization = 0
-	assert.Equal(t, Reading{
+	assert.Equal(t, gauge.Reading{
 		Time: r.Time, Device: 3, Watts: 612.5, RxBytes: 51.2e9, TxBytes: 2048, MemoryBytes: 1 << 36, Celsius: 60, ClockMHz: 1980,
 	}, r)
 }

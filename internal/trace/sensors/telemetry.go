@@ -17,12 +17,9 @@ import (
 // no sensors. Proving does not need them, so callers should go on without.
 var ErrUnavailable = errors.New("no NVML readings")
 
-// A Reading is the state of one card.
-type Reading = gauge.Reading
-
 // A Monitor reads the sensors of some cards.
 type Monitor struct {
-	cards    []func() Reading
+	cards    []func() gauge.Reading
 	shutdown func()
 }
 
@@ -45,7 +42,7 @@ func Open(devices []engine.DeviceStatus) (*Monitor, error) {
 // one reading at a time. A reading takes about 42 ms, as the driver counts each
 // PCIe direction for 20 ms, so each card has a goroutine of its own and a shorter
 // interval gives readings back to back.
-func (m *Monitor) Run(ctx context.Context, interval time.Duration, report func(Reading)) {
+func (m *Monitor) Run(ctx context.Context, interval time.Duration, report func(gauge.Reading)) {
 	var (
 		cards     sync.WaitGroup
 		reporting sync.Mutex

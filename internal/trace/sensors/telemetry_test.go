@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
 func TestOpenWithoutAGPU(t *testing.T) {
@@ -22,17 +23,17 @@ func TestOpenWithoutAGPU(t *testing.T) {
 
 func TestASlowCardDoesNotDelayAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		card := func(dev int, takes time.Duration) func() Reading {
-			return func() Reading {
+		card := func(dev int, takes time.Duration) func() gauge.Reading {
+			return func() gauge.Reading {
 				time.Sleep(takes)
-				return Reading{Device: dev}
+				return gauge.Reading{Device: dev}
 			}
 		}
-		m := &Monitor{cards: []func() Reading{card(0, 42*time.Millisecond), card(1, 500*time.Millisecond)}}
+		m := &Monitor{cards: []func() gauge.Reading{card(0, 42*time.Millisecond), card(1, 500*time.Millisecond)}}
 		ctx, cancel := context.WithTimeout(t.Context(), 990*time.Millisecond)
 		defer cancel()
 		var readings [2]int
-		m.Run(ctx, 100*time.Millisecond, func(r Reading) { readings[r.Device]++ })
+		m.Run(ctx, 100*time.Millisecond, func(r gauge.Reading) { readings[r.Device]++ })
 		assert.Equal(t, [2]int{10, 2}, readings)
 	})
 }

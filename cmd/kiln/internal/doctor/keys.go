@@ -102,8 +102,6 @@ func (e *examination) checkDerived(ctx context.Context, c fil.Circuit, plainKey 
 		return plainKey
 	case key.Form() == snark.Derived:
 		e.ok("%s: a derived key of %s", c.ID(), bytesize.Format(key.DerivedSize()))
-	case key.Form() == snark.DerivedV1:
-		e.ok("%s: a derived key of %s, in version 1; proofs are faster after %s", c.ID(), bytesize.Format(key.DerivedSize()), command)
 	default:
 		e.ok("%s: no derived key; proofs are faster after %s", c.ID(), command)
 	}

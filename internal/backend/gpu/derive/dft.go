@@ -47,7 +47,7 @@ func dftPasses(logSize int) (passes []device.DFTPass) {
 	}
 	for logBlock := 1; logBlock <= logSize; logBlock++ {
 		size, blocks := 1<<logBlock, 1<<(logSize-logBlock)
-		oddBlocks, root := (blocks+1)/3, device.RootOfUnity(logBlock+1)
+		oddBlocks, root := (blocks+1)/3, fr.Element(device.BLS12381.RootOfUnity(logBlock+1))
 		add(device.Twiddle, logBlock, oddBlocks*(size-2), *root.Inverse(&root))
 		add(device.Butterfly, logBlock, blocks*size/2, fr.Element{})
 		add(device.Rotate, logBlock, oddBlocks*size/2, fr.Element{})

@@ -31,7 +31,7 @@ func applyPass(pass device.DFTPass, logs []fr.Element) {
 		}
 		return
 	}
-	half, quarterRoot := 1<<(pass.LogBlock-1), device.RootOfUnity(2)
+	half, quarterRoot := 1<<(pass.LogBlock-1), fr.Element(device.BLS12381.RootOfUnity(2))
 	quarterRoot.Inverse(&quarterRoot)
 	for number := range len(logs) >> pass.LogBlock {
 		odd := bits.TrailingZeros(^uint(number))%2 == 1

@@ -48,7 +48,7 @@ func newIdentities(ctx context.Context, sys *r1cs.System, shifted r1cs.Bitmap) (
 type identityOfH struct{ derived, plain sequence }
 
 func newIdentityOfH(logSize int, rho fr.Element) *identityOfH {
-	one, root, numerator := fr.One(), device.RootOfUnity(logSize), power(rho, 1<<logSize)
+	one, root, numerator := fr.One(), fr.Element(device.BLS12381.RootOfUnity(logSize)), power(rho, 1<<logSize)
 	numerator.Sub(&one, &numerator)
 	ratios := geometric(rho, *root.Inverse(&root))
 	return &identityOfH{derived: geometric(one, rho), plain: func(dst []fr.Element, first int) {

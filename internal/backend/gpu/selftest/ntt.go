@@ -37,9 +37,9 @@ func transforms(b *bench, logSize int) error {
 
 // points returns the roots of x^n - 1, or of x^n + 1, in bit-reversed order.
 func (s *series) points(coset bool) fr.Vector {
-	points := powers(device.RootOfUnity(s.logSize), 1<<s.logSize)
+	points := powers(device.BLS12381.RootOfUnity(s.logSize), 1<<s.logSize)
 	if coset {
-		shift := device.RootOfUnity(s.logSize + 1)
+		shift := fr.Element(device.BLS12381.RootOfUnity(s.logSize + 1))
 		points.ScalarMul(points, &shift)
 	}
 	utils.BitReverse(points)

@@ -79,7 +79,7 @@ func checkTransformedPowers(ctx context.Context, values []fr.Element, ratio fr.E
 	var numerator fr.Element
 	one := fr.One()
 	numerator.Exp(ratio, big.NewInt(int64(len(values)))).Sub(&numerator, &one)
-	return eachPower(ctx, ratio, device.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
+	return eachPower(ctx, ratio, device.BLS12381.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
 		var product fr.Element
 		return product.Sub(power, &one).Mul(&product, &values[k]).Equal(&numerator)
 	})
