@@ -79,7 +79,7 @@ func newService(c *config.Config, plan config.MemoryPlan, out *relay.Writer) *se
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.gate = intake.NewGate(intake.Options{
 		Message: plan.Message,
-		Held:    [...]int64{jobs.Sealing: plan.Queued, jobs.WindowPoSt: plan.Queued, jobs.WinningPoSt: plan.QueuedWinning},
+		Held:    [...]int64{jobs.Sealing: plan.QueuedSealing, jobs.WindowPoSt: plan.Queued, jobs.WinningPoSt: plan.QueuedWinning},
 		Refused: s.refused,
 		Dropped: s.dropped,
 	})

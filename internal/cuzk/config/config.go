@@ -28,6 +28,7 @@ const (
 type Config struct {
 	Listen       endpoint.Address
 	StatusListen endpoint.Address // zero turns HTTP off
+	Fallback     endpoint.Address // the daemon that proves while this one cannot; zero is none
 	SocketMode   fs.FileMode
 	Allow        []netip.Prefix
 	TLS          TLS
@@ -92,12 +93,18 @@ func defaults() *Config {
 // keys such as "daemon.listen" to values as a flag would give them. Its error
 // lists every bad line.
 func Load(path string, overrides map[string]string) (*Config, error) {
-	var entries []entry
-	if path != "" {
-		var err error
-		if entries, err = readFile(path); err != nil {
-			return nil, err
-		}
+	text, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text, overrides)
+}
+
+// Parse is Load for a file that has been read. path only names it in messages.
+func Parse(path string, text []byte, overrides map[string]string) (*Config, error) {
+	entries, err := parse(path, text)
+	if err != nil {
+		return nil, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(overrides)) {
 		entries = append(entries, entry{key: key, value: overrides[key]})

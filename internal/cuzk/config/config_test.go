@@ -245,11 +245,18 @@ func TestMemoryPlan(t *testing.T) {
 		assert.Less(t, p.Total, limit)
 		assert.Equal(t, p.Total, p.Requests+p.Runtime+p.Engine)
 		assert.Greater(t, p.Engine, p.Total/2)
-		assert.LessOrEqual(t, p.Message, p.Queued)
+		assert.LessOrEqual(t, p.Message, p.QueuedSealing)
 	}
 
 	p, _, _ := plan("", 128*gib)
-	assert.Equal(t, []int64{123 * gib, gib, 128 << 20}, []int64{p.Total, p.Queued, p.Message})
+	assert.Equal(t, []int64{123 * gib, gib, gib, largestC1, 512}, []int64{p.Total, p.QueuedSealing, p.Queued, p.Message, int64(p.Waiting)})
+	p, _, _ = plan("", 16*gib)
+	assert.Greater(t, p.Message, int64(700e6), "a non-interactive C1")
+	p, _, _ = plan("", 8*gib)
+	assert.Greater(t, p.Engine, int64(5*gib), "a WindowPoSt's witness and the upload ring")
+	p, _, _ = plan("", 4*gib)
+	assert.Greater(t, p.Queued, int64(2349*24_960), "a full partition")
+	assert.Greater(t, p.Waiting, 64)
 	p, _, _ = plan("memory.safety_margin = 0", 128*gib)
 	assert.EqualValues(t, 128*gib, p.Total)
 
@@ -259,8 +266,10 @@ func TestMemoryPlan(t *testing.T) {
 
 	_, _, err := plan("memory.safety_margin = '5GiB'", 4*gib)
 	assert.ErrorContains(t, err, "lower the margin")
-	_, _, err = plan("limits.max_queued_bytes = '8GiB'", 16*gib)
-	assert.ErrorContains(t, err, "may be at most")
+	p, warnings, err = plan("limits.max_queued_bytes = '8GiB'", 16*gib)
+	require.NoError(t, err)
+	assert.Greater(t, p.Engine, int64(2*gib))
+	assert.Contains(t, warnings[0], "may be at most")
 }
 
 func FuzzParse(f *testing.F) {

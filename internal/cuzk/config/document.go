@@ -11,6 +11,7 @@ type document struct {
 	Daemon struct {
 		Listen       any `toml:"listen"`
 		StatusListen any `toml:"status_listen"`
+		Fallback     any `toml:"fallback"`
 		SocketMode   any `toml:"socket_mode"`
 		Allow        any `toml:"allow"`
 		DrainTimeout any `toml:"drain_timeout"`

@@ -43,12 +43,16 @@ func printable(key string) string {
 	return key
 }
 
-func readFile(path string) ([]entry, error) {
+// Read returns a config file's text for Parse, which is empty if path is.
+func Read(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
 	data, err := infile.ReadSmall(path, maxFileBytes+1)
 	if err != nil {
 		return nil, fmt.Errorf("reading the config file: %w", err)
 	}
-	return parse(path, data)
+	return data, nil
 }
 
 // parse returns a file's entries in the order of their lines.

@@ -23,6 +23,7 @@ func (c *Config) setters(d *document) map[*any]setter {
 	return map[*any]setter{
 		&d.Daemon.Listen:       into(&c.Listen, address),
 		&d.Daemon.StatusListen: into(&c.StatusListen, optionalAddress),
+		&d.Daemon.Fallback:     into(&c.Fallback, optionalAddress),
 		&d.Daemon.SocketMode:   into(&c.SocketMode, fileMode),
 		&d.Daemon.Allow:        into(&c.Allow, listOf(network)),
 		&d.Daemon.DrainTimeout: into(&c.DrainTimeout, duration),
