@@ -33,6 +33,7 @@ const (
 	ProvingEngine_GetMetrics_FullMethodName  = "/cuzk.v1.ProvingEngine/GetMetrics"
 	ProvingEngine_PreloadSRS_FullMethodName  = "/cuzk.v1.ProvingEngine/PreloadSRS"
 	ProvingEngine_EvictSRS_FullMethodName    = "/cuzk.v1.ProvingEngine/EvictSRS"
+	ProvingEngine_Reload_FullMethodName      = "/cuzk.v1.ProvingEngine/Reload"
 )
 
 // ProvingEngineClient is the client API for ProvingEngine service.
@@ -46,7 +47,8 @@ type ProvingEngineClient interface {
 	SubmitProof(ctx context.Context, in *SubmitProofRequest, opts ...grpc.CallOption) (*SubmitProofResponse, error)
 	// Waits for a job's end. NOT_FOUND means that its result is no longer kept.
 	AwaitProof(ctx context.Context, in *AwaitProofRequest, opts ...grpc.CallOption) (*AwaitProofResponse, error)
-	// Starts a job and waits for it. The job ends when its last caller has gone.
+	// Waits for room in the queue, starts a job and waits for it. The job ends when its
+	// last caller has gone.
 	Prove(ctx context.Context, in *ProveRequest, opts ...grpc.CallOption) (*ProveResponse, error)
 	// Ends a job for everyone who waits for it.
 	CancelProof(ctx context.Context, in *CancelProofRequest, opts ...grpc.CallOption) (*CancelProofResponse, error)
@@ -58,6 +60,10 @@ type ProvingEngineClient interface {
 	PreloadSRS(ctx context.Context, in *PreloadSrsRequest, opts ...grpc.CallOption) (*PreloadSrsResponse, error)
 	// Frees a proving key, after waiting for the jobs that use it.
 	EvictSRS(ctx context.Context, in *EvictSrsRequest, opts ...grpc.CallOption) (*EvictSrsResponse, error)
+	// kiln's addition. Replaces the prover with the installed binary and the present config
+	// file, and closes no connection. After an error, or if the caller goes, the daemon goes
+	// on with the old ones.
+	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
 }
 
 type provingEngineClient struct {
@@ -148,6 +154,16 @@ func (c *provingEngineClient) EvictSRS(ctx context.Context, in *EvictSrsRequest,
 	return out, nil
 }
 
+func (c *provingEngineClient) Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReloadResponse)
+	err := c.cc.Invoke(ctx, ProvingEngine_Reload_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ProvingEngineServer is the server API for ProvingEngine service.
 // All implementations must embed UnimplementedProvingEngineServer
 // for forward compatibility.
@@ -159,7 +175,8 @@ type ProvingEngineServer interface {
 	SubmitProof(context.Context, *SubmitProofRequest) (*SubmitProofResponse, error)
 	// Waits for a job's end. NOT_FOUND means that its result is no longer kept.
 	AwaitProof(context.Context, *AwaitProofRequest) (*AwaitProofResponse, error)
-	// Starts a job and waits for it. The job ends when its last caller has gone.
+	// Waits for room in the queue, starts a job and waits for it. The job ends when its
+	// last caller has gone.
 	Prove(context.Context, *ProveRequest) (*ProveResponse, error)
 	// Ends a job for everyone who waits for it.
 	CancelProof(context.Context, *CancelProofRequest) (*CancelProofResponse, error)
@@ -171,6 +188,10 @@ type ProvingEngineServer interface {
 	PreloadSRS(context.Context, *PreloadSrsRequest) (*PreloadSrsResponse, error)
 	// Frees a proving key, after waiting for the jobs that use it.
 	EvictSRS(context.Context, *EvictSrsRequest) (*EvictSrsResponse, error)
+	// kiln's addition. Replaces the prover with the installed binary and the present config
+	// file, and closes no connection. After an error, or if the caller goes, the daemon goes
+	// on with the old ones.
+	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
 	mustEmbedUnimplementedProvingEngineServer()
 }
 
@@ -204,6 +225,9 @@ func (UnimplementedProvingEngineServer) PreloadSRS(context.Context, *PreloadSrsR
 }
 func (UnimplementedProvingEngineServer) EvictSRS(context.Context, *EvictSrsRequest) (*EvictSrsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EvictSRS not implemented")
+}
+func (UnimplementedProvingEngineServer) Reload(context.Context, *ReloadRequest) (*ReloadResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Reload not implemented")
 }
 func (UnimplementedProvingEngineServer) mustEmbedUnimplementedProvingEngineServer() {}
 func (UnimplementedProvingEngineServer) testEmbeddedByValue()                       {}
@@ -370,6 +394,24 @@ func _ProvingEngine_EvictSRS_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ProvingEngine_Reload_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReloadRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ProvingEngineServer).Reload(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ProvingEngine_Reload_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ProvingEngineServer).Reload(ctx, req.(*ReloadRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ProvingEngine_ServiceDesc is the grpc.ServiceDesc for ProvingEngine service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -408,6 +450,10 @@ var ProvingEngine_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "EvictSRS",
 			Handler:    _ProvingEngine_EvictSRS_Handler,
+		},
+		{
+			MethodName: "Reload",
+			Handler:    _ProvingEngine_Reload_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
