@@ -81,11 +81,11 @@ linters:
           allow: [&engine github.com/kilnzk/kiln/engine, *sys, *device, *r1cs, *synth, *snark, *backend, *keys, *groth16, *testhook, *adapter]
           <<: *layer
         fil:
-          files: ["${config-path}/internal/fil/**", "!${config-path}/internal/fil/prover/**", "!$test"]
+          files: ["${config-path}/internal/fil/**", "!$test"]
           allow: [&fil github.com/kilnzk/kiln/internal/fil, *sys, *r1cs, *synth, *snark, *snarkpack, *keys]
           <<: *layer
         filecoin:
-          files: ["${config-path}/filecoin/**", "${config-path}/internal/fil/prover/**", "!$test"]
+          files: ["${config-path}/filecoin/**", "!$test"]
           allow: [&filecoin github.com/kilnzk/kiln/filecoin, *sys, *r1cs, *synth, *snark, *snarkpack, *keys, *groth16, *testhook, *engine, *fil]
           <<: *layer
         trace:

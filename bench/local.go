@@ -13,10 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/filecoin-project/go-state-types/abi"
+
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/testhook"
@@ -29,7 +31,7 @@ type local struct {
 	options Options
 	say     *narrator
 	hooks   *testhook.Hooks
-	prover  *prover.Prover
+	prover  *filecoin.Prover
 	devices []engine.DeviceStatus
 
 	// recorder is set while the clock runs.
@@ -53,8 +55,8 @@ func openLocal(ctx context.Context, options Options, say *narrator, circuits ...
 	l.lastLine.Store(&start)
 	options.Engine.OnEvent = l.observe
 	var err error
-	l.prover, err = prover.New(testhook.With(ctx, l.hooks), prover.Config{
-		Engine: options.Engine, KeyDir: options.KeyDir, DevelopmentKeys: options.KeyDir == "",
+	l.prover, err = filecoin.New(testhook.With(ctx, l.hooks), filecoin.Config{
+		Engine: options.Engine, KeyDir: options.KeyDir, InsecureDevelopmentKeys: options.KeyDir == "", AllowUnpublishedKeys: true,
 	})
 	if err != nil {
 		l.endSetup()
@@ -105,7 +107,7 @@ func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
 	if l.onGPU() {
 		start := time.Now()
 		for _, circuit := range circuits {
-			if err := l.prover.WarmUp(ctx, circuit); err != nil {
+			if _, err := l.prover.Preload(ctx, circuit.Kind, abi.SectorSize(circuit.Size)); err != nil {
 				return fmt.Errorf("warming up: %w", err)
 			}
 		}
@@ -118,7 +120,7 @@ func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
 func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 	key := keyReport{Circuit: circuit.ID(), InMemory: l.options.KeyDir == ""}
 	name, start := circuit.ID(), time.Now()
-	if _, err := l.prover.Preload(ctx, circuit); err != nil {
+	if _, err := l.prover.Load(ctx, circuit.Kind, abi.SectorSize(circuit.Size)); err != nil {
 		return err
 	}
 	elapsed := time.Since(start)
@@ -177,7 +179,7 @@ func (l *local) Prove(ctx context.Context, id string, req task.Request) ([]byte,
 	}
 	l.recorder.Load().AddInput(id, start)
 	validation := time.Since(start)
-	result, err := l.prover.Prove(ctx, t, prover.Options{ID: id})
+	result, err := l.prover.With(filecoin.CallOptions{ID: id}).Prove(ctx, t)
 	result.Queue += validation
 	return result.Proof, result.Timings, err
 }

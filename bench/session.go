@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
@@ -145,7 +145,7 @@ func (s *session) prove(ctx context.Context, id string, in *inputs, i int, due t
 
 // verified returns the finished proofs that verify, and the first error.
 func (s *session) verified(ctx context.Context) (valid []proofReport, first error) {
-	verifier, err := prover.NewVerifier(prover.Config{Engine: s.options.Engine, KeyDir: s.options.KeyDir})
+	verifier, err := filecoin.NewVerifier(filecoin.Config{Engine: s.options.Engine, KeyDir: s.options.KeyDir, AllowUnpublishedKeys: true})
 	if err != nil {
 		return nil, err
 	}

@@ -42,7 +42,7 @@ func errorOf(_ any, err error) error { return err }
 
 // testClientProves needs a real daemon, whose key folder has that of a 2 KiB WindowPoSt.
 func testClientProves(t *testing.T, d *testDaemon) {
-	c := newClient(t, client.Config{Address: d.address, KeyDir: d.config.KeyDir})
+	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true, KeyDir: d.config.KeyDir})
 	post := conformance.CaseNamed(t, "window-post-2KiB-v1-3") // whose challenges depend on the partition
 	proofType, randomness, proofs := abi.RegisteredPoStProof(post.RegisteredProof), post.Randomness[:], post.Payloads(t)
 	info := proof.WindowPoStVerifyInfo{Randomness: randomness}
@@ -62,7 +62,7 @@ func testClientProves(t *testing.T, d *testDaemon) {
 		assert.True(t, valid)
 	}
 
-	strict := newClient(t, client.Config{Address: d.address, PublishedKeysOnly: true})
+	strict := newClient(t, client.Config{Address: d.address})
 	part, err := strict.GenerateSinglePartitionWindowPoStWithVanilla(t.Context(), proofType, 1000, randomness, proofs[2:], 1)
 	require.ErrorIs(t, err, engine.ErrBadKey)
 	assert.Nil(t, part)
@@ -70,8 +70,8 @@ func testClientProves(t *testing.T, d *testDaemon) {
 
 func TestClientFailsAsTheProverDoes(t *testing.T) {
 	d := startReal(t, nil)
-	remote := newClient(t, client.Config{Address: d.address})
-	local, err := filecoin.New(t.Context(), filecoin.Config{KeyDir: d.config.KeyDir, Engine: engine.Config{Backend: engine.CPU}})
+	remote := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true})
+	local, err := filecoin.New(t.Context(), filecoin.Config{KeyDir: d.config.KeyDir, AllowUnpublishedKeys: true, Engine: engine.Config{Backend: engine.CPU}})
 	require.NoError(t, err)
 	defer local.Close()
 
@@ -155,7 +155,7 @@ func goSeal(ctx context.Context, c *client.Client, c1 string) func() error {
 
 func TestClientRidesOutRestarts(t *testing.T) {
 	settings := map[string]string{"daemon.listen": filepath.Join(t.TempDir(), "k")}
-	c := newClient(t, client.Config{Address: settings["daemon.listen"], MaxWait: time.Nanosecond})
+	c := newClient(t, client.Config{Address: settings["daemon.listen"], AllowUnpublishedKeys: true, MaxWait: time.Nanosecond})
 	ctx, cancel := context.WithTimeout(t.Context(), patience) // which MaxWait yields to
 	defer cancel()
 	wait := goSeal(ctx, c, "c1") // before there is a daemon
@@ -176,7 +176,7 @@ func TestClientRidesOutRestarts(t *testing.T) {
 
 func TestClientGivesUpOnAnAbsentDaemon(t *testing.T) {
 	address := filepath.Join(t.TempDir(), "k")
-	c := newClient(t, client.Config{Address: address, MaxWait: 50 * time.Millisecond})
+	c := newClient(t, client.Config{Address: address, AllowUnpublishedKeys: true, MaxWait: 50 * time.Millisecond})
 	err := goSeal(t.Context(), c, "c1")()
 	require.ErrorIs(t, err, client.ErrUnavailable)
 	assert.ErrorContains(t, err, address)
@@ -193,7 +193,7 @@ func TestClientGivesUpOnAnAbsentDaemon(t *testing.T) {
 
 func TestClientDoesNotRepeatWhatWasRefusedOrCancelled(t *testing.T) {
 	d := startFake(t, map[string]string{"limits.max_queued_jobs": "1", "limits.max_message_size": "1MiB"})
-	c := newClient(t, client.Config{Address: d.address})
+	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true})
 	idle := func() { eventually(t, func() bool { return len(d.jobs.Unfinished()) == 0 }) }
 
 	err := goSeal(t.Context(), c, string(make([]byte, 2<<20)))()

@@ -5,7 +5,7 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/filecoin"
 )
 
 // displayName is how the engine's log and the timeline name a job.
@@ -27,8 +27,8 @@ func (s *service) observe(event engine.Event) {
 	if label == "" {
 		return
 	}
-	if circuit, err := fil.ParseCircuit(event.Key); err == nil {
-		s.metrics.observeStage(circuit.Kind, label, took)
+	if key, ok := event.KeyTag.(filecoin.KeyTag); ok {
+		s.metrics.observeStage(key.Kind, label, took)
 	}
 }
 

@@ -21,10 +21,10 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 )
@@ -61,7 +61,7 @@ func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (pro
 	return func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error) {
 		f.due.Store(&due)
 		f.runs.Add(1)
-		event := engine.Event{Kind: engine.SynthStart, Job: displayName(job), Tag: job, Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), Time: time.Now()}
+		event := engine.Event{Kind: engine.SynthStart, Job: displayName(job), Tag: job, Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), KeyTag: filecoin.KeyTag{Kind: job.Kind}, Time: time.Now()}
 		f.observe(event)
 		if event.Elapsed = time.Millisecond; job.Kind.IsPoSt() {
 			for _, event.Kind = range []engine.EventKind{engine.ComputeStart, engine.SynthEnd} {
@@ -90,10 +90,6 @@ func (f *fakeProver) Preload(ctx context.Context, _ fil.Circuit) (bool, error) {
 func (*fakeProver) Evict(context.Context, fil.Circuit) (int64, bool, error) { return 0, false, nil }
 func (f *fakeProver) OutOfService() <-chan struct{}                         { return f.lost }
 func (f *fakeProver) Close() error                                          { f.closed.Store(true); return nil }
-
-func (*fakeProver) KeyInfo(c fil.Circuit) filprover.KeyInfo {
-	return filprover.KeyInfo{Insecure: c.Kind == fil.PoRep, Published: c.Kind != fil.PoRep}
-}
 
 func (f *fakeProver) Status() engine.Status {
 	f.mu.Lock()

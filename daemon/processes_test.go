@@ -50,7 +50,7 @@ func TestAsAClient(t *testing.T) {
 	if os.Getenv(addressVariable) == "" {
 		t.Skip("another test starts it")
 	}
-	c := newClient(t, client.Config{Address: os.Getenv(addressVariable)})
+	c := newClient(t, client.Config{Address: os.Getenv(addressVariable), AllowUnpublishedKeys: true})
 	var calls sync.WaitGroup
 	for _, name := range roles()[os.Getenv(roleVariable)] {
 		known := conformance.CaseNamed(t, name)

@@ -7,14 +7,14 @@ import (
 	"os"
 	"time"
 
+	"github.com/filecoin-project/go-state-types/abi"
+
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/params"
-	filprover "github.com/kilnzk/kiln/internal/fil/prover"
-	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
 // warmUpJobs is how many jobs the engine admits beyond the daemon's queues.
@@ -28,8 +28,6 @@ type prover interface {
 	Preload(ctx context.Context, circuit fil.Circuit) (alreadyLoaded bool, err error)
 	Evict(ctx context.Context, circuit fil.Circuit) (freedBytes int64, wasLoaded bool, err error)
 	Status() engine.Status
-	// KeyInfo describes a key that has been loaded.
-	KeyInfo(circuit fil.Circuit) filprover.KeyInfo
 	// OutOfService is closed when no card is left.
 	OutOfService() <-chan struct{}
 	Close() error
@@ -40,14 +38,14 @@ type proveFunc func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Out
 
 // A filecoinProver is the real prover.
 type filecoinProver struct {
-	*filprover.Prover
+	*filecoin.Prover
 }
 
 // openProver opens and tests the cards. The engine's events go to the service.
 func (s *service) openProver(ctx context.Context) (prover, error) {
 	c := s.config
-	p, err := filprover.New(ctx, filprover.Config{
-		KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished,
+	p, err := filecoin.New(ctx, filecoin.Config{
+		KeyDir: c.KeyDir, AllowUnpublishedKeys: c.AllowUnpublished,
 		Engine: engine.Config{
 			Logger: s.log, OnEvent: s.observe, Backend: engine.Backend(c.Backend), Devices: c.Devices, UrgentDevices: c.PoStDevices,
 			VRAMLimit: c.VRAMLimit, Kernels: c.KernelSet, MemoryBudget: s.plan.Engine, KeyCache: c.KeyCache, PlainKeys: c.PlainKeys,
@@ -70,17 +68,17 @@ func (s *service) openProver(ctx context.Context) (prover, error) {
 }
 
 func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
-	t, err := task.Parse(ctx, cuzk.Request(req))
+	t, err := filecoin.Parse(ctx, cuzk.Request(req))
 	if err != nil {
 		return nil, err
 	}
-	priority := filprover.Priority(t.Proof.Kind)
+	var priority *engine.Priority
 	if req.GetPriority() == pb.Priority_LOW && !t.Proof.Kind.IsPoSt() {
-		priority = engine.PriorityLow
+		priority = new(engine.PriorityLow)
 	}
 	return func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error) {
 		validation := time.Since(job.Submitted)
-		result, err := p.Prove(ctx, t, filprover.Options{ID: displayName(job), Tag: job, Priority: &priority, Due: due})
+		result, err := p.With(filecoin.CallOptions{ID: displayName(job), Tag: job, Priority: priority, Due: due}).Prove(ctx, t)
 		return jobs.Output{
 			Proof: result.Proof, PublishedKey: result.Published, QueueWait: validation + result.Queue,
 			KeyLoad: result.KeyLoad, Synthesis: result.Synthesis, Compute: result.Compute,
@@ -89,16 +87,20 @@ func (p filecoinProver) Prepare(ctx context.Context, req *pb.SubmitProofRequest)
 }
 
 func (p filecoinProver) Preload(ctx context.Context, circuit fil.Circuit) (bool, error) {
-	already, err := p.Prover.Preload(ctx, circuit)
+	already, err := p.Load(ctx, circuit.Kind, abi.SectorSize(circuit.Size))
 	if err == nil {
-		err = p.WarmUp(ctx, circuit)
+		_, err = p.Prover.Preload(ctx, circuit.Kind, abi.SectorSize(circuit.Size))
 	}
 	return already, withRemedy(err)
 }
 
+func (p filecoinProver) Evict(ctx context.Context, circuit fil.Circuit) (int64, bool, error) {
+	return p.Prover.Evict(ctx, circuit.Kind, abi.SectorSize(circuit.Size))
+}
+
 func withRemedy(err error) error {
-	if errors.Is(err, params.ErrNotPublished) {
-		return fmt.Errorf("%w; to use it anyway, set srs.allow_unpublished_keys or pass --allow-unpublished-keys", err)
+	if errors.Is(err, filecoin.ErrUnpublishedKey) {
+		return fmt.Errorf("%w with srs.allow_unpublished_keys or --allow-unpublished-keys", err)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
@@ -23,7 +24,6 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/params"
-	filprover "github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/testhook"
@@ -92,7 +92,7 @@ func TestRealProver(t *testing.T) {
 	assert.Regexp(t, "(?i)WARN.*insecure", d.output())
 
 	t.Run("two partitions with one id", func(t *testing.T) {
-		verifier, err := filprover.NewVerifier(filprover.Config{KeyDir: dir})
+		verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
 		require.NoError(t, err)
 		const id = "wdpost-1000-0-[1 2 3 4 5 6 7 8]"
 		reqA, taskA := simulated(t, id, simulate.Spec{Proof: circuit.Usual(), MinerID: 1000, SectorNumber: 1})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/version"
@@ -98,9 +99,8 @@ type keyStatus struct {
 
 // keyOrigin says whether a loaded key is "published", "insecure" (a development key) or
 // otherwise "unpublished". The network takes proofs only under the first.
-func (s *service) keyOrigin(name string) string {
-	circuit, _ := fil.ParseCircuit(name) // the engine's keys are named after circuits
-	switch info := s.prover.KeyInfo(circuit); {
+func keyOrigin(key engine.KeyStatus) string {
+	switch info, _ := key.Tag.(filecoin.KeyTag); {
 	case info.Insecure:
 		return "insecure"
 	case info.Published:
@@ -165,7 +165,7 @@ func (s *service) describeEngine(snap *snapshot, status engine.Status) {
 	for _, key := range status.Keys {
 		snap.Keys = append(snap.Keys, keyStatus{
 			CircuitID: key.Name, Device: key.DeviceBytes, Host: key.HostBytes, Streamed: key.StreamedBytes > 0, Jobs: key.Jobs,
-			Form: key.Form, Origin: s.keyOrigin(key.Name),
+			Form: key.Form, Origin: keyOrigin(key),
 		})
 	}
 }

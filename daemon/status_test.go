@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/version"
@@ -39,8 +40,8 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 			{Ordinal: 3, Name: "Card B", TotalMemory: 500, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
 		Keys: []engine.KeyStatus{
-			{Name: "porep-32g", Form: "derived", Jobs: 2, DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50},
-			{Name: "wpost-32g", Form: "plain", Jobs: 1, DeviceBytes: 90},
+			{Name: "porep-32g", Tag: filecoin.KeyTag{KeyInfo: filecoin.KeyInfo{Insecure: true}}, Form: "derived", Jobs: 2, DeviceBytes: 200, HostBytes: 50, StreamedBytes: 50},
+			{Name: "wpost-32g", Tag: filecoin.KeyTag{KeyInfo: filecoin.KeyInfo{Published: true}}, Form: "plain", Jobs: 1, DeviceBytes: 90},
 		},
 		Memory: engine.MemoryStatus{Used: 80, Pinned: 70},
 	}

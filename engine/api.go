@@ -18,6 +18,9 @@ type Key struct {
 	// Open returns the circuit and its key. The engine calls it when a job needs
 	// the key and no device holds it. The context ends when the engine closes.
 	Open func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
+	// Describe, if set, is called when Open has succeeded. Its result is the tag of what was
+	// opened, which results, events and the status hand back.
+	Describe func() any
 }
 
 // A Priority orders jobs. Within one priority the oldest job goes first, except
@@ -68,6 +71,8 @@ type Result struct {
 	// Proofs holds a verified proof for each partition, in the job's order.
 	Proofs  []groth16.Proof
 	Timings Timings
+	// KeyTag is the result of Key.Describe for the key that made the proofs.
+	KeyTag any
 }
 
 // Timings say where a job's time went. The stages of different partitions

@@ -146,7 +146,7 @@ func (e *Engine) prove(ctx context.Context, spec Job, math scheme.Job) (Result, 
 	if err := e.run(ctx, j); err != nil {
 		return Result{}, err
 	}
-	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings}, nil
+	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings, KeyTag: j.key.tag}, nil
 }
 
 // run sees a job that has partitions to its end. It takes the mutex.

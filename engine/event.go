@@ -16,6 +16,8 @@ type Event struct {
 	Job string // the job's ID; empty for events of a key or a device
 	Tag any    // the job's Tag
 	Key string // the key's name
+	// KeyTag is the result of Key.Describe, on the events of a partition or a key.
+	KeyTag any
 	// Partition, Device (an ordinal) and Worker are -1 where they do not apply.
 	// Workers are numbered across the whole engine.
 	Partition, Device, Worker int

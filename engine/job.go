@@ -123,7 +123,7 @@ func (j *job) event(kind EventKind) Event {
 
 func (p *partition) event(kind EventKind) Event {
 	event := p.job.event(kind)
-	event.Partition = p.index
+	event.Partition, event.KeyTag = p.index, p.job.key.tag
 	return event
 }
 

@@ -18,8 +18,9 @@ type key struct {
 	ctx    context.Context // ends when the key is forgotten
 	cancel context.CancelFunc
 
-	// These four are set once, when Open has returned.
+	// These are set once, when Open has returned.
 	opened scheme.Key
+	tag    any
 	scheme.KeyInfo
 	bufferBytes  int64 // in whole pages
 	witnessBytes int64 // that and HeapBytes, which is what the budget counts
@@ -73,7 +74,7 @@ func (k *key) isGone() bool {
 }
 
 func (kc *keyCopy) event(kind EventKind) Event {
-	return Event{Kind: kind, Key: kc.key.name, Partition: -1, Device: kc.card.info.Ordinal, Worker: -1}
+	return Event{Kind: kind, Key: kc.key.name, KeyTag: kc.key.tag, Partition: -1, Device: kc.card.info.Ordinal, Worker: -1}
 }
 
 // acquireKey adds a job's reference to its key, which it starts to open if need be.
@@ -83,7 +84,7 @@ func (e *Engine) acquireKey(j *job) *key {
 		k = &key{name: j.Key.Name, owner: j.owner, copies: make([]*keyCopy, len(e.cards))}
 		k.ctx, k.cancel = context.WithCancel(e.ctx)
 		e.keys[k.name] = k
-		e.startOpening(k, j.math)
+		e.startOpening(k, j)
 	}
 	k.jobs++
 	k.unproved += j.unproved
@@ -91,9 +92,9 @@ func (e *Engine) acquireKey(j *job) *key {
 	return k
 }
 
-func (e *Engine) startOpening(k *key, math scheme.Job) {
+func (e *Engine) startOpening(k *key, j *job) {
 	e.spawn(func() commit {
-		opened, err := e.open(k.ctx, math)
+		opened, tag, err := e.open(k.ctx, j)
 		if err != nil {
 			return func() { e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err)) }
 		}
@@ -105,20 +106,23 @@ func (e *Engine) startOpening(k *key, math scheme.Job) {
 			e.keyLog().Info("using a derived key", "key", k.name, "from", info.DerivedFrom)
 		}
 		return func() {
-			k.opened, k.KeyInfo, k.bufferBytes = opened, info, roundToPages(info.WitnessBytes)
+			k.opened, k.tag, k.KeyInfo, k.bufferBytes = opened, tag, info, roundToPages(info.WitnessBytes)
 			k.witnessBytes = k.bufferBytes + int64(info.HeapBytes)
 		}
 	})
 }
 
 // open runs without the mutex.
-func (e *Engine) open(ctx context.Context, math scheme.Job) (_ scheme.Key, err error) {
+func (e *Engine) open(ctx context.Context, j *job) (opened scheme.Key, tag any, err error) {
 	defer catch(&err)
 	var devices []backend.Device
 	for _, c := range e.cards {
 		devices = append(devices, c.device)
 	}
-	return math.Open(ctx, devices)
+	if opened, err = j.math.Open(ctx, devices); err == nil && j.Key.Describe != nil {
+		tag = j.Key.Describe()
+	}
+	return opened, tag, err
 }
 
 // failKey ends every job of a key that is bad, or that the host lacked the means to

@@ -45,6 +45,7 @@ type DeviceStatus struct {
 // summed over the devices, and may change while it is loaded.
 type KeyStatus struct {
 	Name     string
+	Tag      any    // the result of Key.Describe
 	Form     string // for people to read, such as "plain" or "derived"
 	Devices  []int  // ordinals
 	Jobs     int    // unfinished jobs that refer to it
@@ -139,7 +140,7 @@ func (e *Engine) deviceStatus() (devices []DeviceStatus) {
 func (e *Engine) keyStatus() (keys []KeyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(e.keys)) {
 		k := e.keys[name]
-		status := KeyStatus{Name: name, Form: k.Form, Jobs: k.jobs, LastUsed: k.lastUsed}
+		status := KeyStatus{Name: name, Tag: k.tag, Form: k.Form, Jobs: k.jobs, LastUsed: k.lastUsed}
 		for _, kc := range k.readyCopies() {
 			placement := kc.loaded.Placement()
 			status.Devices = append(status.Devices, kc.card.info.Ordinal)

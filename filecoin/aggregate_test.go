@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/stretchr/testify/assert"
@@ -47,7 +48,7 @@ func TestAggregateNamesBadSectors(t *testing.T) {
 	b, dir := sealedBatch(t, 8, 3)
 	copy(b.Proofs[0][9*groth16.ProofSize:], b.Proofs[1])
 	b.Info.Infos[2].InteractiveRandomness = b.Info.Infos[1].InteractiveRandomness
-	err := aggregateWith(t, filecoin.Config{KeyDir: dir}, b)
+	err := aggregateWith(t, filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true}, b)
 	require.ErrorIs(t, err, engine.ErrBadInput)
 	assert.ErrorContains(t, err, "bad seal proofs for 2 of 3 sectors; sector 10 (proof 0): partition 9")
 	list, ok := errors.AsType[*filecoin.SectorsError](err)
@@ -84,7 +85,7 @@ func TestAggregateRefusals(t *testing.T) {
 		b := *valid
 		b.Info.Infos, b.Proofs = slices.Clone(b.Info.Infos), slices.Clone(b.Proofs)
 		c.edit(&b)
-		err := aggregateWith(t, filecoin.Config{KeyDir: dir}, &b)
+		err := aggregateWith(t, filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true}, &b)
 		assert.ErrorIs(t, err, c.class, c.text)
 		assert.ErrorContains(t, err, c.text)
 	}
@@ -92,7 +93,7 @@ func TestAggregateRefusals(t *testing.T) {
 
 func TestSRSPolicy(t *testing.T) {
 	b, dir := sealedBatch(t, 5, 2)
-	lenient, strict := filecoin.Config{KeyDir: dir}, filecoin.Config{KeyDir: dir, PublishedKeysOnly: true}
+	lenient, strict := filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true}, filecoin.Config{KeyDir: dir, PublishedKeysOnly: true}
 	require.NoError(t, aggregateWith(t, lenient, b))
 	assert.ErrorContains(t, aggregateWith(t, strict, b), "it is an insecure development SRS")
 
@@ -115,4 +116,59 @@ func TestSRSPolicy(t *testing.T) {
 
 	require.NoError(t, os.Remove(path))
 	assert.ErrorIs(t, aggregateWith(t, lenient, b), fs.ErrNotExist)
+}
+
+func TestTheZeroConfigVerifiesNoAggregateUnderDevelopmentKeys(t *testing.T) {
+	b, dir := sealedBatch(t, 5, 2)
+	t.Setenv(params.DirVariable, dir)
+	lenient, err := filecoin.NewVerifier(filecoin.Config{AllowUnpublishedKeys: true})
+	require.NoError(t, err)
+	b.Info.Proof, err = lenient.AggregateSealProofs(t.Context(), b.Info, b.Proofs)
+	require.NoError(t, err)
+
+	v, err := filecoin.NewVerifier(filecoin.Config{})
+	require.NoError(t, err)
+	valid, err := v.VerifyAggregateSeals(t.Context(), b.Info)
+	assert.ErrorIs(t, err, filecoin.ErrUnpublishedKey)
+	assert.False(t, valid)
+}
+
+func TestAVerifierReadsAReplacedFile(t *testing.T) {
+	b, dir := sealedBatch(t, 5, 2)
+	srs, key := filepath.Join(dir, params.SRSFile), filepath.Join(dir, fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.VerifyingKeyFile())
+	short, err := snarkpack.DevelopmentFile(t.Context(), 2)
+	require.NoError(t, err)
+	three := *b
+	three.Info.Infos, three.Proofs = slices.Repeat(b.Info.Infos[:1], 3), slices.Repeat(b.Proofs[:1], 3)
+
+	for name, c := range map[string]struct {
+		path      string
+		spoil     func(sound []byte) []byte
+		keepsTime bool
+	}{
+		"a point of the SRS is zeroed":  {srs, func(f []byte) []byte { clear(f[4+3*48:][:48]); return f }, true},
+		"a point of the SRS is negated": {srs, func(f []byte) []byte { f[4+3*48] ^= 0x20; return f }, true},
+		"the SRS is too short":          {srs, func([]byte) []byte { return short }, false},
+		"the key's last point is wrong": {key, func(f []byte) []byte { copy(f[len(f)-96:], f[len(f)-2*96:]); return f }, false},
+	} {
+		sound, err := os.ReadFile(c.path)
+		require.NoError(t, err)
+		written := time.Now().Add(-time.Hour)
+		write := func(content []byte) {
+			require.NoError(t, os.WriteFile(c.path, content, 0o600))
+			require.NoError(t, os.Chtimes(c.path, written, written))
+		}
+		write(c.spoil(slices.Clone(sound)))
+		v, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
+		require.NoError(t, err)
+		_, err = v.AggregateSealProofs(t.Context(), three.Info, three.Proofs)
+		require.Error(t, err, name)
+
+		if !c.keepsTime {
+			written = time.Now()
+		}
+		write(sound)
+		_, err = v.AggregateSealProofs(t.Context(), three.Info, three.Proofs)
+		assert.NoError(t, err, name)
+	}
 }

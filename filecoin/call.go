@@ -29,6 +29,6 @@ type CallOptions struct {
 // costs next to nothing, and shares all else with p: closing one closes both.
 func (p *Prover) With(opts CallOptions) *Prover {
 	view := *p
-	view.call = &opts
+	view.call = opts
 	return &view
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // A node proves a WindowPoSt and checks it as the chain will. Here the one sector is
-// simulated and the key is made up; a real node sets PublishedKeysOnly instead.
+// simulated and the key is made up; a real node leaves InsecureDevelopmentKeys off.
 func Example() {
 	ctx := context.Background()
 	prover, err := filecoin.New(ctx, filecoin.Config{InsecureDevelopmentKeys: true})

@@ -51,7 +51,7 @@ func (f fixture) forged() (*filecoin.Verifier, []byte) {
 	parsed, err := task.Parse(f.t.Context(), task.Request{Payloads: f.Payloads(f.t), Randomness: f.Randomness[:]})
 	require.NoError(f.t, err)
 	dir := f.t.TempDir()
-	v, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir})
+	v, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
 	require.NoError(f.t, err)
 	return v, forge(f.t, dir, parsed)
 }
@@ -296,20 +296,27 @@ func TestKeyPolicy(t *testing.T) {
 	t.Setenv("FIL_PROOFS_PARAMETER_CACHE", dir)
 
 	var log bytes.Buffer
-	lenient, err := filecoin.NewVerifier(filecoin.Config{Engine: engine.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
+	lenient, err := filecoin.NewVerifier(filecoin.Config{AllowUnpublishedKeys: true, Engine: engine.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}})
 	require.NoError(t, err)
 	valid, err := lenient.VerifyUpdateProof(t.Context(), info)
 	require.NoError(t, err)
 	assert.True(t, valid)
 	assert.Contains(t, log.String(), "not the key that Filecoin published")
 
-	strict, err := filecoin.NewVerifier(filecoin.Config{PublishedKeysOnly: true})
-	require.NoError(t, err)
-	_, err = strict.VerifyUpdateProof(t.Context(), info)
-	require.ErrorIs(t, err, engine.ErrBadKey)
-
-	_, err = filecoin.NewVerifier(filecoin.Config{PublishedKeysOnly: true, InsecureDevelopmentKeys: true})
-	require.ErrorContains(t, err, "one or the other")
+	for _, cfg := range []filecoin.Config{{}, {KeyDir: dir}, {PublishedKeysOnly: true}} {
+		strict, err := filecoin.NewVerifier(cfg)
+		require.NoError(t, err)
+		valid, err = strict.VerifyUpdateProof(t.Context(), info)
+		assert.False(t, valid)
+		require.ErrorIs(t, err, engine.ErrBadKey)
+		require.ErrorIs(t, err, filecoin.ErrUnpublishedKey)
+		require.ErrorContains(t, err, "kiln params fetch")
+	}
+	for _, cfg := range []filecoin.Config{{InsecureDevelopmentKeys: true}, {AllowUnpublishedKeys: true}} {
+		cfg.PublishedKeysOnly = true
+		_, err = filecoin.NewVerifier(cfg)
+		require.ErrorContains(t, err, "one or the other")
+	}
 }
 
 func TestAnEmptyProofClaimsNoSector(t *testing.T) {

@@ -44,7 +44,7 @@ func (p *Prover) GenerateSinglePartitionWindowPoStWithVanilla(ctx context.Contex
 	if err != nil {
 		return nil, err
 	}
-	part, err := p.prove(ctx, req)
+	part, err := p.proveRequest(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (p *Prover) provePoSt(ctx context.Context, kind fil.Kind, proofType abi.Reg
 	if err != nil {
 		return nil, err
 	}
-	joined, err := p.prove(ctx, req)
+	joined, err := p.proveRequest(ctx, req)
 	if err != nil {
 		return nil, err
 	}

@@ -15,14 +15,14 @@ import (
 // For non-interactive PoRep it is the SnarkPack aggregate of the sector's circuit proofs,
 // which needs the SRS. To aggregate several, see [Verifier.AggregateSealProofs].
 func (p *Prover) SealCommitPhase2(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber, minerID abi.ActorID) ([]byte, error) {
-	return p.prove(ctx, request.Seal(phase1Output, sectorNum, minerID))
+	return p.proveRequest(ctx, request.Seal(phase1Output, sectorNum, minerID))
 }
 
 // SealCommitPhase2CircuitProofs returns the partitions' proofs of a sealed sector,
 // joined and not aggregated, for any seal proof. Having no miner id, it proves and
 // verifies them for the replica id in phase1Output.
 func (p *Prover) SealCommitPhase2CircuitProofs(ctx context.Context, phase1Output []byte, sectorNum abi.SectorNumber) ([]byte, error) {
-	return p.prove(ctx, request.SealOfAnyMiner(phase1Output, sectorNum))
+	return p.proveRequest(ctx, request.SealOfAnyMiner(phase1Output, sectorNum))
 }
 
 // GenerateUpdateProofWithVanilla returns the proof of a SnapDeals update, given the
@@ -32,5 +32,5 @@ func (p *Prover) GenerateUpdateProofWithVanilla(ctx context.Context, proofType a
 	if err != nil {
 		return nil, err
 	}
-	return p.prove(ctx, req)
+	return p.proveRequest(ctx, req)
 }

@@ -43,5 +43,5 @@ func ValidatePoSt(ctx context.Context, proofType abi.RegisteredPoStProof, random
 
 func validate(ctx context.Context, req task.Request) error {
 	_, err := task.Parse(ctx, req)
-	return publicError(err)
+	return err
 }

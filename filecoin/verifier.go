@@ -1,6 +1,7 @@
 package filecoin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,36 +13,64 @@ import (
 
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/request"
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/snark/snarkpack"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A Verifier checks proofs as the chain does. It needs only the .vk files, and for
 // aggregates the SRS. It opens no device, and has nothing to close. It is safe for
 // concurrent use. The zero value is not usable.
 //
-// Its methods return false and no error for proof bytes that are malformed or do not
+// Those of its methods that have filecoin-ffi's names return false and no error
+// for proof bytes that are malformed or do not
 // hold. An error means that the other arguments or the key allow no verdict.
 type Verifier struct {
-	verifier *prover.Verifier
+	keys *keyStore
 }
 
 // NewVerifier returns a verifier. Of cfg.Engine it uses only the logger.
 func NewVerifier(cfg Config) (*Verifier, error) {
-	v, err := prover.NewVerifier(cfg.internal())
+	keys, err := newKeyStore(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &Verifier{v}, nil
+	return &Verifier{keys}, nil
 }
 
-func (v *Verifier) verify(ctx context.Context, circuit fil.Circuit, inputs [][]fr.Element, joined []byte) (bool, error) {
-	return verdict(v.verifier.VerifyInputs(ctx, circuit, inputs, joined))
+// Verify checks a task's proof. That of a non-interactive PoRep may be its circuit proofs or
+// their aggregate, whose lengths differ. If it is malformed or does not hold, the error matches
+// [groth16.ErrInvalidProof] and the KeyInfo is still set.
+func (v *Verifier) Verify(ctx context.Context, t *Task, proof []byte) (KeyInfo, error) {
+	if t.Proof.NonInteractive() && len(proof) != len(t.Inputs)*groth16.ProofSize && len(proof) >= snarkpack.Size(len(t.Inputs)) {
+		return v.verifyAggregate(ctx, t.Proof.Circuit, t.Inputs, t.Binding, proof)
+	}
+	return v.verifyInputs(ctx, t.Proof.Circuit, t.Inputs, proof)
 }
 
-func verdict(_ prover.KeyInfo, err error) (bool, error) {
+// verifyInputs checks the joined proofs of partitions with the given public inputs.
+func (v *Verifier) verifyInputs(ctx context.Context, c fil.Circuit, inputs [][]fr.Element, proof []byte) (KeyInfo, error) {
+	key, err := v.keys.verifyingKey(ctx, c)
+	if err != nil {
+		return KeyInfo{}, err
+	}
+	if want := len(inputs) * groth16.ProofSize; len(proof) != want || want == 0 {
+		return key.info, fmt.Errorf("%w: it has %d bytes, but this %v proof takes %d (%d for each partition)",
+			groth16.ErrInvalidProof, len(proof), c, want, groth16.ProofSize)
+	}
+	results := make([]error, len(inputs))
+	err = parallel.Chunks(ctx, len(inputs), 1, func(k, _ int) error {
+		if err := key.Verify(groth16.Proof(proof[k*groth16.ProofSize:]), inputs[k]); err != nil {
+			results[k] = fmt.Errorf("partition %d: %w", k, err)
+		}
+		return nil
+	})
+	return key.info, cmp.Or(err, cmp.Or(results...))
+}
+
+func verdict(_ KeyInfo, err error) (bool, error) {
 	if errors.Is(err, groth16.ErrInvalidProof) {
 		return false, nil
 	}
@@ -63,9 +92,9 @@ func (v *Verifier) VerifySeal(ctx context.Context, info proof.SealVerifyInfo) (b
 		return false, task.BadInput(err)
 	}
 	if sealProof.NonInteractive() {
-		return verdict(v.verifier.VerifyAggregate(ctx, &statement.Batch{Proof: sealProof, Seals: []statement.Seal{claim}}, info.Proof))
+		return verdict(v.VerifyAggregate(ctx, &Batch{Proof: sealProof, Seals: []statement.Seal{claim}}, info.Proof))
 	}
-	return v.verify(ctx, sealProof.Circuit, claim.Inputs(), info.Proof)
+	return verdict(v.verifyInputs(ctx, sealProof.Circuit, claim.Inputs(), info.Proof))
 }
 
 // VerifyUpdateProof checks the proof of a SnapDeals update.
@@ -74,7 +103,7 @@ func (v *Verifier) VerifyUpdateProof(ctx context.Context, info proof.ReplicaUpda
 	if err != nil {
 		return false, err
 	}
-	return v.verify(ctx, fil.Circuit{Kind: fil.Snap, Size: claim.Size}, claim.Inputs(), info.Proof)
+	return verdict(v.verifyInputs(ctx, fil.Circuit{Kind: fil.Snap, Size: claim.Size}, claim.Inputs(), info.Proof))
 }
 
 // VerifyWindowPoSt checks a WindowPoSt, whose one entry in info.Proofs holds all its
@@ -93,7 +122,7 @@ func (v *Verifier) verifyPoSt(ctx context.Context, kind fil.Kind, info proof.Win
 	if err != nil {
 		return false, task.BadInput(err)
 	}
-	return v.verify(ctx, claim.Proof.Circuit, claim.Inputs(), info.Proofs[0].ProofBytes)
+	return verdict(v.verifyInputs(ctx, claim.Proof.Circuit, claim.Inputs(), info.Proofs[0].ProofBytes))
 }
 
 func postStatement(kind fil.Kind, info proof.WindowPoStVerifyInfo) (claim statement.PoSt, err error) {

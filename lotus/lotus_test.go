@@ -91,7 +91,7 @@ func newClient(t *testing.T, keys string) filecoin.API {
 			"daemon.listen": socket, "gpus.backend": "cpu", "srs.param_cache": keys, "srs.allow_unpublished_keys": "true",
 		}})
 	}()
-	c, err := client.New(client.Config{Address: socket, KeyDir: keys})
+	c, err := client.New(client.Config{Address: socket, AllowUnpublishedKeys: true, KeyDir: keys})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, errors.Join(c.Close(), <-stopped)) })
 	return c
@@ -107,7 +107,7 @@ func verdict(t *testing.T) func(bool, error) bool {
 
 func TestPoSts(t *testing.T) {
 	keys := keyFolder(t, fil.WindowPoSt, fil.WinningPoSt)
-	for name, api := range map[string]filecoin.API{"prover": newProver(t, filecoin.Config{KeyDir: keys}), "client": newClient(t, keys)} {
+	for name, api := range map[string]filecoin.API{"prover": newProver(t, filecoin.Config{KeyDir: keys, AllowUnpublishedKeys: true}), "client": newClient(t, keys)} {
 		t.Run(name, func(t *testing.T) {
 			testWinningPoSt(t, lotus.New(api))
 			testWindowPoSt(t, lotus.New(api))
@@ -198,7 +198,7 @@ func TestSealsAndUpdates(t *testing.T) {
 	srs, err := snarkpack.DevelopmentFile(t.Context(), 16)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(keys, params.SRSFile), srs, 0o600))
-	for name, api := range map[string]filecoin.API{"prover": newProver(t, filecoin.Config{KeyDir: keys}), "client": newClient(t, keys)} {
+	for name, api := range map[string]filecoin.API{"prover": newProver(t, filecoin.Config{KeyDir: keys, AllowUnpublishedKeys: true}), "client": newClient(t, keys)} {
 		t.Run(name, func(t *testing.T) {
 			adapter := lotus.New(referenceProofs{api, t})
 			testSeal(t, adapter)

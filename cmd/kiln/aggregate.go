@@ -2,35 +2,33 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/fil/prover"
-	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
 
 // batchFlags are what making and verifying an aggregate share.
 type batchFlags struct {
-	output          outputFlags
-	sectors, keyDir string
+	output  outputFlags
+	sectors string
+	keys    keyLocation
 }
 
 func (f *batchFlags) register(cmd *cobra.Command) {
 	f.output.register(cmd)
-	registerKeyDir(cmd, &f.keyDir)
+	f.keys.register(cmd)
 	cmd.Flags().StringVar(&f.sectors, "sectors", "", "`file` with the JSON of an AggregateSealVerifyProofAndInfos; - is standard input")
 	requireFlags(cmd, "sectors")
 }
 
 // read returns the sectors, and the raw bytes in the file at path.
-func (f *batchFlags) read(cmd *cobra.Command, path string) (*statement.Batch, []byte, error) {
+func (f *batchFlags) read(cmd *cobra.Command, path string) (*filecoin.Batch, []byte, error) {
 	if f.sectors == standardStream && path == standardStream {
 		return nil, nil, usagef("only one input can be standard input")
 	}
@@ -38,7 +36,7 @@ func (f *batchFlags) read(cmd *cobra.Command, path string) (*statement.Batch, []
 	if err != nil {
 		return nil, nil, err
 	}
-	batch, err := task.ReadBatch(data)
+	batch, err := filecoin.ReadBatch(data)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", inputName(f.sectors), err)
 	}
@@ -51,10 +49,6 @@ func (f *batchFlags) read(cmd *cobra.Command, path string) (*statement.Batch, []
 	return batch, data, nil
 }
 
-func newVerifier(keyDir string, p *progress) (*prover.Verifier, error) {
-	return prover.NewVerifier(prover.Config{KeyDir: keyDir, Engine: engine.Config{Logger: newLogger(p, slog.LevelWarn)}})
-}
-
 // A batchReport starts the result of a command about an aggregate.
 type batchReport struct {
 	circuitReport
@@ -63,11 +57,11 @@ type batchReport struct {
 	Proofs          int      `json:"proofs"`
 }
 
-func reportBatch(b *statement.Batch) batchReport {
+func reportBatch(b *filecoin.Batch) batchReport {
 	return batchReport{reportCircuit(b.Proof.Circuit), b.Proof.Number, b.Numbers, b.Proofs()}
 }
 
-func describeBatch(b *statement.Batch) string {
+func describeBatch(b *filecoin.Batch) string {
 	return fmt.Sprintf("the aggregate of %s of %v", counted(len(b.Seals), "sector"), b.Proof)
 }
 
@@ -114,14 +108,14 @@ func (c *aggregateCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := checkOutput(c.out); err != nil {
 		return err
 	}
-	verifier, err := newVerifier(c.keyDir, p)
+	verifier, err := c.keys.newVerifier(p)
 	if err != nil {
 		return err
 	}
 	p.step("Aggregating " + counted(batch.Proofs(), "proof"))
 	aggregate, key, err := verifier.Aggregate(cmd.Context(), batch, slices.Collect(slices.Chunk(joined, each)))
 	if p.step(""); err != nil {
-		return fmt.Errorf("aggregating %s: %w", inputName(c.proofs), err)
+		return fmt.Errorf("aggregating %s: %w", inputName(c.proofs), withKeyRemedy(err))
 	}
 	if err := writeOutput(cmd, c.out, aggregate); err != nil {
 		return err
@@ -163,13 +157,13 @@ func (c *aggregateVerifyCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return c.output.refuse(cmd, err)
 	}
-	verifier, err := newVerifier(c.keyDir, p)
+	verifier, err := c.keys.newVerifier(p)
 	if err != nil {
 		return err
 	}
 	key, err := verifier.VerifyAggregate(cmd.Context(), batch, aggregate)
 	if err != nil {
-		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), err))
+		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), withKeyRemedy(err)))
 	}
 	result := struct {
 		batchReport

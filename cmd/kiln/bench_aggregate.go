@@ -133,7 +133,7 @@ func writeBatch(ctx context.Context, dir string, sealProof fil.Registered, batch
 
 func (c *benchAggregateCommand) measure(ctx context.Context, dir string, batch *simulate.SealedBatch, r *benchAggregateReport) error {
 	quiet := engine.Config{Logger: slog.New(slog.DiscardHandler)} // the keys are insecure by design
-	verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, Engine: quiet})
+	verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true, Engine: quiet})
 	if err != nil {
 		return err
 	}

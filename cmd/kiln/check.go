@@ -64,7 +64,7 @@ func (f *outputFlags) refuse(cmd *cobra.Command, err error) error {
 		for _, bad := range sectors.Bad {
 			entry := badSector{Index: bad.Index, Error: bad.Err.Error()}
 			if bad.Number != task.UnknownSector {
-				entry.Sector = &bad.Number
+				entry.Sector = new(uint64(bad.Number))
 			}
 			result.BadSectors = append(result.BadSectors, entry)
 		}

@@ -11,25 +11,26 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/spf13/cobra"
 
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 type paramsCheckCommand struct {
-	dir                     string
+	keys                    keyLocation
 	only                    circuitFlags
 	engine                  engineFlags
 	output                  outputFlags
 	allowUnpublished, prove bool
 
 	progress *progress
-	prover   *prover.Prover // with --prove
+	prover   *filecoin.Prover // with --prove
 }
 
 func newParamsCommand() *cobra.Command {
@@ -50,7 +51,7 @@ their proving keys where they exist. The SRS for aggregation is optional too.`,
 	c.only.register(check)
 	c.engine.register(check)
 	c.output.register(check)
-	registerKeyDir(check, &c.dir)
+	c.keys.register(check)
 	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
 	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
 	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
@@ -86,7 +87,8 @@ func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 	c.progress = newProgress(cmd)
 	defer c.progress.stop()
 	if c.prove {
-		if c.prover, _, err = c.engine.startProver(ctx, c.dir, c.progress); err != nil {
+		c.keys.allowUnpublished = c.keys.allowUnpublished || c.allowUnpublished
+		if c.prover, _, err = c.engine.startProver(ctx, c.keys, c.progress); err != nil {
 			return err
 		}
 		defer c.prover.Close()
@@ -112,7 +114,7 @@ func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.output.print(cmd, result, "%d of %s passed.", len(files)-failed, counted(len(files), "file")); err != nil || failed == 0 {
 		return err
 	}
-	return fmt.Errorf("%s in %s failed the check", counted(failed, "key file"), c.dir)
+	return fmt.Errorf("%s in %s failed the check", counted(failed, "key file"), c.keys.dir)
 }
 
 func (r keyFileReport) String() string {
@@ -157,8 +159,8 @@ func (f keyFile) exists() bool {
 // listFiles returns the files that are there or should be. A node has every
 // verifying key, but only its own sector size's proving keys.
 func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
-	if _, err := os.ReadDir(c.dir); err != nil {
-		return nil, fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(c.dir), err))
+	if _, err := os.ReadDir(c.keys.dir); err != nil {
+		return nil, fmt.Errorf("%w; name the folder of the keys with --params or --config", cmp.Or(params.CheckLink(c.keys.dir), err))
 	}
 	var files []keyFile
 	var sizes []fil.SectorSize
@@ -166,8 +168,8 @@ func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 		if c.only.Kind != 0 && circuit.Kind != c.only.Kind || c.only.Size != 0 && circuit.Size != c.only.Size {
 			continue
 		}
-		proving := keyFile{circuit, filepath.Join(c.dir, circuit.ParamsFile()), provingKey}
-		files = append(files, proving, keyFile{circuit, filepath.Join(c.dir, circuit.VerifyingKeyFile()), verifyingKey})
+		proving := keyFile{circuit, filepath.Join(c.keys.dir, circuit.ParamsFile()), provingKey}
+		files = append(files, proving, keyFile{circuit, filepath.Join(c.keys.dir, circuit.VerifyingKeyFile()), verifyingKey})
 		if derived := (keyFile{circuit, keys.DerivedPath(proving.path), derivedKey}); derived.exists() {
 			files = append(files, derived)
 		}
@@ -178,7 +180,7 @@ func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 	if sizes == nil {
 		sizes = append(sizes, fil.Size32GiB)
 	}
-	if srs := (keyFile{path: filepath.Join(c.dir, params.SRSFile), role: aggregationSRS}); srs.exists() && cmp.Or(c.only.Kind, fil.PoRep) == fil.PoRep {
+	if srs := (keyFile{path: filepath.Join(c.keys.dir, params.SRSFile), role: aggregationSRS}); srs.exists() && cmp.Or(c.only.Kind, fil.PoRep) == fil.PoRep {
 		files = append(files, srs)
 	}
 	return slices.DeleteFunc(files, func(f keyFile) bool { return !f.exists() && !slices.Contains(sizes, f.circuit.Size) }), nil
@@ -201,9 +203,9 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 	var err error
 	if r.State, err = check(ctx, file); err != nil {
 		r.State, err = keyBad, cmp.Or(params.CheckLink(file.path), err)
-	} else if file.role == provingKey && c.prove {
-		err = c.prover.WarmUp(ctx, file.circuit)
-		_, _, evictErr := c.prover.Evict(ctx, file.circuit)
+	} else if file.role == provingKey && c.prove && (r.State == keyPublished || c.keys.allowUnpublished) {
+		_, err = c.prover.Preload(ctx, file.circuit.Kind, abi.SectorSize(file.circuit.Size))
+		_, _, evictErr := c.prover.Evict(ctx, file.circuit.Kind, abi.SectorSize(file.circuit.Size))
 		err, r.Proved = errors.Join(err, evictErr), err == nil
 	}
 	if err == nil && r.State != keyPublished && r.State != keyDerived && !c.allowUnpublished {
@@ -229,7 +231,7 @@ func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) 
 }
 
 func (c *paramsCheckCommand) checkDerivedKey(ctx context.Context, file keyFile) (state string, err error) {
-	key, err := openProvingKey(file.circuit, filepath.Join(c.dir, file.circuit.ParamsFile()), c.progress)
+	key, err := openProvingKey(file.circuit, filepath.Join(c.keys.dir, file.circuit.ParamsFile()), c.progress)
 	if err != nil {
 		return "", fmt.Errorf("it is of no use without its proving key: %w", err)
 	}
@@ -260,7 +262,7 @@ func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile
 		return state, err
 	}
 	// A proving key that cannot be read has a report of its own.
-	if own, err := keys.ReadVerifyingKey(filepath.Join(c.dir, file.circuit.ParamsFile())); err == nil && !bytes.Equal(own.Bytes(), vk.Bytes()) {
+	if own, err := keys.ReadVerifyingKey(filepath.Join(c.keys.dir, file.circuit.ParamsFile())); err == nil && !bytes.Equal(own.Bytes(), vk.Bytes()) {
 		return "", errors.New("it does not belong to the proving key beside it")
 	}
 	return state, nil

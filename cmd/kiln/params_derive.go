@@ -23,9 +23,10 @@ import (
 
 type paramsDeriveCommand struct {
 	circuitsFlags
-	device   deviceFlags
-	output   outputFlags
-	dir, out string
+	keyLocation
+	device deviceFlags
+	output outputFlags
+	out    string
 
 	progress *progress
 }
@@ -46,10 +47,10 @@ Several keys are derived one after another, and each has a result of its own.`,
 		Example: "  kiln params derive --sector-size 32GiB\n  kiln params derive --type porep,snap --sector-size 32GiB",
 		RunE:    c.run,
 	}
-	c.register(cmd, " (default all)", "")
+	c.circuitsFlags.register(cmd, " (default all)", "")
 	c.device.register(cmd)
 	c.output.register(cmd)
-	registerKeyDir(cmd, &c.dir)
+	c.keyLocation.register(cmd)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` to write, which is used once it is moved or linked beside the key (default beside the key)")
 	requireFlags(cmd, "sector-size")
 	return cmd

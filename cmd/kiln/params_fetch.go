@@ -22,8 +22,9 @@ const mostConnections = 64
 
 type paramsFetchCommand struct {
 	circuitsFlags
+	keyLocation
 	output          outputFlags
-	dir, gateway    string
+	gateway         string
 	connections     positive
 	replace, dryRun bool
 }
@@ -41,9 +42,9 @@ or Lotus is fetching into the same folder, kiln waits for it.`,
 		Example: "  kiln params fetch --sector-size 32GiB\n  kiln params fetch --type window-post,winning-post --dry-run",
 		RunE:    c.run,
 	}
-	c.register(cmd, " (default all)", " (default 32GiB)")
+	c.circuitsFlags.register(cmd, " (default all)", " (default 32GiB)")
 	c.output.register(cmd)
-	registerKeyDir(cmd, &c.dir)
+	c.keyLocation.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else Curio's)")
 	flags.Var(&c.connections, "connections", "ranges of a file to fetch at once")

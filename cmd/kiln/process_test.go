@@ -107,7 +107,7 @@ func TestAWarningOfTheKeyFolderWaitsForNoReader(t *testing.T) {
 	withBadStderr(t, func(t *testing.T, stderr *os.File) {
 		cmd := new(cobra.Command)
 		cmd.SetErr(stderr)
-		assert.NotEmpty(t, usualKeyDir(cmd, writeTemp(t, []byte("not TOML"))))
+		assert.NotEmpty(t, usualKeys(cmd, writeTemp(t, []byte("not TOML"))).dir)
 	})
 }
 

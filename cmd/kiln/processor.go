@@ -26,7 +26,7 @@ type processorCommand struct {
 	kind             processor.Kind
 	engine           engineFlags
 	remote           remoteFlags
-	keyDir           string
+	keys             keyLocation
 	allowUnpublished bool
 	// localOnly names the flags that a daemon's own configuration replaces.
 	localOnly []string
@@ -44,7 +44,7 @@ func newProcessorCommand() *cobra.Command {
 		c.engine.register(cmd)
 		c.engine.backend = config.DefaultBackend
 		cmd.Flags().Lookup("backend").DefValue = config.DefaultBackend
-		registerKeyDir(cmd, &c.keyDir)
+		c.keys.register(cmd)
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
 			if f.Name != "log-level" {
 				c.localOnly = append(c.localOnly, f.Name)
@@ -87,10 +87,10 @@ func (c *processorCommand) run(cmd *cobra.Command, _ []string) error {
 // openProver calls fail if there is no card, now or later. The process then exits, and
 // damocles starts another, which gets a new CUDA context.
 func (c *processorCommand) openProver(ctx context.Context, cfg engine.Config, fail context.CancelCauseFunc) (filecoin.API, error) {
-	if _, err := os.Stat(c.keyDir + "/"); err != nil { // the first task may be hours away
+	if _, err := os.Stat(c.keys.dir + "/"); err != nil { // the first task may be hours away
 		cfg.Logger.Warn("every task will fail for want of a key: name their folder with --params", "error", err)
 	}
-	prover, err := filecoin.New(ctx, filecoin.Config{Engine: cfg, KeyDir: c.keyDir, PublishedKeysOnly: !c.allowUnpublished})
+	prover, err := filecoin.New(ctx, filecoin.Config{Engine: cfg, KeyDir: c.keys.dir, AllowUnpublishedKeys: c.allowUnpublished})
 	if err != nil {
 		fail(err)
 		return nil, err
@@ -114,5 +114,5 @@ func (c *processorCommand) dial(cmd *cobra.Command, log *slog.Logger) (*client.C
 	if err := cmp.Or(refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", c.localOnly...), err); err != nil {
 		return nil, err
 	}
-	return client.New(client.Config{Address: address.String(), TLS: secure, Logger: log, PublishedKeysOnly: !c.allowUnpublished})
+	return client.New(client.Config{Address: address.String(), TLS: secure, Logger: log, AllowUnpublishedKeys: c.allowUnpublished})
 }

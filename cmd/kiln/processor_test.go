@@ -198,7 +198,7 @@ func TestGPUProcessorProves(t *testing.T) {
 
 func TestProcessorWarnsOfAMissingKeyFolderAtStart(t *testing.T) {
 	var log bytes.Buffer
-	c := processorCommand{keyDir: writeTemp(t, nil)}
+	c := processorCommand{keys: keyLocation{dir: writeTemp(t, nil)}}
 	cfg := engine.Config{Backend: engine.CPU, Logger: newLogger(&log, slog.LevelWarn)}
 	_, err := c.openProver(t.Context(), cfg, func(error) {})
 	require.NoError(t, err)

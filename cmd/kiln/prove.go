@@ -8,15 +8,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 )
 
 type proveCommand struct {
-	input       inputFlags
-	engine      engineFlags
-	output      outputFlags
-	keyDir, out string
+	input  inputFlags
+	engine engineFlags
+	output outputFlags
+	keys   keyLocation
+	out    string
 }
 
 func newProveCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func newProveCommand() *cobra.Command {
 	c.input.register(cmd)
 	c.engine.register(cmd)
 	c.output.register(cmd)
-	registerKeyDir(cmd, &c.keyDir)
+	c.keys.register(cmd)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof, or - for standard output; it is written only once the proof has verified")
 	cmd.Flags().BoolVar(&c.input.given.Aggregate, "aggregate", false, "write a non-interactive PoRep as the aggregate that the chain takes, not as its circuit proofs")
 	requireFlags(cmd, "out")
@@ -75,17 +76,17 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := checkOutput(c.out); err != nil {
 		return err
 	}
-	pr, devices, err := c.engine.startProver(ctx, c.keyDir, p)
+	pr, devices, err := c.engine.startProver(ctx, c.keys, p)
 	if err != nil {
 		return err
 	}
 	defer pr.Close()
 	p.notef("Proving %s on %s.", describeTask(t), strings.Join(devices, " and "))
-	done, err := pr.Prove(ctx, t, prover.Options{})
+	done, err := pr.Prove(ctx, t)
 	_ = pr.Engine().Flush(ctx) // or a late event would bring the step back; p never blocks
 	p.step("")
 	if err != nil {
-		return err
+		return withKeyRemedy(err)
 	}
 	if err := writeOutput(cmd, c.out, done.Proof); err != nil {
 		return err
@@ -93,7 +94,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 
 	r := proveReport{
 		taskReport: reportTask(t), keyReport: keyReport(done.KeyInfo),
-		Backend: string(pr.Engine().Backend()), Devices: devices, File: c.out, Bytes: len(done.Proof),
+		Backend: string(pr.Backend()), Devices: devices, File: c.out, Bytes: len(done.Proof),
 	}
 	s := &r.Seconds
 	s.KeyLoad, s.Synthesis, s.Compute = done.KeyLoad.Seconds(), done.Synthesis.Seconds(), done.Compute.Seconds()
@@ -115,14 +116,14 @@ func checkProofOutput(cmd *cobra.Command, out string, inputs ...string) error {
 
 // startProver returns a prover that shows its jobs on p, one at a time, and the
 // names of its devices.
-func (f *engineFlags) startProver(ctx context.Context, keyDir string, p *progress) (*prover.Prover, []string, error) {
+func (f *engineFlags) startProver(ctx context.Context, keys keyLocation, p *progress) (*filecoin.Prover, []string, error) {
 	cfg, err := f.config(p)
 	if err != nil {
 		return nil, nil, err
 	}
 	p.step("Starting the engine")
 	cfg.OnEvent = func(e engine.Event) { showEvent(p, e) }
-	pr, err := prover.New(ctx, prover.Config{Engine: cfg, KeyDir: keyDir})
+	pr, err := filecoin.New(ctx, keys.config(cfg))
 	p.step("")
 	if err != nil {
 		return nil, nil, err

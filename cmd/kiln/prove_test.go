@@ -24,16 +24,26 @@ func TestProveThenVerify(t *testing.T) {
 	require.Contains(t, proved.stderr, "insecure development key")
 	proof := contents(t, out)
 
-	// The verifier needs only the verifying key, and finds the folder as a node does.
-	require.NoError(t, os.Remove(k.proving))
+	// A folder that is found as a node finds it must hold the published keys.
 	t.Setenv("FIL_PROOFS_PARAMETER_CACHE", k.dir)
+	const refusal = "allow unpublished keys by naming their folder with --params"
+	execute(t, "prove %s --out %s --backend cpu", input, out).fails(exitFailed, k.proving, refusal)
+	execute(t, "verify %s --proof %s", input, out).fails(exitFailed, k.verifying, refusal)
+	execute(t, "verify %s --proof %s -c %s", input, out, writeTemp(t, []byte("[srs]"))).fails(exitFailed, refusal)
+	checked := execute(t, "params check -t wpost --prove --backend cpu --json").fails(exitFailed, "2 key files")
+	require.False(t, checked.keyReports()["wpost-2k.params"].Proved)
+
+	// The verifier needs only the verifying key.
+	require.NoError(t, os.Remove(k.proving))
+	lenient := " -c " + writeTemp(t, []byte("srs.allow_unpublished_keys = true"))
+	input += lenient
 	require.Regexp(t, "^Valid: .*INSECURE", execute(t, "verify %s --proof %s", input, out).succeeds().stdout)
 
 	swapped := writeTemp(t, append(bytes.Clone(proof[192:]), proof[:192]...))
 	refused := execute(t, "verify %s --proof %s --json", input, swapped).fails(exitFailed, "partition 0", "invalid proof")
 	require.Equal(t, false, refused.json()["valid"])
 	execute(t, "verify %s --proof %s", input, writeTemp(t, proof[:383])).fails(exitFailed, "383 bytes")
-	execute(t, "verify %s --proof %s", postInput(t, 1), writeTemp(t, proof[:192])).fails(exitFailed, "does not hold")
+	execute(t, "verify %s --proof %s", postInput(t, 1)+lenient, writeTemp(t, proof[:192])).fails(exitFailed, "does not hold")
 	execute(t, "verify %s --proof %s-absent", input, out).fails(exitFailed, "no such file")
 }
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/plain"
 )
@@ -102,7 +102,7 @@ type keyReport struct {
 	Published bool `json:"published_key"`
 }
 
-func describeKey(info prover.KeyInfo) string {
+func describeKey(info filecoin.KeyInfo) string {
 	switch {
 	case info.Insecure:
 		return "an INSECURE development key"

@@ -10,9 +10,10 @@ import (
 )
 
 type verifyCommand struct {
-	input         inputFlags
-	output        outputFlags
-	keyDir, proof string
+	input  inputFlags
+	output outputFlags
+	keys   keyLocation
+	proof  string
 }
 
 func newVerifyCommand() *cobra.Command {
@@ -25,7 +26,7 @@ func newVerifyCommand() *cobra.Command {
 	}
 	c.input.register(cmd)
 	c.output.register(cmd)
-	registerKeyDir(cmd, &c.keyDir)
+	c.keys.register(cmd)
 	cmd.Flags().StringVar(&c.proof, "proof", "", "`file` with the raw proof bytes; - is standard input")
 	requireFlags(cmd, "proof")
 	return cmd
@@ -48,13 +49,13 @@ func (c *verifyCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := vanilla.CheckRaw(proof); err != nil {
 		return c.output.refuse(cmd, task.BadInput(fmt.Errorf("the proof in %s %w", inputName(c.proof), err)))
 	}
-	verifier, err := newVerifier(c.keyDir, p)
+	verifier, err := c.keys.newVerifier(p)
 	if err != nil {
 		return err
 	}
 	key, err := verifier.Verify(cmd.Context(), t, proof)
 	if err != nil {
-		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), err))
+		return c.output.refuse(cmd, fmt.Errorf("verifying %s: %w", inputName(c.proof), withKeyRemedy(err)))
 	}
 	result := struct {
 		taskReport

@@ -55,8 +55,10 @@ type Config struct {
 	// KeyDir holds the .vk files and the SRS, for the calls that stay in this process. The
 	// default is that of [filecoin.Config].
 	KeyDir string
-	// PublishedKeysOnly refuses a key there that is not the one Filecoin published, and a
-	// proof that the daemon made with such a key. Set it on any real network.
+	// AllowUnpublishedKeys takes a key there that Filecoin did not publish, and a proof that
+	// the daemon made with such a key. It is for tests and private chains.
+	AllowUnpublishedKeys bool
+	// PublishedKeysOnly insists on the default: it makes AllowUnpublishedKeys an error.
 	PublishedKeysOnly bool
 }
 
@@ -87,10 +89,10 @@ func New(cfg Config) (*Client, error) {
 		return nil, errors.New("MaxWait is negative")
 	}
 	c := &Client{
-		address: address, maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), publishedOnly: cfg.PublishedKeysOnly,
+		address: address, maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), publishedOnly: !cfg.AllowUnpublishedKeys,
 		log: relay.NewLog(cfg.Logger).Logger,
 	}
-	local := filecoin.Config{KeyDir: cfg.KeyDir, PublishedKeysOnly: cfg.PublishedKeysOnly}
+	local := filecoin.Config{KeyDir: cfg.KeyDir, AllowUnpublishedKeys: cfg.AllowUnpublishedKeys, PublishedKeysOnly: cfg.PublishedKeysOnly}
 	local.Engine.Logger = c.log
 	if c.Verifier, err = filecoin.NewVerifier(local); err != nil {
 		return nil, err

@@ -43,7 +43,7 @@ func answer(details *pb.Details) func(context.Context) *pb.ProveResponse {
 
 func open(t *testing.T) (c *client.Client, socket string) {
 	socket = filepath.Join(t.TempDir(), "k")
-	c, err := client.New(client.Config{Address: socket, PublishedKeysOnly: true})
+	c, err := client.New(client.Config{Address: socket})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Close()) })
 	return c, socket

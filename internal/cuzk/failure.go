@@ -13,7 +13,6 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
-	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
 // gRPC's own way for a server to say that a refused call would be refused again. It tells
@@ -42,10 +41,10 @@ func ErrorDetails(err error) *pb.Details {
 			details.ErrorClasses = append(details.ErrorClasses, name)
 		}
 	}
-	if sectors, ok := errors.AsType[*task.SectorsError](err); ok {
+	if sectors, ok := errors.AsType[*filecoin.SectorsError](err); ok {
 		for _, bad := range sectors.Bad {
 			reason := strings.ToValidUTF8(bad.Err.Error(), "?")
-			details.BadSectors = append(details.BadSectors, &pb.BadSector{Index: uint32(bad.Index), Number: bad.Number, Reason: reason})
+			details.BadSectors = append(details.BadSectors, &pb.BadSector{Index: uint32(bad.Index), Number: uint64(bad.Number), Reason: reason})
 		}
 	}
 	return details

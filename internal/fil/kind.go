@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/filecoin-project/go-state-types/abi"
 )
 
 // A Kind is one of the four things that a storage provider proves. The values are
@@ -44,6 +46,15 @@ func (k Kind) String() string { return k.names()[0] }
 
 // IsPoSt reports whether k is WindowPoSt or WinningPoSt.
 func (k Kind) IsPoSt() bool { return k == WindowPoSt || k == WinningPoSt }
+
+// KeyName returns the name of the kind's key for a sector size, such as "porep-32g",
+// or "" if there is no such key.
+func (k Kind) KeyName(size abi.SectorSize) string {
+	if circuit := (Circuit{Kind: k, Size: SectorSize(size)}); circuit.Valid() {
+		return circuit.ID()
+	}
+	return ""
+}
 
 // ParseKind reads a kind's name or one of cuzk's aliases, in any case.
 func ParseKind(text string) (Kind, error) {

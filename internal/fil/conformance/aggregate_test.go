@@ -28,7 +28,7 @@ func aggregator(t *testing.T, circuit fil.Circuit, key []byte, proofs int) *file
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, params.SRSFile), srs, 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, circuit.VerifyingKeyFile()), key, 0o600))
-	v, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir})
+	v, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
 	require.NoError(t, err)
 	return v
 }

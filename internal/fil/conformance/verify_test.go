@@ -16,7 +16,6 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 )
 
 func TestVerifierAcceptsBellpersonsProofs(t *testing.T) {
@@ -51,7 +50,7 @@ func verify(t *testing.T, dir string, s conformance.Statement, data []byte) bool
 	if registered.NonInteractive() {
 		return verifyCircuitProofs(t, dir, s, data)
 	}
-	verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir})
+	verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
 	require.NoError(t, err)
 	var valid bool
 	switch registered.Kind {
@@ -71,10 +70,10 @@ func verify(t *testing.T, dir string, s conformance.Statement, data []byte) bool
 // verifyCircuitProofs is for a non-interactive PoRep, of which a node verifies only
 // the aggregate.
 func verifyCircuitProofs(t *testing.T, dir string, s conformance.Statement, data []byte) bool {
-	verifier, err := prover.NewVerifier(prover.Config{KeyDir: dir})
+	verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
 	require.NoError(t, err)
 	registered := registered(t, s)
-	_, err = verifier.VerifyInputs(t.Context(), registered.Circuit, deriveInputs(t, registered, s), data)
+	_, err = verifier.Verify(t.Context(), &filecoin.Task{Proof: registered, Inputs: deriveInputs(t, registered, s)}, data)
 	if errors.Is(err, groth16.ErrInvalidProof) {
 		return false
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/filecoin-project/go-state-types/abi"
+
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/statement"
@@ -202,7 +204,7 @@ func listBadSectors(entries []postEntry) error {
 	var bad []BadSector
 	for i := range entries {
 		if e := &entries[i]; e.err != nil && e.numbered {
-			bad = append(bad, BadSector{Index: i, Number: e.Number, Err: e.err})
+			bad = append(bad, BadSector{Index: i, Number: abi.SectorNumber(e.Number), Err: e.err})
 		} else if e.err != nil {
 			bad = append(bad, BadSector{Index: i, Number: UnknownSector, Err: e.err})
 		}

@@ -6,17 +6,19 @@ import (
 	"math"
 	"strings"
 
+	"github.com/filecoin-project/go-state-types/abi"
+
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // UnknownSector is the number of a BadSector whose payload does not start like a vanilla
 // proof. No sector has it: the chain's numbers have 63 bits.
-const UnknownSector = math.MaxUint64
+const UnknownSector abi.SectorNumber = math.MaxUint64
 
 // A BadSector is a sector whose proof cannot go into a PoSt or an aggregate.
 type BadSector struct {
-	Index  int    // of its proof in the request
-	Number uint64 // or UnknownSector
+	Index  int              // of its proof in the request
+	Number abi.SectorNumber // or UnknownSector
 	Err    error
 }
 
@@ -25,6 +27,9 @@ type SectorsError struct {
 	Bad   []BadSector
 	Total int // proofs in the request
 }
+
+// Unwrap returns snark.ErrBadInput.
+func (e *SectorsError) Unwrap() error { return snark.ErrBadInput }
 
 // Error gives the reasons for the first few sectors, and the numbers of the rest.
 func (e *SectorsError) Error() string {
@@ -35,7 +40,7 @@ func (e *SectorsError) Error() string {
 	if len(e.Bad) > 0 && errors.Is(e.Bad[0].Err, snark.ErrInvalidProof) {
 		kind = "seal"
 	}
-	fmt.Fprintf(&text, "bad %s proofs for %d of %d sectors", kind, len(e.Bad), e.Total)
+	fmt.Fprintf(&text, "%v: bad %s proofs for %d of %d sectors", snark.ErrBadInput, kind, len(e.Bad), e.Total)
 	for i, bad := range e.Bad {
 		switch known := bad.Number != UnknownSector; {
 		case i < explained && known:

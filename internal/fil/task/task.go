@@ -73,7 +73,12 @@ func Parse(ctx context.Context, req Request) (*Task, error) {
 }
 
 // BadInput makes an error match snark.ErrBadInput.
-func BadInput(err error) error { return fmt.Errorf("%w: %w", snark.ErrBadInput, err) }
+func BadInput(err error) error {
+	if errors.Is(err, snark.ErrBadInput) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", snark.ErrBadInput, err)
+}
 
 func parse(ctx context.Context, req *Request) (*Task, error) {
 	if len(req.Payloads) == 0 {

@@ -12,10 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/filecoin-project/go-state-types/abi"
+
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
-	"github.com/kilnzk/kiln/internal/fil/prover"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/plain"
@@ -51,7 +53,7 @@ func Try(ctx context.Context, opts Options) (*Report, error) {
 
 // tryKeys takes the preloaded circuits, or else all that are usable.
 func (e *examination) tryKeys(ctx context.Context, usable []fil.Circuit, canProve bool) {
-	var p *prover.Prover
+	var p *filecoin.Prover
 	if canProve {
 		p = e.selfTest(ctx)
 	}
@@ -73,11 +75,11 @@ func (e *examination) isPreloaded(c fil.Circuit) bool {
 }
 
 // selfTest starts a prover, as the daemon would but with no card set aside, or returns nil.
-func (e *examination) selfTest(ctx context.Context) *prover.Prover {
+func (e *examination) selfTest(ctx context.Context) *filecoin.Prover {
 	e.topic = "Self-test"
 	e.step("Testing the cards")
 	c, start := e.config, time.Now()
-	p, err := prover.New(ctx, prover.Config{KeyDir: c.KeyDir, PublishedOnly: !c.AllowUnpublished, Engine: engine.Config{
+	p, err := filecoin.New(ctx, filecoin.Config{KeyDir: c.KeyDir, AllowUnpublishedKeys: c.AllowUnpublished, Engine: engine.Config{
 		Backend: engine.Backend(c.Backend), Devices: c.Devices, VRAMLimit: c.VRAMLimit, Kernels: c.KernelSet, PlainKeys: c.PlainKeys,
 		MemoryBudget: c.TotalBudget, KeyCache: c.KeyCache, WorkersPerDevice: c.WorkersPerDevice, SynthesisThreads: c.SynthesisThreads,
 	}})
@@ -125,14 +127,14 @@ func (e *examination) checkDigest(ctx context.Context, c fil.Circuit) (usable bo
 }
 
 // prove makes a whole proof on each card in turn.
-func (e *examination) prove(ctx context.Context, p *prover.Prover, c fil.Circuit) {
+func (e *examination) prove(ctx context.Context, p *filecoin.Prover, c fil.Circuit) {
 	e.step("Loading the " + c.String() + " key")
 	start := time.Now()
-	if _, err := p.Preload(ctx, c); err != nil {
+	if _, err := p.Load(ctx, c.Kind, abi.SectorSize(c.Size)); err != nil {
 		e.note(Problem, "Follow the message; `kiln doctor` shows the memory plan, and `kiln params check` the state of each file.", "%v", err)
 		return
 	}
-	defer p.Evict(ctx, c) //nolint:errcheck // a key that stays only leaves less memory to the next
+	defer p.Evict(ctx, c.Kind, abi.SectorSize(c.Size)) //nolint:errcheck // a key that stays only leaves less memory to the next
 	for _, k := range p.Status().Keys {
 		e.ok("loaded in %v, in the %s form: %s of VRAM, %s of RAM, %s streamed for a lone partition",
 			since(start), k.Form, bytesize.Format(k.DeviceBytes), bytesize.Format(k.HostBytes), bytesize.Format(k.StreamedBytes))

@@ -1,4 +1,4 @@
-package prover
+package filecoin
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,6 +24,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
@@ -30,42 +33,46 @@ func TestKeyFiles(t *testing.T) {
 	ctx, dir := t.Context(), t.TempDir()
 	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
 	cards := []*fake.Device{fake.New(fake.Options{Ordinal: 0}), fake.New(fake.Options{Ordinal: 1})}
-	p, err := New(testhook.With(ctx, &testhook.Hooks{Devices: []backend.Device{cards[0], cards[1]}, SkipSelfTest: true}), Config{KeyDir: dir})
+	p, err := New(testhook.With(ctx, &testhook.Hooks{Devices: []backend.Device{cards[0], cards[1]}, SkipSelfTest: true}), Config{KeyDir: dir, AllowUnpublishedKeys: true})
 	require.NoError(t, err)
 	defer p.Close()
 
-	require.ErrorIs(t, p.WarmUp(ctx, circuit), engine.ErrBadKey, "the key is missing")
-	key, err := p.developmentKey(ctx, circuit)
+	_, err = p.Preload(ctx, WindowPoSt, 2<<10)
+	require.ErrorIs(t, err, engine.ErrBadKey, "the key is missing")
+	key, err := p.keys.developmentKey(ctx, circuit)
 	require.NoError(t, err)
 	require.NoError(t, key.WriteFile(ctx, filepath.Join(dir, circuit.ParamsFile())))
-	require.NoError(t, p.WarmUp(ctx, circuit), "a key that arrives later is found")
+	info, err := p.Preload(ctx, WindowPoSt, 2<<10)
+	require.NoError(t, err, "a key that arrives later is found")
+	assert.Equal(t, KeyTag{WindowPoSt, 2 << 10, info}, p.Status().Keys[0].Tag)
 	for _, card := range cards {
 		assert.Equal(t, 1, card.Stats().Runs)
 	}
 
 	work, err := simulate.Task(ctx, simulate.Spec{Proof: circuit.Usual()})
 	require.NoError(t, err)
-	result, err := p.Prove(ctx, work, Options{})
+	result, err := p.Prove(ctx, work)
 	require.NoError(t, err)
 	assert.Equal(t, KeyInfo{Insecure: true}, result.KeyInfo)
-	info, err := p.Verify(ctx, work, result.Proof)
+	assert.Equal(t, result.KeyInfo, info)
+	info, err = p.Verify(ctx, work, result.Proof)
 	require.NoError(t, err, "the .params file stands in for the .vk")
 	assert.Equal(t, result.KeyInfo, info)
 	requireChainsInputs(t, p, work, result.Proof)
 	requireAggregates(t, p, *work)
 
-	strict, err := NewVerifier(Config{KeyDir: dir, PublishedOnly: true})
+	strict, err := NewVerifier(Config{KeyDir: dir})
 	require.NoError(t, err)
-	_, _, _, err = strict.openProvingKey(ctx, circuit)
+	_, _, _, err = strict.keys.openProvingKey(ctx, circuit)
 	require.ErrorIs(t, err, params.ErrNotPublished)
 
 	other := fil.Circuit{Kind: fil.Snap, Size: fil.Size2KiB}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, other.VerifyingKeyFile()), key.VerifyingKey().Bytes(), 0o600))
-	_, err = p.VerifyInputs(ctx, other, work.Inputs, result.Proof)
+	_, err = p.verifyInputs(ctx, other, work.Inputs, result.Proof)
 	require.ErrorContains(t, err, "another circuit's key")
 
 	require.NoError(t, os.Remove(filepath.Join(dir, circuit.ParamsFile())))
-	_, wasLoaded, err := p.Evict(ctx, circuit)
+	_, wasLoaded, err := p.Evict(ctx, WindowPoSt, 2<<10)
 	require.NoError(t, err)
 	assert.True(t, wasLoaded)
 	_, err = p.Verify(ctx, work, result.Proof)
@@ -81,7 +88,7 @@ func requireChainsInputs(t *testing.T, p *Prover, work *task.Task, proof []byte)
 	for k := range partitions {
 		inputs := slices.Repeat(work.Inputs, partitions)
 		inputs[k] = wrong
-		_, err := p.VerifyInputs(t.Context(), work.Proof.Circuit, inputs, slices.Repeat(proof, partitions))
+		_, err := p.verifyInputs(t.Context(), work.Proof.Circuit, inputs, slices.Repeat(proof, partitions))
 		require.ErrorIs(t, err, groth16.ErrInvalidProof, "partition %d", k)
 		require.ErrorContains(t, err, fmt.Sprint("partition ", k))
 
@@ -93,8 +100,8 @@ func requireChainsInputs(t *testing.T, p *Prover, work *task.Task, proof []byte)
 }
 
 func TestPoStsGoFirst(t *testing.T) {
-	assert.Greater(t, Priority(fil.WinningPoSt), Priority(fil.WindowPoSt))
-	assert.Greater(t, Priority(fil.WindowPoSt), max(Priority(fil.PoRep), Priority(fil.Snap)))
+	assert.Greater(t, priority(fil.WinningPoSt), priority(fil.WindowPoSt))
+	assert.Greater(t, priority(fil.WindowPoSt), max(priority(fil.PoRep), priority(fil.Snap)))
 }
 
 func TestEveryPoStHasADeadline(t *testing.T) {
@@ -131,4 +138,51 @@ func TestMemo(t *testing.T) {
 	}
 	callers.Wait()
 	assert.Equal(t, 1, calls)
+}
+
+// requireAggregates has a small task stand in for a non-interactive PoRep, which takes a CPU
+// many minutes.
+func requireAggregates(t *testing.T, p *Prover, work task.Task) {
+	work.Aggregate, work.Binding = true, [32]byte{1}
+	_, err := p.Prove(t.Context(), &work)
+	require.ErrorContains(t, err, "no SRS")
+
+	srs, err := snarkpack.DevelopmentFile(t.Context(), 2)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(p.keys.dir, params.SRSFile), srs, 0o600))
+	result, err := p.Prove(t.Context(), &work)
+	require.NoError(t, err)
+	require.Len(t, result.Proof, snarkpack.Size(1))
+	info, err := p.verifyAggregate(t.Context(), work.Proof.Circuit, work.Inputs, work.Binding, result.Proof)
+	require.NoError(t, err)
+	require.Equal(t, KeyInfo{Insecure: true}, info)
+	require.Equal(t, info, result.KeyInfo)
+}
+
+func TestNoDescriptorLeftBlamesNoFile(t *testing.T) {
+	c, dir := fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}, t.TempDir()
+	for _, name := range []string{params.SRSFile, c.VerifyingKeyFile()} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+	}
+	v, err := NewVerifier(Config{KeyDir: dir, AllowUnpublishedKeys: true})
+	require.NoError(t, err)
+	open := func() (srsErr, keyErr error) {
+		_, srsErr = v.keys.aggregationKeys(t.Context(), c)
+		_, keyErr = v.keys.verifyingKey(t.Context(), c)
+		return srsErr, keyErr
+	}
+
+	var limit syscall.Rlimit
+	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
+	srsErr, keyErr := open()
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit))
+	for _, err := range []error{srsErr, keyErr} {
+		require.ErrorIs(t, err, engine.ErrHostShortage)
+		require.NotErrorIs(t, err, engine.ErrBadKey)
+	}
+
+	srsErr, keyErr = open()
+	require.ErrorIs(t, srsErr, snark.ErrBadSRS)
+	require.ErrorIs(t, keyErr, snark.ErrBadVerifyingKey)
 }

@@ -1,4 +1,4 @@
-package prover
+package filecoin
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/filecoin-project/go-state-types/abi"
 
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
@@ -28,11 +30,19 @@ type KeyInfo struct {
 	Published bool
 }
 
+// A KeyTag describes a prover's key. It is the value of [engine.KeyStatus.Tag] and of
+// [engine.Event.KeyTag].
+type KeyTag struct {
+	Kind Kind
+	Size abi.SectorSize
+	KeyInfo
+}
+
 // A keyStore finds the circuits' keys. It is safe for concurrent use.
 type keyStore struct {
-	dir                        string
-	development, publishedOnly bool
-	log                        relay.Log
+	dir                           string
+	development, allowUnpublished bool
+	log                           relay.Log
 
 	circuits        memo[synth.Circuit]
 	developmentKeys memo[groth16.ProvingKey]
@@ -46,19 +56,37 @@ type verifyingKey struct {
 }
 
 func newKeyStore(cfg Config) (*keyStore, error) {
-	if cfg.DevelopmentKeys && cfg.PublishedOnly {
-		return nil, errors.New("development keys are not the published ones: ask for one or the other")
+	if cfg.PublishedKeysOnly && (cfg.InsecureDevelopmentKeys || cfg.AllowUnpublishedKeys) {
+		return nil, errors.New("PublishedKeysOnly is set, and so is an option that takes other keys: ask for one or the other")
 	}
 	return &keyStore{
-		dir:           cmp.Or(cfg.KeyDir, params.DefaultDir()),
-		development:   cfg.DevelopmentKeys,
-		publishedOnly: cfg.PublishedOnly,
-		log:           relay.NewLog(cfg.Engine.Logger),
+		dir:              cmp.Or(cfg.KeyDir, params.DefaultDir()),
+		development:      cfg.InsecureDevelopmentKeys,
+		allowUnpublished: cfg.AllowUnpublishedKeys,
+		log:              relay.NewLog(cfg.Engine.Logger),
 	}, nil
 }
 
-// Circuit returns a compiled circuit, which is kept for later calls.
-func (s *keyStore) Circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, error) {
+// files returns the paths that a key is read from, which are none if keys are made in memory.
+func (s *keyStore) files(paths ...string) []string {
+	if s.development {
+		return nil
+	}
+	return paths
+}
+
+// forget drops all that is kept for a circuit.
+func (s *keyStore) forget(c fil.Circuit) {
+	s.circuits.forget(c)
+	s.developmentKeys.forget(c)
+	s.verifyingKeys.forget(c)
+	if c.Kind == fil.PoRep {
+		s.srs.forget(everyCircuit)
+	}
+}
+
+// circuit returns a compiled circuit, which is kept for later calls.
+func (s *keyStore) circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, error) {
 	return s.circuits.get(ctx, c, func() (*synth.Circuit, error) { return circuits.Compile(c) })
 }
 
@@ -69,7 +97,7 @@ func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Ci
 	if !s.development && isMissing(path) { // before the compiler takes its seconds
 		return nil, nil, KeyInfo{}, missingKey(c, path)
 	}
-	circuit, err := s.Circuit(ctx, c)
+	circuit, err := s.circuit(ctx, c)
 	if err != nil {
 		return nil, nil, KeyInfo{}, err
 	}
@@ -87,7 +115,7 @@ func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Ci
 
 func (s *keyStore) developmentKey(ctx context.Context, c fil.Circuit) (*groth16.ProvingKey, error) {
 	return s.developmentKeys.get(ctx, c, func() (*groth16.ProvingKey, error) {
-		circuit, err := s.Circuit(ctx, c)
+		circuit, err := s.circuit(ctx, c)
 		if err != nil {
 			return nil, err
 		}
@@ -103,7 +131,7 @@ func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingK
 			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())
 		}
 		return key, markShortage(err)
-	})
+	}, s.files(filepath.Join(s.dir, c.VerifyingKeyFile()), filepath.Join(s.dir, c.ParamsFile()))...)
 }
 
 // openVerifyingKey returns the key in the circuit's .vk file or, failing that, the one
@@ -136,8 +164,7 @@ func (s *keyStore) openVerifyingKey(ctx context.Context, c fil.Circuit) (*verify
 	return &verifyingKey{key, info}, err
 }
 
-// admit decides whether a key file may be used. A damaged copy of the published key
-// never may.
+// admit decides whether a key file may be used.
 func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *groth16.VerifyingKey) (KeyInfo, error) {
 	announced := false
 	err := params.CheckPublished(ctx, path, func(done, total int64) {
@@ -146,14 +173,26 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *gr
 			s.log.Info("checking the key's digest, once for this file", "circuit", c.ID(), "key", path)
 		}
 	})
-	if err != nil && (s.publishedOnly || !errors.Is(err, params.ErrNotPublished)) {
-		return KeyInfo{}, err
+	if refusal := s.refusal(c, err); refusal != nil {
+		return KeyInfo{}, refusal
 	}
 	info := KeyInfo{Insecure: vk.Insecure(), Published: err == nil}
 	if !info.Published && !info.Insecure {
 		s.log.Warn("this is not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", path)
 	}
 	return info, nil
+}
+
+// refusal takes the result of comparing a file with the published one, and is nil if the
+// file may be used. A damaged copy of a published key never may.
+func (s *keyStore) refusal(c fil.Circuit, err error) error {
+	switch {
+	case !errors.Is(err, ErrUnpublishedKey):
+		return err
+	case s.allowUnpublished:
+		return nil
+	}
+	return fmt.Errorf("%w; for a real network, get Filecoin's with `%s --replace`; for a test, allow unpublished keys", err, params.FetchCommand(s.dir, c.Size))
 }
 
 // markShortage does for the files that the engine does not open what it does for proving keys.
