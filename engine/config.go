@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
@@ -23,6 +24,10 @@ const (
 	Auto Backend = "auto"
 	CUDA Backend = "cuda"
 	CPU  Backend = "cpu"
+
+	// DefaultBackend is CUDA in a build that has it, so that a lost driver is an error.
+	// In other builds it is Auto.
+	DefaultBackend Backend = devices.DefaultBackend
 )
 
 // Config configures an engine. The zero value works, and a zero field takes its
@@ -42,7 +47,7 @@ type Config struct {
 	// method of the engine but Status. A job's events arrive in causal order; only
 	// those of abandoned work can follow its JobEnd.
 	OnEvent func(Event)
-	// Backend defaults to Auto.
+	// Backend defaults to DefaultBackend.
 	Backend Backend
 	// Devices lists the CUDA ordinals to use, and so rules out the CPU. The
 	// default is every card.

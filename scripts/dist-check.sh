@@ -26,9 +26,9 @@ for flag in $(PKG_CONFIG_PATH=lib/pkgconfig pkg-config --libs-only-l kiln-cuda);
 	[[ $flag != -lkiln* ]] || test -s "lib/lib${flag#-l}.a"
 done
 
-$kiln setup "${circuit[@]}" --params keys
+$kiln setup "${circuit[@]}" --params keys --backend auto
 $kiln bench gen-vanilla "${circuit[@]}" --randomness "$(printf '%064d' 0)" --output vanilla.json
-$kiln prove --vanilla vanilla.json --params keys --out proof
+$kiln prove --vanilla vanilla.json --params keys --out proof --backend auto
 $kiln verify --vanilla vanilla.json --params keys --proof proof
 
 if ! $kiln doctor "${serve[@]}"; then

@@ -57,14 +57,19 @@ fi
 # Go's cache would otherwise keep the linker flags of an earlier run's prefix.
 export CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig
 go build -tags cuda -o "$out/gnark-cuda" .
-"$out/gnark-cuda"
 go -C "$work/module" build -tags cuda -o "$out/external-cuda" .
 if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+	"$out/gnark-cuda"
 	"$out/external-cuda" cuda "$out/vanilla.json"
 	exit
 fi
-echo "There is no card, so the CUDA build must refuse the cuda backend and prove on the CPU."
-status=0
-"$out/external-cuda" cuda "$out/vanilla.json" || status=$?
-[[ $status == 1 ]]
+echo "There is no card, so a CUDA build must fail unless it may take the CPU."
+refuses() {
+	local status=0
+	"$@" || status=$?
+	[[ $status == 1 ]]
+}
+refuses "$out/gnark-cuda"
+refuses "$out/external-cuda" cuda "$out/vanilla.json"
+refuses "$out/external-cuda" "" "$out/vanilla.json"
 "$out/external-cuda" auto "$out/vanilla.json"

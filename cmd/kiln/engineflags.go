@@ -26,9 +26,9 @@ type deviceFlags struct {
 }
 
 func (f *deviceFlags) register(cmd *cobra.Command) {
-	f.backend = backendName(engine.Auto)
+	f.backend = backendName(engine.DefaultBackend)
 	flags := cmd.Flags()
-	flags.Var(&f.backend, "backend", "auto, cuda or cpu; auto is cuda if this build has it and there is a card")
+	flags.Var(&f.backend, "backend", "cuda, cpu, or auto, which takes the CPU if there is no card")
 	flags.IntSliceVar(&f.devices, "devices", nil, "CUDA `ordinals` of the cards to use, such as 0,2 (default all)")
 	flags.Var(&f.vramLimit, "vram-limit", "most memory to use on each card, such as 16GiB (default what is free)")
 	flags.StringVar(&f.kernelSet, "kernel-set", device.KernelSets[0], "`name` of the cards' kernels: auto, consumer, tensor or words")

@@ -14,7 +14,6 @@ import (
 	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
-	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 )
@@ -42,8 +41,6 @@ func newProcessorCommand() *cobra.Command {
 				"standard input and output. It proves in this process, or with --addr through a daemon.",
 		}
 		c.engine.register(cmd)
-		c.engine.backend = config.DefaultBackend
-		cmd.Flags().Lookup("backend").DefValue = config.DefaultBackend
 		c.keys.register(cmd)
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
 			if f.Name != "log-level" {

@@ -46,7 +46,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	provers := flags.String("provers", "kiln,cpu", "any of kiln, icicle and cpu, in order; with none, only the keys are made")
 	flags.IntVar(&o.runs, "runs", 3, "lone proofs to time, after one that warms up")
 	flags.DurationVar(&o.sustain, "sustain", 15*time.Second, "how long to go on starting concurrent proofs; 0 omits that")
-	flags.StringVar((*string)(&o.engine.Backend), "backend", "auto", "kiln's: auto, cuda or cpu")
+	flags.StringVar((*string)(&o.engine.Backend), "backend", string(engine.DefaultBackend), "kiln's: auto, cuda or cpu")
 	flags.Var((*bytesize.Size)(&o.engine.VRAMLimit), "vram-limit", "kiln's, such as 11GiB")
 	flags.IntVar(&o.engine.SynthesisWorkers, "solvers", 0, "witnesses that kiln solves at once (default: by the cores)")
 	flags.IntVar(&o.engine.SynthesisThreads, "threads", 0, "kiln's SynthesisThreads (default: by the cores)")

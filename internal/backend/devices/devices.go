@@ -19,9 +19,9 @@ import (
 var ErrNone = fmt.Errorf("%w: no device is in service", device.ErrFault)
 
 // A Choice says which devices to open. The zero value is every card, or the CPU
-// if there is none.
+// in a build without CUDA.
 type Choice struct {
-	Backend     string // auto, cuda or cpu
+	Backend     string // auto, cuda or cpu; the default is DefaultBackend
 	Ordinals    []int  // if set, the cards to use
 	MemoryLimit int64  // for each card; zero is what is free
 	// KeyCache is the pinned host memory, shared by all cards, that caches the streamed
@@ -34,15 +34,18 @@ type Choice struct {
 	Logger *slog.Logger
 }
 
-// Open returns at least one device. It takes the CPU unasked only when there is
+// Open returns at least one device. With "auto" it takes the CPU only when there is
 // no card at all: a prover that turns a hundred times slower after a driver
 // upgrade misses its deadlines without a word.
-func Open(choice Choice) ([]backend.Device, error) { return driver{gpu.Devices, gpu.Open}.open(choice) }
+func Open(choice Choice) ([]backend.Device, error) {
+	return driver{gpu.Devices, gpu.Open, DefaultBackend}.open(choice)
+}
 
 // A driver finds and opens cards.
 type driver struct {
-	list     func() ([]device.Info, error)
-	openCard func(ordinal int, options gpu.Options) (backend.Device, error)
+	list           func() ([]device.Info, error)
+	openCard       func(ordinal int, options gpu.Options) (backend.Device, error)
+	defaultBackend string
 }
 
 func (c *Choice) validate() error {
@@ -64,7 +67,7 @@ func (d driver) open(choice Choice) ([]backend.Device, error) {
 	if err := choice.validate(); err != nil {
 		return nil, err
 	}
-	if choice.Backend == "cpu" {
+	if choice.Backend = cmp.Or(choice.Backend, d.defaultBackend); choice.Backend == "cpu" {
 		return []backend.Device{cpu.Open()}, nil
 	}
 	choice.Logger = cmp.Or(choice.Logger, slog.New(slog.DiscardHandler))
@@ -75,7 +78,9 @@ func (d driver) open(choice Choice) ([]backend.Device, error) {
 	switch {
 	case err == nil:
 		return d.openCards(choice, found)
-	case choice.Backend == "cuda" || len(choice.Ordinals) > 0 || errors.Is(err, device.ErrFault):
+	case choice.Backend == "cuda" && len(choice.Ordinals) == 0:
+		return nil, fmt.Errorf("%w: %w; to work without a card, ask for the cpu backend", ErrNone, err)
+	case len(choice.Ordinals) > 0 || errors.Is(err, device.ErrFault):
 		return nil, fmt.Errorf("%w: %w", ErrNone, err)
 	}
 	choice.Logger.Warn("using the CPU", "reason", err.Error())

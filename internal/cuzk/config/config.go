@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
@@ -82,7 +83,7 @@ func defaults() *Config {
 		KeepResults:      10 * time.Minute,
 		MaxQueuedJobs:    64,
 		EvictionMinIdle:  5 * time.Minute,
-		Backend:          DefaultBackend,
+		Backend:          string(engine.DefaultBackend),
 		KeyDir:           params.DaemonDir(),
 		WorkersPerDevice: 2,
 		Timeline:         true,

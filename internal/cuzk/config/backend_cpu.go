@@ -1,6 +1,0 @@
-//go:build !cuda
-
-package config
-
-// DefaultBackend is that of a process that serves a node.
-const DefaultBackend = "auto"
