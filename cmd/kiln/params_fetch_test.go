@@ -63,7 +63,7 @@ func TestFetchReportsEachFile(t *testing.T) {
 	gateway, err := fetch.ParseGateway(loopbackGateway(t, "a key"))
 	require.NoError(t, err)
 	files := []params.File{{Name: "a.vk", CID: "QmA", Digest: fmt.Sprintf("%x", blake2b.Sum512([]byte("a key")))[:32]}}
-	c := paramsFetchCommand{keyLocation: keyLocation{dir: t}.TempDir(), connections: 2}
+	c := paramsFetchCommand{keyLocation: keyLocation{dir: t.TempDir()}, connections: 2}
 	for _, state := range []string{"fetched", "present"} {
 		var out bytes.Buffer
 		cmd := new(cobra.Command)
