@@ -19,6 +19,7 @@ set(kernels
     cuda/src/field/inverse_probe.cu
     cuda/src/curve/codec.cu
     cuda/src/curve/fixed_base.cu
+    cuda/src/merge/gather.cu
     cuda/src/ntt/tensor.cu
     cuda/src/r1cs/evaluate.cu
     cuda/src/derive/dft.cu
@@ -31,7 +32,8 @@ set(kernels
 
 # These are compiled for each curve: as they are for BLS12-381, and through a file that names it for
 # BN254. See cuda/src/curves.cuh.
-foreach(source msm/accumulate msm/reduce msm/prepare ntt/ntt ntt/tables field/probe)
+foreach(source msm/accumulate msm/reduce msm/prepare ntt/ntt ntt/tables field/probe
+               merge/find merge/bundle_sums)
   get_filename_component(name ${source} NAME)
   file(CONFIGURE OUTPUT bn254_${name}.cu
        CONTENT "#define KILN_CURVE bn254\n#include \"${source}.cu\"\n")

@@ -150,6 +150,29 @@ func (s *stream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits de
 	})
 }
 
+func cBundles(b device.Bundles) C.kiln_bundles {
+	return C.kiln_bundles{
+		members: ptr(b.Members), ends: ptr(b.Ends), tallies: ptr(b.Tallies),
+		most_members: u32(b.MostMembers), most_bundles: u32(b.MostBundles), count: u32(b.Count),
+	}
+}
+
+func (s *stream) GatherScalars(dst, src, selection device.Ptr, count int) {
+	s.enqueue("gather scalars", func() C.int { return C.kiln_gather_scalars(s.c, ptr(dst), ptr(src), ptr(selection), u32(count)) })
+}
+
+func (s *stream) MergeScalars(curve device.Curve, bundles device.Bundles, scalars, table device.Ptr, span int, scratch device.Ptr) {
+	s.enqueue("merge equal scalars", func() C.int {
+		return C.kiln_merge_scalars(s.on(curve), cBundles(bundles), ptr(scalars), ptr(table), u32(span), ptr(scratch))
+	})
+}
+
+func (s *stream) MergePoints(group device.Group, bundles device.Bundles, points, table device.Ptr) {
+	s.enqueue("add the points of equal scalars", func() C.int {
+		return C.kiln_merge_points(s.on(group.Curve()), cGroup(group), cBundles(bundles), ptr(points), ptr(table))
+	})
+}
+
 func (s *stream) LoadPool(pool, points device.Ptr, first, count, reversal int) {
 	s.enqueue("load a pool", func() C.int {
 		return C.kiln_pool_load(s.c, ptr(pool), ptr(points), u32(first), u32(count), u32(reversal))

@@ -24,7 +24,7 @@ const (
 
 // chainsCost returns the cost of summing a batch's buckets in chains of the given length.
 func (p *plan) chainsCost(batch device.Batch, length int) float64 {
-	entries, rounds := float64(batch.Count*batch.Windows), float64(length)
+	entries, rounds := p.entries(batch), float64(length)
 	additions := (chainCost+cutCost/rounds)*entries + taskCost*float64(batch.Buckets())
 	return additionCost(p.Group) * (additions + (roundLatency*rounds+chainsLatency)*p.threads)
 }
@@ -32,7 +32,7 @@ func (p *plan) chainsCost(batch device.Batch, length int) float64 {
 // chainLength returns the length at which chainsCost is least, or zero if the batch is cheaper
 // without chains. A streamed MSM takes none: a chunk gives each bucket few entries.
 func (p *plan) chainLength(batch device.Batch) int {
-	entries := float64(batch.Count * batch.Windows)
+	entries := p.entries(batch)
 	length := int(math.Ceil(math.Sqrt(cutCost * entries / (roundLatency * p.threads))))
 	full := entries >= leastChains*float64(length)*p.threads
 	if !p.tuning.Chains || p.streamed() || !full || p.chainsCost(batch, length) >= p.runningSumsCost(batch) {

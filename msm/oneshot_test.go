@@ -14,7 +14,7 @@ import (
 )
 
 // requireSum checks an MSM of the points logs[i] * G against its closed form.
-func requireSum[S ~[4]uint64](t *testing.T, group device.Group, logs, scalars []S, got device.Sum) {
+func requireSum[S ~[4]uint64](t testing.TB, group device.Group, logs, scalars []S, got device.Sum) {
 	t.Helper()
 	require.Equal(t, devicetest.Points(group, []S{devicetest.InnerProduct(group.Curve(), logs, scalars)}), got.Affine(group))
 }

@@ -147,9 +147,14 @@ func (p *plan) accumulateCost(batch device.Batch) float64 {
 	return additions + sortCost*float64(batch.Count*batch.Windows) + sortLatency*p.threads
 }
 
+// entries returns the expected number of a batch's nonzero digits.
+func (p *plan) entries(batch device.Batch) float64 {
+	return max(1, float64(batch.Count*batch.Windows)*(1-p.ZeroShare))
+}
+
 // runningSumsCost returns the cost of summing each of a batch's buckets in one thread.
 func (p *plan) runningSumsCost(batch device.Batch) float64 {
-	entries, buckets := float64(batch.Count*batch.Windows), float64(batch.Buckets())
+	entries, buckets := p.entries(batch), float64(batch.Buckets())
 	// However few the tasks, the card waits for the longest; however many, it is part
 	// idle during the last.
 	wave := min(128, entries/buckets) * p.threads

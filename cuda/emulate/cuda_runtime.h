@@ -85,6 +85,14 @@ template <class T> T __ldcg(const T *p) { return *p; }
 template <class T> void __stcg(T *p, T value) { *p = value; }
 
 inline uint32_t atomicAdd(uint32_t *p, uint32_t x) { return (*p += x) - x; }
+inline unsigned long long atomicAdd(unsigned long long *p, unsigned long long x) {
+  return (*p += x) - x;
+}
+inline uint32_t atomicCAS(uint32_t *p, uint32_t expected, uint32_t x) {
+  uint32_t old = *p;
+  *p = old == expected ? x : old;
+  return old;
+}
 inline void atomicMin(uint32_t *p, uint32_t x) { *p = min(*p, x); }
 inline void atomicMax(uint32_t *p, uint32_t x) { *p = max(*p, x); }
 

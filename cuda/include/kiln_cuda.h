@@ -204,6 +204,37 @@ int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_b
 int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
                       kiln_ptr wide, kiln_ptr bits);
 
+// Merging equal scalars. A "bundle" is up to KILN_LARGEST_BUNDLE indexes whose scalars are equal.
+// The sum of its points takes their place in an MSM.
+
+enum {
+  KILN_LARGEST_BUNDLE = 16,
+  KILN_LONGEST_SPAN = 1 << 21,
+  KILN_SPAN_SCRATCH = 12 // bytes for each scalar of a span
+};
+
+// The bundles of a range of `count` scalars, in lists that earlier ranges may have begun. Bundle b
+// is the members from ends[b - 1], or 0, up to ends[b]. A member is an index within its range.
+typedef struct {
+  kiln_ptr members, ends;
+  // The lists' numbers of members and of bundles before the range, then those after it: four words.
+  // They include what is beyond the lists' room, and is left unmerged.
+  kiln_ptr tallies;
+  uint32_t most_members, most_bundles, count;
+} kiln_bundles;
+
+// Copies those of `count` scalars that are in the selection, or all without one.
+int kiln_gather_scalars(kiln_stream stream, kiln_ptr dst, kiln_ptr src, kiln_ptr selection,
+                        uint32_t count);
+// Lists the bundles within each span of so many scalars, a power of two. Scalars within 2^64 of
+// zero join none. The scalars of a bundle become zero, but for its first member's. With a table,
+// that one moves to table[b].
+int kiln_merge_scalars(kiln_stream stream, kiln_bundles bundles, kiln_ptr scalars, kiln_ptr table,
+                       uint32_t span, kiln_ptr scratch);
+// Writes each bundle's affine sum over its first member's point or, with a table, to table[b].
+int kiln_merge_points(kiln_stream stream, int group, kiln_bundles bundles, kiln_ptr points,
+                      kiln_ptr table);
+
 // Deriving keys. A "pool" is an array of G1 points (X, Y, Z), each (X/Z^2, Y/Z^3), with
 // Z = 0 for the identity. They must be in the subgroup of order r.
 

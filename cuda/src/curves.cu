@@ -13,6 +13,16 @@ int kiln_wide_probe(kiln_stream stream, int tensor, kiln_ptr results, kiln_ptr o
   return KILN_FOR_CURVE(wide_probe)(stream, tensor, results, operands, count);
 }
 
+int kiln_merge_scalars(kiln_stream stream, kiln_bundles bundles, kiln_ptr scalars, kiln_ptr table,
+                       uint32_t span, kiln_ptr scratch) {
+  return KILN_FOR_CURVE(merge_scalars)(stream, bundles, scalars, table, span, scratch);
+}
+
+int kiln_merge_points(kiln_stream stream, int group, kiln_bundles bundles, kiln_ptr points,
+                      kiln_ptr table) {
+  return KILN_FOR_CURVE(merge_points)(stream, group, bundles, points, table);
+}
+
 int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root) {
   return KILN_FOR_CURVE(ntt_twiddles)(stream, twiddles, root);
 }

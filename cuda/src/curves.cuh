@@ -27,6 +27,8 @@ inline namespace KILN_CURVE {}
   struct EntryPoints {                                                                             \
     static decltype(kiln_field_probe) field_probe;                                                 \
     static decltype(kiln_wide_probe) wide_probe;                                                   \
+    static decltype(kiln_merge_scalars) merge_scalars;                                             \
+    static decltype(kiln_merge_points) merge_points;                                               \
     static decltype(kiln_ntt_twiddles) ntt_twiddles;                                               \
     static decltype(kiln_ntt) ntt;                                                                 \
     static decltype(kiln_multiply) multiply;                                                       \

@@ -8,6 +8,10 @@ type MSMPlanner interface {
 	// Plan returns the cheapest plan whose scratch fits the given bytes, or an error
 	// that wraps ErrOutOfMemory.
 	Plan(problem MSMProblem, scratchBytes int) (MSMPlan, error)
+	// PlanMerging is Plan for the scalars of a circuit's witnesses, in which values may repeat. It
+	// adds the points of equal scalars first, for as long as that pays. Its jobs have no Scalars.B,
+	// and their Prepared is not Scalars.A.
+	PlanMerging(problem MSMProblem, scratchBytes int) (MSMPlan, error)
 	// PlanSubsets plans the plain sums of up to so many subsets, at most MaxSubsets, of a
 	// problem's points, in one pass over them. The problem must have a Chunk.
 	PlanSubsets(problem MSMProblem, subsets int) (SubsetPlan, error)
@@ -21,6 +25,8 @@ type MSMProblem struct {
 	// buckets. Otherwise points are visited once, this many at a time, so the
 	// buckets of all windows exist together.
 	Chunk int
+	// ZeroShare is the share of the scalars that is expected to be zero. Only the speed depends on it.
+	ZeroShare float64
 }
 
 // An MSMPlan is a choice of windows for a problem.
@@ -40,9 +46,11 @@ type MSMJob struct {
 	Stream Stream
 	Trace  *Trace
 	// Points has them all if the problem has no Chunk, and otherwise Feed brings them.
-	Points  Ptr
-	Feed    Feed
-	Scalars Scalars
+	Points Ptr
+	Feed   Feed
+	// Disposable says that the job may overwrite the chunks that Feed brings.
+	Disposable bool
+	Scalars    Scalars
 	// Prepared has PreparedBytes, and may be Scalars.A if that has no selection.
 	// Scratch has the plan's ScratchBytes, and may be Scalars.B.
 	Prepared, Scratch Ptr

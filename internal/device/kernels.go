@@ -28,6 +28,10 @@ type Kernels interface {
 	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
 	ProductRule(da, db Ptr, a, b Block, wide, bits Ptr)
 
+	GatherScalars(dst, src, selection Ptr, count int)
+	MergeScalars(curve Curve, bundles Bundles, scalars, table Ptr, span int, scratch Ptr)
+	MergePoints(group Group, bundles Bundles, points, table Ptr)
+
 	LoadPool(pool, points Ptr, first, count, reversal int)
 	StorePool(points, pool Ptr, count int)
 	MultiplyInPool(pool Ptr, dst int, products Ptr, count int, coefficients Ptr)
@@ -107,6 +111,22 @@ type Block struct {
 	RowStart, Terms, Instances, Imports, Coefficients Ptr
 	Rows, InstanceCount, ImportCount                  int
 }
+
+// Bundles are lists of indexes whose scalars are equal, and a range of Count scalars.
+type Bundles struct {
+	Members, Ends, Tallies          Ptr
+	MostMembers, MostBundles, Count int
+}
+
+// A Tally counts the members of some bundles, and those bundles.
+type Tally struct{ Members, Bundles uint32 }
+
+// The limits of merging. A span needs SpanScratchBytes for each of its scalars.
+const (
+	LargestBundle    = 16
+	LongestSpan      = 1 << 21
+	SpanScratchBytes = 12
+)
 
 // PoolPointBytes is the size of a Jacobian point of G1.
 const PoolPointBytes = 144

@@ -43,5 +43,6 @@ func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.S
 		return a.resident.Steps(job)
 	}
 	job.Feed = (&feed{key: k, array: a, ring: ws.scratch.Add(k.ringOffset()), uploader: ws.mainUploader, trace: &r.trace}).chunk
+	job.Disposable = a.held == 0
 	return a.streamed.Steps(job)
 }

@@ -220,9 +220,13 @@ func (s *shape) planMSMs(card device.Card) error {
 	planner := msm.Planner(card)
 	for section := range snark.Sections {
 		a := &s.wide[section]
+		plan := planner.PlanMerging
+		if section == snark.H { // Its scalars do not repeat.
+			plan = planner.Plan
+		}
 		var residentErr, streamedErr error
-		a.resident, residentErr = planner.Plan(a.problem(0), s.needs.scratch)
-		a.streamed, streamedErr = planner.Plan(a.problem(a.chunk), s.ringOffset())
+		a.resident, residentErr = plan(a.problem(0), s.needs.scratch)
+		a.streamed, streamedErr = plan(a.problem(a.chunk), s.ringOffset())
 		if err := cmp.Or(residentErr, streamedErr); err != nil {
 			return device.Classify(card, err)
 		}

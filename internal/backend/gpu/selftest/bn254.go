@@ -14,6 +14,8 @@ func bn254ChecksFor(card device.Properties) []check {
 	logSize, uniform, skewed := sizesFor(card)
 	return []check{
 		{"BN254's NTT", func(b *bench) error { return bn254Transforms(b, logSize) }},
+		{"BN254's merging in G1", mergeIn[bn254.G1Affine](device.BN254G1)},
+		{"BN254's merging in G2", mergeIn[bn254.G2Affine](device.BN254G2)},
 		{"BN254's G1 MSM", sumIn[bn254.G1Affine](device.BN254G1, uniform)},
 		{"BN254's skewed G1 MSM", sumIn[bn254.G1Affine](device.BN254G1, skewed)},
 		{"BN254's G2 MSM", sumIn[bn254.G2Affine](device.BN254G2, uniform)},

@@ -30,6 +30,7 @@ type msmCase struct {
 // An affine is a point of either group.
 type affine[T any] interface {
 	*T
+	Add(*T, *T) *T
 	Double(*T) *T
 	ScalarMultiplicationBase(*big.Int) *T
 	Marshal() []byte

@@ -46,6 +46,7 @@ func checksFor(card device.Properties) []check {
 	checks := []check{
 		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
 		{"constraints", constraints},
+		{"merging in G1", mergeIn[bls12381.G1Affine](device.G1)}, {"merging in G2", mergeIn[bls12381.G2Affine](device.G2)},
 		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
 		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},
 	}

@@ -87,6 +87,16 @@ func (s faultyStream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bi
 	s.wrote("ProductRule", da.Add(1999*fr.Bytes), 4)
 }
 
+func (s faultyStream) MergeScalars(curve device.Curve, bundles device.Bundles, scalars, table device.Ptr, span int, scratch device.Ptr) {
+	s.Stream.MergeScalars(curve, bundles, scalars, table, span, scratch)
+	s.wrote("MergeScalars", table, 4)
+}
+
+func (s faultyStream) MergePoints(group device.Group, bundles device.Bundles, points, table device.Ptr) {
+	s.Stream.MergePoints(group, bundles, points, table)
+	s.wrote("MergePoints", table.Add(130*group.AffineBytes()), 4)
+}
+
 func (s faultyStream) DecodePoints(d device.Decoding) {
 	s.Stream.DecodePoints(d)
 	s.wrote("DecodePoints", d.Members.Points.Add((d.Count-1)*d.Group.AffineBytes()), 4)
@@ -129,7 +139,7 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 }
 
 func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
-	common := []string{"FillTwiddles", "NTT", "PrepareScalars", "SortBatch", "Accumulate", "Reduce"}
+	common := []string{"FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "SortBatch", "Accumulate", "Reduce"}
 	for curve, own := range map[device.Curve][]string{
 		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "DecodePoints"},
 		device.BN254:    nil,

@@ -1,0 +1,197 @@
+package msm
+
+import (
+	"errors"
+	"math"
+	"math/bits"
+	"sync"
+
+	"github.com/kilnzk/kiln/internal/device"
+)
+
+// The costs of merging, in mixed additions, fitted like the rest of the cost model.
+const (
+	// findCost is for a scalar, and in G1's additions. The others are in those of their group.
+	findCost = 0.2
+	// followerCost is for adding a point to its bundle, and bundleCost for making the sum affine.
+	followerCost, bundleCost = 1.5, 3
+	// The largest bundle and its inversion cost as much as this many additions by every thread.
+	mergeLatency = 20
+)
+
+const (
+	// listsShare is the most of the scratch that the lists of bundles take, as a divisor.
+	listsShare = 16
+	// restingRuns go unmerged after one that had too few repeats. The next looks again.
+	restingRuns = 31
+)
+
+// A mergingPlan runs one MSM for witness after witness of a circuit. It expects each to repeat
+// its values about as often as the one before, which only the speed depends on.
+type mergingPlan struct {
+	planner      *planner
+	problem      device.MSMProblem
+	scratchBytes int
+	plain        *plan
+	// trial is for a witness of which nothing is known. If it is nil, no run merges.
+	trial *merger
+
+	mutex sync.Mutex
+	// next is for the next run, or nil while so many more runs are resting.
+	next    *merger
+	resting int
+}
+
+func (pl *planner) PlanMerging(problem device.MSMProblem, scratchBytes int) (device.MSMPlan, error) {
+	plain, err := pl.Plan(problem, scratchBytes)
+	if err != nil || problem.Count == 0 {
+		return plain, err
+	}
+	p := &mergingPlan{planner: pl, problem: problem, scratchBytes: scratchBytes, plain: plain.(*plan)}
+	p.trial, err = p.choose(device.Tally{Members: uint32(problem.Count / 3), Bundles: uint32(problem.Count / 16)})
+	if p.next = p.trial; p.trial == nil {
+		return plain, err
+	}
+	return p, nil
+}
+
+func (p *mergingPlan) ScratchBytes() int { return p.scratchBytes }
+
+func (p *mergingPlan) Steps(job *device.MSMJob) []device.Step {
+	if p.problem.Chunk == 0 || job.Disposable {
+		if m := p.take(); m != nil {
+			return m.steps(job, func(found device.Tally) { p.learn(m, found) })
+		}
+	}
+	return p.plain.Steps(job)
+}
+
+// take returns the merger of a run, or nil.
+func (p *mergingPlan) take() *merger {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.next == nil {
+		if p.resting--; p.resting < 0 {
+			p.next = p.trial
+		}
+	}
+	return p.next
+}
+
+// learn plans again if a merger found other than it expected.
+func (p *mergingPlan) learn(m *merger, found device.Tally) {
+	near := func(a, b uint32) bool { return max(a, b)-min(a, b) <= b/16 }
+	if !near(found.Members, m.expected.Members) || !near(found.Bundles, m.expected.Bundles) {
+		m, _ = p.choose(found) // Only a failed card gives an error, and the run reports that.
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.next, p.resting = m, restingRuns
+}
+
+// choose returns the cheapest merger for so many repeats, or nil if the plain MSM is cheaper.
+func (p *mergingPlan) choose(expected device.Tally) (best *merger, err error) {
+	bestCost := p.plain.cost()
+	for _, withTable := range []bool{false, true} {
+		if withTable && p.problem.Chunk > 0 {
+			break
+		}
+		m, err := p.planner.newMerger(p.problem, p.scratchBytes, expected, withTable)
+		if errors.Is(err, device.ErrOutOfMemory) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if m.cost < bestCost {
+			best, bestCost = m, m.cost
+		}
+	}
+	return best, nil
+}
+
+// A merger is an MSM with the points of equal scalars added first. A bundle's sum goes to one of
+// three places:
+//
+//   - over its first point, in the chunk that a feed has brought;
+//   - over its first point, in a copy of resident points;
+//   - where there is no room for that copy, into a table, which has an MSM of its own.
+//
+// The scratch holds the tallies and the lists, then any copy or table, then an MSM's scratch. The
+// table's MSM goes first, so the other has all the scratch.
+type merger struct {
+	device.MSMProblem
+	expected device.Tally
+	cost     float64
+	span     int
+	// The addresses are offsets into the scratch. Tallies has one before each chunk, and one more.
+	lists                                      device.Bundles
+	pointsAt, tableScalarsAt, tableAt, innerAt device.Ptr
+	// main is over all the points, and table is nil unless the sums have one.
+	main, table *plan
+}
+
+const (
+	tallyBytes = 8
+	indexBytes = 4
+)
+
+// newMerger returns an error that wraps ErrOutOfMemory if the scratch is too small.
+func (pl *planner) newMerger(problem device.MSMProblem, scratchBytes int, expected device.Tally, withTable bool) (*merger, error) {
+	m := &merger{MSMProblem: problem, expected: expected}
+	m.layOut(scratchBytes, withTable)
+	innerBytes := scratchBytes - int(m.innerAt)
+	if innerBytes < m.span*device.SpanScratchBytes || m.lists.MostBundles == 0 {
+		return nil, device.ErrOutOfMemory
+	}
+	// The lists may hold only a share of the repeats.
+	members, bundles := float64(expected.Members), float64(expected.Bundles)
+	share := min(1, float64(m.lists.MostMembers)/max(1, members), float64(m.lists.MostBundles)/max(1, bundles))
+	members, bundles = share*members, share*bundles
+	threads := float64(pl.card.Properties().Multiprocessors * threadsPerMultiprocessor)
+	chunks := math.Ceil(float64(m.Count) / float64(m.chunk()))
+	m.cost = findCost*float64(m.Count) + additionCost(m.Group)*(followerCost*(members-bundles)+bundleCost*bundles+mergeLatency*threads*chunks)
+
+	add := func(count int, zeros float64, scratchBytes int) (*plan, error) {
+		problem.Count, problem.ZeroShare = count, zeros/float64(count)
+		p, err := pl.Plan(problem, scratchBytes)
+		if err != nil {
+			return nil, err
+		}
+		m.cost += p.(*plan).cost()
+		return p.(*plan), nil
+	}
+	var err error
+	if !withTable {
+		m.main, err = add(m.Count, members-bundles, innerBytes)
+	} else if m.table, err = add(m.lists.MostBundles, float64(m.lists.MostBundles)-bundles, innerBytes); err == nil {
+		m.main, err = add(m.Count, members, scratchBytes)
+	}
+	return m, err
+}
+
+// chunk returns the number of points that are merged together.
+func (m *merger) chunk() int {
+	if m.Chunk == 0 {
+		return m.Count
+	}
+	return min(m.Chunk, m.Count)
+}
+
+func (m *merger) layOut(scratchBytes int, withTable bool) {
+	m.span = min(device.LongestSpan, 1<<bits.Len(uint(m.chunk()-1)))
+	lists, p := &m.lists, device.Packer{}
+	// There is at most a bundle for two members.
+	lists.MostMembers = min(m.Count, scratchBytes/listsShare/(indexBytes+indexBytes/2))
+	lists.MostBundles = lists.MostMembers / 2
+	if withTable {
+		lists.MostBundles = min(lists.MostBundles, int(m.expected.Bundles+m.expected.Bundles/8), scratchBytes/2/m.Group.AffineBytes())
+	}
+	lists.Tallies = p.Take((m.Count/m.chunk() + 2) * tallyBytes)
+	lists.Members, lists.Ends = p.Take(lists.MostMembers*indexBytes), p.Take(lists.MostBundles*indexBytes)
+	if withTable {
+		m.tableScalarsAt, m.tableAt = p.Take(device.PreparedBytes(lists.MostBundles)), p.Take(lists.MostBundles*m.Group.AffineBytes())
+	} else if m.Chunk == 0 {
+		m.pointsAt = p.Take(m.Count * m.Group.AffineBytes())
+	}
+	m.innerAt = p.Next
+}
