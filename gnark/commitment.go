@@ -58,9 +58,9 @@ func (s *solution) commitHint(ctx context.Context, threads int) solver.Hint {
 			return err
 		}
 		c.message = constraint.SerializeCommitment(s.curve.marshal(c.point), public, device.ScalarBytes)
-		c.challenge = s.hash.toField(c.message)
+		c.challenge = s.hash.toField(ctx, c.message)
 		outputs[0].Set(c.challenge)
-		return nil
+		return ctx.Err()
 	}
 }
 

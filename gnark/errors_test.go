@@ -1,7 +1,11 @@
 package gnark
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"log/slog"
+	"math/big"
 	"testing"
 
 	"github.com/consensys/gnark-crypto/ecc"
@@ -89,6 +93,30 @@ func TestBadWitnesses(t *testing.T) {
 	assert.ErrorContains(t, err, gnarks.Error())
 	assert.ErrorAs(t, err, new(*bn254cs.UnsatisfiedConstraintError))
 	f.mustProve(t, p)
+}
+
+func TestOnlyTheCallerSeesWhyAWitnessFails(t *testing.T) {
+	const secret = "987654321"
+	var seen bytes.Buffer
+	log := slog.New(slog.NewTextHandler(&seen, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	e := newEngine(t, engine.Config{Logger: log, OnEvent: func(event engine.Event) {
+		for cause := event.Err; cause != nil; cause = errors.Unwrap(cause) {
+			log.Info(fmt.Sprintf("%s: %v %#v", event.Kind, cause, cause))
+		}
+		assert.NotErrorAs(t, event.Err, new(*bn254cs.UnsatisfiedConstraintError))
+	}})
+	unsatisfied := setUp(t, ecc.BN254, fixed([]any{1}, []any{secret}, func(api frontend.API, public, secrets []frontend.Variable) {
+		api.AssertIsEqual(secrets[0], public[0])
+	}))
+	_, err := unsatisfied.prove(t.Context(), unsatisfied.prover(t, e), 1)
+	assertKind(t, err, engine.ErrBadInput, secret)
+	f := setUp(t, ecc.BN254, hinted)
+	_, err = f.prove(t.Context(), f.prover(t, e), 1, withEcho(func(*big.Int, []*big.Int, []*big.Int) error { panic(secret) }))
+	assertKind(t, err, engine.ErrBadInput, secret)
+
+	require.NoError(t, e.Flush(t.Context()))
+	assert.Contains(t, seen.String(), "job_end: bad input")
+	assert.NotContains(t, seen.String(), secret)
 }
 
 func TestKeysThatOnlyAProofFindsOut(t *testing.T) {

@@ -2,8 +2,10 @@ package gnark
 
 import (
 	"bytes"
+	"context"
 	"hash"
 	"math/big"
+	"reflect"
 	"sync"
 
 	"github.com/consensys/gnark/constraint"
@@ -11,28 +13,26 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// customHashes is held while any caller's hash is in use. An option holds one instance, which has
-// state, and may serve concurrent calls of any provers.
-var customHashes sync.Mutex
-
 // A commitmentHash is the function that takes one call's commitments to the field.
 type commitmentHash struct {
-	curve   curve
-	custom  hash.Hash // nil for gnark's default
-	retired bool      // guarded by customHashes
+	curve  curve
+	custom hash.Hash // nil for gnark's default
+
+	inUse   sync.Mutex // held while this call uses custom
+	retired bool
 }
 
-// new returns an instance for one goroutine.
-func (h *commitmentHash) new() hash.Hash {
+// new returns an instance for one goroutine. Its digests mean nothing once ctx has ended.
+func (h *commitmentHash) new(ctx context.Context) hash.Hash {
 	if h.custom == nil {
 		return h.curve.newHash(constraint.CommitmentDst)
 	}
-	return &borrowedHash{of: h}
+	return &borrowedHash{ctx: ctx, of: h}
 }
 
 // toField returns the digest's first 32 bytes at most, not yet reduced.
-func (h *commitmentHash) toField(message []byte) *big.Int {
-	instance := h.new()
+func (h *commitmentHash) toField(ctx context.Context, message []byte) *big.Int {
+	instance := h.new(ctx)
 	instance.Write(message)
 	return new(big.Int).SetBytes(instance.Sum(nil)[:min(instance.Size(), device.ScalarBytes)])
 }
@@ -40,23 +40,34 @@ func (h *commitmentHash) toField(message []byte) *big.Int {
 // retire gives the caller its hash back. The verification of a cancelled call may still be running,
 // and fails.
 func (h *commitmentHash) retire() {
-	customHashes.Lock()
-	defer customHashes.Unlock()
+	h.inUse.Lock()
+	defer h.inUse.Unlock()
 	h.retired = true
 }
 
 // A borrowedHash keeps its message to itself, and uses the caller's hash only within a method.
 type borrowedHash struct {
 	bytes.Buffer
-	of *commitmentHash
+	ctx context.Context
+	of  *commitmentHash
 }
 
-// use calls f with the caller's hash, unless that has been given back.
+// use calls f with the caller's hash, unless that has been given back. An option holds one
+// instance, which has state, so the calls of any provers that share it take turns.
 func (b *borrowedHash) use(f func(hash.Hash)) {
-	customHashes.Lock()
-	defer customHashes.Unlock()
+	var identity any = b.of.custom
+	if !reflect.ValueOf(identity).Comparable() {
+		identity = reflect.TypeOf(identity)
+	}
+	release, err := takeTurn(b.ctx, identity)
+	if err != nil {
+		return
+	}
+	defer release()
+	b.of.inUse.Lock()
+	defer b.of.inUse.Unlock()
 	if !b.of.retired {
-		f(b.of.custom)
+		exitAsPanic(func() { f(b.of.custom) })
 	}
 }
 

@@ -50,14 +50,6 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 	return &job{c, full, public, config.SolverOpts, &commitmentHash{curve: c.curve, custom: config.HashToFieldFn}}, nil
 }
 
-// catch turns a panic into an error. The caller's code runs on goroutines of the engine and of
-// gnark's solver, where the caller could not recover it.
-func catch(err *error, what string) {
-	if value := recover(); value != nil {
-		*err = fmt.Errorf("%s panicked: %v", what, value)
-	}
-}
-
 // Partitions implements scheme.Job.
 func (j *job) Partitions() int {
 	if j.full == nil {
@@ -73,6 +65,7 @@ func (j *job) Open(ctx context.Context, _ []backend.Device) (scheme.Key, error) 
 
 // Assign implements scheme.Job. Jobs that share a key have equal circuits.
 func (j *job) Assign(ctx context.Context, _ scheme.Key, _ int, buf []byte, threads int) (_ scheme.Witness, err error) {
+	defer withhold(&err)
 	defer catch(&err, "gnark's solver")
 	s := &solution{job: j, values: j.points.WitnessIn(buf)}
 	s.opened = newCommitments(j.commitments, s.values.Committed)
@@ -115,10 +108,10 @@ func (s *solution) Collect(run backend.Run) (scheme.Result, error) {
 
 // Check implements scheme.Witness. The solver has checked every constraint, so all that the
 // caller can still have got wrong is the hash function.
-func (s *solution) Check(context.Context) (err error) {
+func (s *solution) Check(ctx context.Context) (err error) {
 	defer catch(&err, "the hash function")
 	for _, c := range s.opened {
-		if s.hash.toField(c.message).Cmp(c.challenge) != 0 {
+		if s.hash.toField(ctx, c.message).Cmp(c.challenge) != 0 {
 			return errors.New("the hash function of the options gave two digests for one message")
 		}
 	}
@@ -143,7 +136,7 @@ func (r *result) Finish() (_ []byte, err error) {
 		points = append(points, c.point)
 	}
 	proof := r.curve.assemble(r.pk, &r.sums, points, random)
-	if err := groth16.Verify(proof, r.vk, r.public, gnarkbackend.WithVerifierHashToFieldFunction(r.hash.new())); err != nil {
+	if err := groth16.Verify(proof, r.vk, r.public, gnarkbackend.WithVerifierHashToFieldFunction(r.hash.new(context.Background()))); err != nil {
 		return nil, err
 	}
 	var encoded bytes.Buffer

@@ -2,14 +2,17 @@ package gnark
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/sha512"
 	"errors"
 	"hash"
 	"math/big"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/consensys/gnark-crypto/ecc"
 	"github.com/consensys/gnark/backend"
@@ -71,6 +74,7 @@ func TestAFaultyHashIsBadInput(t *testing.T) {
 	for message, sum := range map[string]func(int) []byte{
 		"two digests for one message": func(call int) []byte { return bytes.Repeat([]byte{byte(call)}, 32) },
 		"panicked: at once":           func(int) []byte { panic("at once") },
+		"runtime.Goexit":              func(int) []byte { runtime.Goexit(); return nil },
 		"panicked: later": func(call int) []byte {
 			if call > 1 {
 				panic("later")
@@ -82,6 +86,44 @@ func TestAFaultyHashIsBadInput(t *testing.T) {
 		assert.ErrorIs(t, err, engine.ErrBadInput)
 		assert.ErrorContains(t, err, message)
 	}
+}
+
+// An uncomparableHash cannot be a map's key.
+type uncomparableHash struct {
+	hash.Hash
+	_ []byte
+}
+
+func TestASlowHashDelaysOnlyTheCallsThatShareIt(t *testing.T) {
+	f := setUp(t, ecc.BN254, committing(1))
+	entered, finish := make(chan struct{}), make(chan struct{})
+	slow := backend.WithProverHashToFieldFunction(&faultyHash{Hash: sha256.New(), sum: func(call int) []byte {
+		if call == 1 {
+			close(entered)
+		}
+		<-finish
+		return bytes.Repeat([]byte{1}, 32)
+	}})
+	first := f.prover(t, newEngine(t, engine.Config{}))
+	var slowCall sync.WaitGroup
+	defer slowCall.Wait()
+	defer close(finish)
+	slowCall.Go(func() {
+		_, err := f.prove(t.Context(), first, 1, slow)
+		assert.NoError(t, err)
+	})
+	<-entered
+
+	second := f.prover(t, newEngine(t, engine.Config{}))
+	f.mustProve(t, second)
+	for _, h := range []hash.Hash{sha256.New(), uncomparableHash{Hash: sha256.New()}} {
+		_, err := f.prove(t.Context(), second, 1, backend.WithProverHashToFieldFunction(h))
+		assert.NoError(t, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	_, err := f.prove(ctx, second, 1, slow)
+	assert.ErrorIs(t, err, context.DeadlineExceeded, "a call that waits for its turn keeps its deadline")
 }
 
 func TestProofsAreBlinded(t *testing.T) {
@@ -115,12 +157,14 @@ func TestHints(t *testing.T) {
 	p := f.prover(t, newEngine(t, engine.Config{}))
 	refusal := errors.New("no echo")
 	for message, option := range map[string]backend.ProverOption{
-		"missing hint":                 backend.WithSolverOptions(),
-		"no echo":                      withEcho(func(*big.Int, []*big.Int, []*big.Int) error { return refusal }),
-		"echoHint panicked: oh":        withEcho(func(*big.Int, []*big.Int, []*big.Int) error { panic("oh") }),
-		"echoHint set output 0 to nil": withEcho(func(_ *big.Int, _, outputs []*big.Int) error { outputs[0] = nil; return nil }),
-		"a prover option failed":       func(*backend.ProverConfig) error { return refusal },
-		"solver panicked: ah":          backend.WithSolverOptions(func(*solver.Config) error { panic("ah") }),
+		"missing hint":          backend.WithSolverOptions(),
+		"no echo":               withEcho(func(*big.Int, []*big.Int, []*big.Int) error { return refusal }),
+		"echoHint panicked: oh": withEcho(func(*big.Int, []*big.Int, []*big.Int) error { panic("oh") }),
+		"echoHint panicked: it called runtime.Goexit": withEcho(func(*big.Int, []*big.Int, []*big.Int) error { runtime.Goexit(); return nil }),
+		"solver panicked: it called runtime.Goexit":   backend.WithSolverOptions(func(*solver.Config) error { runtime.Goexit(); return nil }),
+		"echoHint set output 0 to nil":                withEcho(func(_ *big.Int, _, outputs []*big.Int) error { outputs[0] = nil; return nil }),
+		"a prover option failed":                      func(*backend.ProverConfig) error { return refusal },
+		"solver panicked: ah":                         backend.WithSolverOptions(func(*solver.Config) error { panic("ah") }),
 	} {
 		_, err := f.prove(t.Context(), p, 1, option)
 		assert.ErrorIs(t, err, engine.ErrBadInput)

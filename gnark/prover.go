@@ -82,7 +82,8 @@ func (p *Prover) With(opts CallOptions) *Prover {
 // Concurrent calls may share options.
 //
 // An error matches one of package engine's, or that of ctx. If the witness does not satisfy the
-// circuit, or a hint fails or panics, it matches engine.ErrBadInput and wraps gnark's error.
+// circuit, or a hint fails or panics, it matches engine.ErrBadInput and wraps gnark's error. That
+// may show secret values, so the engine's events and log do not get it.
 //
 // gnark's solver can be stopped only at a hint, so a cancelled call may wait for it. No hint or
 // hash function is called after Prove has returned.
@@ -93,6 +94,9 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 	}
 	proofs, timings, err := p.submit(ctx, j)
 	j.hash.retire()
+	if withheld, ok := errors.AsType[*withheldError](err); ok {
+		err = fmt.Errorf("%w: %w", engine.ErrBadInput, withheld.reveal())
+	}
 	if errors.Is(err, engine.ErrBadInput) {
 		err = fmt.Errorf("circuit %s: %w", p.name, err)
 	}

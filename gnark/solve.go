@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/consensys/gnark/constraint"
@@ -16,7 +17,7 @@ type lookupTable = constraint.BlueprintLookupHint[constraint.U64]
 
 // solve runs gnark's solver on a copy of the system that has lookup tables of its own. gnark keeps
 // a table's values in the system, where concurrent solves would read each other's.
-func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (any, error) {
+func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (output any, err error) {
 	if sharesState(j.system) {
 		release, err := takeTurn(ctx, j.system)
 		if err != nil {
@@ -34,7 +35,8 @@ func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (any, 
 		solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit),
 		guardHints(ctx, j.system),
 	})
-	return j.curve.withBlueprints(blueprints).Solve(j.full, options...)
+	exitAsPanic(func() { output, err = j.curve.withBlueprints(blueprints).Solve(j.full, options...) })
+	return output, err
 }
 
 // sharesState reports whether solving changes a blueprint that cannot be copied, such as GKR's.
@@ -46,17 +48,17 @@ func sharesState(system *constraint.System) bool {
 	})
 }
 
-// turns maps each such system that is being solved, by any prover, to a channel that is closed
-// afterwards.
+// turns maps each such system that is being solved, and each caller's hash that is in use, by any
+// prover, to a channel that is closed afterwards.
 var turns sync.Map
 
-func takeTurn(ctx context.Context, system *constraint.System) (release func(), err error) {
+func takeTurn(ctx context.Context, shared any) (release func(), err error) {
 	done := make(chan struct{})
 	for {
-		holder, taken := turns.LoadOrStore(system, done)
+		holder, taken := turns.LoadOrStore(shared, done)
 		if !taken {
 			return func() {
-				turns.Delete(system)
+				turns.Delete(shared)
 				close(done)
 			}, nil
 		}
@@ -89,8 +91,9 @@ func guardHints(ctx context.Context, system *constraint.System) solver.Option {
 	}
 }
 
-// guard makes a hint fail when ctx has ended, and where it or the solver after it would panic.
+// guard makes a hint fail when ctx has ended, and where it would exit or panic, or the solver after it.
 func guard(ctx context.Context, title string, hint solver.Hint) solver.Hint {
+	isGnarks := strings.HasPrefix(solver.GetHintName(hint), "github.com/consensys/gnark/")
 	return func(field *big.Int, inputs, outputs []*big.Int) (err error) {
 		defer func() {
 			// The solver reads the outputs even after an error.
@@ -107,6 +110,11 @@ func guard(ctx context.Context, title string, hint solver.Hint) solver.Hint {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return hint(field, inputs, outputs)
+		if isGnarks { // they never exit, and are too many to get a goroutine each
+			return hint(field, inputs, outputs)
+		}
+		var result error
+		exitAsPanic(func() { result = hint(field, inputs, outputs) })
+		return result
 	}
 }
