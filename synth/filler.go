@@ -23,6 +23,7 @@ type filler struct {
 	at      r1cs.Position // its Row means nothing
 	end     r1cs.Position // of this builder's part
 	pending uint64        // the word that holds the next aux variable
+	queue   hashQueue
 
 	workers int
 	repeats [][]r1cs.Position // the outermost repetitions still to come
@@ -39,6 +40,7 @@ func fill(ctx context.Context, system *r1cs.System, w *r1cs.Witness, workers int
 		b.stopIfCancelled()
 		w.Wide[0].SetOne()
 		define(b)
+		b.runHashes()
 		b.mustBeAt(b.end)
 		if b.at.Aux%64 != 0 {
 			b.bitmap[b.at.Aux/64] = b.pending
@@ -97,24 +99,33 @@ func (b *Builder) fillPasses(n int, body func(*Builder, int)) {
 	starts := b.repeats[0]
 	b.repeats = b.repeats[1:]
 	b.mustBeAt(starts[0])
+	b.runHashes()
 
 	// pending[i] holds the bits before starts[i] that have not been stored.
 	pending := make([]uint64, n+1)
 	pending[0] = b.pending
+	// Passes that only queue hashes are quick, so a worker runs them before it takes more than its share.
+	share := (n + b.workers - 1) / b.workers
 	var next atomic.Int64
 	var firstErr atomic.Pointer[error]
 	var group sync.WaitGroup
 	for range min(b.workers, n) {
 		group.Go(func() {
 			worker := &Builder{pass: new(pass), filler: b.filler}
+			worker.queue = hashQueue{}
 			err := catch(func() {
+				done := 0
 				for i := int(next.Add(1) - 1); i < n && firstErr.Load() == nil; i = int(next.Add(1) - 1) {
 					worker.stopIfCancelled()
 					worker.at, worker.end, worker.pending, worker.pass.index = starts[i], starts[i+1], 0, i
 					body(worker, i)
 					worker.mustBeAt(worker.end)
 					pending[i+1] = worker.pending
+					if done++; done%share == 0 {
+						worker.runHashes()
+					}
 				}
+				worker.runHashes()
 			})
 			if err != nil {
 				firstErr.CompareAndSwap(nil, &err)

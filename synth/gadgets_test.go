@@ -2,6 +2,7 @@ package synth
 
 import (
 	"math/big"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -133,6 +134,41 @@ func TestMerkleRootAtEveryPosition(t *testing.T) {
 		w := mustAssign(t, c, define, 1)
 		require.NoError(t, c.Check(t.Context(), w))
 		require.Equal(t, []fr.Element{want, fr.NewElement(uint64(node))}, w.PublicInputs())
+	}
+}
+
+// Random uses of earlier results leave hashes queued at many depths, and need them at any moment.
+func TestQueuedHashesReachEveryUse(t *testing.T) {
+	walk := func(b *Builder, rng *rand.Rand, steps int, needValues bool, nums ...Num) Num {
+		pick := func() Num { return nums[len(nums)-1-rng.IntN(min(len(nums), 12))] }
+		for range steps {
+			var next Num
+			switch choice := rng.IntN(40); {
+			case choice == 0 && needValues:
+				next = b.Add(pick(), pick())
+			case choice == 1 && needValues:
+				next = b.Mul(pick(), pick())
+			case choice < 12:
+				next = b.Select(b.Bit(rng.IntN(2) == 0), pick(), pick())
+			case choice < 15:
+				next = b.Poseidon(pick(), pick(), pick(), pick())
+			default:
+				next = b.PoseidonTagged(rng.Uint64N(2), pick(), pick())
+			}
+			nums = append(nums, next)
+		}
+		return nums[len(nums)-1]
+	}
+	define := func(b *Builder) {
+		start := walk(b, seeded(1), 100, true, b.Num(fr.One()))
+		results := b.Map("pass", 7, func(b *Builder, i int) Num {
+			return walk(b, seeded(2), maxQueuedHashes/4, false, b.Poseidon(start, b.Num(fr.NewElement(uint64(i)))))
+		})
+		walk(b, seeded(3), 20, false, results...)
+	}
+	c, w := mustSatisfy(t, define)
+	for _, workers := range []int{1, 5} {
+		require.True(t, slices.Equal(raw(w).Buffer, raw(mustAssign(t, c, define, workers)).Buffer))
 	}
 }
 

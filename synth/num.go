@@ -50,7 +50,11 @@ func (b *Builder) Value(x Num) fr.Element {
 	if b.rec != nil {
 		return fr.Element{}
 	}
-	return b.wide[x.ref.Index()]
+	value := &b.wide[x.ref.Index()]
+	if isPlaceholder(value) {
+		b.runHashes()
+	}
+	return *value
 }
 
 // AssertEqual constrains x to equal y.
@@ -77,7 +81,7 @@ func (b *Builder) Select(condition Bit, x, y Num) Num {
 	if condition.Value() {
 		chosen = x
 	}
-	result := b.Num(b.Value(chosen))
+	result := b.copyOf(chosen)
 	if b.rec != nil {
 		b.rec.enforce(Sum{y.Term(), x.Term().Neg()}, Sum{condition.Term()}, Sum{y.Term(), result.Term().Neg()})
 	}

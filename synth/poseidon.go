@@ -23,14 +23,7 @@ func (b *Builder) PoseidonTagged(tag uint64, in ...Num) Num {
 		return b.recordPoseidon(params, tag, in)
 	}
 	b.stopIfCancelled()
-	var values [poseidon.MaxArity]fr.Element
-	for i, x := range in {
-		values[i] = b.Value(x)
-	}
-	n := params.TraceLen()
-	slot := b.takeWide(n)
-	params.Trace(b.wide[slot:slot+n], tag, values[:len(in)])
-	return Num{r1cs.Wide | r1cs.Ref(slot+n-1)}
+	return Num{r1cs.Wide | r1cs.Ref(b.queueHash(params, tag, in))}
 }
 
 type poseidonKind struct {
@@ -38,7 +31,7 @@ type poseidonKind struct {
 	tag   uint64
 }
 
-// recordPoseidon allocates the variables in the order of poseidon.Params.Trace.
+// recordPoseidon allocates the variables in the order of a poseidon.Job's trace.
 func (b *Builder) recordPoseidon(params *poseidon.Params, tag uint64, in []Num) Num {
 	kind := poseidonKind{params.Width, tag}
 	if b.rec.poseidons[kind] == nil {

@@ -38,7 +38,8 @@ func (b *Builder) Linear(sum Sum) Num {
 	for i := 0; b.rec == nil && i < len(sum); i++ {
 		switch term := sum[i]; {
 		case term.of.flags&number != 0:
-			total.Add(&total, term.coefficient.Mul(&term.coefficient, &b.wide[term.of.ref.Index()]))
+			value := b.Value(Num{term.of.ref})
+			total.Add(&total, value.Mul(&value, &term.coefficient))
 		case term.of.Value():
 			total.Add(&total, &term.coefficient)
 		}

@@ -9,8 +9,8 @@ import (
 
 var hasADX = cpu.X86.HasADX && cpu.X86.HasBMI2
 
-// dot sets z to the inner product of x and y, which have 1 to MaxArity+1 elements.
-// z may be one of them.
+// dot sets z to the inner product of x, which has 1 to maxRegisters elements, and the
+// start of y. z may be one of them.
 func dot(z *fr.Element, x, y []fr.Element) {
 	if !hasADX {
 		dotGeneric(z, x, y)

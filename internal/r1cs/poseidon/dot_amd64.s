@@ -6,9 +6,9 @@
 // share each reduction step. The accumulator is R8 (lowest) to R13.
 //
 // With R = 2^256 and the modulus r < 0.46 R, a sum of n products reduces to less
-// than (n r^2 + R r) / R < (0.46 n + 1) r, which is below 8r for n up to 15.
+// than (n r^2 + R r) / R < (0.46 n + 1) r, which is below 16r for n up to 32.
 
-// r, 2r and 4r.
+// r, 2r, 4r and 8r.
 DATA r1<>+0(SB)/8, $0xffffffff00000001
 DATA r1<>+8(SB)/8, $0x53bda402fffe5bfe
 DATA r1<>+16(SB)/8, $0x3339d80809a1d805
@@ -29,6 +29,13 @@ DATA r4<>+16(SB)/8, $0xcce7602026876015
 DATA r4<>+24(SB)/8, $0xcfb69d4ca675f520
 DATA r4<>+32(SB)/8, $0x0000000000000001
 GLOBL r4<>(SB), RODATA|NOPTR, $40
+
+DATA r8<>+0(SB)/8, $0xfffffff800000008
+DATA r8<>+8(SB)/8, $0x9ded2017fff2dff7
+DATA r8<>+16(SB)/8, $0x99cec0404d0ec02a
+DATA r8<>+24(SB)/8, $0x9f6d3a994cebea41
+DATA r8<>+32(SB)/8, $0x0000000000000003
+GLOBL r8<>(SB), RODATA|NOPTR, $40
 
 // ADD_PRODUCT adds DX times four limbs to the accumulator.
 #define ADD_PRODUCT(p0, p1, p2, p3) \
@@ -118,6 +125,7 @@ term:
 	CMPQ R14, $32
 	JNE  limb
 
+	TRY_SUBTRACT(r8<>)
 	TRY_SUBTRACT(r4<>)
 	TRY_SUBTRACT(r2<>)
 	TRY_SUBTRACT(r1<>)

@@ -13,8 +13,6 @@ const (
 	// FullRounds is the number of rounds with an S-box on every element. Half
 	// come before the partial rounds and half after.
 	FullRounds = 8
-
-	maxTraceLen = 598
 )
 
 // Params are the constants of one arity. They are shared: do not change them.
@@ -23,6 +21,9 @@ type Params struct {
 	PartialRounds int
 	FirstKeys     []fr.Element // added before the first round's S-boxes
 	Rounds        []Round
+
+	steps         []step
+	laneConstants laneConstants
 }
 
 // A Round is a layer of S-boxes and a linear layer.
@@ -34,9 +35,6 @@ type Round struct {
 	Matrix [][]fr.Element
 	Spread []fr.Element
 }
-
-// Partial reports whether only element 0 has an S-box.
-func (r *Round) Partial() bool { return r.Spread != nil }
 
 var paramsByArity = [MaxArity + 1]func() *Params{
 	2:  lazyParams(3, 55),
@@ -59,6 +57,8 @@ func lazyParams(width, partialRounds int) func() *Params {
 		mds := cauchy(width)
 		p.moveKeys(roundConstants(width, partialRounds), mds.inverse())
 		p.factor(mds)
+		p.steps = p.compile()
+		p.laneConstants = newLaneConstants(p.steps)
 		return p
 	})
 }

@@ -85,9 +85,9 @@ func TestArithmeticEqualsPortableForm(t *testing.T) {
 	var largest fr.Element
 	largest.Neg(&fr.Element{1})
 	for i := range 20000 {
-		n := 1 + i%(MaxArity+1)
+		n := 1 + i%maxRegisters
 		x, y := randomElements(rng, n), randomElements(rng, n)
-		if i <= MaxArity {
+		if i < maxRegisters {
 			x, y = slices.Repeat([]fr.Element{largest}, n), slices.Repeat([]fr.Element{largest}, n)
 		}
 		var want, got fr.Element
@@ -101,8 +101,29 @@ func TestArithmeticEqualsPortableForm(t *testing.T) {
 	}
 }
 
+func TestManyHashesEqualEachAlone(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 3))
+	for _, arity := range arities {
+		p := ForArity(arity)
+		for n := range 2*Lanes + 2 {
+			in := randomElements(rng, n*arity)
+			traces, want := make([]fr.Element, n*p.TraceLen()), make([]fr.Element, n*p.TraceLen())
+			jobs, hashes := make([]Job, n), make([]fr.Element, n)
+			for i := range jobs {
+				jobs[i] = Job{In: in[i*arity:][:arity], Out: traces[i*p.TraceLen():][:p.TraceLen()]}
+				p.run(RandomnessTag, Job{In: jobs[i].In, Out: want[i*p.TraceLen():][:p.TraceLen()]})
+				hashes[i] = Hash(jobs[i].In...)
+			}
+			p.RunAll(RandomnessTag, jobs)
+			require.True(t, slices.Equal(want, traces), "%d traces of arity %d", n, arity)
+			HashAll(in[:n], in)
+			require.Equal(t, hashes, in[:n])
+		}
+	}
+}
+
 func TestTraceLen(t *testing.T) {
-	for arity, want := range map[int]int{2: 311, 4: 377, 8: 505, MaxArity: maxTraceLen} {
+	for arity, want := range map[int]int{2: 311, 4: 377, 8: 505, MaxArity: 598} {
 		require.Equal(t, want, ForArity(arity).TraceLen())
 	}
 }
@@ -121,6 +142,22 @@ func BenchmarkHash(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				in[0] = Hash(in...)
+			}
+		})
+	}
+}
+
+// BenchmarkRunAll gives the time for Lanes hashes of arity 8, without and with their traces.
+func BenchmarkRunAll(b *testing.B) {
+	p := ForArity(8)
+	for _, outLen := range []int{1, p.TraceLen()} {
+		b.Run(fmt.Sprint(outLen), func(b *testing.B) {
+			jobs := make([]Job, Lanes)
+			for i := range jobs {
+				jobs[i] = Job{In: counting(8), Out: make([]fr.Element, outLen)}
+			}
+			for b.Loop() {
+				p.RunAll(MerkleTag(8), jobs)
 			}
 		})
 	}
