@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -60,6 +62,18 @@ func BenchmarkAssign(b *testing.B) {
 		clear(opts.Buffer) // maps the pages
 		return func() error {
 			_, err := circuit.Assign(b.Context(), job.Definitions[0], opts)
+			return err
+		}
+	})
+}
+
+// BenchmarkParse reads and validates a request as a node sends it, with a full WindowPoSt partition.
+func BenchmarkParse(b *testing.B) {
+	benchmark32GiB(b, func(b *testing.B, c fil.Circuit) func() error {
+		req, err := simulate.Request(b.Context(), simulate.Spec{Proof: c.Usual(), Seed: 1, MinerID: 1000})
+		require.NoError(b, err)
+		return func() error {
+			_, err := task.Parse(b.Context(), req)
 			return err
 		}
 	})

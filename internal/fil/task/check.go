@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -12,9 +13,27 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
+// soundPaths is the set of Merkle proofs whose path leads from their leaf to their root.
+type soundPaths map[*vanilla.MerkleProof]bool
+
+// climb adds those of proofs that are sound. It hashes them on all cores, and several at a time
+// on each, which is most of the work of validation. The paths have one shape.
+func (s soundPaths) climb(ctx context.Context, hasher vanilla.Hasher, proofs []*vanilla.MerkleProof) error {
+	var mu sync.Mutex
+	return parallel.Chunks(ctx, len(proofs), vanilla.ClimbBatch, func(first, end int) error {
+		tops := hasher.Climb(proofs[first:end]...)
+		mu.Lock()
+		defer mu.Unlock()
+		for i, p := range proofs[first:end] {
+			s[p] = tops[i] == p.Root
+		}
+		return nil
+	})
+}
+
 // A tree is what a Merkle proof is checked against.
 type tree struct {
-	hasher   vanilla.Hasher
+	sound    soundPaths
 	root     fr.Element
 	rootName string
 }
@@ -31,7 +50,7 @@ func (t *tree) check(p *vanilla.MerkleProof, node uint64, hint string) error {
 // checkPath reports why p opens no node of the tree, if it opens none.
 func (t *tree) checkPath(p *vanilla.MerkleProof) error {
 	switch {
-	case t.hasher.Climb(p.Leaf, p.Path) != p.Root:
+	case !t.sound[p]:
 		return errors.New("the Merkle path does not lead from its leaf to its root: the proof or the sector is damaged")
 	case p.Root != t.root:
 		return fmt.Errorf("the Merkle path's root is not %s", t.rootName)

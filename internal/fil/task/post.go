@@ -155,7 +155,7 @@ func arrange(entries []postEntry) []vanilla.PoStSector {
 
 // checkSectors lists the sectors that are damaged or stale, unless the request is at fault.
 func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntry) error {
-	if err := findDamage(ctx, entries, claim.Proof.SectorPaths()); err != nil {
+	if err := findDamage(ctx, entries); err != nil {
 		return err
 	}
 	if claim.Proof.ChallengesBySlot() && slices.ContainsFunc(entries, func(e postEntry) bool { return !e.numbered }) {
@@ -174,28 +174,36 @@ func checkSectors(ctx context.Context, claim *statement.PoSt, entries []postEntr
 	return cmp.Or(blameRequest(claim, entries, misplaced), listBadSectors(entries))
 }
 
-// findDamage sets the error of each entry that is not sound in itself. It spreads paths,
-// not sectors, over the cores, since a WinningPoSt has one sector and is the most urgent.
-func findDamage(ctx context.Context, entries []postEntry, paths int) error {
-	results, err := checkEach(ctx, len(entries)*paths, func(n int) error {
-		e, i := &entries[n/paths], n%paths
-		if e.err != nil {
-			return e.err
+// findDamage sets the error of each entry that is not sound in itself.
+func findDamage(ctx context.Context, entries []postEntry) error {
+	var paths []*vanilla.MerkleProof
+	for i := range entries {
+		for j := 0; entries[i].err == nil && j < len(entries[i].Paths); j++ {
+			paths = append(paths, &entries[i].Paths[j])
 		}
-		if i == 0 && vanilla.CommR(e.CommC, e.CommRLast) != e.CommR {
-			return errors.New("comm_r is not the hash of comm_c and comm_r_last")
-		}
-		replica := tree{vanilla.Poseidon, e.CommRLast, "comm_r_last"}
-		if err := replica.checkPath(&e.Paths[i]); err != nil {
-			return fmt.Errorf("challenge %d: %w", i, err)
+	}
+	sound := make(soundPaths, len(paths))
+	if err := sound.climb(ctx, vanilla.Poseidon, paths); err != nil {
+		return err
+	}
+	_, err := checkEach(ctx, len(entries), func(i int) error {
+		if e := &entries[i]; e.err == nil {
+			e.err = e.damage(sound)
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+	return err
+}
+
+func (e *postEntry) damage(sound soundPaths) error {
+	if vanilla.CommR(e.CommC, e.CommRLast) != e.CommR {
+		return errors.New("comm_r is not the hash of comm_c and comm_r_last")
 	}
-	for i := range entries {
-		entries[i].err = cmp.Or(results[i*paths : (i+1)*paths]...)
+	replica := tree{sound, e.CommRLast, "comm_r_last"}
+	for i := range e.Paths {
+		if err := replica.checkPath(&e.Paths[i]); err != nil {
+			return fmt.Errorf("challenge %d: %w", i, err)
+		}
 	}
 	return nil
 }

@@ -118,19 +118,23 @@ func checkSeal(ctx context.Context, claim *statement.Seal, partitions [][]vanill
 	if err := claim.CheckCommitments(); err != nil {
 		return err
 	}
+	sound, err := climbSeal(ctx, partitions)
+	if err != nil {
+		return err
+	}
 	first := &partitions[0][0]
 	checker := sealChecker{
 		replicaID: claim.ReplicaID,
 		graph:     statement.NewGraph(claim.Proof),
-		treeD:     tree{vanilla.SHA256, claim.CommD, "comm_d"},
-		treeC:     tree{vanilla.Poseidon, first.Column.Proof.Root, "the first challenge's comm_c"},
-		treeR:     tree{vanilla.Poseidon, first.Replica.Root, "the first challenge's comm_r_last"},
+		treeD:     tree{sound, claim.CommD, "comm_d"},
+		treeC:     tree{sound, first.Column.Proof.Root, "the first challenge's comm_c"},
+		treeR:     tree{sound, first.Replica.Root, "the first challenge's comm_r_last"},
 	}
 	nodes := make([][]uint64, len(partitions))
 	for k := range nodes {
 		nodes[k] = claim.Challenges(k)
 	}
-	err := checkChallenges(ctx, len(partitions), len(nodes[0]), func(k, i int) error {
+	err = checkChallenges(ctx, len(partitions), len(nodes[0]), func(k, i int) error {
 		return checker.check(&partitions[k][i], nodes[k][i])
 	})
 	if err == nil && vanilla.CommR(checker.treeC.root, checker.treeR.root) != claim.CommR {
@@ -139,18 +143,45 @@ func checkSeal(ctx context.Context, claim *statement.Seal, partitions [][]vanill
 	return err
 }
 
+func climbSeal(ctx context.Context, partitions [][]vanilla.SealChallenge) (soundPaths, error) {
+	var data, others []*vanilla.MerkleProof
+	for _, challenges := range partitions {
+		for i := range challenges {
+			c := &challenges[i]
+			data, others = append(data, &c.Data), append(others, &c.Replica, &c.Column.Proof)
+			for j := range c.Parents {
+				others = append(others, &c.Parents[j].Proof)
+			}
+		}
+	}
+	sound := soundPaths{}
+	return sound, cmp.Or(sound.climb(ctx, vanilla.SHA256, data), sound.climb(ctx, vanilla.Poseidon, others))
+}
+
+// columnHashes returns the hashes of the parents' labels, and last that of the node's own.
+func columnHashes(c *vanilla.SealChallenge) []fr.Element {
+	var labels []fr.Element
+	for i := range c.Parents {
+		labels = append(labels, c.Parents[i].Labels...)
+	}
+	hashes := make([]fr.Element, len(c.Parents)+1)
+	vanilla.Poseidon.HashAll(hashes, append(labels, c.Column.Labels...))
+	return hashes
+}
+
 func (s *sealChecker) check(c *vanilla.SealChallenge, node uint64) error {
 	const hint = "the registered proof, the seed, comm_r and the replica id"
+	hashes := columnHashes(c)
 	err := cmp.Or(
 		in("comm_d_proofs", s.treeD.check(&c.Data, node, hint)),
 		in("comm_r_last_proof", s.treeR.check(&c.Replica, node, hint)),
-		in("c_x", s.checkColumn(&c.Column, node)),
+		in("c_x", s.checkColumn(&c.Column, hashes[len(c.Parents)], node)),
 	)
 	if err != nil {
 		return err
 	}
 	for i, parent := range s.graph.Parents(node) {
-		if err := s.checkColumn(&c.Parents[i], parent); err != nil {
+		if err := s.checkColumn(&c.Parents[i], hashes[i], parent); err != nil {
 			return in(vanilla.ParentName(i), err)
 		}
 	}
@@ -166,11 +197,11 @@ func (s *sealChecker) check(c *vanilla.SealChallenge, node uint64) error {
 	return nil
 }
 
-func (s *sealChecker) checkColumn(c *vanilla.Column, node uint64) error {
+func (s *sealChecker) checkColumn(c *vanilla.Column, hash fr.Element, node uint64) error {
 	if err := s.treeC.check(&c.Proof, node, "the registered proof"); err != nil {
 		return err
 	}
-	if vanilla.Poseidon.Hash(c.Labels...) != c.Proof.Leaf {
+	if hash != c.Proof.Leaf {
 		return errors.New("the column's labels do not hash to its Merkle path's leaf")
 	}
 	return nil

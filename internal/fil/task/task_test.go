@@ -134,7 +134,7 @@ func TestDamagedSeal(t *testing.T) {
 		"is not its data plus its last label": func(s *vanilla.Seal, _ *vanilla.SealChallenge) {
 			c := &s.Partitions[0][0]
 			alter(&c.Replica.Leaf)
-			c.Replica.Root = vanilla.Poseidon.Climb(c.Replica.Leaf, c.Replica.Path)
+			c.Replica.Root = vanilla.Poseidon.Climb(&c.Replica)[0]
 		},
 	} {
 		seal, err := simulate.Seal(t.Context(), spec(t, fil.PoRep, 5))
@@ -187,7 +187,7 @@ func TestWrongEncoding(t *testing.T) {
 	require.NoError(t, err)
 	data := &proof.Challenges[0].NewData
 	alter(&data.Leaf)
-	data.Root = vanilla.SHA256.Climb(data.Leaf, data.Path)
+	data.Root = vanilla.SHA256.Climb(data)[0]
 	assertRefused(t, task.Request{Payloads: [][]byte{proof.Bincode(size)}}, "does not encode the new data")
 }
 

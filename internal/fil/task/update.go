@@ -27,7 +27,11 @@ func parseUpdate(ctx context.Context, req *Request) (*Task, error) {
 	if want := size.Snap().Partitions; len(proofs) != want {
 		return nil, fmt.Errorf("the update of a %v sector takes %d vanilla proofs, one for each partition, not %d", size, want, len(proofs))
 	}
-	checker := newUpdateChecker(size, &proofs[0])
+	sound, err := climbUpdate(ctx, proofs)
+	if err != nil {
+		return nil, err
+	}
+	checker := newUpdateChecker(size, &proofs[0], sound)
 	if err := checker.checkAll(ctx, proofs); err != nil {
 		return nil, err
 	}
@@ -84,6 +88,18 @@ func checkCommitment(name string, kind fil.CommitmentKind, given []byte, proved 
 	return in(name, err)
 }
 
+func climbUpdate(ctx context.Context, proofs []vanilla.SnapProof) (soundPaths, error) {
+	var data, replicas []*vanilla.MerkleProof
+	for _, p := range proofs {
+		for i := range p.Challenges {
+			c := &p.Challenges[i]
+			data, replicas = append(data, &c.NewData), append(replicas, &c.OldReplica, &c.NewReplica)
+		}
+	}
+	sound := soundPaths{}
+	return sound, cmp.Or(sound.climb(ctx, vanilla.SHA256, data), sound.climb(ctx, vanilla.Poseidon, replicas))
+}
+
 // An updateChecker checks an update's partitions against the roots of the first.
 type updateChecker struct {
 	claim                           statement.Update
@@ -91,7 +107,7 @@ type updateChecker struct {
 	oldReplica, newData, newReplica tree
 }
 
-func newUpdateChecker(size fil.SectorSize, first *vanilla.SnapProof) *updateChecker {
+func newUpdateChecker(size fil.SectorSize, first *vanilla.SnapProof, sound soundPaths) *updateChecker {
 	const rootName = "the one in partition 0's first challenge"
 	c := &first.Challenges[0]
 	return &updateChecker{
@@ -102,9 +118,9 @@ func newUpdateChecker(size fil.SectorSize, first *vanilla.SnapProof) *updateChec
 			CommRNew: vanilla.CommR(first.CommC, c.NewReplica.Root),
 		},
 		commC:      first.CommC,
-		oldReplica: tree{vanilla.Poseidon, c.OldReplica.Root, rootName},
-		newData:    tree{vanilla.SHA256, c.NewData.Root, rootName},
-		newReplica: tree{vanilla.Poseidon, c.NewReplica.Root, rootName},
+		oldReplica: tree{sound, c.OldReplica.Root, rootName},
+		newData:    tree{sound, c.NewData.Root, rootName},
+		newReplica: tree{sound, c.NewReplica.Root, rootName},
 	}
 }
 
@@ -143,12 +159,11 @@ func (u *updateChecker) checkPartition(p *vanilla.SnapProof) error {
 	}
 	row := slices.Clone(p.ApexLeaves)
 	for ; len(row) > 1; row = row[:len(row)/2] {
-		for i := range len(row) / 2 {
-			row[i] = vanilla.SHA256.Hash(row[2*i], row[2*i+1])
-		}
+		vanilla.SHA256.HashAll(row[:len(row)/2], row)
 	}
 	path := p.Challenges[0].NewData.Path
-	if vanilla.SHA256.Climb(row[0], path[len(path)-u.claim.Size.Snap().PartitionBits():]) != u.claim.CommDNew {
+	aboveApex := vanilla.MerkleProof{Leaf: row[0], Path: path[len(path)-u.claim.Size.Snap().PartitionBits():]}
+	if vanilla.SHA256.Climb(&aboveApex)[0] != u.claim.CommDNew {
 		return errors.New("the apex leaves do not lead to comm_d_new")
 	}
 	return nil

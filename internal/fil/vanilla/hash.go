@@ -36,17 +36,39 @@ func (h Hasher) Hash(children ...fr.Element) fr.Element {
 	return SHA254(appendElements(pair[:0], children...))
 }
 
-// Climb returns the ancestor of node at the top of path.
-func (h Hasher) Climb(node fr.Element, path []Level) fr.Element {
-	var children [maxArity]fr.Element
-	for _, level := range path {
-		copy(children[:], level.Siblings[:level.Index])
-		children[level.Index] = node
-		copy(children[level.Index+1:], level.Siblings[level.Index:])
-		node = h.Hash(children[:len(level.Siblings)+1]...)
+// HashAll cuts children into len(parents) equal parts, and sets each parent to the hash of
+// its part. parents may be the start of children.
+func (h Hasher) HashAll(parents, children []fr.Element) {
+	if h == Poseidon {
+		poseidon.HashAll(parents, children)
+		return
 	}
-	return node
+	for i := range parents {
+		parents[i] = h.Hash(children[2*i], children[2*i+1])
+	}
 }
+
+// Climb returns the node at the top of each proof's path, from its leaf. The paths have one
+// shape. It is fastest for a multiple of ClimbBatch.
+func (h Hasher) Climb(proofs ...*MerkleProof) []fr.Element {
+	nodes, children := make([]fr.Element, len(proofs)), make([]fr.Element, 0, len(proofs)*maxArity)
+	for i, p := range proofs {
+		nodes[i] = p.Leaf
+	}
+	for height := range proofs[0].Path {
+		children = children[:0]
+		for i, p := range proofs {
+			level := &p.Path[height]
+			children = append(append(children, level.Siblings[:level.Index]...), nodes[i])
+			children = append(children, level.Siblings[level.Index:]...)
+		}
+		h.HashAll(nodes, children)
+	}
+	return nodes
+}
+
+// ClimbBatch is how many paths Climb hashes at once.
+const ClimbBatch = poseidon.Lanes
 
 // CommR returns the commitment to a replica and its columns.
 func CommR(commC, commRLast fr.Element) fr.Element { return poseidon.Hash(commC, commRLast) }
