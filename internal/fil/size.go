@@ -85,9 +85,9 @@ func (s SectorSize) TreeD() Tree { return Tree{Arities: slices.Repeat([]int{2}, 
 func (s SectorSize) TreeR() Tree {
 	t := Tree{Arities: slices.Repeat([]int{8}, s.NodeBits()/3)}
 	switch s {
-	case Size32GiB:
+	case Size32GiB, 16 << 10: // the small ones are the reference's test sizes
 		t.Upper = 1
-	case Size64GiB:
+	case Size64GiB, 32 << 10:
 		t.Arities, t.Upper = append(t.Arities, 2), 2
 	}
 	return t
