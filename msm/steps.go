@@ -47,7 +47,7 @@ func (j *job) chunkByChunk() []device.Step {
 	for i, batch := range p.batches {
 		buckets[i], next = next, next.Add(batch.Buckets()*p.Group.SumBytes())
 	}
-	steps := forEachChunk(p.MSMProblem, j.Feed, func(first, count int, points device.Ptr) {
+	steps := forEachChunk(p.MSMProblem, j.Skip, j.Feed, func(first, count int, points device.Ptr) {
 		for i, batch := range p.batches {
 			batch.First, batch.Count = first, count
 			j.accumulate(batch, points, buckets[i])
@@ -60,11 +60,12 @@ func (j *job) chunkByChunk() []device.Step {
 }
 
 // forEachChunk returns steps that each wait for a chunk of the points, and then enqueue its work.
-func forEachChunk(problem device.MSMProblem, feed device.Feed, enqueue func(first, count int, points device.Ptr)) (steps []device.Step) {
-	for first := 0; first < problem.Count; first += problem.Chunk {
+func forEachChunk(problem device.MSMProblem, skip int, feed device.Feed, enqueue func(first, count int, points device.Ptr)) (steps []device.Step) {
+	for first := skip; first < problem.Count; first += problem.Chunk {
 		var points device.Ptr
 		count := min(problem.Chunk, problem.Count-first)
 		steps = append(steps, device.Step{
+			Points: count,
 			Await: func(interrupt func() error) (err error) {
 				points, err = feed(first, count, interrupt)
 				return err
@@ -78,7 +79,7 @@ func forEachChunk(problem device.MSMProblem, feed device.Feed, enqueue func(firs
 func (j *job) accumulate(batch device.Batch, points, buckets device.Ptr) {
 	var sorted device.Sorted
 	j.kernels("sort", func() { sorted = j.Stream.SortBatch(j.plan.Group, batch, j.Prepared, j.kernelScratch()) })
-	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, sorted, points, buckets, batch.First > 0) })
+	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, sorted, points, buckets, batch.First > j.Skip) })
 }
 
 func (j *job) reduction(batch device.Batch, buckets device.Ptr) device.Step {

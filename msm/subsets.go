@@ -44,12 +44,12 @@ func (p *subsetPlan) Steps(j *device.SubsetJob) []device.Step {
 		return nil
 	}
 	planes, digits, buckets, scratch := j.Scratch, j.Scratch.Add(p.digitsAt), j.Scratch.Add(p.bucketsAt), j.Scratch.Add(p.kernelsAt)
-	steps := forEachChunk(p.MSMProblem, j.Feed, func(first, count int, points device.Ptr) {
+	steps := forEachChunk(p.MSMProblem, j.Skip, j.Feed, func(first, count int, points device.Ptr) {
 		batch := p.batch
 		batch.Count = count
 		j.Trace.Kernels(j.Stream, j.Name, func() {
 			j.Stream.SubsetDigits(digits, j.Subsets(first, count), batch.Bits)
-			j.Stream.Accumulate(p.Group, batch, j.Stream.SortBatch(p.Group, batch, digits, scratch), points, buckets, first > 0)
+			j.Stream.Accumulate(p.Group, batch, j.Stream.SortBatch(p.Group, batch, digits, scratch), points, buckets, first > j.Skip)
 		})
 	})
 	size := p.Group.SumBytes()

@@ -50,7 +50,9 @@ type MSMJob struct {
 	Feed   Feed
 	// Disposable says that the job may overwrite the chunks that Feed brings.
 	Disposable bool
-	Scalars    Scalars
+	// Skip leaves out the first points. It is a sum of the Points of this plan's first steps.
+	Skip    int
+	Scalars Scalars
 	// Prepared has PreparedBytes, and may be Scalars.A if that has no selection.
 	// Scratch has the plan's ScratchBytes, and may be Scalars.B.
 	Prepared, Scratch Ptr
@@ -77,6 +79,7 @@ type SubsetJob struct {
 	Stream  Stream
 	Trace   *Trace
 	Feed    Feed
+	Skip    int // as an MSMJob's
 	Scratch Ptr
 	// Subsets describes a range of the points.
 	Subsets func(first, count int) Subsets

@@ -14,6 +14,9 @@ type Step struct {
 	// but the last have finished. It calls interrupt now and then, returns that one's error,
 	// and goes on where it stopped when it is called again.
 	Await func(interrupt func() error) error
+	// Points, if not zero, is the size of the chunk that the step adds to a streamed sum. A plan
+	// that sets it gives the sum of the chunks so far if those after any one are left out.
+	Points int
 	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result,
 	// which Fold is given once they have reached the host.
 	Issue       func()
