@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/kilnzk/kiln/daemon/client"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
+)
+
+// proverFlags say where a command that serves a node proves: in its process, or through a daemon.
+type proverFlags struct {
+	engine           engineFlags
+	remote           remoteFlags
+	keys             keyLocation
+	allowUnpublished bool
+	// localOnly names the flags that a daemon's own configuration replaces.
+	localOnly []string
+}
+
+// register must come before the command's other flags.
+func (c *proverFlags) register(cmd *cobra.Command) {
+	c.engine.register(cmd)
+	c.keys.register(cmd)
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if f.Name != "log-level" {
+			c.localOnly = append(c.localOnly, f.Name)
+		}
+	})
+	cmd.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished-keys", false, "take keys that are not in Filecoin's manifest, whose proofs the network rejects")
+	c.remote.register(cmd)
+}
+
+func (c *proverFlags) throughDaemon() bool { return c.remote != remoteFlags{} }
+
+// openProver calls fail if there is no card, now or later. The process then exits, and
+// whatever supervises it starts another, which gets a new CUDA context.
+func (c *proverFlags) openProver(ctx context.Context, cfg engine.Config, fail context.CancelCauseFunc) (*filecoin.Prover, error) {
+	if _, err := os.Stat(c.keys.dir + "/"); err != nil { // the first task may be hours away
+		cfg.Logger.Warn("every task will fail for want of a key: name their folder with --params", "error", err)
+	}
+	prover, err := filecoin.New(ctx, filecoin.Config{Engine: cfg, KeyDir: c.keys.dir, AllowUnpublishedKeys: c.allowUnpublished})
+	if err != nil {
+		fail(err)
+		return nil, err
+	}
+	go func() {
+		select {
+		case <-prover.OutOfService():
+			fail(engine.ErrNoDevice)
+		case <-ctx.Done():
+		}
+		_ = prover.Close()
+	}()
+	return prover, nil
+}
+
+func (c *proverFlags) dial(cmd *cobra.Command, log *slog.Logger) (*client.Client, error) {
+	if c.remote.addr == "" {
+		return nil, usagef("the --tls flags need --addr")
+	}
+	address, secure, err := c.remote.resolve()
+	if err := cmp.Or(refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", c.localOnly...), err); err != nil {
+		return nil, err
+	}
+	return client.New(client.Config{Address: address.String(), TLS: secure, Logger: log, AllowUnpublishedKeys: c.allowUnpublished})
+}
