@@ -104,9 +104,13 @@ linters:
           files: ["${config-path}/bench/**", "!$test"]
           allow: [&bench github.com/kilnzk/kiln/bench, *sys, *device, *cuda, *msm, *ntt, *synth, *backend, *groth16, *testhook, *engine, *fil, *filecoin, *trace, *cuzk]
           <<: *layer
+        lotusworker:
+          files: ["${config-path}/internal/lotusworker/**", "!$test"]
+          allow: [*sys, *engine, *filecoin]
+          <<: *layer
         lotus:
-          files: ["${config-path}/lotus/**", "!$test"]
-          allow: [*engine, *filecoin]
+          files: ["${config-path}/lotus/**", "!${config-path}/lotus/chaintest/**", "!$test"]
+          allow: [*engine, *filecoin, *daemon]
           <<: *layer
         gnark:
           files: ["${config-path}/gnark/**", "!${config-path}/gnark/cmd/**", "!${config-path}/gnark/example/**", "!$test"]

@@ -70,6 +70,16 @@ func (p *Prover) Status() engine.Status { return p.engine.Status() }
 // From then on every proof fails with [engine.ErrNoDevice].
 func (p *Prover) OutOfService() <-chan struct{} { return p.engine.OutOfService() }
 
+// Ready returns nil while a device is in service, as a daemon's client does while its daemon can prove.
+func (p *Prover) Ready(context.Context) error {
+	select {
+	case <-p.OutOfService():
+		return engine.ErrNoDevice
+	default:
+		return nil
+	}
+}
+
 // Backend returns [engine.CUDA] or [engine.CPU]: what the prover runs on.
 func (p *Prover) Backend() engine.Backend { return p.engine.Backend() }
 
