@@ -93,7 +93,7 @@ and the SRS. The chain takes no aggregates of SnapDeals updates, and kiln makes 
 func (c *aggregateCommand) run(cmd *cobra.Command, _ []string) error {
 	start, p := time.Now(), newProgress(cmd)
 	defer p.stop()
-	if err := checkProofOutput(cmd, c.out, c.sectors, c.proofs); err != nil {
+	if err := checkProofOutput(cmd); err != nil {
 		return err
 	}
 	batch, joined, err := c.read(cmd, c.proofs)
@@ -104,9 +104,6 @@ func (c *aggregateCommand) run(cmd *cobra.Command, _ []string) error {
 	if len(joined) != each*len(batch.Seals) {
 		return task.BadInput(fmt.Errorf("%s has %d bytes, not %d: join the %d bytes that `kiln prove` writes, without --aggregate, for each sector in %s",
 			inputName(c.proofs), len(joined), each*len(batch.Seals), each, inputName(c.sectors)))
-	}
-	if err := checkOutput(c.out); err != nil {
-		return err
 	}
 	verifier, err := c.keys.newVerifier(p)
 	if err != nil {

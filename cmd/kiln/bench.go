@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -161,9 +160,6 @@ func newTimelineCommand() *cobra.Command {
 		Example: "  journalctl -u cuzk | kiln bench timeline - --html run.html",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := errors.Join(drawings.check(), refuseOverwrite(args[0], drawings.html, drawings.perfetto, output.jsonFile)); err != nil {
-				return err
-			}
 			return output.run(cmd, func(*progress) (bench.Report, error) {
 				return withInput(cmd, args[0], func(log io.Reader) (bench.Report, error) { return drawings.analyse(inputName(args[0]), log) })
 			})

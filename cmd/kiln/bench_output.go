@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +27,7 @@ func (f *benchOutputFlags) register(cmd *cobra.Command) {
 // run prints the report of a benchmark, also of one that ended early. The benchmark and
 // its log write to p, which keeps their lines whole and ahead of the report.
 func (f *benchOutputFlags) run(cmd *cobra.Command, benchmark func(p *progress) (bench.Report, error)) error {
-	if err := checkWritable(f.jsonFile); err != nil {
+	if err := checkOutputs(cmd); err != nil {
 		return err
 	}
 	p := newProgress(cmd)
@@ -50,31 +49,6 @@ func (f *benchOutputFlags) run(cmd *cobra.Command, benchmark func(p *progress) (
 	return errors.Join(err, report.WriteText(cmd.OutOrStdout()))
 }
 
-// checkWritable finds out ahead of a long run whether the paths that were given can be written.
-func checkWritable(paths ...string) error {
-	for _, path := range paths {
-		if path == "" {
-			continue
-		}
-		if err := atomicfile.CheckWritable(path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// refuseOverwrite keeps a saved run, which may have been costly, from being replaced
-// by its own report.
-func refuseOverwrite(input string, outputs ...string) error {
-	inputInfo, _ := os.Stat(input)
-	for _, output := range outputs {
-		if info, err := os.Stat(output); err == nil && os.SameFile(info, inputInfo) {
-			return usagef("%s is the log itself; write to another file", output)
-		}
-	}
-	return nil
-}
-
 func writeIfAsked(path string, write func(io.Writer) error) error {
 	if path == "" {
 		return nil
@@ -93,8 +67,6 @@ func (f *drawingFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.html, "html", "", "write the waterfall to this `file`, as one self-contained page")
 	cmd.Flags().StringVar(&f.perfetto, "perfetto", "", "write a Perfetto trace to this `file`")
 }
-
-func (f *drawingFlags) check() error { return checkWritable(f.html, f.perfetto) }
 
 // analyse reads a log, writes the drawings that were asked for, and returns its report.
 func (f *drawingFlags) analyse(name string, log io.Reader) (bench.Report, error) {

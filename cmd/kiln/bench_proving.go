@@ -73,9 +73,6 @@ func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, be
 }
 
 func (f *provingFlags) runHere(options bench.Options, benchmark provingBenchmark) (report bench.Report, err error) {
-	if err := cmp.Or(f.drawings.check(), checkWritable(f.timeline)); err != nil {
-		return nil, err
-	}
 	var (
 		lines bytes.Buffer
 		sinks []io.Writer

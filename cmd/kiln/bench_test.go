@@ -34,7 +34,7 @@ func TestBenchUsageMistakes(t *testing.T) {
 		"stress --rate winning=1 --duration 0s":         "must be positive",
 		"kernels --sizes 9-4":                           "ascending range",
 		"timeline":                                      "accepts 1 arg",
-		"timeline run.log --html ./run.log":             "is the log itself",
+		"timeline run.log --html ./run.log":             "is the input",
 		"gen-vanilla snap -t porep":                     "but --type says",
 		"gen-vanilla porep --partition 1":               "is for a window-post",
 	} {

@@ -110,7 +110,7 @@ func (f *genVanillaFlags) resolve(cmd *cobra.Command, args []string) (err error)
 	f.path = cmp.Or(f.path, map[fil.Kind]string{
 		fil.PoRep: "c1.json", fil.Snap: "snap-vanilla.json", fil.WindowPoSt: "wpost-vanilla.json", fil.WinningPoSt: "winning-vanilla.json",
 	}[kind])
-	return cmp.Or(err, checkOutput(f.path))
+	return cmp.Or(err, checkOutputs(cmd))
 }
 
 // inputArguments returns the flags that describe the file to the other commands.

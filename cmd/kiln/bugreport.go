@@ -40,11 +40,8 @@ func (c *reportCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	toFile := c.out != "" && c.out != standardStream
-	if toFile {
-		if err := atomicfile.CheckWritable(c.out); err != nil {
-			return err
-		}
+	if err := checkOutputs(cmd); err != nil {
+		return err
 	}
 	p := newProgress(cmd)
 	report, err := doctor.Try(cmd.Context(), doctor.Options{Build: version.String(), ConfigFile: file, Settings: settings, Step: p.step})
@@ -52,7 +49,7 @@ func (c *reportCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	problems := printFindings(cmd, report, c.output.json)
-	if toFile {
+	if c.out != "" && c.out != standardStream {
 		var text bytes.Buffer
 		_ = report.WriteText(&text) // a buffer takes everything
 		if err := atomicfile.WriteFile(c.out, text.Bytes()); err != nil {

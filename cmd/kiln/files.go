@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
-	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/plain"
@@ -110,29 +109,6 @@ func checkInputSize(size int64) error {
 	return unix.Munmap(trial)
 }
 
-// checkOutput reports, ahead of long work, whether writeOutput could write to path.
-func checkOutput(path string) error {
-	if path == standardStream {
-		return nil
-	}
-	return atomicfile.CheckWritable(path)
-}
-
-// writeOutput writes a file whole or not at all, or else to a pipe or standard output.
-// In the last case the command's result moves to standard error.
-func writeOutput(cmd *cobra.Command, path string, data []byte) error {
-	write := func() (int, error) { return len(data), atomicfile.WriteFile(path, data) }
-	if path == standardStream {
-		stdout := cmd.OutOrStdout()
-		cmd.SetOut(patientStderr(cmd))
-		write = func() (int, error) { return stdout.Write(data) }
-	} else if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
-		return atomicfile.WriteFile(path, data)
-	}
-	_, err := interruptible(cmd, "Writing to "+outputName(path), write)
-	return err
-}
-
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	if !ok {
@@ -140,10 +116,4 @@ func isTerminal(w io.Writer) bool {
 	}
 	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
 	return err == nil
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -58,7 +58,7 @@ func usualKeys(cmd *cobra.Command, file string) keyLocation {
 		}
 	}
 	dir := params.CommandDir(daemon.dir)
-	same := params.SameDir(dir, daemon.dir)
+	same := params.SamePath(dir, daemon.dir)
 	if !same && params.HoldsKeys(daemon.dir) {
 		notef(cmd, "warning: using the keys in %s, but the daemon reads %s; --params chooses", dir, daemon.dir)
 	}

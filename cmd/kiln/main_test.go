@@ -131,7 +131,7 @@ func TestWrongUsageGivesStatus2(t *testing.T) {
 		"circuit -t porep --sector-size 4KiB":   "--sector-size",
 		"setup -t porep --sector-size 2KiB":     `"params" not set`,
 		"prove --c1 a":                          `"out" not set`,
-		"prove --c1 main.go --out ./main.go":    "other than the input",
+		"prove --c1 main.go --out ./main.go":    "the file of --c1",
 		"prove --c1 a -o b --backend opencl":    "use auto, cuda or cpu",
 		"prove --c1 a -o b --vram-limit 16G":    "--vram-limit",
 		"prove --c1 a -o b --devices 1,1":       "listed twice",

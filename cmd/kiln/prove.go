@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -61,7 +60,7 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	if err := c.engine.validate(); err != nil {
 		return err
 	}
-	if err := checkProofOutput(cmd, c.out, c.input.path()); err != nil {
+	if err := checkProofOutput(cmd); err != nil {
 		return err
 	}
 	t, err := c.input.task(cmd, p)
@@ -72,9 +71,6 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 		return usagef("--aggregate is for a non-interactive PoRep, and this is %v; `kiln aggregate` joins several sectors' proofs", t.Proof)
 	} else if t.Proof.NonInteractive() && !t.Aggregate {
 		p.notef("Writing circuit proofs. The chain takes their aggregate: pass --aggregate, or give them to `kiln aggregate`.")
-	}
-	if err := checkOutput(c.out); err != nil {
-		return err
 	}
 	pr, devices, err := c.engine.startProver(ctx, c.keys, p)
 	if err != nil {
@@ -101,17 +97,6 @@ func (c *proveCommand) run(cmd *cobra.Command, _ []string) error {
 	s.Verify, s.Total = done.Verify.Seconds(), done.Total.Seconds()
 	return c.output.print(cmd, r, "Wrote %d bytes to %s: proved with the %s backend in %.1f s (%.1f s for the key), and verified under %s.",
 		r.Bytes, outputName(r.File), r.Backend, s.Total, s.KeyLoad, describeKey(done.KeyInfo))
-}
-
-// checkProofOutput refuses an --out that would replace an input, or fill a terminal.
-func checkProofOutput(cmd *cobra.Command, out string, inputs ...string) error {
-	if out == "" || out != standardStream && slices.ContainsFunc(inputs, func(input string) bool { return sameFile(out, input) }) {
-		return usagef("--out must name a file other than the input")
-	}
-	if out == standardStream && isTerminal(cmd.OutOrStdout()) {
-		return usagef("--out -: a proof is binary, and standard output is a terminal")
-	}
-	return nil
 }
 
 // startProver returns a prover that shows its jobs on p, one at a time, and the

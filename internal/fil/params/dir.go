@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,8 +66,20 @@ func HoldsKeys(dir string) bool {
 	})
 }
 
-// SameDir reports whether two paths, which need not exist, name one folder.
-func SameDir(a, b string) bool { return resolve(a) == resolve(b) }
+// HasKeyName reports whether path, or the file to which it links, is named like one of Filecoin's
+// keys, their derived forms or the SRS.
+func HasKeyName(path string) bool {
+	return keyName.MatchString(filepath.Base(path)) || keyName.MatchString(filepath.Base(resolve(path)))
+}
+
+var keyName = regexp.MustCompile(`^v\d+-.*\.(params|vk|derived|srs)$`)
+
+// SamePath reports whether two paths, which need not exist, name one file or folder.
+func SamePath(a, b string) bool {
+	infoA, _ := os.Stat(a)
+	infoB, _ := os.Stat(b)
+	return os.SameFile(infoA, infoB) || resolve(a) == resolve(b)
+}
 
 // CheckLink returns an error if path, or a folder above it, is a symbolic link to nothing.
 // Such a key is usually on a disk that is not mounted, and need not be fetched again.

@@ -34,6 +34,7 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snar
 		return err
 	}
 	defer file.Discard()
+	file.Resemble(k.path) // whoever proves with the key must be able to read this
 	src, err := k.reopen()
 	if err != nil {
 		return err

@@ -10,12 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// WriteFile writes data to path, replacing any file there. A symbolic link is
-// followed. A device or a pipe, such as /dev/stdout, is simply written to.
+// WriteFile writes data to path, replacing any file there, whose owner and mode it keeps. A
+// symbolic link is followed. A device or a pipe, such as /dev/stdout, is simply written to.
 func WriteFile(path string, data []byte) error {
 	path, special := resolve(path)
 	if special {
@@ -110,11 +111,30 @@ func createSized(path string, size int64, replace bool) (*File, error) {
 	return f, nil
 }
 
-func create(path string, replace bool) (*File, error) {
-	if file, err := openUnnamed(filepath.Dir(path)); err == nil {
-		return &File{path: path, replace: replace, file: file}, nil
+func create(path string, replace bool) (f *File, err error) {
+	if file, unnamedErr := openUnnamed(filepath.Dir(path)); unnamedErr == nil {
+		f = &File{path: path, replace: replace, file: file}
+	} else if f, err = createNamed(path, replace); err != nil {
+		return nil, err
 	}
-	return createNamed(path, replace)
+	f.Resemble(path)
+	return f, nil
+}
+
+// Resemble gives the file the owner and the mode of another, if that exists.
+func (f *File) Resemble(model string) {
+	if info, err := os.Stat(model); err == nil {
+		SetAccess(f.file, info, info.Mode().Perm())
+	}
+}
+
+// SetAccess gives a file a mode, and the user and group that own another file, as far as this user
+// and the file system allow.
+func SetAccess(file *os.File, owned fs.FileInfo, mode fs.FileMode) {
+	owner := owned.Sys().(*syscall.Stat_t)
+	_ = file.Chown(-1, int(owner.Gid)) // which any member of the group may do
+	_ = file.Chmod(mode)
+	_ = file.Chown(int(owner.Uid), -1)
 }
 
 func createNamed(path string, replace bool) (*File, error) {
