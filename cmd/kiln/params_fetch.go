@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -34,7 +35,8 @@ func newParamsFetchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fetch",
 		Short: "Download Filecoin's published keys",
-		Long: `Download Filecoin's published keys, and with PoRep's the SRS for aggregation.
+		Long: `Download all that a node wants for a sector size: its four proving keys, every verifying
+key, and the SRS for aggregation. With --type, only those keys, and with PoRep's the SRS.
 
 A file gets its name only when it has the published digest. A fetch that was stopped
 goes on where it was, and files that are there already are only checked. While Curio
@@ -46,9 +48,9 @@ or Lotus is fetching into the same folder, kiln waits for it.`,
 	c.output.register(cmd)
 	c.keyLocation.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else Curio's)")
+	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else the nodes' own, in turn)")
 	flags.Var(&c.connections, "connections", "ranges of a file to fetch at once")
-	flags.BoolVar(&c.replace, "replace", false, "replace a file that lacks its published digest, once the new one is whole")
+	flags.BoolVar(&c.replace, "replace", false, "hash every file afresh, and replace one that lacks its published digest once the new one is whole")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "list the files and their URLs, and neither read nor fetch any")
 	return cmd
 }
@@ -63,38 +65,48 @@ type fetchedFileReport struct {
 }
 
 func (c *paramsFetchCommand) run(cmd *cobra.Command, _ []string) error {
-	source := "--gateway"
-	if !cmd.Flag("gateway").Changed {
-		source, c.gateway = "$"+params.GatewayVariable, params.DefaultGateway()
+	source, named := "$"+params.GatewayVariable, params.Gateways()
+	if cmd.Flag("gateway").Changed {
+		source, named = "--gateway", []string{c.gateway}
 	}
-	gateway, err := fetch.ParseGateway(c.gateway)
-	if err != nil {
-		return usagef("%s: %w", source, err)
+	var gateways []*url.URL
+	for _, text := range named {
+		gateway, err := fetch.ParseGateway(text)
+		if err != nil {
+			return usagef("%s: %w", source, err)
+		}
+		gateways = append(gateways, gateway)
 	}
 	if c.connections > mostConnections {
 		return usagef("--connections: at most %d", mostConnections)
 	}
-	return c.fetch(cmd, gateway, publishedFiles(c.circuits(fil.Size32GiB)))
+	if c.sizes == nil {
+		c.sizes = []fil.SectorSize{fil.Size32GiB}
+	}
+	return c.fetch(cmd, gateways, c.chosenFiles())
 }
 
-func publishedFiles(circuits []fil.Circuit) (files []params.File) {
-	for _, circuit := range circuits {
+func (c *paramsFetchCommand) chosenFiles() (files []params.File) {
+	if c.kinds == nil {
+		return params.NodeFiles(c.sizes...)
+	}
+	for _, circuit := range c.circuits() {
 		proving, verifying := params.KeyFiles(circuit)
 		files = append(files, verifying, proving)
 	}
-	if slices.ContainsFunc(circuits, func(c fil.Circuit) bool { return c.Kind == fil.PoRep }) {
+	if slices.Contains(c.kinds, fil.PoRep) {
 		files = append(files, params.SRS)
 	}
 	return files
 }
 
-func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateway *url.URL, files []params.File) error {
+func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateways []*url.URL, files []params.File) error {
 	result := struct {
 		Version int                 `json:"version"`
 		Files   []fetchedFileReport `json:"files"`
 	}{Version: reportVersion}
 	add := func(state string, r fetch.Result, detail string) {
-		address := fetch.URL(gateway, r.File).Redacted()
+		address := fetch.Address(cmp.Or(r.From, gateways[0]), r.File)
 		result.Files = append(result.Files, fetchedFileReport{filepath.Join(c.dir, r.Name), address, r.Digest, state, r.Bytes, r.Resumed})
 		if !c.output.json {
 			fmt.Fprintf(cmd.OutOrStdout(), "%-7s  %s  %s\n", state, plain.Text(detail), r.Name)
@@ -102,18 +114,19 @@ func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateway *url.URL, files [
 	}
 	if c.dryRun {
 		for _, file := range files {
-			add("listed", fetch.Result{File: file}, fetch.URL(gateway, file).Redacted())
+			add("listed", fetch.Result{File: file}, fetch.Address(gateways[0], file))
 		}
 		return c.output.print(cmd, result, "%s would be checked or fetched in %s", counted(len(files), "file"), c.dir)
 	}
 	p := newProgress(cmd)
 	err := fetch.Run(cmd.Context(), fetch.Options{
-		Gateway: gateway, Dir: c.dir, Files: files, Connections: int(c.connections), Replace: c.replace,
+		Gateways: gateways, Dir: c.dir, Files: files, NodeFiles: params.NodeFiles(c.sizes...),
+		Connections: int(c.connections), Replace: c.replace,
 		Step: p.step, Progress: p.bar, Note: func(format string, args ...any) { p.notef("%s", plain.Sprintf(format, args...)) },
 	}, func(r fetch.Result) {
 		p.step("")
 		state := "present"
-		if r.Fetched {
+		if r.From != nil {
 			state = "fetched"
 		}
 		add(state, r, fmt.Sprintf("%9s", bytesize.Format(r.Bytes)))
@@ -129,7 +142,9 @@ func withFetchRemedy(err error) error {
 	case errors.Is(err, fetch.ErrInTheWay):
 		return fmt.Errorf("%w; --replace fetches it again, and --params names another folder", err)
 	case errors.Is(err, fetch.ErrGateway):
-		return fmt.Errorf("%w; run this again to go on, or name another with --gateway, such as %s", err, params.LotusGateway)
+		return fmt.Errorf("%w; run this again to go on, or name another with --gateway", err)
+	case errors.Is(err, fetch.ErrRefused):
+		return fmt.Errorf("%w; --gateway names another", err)
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("%w; free some space and run this again to go on, or name another folder with --params", err)
 	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):

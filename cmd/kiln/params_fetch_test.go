@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/blake2b"
 
@@ -31,12 +33,12 @@ func loopbackGateway(t *testing.T, text string) string {
 func TestFetchListsTheChosenFiles(t *testing.T) {
 	gateway, dir := loopbackGateway(t, ""), filepath.Join(t.TempDir(), "keys")
 	files := execute(t, "params fetch --dry-run --json --params %s", dir).succeeds().json()["files"].([]any)
-	require.Len(t, files, 9)
-	require.Subset(t, files[1], map[string]any{"path": filepath.Join(dir, fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size32GiB}.ParamsFile())})
-	require.Subset(t, files[8], map[string]any{"url": gateway + "/ipfs/" + params.SRSCID})
+	require.Len(t, files, 20+4+1, "all that a node wants")
+	require.Subset(t, files[20], map[string]any{"path": filepath.Join(dir, fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size32GiB}.ParamsFile())})
+	require.Subset(t, files[24], map[string]any{"url": gateway + "/ipfs/" + params.SRSCID})
 
-	withPassword := strings.Replace(gateway, "//", "//me:secret@", 1)
-	e := execute(t, "params fetch --dry-run -t snap,wpost -t snap --sector-size 2KiB,8MiB --params %s --gateway %s/x", dir, withPassword).succeeds()
+	withPassword := strings.Replace(gateway, "//", "//secret:secret@", 1)
+	e := execute(t, "params fetch --dry-run -t snap,wpost -t snap --sector-size 2KiB,8MiB --params %s --gateway %s/x?token=secret", dir, withPassword).succeeds()
 	require.Contains(t, e.stdout, "8 files would be")
 	require.Contains(t, e.stdout, "/x/Qm")
 	require.NotContains(t, e.stdout, "secret")
@@ -47,29 +49,40 @@ func TestFetchListsTheChosenFiles(t *testing.T) {
 }
 
 func TestFetchKeepsOutWrongBytesAndSparesOtherKeys(t *testing.T) {
-	loopbackGateway(t, "not a key")
+	k := newKeyFolder(t)
+	loopbackGateway(t, strings.Repeat("x", len(smallestKey.verifying)))
 	empty := t.TempDir()
-	execute(t, "params fetch --params %s", empty).fails(exitFailed, "lack the published digest", "--gateway")
+	execute(t, "params fetch -t wpost --sector-size 2KiB --params %s", empty).fails(exitFailed, "lack the published digest", "--gateway")
 	left, _ := os.ReadDir(empty)
 	require.Empty(t, left)
 
-	k := newKeyFolder(t)
 	execute(t, "params fetch -t wpost --sector-size 2KiB --params %s", k.dir).fails(exitFailed, k.verifying, "--replace")
 	execute(t, "params fetch -t wpost --sector-size 2KiB --params %s --replace", k.dir).fails(exitFailed, "discarded")
 	require.Equal(t, smallestKey.verifying, contents(t, k.verifying))
 }
 
+func TestFetchPrintsNoToken(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, "secret", r.URL.Query().Get("token"))
+		http.NotFound(w, r)
+	}))
+	defer server.Close()
+	gateway := strings.Replace(server.URL, "//", "//secret@", 1) + "/ipfs/?token=secret"
+	e := execute(t, "params fetch --params %s --sector-size 2KiB --gateway %s", t.TempDir(), gateway).fails(exitFailed, "404", server.URL+"/ipfs/Qm")
+	require.NotContains(t, e.stdout+e.stderr, "secret")
+}
+
 func TestFetchReportsEachFile(t *testing.T) {
 	gateway, err := fetch.ParseGateway(loopbackGateway(t, "a key"))
 	require.NoError(t, err)
-	files := []params.File{{Name: "a.vk", CID: "QmA", Digest: fmt.Sprintf("%x", blake2b.Sum512([]byte("a key")))[:32]}}
+	files := []params.File{{Name: "a.vk", CID: "QmA", LeastBytes: 5, MostBytes: 5, Digest: fmt.Sprintf("%x", blake2b.Sum512([]byte("a key")))[:32]}}
 	c := paramsFetchCommand{keyLocation: keyLocation{dir: t.TempDir()}, connections: 2}
 	for _, state := range []string{"fetched", "present"} {
 		var out bytes.Buffer
 		cmd := new(cobra.Command)
 		cmd.SetContext(t.Context())
 		cmd.SetOut(&out)
-		require.NoError(t, c.fetch(cmd, gateway, files))
+		require.NoError(t, c.fetch(cmd, []*url.URL{gateway}, files))
 		require.Equal(t, state+"        5 B  a.vk\n1 file with the published digest in "+c.dir+"\n", out.String())
 	}
 }

@@ -1,10 +1,11 @@
 package params
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kilnzk/kiln/internal/fil"
@@ -16,20 +17,49 @@ var published string
 // GatewayVariable names the environment variable that tells a node where to fetch keys.
 const GatewayVariable = "IPFS_GATEWAY"
 
-// The gateways of Curio and of Lotus. Each serves a file under its CID.
-const (
-	CurioGateway = "https://pub-08ae819c828244bdbe5f615fd8c5e144.r2.dev/ipfs/"
-	LotusGateway = "https://proofs.filecoin.io/ipfs/"
-)
-
-// DefaultGateway returns the gateway from which Curio would fetch.
-func DefaultGateway() string { return cmp.Or(os.Getenv(GatewayVariable), CurioGateway) }
+// Gateways returns the one that the environment names, or else those of Lotus and then Curio's.
+// Each serves a file under its CID.
+func Gateways() []string {
+	if named := os.Getenv(GatewayVariable); named != "" {
+		return []string{named}
+	}
+	return []string{
+		"https://filecoin-proofs.chainsafe.dev/ipfs/",
+		"https://vault.ezpdpz.net/ipfs/",
+		"https://pub-08ae819c828244bdbe5f615fd8c5e144.r2.dev/ipfs/",
+	}
+}
 
 // A File is one that Filecoin published. Digest is the first 16 bytes of its BLAKE2b-512, in hex.
-type File struct{ Name, Digest, CID string }
+type File struct {
+	Name, Digest, CID     string
+	LeastBytes, MostBytes int64
+}
+
+// transcriptBytes bounds what may follow the points of a proving key. A ceremony's transcript has
+// about 600 bytes for each participant.
+const transcriptBytes = 16 << 20
+
+// MayHave reports whether the file could be of that size.
+func (f File) MayHave(bytes int64) bool { return f.LeastBytes <= bytes && bytes <= f.MostBytes }
 
 // SRS is the file with which seal proofs are aggregated.
-var SRS = File{SRSFile, SRSDigest, SRSCID}
+var SRS = File{SRSFile, SRSDigest, SRSCID, srsBytes, srsBytes}
+
+// NodeFiles returns all that Lotus and Curio fetch for some sector sizes: every verifying key, those
+// sizes' proving keys, the most urgent first, and the SRS.
+func NodeFiles(sizes ...fil.SectorSize) []File {
+	var small, large []File
+	for _, kind := range []fil.Kind{fil.WinningPoSt, fil.WindowPoSt, fil.PoRep, fil.Snap} {
+		for _, size := range fil.SectorSizes() {
+			proving, verifying := KeyFiles(fil.Circuit{Kind: kind, Size: size})
+			if small = append(small, verifying); slices.Contains(sizes, size) {
+				large = append(large, proving)
+			}
+		}
+	}
+	return slices.Concat(small, large, []File{SRS})
+}
 
 // KeyFiles returns a circuit's proving and verifying key.
 func KeyFiles(c fil.Circuit) (proving, verifying File) { return lookUp(published, c.ParamsFile()) }
@@ -38,10 +68,12 @@ func KeyFiles(c fil.Circuit) (proving, verifying File) { return lookUp(published
 func lookUp(manifest, name string) (file, vk File) {
 	for line := range strings.Lines(manifest) {
 		f := strings.Fields(line)
-		if len(f) != 5 {
+		if len(f) != 7 || f[0] == "#" {
 			continue
 		}
-		switch proving, verifying := (File{f[2] + ".params", f[0], f[3]}), (File{f[2] + ".vk", f[1], f[4]}); name {
+		size, _ := strconv.ParseInt(f[5], 10, 64)
+		vkSize, _ := strconv.ParseInt(f[6], 10, 64)
+		switch proving, verifying := (File{f[2] + ".params", f[0], f[3], size, size + transcriptBytes}), (File{f[2] + ".vk", f[1], f[4], vkSize, vkSize}); name {
 		case proving.Name:
 			return proving, verifying
 		case verifying.Name:
@@ -52,9 +84,11 @@ func lookUp(manifest, name string) (file, vk File) {
 }
 
 // Check returns an error that wraps ErrDamaged if the file at path has another digest. Like
-// CheckPublished, it remembers a large file that passed.
-func (f File) Check(ctx context.Context, path string, progress func(done, total int64)) error {
-	return newChecker().checkDigest(ctx, path, f.Digest, progress)
+// CheckPublished, it remembers a large file that passed, and with afresh hashes it all the same.
+func (f File) Check(ctx context.Context, path string, afresh bool, progress func(done, total int64)) error {
+	c := newChecker()
+	c.afresh = afresh
+	return c.checkDigest(ctx, path, f.Digest, progress)
 }
 
 // Install hashes a download, and renames it to path if it passes Check.

@@ -1,6 +1,7 @@
 package params
 
 import (
+	"math/bits"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/conformance"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 func TestEveryKeyHasACIDOfItsOwn(t *testing.T) {
@@ -28,11 +31,21 @@ func TestEveryKeyHasACIDOfItsOwn(t *testing.T) {
 	require.Equal(t, "QmUa7f9JtJMsqJJ3s3ZXk6WyF4xJLE8FiqYskZGgk8GCDv", verifying.CID)
 }
 
-func TestTheGatewayIsCuriosUnlessTheEnvironmentNamesOne(t *testing.T) {
+func TestTheSizesAreThoseOfTheReferencesCircuits(t *testing.T) {
+	for _, c := range conformance.Circuits(t) {
+		proving, verifying := lookUp(published, c.ParamsFile)
+		h, b := 1<<bits.Len(uint(c.Constraints-1))-1, c.BInputDensity+c.BAuxDensity
+		vk := snark.HeadBytes + c.Inputs*snark.G1Bytes
+		require.EqualValues(t, vk, verifying.MostBytes, c.Name())
+		require.EqualValues(t, vk+5*4+(h+c.Aux+c.Inputs+c.AAuxDensity+b)*snark.G1Bytes+b*snark.G2Bytes, proving.LeastBytes, c.Name())
+	}
+}
+
+func TestAGatewayInTheEnvironmentReplacesTheList(t *testing.T) {
 	t.Setenv(GatewayVariable, "")
-	require.Equal(t, "https://pub-08ae819c828244bdbe5f615fd8c5e144.r2.dev/ipfs/", DefaultGateway())
+	require.Len(t, Gateways(), 3)
 	t.Setenv(GatewayVariable, "http://127.0.0.1:8080/ipfs/")
-	require.Equal(t, "http://127.0.0.1:8080/ipfs/", DefaultGateway())
+	require.Equal(t, []string{"http://127.0.0.1:8080/ipfs/"}, Gateways())
 }
 
 func TestCommandsAndTheDaemonFindTheSameKeys(t *testing.T) {

@@ -61,7 +61,7 @@ func newFixture(t *testing.T) fixture {
 	data := append(slices.Clone(vk), "the sections"...)
 	fileSum, vkSum := blake2b.Sum512(data), blake2b.Sum512(vk)
 	f := fixture{t: t, path: filepath.Join(t.TempDir(), "key.params"), data: data, checker: &checker{
-		manifest: fmt.Sprintf("# a comment\n%x %x key QmParams QmVK\n", fileSum[:16], vkSum[:16]),
+		manifest: fmt.Sprintf("# a comment\n%x %x key QmParams QmVK 1 1\n", fileSum[:16], vkSum[:16]),
 		cache:    digestCache(filepath.Join(t.TempDir(), "stamps")),
 	}}
 	f.write(data)

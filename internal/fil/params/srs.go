@@ -14,6 +14,8 @@ const (
 	SRSFile   = "v28-fil-inner-product-v1.srs"
 	SRSDigest = "ae20310138f5ba81451d723f858e3797" // the first 16 bytes of BLAKE2b-512
 	SRSCID    = "Qmdq44DjcQnFfU3PJcdX7J49GCqcUYszr1TxMbHtAkvQ3g"
+	// It has four counts, and 2^20 + 1 compressed powers of two secrets in both groups.
+	srsBytes = 4*4 + (1<<20+1)*2*(48+96)
 )
 
 // CheckPublishedSRS is CheckPublished for the SRS, and with afresh RecheckPublished. Only

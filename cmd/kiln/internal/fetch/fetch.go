@@ -8,25 +8,28 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
-// Options say what to fetch. All but Replace are required.
+// Options say what to fetch. All but Replace and NodeFiles are required.
 type Options struct {
-	Gateway     *url.URL
+	// Gateways are tried in order.
+	Gateways    []*url.URL
 	Dir         string
 	Files       []params.File
 	Connections int
-	// Replace allows a file that lacks its published digest to be replaced.
+	// Replace has every file hashed afresh, and one that lacks its published digest replaced.
 	Replace bool
+	// NodeFiles are all that a node wants in the folder, whether or not they are among Files.
+	NodeFiles []params.File
 
 	// Step names the work at hand, Progress says how far it has come, and Note tells of a delay.
 	// The last two are called concurrently.
@@ -38,31 +41,22 @@ type Options struct {
 // A Result describes a file that now has its published digest.
 type Result struct {
 	params.File
-	Path  string
 	Bytes int64
-	// Fetched is false if the file was there already. Resumed is the bytes that an earlier
-	// fetch had left.
-	Fetched bool
+	// From is the gateway that sent it, or nil if it was there already. Resumed is the bytes
+	// that an earlier fetch had left.
+	From    *url.URL
 	Resumed int64
 }
 
-// Errors to which the caller may add a remedy.
+// Errors to which the caller may add a remedy. ErrGateway is trouble that may pass, and ErrRefused
+// trouble that will not.
 var (
 	ErrInTheWay = errors.New("is there, but is not the published file")
 	ErrGateway  = errors.New("the gateway failed")
+	ErrRefused  = errors.New("the gateway cannot be used")
+
+	errAbsent = fmt.Errorf("%w for this file", ErrRefused)
 )
-
-// ParseGateway reads a gateway's URL.
-func ParseGateway(text string) (*url.URL, error) {
-	gateway, err := url.Parse(text)
-	if err != nil || gateway.Scheme != "http" && gateway.Scheme != "https" || gateway.Host == "" {
-		return nil, errors.New("not an http or https URL, such as " + params.LotusGateway)
-	}
-	return gateway, nil
-}
-
-// URL returns the address of a file at a gateway.
-func URL(gateway *url.URL, file params.File) *url.URL { return gateway.JoinPath(file.CID) }
 
 // limits are what tests shrink or replace.
 type limits struct {
@@ -75,129 +69,163 @@ type limits struct {
 	// stall is how long a connection may be silent.
 	stall     time.Duration
 	freeBytes func(dir string) (free int64, known bool)
+	proxy     func(*http.Request) (*url.URL, error)
 }
 
 var defaultLimits = limits{
-	pieceBytes: 64 << 20, attempts: 8, firstPause: time.Second, mostPause: 5 * time.Minute, stall: time.Minute, freeBytes: freeBytes,
+	pieceBytes: 64 << 20, attempts: 8, firstPause: time.Second, mostPause: 5 * time.Minute, stall: time.Minute,
+	freeBytes: freeBytes, proxy: http.ProxyFromEnvironment,
 }
 
 type fetcher struct {
 	Options
 	limits
-	*server
+	client *http.Client
+	done   func(Result)
 }
 
 // Run fetches the files that the folder lacks, in order, and calls done for each file as soon as
-// it is known to be good. It holds the lock that a node holds while it fetches.
+// it is known to be good. If the folder lacks none, it takes no lock and asks no gateway.
 func Run(ctx context.Context, options Options, done func(Result)) error {
 	return run(ctx, options, defaultLimits, done)
 }
 
 func run(ctx context.Context, options Options, l limits, done func(Result)) error {
-	f := &fetcher{options, l, newServer(l, options.Note)}
+	f := &fetcher{options, l, newClient(l), done}
 	defer f.client.CloseIdleConnections()
-	if err := os.MkdirAll(f.Dir, 0o777); err != nil {
+	if err := makeFolder(f.Dir); err != nil {
 		return cmp.Or(params.CheckLink(f.Dir), err)
 	}
-	// A folder that is read-only, but lacks nothing, needs no lock.
-	unlock, lockErr := f.lock(ctx)
-	if lockErr == nil {
-		defer unlock()
-	}
-	wanted, err := f.findWanted(ctx, done)
+	wanted, err := f.findWanted(ctx)
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	if err := cmp.Or(lockErr, ctx.Err()); err != nil {
+	unlock, err := f.lock(ctx)
+	if err != nil {
 		return err
 	}
-	if err := f.measure(ctx, wanted); err != nil {
+	defer unlock()
+	if wanted, err = f.stillWanted(ctx, wanted); err != nil {
 		return err
 	}
-	for _, d := range wanted {
-		resumed, err := f.fetch(ctx, d)
-		if err != nil {
-			return fmt.Errorf("%s: %w", d.Name, err)
-		}
-		done(Result{File: d.File, Path: filepath.Join(f.Dir, d.Name), Bytes: d.size, Fetched: true, Resumed: resumed})
+	if err := f.checkSpace(wanted); err != nil {
+		return err
 	}
-	return nil
+	return f.fetchAll(ctx, wanted)
 }
 
 // A download is a file that is to be fetched.
 type download struct {
 	params.File
-	url *url.URL
-	// path is where it goes, with symbolic links followed.
-	path string
-	offer
+	// path is where it goes, with symbolic links followed. damaged is the file that is there, if any.
+	path    string
+	damaged fs.FileInfo
 }
 
-func (f *fetcher) findWanted(ctx context.Context, done func(Result)) (wanted []*download, err error) {
-	for _, file := range f.Files {
-		path := filepath.Join(f.Dir, file.Name)
-		if err := params.CheckLink(path); err != nil {
-			return nil, fmt.Errorf("%w; mount its disk, or remove the link", err)
-		}
-		f.Step("Checking " + short(file))
-		switch err := file.Check(ctx, path, f.Progress); {
-		case err == nil:
-			info, err := os.Stat(path)
-			if err != nil {
-				return nil, err
-			}
-			if target, err := filepath.EvalSymlinks(path); err == nil {
-				removePartial(target) // a node may have finished what kiln began
-			}
-			done(Result{File: file, Path: path, Bytes: info.Size()})
-			continue
-		case errors.Is(err, params.ErrDamaged) && f.Replace:
-			if path, err = filepath.EvalSymlinks(path); err != nil {
-				return nil, err
-			}
-		case errors.Is(err, params.ErrDamaged):
-			return nil, fmt.Errorf("%s %w: it is unfinished, damaged, or from another setup", path, ErrInTheWay)
-		case !errors.Is(err, fs.ErrNotExist):
+// findWanted returns the files that are missing or to be replaced. A node writes its files in
+// place, and may begin one at any time, so none is judged while a node is fetching.
+func (f *fetcher) findWanted(ctx context.Context) (wanted []download, _ error) {
+	for files := f.Files; len(files) > 0; {
+		if err := f.await(ctx, func() (bool, error) { return !f.anotherHoldsTheLock(), nil }); err != nil {
 			return nil, err
 		}
-		wanted = append(wanted, &download{File: file, url: URL(f.Gateway, file), path: path})
+		d, err := f.check(ctx, files[0])
+		if errors.Is(err, ErrInTheWay) && f.anotherHoldsTheLock() {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		wanted, files = append(wanted, d...), files[1:]
 	}
 	return wanted, nil
 }
 
-// measure asks the gateway for every size, so that a disk that is too small is found at once.
-func (f *fetcher) measure(ctx context.Context, wanted []*download) (err error) {
-	f.Step("Asking " + f.Gateway.Host + " for the sizes")
-	needs := map[string]int64{}
-	for _, d := range wanted {
-		if d.offer, err = f.probe(ctx, d.url); err != nil {
-			return fmt.Errorf("%s: %w", d.Name, err)
-		}
-		needs[filepath.Dir(d.path)] += max(0, d.size) - loadLedger(d, f.pieceBytes).bytes()
+// check returns the download that a file needs, or none.
+func (f *fetcher) check(ctx context.Context, file params.File) ([]download, error) {
+	path := filepath.Join(f.Dir, file.Name)
+	if err := params.CheckLink(path); err != nil {
+		return nil, fmt.Errorf("%w; mount its disk, or remove the link", err)
 	}
-	for dir, need := range needs {
-		if free, known := f.freeBytes(dir); known && free < need {
-			return fmt.Errorf("%w: the files need %s more in %s, and %s is free", unix.ENOSPC, bytesize.Format(need), dir, bytesize.Format(free))
-		}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return []download{{File: file, path: path}}, nil
 	}
-	return nil
+	target, linkErr := filepath.EvalSymlinks(path)
+	f.Step("Checking " + short(file))
+	switch err := cmp.Or(err, linkErr, file.Check(ctx, path, f.Replace, f.Progress)); {
+	case err == nil:
+		removePartial(target) // a node may have finished what kiln began
+		f.done(Result{File: file, Bytes: info.Size()})
+		return nil, nil
+	case !errors.Is(err, params.ErrDamaged):
+		return nil, err
+	case f.Replace:
+		return []download{{file, target, info}}, nil
+	}
+	return nil, fmt.Errorf("%s %w: it is unfinished, damaged, or from another setup", path, ErrInTheWay)
 }
 
-func freeBytes(dir string) (free int64, known bool) {
-	var stat unix.Statfs_t
-	// A file system that does not know its size reports no blocks at all.
-	if unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
-		return 0, false
+// stillWanted checks again the files that another program has written before the lock was taken.
+func (f *fetcher) stillWanted(ctx context.Context, before []download) (wanted []download, _ error) {
+	for _, d := range before {
+		now, err := os.Stat(d.path)
+		if err != nil && d.damaged == nil || os.SameFile(now, d.damaged) && now.ModTime().Equal(d.damaged.ModTime()) {
+			wanted = append(wanted, d)
+			continue
+		}
+		again, err := f.check(ctx, d.File)
+		if err != nil {
+			return nil, err
+		}
+		wanted = append(wanted, again...)
 	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), true
+	return wanted, nil
+}
+
+// fetchAll goes on after a file that no gateway has, and returns the first such error.
+func (f *fetcher) fetchAll(ctx context.Context, wanted []download) (absent error) {
+	for _, d := range wanted {
+		failures := f.fetchFromAny(ctx, d)
+		if failures == nil {
+			continue
+		}
+		err := fmt.Errorf("%s: %w", d.Name, errors.Join(failures...))
+		if slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, errAbsent) }) {
+			return err
+		}
+		absent = cmp.Or(absent, err)
+	}
+	return absent
+}
+
+// fetchFromAny tries the gateways in order, and returns nil or why each failed. One that sends a
+// file is asked first for the next.
+func (f *fetcher) fetchFromAny(ctx context.Context, d download) (failures []error) {
+	for i, gateway := range f.Gateways {
+		last := i == len(f.Gateways)-1
+		result, err := f.fetch(ctx, d, source{f, gateway, d.File}, last)
+		if err == nil {
+			f.Gateways = slices.Concat(f.Gateways[i:], f.Gateways[:i])
+			f.done(result)
+			return nil
+		}
+		if !errors.Is(err, ErrGateway) && !errors.Is(err, ErrRefused) {
+			return []error{err}
+		}
+		if failures = append(failures, err); !last {
+			f.Note("%v; going on with %s", err, f.Gateways[i+1].Host)
+		}
+	}
+	return failures
 }
 
 // fetch downloads and installs a file. If one that was resumed has the wrong digest, the old
 // bytes may be to blame, so it starts over.
-func (f *fetcher) fetch(ctx context.Context, d *download) (resumed int64, err error) {
+func (f *fetcher) fetch(ctx context.Context, d download, from source, last bool) (Result, error) {
 	f.Step("Fetching " + short(d.File))
-	if resumed, err = f.download(ctx, d); err != nil {
-		return 0, err
+	size, resumed, err := f.download(ctx, d, from, last)
+	if err != nil {
+		return Result{}, err
 	}
 	f.Step("Checking " + short(d.File))
 	err = d.Install(ctx, partialPath(d.path), d.path, f.Progress)
@@ -208,12 +236,11 @@ func (f *fetcher) fetch(ctx context.Context, d *download) (resumed int64, err er
 	switch {
 	case damaged && resumed > 0:
 		f.Note("%s has the wrong digest; fetching it again from the start", short(d.File))
-		return f.fetch(ctx, d)
+		return f.fetch(ctx, d, from, last)
 	case damaged:
-		return 0, fmt.Errorf("%w: %s sent %s that lack the published digest %s, and they were discarded",
-			ErrGateway, d.url.Redacted(), bytesize.Format(d.size), d.Digest)
+		err = fmt.Errorf("%w: %v sent %s that lack the published digest %s, and they were discarded", ErrGateway, from, bytesize.Format(size), d.Digest)
 	}
-	return resumed, err
+	return Result{d.File, size, from.gateway, resumed}, err
 }
 
 // short returns a name that fits a line of progress.

@@ -3,6 +3,7 @@ package fetch
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -32,7 +33,7 @@ var (
 		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 		return data
 	}()
-	key = params.File{Name: "key.params", CID: "QmKey", Digest: fmt.Sprintf("%x", blake2b.Sum512(content))[:32]}
+	key = params.File{Name: "key.params", CID: "QmKey", Digest: fmt.Sprintf("%x", blake2b.Sum512(content))[:32], LeastBytes: 8*piece + 500, MostBytes: 10 * piece}
 )
 
 // A scene is a folder, and a gateway on loopback.
@@ -54,16 +55,25 @@ func newScene(t *testing.T, misbehave misbehaviour) *scene {
 }
 
 func sceneAt(t *testing.T, dir, gateway string) *scene {
-	s := &scene{T: t, limits: limits{piece, 4, time.Millisecond, 20 * time.Millisecond, time.Minute, freeBytes}}
+	s := &scene{T: t, limits: limits{piece, 4, time.Millisecond, 20 * time.Millisecond, time.Minute, freeBytes, nil}}
 	s.options = Options{
 		Dir: dir, Files: []params.File{key}, Connections: 3, Step: func(string) {}, Progress: func(_, _ int64) {},
 		Note: func(format string, args ...any) { s.notes.Store(fmt.Sprintf(format, args...), true) },
 	}
-	s.options.Gateway, _ = ParseGateway(gateway)
+	s.use(gateway)
 	return s
 }
 
-func (s *scene) serve(misbehave misbehaviour) {
+func (s *scene) use(gateways ...string) {
+	s.options.Gateways = nil
+	for _, text := range gateways {
+		gateway, _ := ParseGateway(text)
+		s.options.Gateways = append(s.options.Gateways, gateway)
+	}
+}
+
+// serve makes a new gateway the only one, and returns its URL.
+func (s *scene) serve(misbehave misbehaviour) string {
 	s.requests.Store(0)
 	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if n := s.requests.Add(1); r.URL.Path != "/ipfs/QmKey" {
@@ -73,7 +83,8 @@ func (s *scene) serve(misbehave misbehaviour) {
 		}
 	}))
 	s.Cleanup(gateway.Close)
-	s.options.Gateway, _ = ParseGateway(gateway.URL + "/ipfs")
+	s.use(gateway.URL + "/ipfs")
+	return gateway.URL + "/ipfs"
 }
 
 func send(w http.ResponseWriter, r *http.Request, data []byte) {
@@ -152,8 +163,8 @@ func TestRangesComeInParallelAndAGoodFileIsKept(t *testing.T) {
 		}
 		return false
 	})
-	require.True(t, s.succeeds().Fetched)
-	require.False(t, s.succeeds().Fetched)
+	require.NotNil(t, s.succeeds().From)
+	require.Nil(t, s.succeeds().From)
 	require.EqualValues(t, 1+9, s.requests.Load())
 }
 
@@ -164,8 +175,8 @@ func TestTroubleThatPassesIsSurvived(t *testing.T) {
 	}{
 		"429": {refuse(429, func(n int64) bool { return n%2 == 1 && n < 7 }), "429 Too Many Requests; trying again in 20ms"},
 		"503": {refuse(503, func(n int64) bool { return n == 3 || n == 4 }), "503 Service Unavailable"},
-		"every connection is cut": {func(_ int64, w http.ResponseWriter, r *http.Request) bool {
-			send(&cutter{w, 150}, r, content)
+		"a connection is cut before its first byte": {func(n int64, w http.ResponseWriter, r *http.Request) bool {
+			send(&cutter{w, int(n-2) * 150 * int(n-2)}, r, content)
 			return true
 		}, "unexpected EOF"},
 		"one answer ignores its range": {func(n int64, _ http.ResponseWriter, r *http.Request) bool {
@@ -176,14 +187,14 @@ func TestTroubleThatPassesIsSurvived(t *testing.T) {
 		}, "it answered 200 OK"},
 		"no ranges, and a cut": {func(n int64, w http.ResponseWriter, r *http.Request) bool {
 			r.Header.Del("Range")
-			send(&cutter{w, int(n) * 3 * piece}, r, content)
+			send(&cutter{w, int(n) * 2 * piece}, r, content)
 			return true
 		}, "sends no ranges"},
 		"no ranges, no length, and a cut": {func(n int64, w http.ResponseWriter, _ *http.Request) bool {
 			w.(http.Flusher).Flush()
-			_, _ = (&cutter{w, int(n) * 3 * piece}).Write(content)
+			_, _ = (&cutter{w, int(n) * 2 * piece}).Write(content)
 			return true
-		}, "unexpected EOF"},
+		}, "sends no ranges"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, c.misbehave)
@@ -214,10 +225,10 @@ func TestTroubleThatLastsIsNamedAndLeavesNothing(t *testing.T) {
 	for text, misbehave := range map[string]misbehaviour{
 		"4 times in a row: it answered 503":      refuse(503, always),
 		"4 times in a row: it answered 429":      refuse(429, always),
-		"/ipfs/QmKey answered 404 Not Found":     refuse(404, always),
+		"/ipfs/QmKey: it answered 404 Not Found": refuse(404, always),
 		"8.3 KiB that lack the published digest": serving(wrong),
-		"12 B that lack the published digest":    serving([]byte("<p>Log in</p")),
-		"no key is so large": func(_ int64, w http.ResponseWriter, _ *http.Request) bool {
+		"has 12 B, and the file has 8.3 KiB":     serving([]byte("<p>Log in</p")),
+		"TiB, and the file has 8.3 KiB": func(_ int64, w http.ResponseWriter, _ *http.Request) bool {
 			w.Header().Set("Content-Range", "bytes 0-0/999999999999999")
 			w.WriteHeader(http.StatusPartialContent)
 			return true
@@ -240,12 +251,21 @@ func leaveHalf(t *testing.T) *scene {
 }
 
 func TestAFailedFetchResumesAndNeedsSpaceOnlyForTheRest(t *testing.T) {
-	s, free := leaveHalf(t), int64(len(content)-4*piece-1)
+	s := leaveHalf(t)
+	// An unfinished piece has its blocks too.
+	file, err := os.OpenFile(partialPath(s.path()), os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = file.WriteAt(content[:4*piece+500], 0)
+	require.NoError(t, errors.Join(err, file.Sync()))
+	info, err := file.Stat()
+	require.NoError(t, errors.Join(err, file.Close()))
+	require.Greater(t, 512*statOf(info).Blocks, int64(4*piece+500))
+	free := key.LeastBytes - 512*statOf(info).Blocks - 1
 	s.limits.freeBytes = func(string) (int64, bool) { return free, true }
-	s.fails("the files need 4.4 KiB more")
+	s.fails("lacks 1 B: the rest of the files takes ")
 	free++
 	require.EqualValues(t, 4*piece, s.succeeds().Resumed)
-	require.EqualValues(t, 2+5, s.requests.Load())
+	require.EqualValues(t, 1+5, s.requests.Load())
 }
 
 func TestADamagedRemnantIsFetchedAgain(t *testing.T) {
@@ -271,7 +291,7 @@ func TestAnotherFileStaysUnlessItMayBeReplaced(t *testing.T) {
 	require.ErrorIs(t, err, ErrInTheWay)
 	s.options.Replace = true
 	_, err = s.run(t.Context())
-	require.ErrorIs(t, err, ErrGateway)
+	require.ErrorIs(t, err, ErrRefused)
 	old, _ := os.ReadFile(elsewhere)
 	require.Equal(t, content[:99], old)
 
@@ -279,23 +299,6 @@ func TestAnotherFileStaysUnlessItMayBeReplaced(t *testing.T) {
 	s.succeeds()
 	target, _ := os.Readlink(s.path())
 	require.Equal(t, elsewhere, target)
-}
-
-func TestItWaitsForANodeAndTakesItsFile(t *testing.T) {
-	s := newScene(t, nil)
-	path := filepath.Join(s.options.Dir, "fetch.lock")
-	lock, err := os.Create(path)
-	require.NoError(t, err)
-	// Unlike a node's lock, this kind also excludes its own process.
-	require.NoError(t, unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
-	require.NoError(t, os.WriteFile(s.path(), content[:99], 0o600))
-	s.options.Note = func(string, ...any) {
-		require.NoError(t, os.WriteFile(s.path(), content, 0o600))
-		require.NoError(t, os.Remove(path))
-		require.NoError(t, lock.Close())
-	}
-	require.False(t, s.succeeds().Fetched)
-	require.Zero(t, s.requests.Load())
 }
 
 // TestChild is the process of the next two tests. With a limit, its writes fail from that offset on.
@@ -318,7 +321,7 @@ func TestChild(t *testing.T) {
 
 func (s *scene) child(env ...string) *exec.Cmd {
 	cmd := exec.Command(os.Args[0], "-test.run=^TestChild$")
-	cmd.Env = append(env, "KILN_TEST_FETCH_DIR="+s.options.Dir, "KILN_TEST_FETCH_GATEWAY="+s.options.Gateway.String())
+	cmd.Env = append(env, "KILN_TEST_FETCH_DIR="+s.options.Dir, "KILN_TEST_FETCH_GATEWAY="+s.options.Gateways[0].String())
 	return cmd
 }
 
