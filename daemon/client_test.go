@@ -66,6 +66,12 @@ func testClientProves(t *testing.T, d *testDaemon) {
 	part, err := strict.GenerateSinglePartitionWindowPoStWithVanilla(t.Context(), proofType, 1000, randomness, proofs[2:], 1)
 	require.ErrorIs(t, err, engine.ErrBadKey)
 	assert.Nil(t, part)
+
+	key, err := c.Preload(t.Context(), filecoin.WindowPoSt, 2<<10)
+	require.NoError(t, err)
+	assert.Equal(t, filecoin.KeyInfo{Insecure: true}, key)
+	require.ErrorIs(t, errorOf(strict.Preload(t.Context(), filecoin.WindowPoSt, 2<<10)), filecoin.ErrUnpublishedKey)
+	assert.Equal(t, []error{engine.ErrBadKey, fs.ErrNotExist}, classesOf(errorOf(c.Preload(t.Context(), filecoin.Seal, 2<<10))))
 }
 
 func TestClientFailsAsTheProverDoes(t *testing.T) {
@@ -192,7 +198,7 @@ func TestClientGivesUpOnAnAbsentDaemon(t *testing.T) {
 }
 
 func TestClientDoesNotRepeatWhatWasRefusedOrCancelled(t *testing.T) {
-	d := startFake(t, map[string]string{"limits.max_queued_jobs": "1", "limits.max_message_size": "1MiB"})
+	d := startFake(t, map[string]string{"limits.max_message_size": "1MiB"})
 	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true})
 	idle := func() { eventually(t, func() bool { return len(d.jobs.Unfinished()) == 0 }) }
 
@@ -202,7 +208,6 @@ func TestClientDoesNotRepeatWhatWasRefusedOrCancelled(t *testing.T) {
 
 	wait := goSeal(t.Context(), c, "cancelled at the daemon")
 	d.waitForRuns(t, 1)
-	require.ErrorIs(t, goSeal(t.Context(), c, "one too many")(), engine.ErrOverloaded)
 	d.jobs.Cancel(d.jobs.Unfinished()[0])
 	require.ErrorIs(t, wait(), context.Canceled)
 	idle()
@@ -220,6 +225,19 @@ func TestClientDoesNotRepeatWhatWasRefusedOrCancelled(t *testing.T) {
 	require.ErrorIs(t, wait(), engine.ErrClosed)
 	require.ErrorIs(t, goSeal(t.Context(), c, "after")(), engine.ErrClosed)
 	idle()
+}
+
+func TestClientWaitsForRoom(t *testing.T) {
+	d := startFake(t, map[string]string{"limits.max_queued_jobs": "1"})
+	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true})
+	first := goSeal(t.Context(), c, "first")
+	d.waitForRuns(t, 1)
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	second := goSeal(t.Context(), c, "second")
+	require.ErrorIs(t, goSeal(ctx, c, "in a hurry")(), context.DeadlineExceeded)
+	close(d.fake.finish)
+	require.NoError(t, errors.Join(first(), second()))
 }
 
 func TestOnlyAnExactRequestGetsDetails(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/cuzk"
 )
 
 // keptFailures is how many failed jobs the status shows.
@@ -27,7 +28,7 @@ type recentFailures struct {
 }
 
 func (r *recentFailures) add(job *jobs.Job, err error) {
-	failure := failureStatus{job.ID, job.RequestID, queueName(job.Kind), causeOf(err).name, fmt.Sprintf("%.1000s", err), time.Now()}
+	failure := failureStatus{job.ID, job.RequestID, queueName(job.Kind), cuzk.Cause(err), fmt.Sprintf("%.1000s", err), time.Now()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latest = append([]failureStatus{failure}, r.latest[:min(len(r.latest), keptFailures-1)]...)

@@ -2,15 +2,12 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -80,41 +77,9 @@ func parseCircuit(id string) (fil.Circuit, error) {
 	return circuit, nil
 }
 
-// A cause is a class of errors, with its name in logs and metrics.
-type cause struct {
-	name string
-	code codes.Code
-	is   error
-}
-
-// causes returns the classes. The first that matches counts, and the last matches
-// everything.
-func causes() []cause {
-	return []cause{
-		{"bad_input", codes.InvalidArgument, engine.ErrBadInput},
-		{"unsupported", codes.Unimplemented, errors.ErrUnsupported},
-		{"missing_key", codes.NotFound, fs.ErrNotExist},
-		{"bad_key", codes.FailedPrecondition, engine.ErrBadKey},
-		{"overload", codes.ResourceExhausted, engine.ErrOverloaded},
-		{"out_of_memory", codes.ResourceExhausted, engine.ErrOutOfMemory},
-		{"device_fault", codes.Unavailable, engine.ErrDeviceFault},
-		{"other", codes.Internal, nil},
-	}
-}
-
-func causeOf(err error) cause {
-	all := causes()
-	for _, c := range all {
-		if errors.Is(err, c.is) {
-			return c
-		}
-	}
-	return all[len(all)-1]
-}
-
 func rpcError(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return status.FromContextError(ctx.Err()).Err()
 	}
-	return status.Error(causeOf(err).code, strings.ToValidUTF8(err.Error(), "?"))
+	return cuzk.Status(err)
 }

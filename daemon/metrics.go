@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -80,8 +81,8 @@ func (m *metrics) startAtZero() {
 		m.unpublished.WithLabelValues(label)
 		m.refusals.WithLabelValues(classLabel(jobs.ClassOf(kind)))
 	}
-	for _, cause := range causes() {
-		m.failures.WithLabelValues(cause.name)
+	for _, cause := range cuzk.Causes() {
+		m.failures.WithLabelValues(cause)
 	}
 }
 
@@ -107,7 +108,7 @@ func (m *metrics) countEnd(kind fil.Kind, result jobs.Result) {
 	case jobs.Failed:
 		m.counts.Failed++
 		m.counts.FailedByKind[queue]++
-		m.failures.WithLabelValues(causeOf(result.Err).name).Inc()
+		m.failures.WithLabelValues(cuzk.Cause(result.Err)).Inc()
 	case jobs.Cancelled:
 		m.counts.Cancelled++
 		m.cancellations.WithLabelValues(kindLabel(queue)).Inc()

@@ -16,6 +16,7 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
@@ -205,7 +206,7 @@ func (s *service) ended(job *jobs.Job, result jobs.Result) {
 		log.Info("proof verified")
 	case jobs.Failed:
 		s.failures.add(job, result.Err)
-		log.Error("job failed", "cause", causeOf(result.Err).name, "error", result.Err)
+		log.Error("job failed", "cause", cuzk.Cause(result.Err), "error", result.Err)
 	case jobs.Cancelled:
 		log.Warn("job cancelled", "reason", result.Err)
 	}

@@ -191,7 +191,7 @@ func (s *service) describeJobs(snap *snapshot) {
 	}
 }
 
-func (s *service) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+func (s *service) GetStatus(_ context.Context, req *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
 	snap := s.snapshot()
 	resp := &pb.GetStatusResponse{
 		TotalProofsCompleted:   snap.Counters.Completed,
@@ -219,6 +219,9 @@ func (s *service) GetStatus(context.Context, *pb.GetStatusRequest) (*pb.GetStatu
 		resp.LoadedSrs = append(resp.LoadedSrs, &pb.SRSStatus{
 			CircuitId: key.CircuitID, Tier: tier, SizeBytes: uint64(key.Device + key.Host), RefCount: uint32(key.Jobs),
 		})
+		if req.GetDaemon() {
+			resp.LoadedSrs[len(resp.LoadedSrs)-1].Origin = key.Origin
+		}
 	}
 	for _, queue := range snap.Queues {
 		resp.Queues = append(resp.Queues, &pb.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending, InProgress: queue.InProgress})

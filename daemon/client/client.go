@@ -4,8 +4,9 @@
 // A [Client] is a [filecoin.API], with the results and the errors of a [filecoin.Prover].
 // What needs no card stays in this process: verifying, merging and aggregating.
 //
-// A call outlasts a restart of the daemon: it waits for the next one, and sends its request
-// again. If none comes in time, its error matches [ErrUnavailable].
+// A call outlasts a restart of the daemon and a full queue: it waits, and sends its request
+// again. Seal work waits as long as it takes, since a node would seal the sector again. A PoSt
+// gives up while another host may still make it in time, with [ErrUnavailable].
 package client
 
 import (
@@ -16,29 +17,17 @@ import (
 	"log/slog"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/keepalive"
-
 	"github.com/kilnzk/kiln/filecoin"
-	"github.com/kilnzk/kiln/internal/cuzk"
+	transport "github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
-// ErrUnavailable means that a call gave up waiting for the daemon. If its context ended the
-// wait, the error matches the context's too.
-var ErrUnavailable = errors.New("the daemon is unavailable")
-
-const (
-	defaultMaxWait = 10 * time.Minute
-	// A connection that is silent for pingAfter during a call is pinged. So a call does not
-	// wait for ever on a machine that has died.
-	pingAfter = 30 * time.Second
-	// connectTimeout is gRPC's default, which setting a backoff would otherwise replace.
-	connectTimeout = 20 * time.Second
-)
+// ErrUnavailable means that the daemon cannot prove now, and that a call gave up waiting for it.
+// If its context ended the wait, the error matches the context's too.
+var ErrUnavailable = transport.ErrUnavailable
 
 // Config configures a [Client]. The zero value works.
 type Config struct {
@@ -46,10 +35,12 @@ type Config struct {
 	Address string
 	// TLS is for a daemon with mutual TLS. Without it the client speaks plaintext.
 	TLS *tls.Config
-	// MaxWait is the longest that a call waits, in all, for the daemon to come back, if its
-	// context has no deadline. The default is ten minutes.
+	// MaxWait is how long after its first failed attempt a call stops trying, if its context has
+	// no deadline. The default is no limit for seal proofs and updates, and ten minutes for a
+	// WindowPoSt. A WinningPoSt never waits for more than ten seconds.
 	MaxWait time.Duration
-	// Logger, if set, is warned when a call starts to wait. No call waits for it.
+	// Logger, if set, is warned if no daemon answers at the start, and while a call waits. No
+	// call waits for it.
 	Logger *slog.Logger
 
 	// KeyDir holds the .vk files and the SRS, for the calls that stay in this process. The
@@ -66,8 +57,7 @@ type Config struct {
 type Client struct {
 	*filecoin.Verifier
 
-	address       endpoint.Address
-	conn          *grpc.ClientConn
+	daemon        connection
 	maxWait       time.Duration
 	publishedOnly bool
 	log           *slog.Logger
@@ -76,10 +66,19 @@ type Client struct {
 	close context.CancelFunc
 }
 
+// A connection is a transport.Client. Tests have one that runs on a simulated clock.
+type connection interface {
+	Send(context.Context, *pb.SubmitProofRequest) (*pb.ProveResponse, error)
+	Ready(context.Context) error
+	Status(context.Context) (*pb.GetStatusResponse, error)
+	Preload(ctx context.Context, circuitID string) error
+	Close() error
+}
+
 var _ filecoin.API = (*Client)(nil)
 
-// New returns a client, which must be closed. It connects at its first call, so the daemon
-// need not be running yet.
+// New returns a client, which must be closed. The daemon need not be running yet;
+// [Client.Ready] and [Client.Preload] find a wrong address or key before the first proof does.
 func New(cfg Config) (*Client, error) {
 	address, err := endpoint.Parse(cmp.Or(cfg.Address, config.DefaultListen))
 	if err != nil {
@@ -89,7 +88,7 @@ func New(cfg Config) (*Client, error) {
 		return nil, errors.New("MaxWait is negative")
 	}
 	c := &Client{
-		address: address, maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), publishedOnly: !cfg.AllowUnpublishedKeys,
+		maxWait: cfg.MaxWait, publishedOnly: !cfg.AllowUnpublishedKeys,
 		log: relay.NewLog(cfg.Logger).Logger,
 	}
 	local := filecoin.Config{KeyDir: cfg.KeyDir, AllowUnpublishedKeys: cfg.AllowUnpublishedKeys, PublishedKeysOnly: cfg.PublishedKeysOnly}
@@ -97,17 +96,13 @@ func New(cfg Config) (*Client, error) {
 	if c.Verifier, err = filecoin.NewVerifier(local); err != nil {
 		return nil, err
 	}
-	c.conn, err = cuzk.Dial(address, cfg.TLS,
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter}),
-		grpc.WithConnectParams(grpc.ConnectParams{ // gRPC's own pauses grow to two minutes
-			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, MaxDelay: longestPause},
-			MinConnectTimeout: connectTimeout,
-		}),
-	)
-	if err != nil {
+	if c.daemon, err = transport.Dial(address, cfg.TLS); err != nil {
 		return nil, err
 	}
 	c.open, c.close = context.WithCancel(context.Background())
+	if cfg.Logger != nil {
+		go c.warnIfUnreachable(address, cfg.TLS)
+	}
 	return c, nil
 }
 
@@ -115,6 +110,6 @@ func New(cfg Config) (*Client, error) {
 // later ones. The daemon goes on.
 func (c *Client) Close() error {
 	c.close()
-	_ = c.conn.Close() // fails only if it is closed already
+	_ = c.daemon.Close() // fails only if it is closed already
 	return nil
 }

@@ -6,29 +6,44 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/connectivity"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
-
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/cuzk"
+	transport "github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 )
 
-// The pause between attempts doubles from firstPause to longestPause, as does that between
-// connections. A WinningPoSt so resumes within 2·longestPause of the daemon's return. The other
-// requests have tens of megabytes, which a draining daemon reads before it refuses them, so
-// their pause goes on to longestBulkPause.
 const (
-	firstPause       = 20 * time.Millisecond
-	longestPause     = 500 * time.Millisecond
+	// A WindowPoSt's node needs the rest of its 30 minutes to try another host.
+	windowPoStWait = 10 * time.Minute
+	// A WinningPoSt outlasts a restart of the daemon's prover. After that its block is lost, and
+	// the node cannot mine the next before the call has returned.
+	winningPoStWait = 10 * time.Second
+	noLimit         = time.Duration(math.MaxInt64)
+
+	// The pause between a WinningPoSt's attempts grows as that between connections does. The other
+	// requests have tens of megabytes, which a daemon may read before it refuses them, so their
+	// pause goes on to longestBulkPause.
 	longestBulkPause = 5 * time.Second
+	// A call that waits says so this often.
+	warnEvery = 5 * time.Minute
 )
+
+// patience returns how long a call tries, and the longest pause between its attempts.
+func (c *Client) patience(ctx context.Context, kind pb.ProofKind) (limit, longestPause time.Duration) {
+	limit, longestPause = cmp.Or(c.maxWait, noLimit), longestBulkPause
+	switch kind {
+	case pb.ProofKind_WINNING_POST:
+		limit, longestPause = min(limit, winningPoStWait), transport.LongestPause
+	case pb.ProofKind_WINDOW_POST_PARTITION:
+		limit = cmp.Or(c.maxWait, windowPoStWait)
+	default:
+	}
+	if _, hasDeadline := ctx.Deadline(); hasDeadline {
+		limit = noLimit
+	}
+	return limit, longestPause
+}
 
 // prove sends a request until a daemon gives it a result. That is safe since a proof has no
 // effect but its result, and an equal request joins a job that is still running.
@@ -36,25 +51,46 @@ func (c *Client) prove(ctx context.Context, message *pb.SubmitProofRequest) ([]b
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	_, hasDeadline := ctx.Deadline()
-	longest := longestBulkPause
-	if message.GetProofKind() == pb.ProofKind_WINNING_POST {
-		longest = longestPause
+	limit, longestPause := c.patience(ctx, message.GetProofKind())
+	if message.GetProofKind() == pb.ProofKind_WINNING_POST && limit != noLimit {
+		watched, giveUp := context.WithCancelCause(ctx)
+		defer giveUp(nil)
+		go c.watch(watched, giveUp)
+		ctx = watched
 	}
-	var waited time.Duration
-	for pause := firstPause; ; pause = min(2*pause, longest) {
-		proof, err := c.attempt(ctx, message)
-		switch {
-		case !errors.Is(err, ErrUnavailable):
-			return proof, err
-		case !hasDeadline && waited >= c.maxWait:
-			return nil, fmt.Errorf("after %v, %w; check that it runs there and admits this client", c.maxWait, err)
-		case waited == 0:
-			c.log.Warn("waiting for the daemon", "request", message.GetRequestId(), "error", err)
+	response, err := c.resend(ctx, message, limit, longestPause)
+	if err != nil {
+		if cause := context.Cause(ctx); errors.Is(cause, ErrUnavailable) {
+			err = cause
+		}
+		return nil, c.unlessClosed(err)
+	}
+	if err := c.checkKey(response.GetDetails().GetPublishedKey()); err != nil {
+		return nil, err
+	}
+	return response.GetResult().GetProof(), nil
+}
+
+// resend starts no attempt later than limit after the first has failed. It cuts none short, since
+// the daemon may be proving.
+func (c *Client) resend(ctx context.Context, message *pb.SubmitProofRequest, limit, longestPause time.Duration) (*pb.ProveResponse, error) {
+	var firstFailed, warned time.Time
+	for pause := transport.FirstPause; ; pause = min(2*pause, longestPause) {
+		response, err := c.daemon.Send(ctx, message)
+		if ctx.Err() != nil || !errors.Is(err, ErrUnavailable) && !errors.Is(err, engine.ErrOverloaded) {
+			return response, err
+		}
+		firstFailed = cmp.Or(firstFailed, time.Now())
+		waited := time.Since(firstFailed)
+		if waited >= limit {
+			return nil, fmt.Errorf("gave up after %v: %w", waited.Round(time.Millisecond), err)
+		}
+		if time.Since(warned) >= warnEvery {
+			warned = time.Now()
+			c.log.Warn("waiting for the daemon", "request", message.GetRequestId(), "waited", waited.Round(time.Second).String(), "error", err)
 		}
 		select {
-		case <-time.After(pause):
-			waited += pause
+		case <-time.After(min(pause, limit-waited)):
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w: %w", ctx.Err(), err)
 		case <-c.open.Done():
@@ -63,52 +99,22 @@ func (c *Client) prove(ctx context.Context, message *pb.SubmitProofRequest) ([]b
 	}
 }
 
-// attempt makes one call. Its error matches ErrUnavailable if the next daemon may do better.
-func (c *Client) attempt(ctx context.Context, message *pb.SubmitProofRequest) ([]byte, error) {
-	var trailer metadata.MD
-	response, err := pb.NewProvingEngineClient(c.conn).Prove(ctx, &pb.ProveRequest{Submit: message},
-		grpc.Trailer(&trailer), grpc.MaxCallRecvMsgSize(math.MaxInt32)) // a list of bad sectors can pass the default
-	if err != nil {
-		return nil, c.callError(ctx, status.Convert(err), trailer)
-	}
-	details := response.GetDetails()
-	if details == nil { // it has ignored half of the request, and cuzk does not verify its PoSts
-		return nil, fmt.Errorf("%w: the daemon at %v is cuzk, or a kiln older than this client: upgrade it", errors.ErrUnsupported, c.address)
-	}
-	if response.GetResult().GetStatus() != pb.AwaitProofResponse_COMPLETED {
-		err := cuzk.JobError(response, len(message.GetVanillaProofs()))
-		if details.GetInterrupted() || errors.Is(err, engine.ErrNoDevice) { // a daemon without a card exits
-			return nil, c.unavailable(err)
+// watch gives up once the daemon has not been ready for winningPoStWait. An attempt alone would
+// not notice: a daemon without a prover keeps the call waiting, and a frozen one does not answer.
+func (c *Client) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
+	for deadline := time.Now().Add(winningPoStWait); ; {
+		select {
+		case <-time.After(transport.LongestPause):
+		case <-ctx.Done():
+			return
 		}
-		return nil, err
+		limited, cancel := context.WithDeadline(ctx, deadline.Add(time.Second)) // the last answer needs time too
+		err := c.Ready(limited)
+		if cancel(); !errors.Is(err, ErrUnavailable) {
+			deadline = time.Now().Add(winningPoStWait)
+		} else if time.Now().After(deadline) {
+			giveUp(fmt.Errorf("gave up after %v: %w", winningPoStWait, err))
+			return
+		}
 	}
-	if c.publishedOnly && !details.GetPublishedKey() {
-		return nil, fmt.Errorf("%w: the daemon at %v proved with a key that Filecoin did not publish, so the network would reject the proof: give it the published keys",
-			engine.ErrBadKey, c.address)
-	}
-	return response.GetResult().GetProof(), nil
-}
-
-// callError returns the error of a call that got no result.
-func (c *Client) callError(ctx context.Context, st *status.Status, trailer metadata.MD) error {
-	code := st.Code()
-	ended := ctx.Err() != nil || code == codes.DeadlineExceeded // the daemon's timer can fire before ours
-	switch {
-	case c.open.Err() != nil:
-		return engine.ErrClosed
-	case code == codes.Unavailable, ended && c.conn.GetState() != connectivity.Ready:
-		return c.unavailable(errors.New(st.Message()))
-	case ended:
-		return cmp.Or(ctx.Err(), context.DeadlineExceeded)
-	case code == codes.InvalidArgument, slices.Contains(trailer.Get(cuzk.RetryTrailer), cuzk.NeverRetry):
-		return fmt.Errorf("%w: the daemon at %v refused it: %s", engine.ErrBadInput, c.address, st.Message())
-	case code == codes.ResourceExhausted:
-		return fmt.Errorf("%w: %s", engine.ErrOverloaded, st.Message())
-	default:
-		return fmt.Errorf("the daemon at %v answered %v: %s", c.address, code, st.Message())
-	}
-}
-
-func (c *Client) unavailable(cause error) error {
-	return fmt.Errorf("%w at %v: %w", ErrUnavailable, c.address, cause)
 }

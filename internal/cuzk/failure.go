@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/filecoin-project/go-state-types/abi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
@@ -22,23 +24,85 @@ const (
 	NeverRetry   = "-1"
 )
 
-// errorClasses returns the errors that keep their identity across the protocol, by their
-// names in Details.error_classes.
-func errorClasses() map[string]error {
-	return map[string]error{
-		"bad_input": engine.ErrBadInput, "bad_key": engine.ErrBadKey, "missing_file": fs.ErrNotExist,
-		"overloaded": engine.ErrOverloaded, "out_of_memory": engine.ErrOutOfMemory, "host_shortage": engine.ErrHostShortage,
-		"device_fault": engine.ErrDeviceFault, "no_device": engine.ErrNoDevice, "closed": engine.ErrClosed,
-		"unsupported": errors.ErrUnsupported,
+// A class is a kind of error that keeps its identity across the protocol.
+type class struct {
+	is   error
+	name string // in Details.error_classes
+	// cause and code are its name in the daemon's log and metrics, and its gRPC status. A class
+	// without them counts as the wider one that its errors also match, or as "other".
+	cause string
+	code  codes.Code
+}
+
+// classes is in order of precedence.
+var classes = []class{
+	{engine.ErrBadInput, "bad_input", "bad_input", codes.InvalidArgument},
+	{errors.ErrUnsupported, "unsupported", "unsupported", codes.Unimplemented},
+	{fs.ErrNotExist, "missing_file", "missing_key", codes.NotFound},
+	{engine.ErrBadKey, "bad_key", "bad_key", codes.FailedPrecondition},
+	{engine.ErrOverloaded, "overloaded", "overload", codes.ResourceExhausted},
+	{engine.ErrOutOfMemory, "out_of_memory", "out_of_memory", codes.ResourceExhausted},
+	{engine.ErrDeviceFault, "device_fault", "device_fault", codes.Unavailable},
+	{is: filecoin.ErrUnpublishedKey, name: "unpublished_key"},
+	{is: engine.ErrHostShortage, name: "host_shortage"},
+	{is: engine.ErrNoDevice, name: "no_device"},
+	{is: engine.ErrClosed, name: "closed"},
+}
+
+var otherClass = class{cause: "other", code: codes.Internal}
+
+func classOf(err error) class {
+	for _, c := range classes {
+		if c.cause != "" && errors.Is(err, c.is) {
+			return c
+		}
 	}
+	return otherClass
+}
+
+// Cause returns the name of an error's class in the daemon's log and metrics.
+func Cause(err error) string { return classOf(err).cause }
+
+// Causes returns every name that Cause may.
+func Causes() []string {
+	names := []string{otherClass.cause}
+	for _, c := range classes {
+		if c.cause != "" {
+			names = append(names, c.cause)
+		}
+	}
+	return names
+}
+
+// Status returns the gRPC error of a call that failed with err. Its details hold err's classes.
+func Status(err error) error {
+	st, _ := status.New(classOf(err).code, strings.ToValidUTF8(err.Error(), "?")).WithDetails(ErrorDetails(err)) // fails only for OK
+	return st.Err()
+}
+
+// CallError is the inverse of Status. An answer without details has the first class of its code.
+// A refusal that would be repeated, as that of a request which is too large, is bad input.
+func CallError(st *status.Status, trailer metadata.MD) error {
+	for _, detail := range st.Details() {
+		if details, ok := detail.(*pb.Details); ok {
+			return newRemoteError(st.Message(), details)
+		}
+	}
+	err := &remoteError{text: st.Message()}
+	if slices.Contains(trailer.Get(RetryTrailer), NeverRetry) {
+		err.classes = []error{engine.ErrBadInput}
+	} else if i := slices.IndexFunc(classes, func(c class) bool { return c.code == st.Code() }); i >= 0 {
+		err.classes = []error{classes[i].is}
+	}
+	return err
 }
 
 // ErrorDetails returns the classes and the bad sectors of a job's error, which may be nil.
 func ErrorDetails(err error) *pb.Details {
-	details, classes := new(pb.Details), errorClasses()
-	for _, name := range slices.Sorted(maps.Keys(classes)) {
-		if errors.Is(err, classes[name]) {
-			details.ErrorClasses = append(details.ErrorClasses, name)
+	details := new(pb.Details)
+	for _, c := range classes {
+		if errors.Is(err, c.is) {
+			details.ErrorClasses = append(details.ErrorClasses, c.name)
 		}
 	}
 	if sectors, ok := errors.AsType[*filecoin.SectorsError](err); ok {
@@ -63,23 +127,28 @@ func JobError(response *pb.ProveResponse, proofs int) error {
 		}
 		return err
 	}
-	err, classes := &jobError{text: response.GetResult().GetErrorMessage()}, errorClasses()
-	for _, name := range details.GetErrorClasses() {
-		if class, known := classes[name]; known {
-			err.classes = append(err.classes, class)
-		}
-	}
+	err := newRemoteError(response.GetResult().GetErrorMessage(), details)
 	if response.GetResult().GetStatus() == pb.AwaitProofResponse_CANCELLED && !details.GetInterrupted() {
 		err.classes = append(err.classes, context.Canceled)
 	}
 	return err
 }
 
-// A jobError has the daemon's text, and matches what the daemon's error matched.
-type jobError struct {
+// A remoteError has the daemon's text, and matches what the daemon's error matched.
+type remoteError struct {
 	text    string
 	classes []error
 }
 
-func (e *jobError) Error() string   { return e.text }
-func (e *jobError) Unwrap() []error { return e.classes }
+func newRemoteError(text string, details *pb.Details) *remoteError {
+	err := &remoteError{text: text}
+	for _, c := range classes {
+		if slices.Contains(details.GetErrorClasses(), c.name) {
+			err.classes = append(err.classes, c.is)
+		}
+	}
+	return err
+}
+
+func (e *remoteError) Error() string   { return e.text }
+func (e *remoteError) Unwrap() []error { return e.classes }

@@ -822,8 +822,8 @@ type Details struct {
 	PublishedKey bool `protobuf:"varint,1,opt,name=published_key,json=publishedKey,proto3" json:"published_key,omitempty"`
 	// The job ended only because the daemon is stopping. Send it to the next one.
 	Interrupted bool `protobuf:"varint,2,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
-	// Every class that the error belongs to: bad_input, bad_key, missing_file, overloaded,
-	// out_of_memory, host_shortage, device_fault, no_device, closed or unsupported.
+	// Every class that the error belongs to: bad_input, bad_key, unpublished_key, missing_file,
+	// overloaded, out_of_memory, host_shortage, device_fault, no_device, closed or unsupported.
 	// Later releases may add some.
 	ErrorClasses []string `protobuf:"bytes,3,rep,name=error_classes,json=errorClasses,proto3" json:"error_classes,omitempty"`
 	// PoSt: every sector whose vanilla proof is at fault, in the request's order.
@@ -1481,7 +1481,9 @@ type SRSStatus struct {
 	Tier      SRSStatus_Tier `protobuf:"varint,2,opt,name=tier,proto3,enum=cuzk.v1.SRSStatus_Tier" json:"tier,omitempty"`
 	SizeBytes uint64         `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	// Above zero while jobs are using the key.
-	RefCount      uint32 `protobuf:"varint,4,opt,name=ref_count,json=refCount,proto3" json:"ref_count,omitempty"`
+	RefCount uint32 `protobuf:"varint,4,opt,name=ref_count,json=refCount,proto3" json:"ref_count,omitempty"`
+	// "published", "insecure" or "unpublished". Present if the request had `daemon`.
+	Origin        string `protobuf:"bytes,1000,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1542,6 +1544,13 @@ func (x *SRSStatus) GetRefCount() uint32 {
 		return x.RefCount
 	}
 	return 0
+}
+
+func (x *SRSStatus) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
 }
 
 type QueueStatus struct {
@@ -2082,14 +2091,15 @@ const file_daemon_proving_proto_rawDesc = "" +
 	"\x10vram_total_bytes\x18\x03 \x01(\x04R\x0evramTotalBytes\x12&\n" +
 	"\x0fvram_free_bytes\x18\x04 \x01(\x04R\rvramFreeBytes\x12$\n" +
 	"\x0ecurrent_job_id\x18\x05 \x01(\tR\fcurrentJobId\x12,\n" +
-	"\x12current_proof_kind\x18\x06 \x01(\tR\x10currentProofKind\"\xb8\x01\n" +
+	"\x12current_proof_kind\x18\x06 \x01(\tR\x10currentProofKind\"\xd1\x01\n" +
 	"\tSRSStatus\x12\x1d\n" +
 	"\n" +
 	"circuit_id\x18\x01 \x01(\tR\tcircuitId\x12+\n" +
 	"\x04tier\x18\x02 \x01(\x0e2\x17.cuzk.v1.SRSStatus.TierR\x04tier\x12\x1d\n" +
 	"\n" +
 	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\x12\x1b\n" +
-	"\tref_count\x18\x04 \x01(\rR\brefCount\"#\n" +
+	"\tref_count\x18\x04 \x01(\rR\brefCount\x12\x17\n" +
+	"\x06origin\x18\xe8\a \x01(\tR\x06origin\"#\n" +
 	"\x04Tier\x12\a\n" +
 	"\x03HOT\x10\x00\x12\b\n" +
 	"\x04WARM\x10\x01\x12\b\n" +

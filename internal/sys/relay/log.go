@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"sync"
@@ -44,13 +45,26 @@ type handler struct {
 func (handler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h handler) Handle(ctx context.Context, record slog.Record) error {
-	record = record.Clone()
+	original := record
+	record = slog.NewRecord(record.Time, record.Level, record.Message, record.PC)
+	for attr := range original.Attrs {
+		record.AddAttrs(errorAsText(attr))
+	}
 	h.queue.Put(func() {
 		if next := h.next(); next.Enabled(ctx, record.Level) {
 			_ = next.Handle(ctx, record) // as in slog.Logger, there is nobody to tell
 		}
 	}, 1)
 	return nil
+}
+
+// errorAsText is for handlers that encode a value by reflection, as that of Lotus does. An error
+// has no exported field, and would show as {}.
+func errorAsText(attr slog.Attr) slog.Attr {
+	if err, ok := attr.Value.Any().(error); ok {
+		return slog.String(attr.Key, fmt.Sprint(err))
+	}
+	return attr
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
