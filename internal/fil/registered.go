@@ -138,3 +138,20 @@ func SealByName(name string) (Registered, error) {
 	}
 	return Registered{}, fmt.Errorf("unknown seal proof %.80q: expected a name such as StackedDrg32GiBV1_1", name)
 }
+
+// PoStByName finds a PoSt proof by the reference's name, such as "StackedDrgWindow32GiBV1_2". The
+// chain calls that version V1_1, which is taken too.
+func PoStByName(name string) (Registered, error) {
+	for _, size := range SectorSizes() {
+		winning, window := Circuit{WinningPoSt, size}, Circuit{WindowPoSt, size}
+		switch name {
+		case "StackedDrgWinning" + size.String() + "V1":
+			return winning.inRun(winningV1), nil
+		case "StackedDrgWindow" + size.String() + "V1":
+			return window.inRun(windowV1), nil
+		case "StackedDrgWindow" + size.String() + "V1_1", "StackedDrgWindow" + size.String() + "V1_2":
+			return window.inRun(windowV1p1), nil
+		}
+	}
+	return Registered{}, fmt.Errorf("unknown PoSt proof %.80q: expected a name such as StackedDrgWindow32GiBV1_2", name)
+}

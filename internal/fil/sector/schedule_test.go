@@ -20,6 +20,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/sector"
 	"github.com/kilnzk/kiln/internal/fil/sector/sectortest"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // These tests run on synctest's clock, so minutes take no time and a busy machine changes nothing.
@@ -151,7 +152,7 @@ func TestWhatIsNotASectorsFaultNamesNone(t *testing.T) {
 		assert.Equal(t, context.DeadlineExceeded, err)
 
 		_, err = sector.Reader{}.WithHook(func(string, bool) error { return syscall.EMFILE }).VanillaProofs(t.Context(), requests)
-		assert.ErrorIs(t, err, syscall.EMFILE)
+		assert.ErrorIs(t, err, hostmem.ErrShortage)
 		assert.NotErrorAs(t, err, new(*task.SectorsError))
 	})
 }

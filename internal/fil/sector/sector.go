@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // Files names a sector's files, and what the chain knows of it.
@@ -100,10 +100,8 @@ func (req *Request) check() error {
 
 // notTheSectors returns why a read failed, if that is no reason to skip its sector.
 func notTheSectors(ctx context.Context, err error) error {
-	for _, shortage := range []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
-		if errors.Is(err, shortage) {
-			return fmt.Errorf("this process cannot read sectors: %w: raise its limits", err)
-		}
+	if hostmem.IsShortage(err) {
+		return hostmem.Shortage{Cause: err}
 	}
 	return ctx.Err()
 }

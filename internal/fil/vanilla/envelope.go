@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/kilnzk/kiln/internal/fil"
 )
@@ -74,40 +73,42 @@ func (s *scanner) envelope(e *envelope, outermost bool) error {
 		return e.c1.checkJSON()
 	}
 	encoded := func() (err error) { e.encoded, err = s.byteString(); return err }
-	// In a bare C1 output or lotus-bench's wrapper these keys are unknown, and may hold anything.
-	claims, readClaims := s.deferred(s.nodeClaims(e)...)
-	task, readTask := s.deferred(member{"task", func() error { return s.envelope(e, false) }})
-	isPC1 := false
-	seen, err := s.someOf(slices.Concat(bare, claims, task, []member{
+	// Each form has only some of these keys. In another form they are unknown, and may hold anything.
+	bareFields, updateType := newDeferred(bare[1:]...), newDeferred(bare[1])
+	claims, task := newDeferred(s.nodeClaims(e)...), newDeferred(member{"task", func() error { return s.envelope(e, false) }})
+	numbers := newDeferred(
+		member{"SectorNum", func() error { return s.claim(&e.SectorNumber) }},
+		member{"SectorSize", func() error { return s.sectorSize(&e.sectorSize) }},
+	)
+	pc1 := newDeferred(member{key: "labels"})
+	seen, err := s.someOfNoting([]*deferred{bareFields, updateType, claims, task, numbers, pc1}, bare[0],
 		e.content(benchKey, encoded), e.content("Commit1Out", encoded),
 		e.content("c1out", inline), e.content("PoRep", inline),
 		e.content(curioSnapKey, func() error { return s.curioUpdate(e) }),
 		e.content(damoclesSnapKey, func() error { return s.proofList(&e.update) }),
-		{"SectorNum", func() error { return s.claim(&e.SectorNumber) }},
-		{"SectorSize", func() error { return s.sectorSize(&e.sectorSize) }},
-		{"labels", func() error { isPC1 = true; return s.skip(maxNesting) }},
-	})...)
+	)
 	switch {
 	case err != nil:
 		return err
 	case e.key != "" && c1.Partitions != nil:
 		return fmt.Errorf("has both %s and %s: keep one", bareKey, e.key)
 	case e.key == benchKey:
-		return nil
+		return s.readDeferred(numbers)
 	case e.key != "":
-		if e.key == damoclesSnapKey && c1.Proof != nil { // an update's name and number are a V1 seal's
+		if e.key == damoclesSnapKey {
+			err = s.readDeferred(updateType)
+		}
+		if c1.Proof != nil { // an update's name and number are a V1 seal's
 			e.RegisteredProof = &c1.Proof.Number
 		}
-		return readClaims()
-	case isPC1 && c1.Partitions == nil:
+		return cmp.Or(err, s.readDeferred(numbers), s.readDeferred(claims))
+	case pc1.seen != 0 && c1.Partitions == nil:
 		return errors.New("is a PC1 output: run the sector's PC2 and C1, and give the C1 output")
-	case seen&(1<<len(bare)-1) != 0:
+	case outermost && task.seen != 0 && seen == 0:
+		return s.readDeferred(task)
+	case seen != 0 || bareFields.seen != 0:
 		*e = envelope{key: bareKey, c1: c1}
-		return cmp.Or(requireAll(seen, bare), c1.checkJSON())
-	case outermost:
-		if err := readTask(); err != nil || e.key != "" {
-			return err
-		}
+		return cmp.Or(s.readDeferred(bareFields), requireAll(seen|bareFields.seen<<1, bare), c1.checkJSON())
 	}
 	return errors.New("has none of the keys vanilla_proofs, Phase1Out, Commit1Out, c1out and PoRep, so it is not a C1 output")
 }

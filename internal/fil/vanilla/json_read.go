@@ -185,10 +185,11 @@ func (s *scanner) partitionsAhead() map[int]*readPartition {
 	return ahead
 }
 
+// sealMembers returns those of a bare C1 output: the proofs, their type, and the rest.
 func (s *scanner) sealMembers(c1 *C1) []member {
 	return []member{
+		{bareKey, func() error { return s.sealPartitions(c1.Seal) }},
 		{"registered_proof", func() error { return s.sealProof(c1) }},
-		{"vanilla_proofs", func() error { return s.sealPartitions(c1.Seal) }},
 		{"comm_r", func() error { return s.element(&c1.CommR) }},
 		{"comm_d", func() error { return s.element(&c1.CommD) }},
 		{"replica_id", func() error { return s.element(&c1.ReplicaID) }},

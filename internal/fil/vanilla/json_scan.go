@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -131,21 +132,34 @@ type member struct {
 	read func() error
 }
 
+// find returns the index of the member with a key, in any case, or -1.
+func find(members []member, key []byte) int {
+	return slices.IndexFunc(members, func(m member) bool { return bytes.EqualFold(key, []byte(m.key)) })
+}
+
+func errTwice(m member) error { return fmt.Errorf("has the key %s twice", strconv.Quote(m.key)) }
+
 // someOf reads an object, and returns one bit for each of the members that it has.
 // Keys match in any order and case. Other keys are skipped.
 func (s *scanner) someOf(members ...member) (seen uint, err error) {
+	return s.someOfNoting(nil, members...)
+}
+
+// someOfNoting is someOf that tells each of later about the keys that it skips.
+func (s *scanner) someOfNoting(later []*deferred, members ...member) (seen uint, err error) {
 	err = s.members(func(key []byte) error {
-		for i := range members {
-			if !bytes.EqualFold(key, []byte(members[i].key)) {
-				continue
+		i := find(members, key)
+		switch {
+		case i < 0:
+			for _, d := range later {
+				d.note(key, s.pos)
 			}
-			if seen>>i&1 == 1 {
-				return fmt.Errorf("has the key %s twice", strconv.Quote(members[i].key))
-			}
-			seen |= 1 << i
-			return within(members[i].key, members[i].read())
+			return s.skip(maxNesting)
+		case seen>>i&1 == 1:
+			return errTwice(members[i])
 		}
-		return s.skip(maxNesting)
+		seen |= 1 << i
+		return within(members[i].key, members[i].read())
 	})
 	return seen, err
 }
@@ -159,25 +173,38 @@ func (s *scanner) object(members ...member) error {
 	return requireAll(seen, members)
 }
 
-// deferred returns members that only note where their values start, and a function
-// that then reads those values.
-func (s *scanner) deferred(members ...member) (noting []member, read func() error) {
-	starts := make([]int, len(members))
-	for i := range members {
-		noting = append(noting, member{members[i].key, func() error { starts[i] = s.pos; return s.skip(maxNesting) }})
+// deferred holds members that have a meaning only beside certain others. Unless it is
+// read, they may hold anything, like any unknown key.
+type deferred struct {
+	members []member
+	starts  []int // of their values, or 0
+	seen    uint  // as someOf returns it
+	twice   error
+}
+
+func newDeferred(members ...member) *deferred {
+	return &deferred{members: members, starts: make([]int, len(members))}
+}
+
+func (d *deferred) note(key []byte, start int) {
+	if i := find(d.members, key); i >= 0 && d.starts[i] > 0 {
+		d.twice = errTwice(d.members[i])
+	} else if i >= 0 {
+		d.starts[i], d.seen = start, d.seen|1<<i
 	}
-	return noting, func() error {
-		defer func(end int) { s.pos = end }(s.pos)
-		for i, start := range starts {
-			if s.pos = start; start == 0 {
-				continue
-			}
-			if err := members[i].read(); err != nil {
-				return within(members[i].key, err)
-			}
+}
+
+func (s *scanner) readDeferred(d *deferred) error {
+	defer func(end int) { s.pos = end }(s.pos)
+	for i, start := range d.starts {
+		if s.pos = start; start == 0 {
+			continue
 		}
-		return nil
+		if err := d.members[i].read(); err != nil {
+			return within(d.members[i].key, err)
+		}
 	}
+	return d.twice
 }
 
 func requireAll(seen uint, members []member) error {

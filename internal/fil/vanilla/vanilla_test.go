@@ -116,16 +116,20 @@ func TestC1AsPeopleHaveIt(t *testing.T) {
 		"extra keys": reencode(t, text, "", func(top map[string]any) {
 			top["note"] = []any{`a "quoted\" }`, map[string]any{"seed": -1.5e30, "x": nil}, true}
 		}),
-		"null variants":      bytes.ReplaceAll(text, []byte(`"Single":`), []byte(`"Sub":null,"Single":`)),
-		"escaped key":        replace(text, `"seed"`, `"s\u0065ed"`),
-		"floats":             regexp.MustCompile(`(\d)([,\]])`).ReplaceAll(text, []byte("$1.0$2")),
-		"byte-order mark":    slices.Concat([]byte("\ufeff\n"), text, []byte("\r\n")),
-		"UTF-16LE":           utf16(text, binary.LittleEndian),
-		"UTF-16BE":           utf16(wrapped, binary.BigEndian),
-		"escaped slashes":    bytes.ReplaceAll(Wrap(want.Bincode(), 7, want.Size), []byte("/"), []byte(`\/`)),
-		"base64 in lines":    regexp.MustCompile(`[\w+/]{76}`).ReplaceAll(wrapped, []byte("$0\n")),
-		"wrapper by hand":    fmt.Appendf(nil, `{"sectorSize": "2 KiB", "sectorNum": "7", "phase1Out": %q}`, base64.RawURLEncoding.EncodeToString(want.Bincode())),
-		"wrapper with no id": fmt.Appendf(nil, `{"Phase1Out": %q}`, base64.StdEncoding.EncodeToString(text)),
+		"null variants":   bytes.ReplaceAll(text, []byte(`"Single":`), []byte(`"Sub":null,"Single":`)),
+		"escaped key":     replace(text, `"seed"`, `"s\u0065ed"`),
+		"floats":          regexp.MustCompile(`(\d)([,\]])`).ReplaceAll(text, []byte("$1.0$2")),
+		"byte-order mark": slices.Concat([]byte("\ufeff\n"), text, []byte("\r\n")),
+		"UTF-16LE":        utf16(text, binary.LittleEndian),
+		"UTF-16BE":        utf16(wrapped, binary.BigEndian),
+		"escaped slashes": bytes.ReplaceAll(Wrap(want.Bincode(), 7, want.Size), []byte("/"), []byte(`\/`)),
+		"base64 in lines": regexp.MustCompile(`[\w+/]{76}`).ReplaceAll(wrapped, []byte("$0\n")),
+		"wrapper by hand": fmt.Appendf(nil, `{"sectorSize": "2 KiB", "sectorNum": "7", "phase1Out": %q}`, base64.RawURLEncoding.EncodeToString(want.Bincode())),
+		"wrapper with a C1's keys": fmt.Appendf(nil, `{"Ticket": "AAEC", "Seed": {"Epoch": 5}, "seed": 1, "comm_r": "bagb", "registered_proof": 8, "Phase1Out": %q}`,
+			base64.StdEncoding.EncodeToString(text)),
+		"task with a C1's keys":      fmt.Appendf(nil, `{"id": 1, "seed": "x", "task": {"comm_d": 1, "c1out": %s, "sector_id": 7}}`, text),
+		"bare with a wrapper's keys": replace(text, `"seed"`, `"SectorNum":"s-t01000-7","SectorSize":[],"Sector":1,"sector":2,"task":3,"seed"`),
+		"wrapper with no id":         fmt.Appendf(nil, `{"Phase1Out": %q}`, base64.StdEncoding.EncodeToString(text)),
 	} {
 		got, err := ReadC1(data)
 		require.NoError(t, err, name)
