@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
@@ -12,24 +13,43 @@ import (
 
 type checkCommand struct {
 	input  inputFlags
+	sector sectorFlags
 	output outputFlags
+	// proofsOnly names the flags that say nothing about a sector's files.
+	proofsOnly []string
 }
 
 func newCheckCommand() *cobra.Command {
 	var c checkCommand
 	cmd := &cobra.Command{
-		Use:   "check (--c1 FILE | --vanilla FILE)",
-		Short: "Validate vanilla proofs natively; needs no key",
+		Use:   "check (--c1 FILE | --vanilla FILE | --sealed FILE --comm-r CID)",
+		Short: "Validate vanilla proofs or a sector's files; needs no key",
 		Example: `  kiln check --c1 c1.json --miner-id f01000 --sector-num 42
-  kiln check --vanilla sectors.json --randomness 35bc...ef30`,
+  kiln check --vanilla sectors.json --randomness 35bc...ef30
+  kiln check --sealed /store/sealed/s-t01000-42 --comm-r bagboea4b...`,
 		RunE: c.run,
 	}
 	c.input.register(cmd)
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if f.Name != "sector-size" {
+			c.proofsOnly = append(c.proofsOnly, f.Name)
+		}
+	})
+	c.sector.register(cmd)
 	c.output.register(cmd)
 	return cmd
 }
 
 func (c *checkCommand) run(cmd *cobra.Command, _ []string) error {
+	if c.sector.sealed != "" {
+		if err := refuseFlags(cmd, "does not apply with --sealed", c.proofsOnly...); err != nil {
+			return err
+		}
+		return c.checkSector(cmd)
+	}
+	if err := refuseFlags(cmd, "needs --sealed", "cache", "comm-r", "samples"); err != nil {
+		return err
+	}
 	p := newProgress(cmd)
 	defer p.stop()
 	t, err := c.input.task(cmd, p)

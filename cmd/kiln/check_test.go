@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/sector/sectortest"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 )
@@ -66,4 +69,24 @@ func TestWhatIsNoVanillaProofNamesNoSector(t *testing.T) {
 		empties := vanilla.JoinList([][]byte{sound[0], nil, nil, sound[3]})
 		execute(t, "check --vanilla %s", writeTemp(t, empties)).fails(exitFailed, "2 of 4 sectors; proof 1: is empty", "proof 2: is empty")
 	}
+}
+
+func TestCheckFindsDamageInASectorsFiles(t *testing.T) {
+	store := t.TempDir()
+	f, other := sectortest.Write(t, store, fil.Size2KiB, 1, 0), sectortest.Write(t, store, fil.Size2KiB, 2, 0)
+	check := fmt.Sprintf("check --sealed %s --comm-r %s", f.Sealed, fil.Sealed().CID(f.CommR))
+	assert.Contains(t, execute(t, "%s", check).succeeds().stdout, "Valid: a 2KiB sector")
+	assert.Subset(t, execute(t, "%s --samples 3 --json", check).succeeds().json(), map[string]any{"valid": true, "samples": 3.0})
+
+	execute(t, "%s --cache %s", check, other.Cache).fails(exitFailed, "p_aux does not hash to the sector's comm_r")
+	execute(t, "%s --sector-size 32GiB", check).fails(exitFailed, "has 2048 bytes, which is not the size of a 32GiB sector")
+	sectortest.FlipBit(t, f.Sealed, 2047)
+	assert.Equal(t, false, execute(t, "%s --json", check).fails(exitFailed, f.Sealed, "256 bytes from 1792").json()["valid"])
+	require.NoError(t, os.Truncate(f.Sealed, 2000))
+	execute(t, "%s", check).fails(exitFailed, "it is cut off")
+
+	execute(t, "check --sealed %s", f.Sealed).fails(exitUsage, "needs --comm-r")
+	execute(t, "%s --c1 c1.json", check).fails(exitUsage, "--c1 does not apply")
+	execute(t, "check --vanilla v --samples 1").fails(exitUsage, "--samples needs --sealed")
+	execute(t, "%s --sealed %s", check, writeTemp(t, nil)).fails(exitUsage, "with --cache")
 }

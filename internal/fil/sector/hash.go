@@ -45,9 +45,9 @@ func (t *turn) readAndHash(req *Request) (*opened, error) {
 			filepath.Join(req.Cache, "sc-02-data-tree-r-last*.dat"))
 	}
 	damage := make([]error, len(c.openings))
-	chunk := len(c.openings)
-	if t.reads > 1 { // so there are too few sectors to fill the cores
-		chunk = 1
+	chunk := 1
+	if t.reads == 1 { // so there are sectors enough to fill the cores
+		chunk = len(c.openings)
 	}
 	err = parallel.Chunks(t.ctx, len(c.openings), chunk, func(first, end int) error {
 		for i := first; i < end; i++ {

@@ -47,7 +47,7 @@ func TestProofsEqualTheReferences(t *testing.T) {
 				assert.True(t, bytes.Equal(contents(t, dir, v.File), proofs[0]))
 			})
 		}
-		assert.NoError(t, sector.Reader{}.Scan(t.Context(), files, func(int64) {}))
+		assert.NoError(t, sector.Reader{}.Check(t.Context(), files, 0, func(_, _ int64) {}))
 	}
 }
 
@@ -136,10 +136,10 @@ func TestDamageIsBlamedOnItsFileAndItsSector(t *testing.T) {
 	}
 }
 
-func TestScanFindsAFlippedBitAnywhere(t *testing.T) {
+func TestCheckFindsAFlippedBitAnywhere(t *testing.T) {
 	f := sectortest.Write(t, t.TempDir(), 16<<10, 1, 0)
 	var scanned atomic.Int64
-	require.NoError(t, sector.Reader{}.Scan(t.Context(), f, func(bytes int64) { scanned.Add(bytes) }))
+	require.NoError(t, sector.Reader{}.Check(t.Context(), f, 0, func(bytes, _ int64) { scanned.Add(bytes) }))
 	assert.EqualValues(t, f.Size, scanned.Load())
 	paths, err := filepath.Glob(f.Cache + "/*")
 	require.NoError(t, err)
@@ -147,14 +147,14 @@ func TestScanFindsAFlippedBitAnywhere(t *testing.T) {
 		size := int64(len(contents(t, "", path)))
 		for offset := size - 1; offset >= 0; offset -= size/7 + 32 {
 			sectortest.FlipBit(t, path, offset)
-			assert.ErrorIs(t, sector.Reader{}.Scan(t.Context(), f, func(int64) {}), snark.ErrBadInput, "%s at %d", path, offset)
+			assert.ErrorIs(t, sector.Reader{}.Check(t.Context(), f, 0, func(_, _ int64) {}), snark.ErrBadInput, "%s at %d", path, offset)
 			sectortest.FlipBit(t, path, offset)
 		}
 	}
 }
 
-func TestScanReachesLaterParts(t *testing.T) {
+func TestCheckReachesLaterParts(t *testing.T) {
 	f := sectortest.Write(t, t.TempDir(), fil.Size512MiB, 1, 2)
 	sectortest.FlipBit(t, f.Sealed, 32<<20)
-	assert.ErrorContains(t, sector.Reader{}.Scan(t.Context(), f, func(int64) {}), "the 16384 bytes from 33554432")
+	assert.ErrorContains(t, sector.Reader{}.Check(t.Context(), f, 0, func(_, _ int64) {}), "the 16384 bytes from 33554432")
 }
