@@ -98,7 +98,10 @@ func checkInputSize(size int64) error {
 	if size > vanilla.MaxBytes {
 		return vanilla.ErrTooLarge
 	}
-	need := 3 * size // the file, its decoded base64, and the values read from that
+	return checkMemory(3 * size) // the file, its decoded base64, and the values read from that
+}
+
+func checkMemory(need int64) error {
 	if limit, err := memlimit.Host(); err == nil && need > limit.Bytes {
 		return fmt.Errorf("takes %s of memory to read, and %s allows %s", bytesize.Format(need), limit.Source, bytesize.Format(limit.Bytes))
 	}

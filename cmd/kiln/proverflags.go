@@ -69,5 +69,8 @@ func (c *proverFlags) dial(cmd *cobra.Command, log *slog.Logger) (*client.Client
 	if err := cmp.Or(refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", c.localOnly...), err); err != nil {
 		return nil, err
 	}
+	if cards, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
+		log.Warn("CUDA_VISIBLE_DEVICES has no effect with --addr: the daemon proves on its own cards, which its gpus.devices chooses", "value", cards)
+	}
 	return client.New(client.Config{Address: address.String(), TLS: secure, Logger: log, AllowUnpublishedKeys: c.allowUnpublished})
 }

@@ -4,7 +4,7 @@
 //! of a JSON array at once. Prints an array with `{"Ok": output}` or `{"Err": message}`
 //! for each.
 
-use std::{env, io, thread, time::Duration};
+use std::{env, io, path::PathBuf, thread, time::Duration};
 
 use anyhow::{bail, Result};
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,50 @@ impl Task for SnapProve {
     type Output = Vec<u8>;
 }
 
+/// Serialises as `vc_processors::builtin::tasks::WindowPoSt` and `WinningPoSt` do.
+#[derive(Debug, Serialize, Deserialize)]
+struct PoSt {
+    miner_id: u64,
+    proof_type: String,
+    replicas: Vec<Replica>,
+    seed: [u8; 32],
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Replica {
+    sector_id: u64,
+    comm_r: [u8; 32],
+    cache_dir: PathBuf,
+    sealed_file: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WindowPoSt(PoSt);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WindowPoStOutput {
+    proofs: Vec<Vec<u8>>,
+    faults: Vec<u64>,
+}
+
+impl Task for WindowPoSt {
+    const STAGE: &'static str = "window_post";
+    type Output = WindowPoStOutput;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WinningPoSt(PoSt);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct WinningPoStOutput {
+    proofs: Vec<Vec<u8>>,
+}
+
+impl Task for WinningPoSt {
+    const STAGE: &'static str = "winning_post";
+    type Output = WinningPoStOutput;
+}
+
 fn produce<T: Task>(program: &str, arguments: &[String]) -> Result<()> {
     let tasks: Vec<T> = serde_json::from_reader(io::stdin().lock())?;
     let producer = &ProducerBuilder::<BoxedPrepareHook<T>, BoxedFinalizeHook<T>>::new(
@@ -72,6 +116,12 @@ fn main() -> Result<()> {
         [stage, program, rest @ ..] if stage == SnapProve::STAGE => {
             produce::<SnapProve>(program, rest)
         }
-        _ => bail!("usage: damocles-producer c2|snap_prove PROGRAM [ARGUMENT]... < TASKS"),
+        [stage, program, rest @ ..] if stage == WindowPoSt::STAGE => {
+            produce::<WindowPoSt>(program, rest)
+        }
+        [stage, program, rest @ ..] if stage == WinningPoSt::STAGE => {
+            produce::<WinningPoSt>(program, rest)
+        }
+        _ => bail!("usage: damocles-producer STAGE PROGRAM [ARGUMENT]... < TASKS"),
     }
 }

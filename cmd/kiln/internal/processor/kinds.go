@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/ipfs/go-cid"
@@ -20,35 +21,48 @@ import (
 type Kind struct {
 	Name    string // damocles' own
 	Summary string
-	// prove returns the output for a request's whole line.
-	prove func(ctx context.Context, prover filecoin.API, line []byte) (any, error)
+	Proof   filecoin.Kind
+	// prove returns the reply's output.
+	prove func(context.Context, job) (any, error)
 }
 
-// Kinds returns those that kiln serves. damocles' PoSt tasks name sector files, which kiln does not read.
+// A job is a request, and what proves it.
+type job struct {
+	filecoin.SectorReader
+	line []byte
+	log  *slog.Logger
+}
+
+// Kinds returns those that kiln serves.
 func Kinds() []Kind {
-	return []Kind{{"c2", "Make seal proofs", proveSeal}, {"snap_prove", "Make SnapDeals proofs", proveUpdate}}
+	return []Kind{
+		{"c2", "Make seal proofs", filecoin.Seal, proveSeal},
+		{"snap_prove", "Make SnapDeals proofs", filecoin.Update, proveUpdate},
+		{"window_post", "Make WindowPoSts from sectors' files", filecoin.WindowPoSt, proveWindow},
+		{"winning_post", "Make WinningPoSts from sectors' files", filecoin.WinningPoSt, proveWinning},
+	}
 }
 
-func proveSeal(ctx context.Context, prover filecoin.API, line []byte) (any, error) {
+func proveSeal(ctx context.Context, j job) (any, error) {
 	var request struct {
 		Task struct {
 			Sector *abi.SectorNumber `json:"sector_id"`
 			Miner  *abi.ActorID      `json:"miner_id"`
 		} `json:"task"`
 	}
-	if err := json.Unmarshal(line, &request); err != nil {
+	if err := json.Unmarshal(j.line, &request); err != nil {
 		return nil, task.BadInput(fmt.Errorf("the request: %w", err))
 	}
 	if request.Task.Sector == nil || request.Task.Miner == nil {
 		return nil, task.BadInput(errors.New("the task lacks sector_id or miner_id, so it is not a c2 task"))
 	}
 	// The line is one of a C1 output's wrappers, whose reader also compares prover_id with miner_id.
-	proof, err := prover.SealCommitPhase2(ctx, line, *request.Task.Sector, *request.Task.Miner)
+	proof, err := j.Prover.SealCommitPhase2(ctx, j.line, *request.Task.Sector, *request.Task.Miner)
 	return map[string]any{"proof": numbers(proof)}, err
 }
 
-func proveUpdate(ctx context.Context, prover filecoin.API, line []byte) (any, error) {
-	proofs, claims, err := vanilla.ReadList(line)
+func proveUpdate(ctx context.Context, j job) (any, error) {
+	proofs, claims, err := vanilla.ReadList(j.line)
 	if err != nil {
 		return nil, task.BadInput(err)
 	}
@@ -61,7 +75,7 @@ func proveUpdate(ctx context.Context, prover filecoin.API, line []byte) (any, er
 	if err := cmp.Or(oldErr, newErr, dataErr); err != nil {
 		return nil, task.BadInput(err)
 	}
-	proof, err := prover.GenerateUpdateProofWithVanilla(ctx, abi.RegisteredUpdateProof(*claims.RegisteredProof), oldSealed, newSealed, unsealed, proofs)
+	proof, err := j.Prover.GenerateUpdateProofWithVanilla(ctx, abi.RegisteredUpdateProof(*claims.RegisteredProof), oldSealed, newSealed, unsealed, proofs)
 	return numbers(proof), err
 }
 

@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/stretchr/testify/assert"
@@ -19,42 +21,47 @@ import (
 	"github.com/kilnzk/kiln/filecoin"
 )
 
-// An echo's seal proof is the sector's number. Sector 0's never ends.
+// An echo's seal proof is the sector's number. Sector 0's waits to be released.
 type echo struct {
 	filecoin.API
-	cancelled chan struct{}
+	released, cancelled chan struct{}
 }
 
 func (e echo) SealCommitPhase2(ctx context.Context, _ []byte, sector abi.SectorNumber, _ abi.ActorID) ([]byte, error) {
 	if sector == 0 {
-		<-ctx.Done()
-		close(e.cancelled)
+		select {
+		case <-e.released:
+		case <-ctx.Done():
+			close(e.cancelled)
+			return nil, ctx.Err()
+		}
 	}
-	return []byte{byte(sector)}, ctx.Err()
+	return []byte{byte(sector)}, nil
 }
 
 // A parent is damocles' end of a server.
 type parent struct {
-	t         *testing.T
-	requests  *io.PipeWriter
-	replies   *bufio.Reader
-	hangUp    func() error // on the replies
-	served    chan error
-	cancelled chan struct{}
+	t        *testing.T
+	requests *os.File
+	replies  *bufio.Reader
+	hangUp   func() error // on the replies
+	served   chan error
+	echo
 }
 
 const maxLine = 200 << 10
 
 func start(t *testing.T) *parent {
-	in, requests := io.Pipe()
+	in, requests, err := os.Pipe()
+	require.NoError(t, err)
 	replies, out := io.Pipe()
-	p := &parent{t, requests, bufio.NewReader(replies), replies.Close, make(chan error, 1), make(chan struct{})}
+	p := &parent{t, requests, bufio.NewReader(replies), replies.Close, make(chan error, 1), echo{nil, make(chan struct{}), make(chan struct{})}}
 	server := Server{
 		Kind: Kinds()[0], MaxLine: maxLine, MaxHeld: maxLine + 100, Log: slog.New(slog.DiscardHandler),
-		Prover: func() (filecoin.API, error) { return echo{cancelled: p.cancelled}, nil },
+		Prover: func() (filecoin.API, error) { return p.echo, nil },
 	}
 	go func() { p.served <- server.Serve(t.Context(), in, out) }()
-	t.Cleanup(func() { _, _ = requests.Close(), replies.Close() })
+	t.Cleanup(func() { _, _, _ = requests.Close(), replies.Close(), in.Close() })
 	require.Equal(t, "c2 processor ready\n", p.next())
 	return p
 }
@@ -90,8 +97,32 @@ func TestRequestsOverlapAndTheEndOfInputCancelsThem(t *testing.T) {
 	p.send(c2(1, 0, 0) + "\n\r\n" + c2(1<<64-1, 200, 0) + "\r\n")
 	assert.Equal(t, `{"id":18446744073709551615,"err_msg":null,"output":{"proof":[200]}}`+"\n", p.next())
 	require.NoError(t, p.requests.Close())
+	p.refused(1, "input has ended")
 	require.NoError(t, <-p.served)
 	<-p.cancelled
+}
+
+func TestALastLineNeedsNoEnd(t *testing.T) {
+	p := start(t)
+	p.send(c2(1, 7, 0))
+	require.NoError(t, p.requests.Close())
+	assert.Contains(t, p.next(), `"proof":[7]`)
+	require.NoError(t, <-p.served)
+}
+
+func TestTheEndOfInputEndsTheServerThoughRepliesAreUnread(t *testing.T) {
+	p := start(t)
+	p.send("bad\nbad\n" + c2(1, 1, 0) + "\n")
+	require.NoError(t, p.requests.Close())
+	require.NoError(t, <-p.served)
+}
+
+func TestTheEndOfInputIsSeenWhileARequestWaitsForRoom(t *testing.T) {
+	p := start(t)
+	p.send(c2(1, 0, maxLine) + "\n" + c2(2, 2, 101) + "\n")
+	require.NoError(t, p.requests.Close())
+	p.refused(1, "input has ended")
+	require.NoError(t, <-p.served)
 }
 
 func TestABadRequestSpoilsNoOther(t *testing.T) {
@@ -122,13 +153,21 @@ func TestLimits(t *testing.T) {
 	assert.Contains(t, p.next(), `"proof":[1]`)
 
 	p.send(c2(2, 2, maxLine+1))
-	p.refused(2, "longer than the limit of 200") // before the line has ended
+	p.refused(2, "longer than 200") // before the line has ended
 	p.send(strings.Repeat("x", 3*maxLine) + "\n")
 
-	p.send(c2(3, 0, maxLine) + "\n" + c2(4, 4, 101) + "\n")
-	p.refused(4, "concurrent")
-	p.send(c2(5, 5, 100) + "\n")
-	assert.Contains(t, p.next(), `"proof":[5]`)
+	p.send(c2(3, 0, maxLine) + "\n" + c2(4, 4, 100) + "\n")
+	assert.Contains(t, p.next(), `"proof":[4]`)
+	p.send(c2(5, 5, 101) + "\n")
+	reply := make(chan string)
+	go func() { reply <- p.next() }()
+	select {
+	case early := <-reply:
+		require.Fail(t, "a request must wait for room", early)
+	case <-time.After(50 * time.Millisecond):
+	}
+	close(p.released)
+	assert.Contains(t, <-reply+p.next(), `"proof":[5]`)
 }
 
 func TestAParentThatStopsReadingEndsTheServer(t *testing.T) {
@@ -144,7 +183,7 @@ func FuzzLines(f *testing.F) {
 		in := bufio.NewReaderSize(iotest.HalfReader(strings.NewReader(text)), 16)
 		lines := strings.Split(text, "\n")
 		for _, want := range lines[:len(lines)-1] {
-			line, whole, err := readLine(in, int64(limit))
+			line, whole, err := readLine(in, int64(limit), func(int64) error { return nil })
 			require.NoError(t, err)
 			require.Equal(t, len(want) <= int(limit), whole)
 			if whole {
