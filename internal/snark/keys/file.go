@@ -100,6 +100,9 @@ func readHead(file io.ReaderAt, size int64) ([]byte, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), head); err != nil {
 		return nil, err
 	}
+	if len(head) == snark.HeadBytes && len(bytes.Trim(head, "\x00")) == 0 {
+		return nil, errors.New("unfinished or damaged: it starts with zeros; fetch or make it again")
+	}
 	vkBytes, err := snark.EncodedSize(head)
 	if err != nil {
 		return nil, err
@@ -120,7 +123,9 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(head) != l.vkBytes {
+	if len(head) != l.vkBytes && size > int64(len(head)) && !isWhole(file, int64(len(head)), size) {
+		return nil, errors.New("unfinished or damaged: its counts of inputs and points fit no circuit; fetch or make it again")
+	} else if len(head) != l.vkBytes {
 		return nil, fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d",
 			(len(head)-snark.HeadBytes)/snark.G1Bytes, (l.vkBytes-snark.HeadBytes)/snark.G1Bytes)
 	}
@@ -128,18 +133,38 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 		if size < l.start[s] {
 			break
 		}
-		var count [countBytes]byte
-		if _, err := io.ReadFull(io.NewSectionReader(file, l.start[s]-countBytes, countBytes), count[:]); err != nil {
+		switch n, err := readCount(file, l.start[s]-countBytes); {
+		case err != nil:
 			return nil, err
-		}
-		if n := binary.BigEndian.Uint32(count[:]); int64(n) != int64(l.points[s]) {
+		case n == int64(l.points[s]):
+		case isWhole(file, int64(len(head)), size):
 			return nil, fmt.Errorf("made for another circuit: section %s has %d points, and this circuit needs %d", s, n, l.points[s])
+		default:
+			return nil, fmt.Errorf("unfinished or damaged: section %s claims %d points, and should have %d; fetch or make it again", s, n, l.points[s])
 		}
 	}
 	if size < l.size {
 		return nil, fmt.Errorf("cut off: %d of %d bytes; fetch or make it again", size, l.size)
 	}
 	return head, nil
+}
+
+func readCount(file io.ReaderAt, offset int64) (int64, error) {
+	var count [countBytes]byte
+	_, err := io.ReadFull(io.NewSectionReader(file, offset, countBytes), count[:])
+	return int64(binary.BigEndian.Uint32(count[:])), err
+}
+
+// isWhole reports whether the counts from offset on are those of some circuit's key. A downloader
+// with several connections leaves a file of full length, with zeros where it has not been.
+func isWhole(file io.ReaderAt, offset, size int64) bool {
+	var counts [snark.Sections]int64
+	for s := range snark.Sections {
+		counts[s], _ = readCount(file, offset) // one past the end fails below
+		offset += countBytes + counts[s]*int64(s.PointBytes())
+	}
+	h := counts[snark.H]
+	return offset <= size && h > 0 && h&(h+1) == 0 && counts[snark.A] > 0 && counts[snark.B1] > 0 && counts[snark.B1] == counts[snark.B2]
 }
 
 // ReadVerifyingKey reads a .vk file, or the same bytes at the start of a

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -17,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/synth"
 )
 
 // written returns a small circuit, and the path and contents of its key.
@@ -79,8 +81,21 @@ func TestOtherFilesAreRefusedAtOpen(t *testing.T) {
 		changed[start-countBytes] = 0xff
 		require.NoError(t, os.WriteFile(path, changed, 0o600))
 		_, err = Open(path, sys)
-		requireBadKey(t, err, path, "another circuit: section "+snark.Section(s).String()+" has 4278")
+		requireBadKey(t, err, path, "unfinished or damaged: section "+snark.Section(s).String()+" claims 4278")
 	}
+	changed := slices.Clone(data)
+	changed[snark.HeadBytes-1] ^= 1
+	require.NoError(t, os.WriteFile(path, changed, 0o600))
+	_, err = Open(path, sys)
+	requireBadKey(t, err, path, "unfinished or damaged")
+
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	_, err = Open(path, testcircuit.Build(t, func(b *synth.Builder) {
+		for range sys.Inputs - 1 {
+			b.Input(fr.One())
+		}
+	}).System)
+	requireBadKey(t, err, path, "another circuit: section ")
 
 	require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte("<html>"), 200), 0o600))
 	_, err = Open(path, sys)
@@ -92,6 +107,21 @@ func TestOtherFilesAreRefusedAtOpen(t *testing.T) {
 	_, err = Open(path+"-absent", sys)
 	requireBadKey(t, err, path, "no such file")
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestWhatAnInterruptedDownloaderLeavesIsCalledUnfinished(t *testing.T) {
+	sys, path, data := written(t, 1)
+	l := layoutOf(sys)
+	for _, from := range append(l.start[:], countBytes) {
+		for _, to := range []int64{max(from+96, snark.HeadBytes), l.size} {
+			changed := slices.Clone(data)
+			clear(changed[from-countBytes : to])
+			require.NoError(t, os.WriteFile(path, changed, 0o600))
+			_, err := Open(path, sys)
+			requireBadKey(t, err, path, "unfinished or damaged")
+			require.ErrorContains(t, err, "fetch or make it again")
+		}
+	}
 }
 
 func TestAnyFlippedBitIsFound(t *testing.T) {
