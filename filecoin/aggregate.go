@@ -1,6 +1,7 @@
 package filecoin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,8 @@ import (
 	"time"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
 
-	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/task"
@@ -52,19 +51,19 @@ type Batch = statement.Batch
 // ReadBatch reads the JSON of a proof.AggregateSealVerifyProofAndInfos.
 func ReadBatch(data []byte) (*Batch, error) { return task.ReadBatch(data) }
 
-// maxNonInteractiveSectors is the most sectors that the chain takes in one
-// non-interactive aggregate, and that the reference aggregates.
-const maxNonInteractiveSectors = 65
+// The numbers of sectors that the chain takes in one aggregate. The reference too refuses more
+// non-interactive ones.
+const (
+	minSectors, maxSectors   = 4, 819
+	maxNonInteractiveSectors = 65
+)
 
 // Aggregate is [Verifier.AggregateSealProofs] for a batch. It also says what the keys are good for.
 func (v *Verifier) Aggregate(ctx context.Context, batch *Batch, proofs [][]byte) ([]byte, KeyInfo, error) {
 	if len(proofs) != len(batch.Seals) {
 		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("the list of proofs has length %d, and Infos %d: give one for each sector, in the same order", len(proofs), len(batch.Seals)))
 	}
-	if batch.Proof.NonInteractive() && len(proofs) > maxNonInteractiveSectors {
-		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("there are %d non-interactive sectors, and the chain takes %d in one aggregate: split them", len(proofs), maxNonInteractiveSectors))
-	}
-	if err := badSectors(batch, func(i int) error { return checkLength(batch.Proof, proofs[i]) }); err != nil {
+	if err := cmp.Or(v.checkBatch(batch), checkLengths(batch, proofs)); err != nil {
 		return nil, KeyInfo{}, err
 	}
 	keys, err := v.keys.aggregationKeys(ctx, batch.Proof.Circuit)
@@ -77,53 +76,29 @@ func (v *Verifier) Aggregate(ctx context.Context, batch *Batch, proofs [][]byte)
 	}
 	aggregate, err := keys.aggregate(ctx, inputs, statement.Binding(batch.Seals...), slices.Concat(proofs...))
 	if faults, ok := errors.AsType[snarkpack.ProofsError](err); ok {
-		err = blame(batch, faults)
+		err = blame(ctx, keys.circuit, batch, proofs, inputs, faults)
 	}
 	return aggregate, keys.info, err
 }
 
-func checkLength(sealProof fil.Registered, proof []byte) error {
-	switch partitions := sealProof.Partitions(1); {
-	case len(proof) == partitions*groth16.ProofSize:
-		return nil
-	case sealProof.NonInteractive() && len(proof) == snarkpack.Size(partitions):
-		return fmt.Errorf("%w: it is an aggregate already, and aggregates do not nest: give the sector's circuit proofs", groth16.ErrInvalidProof)
-	default:
-		return fmt.Errorf("%w: it has %d bytes, not %d", groth16.ErrInvalidProof, len(proof), partitions*groth16.ProofSize)
+// checkBatch refuses what the chain or the reference would. The chain's limits on interactive
+// sectors are a network's policy, so they only draw a warning.
+func (v *Verifier) checkBatch(batch *Batch) error {
+	switch n := len(batch.Seals); {
+	case batch.Proof.NonInteractive() && n > maxNonInteractiveSectors:
+		return task.BadInput(fmt.Errorf("there are %d non-interactive sectors, and the chain takes %d in one aggregate: split them", n, maxNonInteractiveSectors))
+	case !batch.Proof.NonInteractive() && (n < minSectors || n > maxSectors):
+		v.keys.log.Warn(fmt.Sprintf("the chain refuses this aggregate: it takes %d to %d sectors in one", minSectors, maxSectors), "sectors", n)
+		v.keys.log.Settle()
 	}
-}
-
-// blame names the sectors with an invalid proof. If several are given and not one
-// partition holds, the fault is rather in what they share.
-func blame(batch *Batch, faults snarkpack.ProofsError) error {
-	if len(batch.Seals) > 1 && !slices.Contains(faults, nil) {
-		return task.BadInput(fmt.Errorf("no sector's proof holds: check Miner, SealProof, the order of the proofs and the verifying key; sector %d: %w", batch.Numbers[0], faults[0]))
-	}
-	partitions := batch.Proof.Partitions(1)
-	return badSectors(batch, func(i int) error { return firstBadPartition(faults[i*partitions:][:partitions]) })
-}
-
-func firstBadPartition(faults []error) error {
-	for k, err := range faults {
-		if err != nil {
-			return fmt.Errorf("partition %d: %w", k, err)
+	places := map[uint64]int{}
+	for i, number := range batch.Numbers {
+		if first, twice := places[number]; twice {
+			return task.BadInput(fmt.Errorf("sector %d is listed twice, as Infos[%d] and Infos[%d]: remove one, with its proof", number, first, i))
 		}
+		places[number] = i
 	}
 	return nil
-}
-
-// badSectors lists the sectors that have a fault, and is nil if none has.
-func badSectors(batch *Batch, fault func(sector int) error) error {
-	list := &SectorsError{Total: len(batch.Numbers)}
-	for i, number := range batch.Numbers {
-		if err := fault(i); err != nil {
-			list.Bad = append(list.Bad, BadSector{Index: i, Number: abi.SectorNumber(number), Err: err})
-		}
-	}
-	if list.Bad == nil {
-		return nil
-	}
-	return list
 }
 
 // VerifyAggregate checks the aggregate of a batch. Its results are as [Verifier.Verify]'s.

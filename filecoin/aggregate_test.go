@@ -58,11 +58,39 @@ func TestAggregateNamesBadSectors(t *testing.T) {
 	assert.Equal(t, 2, list.Bad[1].Index)
 }
 
+func TestAggregateBlamesNoSectorWhoseProofIsSound(t *testing.T) {
+	type batch = simulate.SealedBatch
+	valid, dir := sealedBatch(t, 5, 5)
+	synthetic, _ := sealedBatch(t, 10, 1)
+	nonInteractive, _ := sealedBatch(t, 15, 1)
+	for text, edit := range map[string]func(*batch){
+		"not in the order of Infos: proof 1 is that of sector 14, and Infos[1] is sector 11": func(b *batch) { slices.Reverse(b.Proofs[1:]) },
+		"not in the order of Infos: proof 0 is that of sector 11":                            func(b *batch) { b.Proofs = append(b.Proofs[1:], make([]byte, 192)) },
+		"4 of 5 proofs are sound but of another type: that of sector 11 is of seal proof 5, and SealProof is 10": func(b *batch) {
+			b.Info.SealProof, b.Proofs[0] = 10, synthetic.Proofs[0]
+		},
+		"that of sector 10 is of seal proof 10, and SealProof is 5": func(b *batch) { b.Proofs[0] = synthetic.Proofs[0] },
+		"5 of 5 proofs are sound but of another type":               func(b *batch) { b.Info.SealProof = 0 },
+		"sector 10 has the length of seal proof 15":                 func(b *batch) { b.Proofs[0] = nonInteractive.Proofs[0] },
+	} {
+		b := *valid
+		b.Proofs = slices.Clone(b.Proofs)
+		edit(&b)
+		err := aggregateWith(t, filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true}, &b)
+		assert.ErrorIs(t, err, engine.ErrBadInput, text)
+		assert.ErrorContains(t, err, text)
+		assert.NotErrorAs(t, err, new(*filecoin.SectorsError), text)
+	}
+}
+
 func TestAggregateRefusals(t *testing.T) {
 	type batch = simulate.SealedBatch
 	valid, dir := sealedBatch(t, 5, 2)
 	resize := func(b *batch, sectors int) {
 		b.Info.Infos, b.Proofs = slices.Repeat(b.Info.Infos[:1], sectors), slices.Repeat(b.Proofs[:1], sectors)
+		for i := range b.Info.Infos {
+			b.Info.Infos[i].Number += abi.SectorNumber(i)
+		}
 	}
 	for _, c := range []struct {
 		edit  func(*batch)
@@ -80,7 +108,8 @@ func TestAggregateRefusals(t *testing.T) {
 		{func(b *batch) { resize(b, 16385) }, engine.ErrBadInput, "holds 1 to 16384"},
 		{func(b *batch) { resize(b, 33) }, engine.ErrBadKey, "serves up to 32 proofs, and there are 33"},
 		{func(b *batch) { resize(b, 66); b.Info.SealProof = 15 }, engine.ErrBadInput, "the chain takes 65"},
-		{func(b *batch) { b.Info.SealProof, b.Proofs[0] = 15, make([]byte, snarkpack.Size(13)) }, engine.ErrBadInput, "do not nest"},
+		{func(b *batch) { resize(b, 1); b.Info.SealProof, b.Proofs[0] = 15, make([]byte, snarkpack.Size(13)) }, engine.ErrBadInput, "do not nest"},
+		{func(b *batch) { b.Info.Infos[1].Number = 10 }, engine.ErrBadInput, "sector 10 is listed twice, as Infos[0] and Infos[1]"},
 	} {
 		b := *valid
 		b.Info.Infos, b.Proofs = slices.Clone(b.Info.Infos), slices.Clone(b.Proofs)
@@ -134,12 +163,10 @@ func TestTheZeroConfigVerifiesNoAggregateUnderDevelopmentKeys(t *testing.T) {
 }
 
 func TestAVerifierReadsAReplacedFile(t *testing.T) {
-	b, dir := sealedBatch(t, 5, 2)
+	three, dir := sealedBatch(t, 5, 3)
 	srs, key := filepath.Join(dir, params.SRSFile), filepath.Join(dir, fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.VerifyingKeyFile())
 	short, err := snarkpack.DevelopmentFile(t.Context(), 2)
 	require.NoError(t, err)
-	three := *b
-	three.Info.Infos, three.Proofs = slices.Repeat(b.Info.Infos[:1], 3), slices.Repeat(b.Proofs[:1], 3)
 
 	for name, c := range map[string]struct {
 		path      string

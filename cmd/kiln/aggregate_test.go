@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -54,11 +55,20 @@ func TestAggregateInputs(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, conformance.Aggregate(t, "seal-5-2"), []byte(aggregate(wide, proofs).succeeds().stdout))
 
+	bare := aggregate(regexp.MustCompile(`\{"/":("\w+")\}`).ReplaceAll(sectors, []byte("$1")), proofs).succeeds()
+	require.Equal(t, conformance.Aggregate(t, "seal-5-2"), []byte(bare.stdout))
+	require.Contains(t, bare.stderr, "it takes 4 to 819 sectors")
+
 	aggregate(sectors, slices.Concat(proofs[:192], proofs[:192])).fails(exitFailed, "1 of 2 sectors; sector 2")
 	aggregate(sectors, proofs[:192]).fails(exitFailed, "has 192 bytes, not 384")
 	aggregate(sectors, hex.AppendEncode(nil, proofs)).fails(exitFailed, "is hex text")
 	aggregate(sectors[:50], proofs).fails(exitFailed, "give the JSON of")
-	aggregate([]byte("{}"), proofs).fails(exitFailed, "no Infos")
+	aggregate([]byte("{}"), proofs).fails(exitFailed, "no Miner")
+	for _, field := range []string{"Miner", "SealProof", "AggregateProof", "Infos", "Number", "Randomness", "SealedCID"} {
+		aggregate(bytes.Replace(sectors, []byte(`"`+field+`"`), []byte(`"other"`), 1), proofs).fails(exitFailed, "there is no ", field+";")
+	}
+	aggregate(bytes.Replace(sectors, []byte(`"Randomness":"`), []byte(`"Randomness":"?`), 1), proofs).fails(exitFailed, "Infos[0].Randomness")
+	aggregate(bytes.Replace(sectors, []byte(`"Number":2`), []byte(`"Number":1`), 1), proofs).fails(exitFailed, "sector 1 is listed twice")
 	aggregate([]byte(`{"UpdateProof":3,"Infos":[]}`), proofs).fails(exitFailed, "SnapDeals updates")
 	aggregate(bytes.Replace(sectors, []byte(`"AggregateProof":1`), []byte(`"AggregateProof":0`), 1), proofs).fails(exitFailed, "SnarkPack V1")
 

@@ -139,6 +139,16 @@ func (vk *VerifyingKey) Target(weight fr.Element, inputs []fr.Element, c *bls123
 	return bls12381.Pair([]bls12381.G1Affine{alpha, x, *c}, []bls12381.G2Affine{vk.beta2, vk.gamma2, vk.delta2})
 }
 
+// Shows returns e(A, B) · e(−C, δ). The proof holds for the inputs whose Target, with weight one
+// and no c, is that.
+func (vk *VerifyingKey) Shows(proof Proof) (bls12381.GT, error) {
+	a, b, c, err := proof.Points()
+	if err != nil {
+		return bls12381.GT{}, err
+	}
+	return bls12381.Pair([]bls12381.G1Affine{a, *c.Neg(&c)}, []bls12381.G2Affine{b, vk.delta2})
+}
+
 // Points decodes the proof. An error wraps ErrInvalidProof.
 func (p *Proof) Points() (a bls12381.G1Affine, b bls12381.G2Affine, c bls12381.G1Affine, err error) {
 	err = cmp.Or(decompress(&a, "A", p[:offsetB]), decompress(&b, "B", p[offsetB:offsetC]), decompress(&c, "C", p[offsetC:]))

@@ -13,8 +13,17 @@ import (
 // A Batch is the sectors of one aggregate, in the order of their proofs.
 type Batch struct {
 	Proof   fil.Registered
+	Miner   uint64
 	Seals   []Seal
 	Numbers []uint64 // of the sectors
+	Tickets [][32]byte
+}
+
+// SealAs returns what a sector's statement would be under another seal proof type.
+func (b *Batch) SealAs(sector int, proof fil.Registered) *Seal {
+	seal := b.Seals[sector]
+	seal.Proof, seal.ReplicaID = proof, ReplicaID(proof, b.Miner, b.Numbers[sector], b.Tickets[sector], seal.CommD)
+	return &seal
 }
 
 // Proofs returns the number of Groth16 proofs that the sectors have in all.

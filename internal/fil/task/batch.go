@@ -2,17 +2,14 @@ package task
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/statement"
-	"github.com/kilnzk/kiln/internal/fil/vanilla"
 	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 )
 
@@ -32,13 +29,14 @@ func ParseBatch(info proof.AggregateSealVerifyProofAndInfos) (*statement.Batch, 
 	if most := snarkpack.MaxProofs / sealProof.Partitions(1); len(info.Infos) == 0 || len(info.Infos) > most {
 		return nil, BadInput(fmt.Errorf("there are %d sectors in Infos, and an aggregate of %v holds 1 to %d", len(info.Infos), sealProof, most))
 	}
-	batch := &statement.Batch{Proof: sealProof}
+	batch := &statement.Batch{Proof: sealProof, Miner: uint64(info.Miner)}
 	for i, sector := range info.Infos {
 		seal, err := ParseSealInfo(sealProof, info.Miner, sector)
 		if err != nil {
 			return nil, BadInput(fmt.Errorf("sector %d (Infos[%d]): %w", sector.Number, i, err))
 		}
 		batch.Seals, batch.Numbers = append(batch.Seals, seal), append(batch.Numbers, uint64(sector.Number))
+		batch.Tickets = append(batch.Tickets, [32]byte(sector.Randomness))
 	}
 	return batch, nil
 }
@@ -65,29 +63,4 @@ func bytes32(b []byte) ([32]byte, error) {
 		return [32]byte{}, fmt.Errorf("has %d bytes, not 32", len(b))
 	}
 	return [32]byte(b), nil
-}
-
-// ReadBatch is ParseBatch for the JSON that Go makes of its argument.
-func ReadBatch(data []byte) (*statement.Batch, error) {
-	var file struct {
-		proof.AggregateSealVerifyProofAndInfos
-		UpdateProof, UpdateProofType any // of the like structures for SnapDeals
-	}
-	text, err := vanilla.JSON(data)
-	if err == nil {
-		err = json.Unmarshal(text, &file)
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // its own text is about Go's types
-		field := cmp.Or(strings.TrimPrefix(wrong.Field, "AggregateSealVerifyProofAndInfos."), "the file")
-		err = fmt.Errorf("%s cannot be a JSON %s", field, wrong.Value)
-	}
-	switch {
-	case err != nil:
-		return nil, BadInput(fmt.Errorf("%w; give the JSON of an AggregateSealVerifyProofAndInfos", err))
-	case file.UpdateProof != nil || file.UpdateProofType != nil:
-		return nil, BadInput(fmt.Errorf("%w: these are SnapDeals updates, whose aggregates the chain refuses: send each update's own proof", errors.ErrUnsupported))
-	case file.Infos == nil:
-		return nil, BadInput(errors.New("there is no Infos list: give the JSON of an AggregateSealVerifyProofAndInfos"))
-	}
-	return ParseBatch(file.AggregateSealVerifyProofAndInfos)
 }
