@@ -109,7 +109,7 @@ func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Ci
 	if err != nil {
 		return nil, nil, KeyInfo{}, err
 	}
-	info, err := s.admit(ctx, c, path, key.VerifyingKey())
+	info, err := s.admit(ctx, c, path)
 	return circuit, key, info, err
 }
 
@@ -130,7 +130,7 @@ func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingK
 		if err == nil && key.info.Insecure { // the engine does this for proving keys
 			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())
 		}
-		return key, markShortage(err)
+		return key, s.suspect(markShortage(err), c, c.VerifyingKeyFile())
 	}, s.files(filepath.Join(s.dir, c.VerifyingKeyFile()), filepath.Join(s.dir, c.ParamsFile()))...)
 }
 
@@ -160,39 +160,38 @@ func (s *keyStore) openVerifyingKey(ctx context.Context, c fil.Circuit) (*verify
 		return nil, snark.BlameKey(path, fmt.Errorf("it takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
 			key.Inputs(), c, want))
 	}
-	info, err := s.admit(ctx, c, path, key)
+	info, err := s.admit(ctx, c, path)
 	return &verifyingKey{key, info}, err
 }
 
-// admit decides whether a key file may be used.
-func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string, vk *groth16.VerifyingKey) (KeyInfo, error) {
+// admit decides whether a key file or the SRS may be used. A damaged copy of a published key
+// never may. c is the circuit that needs it.
+func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string) (KeyInfo, error) {
 	announced := false
-	err := params.CheckPublished(ctx, path, func(done, total int64) {
+	origin, err := params.Identify(ctx, path, params.Remembered, func(done, total int64) {
 		if !announced && done < total {
 			announced = true
 			s.log.Info("checking the key's digest, once for this file", "circuit", c.ID(), "key", path)
 		}
 	})
-	if refusal := s.refusal(c, err); refusal != nil {
-		return KeyInfo{}, refusal
+	switch {
+	case origin == "":
+		return KeyInfo{}, err
+	case origin != params.Published && !s.allowUnpublished:
+		return KeyInfo{}, fmt.Errorf("%w; for a real network, get Filecoin's with `%s`; for a test, allow unpublished keys", err, params.MendCommand(s.dir, c))
+	case origin == params.Unpublished || origin == params.Insecure && filepath.Base(path) == params.SRSFile:
+		s.log.Warn("this is not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "reason", err.Error())
+		s.log.Settle()
 	}
-	info := KeyInfo{Insecure: vk.Insecure(), Published: err == nil}
-	if !info.Published && !info.Insecure {
-		s.log.Warn("this is not the key that Filecoin published: the network rejects its proofs", "circuit", c.ID(), "key", path)
-	}
-	return info, nil
+	return KeyInfo{Insecure: origin == params.Insecure, Published: origin == params.Published}, nil
 }
 
-// refusal takes the result of comparing a file with the published one, and is nil if the
-// file may be used. A damaged copy of a published key never may.
-func (s *keyStore) refusal(c fil.Circuit, err error) error {
-	switch {
-	case !errors.Is(err, ErrUnpublishedKey):
+// suspect is params.Suspect for an error that may come from one of the folder's files.
+func (s *keyStore) suspect(err error, c fil.Circuit, name string) error {
+	if s.development {
 		return err
-	case s.allowUnpublished:
-		return nil
 	}
-	return fmt.Errorf("%w; for a real network, get Filecoin's with `%s --replace`; for a test, allow unpublished keys", err, params.FetchCommand(s.dir, c.Size))
+	return params.Suspect(err, c, filepath.Join(s.dir, name))
 }
 
 // markShortage does for the files that the engine does not open what it does for proving keys.

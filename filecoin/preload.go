@@ -46,10 +46,12 @@ func (p *Prover) Load(ctx context.Context, kind Kind, size abi.SectorSize) (alre
 	if err != nil {
 		return false, err
 	}
+	preload := p.engine.Preload
 	if kind.IsPoSt() {
-		return p.engine.PreloadUrgent(ctx, p.key(c))
+		preload = p.engine.PreloadUrgent
 	}
-	return p.engine.Preload(ctx, p.key(c))
+	alreadyLoaded, err = preload(ctx, p.key(c))
+	return alreadyLoaded, p.keys.suspect(err, c, c.ParamsFile())
 }
 
 // Preload loads a key and proves a simulated partition with it on each device, so that
@@ -78,7 +80,7 @@ func (p *Prover) Preload(ctx context.Context, kind Kind, size abi.SectorSize) (K
 			confined.Device = &device.Ordinal
 			done, err := p.engine.Prove(ctx, confined)
 			if err != nil {
-				return fmt.Errorf("warming up %v on %s: %w", c, device.Name, err)
+				return fmt.Errorf("warming up %v on %s: %w", c, device.Name, p.keys.suspect(err, c, c.ParamsFile()))
 			}
 			tag.Store(done.KeyTag)
 			return nil

@@ -28,6 +28,7 @@ type referenceString struct {
 // aggregationKeys are all that making or verifying an aggregate needs.
 type aggregationKeys struct {
 	store   *keyStore
+	of      fil.Circuit
 	circuit *snark.VerifyingKey
 	srs     *snarkpack.SRS
 	info    KeyInfo
@@ -37,13 +38,13 @@ func (s *keyStore) aggregationKeys(ctx context.Context, c fil.Circuit) (*aggrega
 	path := filepath.Join(s.dir, params.SRSFile)
 	srs, err := s.srs.get(ctx, everyCircuit, func() (*referenceString, error) { return s.openSRS(ctx, c, path) }, s.files(path)...)
 	if err != nil {
-		return nil, markShortage(err)
+		return nil, s.suspect(markShortage(err), c, params.SRSFile)
 	}
 	key, err := s.verifyingKey(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return &aggregationKeys{s, (*snark.VerifyingKey)(key.VerifyingKey), srs.SRS, key.info.and(srs.info)}, nil
+	return &aggregationKeys{s, c, (*snark.VerifyingKey)(key.VerifyingKey), srs.SRS, key.info.and(srs.info)}, nil
 }
 
 func (k *aggregationKeys) aggregate(ctx context.Context, inputs [][]fr.Element, binding [32]byte, joined []byte) ([]byte, error) {
@@ -54,6 +55,7 @@ func (k *aggregationKeys) aggregate(ctx context.Context, inputs [][]fr.Element, 
 	aggregate, err := snarkpack.Aggregate(ctx, k.srs, &snarkpack.Statement{Key: k.circuit, Inputs: inputs, Binding: binding}, proofs)
 	if errors.Is(err, snark.ErrBadSRS) { // a bad read leaves no trace in the file's times
 		k.store.srs.forget(everyCircuit)
+		err = k.store.suspect(err, k.of, params.SRSFile)
 	}
 	return aggregate, err
 }
@@ -76,18 +78,6 @@ func (s *keyStore) openSRS(ctx context.Context, c fil.Circuit, path string) (*re
 	if err != nil {
 		return nil, err
 	}
-	info := KeyInfo{Insecure: srs.Insecure()}
-	if info.Insecure {
-		err = snark.BlameKey(path, fmt.Errorf("%w: it is an insecure development SRS", params.ErrNotPublished))
-	} else {
-		err = params.CheckPublishedSRS(ctx, path, false, nil)
-	}
-	if refusal := s.refusal(c, err); refusal != nil {
-		return nil, refusal
-	}
-	if info.Published = err == nil; !info.Published {
-		s.log.Warn("the network rejects aggregates made with this SRS", "reason", err.Error())
-		s.log.Settle()
-	}
-	return &referenceString{srs, info}, nil
+	info, err := s.admit(ctx, c, path)
+	return &referenceString{srs, info}, err
 }

@@ -54,7 +54,7 @@ func (p *Prover) proveRequest(ctx context.Context, req Request) ([]byte, error) 
 func (p *Prover) provePartitions(ctx context.Context, t *Task) (Result, error) {
 	done, err := p.engine.Prove(ctx, p.Job(t))
 	if err != nil {
-		return Result{}, err
+		return Result{}, p.keys.suspect(err, t.Proof.Circuit, t.Proof.ParamsFile())
 	}
 	key, _ := done.KeyTag.(KeyTag)
 	result := Result{KeyInfo: key.KeyInfo, Timings: done.Timings}

@@ -59,14 +59,12 @@ their proving keys where they exist. The SRS for aggregation is optional too.`,
 	return cmd
 }
 
-// The states of a key file. The first four are sound.
+// The states of a key file, beside the other two origins.
 const (
-	keyPublished   = "published"
-	keyInsecure    = "insecure"
-	keyUnpublished = "unpublished"
-	keyDerived     = "derived"
-	keyMissing     = "missing"
-	keyBad         = "bad"
+	keyPublished = string(params.Published)
+	keyDerived   = "derived"
+	keyMissing   = "missing"
+	keyBad       = "bad"
 )
 
 type keyFileReport struct {
@@ -180,7 +178,7 @@ func (c *paramsCheckCommand) listFiles() ([]keyFile, error) {
 	if sizes == nil {
 		sizes = append(sizes, fil.Size32GiB)
 	}
-	if srs := (keyFile{path: filepath.Join(c.keys.dir, params.SRSFile), role: aggregationSRS}); srs.exists() && cmp.Or(c.only.Kind, fil.PoRep) == fil.PoRep {
+	if srs := (keyFile{fil.Circuit{Kind: fil.PoRep, Size: sizes[0]}, filepath.Join(c.keys.dir, params.SRSFile), aggregationSRS}); srs.exists() && cmp.Or(c.only.Kind, fil.PoRep) == fil.PoRep {
 		files = append(files, srs)
 	}
 	return slices.DeleteFunc(files, func(f keyFile) bool { return !f.exists() && !slices.Contains(sizes, f.circuit.Size) }), nil
@@ -203,6 +201,9 @@ func (c *paramsCheckCommand) checkFile(ctx context.Context, file keyFile) keyFil
 	var err error
 	if r.State, err = check(ctx, file); err != nil {
 		r.State, err = keyBad, cmp.Or(params.CheckLink(file.path), err)
+		if file.role != derivedKey {
+			err = params.Suspect(err, file.circuit, file.path)
+		}
 	} else if file.role == provingKey && c.prove && (r.State == keyPublished || c.keys.allowUnpublished) {
 		_, err = c.prover.Preload(ctx, file.circuit.Kind, abi.SectorSize(file.circuit.Size))
 		_, _, evictErr := c.prover.Evict(ctx, file.circuit.Kind, abi.SectorSize(file.circuit.Size))
@@ -223,7 +224,7 @@ func (c *paramsCheckCommand) checkProvingKey(ctx context.Context, file keyFile) 
 		return "", err
 	}
 	c.progress.step("Reading the " + file.circuit.String() + " key")
-	state, err = c.origin(ctx, file, key.VerifyingKey().Insecure())
+	state, err = c.origin(ctx, file)
 	if err == nil && state != keyPublished { // no digest vouches for its points
 		err = key.CheckPoints(ctx, c.progress.bytes)
 	}
@@ -258,7 +259,7 @@ func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile
 	if inputs := vk.Inputs() + 1; inputs != file.circuit.Inputs() {
 		return "", fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d", inputs, file.circuit.Inputs())
 	}
-	if state, err = c.origin(ctx, file, vk.Insecure()); err != nil || state == keyPublished {
+	if state, err = c.origin(ctx, file); err != nil || state == keyPublished {
 		return state, err
 	}
 	// A proving key that cannot be read has a report of its own.
@@ -268,14 +269,11 @@ func (c *paramsCheckCommand) checkVerifyingKey(ctx context.Context, file keyFile
 	return state, nil
 }
 
-// origin tells the three origins apart, and fails for a damaged copy of a
-// published key.
-func (c *paramsCheckCommand) origin(ctx context.Context, file keyFile, insecure bool) (state string, err error) {
-	if insecure {
-		return keyInsecure, nil
+// origin hashes a file that seems to be the published one, and fails only if the file is bad.
+func (c *paramsCheckCommand) origin(ctx context.Context, file keyFile) (state string, err error) {
+	origin, err := params.Identify(ctx, file.path, params.Afresh, c.progress.bytes)
+	if origin != "" {
+		err = nil
 	}
-	if err = params.RecheckPublished(ctx, file.path, c.progress.bytes); errors.Is(err, params.ErrNotPublished) {
-		return keyUnpublished, nil
-	}
-	return keyPublished, err
+	return string(origin), err
 }

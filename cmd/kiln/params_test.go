@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/fil/params"
 )
 
 // keyReports returns the reports of `params check --json`, by circuit and ending.
@@ -28,8 +30,8 @@ func TestParamsCheckPassesADevelopmentKeyOnlyWhenTold(t *testing.T) {
 
 	reports := execute(t, "params check -t wpost --params %s --allow-unpublished --prove --backend cpu --json", k.dir).succeeds().keyReports()
 	require.Equal(t, map[string]keyFileReport{
-		"wpost-2k.params": {Circuit: "wpost-2k", Path: k.proving, State: keyInsecure, OK: true, Proved: true},
-		"wpost-2k.vk":     {Circuit: "wpost-2k", Path: k.verifying, State: keyInsecure, OK: true},
+		"wpost-2k.params": {Circuit: "wpost-2k", Path: k.proving, State: string(params.Insecure), OK: true, Proved: true},
+		"wpost-2k.vk":     {Circuit: "wpost-2k", Path: k.verifying, State: string(params.Insecure), OK: true},
 	}, reports)
 }
 
@@ -82,4 +84,14 @@ func TestALinkToNothingIsNamed(t *testing.T) {
 	require.Contains(t, execute(t, "params check -t wpost --params %s", k.dir).fails(exitFailed).stdout, cause)
 	execute(t, "params derive -t wpost --sector-size 2KiB --params %s", k.dir).fails(exitFailed, cause)
 	requireNoProof(t, postInput(t, 1), k.dir, cause)
+}
+
+func TestAnUnfinishedKeyNamesTheCommandThatMendsIt(t *testing.T) {
+	k := newKeyFolder(t)
+	require.NoError(t, os.WriteFile(k.proving, make([]byte, len(smallestKey.proving)), 0o600))
+	mend := "`kiln params fetch --sector-size 2KiB --params " + k.dir + " --type window-post --replace`"
+	execute(t, "prove %s --backend cpu --params %s -o -", postInput(t, 1), k.dir).fails(exitFailed, "unfinished or damaged", mend)
+	for _, line := range []string{"params check -t wpost", "doctor --config= --backend cpu --listen 127.0.0.1:0"} {
+		require.Contains(t, execute(t, "%s --params %s", line, k.dir).fails(exitFailed).stdout, mend)
+	}
 }

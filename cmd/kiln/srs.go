@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -76,12 +75,8 @@ func (c *paramsCheckCommand) checkSRS(ctx context.Context, file keyFile) (state 
 		return "", err
 	}
 	c.progress.step("Reading the SRS")
-	state = keyInsecure
-	if !srs.Insecure() {
-		if err := params.CheckPublishedSRS(ctx, file.path, true, c.progress.bytes); !errors.Is(err, params.ErrNotPublished) {
-			return keyPublished, err
-		}
-		state = keyUnpublished
+	if state, err = c.origin(ctx, file); err != nil || state == keyPublished {
+		return state, err
 	}
 	return state, srs.CheckPowers(ctx) // no digest vouches for its points
 }

@@ -49,8 +49,8 @@ func userDigestCache() digestCache {
 	return digestCache(filepath.Join(dir, "kiln", "checked-keys"))
 }
 
-func (c digestCache) path(s *stamp) string {
-	sum := sha256.Sum256([]byte(s.Path))
+func (c digestCache) path(file string) string {
+	sum := sha256.Sum256([]byte(file))
 	return filepath.Join(string(c), hex.EncodeToString(sum[:16])+".json")
 }
 
@@ -63,18 +63,18 @@ func (c digestCache) holds(s *stamp) bool {
 	if c == "" {
 		return false
 	}
-	data, err := os.ReadFile(c.path(s))
+	data, err := os.ReadFile(c.path(s.Path))
 	return err == nil && bytes.Equal(data, s.encode())
 }
 
 func (c digestCache) keep(s *stamp) {
 	if c != "" && os.MkdirAll(string(c), 0o700) == nil {
-		_ = atomicfile.WriteFile(c.path(s), s.encode())
+		_ = atomicfile.WriteFile(c.path(s.Path), s.encode())
 	}
 }
 
-func (c digestCache) forget(s *stamp) {
-	if c != "" {
-		_ = os.Remove(c.path(s))
+func (c digestCache) forget(file string) {
+	if file, err := filepath.Abs(file); err == nil && c != "" {
+		_ = os.Remove(c.path(file))
 	}
 }

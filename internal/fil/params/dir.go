@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/plain"
@@ -30,6 +29,12 @@ func DefaultDir() string { return cmp.Or(os.Getenv(DirVariable), ffiDir) }
 // FetchCommand returns the shell command that downloads a sector size's keys into dir.
 func FetchCommand(dir string, size fil.SectorSize) string {
 	return fmt.Sprintf("kiln params fetch --sector-size %v --params %s", size, plain.ShellWord(dir))
+}
+
+// MendCommand returns the shell command that replaces a circuit's files in dir if they are not
+// the published ones.
+func MendCommand(dir string, c fil.Circuit) string {
+	return fmt.Sprintf("%s --type %v --replace", FetchCommand(dir, c.Size), c.Kind)
 }
 
 // DaemonDir returns the daemon's folder where its config names none: cuzk's, unless only
@@ -104,7 +109,11 @@ func IsProductionDir(dir string) bool {
 	}
 	entries, _ := os.ReadDir(dir) // a folder that cannot be read shows no key
 	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
-		return strings.HasPrefix(entry.Name(), "v28-") && CheckOrigin(filepath.Join(dir, entry.Name())) == nil
+		if file, _ := lookUp(published, entry.Name()); file.Name == "" {
+			return false
+		}
+		_, origin, _ := newChecker(Head).identifyHead(filepath.Join(dir, entry.Name()))
+		return origin == Published
 	})
 }
 

@@ -43,6 +43,16 @@ const transcriptBytes = 16 << 20
 // MayHave reports whether the file could be of that size.
 func (f File) MayHave(bytes int64) bool { return f.LeastBytes <= bytes && bytes <= f.MostBytes }
 
+// The SRS with which Filecoin aggregates proofs of every circuit, as srs-inner-product.json
+// of storage-proofs-core 19.1 publishes it. It lies beside the keys.
+const (
+	SRSFile   = "v28-fil-inner-product-v1.srs"
+	SRSDigest = "ae20310138f5ba81451d723f858e3797" // the first 16 bytes of BLAKE2b-512
+	SRSCID    = "Qmdq44DjcQnFfU3PJcdX7J49GCqcUYszr1TxMbHtAkvQ3g"
+	// It has four counts, and 2^20 + 1 compressed powers of two secrets in both groups.
+	srsBytes = 4*4 + (1<<20+1)*2*(48+96)
+)
+
 // SRS is the file with which seal proofs are aggregated.
 var SRS = File{SRSFile, SRSDigest, SRSCID, srsBytes, srsBytes}
 
@@ -83,17 +93,15 @@ func lookUp(manifest, name string) (file, vk File) {
 	return File{}, File{}
 }
 
-// Check returns an error that wraps ErrDamaged if the file at path has another digest. Like
-// CheckPublished, it remembers a large file that passed, and with afresh hashes it all the same.
-func (f File) Check(ctx context.Context, path string, afresh bool, progress func(done, total int64)) error {
-	c := newChecker()
-	c.afresh = afresh
-	return c.checkDigest(ctx, path, f.Digest, progress)
+// Check returns an error that wraps ErrDamaged if the file at path has another digest. depth is
+// Remembered or Afresh.
+func (f File) Check(ctx context.Context, path string, depth Depth, progress func(done, total int64)) error {
+	return newChecker(depth).checkDigest(ctx, path, f.Digest, progress)
 }
 
 // Install hashes a download, and renames it to path if it passes Check.
 func (f File) Install(ctx context.Context, download, path string, progress func(done, total int64)) error {
-	c := newChecker()
+	c := newChecker(Remembered)
 	if err := new(checker).checkDigest(ctx, download, f.Digest, progress); err != nil {
 		return err
 	}

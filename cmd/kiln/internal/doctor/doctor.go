@@ -92,6 +92,8 @@ type examination struct {
 	step   func(name string)
 	// besideDaemon is set if a running daemon holds the addresses, and so the cards.
 	besideDaemon bool
+	// forStrangers is set if the report must not show what the operator has written or named.
+	forStrangers bool
 }
 
 func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
@@ -102,7 +104,7 @@ func examine(ctx context.Context, opts Options, m machine) (*Report, error) {
 		e.checkAddresses(ctx)
 		ordinals := e.checkCards()
 		limit, known := e.checkLimits()
-		found := e.findKeys()
+		found := e.findKeys(ctx)
 		if known {
 			e.planMemory(ctx, limit, ordinals, found)
 		}
@@ -120,7 +122,7 @@ func (e *examination) readConfig(opts Options) (ok bool) {
 	e.topic = "Configuration"
 	var err error
 	if e.config, err = config.Load(opts.ConfigFile, opts.Settings); err != nil {
-		e.note(Problem, "Correct the file and run this again; docs/daemon.md lists the keys.", "%v", err)
+		e.note(Problem, "Correct the file and run this again; docs/daemon.md lists the keys.", "%s", e.unlessForStrangers(err, badConfig(err)))
 		return false
 	}
 	source := opts.ConfigFile

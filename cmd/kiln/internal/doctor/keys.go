@@ -25,12 +25,16 @@ func (e *examination) fetchRemedy(size fil.SectorSize) string {
 	return fmt.Sprintf("Fetch the published key with `%s`.", params.FetchCommand(e.config.KeyDir, size))
 }
 
+func (e *examination) mendRemedy(c fil.Circuit) string {
+	return fmt.Sprintf("Put the published key in its place with `%s`.", params.MendCommand(e.config.KeyDir, c))
+}
+
 // findKeys returns the circuits whose keys the daemon would try to load.
-func (e *examination) findKeys() (usable []fil.Circuit) {
+func (e *examination) findKeys(ctx context.Context) (usable []fil.Circuit) {
 	const relink = "Mount the disk that it points to, or correct the link."
 	e.topic = "Keys in " + e.config.KeyDir
 	if err := params.CheckLink(e.config.KeyDir); err != nil {
-		e.note(Problem, relink, "%v", err)
+		e.note(Problem, relink, "%s", e.unlessForStrangers(err, "the folder, or one above it, is a link to nothing"))
 		return nil
 	}
 	present := 0
@@ -39,12 +43,12 @@ func (e *examination) findKeys() (usable []fil.Circuit) {
 		switch broken := params.CheckLink(e.keyPath(c)); {
 		case err == nil:
 			present++
-			if e.checkOrigin(c, bytesize.Format(info.Size())) {
+			if e.checkOrigin(ctx, c, bytesize.Format(info.Size())) {
 				usable = append(usable, c)
 			}
 		case broken != nil:
 			present++
-			e.note(Problem, relink, "%s: %v", c.ID(), broken)
+			e.note(Problem, relink, "%s: %s", c.ID(), e.unlessForStrangers(broken, "the key is a link to nothing"))
 		case !errors.Is(err, fs.ErrNotExist):
 			e.note(Problem, "Let the daemon's user read the folder, or correct srs.param_cache.", "%v", err)
 			return usable
@@ -62,26 +66,26 @@ func (e *examination) findKeys() (usable []fil.Circuit) {
 func (e *examination) noKeyRemedy() string {
 	for _, c := range fil.Circuits() {
 		if _, err := os.Stat(filepath.Join(params.DefaultDir(), c.ParamsFile())); err == nil {
-			return params.DefaultDir() + " has keys: set srs.param_cache or --params to it."
+			return absolute(params.DefaultDir()) + " has keys: set srs.param_cache or --params to it."
 		}
 	}
 	return "Set srs.param_cache or --params to the folder with the v28-*.params files. " + e.fetchRemedy(fil.Size32GiB)
 }
 
-func (e *examination) checkOrigin(c fil.Circuit, size string) (usable bool) {
-	switch err := params.CheckOrigin(e.keyPath(c)); {
+func (e *examination) checkOrigin(ctx context.Context, c fil.Circuit, size string) (usable bool) {
+	switch origin, err := params.Identify(ctx, e.keyPath(c), params.Head, nil); {
 	case err == nil:
 		e.ok("%s: %s, from Filecoin's setup", c.ID(), size)
 	case errors.Is(err, fs.ErrPermission):
 		e.note(Problem, "Let the daemon's user read the file.", "%s: %v", c.ID(), err)
 		return false
-	case !errors.Is(err, params.ErrNotPublished):
-		e.note(Problem, e.fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+	case origin == "":
+		e.note(Problem, e.mendRemedy(c), "%s: %v", c.ID(), err)
 		return false
 	case e.config.AllowUnpublished:
-		e.note(Warning, e.fetchRemedy(c.Size), "%s: %s, not from Filecoin's setup, so the network rejects its proofs", c.ID(), size)
+		e.note(Warning, e.mendRemedy(c), "%s: %s, not from Filecoin's setup, so the network rejects its proofs", c.ID(), size)
 	default:
-		e.note(Problem, e.fetchRemedy(c.Size)+" For a test, pass --allow-unpublished-keys.",
+		e.note(Problem, e.mendRemedy(c)+" For a test, pass --allow-unpublished-keys.",
 			"%s: %s, not from Filecoin's setup, so the daemon refuses it", c.ID(), size)
 		return false
 	}

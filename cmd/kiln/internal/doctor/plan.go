@@ -77,7 +77,7 @@ func (e *examination) planCircuit(ctx context.Context, c fil.Circuit, onCards bo
 	system := (*r1cs.Handle)(circuit).System()
 	key, err := keys.Open(e.keyPath(c), system)
 	if err != nil {
-		e.note(Problem, e.fetchRemedy(c.Size), "%s: %v", c.ID(), err)
+		e.note(Problem, e.mendRemedy(c), "%s: %v", c.ID(), err)
 		return
 	}
 	if onCards {

@@ -2,12 +2,8 @@ package doctor
 
 import (
 	"context"
-	"errors"
-	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,7 +28,7 @@ const (
 // strangers: it reads no real input, and names no address, key folder or miner. It fails only
 // if ctx ends.
 func Try(ctx context.Context, opts Options) (*Report, error) {
-	e := &examination{Report: Report{Version: reportVersion}, machine: thisMachine(), step: opts.Step}
+	e := &examination{Report: Report{Version: reportVersion}, machine: thisMachine(), step: opts.Step, forStrangers: true}
 	e.topic = "Build"
 	e.ok("kiln %s, %s, %s/%s", opts.Build, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 	var system unix.Utsname
@@ -40,12 +36,13 @@ func Try(ctx context.Context, opts Options) (*Report, error) {
 		e.ok("%s %s", unix.ByteSliceToString(system.Sysname[:]), unix.ByteSliceToString(system.Release[:]))
 	}
 	keyDir := ""
+	opts.ConfigFile = absolute(opts.ConfigFile)
 	if e.readConfig(opts) {
-		e.config.KeyDir = filepath.Clean(e.config.KeyDir) // as it is in a key's path
+		e.config.KeyDir = absolute(e.config.KeyDir)
 		keyDir = e.config.KeyDir
 		canProve := len(e.checkCards()) > 0 || e.mayUseCPU()
 		e.checkLimits()
-		e.tryKeys(ctx, e.findKeys(), canProve)
+		e.tryKeys(ctx, e.findKeys(ctx), canProve)
 	}
 	e.anonymise(keyDir, opts.ConfigFile)
 	return &e.Report, ctx.Err()
@@ -116,11 +113,11 @@ func rounded(d time.Duration) time.Duration { return d.Round(time.Millisecond) }
 func (e *examination) checkDigest(ctx context.Context, c fil.Circuit) (usable bool) {
 	e.step("Hashing the " + c.String() + " key")
 	start := time.Now()
-	switch err := params.RecheckPublished(ctx, e.keyPath(c), nil); {
+	switch origin, err := params.Identify(ctx, e.keyPath(c), params.Afresh, nil); {
 	case err == nil:
 		e.ok("the key has the published digest; hashing took %v", since(start))
-	case !errors.Is(err, params.ErrNotPublished): // findKeys has said that
-		e.note(Problem, e.fetchRemedy(c.Size), "%v", err)
+	case origin == "": // findKeys has told of the other origins
+		e.note(Problem, e.mendRemedy(c), "%v", err)
 		return false
 	}
 	return true
@@ -160,25 +157,6 @@ func (e *examination) prove(ctx context.Context, p *filecoin.Prover, c fil.Circu
 			rounded(done.Timings.Total), rounded(done.Timings.Synthesis), rounded(done.Timings.Compute), rounded(done.Timings.Verify))
 		if failures := p.Status().Devices[i].Failures - d.Failures; failures > 0 {
 			e.note(Problem, suspectCard, "%s: %d partitions failed and were done again", where(d), failures)
-		}
-	}
-}
-
-// minerID matches one in a name that the operator chose, such as a cgroup's or a link's target.
-var minerID = regexp.MustCompile(`(?i)[ft]0\d{3,}([^0-9a-f]|$)`)
-
-// anonymise replaces the paths that the operator chose, in which miners are often named.
-func (e *examination) anonymise(keyDir, configFile string) {
-	var pairs []string
-	for _, pair := range [][2]string{{configFile, "CONFIG"}, {keyDir, "KEYS"}} {
-		if path := pair[0]; strings.Contains(path, "/") { // a bare word may occur in any sentence
-			pairs = append(pairs, plain.Text(plain.ShellWord(path)), pair[1], plain.Text(path), pair[1])
-		}
-	}
-	paths := strings.NewReplacer(pairs...)
-	for i := range e.Findings {
-		for _, text := range []*string{&e.Findings[i].Topic, &e.Findings[i].Fact, &e.Findings[i].Remedy} {
-			*text = minerID.ReplaceAllString(paths.Replace(*text), "MINER$1")
 		}
 	}
 }

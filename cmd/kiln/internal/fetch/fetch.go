@@ -151,8 +151,12 @@ func (f *fetcher) check(ctx context.Context, file params.File) ([]download, erro
 		return []download{{File: file, path: path}}, nil
 	}
 	target, linkErr := filepath.EvalSymlinks(path)
+	depth := params.Remembered
+	if f.Replace {
+		depth = params.Afresh
+	}
 	f.Step("Checking " + short(file))
-	switch err := cmp.Or(err, linkErr, file.Check(ctx, path, f.Replace, f.Progress)); {
+	switch err := cmp.Or(err, linkErr, file.Check(ctx, path, depth, f.Progress)); {
 	case err == nil:
 		removePartial(target) // a node may have finished what kiln began
 		f.done(Result{File: file, Bytes: info.Size()})

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"log"
@@ -10,11 +11,13 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
 )
@@ -207,4 +210,26 @@ func TestTroubleThatCannotPassStopsAtOnce(t *testing.T) {
 	require.ErrorIs(t, kind, ErrRefused)
 	kind, _ = lasting(&net.OpError{Err: &net.DNSError{IsTimeout: true}})
 	require.NoError(t, kind)
+}
+
+// A bit that a disk loses leaves the file's times as they were, and so its stamp.
+func TestReplaceFindsDamageThatAStampHides(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	s := newScene(t, refuse(404, always))
+	require.NoError(t, os.WriteFile(s.path(), nil, 0o600))
+	require.NoError(t, os.Truncate(s.path(), 256<<20))
+	var stat unix.Stat_t
+	require.NoError(t, unix.Stat(s.path(), &stat))
+	name := sha256.Sum256([]byte(s.path()))
+	stamp := filepath.Join(os.Getenv("XDG_CACHE_HOME"), "kiln", "checked-keys", fmt.Sprintf("%x.json", name[:16]))
+	require.NoError(t, os.MkdirAll(filepath.Dir(stamp), 0o700))
+	require.NoError(t, os.WriteFile(stamp, fmt.Appendf(nil, `{"version":1,"path":%q,"inode":%d,"size":%d,"modified_ns":%d,"changed_ns":%d,"digest":%q}`+"\n",
+		s.path(), stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), key.Digest), 0o600))
+	_, err := s.run(t.Context())
+	require.NoError(t, err, "the stamp vouches for it")
+
+	s.serve(nil)
+	s.options.Replace = true
+	require.NotNil(t, s.succeeds().From)
+	require.NoFileExists(t, stamp)
 }

@@ -2,6 +2,7 @@ package params
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/snark/keys"
 )
 
 func TestTheManifestHasEveryCircuit(t *testing.T) {
@@ -62,6 +64,7 @@ func newFixture(t *testing.T) fixture {
 	fileSum, vkSum := blake2b.Sum512(data), blake2b.Sum512(vk)
 	f := fixture{t: t, path: filepath.Join(t.TempDir(), "key.params"), data: data, checker: &checker{
 		manifest: fmt.Sprintf("# a comment\n%x %x key QmParams QmVK 1 1\n", fileSum[:16], vkSum[:16]),
+		depth:    Remembered,
 		cache:    digestCache(filepath.Join(t.TempDir(), "stamps")),
 	}}
 	f.write(data)
@@ -71,7 +74,9 @@ func newFixture(t *testing.T) fixture {
 func (f fixture) write(data []byte) { require.NoError(f.t, os.WriteFile(f.path, data, 0o600)) }
 
 func (f fixture) run() (hashed bool, err error) {
-	err = f.check(f.t.Context(), f.path, func(_, _ int64) { hashed = true })
+	origin, err := f.identify(f.t.Context(), f.path, func(_, _ int64) { hashed = true })
+	require.Equal(f.t, err == nil, origin == Published)
+	require.Equal(f.t, errors.Is(err, ErrNotPublished), origin == Insecure || origin == Unpublished)
 	return hashed, err
 }
 
@@ -102,10 +107,28 @@ func TestAResultIsRememberedUntilTheFileChanges(t *testing.T) {
 	}
 }
 
+func TestDamageThatALoadFindsDropsTheStamp(t *testing.T) {
+	f, circuit := newFixture(t), fil.Circuit{Kind: fil.Snap, Size: fil.Size2KiB}
+	badPoint := snark.BlameKey(f.path, errors.New("a bad point"))
+	f.requirePass(true)
+	for _, other := range []error{nil, context.Canceled, snark.BlameKey(f.path, fs.ErrPermission), snark.BlameKey(keys.DerivedPath(f.path), errors.New("a bad point"))} {
+		require.Equal(t, other, f.suspect(other, circuit, f.path))
+		f.requirePass(false)
+	}
+	err := f.suspect(badPoint, circuit, f.path)
+	require.ErrorIs(t, err, badPoint)
+	require.ErrorContains(t, err, "--type snap --replace")
+	require.Equal(t, err, f.suspect(err, circuit, f.path))
+	f.requirePass(true)
+
+	f.write(verifyingKey(t, snark.DevelopmentTrapdoor().Delta))
+	require.Equal(t, badPoint, f.suspect(badPoint, circuit, f.path), "fetching would not mend it")
+}
+
 func TestWhenAFileIsHashedEveryTime(t *testing.T) {
 	for name, change := range map[string]func(f fixture){
 		"it is small":              func(f fixture) { f.rememberFrom = 1 << 20 },
-		"that was asked for":       func(f fixture) { f.afresh = true },
+		"that was asked for":       func(f fixture) { f.depth = Afresh },
 		"there is no cache":        func(f fixture) { f.cache = "" },
 		"the cache cannot be made": func(f fixture) { f.cache = digestCache(filepath.Join(f.path, "below-a-file")) },
 	} {
@@ -132,15 +155,18 @@ func TestOtherSetupsAreToldWithoutHashing(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	f.write(f.data)
-	require.ErrorContains(t, CheckPublished(t.Context(), f.path, nil), "no file of that name")
-	require.ErrorIs(t, CheckPublished(t.Context(), f.path+"-absent", nil), fs.ErrNotExist)
+	_, err := Identify(t.Context(), f.path, Head, nil)
+	require.ErrorContains(t, err, "no file of that name")
+	_, err = Identify(t.Context(), f.path+"-absent", Head, nil)
+	require.ErrorIs(t, err, fs.ErrNotExist)
 }
 
 func TestCancellationIsNotBlamedOnTheKey(t *testing.T) {
 	f := newFixture(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	require.Equal(t, context.Canceled, f.check(ctx, f.path, nil))
+	_, err := f.identify(ctx, f.path, nil)
+	require.Equal(t, context.Canceled, err)
 	f.requirePass(true)
 }
 
