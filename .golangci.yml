@@ -54,15 +54,19 @@ linters:
           <<: *layer
         snark:
           files: ["${config-path}/internal/snark/**", "!${config-path}/internal/snark/keys/**", "!$test"]
-          allow: [&snark github.com/kilnzk/kiln/internal/snark$, &derivative github.com/kilnzk/kiln/internal/snark/derivative, &snarkpack github.com/kilnzk/kiln/internal/snark/snarkpack, *sys, *r1cs]
+          allow: [&snark github.com/kilnzk/kiln/internal/snark$, &derivative github.com/kilnzk/kiln/internal/snark/derivative, &snarkpack github.com/kilnzk/kiln/internal/snark/snarkpack, *sys, *device, *r1cs]
+          <<: *layer
+        frontend:
+          files: ["${config-path}/frontend/**", "!$test"]
+          allow: [&frontend github.com/kilnzk/kiln/frontend, *sys, *device, *r1cs, *synth, *snark]
           <<: *layer
         backend:
           files: ["${config-path}/internal/backend/**", "!$test"]
-          allow: [&backend github.com/kilnzk/kiln/internal/backend, *sys, *device, *cuda, *msm, *ntt, *r1cs, *snark, *derivative]
+          allow: [&backend github.com/kilnzk/kiln/internal/backend, *sys, *device, *cuda, *msm, *ntt, *r1cs, *synth, *snark, *derivative, *frontend]
           <<: *layer
         keys:
           files: ["${config-path}/internal/snark/keys/**", "!$test"]
-          allow: [&keys github.com/kilnzk/kiln/internal/snark/keys, *sys, *r1cs, *snark, *derivative, *backend]
+          allow: [&keys github.com/kilnzk/kiln/internal/snark/keys, *sys, *r1cs, *snark, *derivative, *frontend, *backend]
           <<: *layer
         groth16:
           files: ["${config-path}/groth16/**", "!$test"]
@@ -72,13 +76,9 @@ linters:
           files: ["${config-path}/internal/testhook/**", "!$test"]
           allow: [&testhook github.com/kilnzk/kiln/internal/testhook, *snark, *backend]
           <<: *layer
-        adapter:
-          files: ["${config-path}/internal/adapter/**", "!$test"]
-          allow: [&adapter github.com/kilnzk/kiln/internal/adapter, *backend]
-          <<: *layer
         engine:
           files: ["${config-path}/engine/**", "!$test"]
-          allow: [&engine github.com/kilnzk/kiln/engine, *sys, *device, *r1cs, *synth, *snark, *backend, *keys, *groth16, *testhook, *adapter]
+          allow: [&engine github.com/kilnzk/kiln/engine, *sys, *device, *r1cs, *synth, *snark, *backend, *keys, *groth16, *testhook, *frontend]
           <<: *layer
         fil:
           files: ["${config-path}/internal/fil/**", "!$test"]
@@ -89,8 +89,8 @@ linters:
           allow: [&filecoin github.com/kilnzk/kiln/filecoin, *sys, *r1cs, *synth, *snark, *snarkpack, *keys, *groth16, *testhook, *engine, *fil]
           <<: *layer
         trace:
-          files: ["${config-path}/internal/trace/**", "!$test"]
-          allow: [&trace github.com/kilnzk/kiln/internal/trace, *sys, *device, *cuda, *engine]
+          files: ["${config-path}/internal/trace/**", "${config-path}/timeline/**", "!$test"]
+          allow: [&timeline github.com/kilnzk/kiln/timeline, &trace github.com/kilnzk/kiln/internal/trace, *sys, *device, *cuda, *engine]
           <<: *layer
         cuzk:
           files: ["${config-path}/internal/cuzk/**", "!$test"]
@@ -102,7 +102,7 @@ linters:
           <<: *layer
         bench:
           files: ["${config-path}/bench/**", "!$test"]
-          allow: [&bench github.com/kilnzk/kiln/bench, *sys, *device, *cuda, *msm, *ntt, *synth, *backend, *groth16, *testhook, *engine, *fil, *filecoin, *trace, *cuzk]
+          allow: [&bench github.com/kilnzk/kiln/bench, *sys, *device, *cuda, *msm, *ntt, *synth, *backend, *keys, *groth16, *testhook, *engine, *fil, *filecoin, *trace, *cuzk]
           <<: *layer
         lotusworker:
           files: ["${config-path}/internal/lotusworker/**", "!$test"]
@@ -114,7 +114,7 @@ linters:
           <<: *layer
         gnark:
           files: ["${config-path}/gnark/**", "!${config-path}/gnark/cmd/**", "!${config-path}/gnark/example/**", "!$test"]
-          allow: [github.com/kilnzk/kiln/gnark, *sys, *device, *r1cs, *backend, *adapter, *engine, *trace]
+          allow: [github.com/kilnzk/kiln/gnark, *sys, *engine, *frontend, *timeline]
           <<: *layer
     misspell:
       ignore-rules: [cancelled, cancelling]

@@ -20,6 +20,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
@@ -153,6 +154,8 @@ func (l *local) observe(e engine.Event) {
 		recorder.Observe(e)
 	}
 	switch {
+	case e.Kind == engine.KeyLoadStart && l.options.KeyDir == "" && e.Device == l.devices[0].Ordinal:
+		l.say.sayf("%s: making a development key that takes %s of %s", e.Key, bytesize.Format(e.Total), l.keyStore())
 	case e.Kind == engine.KeyLoadEnd:
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -162,6 +165,15 @@ func (l *local) observe(e engine.Event) {
 	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.mayNarrate():
 		l.say.sayf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
 	}
+}
+
+// keyStore says where the points of a development key go.
+func (l *local) keyStore() string {
+	if !l.onGPU() {
+		return "RAM"
+	}
+	memory := l.prover.Status().Memory
+	return fmt.Sprintf("RAM, or of the disk at %s if the memory budget of %s cannot spare that", keys.StoreDir(), bytesize.Format(memory.Budget-memory.KeyCache))
 }
 
 // mayNarrate limits the lines about the engine's progress to one in five seconds.

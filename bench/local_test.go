@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
@@ -22,7 +22,7 @@ import (
 // withCard returns a context whose engine has one fake card, which makes real proofs.
 func withCard(t *testing.T) (context.Context, *fake.Device) {
 	t.Helper()
-	card := fake.New(fake.Options{Model: func(*r1cs.System) fake.Costs {
+	card := fake.New(fake.Options{Model: func(*frontend.KeySpec) fake.Costs {
 		return fake.Costs{Workspace: 1 << 30, Points: 1 << 30, Load: time.Millisecond, Upload: time.Millisecond, Batch: 10 * time.Millisecond, Batches: 2}
 	}})
 	t.Cleanup(func() { assert.NoError(t, card.Check()) })

@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
@@ -127,8 +128,8 @@ func startStandIn(t *testing.T, hurry *atomic.Bool) *testDaemon {
 	p.seal, sealSystem = tinyJob(t, "seal")
 	p.winning, _ = tinyJob(t, "winning")
 	card := fake.New(fake.Options{
-		Model: func(system *r1cs.System) fake.Costs {
-			if system == sealSystem {
+		Model: func(key *frontend.KeySpec) fake.Costs {
+			if backend.SystemOf(key) == sealSystem {
 				return fake.Costs{Batches: int(2 * patience / slowBatch)}
 			}
 			return fake.Costs{Batches: 1, Small: true}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
@@ -22,8 +22,7 @@ type attempt struct {
 	class     int
 	key       *keyCopy
 	buffer    *buffer
-	witness   scheme.Witness
-	grouping  backend.Grouping
+	options   backend.RunOptions
 	mustPin   bool
 	switches  testhook.Switches
 	watchdog  *watchdog
@@ -42,11 +41,11 @@ type attempt struct {
 	pass     uint64
 }
 
-func (a *attempt) do(ctx context.Context) (result scheme.Result, err error) {
+func (a *attempt) do(ctx context.Context) (sums snark.Sums, err error) {
 	if a.mustPin {
 		a.e.pin(a.buffer, a.key.card)
 	}
-	a.run = a.witness.Stage(a.key.loaded, a.grouping)
+	a.run = a.key.loaded.Enqueue(a.key.key.witnessIn(a.buffer), a.options)
 	a.watchdog.pause()
 	select {
 	case <-a.pickedUp:
@@ -71,10 +70,10 @@ func (a *attempt) do(ctx context.Context) (result scheme.Result, err error) {
 		return nil, err
 	}
 	a.pass = a.run.Pass()
-	if result, err = a.witness.Collect(a.run); err != nil {
+	if sums, err = a.run.Collect(); err != nil {
 		return nil, fmt.Errorf("collecting: %w", err)
 	}
-	return result, nil
+	return sums, nil
 }
 
 func (a *attempt) uploadAndCompute(ctx context.Context) error {

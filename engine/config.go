@@ -96,7 +96,8 @@ type Config struct {
 	MaxJobs int
 
 	// KeyIdleTime is how long a key stays unused before it is evicted merely to
-	// keep more of another key on a card. The default is five minutes.
+	// keep more of another key on a card. A key that was preloaded, or whose last job was
+	// urgent, is not. The default is five minutes.
 	KeyIdleTime time.Duration
 	// Watchdog is how long a card may show no progress before it is taken out of
 	// service. Loading a key may take five times that. The default is one minute.

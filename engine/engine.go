@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine/internal/budget"
+	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/devices"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
@@ -31,7 +31,7 @@ import (
 type Engine struct {
 	cfg          Config
 	limits       limits
-	serialLimits limits // for a key whose witnesses are scheme.KeyInfo.Serial
+	serialLimits limits // for a key whose witnesses are frontend.Key.Serial
 	watchers     watchers
 	backend      Backend
 	cards        []*card
@@ -134,62 +134,29 @@ func (e *Engine) Backend() Backend { return e.backend }
 // several goroutines. Ending ctx cancels the job at any stage. If the job has a
 // due time, the log is warned when half the time to it has gone.
 func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
-	if err := spec.validate(); err != nil {
-		return Result{}, classify(ErrBadInput, err)
-	}
-	return e.prove(ctx, spec, e.adapt(ctx, spec))
-}
-
-// prove takes the mutex.
-func (e *Engine) prove(ctx context.Context, spec Job, math scheme.Job) (Result, error) {
-	j := newJob(ctx, spec, math)
-	if err := e.run(ctx, j); err != nil {
+	j, err := e.prove(ctx, spec, synthFront(ctx, spec))
+	if err != nil {
 		return Result{}, err
 	}
-	return Result{Proofs: groth16Proofs(j.proofs), Timings: j.timings, KeyTag: j.key.tag}, nil
-}
-
-// run sees a job that has partitions to its end. It takes the mutex.
-func (e *Engine) run(ctx context.Context, j *job) error {
-	if err := e.admit(ctx, j); err != nil {
-		return err
+	result := Result{Timings: j.timings, KeyTag: j.key.tag}
+	for _, proof := range j.proofs {
+		result.Proofs = append(result.Proofs, groth16.Proof(proof))
 	}
-	e.wait(ctx, j)
-	end := j.event(JobEnd)
-	end.Elapsed, end.Err = j.timings.Total, j.err
-	e.emit(end)
-	return j.err
+	return result, nil
 }
 
 // Preload puts a key on every device that can hold it, Config.UrgentDevices aside,
 // and reports whether one held it already. Loading goes on if ctx ends.
 func (e *Engine) Preload(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
-	return e.preload(ctx, key, false)
+	spec := Job{Key: key}
+	return e.PreloadWith(ctx, spec, synthFront(ctx, spec))
 }
 
 // PreloadUrgent is Preload for a key of PriorityHigh or PriorityCritical jobs. It
 // also uses Config.UrgentDevices.
 func (e *Engine) PreloadUrgent(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
-	return e.preload(ctx, key, true)
-}
-
-// preload takes the mutex.
-func (e *Engine) preload(ctx context.Context, key Key, urgent bool) (alreadyLoaded bool, err error) {
-	if err := key.validate(); err != nil {
-		return false, classify(ErrBadInput, err)
-	}
-	spec := Job{Key: key}
-	return e.load(ctx, newJob(ctx, spec, e.adapt(ctx, spec)), urgent)
-}
-
-// load runs a job that has no partitions. It takes the mutex.
-func (e *Engine) load(ctx context.Context, j *job, urgent bool) (alreadyLoaded bool, err error) {
-	j.urgentPreload = urgent
-	if err := e.admit(ctx, j); err != nil {
-		return false, err
-	}
-	e.wait(ctx, j)
-	return j.foundLoaded && j.err == nil, j.err
+	spec := Job{Key: key, Priority: PriorityHigh}
+	return e.PreloadWith(ctx, spec, synthFront(ctx, spec))
 }
 
 // Evict waits until no job refers to the named key, then frees it on every
@@ -203,10 +170,10 @@ func (e *Engine) Evict(ctx context.Context, name string) (freed int64, wasLoaded
 		if k.jobs > 0 {
 			return false
 		}
+		freed = k.hostBytes
 		for _, kc := range k.copies {
 			if kc != nil && kc.state == ready {
-				placement := kc.loaded.Placement()
-				freed += placement.DeviceBytes + placement.HostBytes
+				freed += kc.loaded.Placement().DeviceBytes
 				wasLoaded = true
 			}
 		}

@@ -23,7 +23,7 @@ type Event struct {
 	Partition, Device, Worker int
 
 	Span        Span  // of DeviceSpan
-	Done, Total int64 // bytes of KeyProgress; partitions of JobStart and PartitionDone
+	Done, Total int64 // bytes of KeyLoadStart and KeyProgress; partitions of JobStart and PartitionDone
 	Err         error // on an event that ends an interval, why the work failed
 }
 

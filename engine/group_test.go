@@ -68,7 +68,7 @@ func TestAGroupOutlivesACancelledJob(t *testing.T) {
 func TestUrgentWorkPreemptsAGroup(t *testing.T) {
 	runRig(t, setup{Config: Config{Watchdog: 5 * time.Second}}, func(t *testing.T, r *rig) {
 		m, window, winning := groupedModel(), windowModel(), winningModel()
-		window.fromFile, window.costs.Batches = true, 200
+		window.costs.Batches = 200
 		r.preload(winning, m, window)
 		idleWinning, idleWindow := r.prove(winning, PriorityCritical, 1).Total, r.prove(window, PriorityHigh, 1).Total
 		load := r.startMany(3, m, PriorityNormal, 10)
@@ -165,7 +165,6 @@ func TestKeysFromFilesShareACardAndNeedNoHostMemory(t *testing.T) {
 	s := setup{Config: Config{MemoryBudget: 10 * gib}, cards: []fake.Options{{Memory: 23 * gib}}}
 	runRig(t, s, func(t *testing.T, r *rig) {
 		m, window := groupedModel(), windowModel()
-		window.fromFile = true
 		r.preload(m)
 		time.Sleep(time.Hour)
 		r.prove(window, PriorityHigh, 1)

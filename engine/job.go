@@ -11,14 +11,16 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine/internal/residency"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 // A job is a call of Prove or, if it has no partitions, of Preload.
 type job struct {
 	Job
-	math          scheme.Job      // stands for Job.Key.Open and Job.Partitions
-	owner         any             // adapter.Job.Owner, or nil
+	front         frontend.Job // stands for Job.Key.Open and Job.Partitions
+	owner         keyOwner
+	sumUnused     bool            // its proofs have a given r and s
 	ctx           context.Context // ends when the job does
 	cancel        context.CancelFunc
 	submitted     time.Time
@@ -63,7 +65,7 @@ type partition struct {
 	index   int
 	stage   Stage
 	buffer  *buffer
-	witness scheme.Witness
+	witness frontend.Witness
 	queued  time.Time
 	bound   *keyCopy // see group.go
 	attempt *attempt // the one that speaks for it
@@ -77,13 +79,15 @@ type partition struct {
 // noStage is the stage of a partition that is outside the pipeline.
 const noStage Stage = ""
 
-func newJob(ctx context.Context, spec Job, math scheme.Job) *job {
+func newJob(ctx context.Context, spec Job, front frontend.Job, partitions int) *job {
 	j := &job{
 		Job:       spec,
-		math:      math,
+		front:     front,
+		owner:     keyOwnerOf(front),
+		sumUnused: testhook.Blinding(ctx) != nil,
 		submitted: time.Now(),
-		unproved:  math.Partitions(),
-		proofs:    make([][]byte, math.Partitions()),
+		unproved:  partitions,
+		proofs:    make([][]byte, partitions),
 		returned:  make(chan struct{}),
 	}
 	j.due = dueTime(ctx, spec.Due)

@@ -2,30 +2,34 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // A key is an opened Key. It lives while a job refers to it or a card holds it.
 type key struct {
 	name   string
-	owner  any             // of the job that opened it
+	owner  keyOwner        // of the job that opened it
 	ctx    context.Context // ends when the key is forgotten
 	cancel context.CancelFunc
 
 	// These are set once, when Open has returned.
-	opened scheme.Key
-	tag    any
-	scheme.KeyInfo
+	opened       *frontend.Key
+	tag          any
+	small        bool
 	bufferBytes  int64 // in whole pages
 	witnessBytes int64 // that and HeapBytes, which is what the budget counts
 
 	copies       []*keyCopy // by card index; nil where there is none
+	hostBytes    int64      // of the budget, for its points
+	tookHost     bool       // hostBytes has been above zero
 	jobs         int        // the reference count
 	unproved     int        // partitions of those jobs
 	lastUsed     time.Time
@@ -55,7 +59,6 @@ type keyCopy struct {
 	freeSlots int
 
 	attempts int  // under way
-	lentTo   int  // loads that share its streamed points
 	stuck    bool // a call that uses it has hung, so it may never go
 	damaged  bool
 }
@@ -64,6 +67,8 @@ func (kc *keyCopy) isReady() bool { return kc != nil && kc.state == ready }
 
 // isGone reports whether there is no use in waiting for the copy to go.
 func (kc *keyCopy) isGone() bool { return kc == nil || kc.state == gone || kc.stuck }
+
+func (k *key) witnessIn(b *buffer) []byte { return b.bytes[:k.opened.WitnessBytes()] }
 
 func (k *key) readyCopies() []*keyCopy {
 	return slices.DeleteFunc(slices.Clone(k.copies), func(kc *keyCopy) bool { return !kc.isReady() })
@@ -98,31 +103,36 @@ func (e *Engine) startOpening(k *key, j *job) {
 		if err != nil {
 			return func() { e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err)) }
 		}
-		info := opened.Info()
-		if info.Insecure {
+		if opened.Insecure {
 			e.keyLog().Warn("this is an insecure development key: anyone can forge its proofs", "key", k.name)
 		}
-		if info.DerivedFrom != "" {
-			e.keyLog().Info("using a derived key", "key", k.name, "from", info.DerivedFrom)
+		if opened.DerivedFrom != "" {
+			e.keyLog().Info("using a derived key", "key", k.name, "from", opened.DerivedFrom)
 		}
 		return func() {
-			k.opened, k.tag, k.KeyInfo, k.bufferBytes = opened, tag, info, roundToPages(info.WitnessBytes)
-			k.witnessBytes = k.bufferBytes + int64(info.HeapBytes)
+			k.opened, k.tag, k.small, k.bufferBytes = opened, tag, opened.LogDomain <= backend.SmallLogDomain, roundToPages(opened.WitnessBytes())
+			k.witnessBytes = k.bufferBytes + int64(max(0, opened.HeapBytes))
 		}
 	})
 }
 
 // open runs without the mutex.
-func (e *Engine) open(ctx context.Context, j *job) (opened scheme.Key, tag any, err error) {
+func (e *Engine) open(ctx context.Context, j *job) (opened *frontend.Key, tag any, err error) {
 	defer catch(&err)
-	var devices []backend.Device
-	for _, c := range e.cards {
-		devices = append(devices, c.device)
+	takesOnlyPlain := func(c *card) bool {
+		_, derives := c.device.(snark.Deriver)
+		return !derives
 	}
-	if opened, err = j.math.Open(ctx, devices); err == nil && j.Key.Describe != nil {
+	opened, err = j.front.Open(ctx, frontend.OpenOptions{Derived: !e.cfg.PlainKeys && !slices.ContainsFunc(e.cards, takesOnlyPlain)})
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case opened == nil:
+		return nil, nil, errors.New("its Open returned no key")
+	case j.Key.Describe != nil:
 		tag = j.Key.Describe()
 	}
-	return opened, tag, err
+	return opened, tag, backend.Check(ctx, &opened.KeySpec)
 }
 
 // failKey ends every job of a key that is bad, or that the host lacked the means to
@@ -169,7 +179,7 @@ func (e *Engine) evict(kc *keyCopy, reason string) {
 // nothing refers to.
 func (e *Engine) closeKeys() {
 	for _, kc := range e.copies {
-		if kc.state == draining && kc.attempts == 0 && kc.lentTo == 0 {
+		if kc.state == draining && kc.attempts == 0 {
 			e.startClosing(kc)
 		}
 	}

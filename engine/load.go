@@ -24,28 +24,23 @@ const loadPatience = 5
 type load struct {
 	job    *job
 	copy   *keyCopy
-	peers  []*keyCopy
 	layout layout // when it began
 }
 
 func (e *Engine) startPlan(j *job, c *card) {
 	k := j.key
 	kc := &keyCopy{key: k, card: c, freeSlots: e.cfg.WorkersPerDevice}
-	if k.Small {
+	if k.small {
 		kc.freeSlots += classCount - 1 // cheap, and lets the key's urgent jobs preempt its others
 	}
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
-	l := &load{job: j, copy: kc, peers: k.readyCopies(), layout: e.layout()}
-	e.loading[k.Small] = l
+	l := &load{job: j, copy: kc, layout: e.layout()}
+	e.loading[k.small] = l
 
-	request := backend.KeyRequest{Slots: kc.freeSlots}
-	for _, peer := range l.peers {
-		peer.lentTo++
-		request.Peers = append(request.Peers, peer.loaded)
-	}
+	request := backend.KeyRequest{Key: &k.opened.KeySpec, Slots: kc.freeSlots}
 	e.spawnLoadTask(l, func(*watchdog) commit {
-		placement, err := k.opened.Plan(c.device, request)
+		placement, err := c.device.PlanKey(request)
 		return func() {
 			kc.placement = placement
 			e.judgePlan(l, request, err)
@@ -63,11 +58,8 @@ func (e *Engine) spawnLoadTask(l *load, work func(*watchdog) commit) {
 
 // endLoad lets the next load begin. It may be called again.
 func (e *Engine) endLoad(l *load) {
-	if small := l.copy.key.Small; e.loading[small] == l {
+	if small := l.copy.key.small; e.loading[small] == l {
 		delete(e.loading, small)
-		for _, peer := range l.peers {
-			peer.lentTo--
-		}
 	}
 }
 
@@ -79,28 +71,14 @@ func (e *Engine) judgePlan(l *load, request backend.KeyRequest, err error) {
 		if err == nil {
 			err = e.checkBudget(kc.key, kc.placement.HostBytes)
 		}
-		switch {
-		case kc.placement.StreamedBytes > 0 && !kc.key.Small && e.evictToStreamLess(l):
-			l.refuse(residency.NoVRAM, device.ErrNoRoom, e.layout())
-		case err != nil:
-			e.loadFailed(l, err)
-		default:
+		if err == nil {
 			e.startReading(l, request)
 			return
 		}
+		e.loadFailed(l, err)
 	}
 	e.endLoad(l)
 	e.removeCopy(kc)
-}
-
-// evictToStreamLess reports whether a key is leaving the card whose memory is worth a wait.
-func (e *Engine) evictToStreamLess(l *load) bool {
-	k := l.copy.key
-	choice := residency.BeforeStreaming(l.copy.card.index, e.describeCopies(k), e.cfg.KeyIdleTime)
-	if choice.Action == residency.Evict {
-		e.evict(e.copies[choice.Victim], "it is idle, and key "+k.name+" can use its memory")
-	}
-	return choice.Action != residency.Load
 }
 
 func (e *Engine) startReading(l *load, request backend.KeyRequest) {
@@ -152,15 +130,19 @@ func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest, dog *watchdog)
 	}
 	log := e.keyLog().With("key", k.name, "device", c.info.Ordinal)
 	log.Info("loading a key")
-	end := e.begin(kc.event(KeyLoadStart), KeyLoadEnd)
-	loaded, err := k.opened.Load(ctx, c.device, request)
+	start := kc.event(KeyLoadStart)
+	for query := range request.Key.Queries {
+		start.Total += int64(request.Key.PointCount(query) * request.Key.PointBytes(query))
+	}
+	end := e.begin(start, KeyLoadEnd)
+	loaded, err := c.device.LoadKey(ctx, request)
 	elapsed := end(err)
 	if err != nil {
 		return nil, err
 	}
 	placement := loaded.Placement()
 	log.Info("key loaded", "time", elapsed.Round(time.Millisecond), "on_device", bytesize.Format(placement.DeviceBytes),
-		"on_host", bytesize.Format(placement.HostBytes), "streamed", bytesize.Format(placement.StreamedBytes))
+		"streamed", bytesize.Format(placement.StreamedBytes))
 	if placement.PinError != nil {
 		log.Warn("cannot pin the key's streamed points, so proofs will be slower; check the host's free memory and the driver's messages in dmesg", "error", placement.PinError)
 	}
@@ -208,10 +190,8 @@ func (e *Engine) shortageOf(kc *keyCopy, err error) residency.Answer {
 		return residency.NoVRAM
 	case !e.memory.budget.CanEverHold(kc.key.witnessBytes):
 		return residency.Never
-	case kc.placement.HostBytes > 0:
-		return residency.NoHostForPoints
 	}
-	return residency.NoHostForWitness
+	return residency.NoHostMemory
 }
 
 func (l *load) refuse(answer residency.Answer, shortage error, now layout) {

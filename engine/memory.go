@@ -212,7 +212,11 @@ func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (releas
 			m.budget.Withdraw(bytes)
 			return true
 		}
-		return m.budget.Settle(bytes)
+		settled := m.budget.Settle(bytes)
+		if settled {
+			k.hostBytes, k.tookHost = k.hostBytes+bytes, true
+		}
+		return settled
 	})
 	if waitErr != nil {
 		e.update(func() { m.budget.Withdraw(bytes) })
@@ -221,7 +225,12 @@ func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (releas
 	if err != nil {
 		return nil, err
 	}
-	return sync.OnceFunc(func() { e.update(func() { m.budget.FreeKey(bytes) }) }), nil
+	return sync.OnceFunc(func() {
+		e.update(func() {
+			m.budget.FreeKey(bytes)
+			k.hostBytes -= bytes
+		})
+	}), nil
 }
 
 // remove deletes an element from a slice, in place.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +12,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/consensys/gnark-crypto/ecc"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/testhook"
@@ -46,12 +47,11 @@ type model struct {
 	fillsWitness bool // or else it takes only a page of RAM
 	heapBytes    int
 	serial       bool
-	fromFile     bool
 	synthesis    time.Duration
 	verification time.Duration
 	wrongKey     atomic.Bool // no proof verifies
 
-	sys r1cs.System
+	key frontend.Key
 }
 
 // The models have roughly the costs of Filecoin's 32 GiB circuits on an 80 GB card.
@@ -60,10 +60,10 @@ func sealModel() *model {
 		Workspace: 14 * gib, Points: 44 * gib, Load: 15 * time.Second, Upload: 10 * ms, Batch: 50 * ms, Batches: 18, Collect: 20 * ms}}
 }
 
-// groupedModel is the seal circuit from a file, with a pass of 1 s for up to ten partitions.
+// groupedModel is the seal circuit with a pass of 1 s for up to ten partitions.
 func groupedModel() *model {
 	m := sealModel().named("grouped")
-	m.fromFile, m.synthesis = true, 35*ms
+	m.synthesis = 35 * ms
 	m.costs.Workspace, m.costs.Batches, m.costs.Group, m.costs.PassBatches = 4*gib, 8, 10, 20
 	return m
 }
@@ -83,26 +83,6 @@ func (m *model) named(name string) *model {
 	return m
 }
 
-func (m *model) Info() scheme.KeyInfo {
-	return scheme.KeyInfo{WitnessBytes: m.sys.WitnessBytes(), HeapBytes: m.heapBytes, Serial: m.serial, Small: m.costs.Small}
-}
-
-func (m *model) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
-	return dev.PlanKey(m.complete(request))
-}
-
-func (m *model) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
-	return dev.LoadKey(ctx, m.complete(request))
-}
-
-func (m *model) complete(request backend.KeyRequest) backend.KeyRequest {
-	request.System = &m.sys
-	if m.fromFile {
-		request.File = func() (snark.KeyFile, error) { panic("unused") }
-	}
-	return request
-}
-
 // A modelJob's inputs are a serial number, and whether the witness is unsatisfying.
 type (
 	modelJob struct {
@@ -111,69 +91,50 @@ type (
 	}
 	modelWitness struct {
 		*model
-		values *r1cs.Witness
-	}
-	modelResult struct {
-		modelWitness
-		sums snark.Sums
+		values []fr.Element
 	}
 )
 
 func (j modelJob) Partitions() int { return len(j.partitions) }
+func (j modelJob) KeyOwner() any   { return nil }
 
-func (j modelJob) Open(context.Context, []backend.Device) (scheme.Key, error) { return j.model, nil }
+func (j modelJob) Open(context.Context, frontend.OpenOptions) (*frontend.Key, error) {
+	return &j.key, nil
+}
 
-func (j modelJob) Assign(ctx context.Context, _ scheme.Key, index int, buf []byte, _ int) (scheme.Witness, error) {
+func (j modelJob) Assign(ctx context.Context, _ *frontend.Key, index int, buf []byte, _ int) (frontend.Witness, error) {
 	if j.fillsWitness {
 		clear(buf)
 	}
-	w := j.sys.WitnessIn(buf)
-	copy(w.Wide[1:], j.partitions[index].Inputs)
+	values := frontend.Values[fr.Element](buf)
+	copy(values, j.partitions[index].Inputs)
 	select {
 	case <-time.After(j.synthesis):
 		j.partitions[index].Define(nil)
-		return modelWitness{j.model, w}, nil
+		return modelWitness{j.model, values}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-func (w modelWitness) Stage(key backend.Key, grouping backend.Grouping) backend.Run {
-	return key.Stage(w.values, backend.StageOptions{SkipB1: true, Grouping: grouping})
-}
-
-func (w modelWitness) Collect(run backend.Run) (scheme.Result, error) {
-	sums, err := run.Collect()
-	return modelResult{w, sums}, err
-}
-
 func (w modelWitness) Check(context.Context) error {
-	if !w.values.Wide[2].IsZero() {
+	if !w.values[1].IsZero() {
 		return errors.New("unsatisfied")
 	}
 	return nil
 }
 
-func (r modelResult) Finish() (_ []byte, err error) {
-	time.Sleep(r.verification)
-	if inputs := r.values.Wide[1:]; r.wrongKey.Load() || !inputs[1].IsZero() || r.sums != echo(inputs[0]) {
+func (w modelWitness) Finish(sums [][]byte) (_ []byte, err error) {
+	time.Sleep(w.verification)
+	proof := modelProof(w.values[0])
+	if w.wrongKey.Load() || !w.values[1].IsZero() || !bytes.Equal(sums[0], proof[:]) {
 		err = groth16.ErrInvalidProof
 	}
-	proof := modelProof(&r.sums)
-	return proof[:], err
+	return sums[0], err
 }
 
-func (r modelResult) Equal(other scheme.Result) bool { return r.sums == other.(modelResult).sums }
-
-func echo(serial fr.Element) (sums snark.Sums) {
-	sums.H.X.SetUint64(serial.Uint64())
-	sums.H.Y.SetOne()
-	sums.H.Z.SetOne()
-	return sums
-}
-
-func modelProof(sums *snark.Sums) (proof groth16.Proof) {
-	copy(proof[:], sums.H.X.Marshal())
+func modelProof(serial fr.Element) (proof groth16.Proof) {
+	copy(proof[:], serial.Marshal())
 	return proof
 }
 
@@ -183,8 +144,8 @@ type (
 	echoKey    struct{ backend.Key }
 	echoRun    struct {
 		backend.Run
-		witness *r1cs.Witness
-		sums    snark.Sums
+		witness []byte
+		echo    groth16.Proof
 	}
 )
 
@@ -194,16 +155,16 @@ func (echoDevice) LoadKey(context.Context, backend.KeyRequest) (backend.Key, err
 
 func (echoKey) Close() error { return nil }
 
-func (echoKey) Stage(w backend.Witness, _ backend.StageOptions) backend.Run {
-	return &echoRun{witness: w.(*r1cs.Witness)}
+func (echoKey) Enqueue(witness []byte, _ backend.RunOptions) backend.Run {
+	return &echoRun{witness: witness}
 }
 
 func (r *echoRun) Compute(context.Context, backend.ComputeOptions) error {
-	r.sums = echo(r.witness.Wide[1])
+	r.echo = modelProof(frontend.Values[fr.Element](r.witness)[0])
 	return nil
 }
 
-func (r *echoRun) Collect() (snark.Sums, error) { return r.sums, nil }
+func (r *echoRun) Collect() (snark.Sums, error) { return snark.Sums{r.echo[:]}, nil }
 func (r *echoRun) Upload() error                { return nil }
 func (r *echoRun) Release()                     {}
 
@@ -213,7 +174,7 @@ type rig struct {
 	*testhook.Hooks
 	t      *testing.T
 	fakes  []*fake.Device
-	models sync.Map // by name and by system
+	models sync.Map // by name and by spec
 	serial atomic.Uint64
 	calls  sync.WaitGroup
 	// unhang ends the hangs of its cards. It is closed after the engine.
@@ -260,7 +221,7 @@ func newRig(t *testing.T, s setup) *rig {
 	}
 	for i, opts := range s.cards {
 		opts.Ordinal, opts.Inner = i, echoDevice{}
-		opts.Model = func(sys *r1cs.System) fake.Costs { return r.model(sys).costs }
+		opts.Model = func(spec *frontend.KeySpec) fake.Costs { return r.model(spec).costs }
 		if inject := opts.Inject; inject != nil {
 			opts.Inject = func(op fake.Op) error {
 				err := inject(op)
@@ -286,18 +247,20 @@ func newRig(t *testing.T, s setup) *rig {
 // Prove and the preloads are the engine's, with the model for the mathematics.
 
 func (r *rig) Prove(ctx context.Context, job Job) (Result, error) {
-	if err := job.validate(); err != nil {
-		return r.Engine.Prove(ctx, job)
+	proofs, timings, err := r.ProveWith(ctx, job, modelJob{r.model(job.Key.Name), job.Partitions})
+	result := Result{Timings: timings}
+	for _, proof := range proofs {
+		result.Proofs = append(result.Proofs, groth16.Proof(proof))
 	}
-	return r.Engine.prove(ctx, job, modelJob{r.model(job.Key.Name), job.Partitions})
+	return result, err
 }
 
 func (r *rig) Preload(ctx context.Context, key Key) (bool, error) {
-	return r.load(ctx, newJob(ctx, Job{Key: key}, modelJob{model: r.model(key.Name)}), false)
+	return r.PreloadWith(ctx, Job{Key: key}, modelJob{model: r.model(key.Name)})
 }
 
 func (r *rig) PreloadUrgent(ctx context.Context, key Key) (bool, error) {
-	return r.load(ctx, newJob(ctx, Job{Key: key}, modelJob{model: r.model(key.Name)}), true)
+	return r.PreloadWith(ctx, Job{Key: key, Priority: PriorityHigh}, modelJob{model: r.model(key.Name)})
 }
 
 func (r *rig) tearDown() {
@@ -326,14 +289,17 @@ func (r *rig) model(by any) *model {
 
 func (r *rig) key(m *model) Key {
 	if _, known := r.models.Load(m.name); !known {
-		m.sys = r1cs.System{Rows: 1 << 27, Inputs: 3, WideAux: m.witnessBytes/fr.Bytes - 3}
+		m.key = frontend.Key{HeapBytes: m.heapBytes, Serial: m.serial, KeySpec: frontend.KeySpec{
+			Curve: ecc.BLS12_381, LogDomain: 27, Scalars: m.witnessBytes / fr.Bytes, Queries: make([]frontend.Query, 1),
+			Encoding: frontend.Uncompressed, Source: struct{ frontend.Source }{},
+		}}
 		if m.costs.Small {
-			m.sys.Rows = 1 << 19
+			m.key.LogDomain = 19
 		}
 		r.models.Store(m.name, m)
-		r.models.Store(&m.sys, m)
+		r.models.Store(&m.key.KeySpec, m)
 	}
-	return Key{Name: m.name, Open: func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error) { panic("unused") }}
+	return Key{Name: m.name}
 }
 
 func (r *rig) preload(models ...*model) {
@@ -378,8 +344,7 @@ func (r *rig) startWithin(timeout time.Duration, job Job) *call {
 		var want []groth16.Proof
 		if c.err == nil {
 			for _, partition := range job.Partitions {
-				sums := echo(partition.Inputs[0])
-				want = append(want, modelProof(&sums))
+				want = append(want, modelProof(partition.Inputs[0]))
 			}
 		}
 		assert.True(r.t, slices.Equal(want, c.result.Proofs), "job %s has wrong proofs", job.ID)

@@ -40,7 +40,7 @@ func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] 
 // back-pressure.
 func (e *Engine) hasCapacity(class int, k *key, grouped bool) bool {
 	l, limit := &e.classes[class], e.limits
-	if k.Serial {
+	if k.opened.Serial {
 		limit = e.serialLimits
 	} else if k.witnessBytes > hugeWitness {
 		limit.depth = min(limit.depth, len(e.cards))

@@ -48,8 +48,7 @@ func (j *job) waitsForKeysToIdle() bool {
 		!slices.ContainsFunc(j.key.copies, func(kc *keyCopy) bool { return kc != nil && kc.state == loading })
 }
 
-// isSettled reports whether nothing was under way to give the job another card, when that
-// was last considered.
+// isSettled reports whether the last residency decision for the job was Refuse or Yield.
 func (j *job) isSettled() bool { return j.step == residency.Refuse || j.step == residency.Yield }
 
 func (j *job) isRefusedBy(c *card) bool { return j.refusals[c.index].err != nil && j.isSettled() }
@@ -79,6 +78,7 @@ func (e *Engine) startLoads() {
 		}
 	}
 	e.spreadKeys(served, &retries)
+	e.evictIdleKeys(&retries)
 	if e.lingering != nil {
 		e.lingering.Stop()
 	}
@@ -88,7 +88,7 @@ func (e *Engine) startLoads() {
 }
 
 // spreadKeys puts keys on more cards, as far as their jobs have the partitions to
-// use them. The first job of a key speaks for the rest.
+// use them. Only a key's first job is considered.
 func (e *Engine) spreadKeys(jobs []*job, retries *[]time.Duration) {
 	var seen []*key
 	for _, j := range jobs {
@@ -96,7 +96,7 @@ func (e *Engine) spreadKeys(jobs []*job, retries *[]time.Duration) {
 		wanted := j.isPreload() || j.redone
 		if j.only == nil && !slices.Contains(seen, k) {
 			seen = append(seen, k)
-			wanted = wanted || k.Small || k.unproved > len(k.readyCopies())
+			wanted = wanted || k.small || k.unproved > len(k.readyCopies())
 		}
 		if !wanted {
 			continue
@@ -107,13 +107,32 @@ func (e *Engine) spreadKeys(jobs []*job, retries *[]time.Duration) {
 	}
 }
 
+// evictIdleKeys frees a large key that has been idle for KeyIdleTime, where its circuit takes the
+// place of points that a busy key streams. Keys that were preloaded or serve urgent jobs stay.
+func (e *Engine) evictIdleKeys(retries *[]time.Duration) {
+	for _, kc := range e.copies {
+		k := kc.key
+		streams := func(other *keyCopy) bool {
+			return other.card == kc.card && other.isReady() && other.key.unproved > 0 && other.loaded.Placement().StreamedBytes > 0
+		}
+		if !kc.isReady() || k.jobs > 0 || k.small || k.wanted || k.lastPriority >= PriorityHigh || !slices.ContainsFunc(e.copies, streams) {
+			continue
+		}
+		if left := e.cfg.KeyIdleTime - time.Since(k.lastUsed); left > 0 {
+			*retries = append(*retries, left)
+		} else {
+			e.evict(kc, "it is idle, and another key can use its memory")
+		}
+	}
+}
+
 // seekCard takes the next step towards a card for a job's key. One large key loads at a
-// time, which keeps each plan true and lets the copies share streamed points. A small key
+// time, which keeps each plan true and lets the copies share a computed key's points. A small key
 // need not wait for it.
 func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	demand := residency.Demand{
-		Class: j.Priority.class(), Critical: j.Priority == PriorityCritical, Small: j.key.Small, WitnessBytes: j.key.witnessBytes,
-		Required: !j.isReady(), LoaderBusy: e.loading[j.key.Small] != nil, Candidates: e.candidates(j),
+		Class: j.Priority.class(), Critical: j.Priority == PriorityCritical, Small: j.key.small, WitnessBytes: j.key.witnessBytes,
+		Required: !j.isReady(), LoaderBusy: e.loading[j.key.small] != nil, Candidates: e.candidates(j),
 	}
 	demand.Rank, _ = slices.BinarySearchFunc(e.jobs, j, compareJobs)
 	var copies []residency.Copy
@@ -166,10 +185,9 @@ func (e *Engine) describeCopies(own *key) (copies []residency.Copy) {
 			rank = slices.IndexFunc(e.jobs, func(j *job) bool { return j.key == k })
 		}
 		copies = append(copies, residency.Copy{
-			ID: i, Card: kc.card.index, State: state, Own: k == own, Small: k.Small, Wanted: k.wanted,
+			ID: i, Card: kc.card.index, State: state, Own: k == own, Small: k.small, Wanted: k.wanted,
 			Rank: rank, Idle: time.Since(k.lastUsed), Class: k.lastPriority.class(),
-			DeviceBytes: placement.DeviceBytes, FixedBytes: placement.FixedBytes,
-			HoldsHost: placement.HostBytes > 0 || placement.SharesHost, WitnessBytes: k.witnessBytes,
+			DeviceBytes: placement.DeviceBytes, HoldsHost: k.hostBytes > 0 || k.tookHost && state != residency.Ready, WitnessBytes: k.witnessBytes,
 		})
 	}
 	return copies

@@ -18,8 +18,8 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// oneLargeKey has room for the seal key or the window key, but not for both.
-var oneLargeKey = setup{Config: Config{MemoryBudget: 12 * gib}}
+// oneLargeKey has room for the circuit of the seal key or of the window key, but not for both.
+var oneLargeKey = setup{cards: []fake.Options{{Memory: 16 * gib}}}
 
 func TestPreloadAndEvict(t *testing.T) {
 	runRig(t, setup{cards: make([]fake.Options, 2)}, func(t *testing.T, r *rig) {
@@ -68,23 +68,48 @@ func TestSmallKeyLoadsWhileALargeOneDoes(t *testing.T) {
 	})
 }
 
-func TestSecondKeyIsStreamedUnlessTheFirstIsStale(t *testing.T) {
-	for idle, want := range map[time.Duration][]string{
-		time.Minute: {"seal", "window", "winning"},
-		time.Hour:   {"window", "winning"},
+func TestAnIdleKeyGivesWayToOneThatStreams(t *testing.T) {
+	for name, c := range map[string]struct {
+		card     int64
+		idle     time.Duration
+		priority Priority
+		preload  bool
+		evicted  bool
+	}{
+		"idle for long":         {card: 23 * gib, idle: time.Hour, evicted: true},
+		"and during the job":    {card: 23 * gib, idle: 4 * time.Minute, evicted: true},
+		"used lately":           {card: 23 * gib, idle: time.Minute},
+		"preloaded":             {card: 23 * gib, idle: time.Hour, preload: true},
+		"an urgent job's":       {card: 23 * gib, idle: time.Hour, priority: PriorityHigh},
+		"the other is resident": {card: 80 * gib, idle: time.Hour},
 	} {
-		runRig(t, setup{}, func(t *testing.T, r *rig) {
-			r.preload(winningModel(), sealModel())
-			time.Sleep(idle)
-			r.prove(windowModel(), PriorityHigh, 1)
-			assert.Equal(t, want, r.loadedKeys())
-			assert.Equal(t, idle == time.Minute, r.Status().Memory.Keys > 0)
+		runRig(t, setup{cards: []fake.Options{{Memory: c.card}}}, func(t *testing.T, r *rig) {
+			if r.prove(winningModel(), PriorityNormal, 1); c.preload {
+				r.preload(windowModel())
+			}
+			r.prove(windowModel(), c.priority, 1)
+			time.Sleep(c.idle)
+			r.prove(sealModel(), PriorityNormal, 100)
+			assert.Equal(t, c.evicted, !slices.Contains(r.loadedKeys(), "window"), name)
+			assert.Contains(t, r.loadedKeys(), "winning", name)
 		})
 	}
 }
 
+func TestAKeysHostMemoryIsFreedForAnother(t *testing.T) {
+	runRig(t, setup{Config: Config{MemoryBudget: 50 * gib}}, func(t *testing.T, r *rig) {
+		seal, snap := sealModel(), sealModel().named("snap")
+		seal.costs.Host, snap.costs.Host = 44*gib, 33*gib
+		r.preload(winningModel(), seal)
+		assert.Equal(t, seal.costs.Host, r.Status().Keys[0].HostBytes)
+		r.prove(snap, PriorityNormal, 1)
+		assert.Equal(t, []string{"snap", "winning"}, r.loadedKeys())
+		assert.Equal(t, snap.costs.Host, r.Status().Memory.Keys)
+	})
+}
+
 func TestPressureEvictsTheKeyLongestUnused(t *testing.T) {
-	runRig(t, setup{Config: Config{MemoryBudget: gib}, cards: []fake.Options{{Memory: 120 * gib}}}, func(t *testing.T, r *rig) {
+	runRig(t, setup{cards: []fake.Options{{Memory: 30 * gib}}}, func(t *testing.T, r *rig) {
 		a, b, c := sealModel().named("a"), sealModel().named("b"), sealModel().named("c")
 		r.preload(winningModel(), a, b)
 		r.prove(a, PriorityNormal, 1)
@@ -138,7 +163,7 @@ func TestUrgentJobsInARowShareOneLoad(t *testing.T) {
 
 func TestUrgentKeyTakesOnlyTheCardsItCanUse(t *testing.T) {
 	s := oneLargeKey
-	s.cards = make([]fake.Options, 3)
+	s.cards = slices.Repeat(s.cards, 3)
 	runRig(t, s, func(t *testing.T, r *rig) {
 		seal := sealModel()
 		r.preload(seal)
@@ -151,26 +176,18 @@ func TestUrgentKeyTakesOnlyTheCardsItCanUse(t *testing.T) {
 	})
 }
 
-func TestCardsShareStreamedPoints(t *testing.T) {
-	small := fake.Options{Memory: 16 * gib}
-	runRig(t, setup{Config: Config{MemoryBudget: 56 * gib}, cards: []fake.Options{small, small}}, func(t *testing.T, r *rig) {
-		r.preload(sealModel())
-		key := r.Status().Keys[0]
-		assert.Equal(t, []int{0, 1}, key.Devices)
-		assert.Equal(t, key.StreamedBytes/2, r.Status().Memory.Keys)
-	})
-}
-
 func TestWhatCannotFitIsAClearError(t *testing.T) {
 	for message, s := range map[string]setup{
 		"not enough device memory":        {cards: []fake.Options{{Memory: 4 * gib}}},
-		"host memory budget of 20 GiB":    {Config: Config{MemoryBudget: 20 * gib}, cards: []fake.Options{{Memory: 16 * gib}}},
+		"host memory budget of 20 GiB":    {Config: Config{MemoryBudget: 20 * gib}},
 		"and 4.1 GiB for witnesses":       {Config: Config{MemoryBudget: 2 * gib}},
 		"taken by another process: not e": {cards: []fake.Options{failing(fake.Load, wrap("taken by another process", device.ErrNoRoom), onCall(2))}},
 	} {
 		runRig(t, s, func(t *testing.T, r *rig) {
 			r.preload(winningModel())
-			err := r.start(r.job(windowModel(), PriorityHigh, 1)).wait()
+			window := windowModel()
+			window.costs.Host = 30 * gib
+			err := r.start(r.job(window, PriorityHigh, 1)).wait()
 			require.ErrorIs(t, err, ErrOutOfMemory)
 			require.ErrorContains(t, err, message)
 			assert.Equal(t, []string{"winning"}, r.loadedKeys())
@@ -200,7 +217,7 @@ func TestKeyWaitsForBuffersToMakeWay(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.Greater(t, r.Status().Memory.Buffers, int64(8*gib))
 		snap := sealModel()
-		snap.costs.Workspace, snap.costs.Points = 8*gib, 44*gib
+		snap.costs.Host = 38 * gib
 		r.prove(snap, PriorityHigh, 2)
 		r.succeed(load...)
 		assert.Equal(t, 2, r.fakes[0].Stats().Loads)
@@ -259,7 +276,6 @@ func TestASmallHostProvesWindowPoStBesideSealsAndTheKeyCache(t *testing.T) {
 		s := setup{Config: Config{MemoryBudget: 10 * gib, KeyCache: cache}, cards: []fake.Options{{Memory: 16 * gib}}}
 		runRig(t, s, func(t *testing.T, r *rig) {
 			window := windowModel()
-			window.fromFile = true
 			load := r.startMany(5, groupedModel(), PriorityNormal, 10)
 			time.Sleep(20 * time.Second)
 			require.ErrorIs(t, r.start(r.job(window, PriorityHigh, 3)).wait(), want)

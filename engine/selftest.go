@@ -10,6 +10,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kilnzk/kiln/engine/internal/circuitjob"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/synth"
@@ -81,11 +82,11 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 	}
 	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
 	spec := Job{ID: key.Name, Key: key, Device: &c.info.Ordinal, Partitions: []Partition{partition}}
-	math := e.adapt(ctx, spec)
-	// That keeps the card out of what it is judged by, and spares it the tables from which
-	// it makes keys.
-	math.HostKey, math.PlainKey = true, true
-	_, err := e.prove(ctx, spec, math)
+	// The CPU computes the key. That keeps the card out of what it is judged by, and spares it the
+	// tables from which it makes keys.
+	front := synthFront(ctx, spec)
+	front.(*circuitjob.Job).PlainOnCPU = true
+	_, err := e.prove(ctx, spec, front)
 	if errors.Is(err, ErrBadKey) {
 		err = errWrongResult // that key is known to be good
 	}

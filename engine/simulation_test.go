@@ -128,13 +128,14 @@ func (s *simulation) models() []*model {
 		m.witnessBytes = max(m.witnessBytes/1024/8, 4*bytesize.KiB)
 		m.costs.Workspace /= 1024
 		m.costs.Points /= 1024
+		m.costs.Host /= 1024
 		m.costs.Load /= 10
 		m.costs.Batches = min(m.costs.Batches, 3)
 		m.synthesis /= 10
 		return m
 	}
 	grouped := func(m *model, group int) *model {
-		m.fromFile, m.costs.Group, m.costs.PassBatches = s.chance(0.5), group*s.random.IntN(2), 4
+		m.costs.Host, m.costs.Group, m.costs.PassBatches = s.random.Int64N(2)*gib, group*s.random.IntN(2), 4
 		return m
 	}
 	wrong, huge := winningModel().named("wrong"), windowModel().named("huge")

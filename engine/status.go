@@ -140,13 +140,15 @@ func (e *Engine) deviceStatus() (devices []DeviceStatus) {
 func (e *Engine) keyStatus() (keys []KeyStatus) {
 	for _, name := range slices.Sorted(maps.Keys(e.keys)) {
 		k := e.keys[name]
-		status := KeyStatus{Name: name, Tag: k.tag, Form: k.Form, Jobs: k.jobs, LastUsed: k.lastUsed}
+		if k.opened == nil {
+			continue
+		}
+		status := KeyStatus{Name: name, Tag: k.tag, Form: k.opened.Form, Jobs: k.jobs, LastUsed: k.lastUsed, HostBytes: k.hostBytes}
 		for _, kc := range k.readyCopies() {
 			placement := kc.loaded.Placement()
 			status.Devices = append(status.Devices, kc.card.info.Ordinal)
 			status.CachedBytes = max(status.CachedBytes, placement.CachedBytes)
 			status.DeviceBytes += placement.DeviceBytes
-			status.HostBytes += placement.HostBytes
 			status.StreamedBytes += placement.StreamedBytes
 			status.PinError = errors.Join(status.PinError, placement.PinError)
 		}
@@ -176,11 +178,6 @@ func (e *Engine) memoryStatus() MemoryStatus {
 	for _, b := range m.buffers {
 		if b.pinnedBy != nil {
 			status.Pinned += b.length
-		}
-	}
-	for _, kc := range e.copies {
-		if kc.isReady() && kc.card.info.GPU && kc.placement.PinError == nil && !e.switches.NoPinning {
-			status.Pinned += kc.placement.HostBytes
 		}
 	}
 	return status

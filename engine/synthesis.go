@@ -1,10 +1,11 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"time"
 
-	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -23,7 +24,7 @@ func (e *Engine) startSyntheses() {
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
 		switching = switching || j.waitsForKeysToIdle()
-		if waits.class[j.Priority.class()] || !j.announced || !j.isReady() || switching && !j.key.Small {
+		if waits.class[j.Priority.class()] || !j.announced || !j.isReady() || switching && !j.key.small {
 			continue
 		}
 		for started := true; started && !j.over; {
@@ -95,20 +96,20 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	p.buffer = b
 	e.occupancy.move(p, Synthesizing)
 	threads := e.cfg.SynthesisThreads
-	if j.key.Serial {
+	if j.key.opened.Serial {
 		// Twice a fair share, since the threads of such a witness often wait for one another.
 		threads = min(threads, max(1, 2*threads/l.synthesizing))
 	}
 
 	e.spawn(func() commit {
 		end := e.begin(p.event(SynthStart), SynthEnd)
-		var witness scheme.Witness
+		var witness frontend.Witness
 		cause, err := ErrHostShortage, b.allocate()
 		if err != nil {
 			err = hostmem.Shortage{Cause: err}
 		} else {
 			cause = ErrBadInput
-			witness, err = j.math.Assign(j.ctx, j.key.opened, p.index, b.bytes, threads)
+			witness, err = p.assign(b, threads)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -127,4 +128,14 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 			e.enqueue(p)
 		}
 	})
+}
+
+// assign runs without the mutex.
+func (p *partition) assign(b *buffer, threads int) (witness frontend.Witness, err error) {
+	defer catch(&err)
+	j := p.job
+	if witness, err = j.front.Assign(j.ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
+		err = errors.New("its Assign returned no witness")
+	}
+	return witness, err
 }

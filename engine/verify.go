@@ -1,10 +1,14 @@
 package engine
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A proof that does not verify has one of three causes, and blaming the wrong
@@ -18,9 +22,9 @@ import (
 
 // An outcome is what a card returned for a witness.
 type outcome struct {
-	result scheme.Result
-	from   *keyCopy
-	pass   uint64
+	sums snark.Sums
+	from *keyCopy
+	pass uint64
 }
 
 var errWrongResult = errors.New("its result does not verify")
@@ -34,10 +38,10 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 
 	e.spawn(func() commit {
 		end := e.begin(event, VerifyEnd)
-		proof, err := got.result.Finish()
+		proof, err := finish(witness, got.sums)
 		var unsatisfied error
 		if err != nil && !checked {
-			unsatisfied = witness.Check(j.ctx)
+			unsatisfied = check(j.ctx, witness)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -61,6 +65,21 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 	})
 }
 
+// finish keeps the sums as they are, to be compared with the next attempt's.
+func finish(w frontend.Witness, sums snark.Sums) (proof []byte, err error) {
+	defer catch(&err)
+	copies := make(snark.Sums, len(sums))
+	for i, sum := range sums {
+		copies[i] = bytes.Clone(sum)
+	}
+	return w.Finish(copies)
+}
+
+func check(ctx context.Context, w frontend.Witness) (err error) {
+	defer catch(&err)
+	return w.Check(ctx)
+}
+
 // accept records a verified partition, and ends its job if it was the last.
 func (e *Engine) accept(p *partition, from *keyCopy) {
 	j := p.job
@@ -80,7 +99,7 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 	last, k := p.lastWrong, p.job.key
 	p.lastWrong = wrong
 	switch {
-	case last == nil || !last.result.Equal(wrong.result):
+	case last == nil || !slices.EqualFunc(last.sums, wrong.sums, bytes.Equal):
 		e.blame(last)
 	case last.from == wrong.from && k.proven && !p.reloaded:
 		// The key has worked before, so this copy of it may have been damaged. That is tried

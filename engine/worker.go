@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -26,9 +26,12 @@ type worker struct {
 func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 	j, c := p.job, kc.card
 	a := &attempt{
-		e: e, partition: p, class: j.Priority.class(), key: kc, buffer: p.buffer, witness: p.witness, switches: e.switches,
-		grouping: backend.Grouping{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
-		mustPin:  c.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried, pickedUp: make(chan struct{}),
+		e: e, partition: p, class: j.Priority.class(), key: kc, buffer: p.buffer, switches: e.switches,
+		options: backend.RunOptions{
+			SumUnused: j.sumUnused,
+			Grouping:  backend.Grouping{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
+		},
+		mustPin: c.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried, pickedUp: make(chan struct{}),
 	}
 	ctx, cancel := context.WithCancel(j.ctx)
 	a.cancel, p.attempt = cancel, a
@@ -45,14 +48,14 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 	}
 	e.spawnOn(c, e.cfg.Watchdog, onHang, func(dog *watchdog) commit {
 		a.watchdog = dog
-		result, err := a.do(ctx)
+		sums, err := a.do(ctx)
 		return func() {
 			if hung {
 				a.buffer.hungRefs--
 			}
 			kc.attempts--
 			e.releaseBuffer(a.buffer)
-			e.complete(a, result, err)
+			e.complete(a, sums, err)
 		}
 	})
 }
@@ -92,7 +95,7 @@ func (e *Engine) unbind(p *partition) {
 
 // complete takes an attempt's result, unless its partition has moved on. One that never
 // had a worker always has: only that stops its wait.
-func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
+func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	p, c := a.partition, a.key.card
 	if p.attempt != a {
 		if a.worker != nil {
@@ -107,7 +110,7 @@ func (e *Engine) complete(a *attempt, result scheme.Result, err error) {
 	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):
 		e.drop(p)
 	case err == nil:
-		e.startVerification(p, outcome{result, a.key, a.pass})
+		e.startVerification(p, outcome{sums, a.key, a.pass})
 	case hostmem.IsShortage(err):
 		e.fail(p, ErrHostShortage, hostmem.Shortage{Cause: err})
 	case errors.Is(err, ErrBadKey):

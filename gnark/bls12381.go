@@ -3,6 +3,7 @@ package gnark
 import (
 	"cmp"
 	"hash"
+	"math/big"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -12,8 +13,7 @@ import (
 	"github.com/consensys/gnark/constraint"
 	cs "github.com/consensys/gnark/constraint/bls12-381"
 
-	"github.com/kilnzk/kiln/internal/backend/solved"
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/frontend"
 )
 
 // A blsCurve is the curve of a system on BLS12-381. It differs from bn254Curve only in its types, whose
@@ -26,16 +26,18 @@ func (blsCurve) viewKeys(provingKey groth16.ProvingKey, verifyingKey groth16.Ver
 	if err := cmp.Or(pkErr, vkErr); err != nil {
 		return nil, err
 	}
+	root, rootErr := fr.Generator(pk.Domain.Cardinality)
 	keys := &keyView{
-		curve: device.BLS12381, domain: pk.Domain.Cardinality, root: pk.Domain.Generator,
-		a: device.Bytes(pk.G1.A), b2: device.Bytes(pk.G2.B), z: device.Bytes(pk.G1.Z), k: device.Bytes(pk.G1.K),
+		curve: bls12381.ID, domain: pk.Domain.Cardinality, usualRoot: rootErr == nil && root == pk.Domain.Generator,
+		g1Bytes: bls12381.SizeOfG1AffineUncompressed, g2Bytes: bls12381.SizeOfG2AffineUncompressed,
+		a: frontend.Bytes(pk.G1.A), b2: frontend.Bytes(pk.G2.B), z: frontend.Bytes(pk.G1.Z), k: frontend.Bytes(pk.G1.K),
 		infinityA: pk.InfinityA, infinityB: pk.InfinityB,
 		inputs: len(vk.G1.K), commitmentKeys: len(vk.CommitmentKeys), hashed: vk.PublicAndCommitmentCommitted,
 		sameSetup: pk.G1.Alpha == vk.G1.Alpha && pk.G2.Beta == vk.G2.Beta && pk.G2.Delta == vk.G2.Delta,
 	}
 	for _, key := range pk.CommitmentKeys {
-		keys.bases = append(keys.bases, device.Bytes(key.Basis))
-		keys.knowledge = append(keys.knowledge, device.Bytes(key.BasisExpSigma))
+		keys.bases = append(keys.bases, frontend.Bytes(key.Basis))
+		keys.knowledge = append(keys.knowledge, frontend.Bytes(key.BasisExpSigma))
 	}
 	return keys, nil
 }
@@ -53,21 +55,23 @@ func (blsCurve) length(vector any) (int, bool) {
 
 func (blsCurve) viewSolution(solution any) (wires, a, b, c []byte) {
 	s := solution.(*cs.R1CSSolution)
-	return device.Bytes(s.W), device.Bytes(s.A), device.Bytes(s.B), device.Bytes(s.C)
+	return frontend.Bytes(s.W), frontend.Bytes(s.A), frontend.Bytes(s.B), frontend.Bytes(s.C)
 }
 
 func (blsCurve) marshal(point []byte) []byte { return pointOf[bls12381.G1Affine](point).Marshal() }
 
 func (blsCurve) newHash(tag string) hash.Hash { return hash_to_field.New([]byte(tag)) }
 
-func (blsCurve) scale(scalars []byte, factor device.Scalar) {
-	vector := fr.Vector(device.Values[fr.Element](scalars))
-	vector.ScalarMul(vector, (*fr.Element)(&factor))
+func (blsCurve) scale(scalars []byte, factor *big.Int) {
+	vector := fr.Vector(frontend.Values[fr.Element](scalars))
+	vector.ScalarMul(vector, new(fr.Element).SetBigInt(factor))
 }
 
-func (blsCurve) assemble(provingKey groth16.ProvingKey, sums *solved.Sums, commitments [][]byte, random blinding) groth16.Proof {
+func (blsCurve) setScalar(dst []byte, x *big.Int) { frontend.Values[fr.Element](dst)[0].SetBigInt(x) }
+
+func (blsCurve) assemble(provingKey groth16.ProvingKey, sums, commitments [][]byte) (_ groth16.Proof, err error) {
 	pk := provingKey.(*typed.ProvingKey)
-	proof := &typed.Proof{Commitments: pointsOf[bls12381.G1Affine](commitments), CommitmentPok: *pointOf[bls12381.G1Affine](sums.Knowledge)}
-	proof.Ar, proof.Bs, proof.Krs = blind(&pk.G1.Alpha, &pk.G2.Beta, &pk.G2.Delta, sums, random)
-	return proof
+	proof := &typed.Proof{Commitments: pointsOf[bls12381.G1Affine](commitments), CommitmentPok: *pointOf[bls12381.G1Affine](sums[queryKnowledge])}
+	proof.Ar, proof.Bs, proof.Krs, err = frontend.Blind(bls12381.ID, &pk.G1.Alpha, &pk.G2.Beta, &pk.G2.Delta, sums[queryH], sums[queryL], sums[queryA], sums[queryB])
+	return proof, err
 }

@@ -2,7 +2,6 @@ package gnark
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -16,11 +15,7 @@ import (
 	bn254cs "github.com/consensys/gnark/constraint/bn254"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
-	"github.com/kilnzk/kiln/internal/backend/solved"
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/frontend"
 )
 
 // given is what the caller handed over. Provers that were given the same may share a name.
@@ -30,14 +25,14 @@ type given struct {
 	vk  groth16.VerifyingKey
 }
 
-// A circuit is a constraint system and keys that fit it. It is a scheme.Key.
+// A circuit is a constraint system and keys that fit it.
 type circuit struct {
 	given
 	curve       curve
 	system      *constraint.System
 	commitments constraint.Groth16Commitments
 	bases       [][]byte // of each commitment
-	points      solved.Key
+	key         *frontend.Key
 }
 
 func newCircuit(ccs constraint.ConstraintSystem, pk groth16.ProvingKey, vk groth16.VerifyingKey) (*circuit, error) {
@@ -52,7 +47,7 @@ func newCircuit(ccs constraint.ConstraintSystem, pk groth16.ProvingKey, vk groth
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", engine.ErrBadKey, err)
 	}
-	c.bases, c.points = keys.bases, c.describe(keys)
+	c.bases, c.key = keys.bases, c.describe(keys)
 	return c, nil
 }
 
@@ -89,20 +84,49 @@ func (c *circuit) wires() int {
 	return len(c.system.Public) + len(c.system.Secret) + c.system.NbInternalVariables
 }
 
-func (c *circuit) describe(keys *keyView) solved.Key {
+// The key's queries. The last has the bases of the proofs of knowledge of all commitments, end to end.
+const (
+	queryH = iota
+	queryL
+	queryA
+	queryB
+	queryKnowledge
+)
+
+// describe lays a witness out as the wires, the values that are committed to, and the rows.
+func (c *circuit) describe(keys *keyView) *frontend.Key {
 	var knowledge []byte
 	if len(keys.knowledge) == 1 {
 		knowledge = keys.knowledge[0]
 	} else {
 		knowledge = slices.Concat(keys.knowledge...)
 	}
-	return solved.Key{
-		Name: "the proving key", Curve: keys.curve,
-		Rows: c.system.NbConstraints, Wires: c.wires(), LogDomain: bits.TrailingZeros64(keys.domain), Root: keys.root,
-		H: keys.z, ReversedH: true, Knowledge: knowledge,
-		L:  solved.Query{Points: keys.k, Wires: density(c.outsideK())},
-		A:  solved.Query{Points: keys.a, Wires: density(keys.infinityA)},
-		B2: solved.Query{Points: keys.b2, Wires: density(keys.infinityB)},
+	wires, rows := c.wires(), c.system.NbConstraints
+	scalars := wires + len(knowledge)/keys.g1Bytes
+	hasPoint := func(first int, omitted []bool) []uint64 {
+		bitmap := make([]uint64, (scalars+63)/64)
+		for i, isOmitted := range omitted {
+			if !isOmitted {
+				bitmap[(first+i)/64] |= 1 << ((first + i) % 64)
+			}
+		}
+		return bitmap
+	}
+	return &frontend.Key{
+		KeySpec: frontend.KeySpec{
+			Curve: keys.curve, LogDomain: bits.TrailingZeros64(keys.domain), H: frontend.ReversedCoefficients, Scalars: scalars, Rows: rows,
+			Memory: [][]byte{queryH: keys.z, queryL: keys.k, queryA: keys.a, queryB: keys.b2, queryKnowledge: knowledge},
+			Queries: []frontend.Query{
+				queryH:         {Name: "h", Title: "H (gnark's G1.Z)"},
+				queryL:         {Name: "l", Title: "L (gnark's G1.K)", HasPoint: hasPoint(0, c.outsideK())},
+				queryA:         {Name: "a", Title: "A", HasPoint: hasPoint(0, keys.infinityA)},
+				queryB:         {Name: "b2", Title: "B in G2", HasPoint: hasPoint(0, keys.infinityB), G2: true},
+				queryKnowledge: {Name: "pok", Title: "the commitment keys", HasPoint: hasPoint(wires, make([]bool, scalars-wires))},
+			},
+		},
+		// gnark's solver allocates the wires with a flag each, and a, b and c at a power of two.
+		HeapBytes: wires*(scalarBytes+1) + 3*int(ecc.NextPowerOfTwo(uint64(rows)))*scalarBytes,
+		Serial:    !sharesState(c.system), Form: "gnark",
 	}
 }
 
@@ -120,39 +144,6 @@ func (c *circuit) outsideK() []bool {
 		}
 	}
 	return marks
-}
-
-// density returns the wires that are not omitted.
-func density(omitted []bool) r1cs.Bitmap {
-	wires := make(r1cs.Bitmap, (len(omitted)+63)/64)
-	for wire, isOmitted := range omitted {
-		if !isOmitted {
-			wires[wire/64] |= 1 << (wire % 64)
-		}
-	}
-	return wires
-}
-
-// Info implements scheme.Key.
-func (c *circuit) Info() scheme.KeyInfo {
-	// gnark's solver allocates the wires with a flag each, and a, b and c at a power of two.
-	heap := c.wires()*(device.ScalarBytes+1) + 3*int(ecc.NextPowerOfTwo(uint64(c.points.Rows)))*device.ScalarBytes
-	return scheme.KeyInfo{
-		WitnessBytes: c.points.WitnessBytes(), HeapBytes: heap, Serial: !sharesState(c.system),
-		Small: c.points.LogDomain <= scheme.SmallLogDomain, Form: "gnark",
-	}
-}
-
-// Plan implements scheme.Key.
-func (c *circuit) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
-	request.Solved = &c.points
-	return dev.PlanKey(request)
-}
-
-// Load implements scheme.Key.
-func (c *circuit) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
-	request.Solved = &c.points
-	return dev.LoadKey(ctx, request)
 }
 
 func (c *circuit) decodeProof(encoded []byte) (groth16.Proof, error) {

@@ -7,9 +7,7 @@ import (
 	"github.com/consensys/gnark/constraint"
 	"github.com/consensys/gnark/constraint/solver"
 
-	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/sys/parallel"
+	"github.com/kilnzk/kiln/frontend"
 )
 
 // foldingTag is that of the hash from which gnark's verifier weighs the proofs of knowledge.
@@ -17,7 +15,7 @@ const foldingTag = "G16-BSB22"
 
 // A commitment is one of a proof's Pedersen commitments.
 type commitment struct {
-	scalars []byte // its part of solved.Witness.Committed
+	scalars []byte // its part of the witness's buffer
 
 	// These are set when the solver reaches it.
 	point     []byte
@@ -28,7 +26,7 @@ type commitment struct {
 func newCommitments(infos constraint.Groth16Commitments, committed []byte) []commitment {
 	commitments := make([]commitment, len(infos))
 	for i, info := range infos {
-		size := len(info.PrivateCommitted) * device.ScalarBytes
+		size := len(info.PrivateCommitted) * scalarBytes
 		commitments[i].scalars, committed = committed[:size], committed[size:]
 	}
 	return commitments
@@ -38,26 +36,20 @@ func newCommitments(infos constraint.Groth16Commitments, committed []byte) []com
 // index, the values that are hashed with the point, and the private values that the point sums.
 // The solver cannot go on without that sum, so its own cores make it rather than wait for a card.
 func (s *solution) commitHint(ctx context.Context, threads int) solver.Hint {
-	return func(_ *big.Int, inputs, outputs []*big.Int) error {
-		i, curve := inputs[0].Int64(), s.points.Curve
+	return func(_ *big.Int, inputs, outputs []*big.Int) (err error) {
+		i := inputs[0].Int64()
 		c, hashed := &s.opened[i], len(s.commitments[i].PublicAndCommitmentCommitted)
 		public, private := inputs[1:1+hashed], inputs[1+hashed:]
 
-		scalars := device.Values[device.Scalar](c.scalars)
-		private = private[:len(scalars)]
-		err := parallel.Chunks(ctx, len(scalars), 1<<14, func(first, end int) error {
+		inParallel(len(c.scalars)/scalarBytes, 1<<14, func(first, end int) {
 			for j := first; j < end; j++ {
-				scalars[j] = curve.Scalar(private[j])
+				s.curve.setScalar(c.scalars[j*scalarBytes:], private[j])
 			}
-			return nil
 		})
-		if err != nil {
+		if c.point, err = frontend.MultiExp(ctx, s.key.Curve, s.bases[i], c.scalars, threads); err != nil {
 			return err
 		}
-		if c.point, err = cpu.MultiExp(ctx, curve.G1(), s.bases[i], c.scalars, threads); err != nil {
-			return err
-		}
-		c.message = constraint.SerializeCommitment(s.curve.marshal(c.point), public, device.ScalarBytes)
+		c.message = constraint.SerializeCommitment(s.curve.marshal(c.point), public, scalarBytes)
 		c.challenge = s.hash.toField(ctx, c.message)
 		outputs[0].Set(c.challenge)
 		return ctx.Err()
@@ -70,13 +62,12 @@ func (s *solution) foldKnowledge() {
 	if len(s.opened) < 2 {
 		return
 	}
-	curve, h := s.points.Curve, s.curve.newHash(foldingTag)
-	order := curve.Order()
+	order, h := s.key.Curve.ScalarField(), s.curve.newHash(foldingTag)
 	for _, c := range s.opened {
-		h.Write(new(big.Int).Mod(c.challenge, order).FillBytes(make([]byte, device.ScalarBytes)))
+		h.Write(new(big.Int).Mod(c.challenge, order).FillBytes(make([]byte, scalarBytes)))
 	}
 	x, power := new(big.Int).SetBytes(h.Sum(nil)), big.NewInt(1)
 	for _, c := range s.opened[1:] {
-		s.curve.scale(c.scalars, curve.Scalar(power.Mul(power, x).Mod(power, order)))
+		s.curve.scale(c.scalars, power.Mul(power, x).Mod(power, order))
 	}
 }

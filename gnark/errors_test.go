@@ -41,6 +41,8 @@ func TestNewProverBlamesTheOddOneOut(t *testing.T) {
 	require.NoError(t, err)
 	short := *f.pk.(*bn254groth16.ProvingKey)
 	short.G1.Z = short.G1.Z[1:]
+	turned := *f.pk.(*bn254groth16.ProvingKey)
+	turned.Domain.Generator = turned.Domain.GeneratorInv
 
 	for message, ccs := range map[string]constraint.ConstraintSystem{
 		"is PLONK's": plonk, "is for bls12_377": compile(t, ecc.BLS12_377, cubic(5)).ccs,
@@ -60,6 +62,7 @@ func TestNewProverBlamesTheOddOneOut(t *testing.T) {
 		"the proving key is another circuit's: it has":         {pk: other.pk, vk: f.vk},
 		"the verifying key is another circuit's: it has 1 com": {pk: f.pk, vk: other.vk},
 		"the keys are another circuit's":                       {pk: other.pk, vk: other.vk},
+		"another root of unity":                                {pk: &turned, vk: f.vk},
 		"has 2 points in G1.Z where 3 are needed":              {pk: &short, vk: f.vk},
 		"use two that one Setup made together":                 {pk: f.pk, vk: again.vk},
 	} {

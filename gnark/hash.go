@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	"github.com/consensys/gnark/constraint"
-
-	"github.com/kilnzk/kiln/internal/device"
 )
 
 // A commitmentHash is the function that takes one call's commitments to the field.
@@ -34,7 +32,7 @@ func (h *commitmentHash) new(ctx context.Context) hash.Hash {
 func (h *commitmentHash) toField(ctx context.Context, message []byte) *big.Int {
 	instance := h.new(ctx)
 	instance.Write(message)
-	return new(big.Int).SetBytes(instance.Sum(nil)[:min(instance.Size(), device.ScalarBytes)])
+	return new(big.Int).SetBytes(instance.Sum(nil)[:min(instance.Size(), scalarBytes)])
 }
 
 // retire gives the caller its hash back. The verification of a cancelled call may still be running,

@@ -5,19 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"sync"
 
 	gnarkbackend "github.com/consensys/gnark/backend"
 	"github.com/consensys/gnark/backend/groth16"
 	"github.com/consensys/gnark/backend/witness"
 	"github.com/consensys/gnark/constraint/solver"
 
-	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
-	"github.com/kilnzk/kiln/internal/backend/solved"
-	"github.com/kilnzk/kiln/internal/sys/parallel"
+	"github.com/kilnzk/kiln/frontend"
 )
 
-// A job is a scheme.Job of one partition, or without a witness of none.
+// A job is a frontend.Job of one partition. One that preloads has no witness.
 type job struct {
 	*circuit
 	full, public witness.Witness
@@ -36,7 +35,7 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 	}
 	values, ok := c.curve.length(full.Vector())
 	if !ok {
-		return nil, fmt.Errorf("the witness is over another field; make it with the scalar field of %v", c.points.Curve)
+		return nil, fmt.Errorf("the witness is over another field; make it with the scalar field of %v", c.key.Curve)
 	}
 	public, err := full.Public()
 	if err != nil {
@@ -50,63 +49,52 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 	return &job{c, full, public, config.SolverOpts, &commitmentHash{curve: c.curve, custom: config.HashToFieldFn}}, nil
 }
 
-// Partitions implements scheme.Job.
-func (j *job) Partitions() int {
-	if j.full == nil {
-		return 0
-	}
-	return 1
-}
+// Partitions implements frontend.Job.
+func (j *job) Partitions() int { return 1 }
 
-// Open implements scheme.Job. UnsafeReadFrom and ReadDump check no point.
-func (j *job) Open(ctx context.Context, _ []backend.Device) (scheme.Key, error) {
-	return j.circuit, j.points.Check(ctx)
-}
+// KeyOwner implements frontend.Job.
+func (j *job) KeyOwner() any { return j.given }
 
-// Assign implements scheme.Job. Jobs that share a key have equal circuits.
-func (j *job) Assign(ctx context.Context, _ scheme.Key, _ int, buf []byte, threads int) (_ scheme.Witness, err error) {
+// Open implements frontend.Job. The engine checks the points, which UnsafeReadFrom and ReadDump do not.
+func (j *job) Open(context.Context, frontend.OpenOptions) (*frontend.Key, error) { return j.key, nil }
+
+// Assign implements frontend.Job. Jobs that share a key have equal circuits.
+func (j *job) Assign(ctx context.Context, _ *frontend.Key, _ int, buf []byte, threads int) (_ frontend.Witness, err error) {
 	defer withhold(&err)
 	defer catch(&err, "gnark's solver")
-	s := &solution{job: j, values: j.points.WitnessIn(buf)}
-	s.opened = newCommitments(j.commitments, s.values.Committed)
+	wiresEnd, rows := j.wires()*scalarBytes, buf[j.key.Scalars*scalarBytes:]
+	s := &solution{j, newCommitments(j.commitments, buf[wiresEnd:])}
 	output, err := j.solve(ctx, threads, s.commitHint(ctx, threads))
 	if err != nil {
 		return nil, err
 	}
 	wires, a, b, c := j.curve.viewSolution(output)
-	for _, part := range [][2][]byte{{s.values.Wires, wires}, {s.values.A, a}, {s.values.B, b}, {s.values.C, c}} {
+	size := len(rows) / 3
+	for _, part := range [][2][]byte{{buf[:wiresEnd], wires}, {rows[:size], a}, {rows[size : 2*size], b}, {rows[2*size:], c}} {
 		to, from := part[0], part[1]
-		err := parallel.Chunks(ctx, len(to), 4<<20, func(first, end int) error {
-			copy(to[first:end], from[first:end])
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
+		inParallel(len(to), 4<<20, func(first, end int) { copy(to[first:end], from[first:end]) })
 	}
 	s.foldKnowledge()
 	return s, nil
 }
 
-// A solution is a scheme.Witness.
+// inParallel calls do for ranges of at least so many of n items, on up to all cores.
+func inParallel(n, least int, do func(first, end int)) {
+	var group sync.WaitGroup
+	share := max(least, n/runtime.GOMAXPROCS(0)+1)
+	for first := 0; first < n; first += share {
+		group.Go(func() { do(first, min(first+share, n)) })
+	}
+	group.Wait()
+}
+
+// A solution is a frontend.Witness.
 type solution struct {
 	*job
-	values *solved.Witness
 	opened []commitment
 }
 
-// Stage implements scheme.Witness.
-func (s *solution) Stage(key backend.Key, grouping backend.Grouping) backend.Run {
-	return key.Stage(s.values, backend.StageOptions{Grouping: grouping})
-}
-
-// Collect implements scheme.Witness.
-func (s *solution) Collect(run backend.Run) (scheme.Result, error) {
-	sums, err := run.CollectSolved()
-	return &result{s, sums}, err
-}
-
-// Check implements scheme.Witness. The solver has checked every constraint, so all that the
+// Check implements frontend.Witness. The solver has checked every constraint, so all that the
 // caller can still have got wrong is the hash function.
 func (s *solution) Check(ctx context.Context) (err error) {
 	defer catch(&err, "the hash function")
@@ -118,31 +106,21 @@ func (s *solution) Check(ctx context.Context) (err error) {
 	return nil
 }
 
-// A result is a scheme.Result.
-type result struct {
-	*solution
-	sums solved.Sums
-}
-
-// Finish implements scheme.Result.
-func (r *result) Finish() (_ []byte, err error) {
+// Finish implements frontend.Witness.
+func (s *solution) Finish(sums [][]byte) (_ []byte, err error) {
 	defer catch(&err, "the verifier")
-	random, err := newBlinding(r.points.Curve.Order())
+	var points [][]byte
+	for _, c := range s.opened {
+		points = append(points, c.point)
+	}
+	proof, err := s.curve.assemble(s.pk, sums, points)
 	if err != nil {
 		return nil, err
 	}
-	var points [][]byte
-	for _, c := range r.opened {
-		points = append(points, c.point)
-	}
-	proof := r.curve.assemble(r.pk, &r.sums, points, random)
-	if err := groth16.Verify(proof, r.vk, r.public, gnarkbackend.WithVerifierHashToFieldFunction(r.hash.new(context.Background()))); err != nil {
+	if err := groth16.Verify(proof, s.vk, s.public, gnarkbackend.WithVerifierHashToFieldFunction(s.hash.new(context.Background()))); err != nil {
 		return nil, err
 	}
 	var encoded bytes.Buffer
 	_, err = proof.WriteRawTo(&encoded)
 	return encoded.Bytes(), err
 }
-
-// Equal implements scheme.Result.
-func (r *result) Equal(other scheme.Result) bool { return r.sums.Equal(&other.(*result).sums) }

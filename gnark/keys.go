@@ -8,18 +8,17 @@ import (
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc"
-
-	"github.com/kilnzk/kiln/internal/device"
 )
 
 // A keyView is a pair of gnark's keys without their curve's types. Its points are views of gnark's
-// slices, in the form of package solved.
+// slices, in the form of package frontend.
 type keyView struct {
-	curve device.Curve
+	curve            ecc.ID
+	g1Bytes, g2Bytes int // of a point
 
 	// Of the proving key.
 	domain               uint64
-	root                 device.Scalar
+	usualRoot            bool // the domain's root of unity is gnark-crypto's
 	a, b2, z, k          []byte
 	infinityA, infinityB []bool
 	bases, knowledge     [][]byte // Basis and BasisExpSigma of each commitment
@@ -75,19 +74,31 @@ func expect(what string, got, want int) error {
 	return nil
 }
 
+func unmarked(marks []bool) (count int) {
+	for _, isMarked := range marks {
+		if !isMarked {
+			count++
+		}
+	}
+	return count
+}
+
 func (c *circuit) fitProvingKey(keys *keyView) error {
 	// A ceremony's domain is that of its first phase, so it may be larger than the circuit needs.
 	if bits.OnesCount64(keys.domain) != 1 || keys.domain < uint64(c.system.NbConstraints) {
 		return fmt.Errorf("has a domain of %d for %d constraints", keys.domain, c.system.NbConstraints)
 	}
-	g1, g2 := keys.curve.G1().AffineBytes(), keys.curve.G2().AffineBytes()
+	if !keys.usualRoot {
+		return fmt.Errorf("has another root of unity than gnark-crypto's for a domain of %d", keys.domain)
+	}
+	g1, g2 := keys.g1Bytes, keys.g2Bytes
 	err := cmp.Or(
 		expect("wires", len(keys.infinityA), c.wires()),
 		expect("wires in InfinityB", len(keys.infinityB), c.wires()),
 		expect("commitments", len(keys.bases), len(c.commitments)),
-		expect("points in G1.K", len(keys.k)/g1, density(c.outsideK()).Count()),
-		expect("points in G1.A", len(keys.a)/g1, density(keys.infinityA).Count()),
-		expect("points in G2.B", len(keys.b2)/g2, density(keys.infinityB).Count()),
+		expect("points in G1.K", len(keys.k)/g1, unmarked(c.outsideK())),
+		expect("points in G1.A", len(keys.a)/g1, unmarked(keys.infinityA)),
+		expect("points in G2.B", len(keys.b2)/g2, unmarked(keys.infinityB)),
 		expect("points in G1.Z", len(keys.z)/g1, int(keys.domain)-1),
 	)
 	for i := 0; err == nil && i < len(c.commitments); i++ {

@@ -23,10 +23,7 @@ import (
 	"github.com/consensys/gnark/constraint"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/adapter"
 )
-
-var submit = adapter.Submit.(func(*engine.Engine, context.Context, engine.Job, adapter.Job) ([][]byte, engine.Timings, error))
 
 // A Prover proves one circuit under one pair of keys. It is safe for concurrent use, and needs no
 // closing. Any number of provers may share an engine.
@@ -92,7 +89,7 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 	if err != nil {
 		return nil, fmt.Errorf("circuit %s: %w: %w", p.name, engine.ErrBadInput, err)
 	}
-	proofs, timings, err := p.submit(ctx, j)
+	proofs, timings, err := p.engine.ProveWith(ctx, p.spec(), j)
 	j.hash.retire()
 	if withheld, ok := errors.AsType[*withheldError](err); ok {
 		err = fmt.Errorf("%w: %w", engine.ErrBadInput, withheld.reveal())
@@ -112,11 +109,10 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 // Preload checks the proving key's points and loads them onto the cards, which the first proof
 // would otherwise wait for. Loading goes on if ctx ends.
 func (p *Prover) Preload(ctx context.Context) error {
-	_, _, err := p.submit(ctx, &job{circuit: p.circuit})
+	_, err := p.engine.PreloadWith(ctx, p.spec(), &job{circuit: p.circuit})
 	return err
 }
 
-func (p *Prover) submit(ctx context.Context, j *job) ([][]byte, engine.Timings, error) {
-	spec := engine.Job{ID: p.call.ID, Key: engine.Key{Name: p.name}, Priority: p.call.Priority, Due: p.call.Due, Tag: p.call.Tag}
-	return submit(p.engine, ctx, spec, adapter.Job{Job: j, Owner: p.circuit.given})
+func (p *Prover) spec() engine.Job {
+	return engine.Job{ID: p.call.ID, Key: engine.Key{Name: p.name}, Priority: p.call.Priority, Due: p.call.Due, Tag: p.call.Tag}
 }

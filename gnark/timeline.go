@@ -2,14 +2,13 @@ package gnark
 
 import (
 	"io"
-	"time"
 
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/trace/timeline"
+	"github.com/kilnzk/kiln/timeline"
 )
 
 // Timeline returns an engine.Config.OnEvent that writes each stage of each proof to w, as the
 // lines from which `kiln bench timeline` draws a waterfall. It stops at w's first error.
 func Timeline(w io.Writer) func(engine.Event) {
-	return timeline.NewRecorder(timeline.Options{Title: "gnark", Lines: w, Keep: time.Second}).Observe
+	return timeline.Writer(w, "gnark")
 }

@@ -16,16 +16,16 @@ import (
 )
 
 func prove(t *testing.T, pk *groth16.ProvingKey, sample testcircuit.Sample) groth16.Proof {
-	key, err := (*keys.ProvingKey)(pk).Load(t.Context(), cpu.Open(), backend.KeyRequest{})
+	key, err := cpu.Open().LoadKey(t.Context(), backend.KeyRequest{Key: (*keys.ProvingKey)(pk).Spec()})
 	require.NoError(t, err)
 	defer key.Close()
-	run := key.Stage(sample.Witness, backend.StageOptions{})
+	run := key.Enqueue(sample.Witness.Buffer, backend.RunOptions{SumUnused: true})
 	require.NoError(t, run.Upload())
 	defer run.Release()
 	require.NoError(t, run.Compute(t.Context(), backend.ComputeOptions{}))
 	sums, err := run.Collect()
 	require.NoError(t, err)
-	return groth16.Proof((*snark.VerifyingKey)(pk.VerifyingKey()).Assemble(&sums, snark.Blinding{}))
+	return groth16.Proof((*snark.VerifyingKey)(pk.VerifyingKey()).Assemble(sums, snark.Blinding{}))
 }
 
 func TestAKeyInMemoryAndItsFileAreTheSameKey(t *testing.T) {

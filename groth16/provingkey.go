@@ -23,8 +23,8 @@ func OpenProvingKey(path string, circuit *synth.Circuit) (*ProvingKey, error) {
 
 // DevelopmentKey returns an INSECURE key for circuit, for tests and benchmarks.
 // Its trapdoor is fixed and public, so anyone can forge its proofs. Only the
-// verifying key is computed now; an engine makes the rest on its own device,
-// straight into memory.
+// verifying key is computed now; an engine makes the rest on its own device, and
+// keeps them in RAM, or in a temporary file if its memory budget is short.
 func DevelopmentKey(ctx context.Context, circuit *synth.Circuit) (*ProvingKey, error) {
 	key, err := keys.Development(ctx, (*r1cs.Handle)(circuit).System())
 	return (*ProvingKey)(key), err

@@ -6,9 +6,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kilnzk/kiln/internal/backend/solved"
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -48,22 +47,12 @@ type KernelTester interface {
 
 // A KeyRequest describes a key to load.
 type KeyRequest struct {
-	System *r1cs.System
-	Source snark.KeySource // read once, during the load
-	Form   snark.Form      // of Source
-	// File, if set, opens the same points to be read again at any time. A card then keeps
-	// points only as a cache, and needs no host memory for the others.
-	File func() (snark.KeyFile, error)
-	// Solved, if set, takes the place of all the above, and must have passed its Check. A card
-	// keeps its points as a cache, like a file's.
-	Solved *solved.Key
+	// Key must have passed Check.
+	Key *frontend.KeySpec
 	// Slots bounds the runs that have been uploaded, and are neither pending nor released.
 	Slots int
-	// Peers are the same key on other devices. Points that they hold in host memory
-	// are shared rather than stored again.
-	Peers []Key
-	// ReserveHost, if set, is asked before host memory is taken, and its error
-	// ends the load. The device calls release when it has freed that memory.
+	// ReserveHost, if set, is asked before host memory is taken. The device calls release when it
+	// has freed that memory.
 	ReserveHost func(bytes int64) (release func(), err error)
 	// Progress, if set, is told the bytes read so far, by one goroutine at a time.
 	Progress func(done, total int64)
@@ -71,23 +60,18 @@ type KeyRequest struct {
 
 // A Placement says where a key lives.
 type Placement struct {
-	Form snark.Form
 	// DeviceBytes is the circuit, the points and witness slots that the key holds now, and
 	// any growth of the workspace.
 	DeviceBytes int64
-	// FixedBytes is the points in DeviceBytes that no other key can take over.
-	FixedBytes int64
-	// HostBytes is taken from the host's budget. CachedBytes is the key's share of the
-	// pinned cache of key files, which is the same figure on every card.
+	// HostBytes is what the device reserves of the host's budget. CachedBytes is the key's share
+	// of the pinned cache of key files, which is the same figure on every card.
 	HostBytes, CachedBytes int64
-	// StreamedBytes is the points that cross PCIe for a lone partition that skips B1, while
-	// this is the key that is running.
+	// StreamedBytes is the points that cross PCIe for a lone partition, while this is the key
+	// that is running.
 	StreamedBytes int64
 	// Group is the most runs that share one pass over the points of bits. It is zero if
 	// sharing gains nothing, and then no run is ever pending.
 	Group int
-	// SharesHost says that the key also keeps host memory in use that a peer took.
-	SharesHost bool
 	// PinError is why the buffers of streamed points are not pinned, if they are not.
 	PinError error
 }
@@ -99,25 +83,18 @@ type Key interface {
 	// SetPinned pins or unpins the buffers of streamed points, to measure what pinning
 	// gains. No run may exist.
 	SetPinned(pinned bool) error
-	// Stage enters a run among those that may form a group. It neither waits nor calls the
-	// driver, and takes no slot. w must stay unchanged until the run is released.
-	Stage(w Witness, opts StageOptions) Run
+	// Enqueue enters a run among those that may form a group. It neither waits nor calls the
+	// driver, and takes no slot. The witness has the key's WitnessBytes, and must stay
+	// unchanged until the run is released.
+	Enqueue(witness []byte, opts RunOptions) Run
 	// Close frees the key. No run may exist.
 	Close() error
 }
 
-// A Witness is a *solved.Witness for a key that was loaded as Solved, and otherwise an
-// *r1cs.Witness.
-type Witness interface {
-	// Bytes returns the buffer that holds all its values.
-	Bytes() []byte
-}
-
-// StageOptions say what a run computes, and with which others.
-type StageOptions struct {
-	// SkipB1 leaves Sums.B1 the identity. Only a proof with a given r needs that sum, and a
-	// solved key has none.
-	SkipB1 bool
+// RunOptions say what a run computes, and with which others.
+type RunOptions struct {
+	// SumUnused includes the queries that are marked Unused, which a proof with a given r needs.
+	SumUnused bool
 	Grouping
 }
 
@@ -149,10 +126,8 @@ type Run interface {
 	// collected, or false if no other run is left to carry its pass on, or the pass was
 	// lost. Then call Compute again, which needs no slot.
 	Await(ctx context.Context) (finished bool, err error)
-	// Collect returns the result of a finished run. It runs no kernels.
+	// Collect returns a finished run's sum for each query. It runs no kernels.
 	Collect() (snark.Sums, error)
-	// CollectSolved is Collect for the run of a solved key.
-	CollectSolved() (solved.Sums, error)
 	// Pass numbers the pass that served a finished run, uniquely on its device. One fault in
 	// a pass spoils all its runs. It is zero for a run that had no company.
 	Pass() uint64

@@ -3,6 +3,7 @@ package device
 import (
 	"math/big"
 
+	"github.com/consensys/gnark-crypto/ecc"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	bn254fp "github.com/consensys/gnark-crypto/ecc/bn254/fp"
@@ -34,6 +35,25 @@ var curveConstants = [...]struct {
 }
 
 func (c Curve) String() string { return curveConstants[c].name }
+
+// CurveOf returns the curve that gnark-crypto names so. Any other gives BLS12381, whose ID differs.
+func CurveOf(id ecc.ID) Curve {
+	if id == ecc.BN254 {
+		return BN254
+	}
+	return BLS12381
+}
+
+// ID returns gnark-crypto's name for the curve.
+func (c Curve) ID() ecc.ID { return [...]ecc.ID{BLS12381: ecc.BLS12_381, BN254: ecc.BN254}[c] }
+
+// Group returns G2 or G1.
+func (c Curve) Group(isG2 bool) Group {
+	if isG2 {
+		return c.G2()
+	}
+	return c.G1()
+}
 
 // G1 returns the curve's first group.
 func (c Curve) G1() Group { return Group(2 * c) }

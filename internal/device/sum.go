@@ -30,6 +30,14 @@ func (s *Sum) AddPlanes(group Group, planes []byte, firstBit int) {
 	}
 }
 
+// Add adds another sum.
+func (s *Sum) Add(other *Sum) {
+	s.G1.AddAssign(&other.G1)
+	s.G2.AddAssign(&other.G2)
+	s.BN254G1.AddAssign(&other.BN254G1)
+	s.BN254G2.AddAssign(&other.BN254G2)
+}
+
 // Affine returns the sum in a group as an affine point lies in memory.
 func (s *Sum) Affine(group Group) []byte {
 	switch group {

@@ -103,19 +103,10 @@ type KeySource interface {
 	ReadPoints(ctx context.Context, section Section, first int, dst []byte) error
 }
 
-// A KeyFile is a KeySource that may be read in any order, for as long as it is open. If the
-// points have changed since it was opened, a read fails with an ErrBadKey that says so.
-type KeyFile interface {
-	KeySource
-	// Identity is equal for two open files only if they have the same points.
-	Identity() string
-	Close() error
-}
-
 // BadPoint returns the error for a point that a card has refused.
-func BadPoint(source KeySource, section Section, index int) error {
+func BadPoint(name, section string, index int) error {
 	return fmt.Errorf("%w: %s: point %d of %s is not a finite point of the curve; the file is damaged, so fetch or make it again",
-		ErrBadKey, source.Name(section), index, section)
+		ErrBadKey, name, index, section)
 }
 
 // A Multiplier turns scalars into multiples of a group's generator, which is the

@@ -2,9 +2,12 @@ package snark
 
 import (
 	"errors"
+	"fmt"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
+
+	"github.com/kilnzk/kiln/internal/device"
 )
 
 // The sizes of points as key files hold them: uncompressed, with big-endian coordinates.
@@ -40,6 +43,35 @@ func DecodeG1(p *bls12381.G1Affine, src []byte) error { return decode(p, src, &p
 // DecodeG2 is DecodeG1 for the twist.
 func DecodeG2(p *bls12381.G2Affine, src []byte) error {
 	return decode(p, src, &p.X.A1, &p.X.A0, &p.Y.A1, &p.Y.A0)
+}
+
+// DecodeInPlace replaces points of a key file, numbered from first, by their form in memory. One
+// that is not on its curve, or is the identity where none may be, gives an ErrBadKey.
+func DecodeInPlace(name, section string, isG2, identities bool, first int, data []byte) error {
+	var index int
+	var err error
+	if isG2 {
+		index, err = decodeAll(data, identities, DecodeG2)
+	} else {
+		index, err = decodeAll(data, identities, DecodeG1)
+	}
+	if err != nil {
+		return fmt.Errorf("%w %s: damaged: point %d of section %s %w; fetch or make it again", ErrBadKey, name, first+index, section, err)
+	}
+	return nil
+}
+
+func decodeAll[A any](data []byte, identities bool, decode func(*A, []byte) error) (bad int, err error) {
+	points, p := device.Values[A](data), new(A)
+	for i := range points {
+		if err := decode(p, device.Bytes(points[i:i+1])); identities && errors.Is(err, errInfinity) {
+			*p = *new(A)
+		} else if err != nil {
+			return i, err
+		}
+		points[i] = *p
+	}
+	return 0, nil
 }
 
 type affine interface {

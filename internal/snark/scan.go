@@ -3,10 +3,7 @@ package snark
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
-
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
@@ -16,8 +13,10 @@ import (
 type Scan struct {
 	System *r1cs.System
 	Source KeySource
-	// Form is that of Source. Of a derived form, only the sections that it replaces are read.
-	Form Form
+	// Form is that of Source. Of a derived form, only the sections that it replaces are read, unless
+	// Whole is set.
+	Form  Form
+	Whole bool
 	// Chunk is the number of points in one read. The default is what the CPU
 	// computes in a fraction of a second.
 	Chunk int
@@ -53,7 +52,7 @@ func (scan *Scan) Run(ctx context.Context, use func(s Section, first int, data [
 }
 
 func (scan *Scan) points(s Section) int {
-	if scan.Form != Plain && !scan.Form.Replaces(s) {
+	if scan.Form != Plain && !scan.Whole && !scan.Form.Replaces(s) {
 		return 0
 	}
 	return scan.Form.Points(s, scan.System)
@@ -74,27 +73,4 @@ func (scan *Scan) reporter() func(bytes int) {
 		done += int64(bytes)
 		scan.Progress(done, total)
 	}
-}
-
-// Decode checks that every point is on its curve, and passes it with its index
-// to g1 or g2, which must not keep the pointer. A bad point gives ErrBadKey.
-func (scan *Scan) Decode(ctx context.Context, g1 func(Section, int, *bls12381.G1Affine), g2 func(int, *bls12381.G2Affine)) error {
-	return scan.Run(ctx, func(s Section, first int, data []byte) (err error) {
-		var p bls12381.G1Affine
-		var q bls12381.G2Affine
-		for i := first; len(data) > 0; i, data = i+1, data[s.PointBytes():] {
-			if s == B2 {
-				err = DecodeG2(&q, data)
-				g2(i, &q)
-			} else {
-				err = DecodeG1(&p, data)
-				g1(s, i, &p)
-			}
-			if err != nil {
-				return fmt.Errorf("%w %s: damaged: point %d of section %s %w; fetch or make it again",
-					ErrBadKey, scan.Source.Name(s), i, s, err)
-			}
-		}
-		return nil
-	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -79,6 +80,13 @@ func TestOfficialWinningPoSt(t *testing.T) {
 	requireOnlyValidFor(t, vk, proof, inputs, 0, 1, 131)
 }
 
+func identities() (sums snark.Sums) {
+	for section := range snark.Sections {
+		sums = append(sums, make([]byte, section.PointBytes()))
+	}
+	return sums
+}
+
 // forgery returns a development key, and a proof made with its trapdoor: with no
 // other sums, C needs −γ/δ times the inputs' logarithm.
 func forgery(t testing.TB, blinding snark.Blinding) (*snark.VerifyingKey, snark.Proof, []fr.Element) {
@@ -87,9 +95,9 @@ func forgery(t testing.TB, blinding snark.Blinding) (*snark.VerifyingKey, snark.
 	require.NoError(t, err)
 	logarithm := fr.NewElement(2 + 3*5)
 	logarithm.Mul(&logarithm, &trapdoor.Gamma).Div(&logarithm, &trapdoor.Delta).Neg(&logarithm)
-	var sums snark.Sums
-	sums.L.ScalarMultiplicationBase(logarithm.BigInt(fr.Modulus()))
-	return vk, vk.Assemble(&sums, blinding), []fr.Element{fr.NewElement(5)}
+	sums := identities()
+	device.Values[bls12381.G1Affine](sums[snark.L])[0].ScalarMultiplicationBase(logarithm.BigInt(fr.Modulus()))
+	return vk, vk.Assemble(sums, blinding), []fr.Element{fr.NewElement(5)}
 }
 
 func TestBlindingChangesAProofButNotItsValidity(t *testing.T) {
@@ -111,7 +119,7 @@ func TestRandomProofsShareNeitherANorItsPairingWithB(t *testing.T) {
 	vk, _, _ := forgery(t, snark.Blinding{})
 	as, pairings := map[bls12381.G1Affine]bool{}, map[bls12381.GT]bool{}
 	for range 3 {
-		proof, err := vk.AssembleRandom(&snark.Sums{})
+		proof, err := vk.AssembleRandom(identities())
 		require.NoError(t, err)
 		var a bls12381.G1Affine
 		var b bls12381.G2Affine

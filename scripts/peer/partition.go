@@ -116,7 +116,7 @@ func (p *partition) compare(ctx context.Context, dev backend.Device, batch int, 
 // timeKiln returns a verified proof, and the better time of two. The key leaves the
 // card again before the peer runs.
 func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding snark.Blinding) (proof snark.Proof, best time.Duration, err error) {
-	key, err := p.key.Load(ctx, dev, backend.KeyRequest{Slots: 1})
+	key, err := dev.LoadKey(ctx, backend.KeyRequest{Key: p.key.Spec(), Slots: 1})
 	if err != nil {
 		return proof, 0, err
 	}
@@ -128,7 +128,7 @@ func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding s
 		if err != nil {
 			return proof, 0, err
 		}
-		proof = p.key.VerifyingKey().Assemble(&sums, blinding)
+		proof = p.key.VerifyingKey().Assemble(sums, blinding)
 		best = min(best, time.Since(start))
 		if err := p.key.VerifyingKey().Verify(proof, p.inputs); err != nil {
 			return proof, 0, err
@@ -138,13 +138,13 @@ func (p *partition) timeKiln(ctx context.Context, dev backend.Device, blinding s
 }
 
 func compute(ctx context.Context, key backend.Key, w *r1cs.Witness) (snark.Sums, error) {
-	run := key.Stage(w, backend.StageOptions{})
+	run := key.Enqueue(w.Buffer, backend.RunOptions{SumUnused: true})
 	defer run.Release()
 	if err := run.Upload(); err != nil {
-		return snark.Sums{}, err
+		return nil, err
 	}
 	if err := run.Compute(ctx, backend.ComputeOptions{}); err != nil {
-		return snark.Sums{}, err
+		return nil, err
 	}
 	return run.Collect()
 }

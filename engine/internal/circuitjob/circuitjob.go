@@ -1,33 +1,29 @@
-// Package circuitjob adapts the circuits of package synth and the keys of package groth16
-// to the engine's scheme.
+// Package circuitjob is the front end for the circuits of package synth and the keys of
+// package groth16.
 package circuitjob
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/groth16"
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
-	"github.com/kilnzk/kiln/internal/backend/scheme"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/synth"
 )
 
-// A Job is a scheme.Job.
+// A Job is a frontend.Job.
 type Job struct {
 	OpenKey   func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
 	Instances []Instance
-	// PlainKey ignores the key's derived form.
-	PlainKey bool
-	// HostKey has the CPU compute a development key's points, not the device that loads it.
-	HostKey bool
+	// PlainOnCPU has the CPU compute a development key's points, in the plain form.
+	PlainOnCPU bool
 	// Blinding, if set, fixes r and s. Otherwise they are random, and the sums need no B1.
 	Blinding *snark.Blinding
 }
@@ -38,11 +34,14 @@ type Instance struct {
 	Inputs []fr.Element
 }
 
-// Partitions implements scheme.Job.
+// Partitions implements frontend.Job.
 func (j *Job) Partitions() int { return len(j.Instances) }
 
-// Open implements scheme.Job.
-func (j *Job) Open(ctx context.Context, devices []backend.Device) (scheme.Key, error) {
+// KeyOwner implements frontend.Job. The key's name alone identifies it.
+func (j *Job) KeyOwner() any { return nil }
+
+// Open implements frontend.Job.
+func (j *Job) Open(ctx context.Context, options frontend.OpenOptions) (*frontend.Key, error) {
 	circuit, opened, err := j.OpenKey(ctx)
 	if err != nil {
 		return nil, err
@@ -50,24 +49,31 @@ func (j *Job) Open(ctx context.Context, devices []backend.Device) (scheme.Key, e
 	if circuit == nil || opened == nil {
 		return nil, errors.New("its Open returned no circuit or no key")
 	}
-	k := &key{circuit: circuit, points: (*keys.ProvingKey)(opened), onHost: j.HostKey}
-	if a, b := k.points.System(), (*r1cs.Handle)(circuit).System(); a.Rows != b.Rows || a.Inputs != b.Inputs || a.Aux != b.Aux || a.WideAux != b.WideAux {
+	points := (*keys.ProvingKey)(opened)
+	if a, b := points.System(), (*r1cs.Handle)(circuit).System(); a.Rows != b.Rows || a.Inputs != b.Inputs || a.Aux != b.Aux || a.WideAux != b.WideAux {
 		return nil, errors.New("its Open returned the key of another circuit")
 	}
-	takesOnlyPlain := func(dev backend.Device) bool {
-		_, derives := dev.(snark.Deriver)
-		return !derives
+	if options.Derived && !j.PlainOnCPU {
+		if points, err = points.PreferDerived(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if !j.PlainKey && !slices.ContainsFunc(devices, takesOnlyPlain) {
-		k.points, err = k.points.PreferDerived(ctx)
+	k := &frontend.Key{
+		KeySpec: *points.Spec(), Data: &key{circuit, points.VerifyingKey()}, Insecure: points.VerifyingKey().Insecure(), Form: points.Form().String(),
 	}
-	return k, err
+	if points.Form() != snark.Plain {
+		k.DerivedFrom = points.DerivedName()
+	}
+	if j.PlainOnCPU {
+		keys.ComputeOn(cpu.Open(), &k.KeySpec)
+	}
+	return k, nil
 }
 
-// Assign implements scheme.Job. It checks that the witness is for the statement that the
+// Assign implements frontend.Job. It checks that the witness is for the statement that the
 // caller expects.
-func (j *Job) Assign(ctx context.Context, opened scheme.Key, partition int, buf []byte, threads int) (scheme.Witness, error) {
-	k, instance := opened.(*key), j.Instances[partition]
+func (j *Job) Assign(ctx context.Context, opened *frontend.Key, partition int, buf []byte, threads int) (frontend.Witness, error) {
+	k, instance := opened.Data.(*key), j.Instances[partition]
 	values, err := k.circuit.Assign(ctx, instance.Define, synth.AssignOptions{Buffer: buf, Parallelism: threads})
 	if err != nil {
 		return nil, err
@@ -89,69 +95,24 @@ func (j *Job) Assign(ctx context.Context, opened scheme.Key, partition int, buf 
 }
 
 type key struct {
-	circuit *synth.Circuit
-	points  *keys.ProvingKey
-	onHost  bool
+	circuit   *synth.Circuit
+	verifying *snark.VerifyingKey
 }
-
-func (k *key) Info() scheme.KeyInfo {
-	sys := k.points.System()
-	info := scheme.KeyInfo{
-		WitnessBytes: sys.WitnessBytes(), Small: sys.LogDomain() <= scheme.SmallLogDomain,
-		Insecure: k.points.VerifyingKey().Insecure(), Form: k.points.Form().String(),
-	}
-	if k.points.Form() != snark.Plain {
-		info.DerivedFrom = k.points.DerivedName()
-	}
-	return info
-}
-
-func (k *key) Plan(dev backend.Device, request backend.KeyRequest) (backend.Placement, error) {
-	return k.points.Plan(dev, request)
-}
-
-func (k *key) Load(ctx context.Context, dev backend.Device, request backend.KeyRequest) (backend.Key, error) {
-	if k.onHost {
-		dev = hostMultiplied{dev}
-	}
-	return k.points.Load(ctx, dev, request)
-}
-
-type hostMultiplied struct{ backend.Device }
-
-func (hostMultiplied) NewMultiplier() (snark.Multiplier, error) { return cpu.Open().NewMultiplier() }
 
 type witness struct {
-	key      *key
+	*key
 	values   *synth.Witness
 	blinding *snark.Blinding
 }
 
-func (w *witness) Stage(loaded backend.Key, grouping backend.Grouping) backend.Run {
-	return loaded.Stage((*r1cs.WitnessHandle)(w.values).Witness(), backend.StageOptions{SkipB1: w.blinding == nil, Grouping: grouping})
-}
-
-func (w *witness) Collect(run backend.Run) (scheme.Result, error) {
-	sums, err := run.Collect()
-	return &result{w, sums}, err
-}
-
-func (w *witness) Check(ctx context.Context) error { return w.key.circuit.Check(ctx, w.values) }
-
-type result struct {
-	of   *witness
-	sums snark.Sums
-}
-
-func (r *result) Finish() (_ []byte, err error) {
-	vk := r.of.key.points.VerifyingKey()
+func (w *witness) Finish(sums [][]byte) (_ []byte, err error) {
 	var proof snark.Proof
-	if blinding := r.of.blinding; blinding != nil {
-		proof = vk.Assemble(&r.sums, *blinding)
-	} else if proof, err = vk.AssembleRandom(&r.sums); err != nil {
+	if w.blinding != nil {
+		proof = w.verifying.Assemble(sums, *w.blinding)
+	} else if proof, err = w.verifying.AssembleRandom(sums); err != nil {
 		return nil, err
 	}
-	return proof[:], vk.Verify(proof, r.of.values.PublicInputs())
+	return proof[:], w.verifying.Verify(proof, w.values.PublicInputs())
 }
 
-func (r *result) Equal(other scheme.Result) bool { return r.sums.Equal(&other.(*result).sums) }
+func (w *witness) Check(ctx context.Context) error { return w.circuit.Check(ctx, w.values) }

@@ -47,27 +47,23 @@ type Copy struct {
 	Rank int
 	// Idle is the time since the key's last job ended, and Class is that job's. Lower
 	// classes are more urgent.
-	Idle  time.Duration
-	Class int
-	// FixedBytes is the points in DeviceBytes that the card cannot take back by itself.
-	DeviceBytes, FixedBytes int64
-	HoldsHost               bool
-	WitnessBytes            int64
+	Idle         time.Duration
+	Class        int
+	DeviceBytes  int64
+	HoldsHost    bool
+	WitnessBytes int64
 }
 
 // An Answer is what is known of whether a card can take a key.
 type Answer int
 
-// The answers. The three shortages hold only while the same keys are loaded.
+// The answers. The two shortages hold only while the same keys are loaded.
 const (
 	Unasked Answer = iota
 	// Pending means that the key is arriving on the card, or still leaving it.
 	Pending
 	NoVRAM
-	// NoHostForPoints and NoHostForWitness mean that the host's budget is short, for a key
-	// that would keep points there and for one that would not.
-	NoHostForPoints
-	NoHostForWitness
+	NoHostMemory
 	// Never means that no eviction can help.
 	Never
 )
@@ -169,15 +165,11 @@ func (d *Demand) clear(card Candidate, copies []Copy) (choice Choice) {
 }
 
 func (d *Demand) isInTheWay(c *Copy, card Candidate) bool {
-	// The budget sets aside the largest witness of any loaded key.
-	holdsHost := c.HoldsHost || c.WitnessBytes > d.WitnessBytes
 	switch card.Answer {
 	case NoVRAM:
 		return c.Card == card.Card
-	case NoHostForPoints:
-		return holdsHost || c.Card == card.Card
-	case NoHostForWitness:
-		return holdsHost
+	case NoHostMemory: // The budget sets aside the largest witness of any loaded key.
+		return c.HoldsHost || c.WitnessBytes > d.WitnessBytes
 	default:
 		return false
 	}
@@ -194,22 +186,6 @@ func (c *Copy) goesBefore(other *Copy) bool {
 		return c.Rank == NoJob
 	}
 	return c.Idle > other.Idle
-}
-
-// BeforeStreaming returns the step for a large key that fits a card, but not whole. Only
-// fixed points are worth an eviction, as the card gives the others to whichever key runs.
-func BeforeStreaming(card int, copies []Copy, minIdle time.Duration) Choice {
-	choice, longest := Choice{Action: Load, Card: card}, minIdle
-	for _, c := range copies {
-		switch {
-		case c.Card != card || c.Small || c.FixedBytes == 0:
-		case c.State == Leaving:
-			return Choice{Action: AwaitEviction}
-		case c.State == Ready && c.Rank == NoJob && c.Idle >= longest:
-			choice, longest = Choice{Action: Evict, Victim: c.ID}, c.Idle
-		}
-	}
-	return choice
 }
 
 func bytesOn(card int, copies []Copy) (bytes int64) {

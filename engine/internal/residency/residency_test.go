@@ -9,7 +9,7 @@ import (
 
 // idle is a large key on card 0 that no job has needed for an hour.
 func idle(id int, changes ...func(*Copy)) Copy {
-	c := Copy{ID: id, Rank: NoJob, Idle: time.Hour, Class: 2, DeviceBytes: 1, FixedBytes: 1}
+	c := Copy{ID: id, Rank: NoJob, Idle: time.Hour, Class: 2, DeviceBytes: 1}
 	for _, change := range changes {
 		change(&c)
 	}
@@ -50,10 +50,9 @@ func TestChoose(t *testing.T) {
 		"a protected key stays":              {[]Answer{NoVRAM}, nil, []Copy{idle(1, protected)}, Choice{Action: Refuse}},
 		"or goes last, for a critical job":   {[]Answer{NoVRAM}, func(d *Demand) { d.Critical = true }, []Copy{idle(1, protected), idle(2, neededBy(9))}, evict(2)},
 		"another card's key frees no VRAM":   {[]Answer{NoVRAM}, nil, []Copy{idle(1, onCard1, holdsHost)}, Choice{Action: Refuse}},
-		"but may free host memory":           {[]Answer{NoHostForWitness}, nil, []Copy{idle(1), idle(2, onCard1, holdsHost)}, evict(2)},
-		"as does a larger witness":           {[]Answer{NoHostForWitness}, nil, []Copy{idle(1, func(c *Copy) { c.WitnessBytes = 1 })}, evict(1)},
-		"free VRAM spares host memory":       {[]Answer{NoHostForPoints}, nil, []Copy{idle(1)}, evict(1)},
-		"a key does not evict itself":        {[]Answer{NoHostForPoints}, nil, []Copy{idle(1, onCard1, holdsHost, func(c *Copy) { c.Own = true })}, Choice{Action: Refuse}},
+		"but may free host memory":           {[]Answer{NoHostMemory}, nil, []Copy{idle(1), idle(2, onCard1, holdsHost)}, evict(2)},
+		"as does a larger witness":           {[]Answer{NoHostMemory}, nil, []Copy{idle(1, func(c *Copy) { c.WitnessBytes = 1 })}, evict(1)},
+		"a key does not evict itself":        {[]Answer{NoHostMemory}, nil, []Copy{idle(1, onCard1, holdsHost, func(c *Copy) { c.Own = true })}, Choice{Action: Refuse}},
 		"nothing is evicted in vain":         {[]Answer{Never}, nil, []Copy{idle(1)}, Choice{Action: Refuse}},
 	} {
 		d := Demand{Rank: 5, Class: 2, Required: true}
@@ -64,21 +63,5 @@ func TestChoose(t *testing.T) {
 			test.demand(&d)
 		}
 		assert.Equal(t, test.want, Choose(d, test.copies), name)
-	}
-}
-
-func TestBeforeStreaming(t *testing.T) {
-	load := Choice{Action: Load}
-	for name, test := range map[string]struct {
-		copies []Copy
-		want   Choice
-	}{
-		"the longest unused goes":   {[]Copy{idle(1), idle(2, idleFor(2*time.Hour)), idle(3)}, evict(2)},
-		"one that is going":         {[]Copy{idle(1), idle(2, leaving)}, Choice{Action: AwaitEviction}},
-		"used lately, or needed":    {[]Copy{idle(1, idleFor(time.Second)), idle(2, neededBy(9))}, load},
-		"small, or on another card": {[]Copy{idle(1, protected), idle(2, onCard1)}, load},
-		"its points are not fixed":  {[]Copy{idle(1, func(c *Copy) { c.FixedBytes = 0 })}, load},
-	} {
-		assert.Equal(t, test.want, BeforeStreaming(0, test.copies, time.Minute), name)
 	}
 }

@@ -3,14 +3,16 @@
 package cpu
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/device/multiexp"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -29,27 +31,27 @@ func (cpuDevice) Memory() (used, peak int64) { return 0, 0 }
 func (cpuDevice) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
 
 func (cpuDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	if req.Solved != nil {
-		return backend.Placement{HostBytes: int64(workspaceBytes(req.Solved.LogDomain) + heapBytes(req.Solved.LogDomain, req.Solved.Wires))}, nil
+	spec, variables := req.Key, req.Key.Scalars
+	if spec.H == frontend.Derived {
+		return backend.Placement{}, errors.New("the CPU does not prove with derived keys")
 	}
-	if req.Form != snark.Plain {
-		return backend.Placement{}, fmt.Errorf("the CPU does not prove with %v keys", req.Form)
+	if sys := backend.SystemOf(spec); sys != nil {
+		variables = sys.Aux
 	}
-	return backend.Placement{HostBytes: int64(keyBytes(req.System) + heapBytes(req.System.LogDomain(), req.System.Aux))}, nil
+	return backend.Placement{HostBytes: int64(keyBytes(spec) + heapBytes(spec.LogDomain, variables))}, nil
 }
 
 func (cpuDevice) NewMultiplier() (snark.Multiplier, error) { return newMultiplier(), nil }
 
 func (cpuDevice) Close() error { return nil }
 
-// workspaceBytes returns the size of the vectors a, b and c.
-func workspaceBytes(logDomain int) int { return 3 * fr.Bytes << logDomain }
-
-// keyBytes returns the size of the decoded points and of the workspace.
-func keyBytes(sys *r1cs.System) int {
-	size := workspaceBytes(sys.LogDomain())
-	for s := range snark.Sections {
-		size += s.Points(sys) * s.PointBytes()
+// keyBytes returns the size of the vectors a, b and c, and of the points if they must be decoded.
+func keyBytes(spec *frontend.KeySpec) int {
+	size := 3 * fr.Bytes << spec.LogDomain
+	for query := range spec.Queries {
+		if spec.Encoding != frontend.Native {
+			size += spec.PointCount(query) * spec.PointBytes(query)
+		}
 	}
 	return size
 }
@@ -58,5 +60,5 @@ func keyBytes(sys *r1cs.System) int {
 // and coset table, or the digits of one batch and its gathered points.
 func heapBytes(logDomain, variables int) int {
 	n := 1 << logDomain
-	return max(2*fr.Bytes*n, 256*min(batchPoints, max(n, variables)))
+	return max(2*fr.Bytes*n, 256*min(multiexp.BatchPoints, max(n, variables)))
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"math/big"
 
+	"github.com/consensys/gnark-crypto/ecc"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
 	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
 	bn254fft "github.com/consensys/gnark-crypto/ecc/bn254/fr/fft"
 	"github.com/consensys/gnark-crypto/utils"
 
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -45,7 +48,6 @@ type (
 	scalar[E any] interface {
 		field[E]
 		Exp(E, *big.Int) *E
-		Bits() [4]uint64
 	}
 	vector[V, E any] interface {
 		*V
@@ -54,6 +56,16 @@ type (
 		ScalarMul(V, *E)
 	}
 )
+
+func (k *key) quotientSteps() []func() {
+	n, reversed := 1<<k.spec.LogDomain, k.spec.H == frontend.ReversedCoefficients
+	if k.spec.Curve == ecc.BN254 {
+		view := device.Values[bn254fr.Element]
+		return quotientSteps(bn254Domain(n), bn254fr.Vector(view(k.a)), view(k.b), view(k.c), reversed)
+	}
+	view := device.Values[fr.Element]
+	return quotientSteps(blsDomain(n), fr.Vector(view(k.a)), view(k.b), view(k.c), reversed)
+}
 
 // quotientSteps returns the steps that take a, b and c from evaluations over the domain to the
 // coefficients of h = (ab − c)/(xⁿ − 1), in a, in natural or in bit-reversed order.

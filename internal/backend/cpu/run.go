@@ -6,19 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/consensys/gnark-crypto/ecc"
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
-
-// batchPoints bounds one multi-scalar product, and so the wait for a
-// cancellation, to seconds. gnark-crypto's windows stop growing below it.
-const batchPoints = 1 << 20
 
 var errUnfinished = errors.New("cpu: Collect before Compute has finished")
 
@@ -31,24 +24,35 @@ type step struct {
 // A run first sums over the witness, which needs no workspace, then computes the
 // quotient and its sum.
 type run struct {
-	key   *key
-	w     *r1cs.Witness
-	steps []step
-	next  int
+	key     *key
+	witness []byte
+	steps   []step
+	next    int
 	// firstInWorkspace is the step that a run restarts from if another run has overwritten
 	// the workspace.
 	firstInWorkspace int
-	sums             snark.Sums
-	solvedSums       [snark.Sections]device.Sum
+	sums             []device.Sum
 	spans            []device.Span
 }
 
 // newRun plans a run whose sums take batch points, a multiple of 64, at a time.
-func newRun(k *key, w *r1cs.Witness, opts backend.StageOptions, batch int) *run {
-	r := &run{key: k, w: w}
-	r.planWitnessSums(opts, batch)
+func newRun(k *key, witness []byte, opts backend.RunOptions, batch int) *run {
+	r := &run{key: k, witness: witness, sums: make([]device.Sum, len(k.points))}
+	for query, q := range k.spec.Queries {
+		if query == 0 || q.Unused && !opts.SumUnused {
+			continue
+		}
+		points := r.planSum(query, witness[:k.spec.Scalars*device.ScalarBytes], q.HasPoint, batch)
+		if k.sys != nil {
+			r.planPrivateSum(query, points, batch)
+		}
+	}
 	r.firstInWorkspace = len(r.steps)
-	r.planQuotient(batch)
+	r.add("constraints", r.fillRows)
+	for _, transform := range k.quotientSteps() {
+		r.add("ntt", func(context.Context) error { transform(); return nil })
+	}
+	r.planSum(0, k.a[:len(k.a)-device.ScalarBytes], nil, batch)
 	return r
 }
 
@@ -80,9 +84,9 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 
 func (r *run) Collect() (snark.Sums, error) {
 	if r.next < len(r.steps) {
-		return snark.Sums{}, errUnfinished
+		return nil, errUnfinished
 	}
-	return r.sums, nil
+	return backend.Affine(r.key.spec, r.sums), nil
 }
 
 func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }
@@ -94,28 +98,20 @@ func (r *run) Await(context.Context) (bool, error) { return true, nil }
 func (r *run) Pass() uint64                        { return 0 }
 func (r *run) Release()                            {}
 
-// planQuotient adds the steps that end with the sum over H.
-func (r *run) planQuotient(batch int) {
+// fillRows takes the workspace, and puts the values of a, b and c there.
+func (r *run) fillRows(ctx context.Context) error {
 	k := r.key
-	r.add("constraints", func(ctx context.Context) error {
-		k.owner, r.sums.H = r, bls12381.G1Jac{}
-		rows := k.sys.Rows
-		clear(k.a[rows:])
-		clear(k.b[rows:])
-		clear(k.c[rows:])
-		return k.sys.Evaluate(ctx, r.w, k.a[:rows], k.b[:rows], k.c[:rows])
-	})
-	for _, transform := range quotientSteps(blsDomain(len(k.a)), fr.Vector(k.a), k.b, k.c, false) {
-		r.add("ntt", func(context.Context) error { transform(); return nil })
+	k.owner, r.sums[0] = r, device.Sum{}
+	if k.sys == nil {
+		size := k.spec.Rows * device.ScalarBytes
+		for i, rows := range [][]byte{k.a, k.b, k.c} {
+			clear(rows[copy(rows, r.witness[k.spec.Scalars*device.ScalarBytes+i*size:][:size]):])
+		}
+		return nil
 	}
-	h := k.g1[snark.H]
-	for first := 0; first < len(h); first += batch {
-		end := min(first+batch, len(h))
-		r.add("msm-h", func(context.Context) error {
-			var sum bls12381.G1Jac
-			_, err := sum.MultiExp(h[first:end], k.a[first:end], ecc.MultiExpConfig{})
-			r.sums.H.AddAssign(&sum)
-			return err
-		})
+	rows := func(vector []byte) []fr.Element {
+		clear(vector[k.sys.Rows*fr.Bytes:])
+		return device.Values[fr.Element](vector)[:k.sys.Rows]
 	}
+	return k.sys.Evaluate(ctx, k.sys.WitnessIn(r.witness), rows(k.a), rows(k.b), rows(k.c))
 }

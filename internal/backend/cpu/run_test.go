@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device/multiexp"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
@@ -21,7 +22,7 @@ import (
 func load(t *testing.T, sample testcircuit.Sample) (*key, *snark.VerifyingKey) {
 	pk, err := keys.Development(t.Context(), sample.System)
 	require.NoError(t, err)
-	loaded, err := pk.Load(t.Context(), Open(), backend.KeyRequest{Slots: 2})
+	loaded, err := Open().LoadKey(t.Context(), backend.KeyRequest{Key: pk.Spec(), Slots: 2})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, loaded.Close()) })
 	return loaded.(*key), pk.VerifyingKey()
@@ -29,14 +30,14 @@ func load(t *testing.T, sample testcircuit.Sample) (*key, *snark.VerifyingKey) {
 
 // fullRun is a run that computes every sum.
 func fullRun(k *key, sample testcircuit.Sample, batch int) *run {
-	return newRun(k, sample.Witness, backend.StageOptions{}, batch)
+	return newRun(k, sample.Witness.Buffer, backend.RunOptions{SumUnused: true}, batch)
 }
 
 func finish(t *testing.T, r backend.Run, vk *snark.VerifyingKey) snark.Proof {
 	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
 	sums, err := r.Collect()
 	require.NoError(t, err)
-	return vk.Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
+	return vk.Assemble(sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
 }
 
 func TestDomainIsBellpersons(t *testing.T) {
@@ -53,7 +54,7 @@ func TestProofsVerifyWhateverTheBatchSize(t *testing.T) {
 		t.Run(fmt.Sprint(passes), func(t *testing.T) {
 			sample := testcircuit.New(t, passes, uint64(passes))
 			k, vk := load(t, sample)
-			proof := finish(t, fullRun(k, sample, batchPoints), vk)
+			proof := finish(t, fullRun(k, sample, multiexp.BatchPoints), vk)
 			require.NoError(t, vk.Verify(proof, sample.Inputs))
 			require.Equal(t, proof, finish(t, fullRun(k, sample, 64*(1+passes/10)), vk))
 		})
@@ -63,17 +64,17 @@ func TestProofsVerifyWhateverTheBatchSize(t *testing.T) {
 func TestARunThatSkipsB1GivesRandomValidProofs(t *testing.T) {
 	sample := testcircuit.New(t, 3, 1)
 	k, vk := load(t, sample)
-	r := k.Stage(sample.Witness, backend.StageOptions{SkipB1: true})
+	r := k.Enqueue(sample.Witness.Buffer, backend.RunOptions{})
 	defer r.Release()
 	require.NoError(t, r.Compute(t.Context(), backend.ComputeOptions{}))
 	sums, err := r.Collect()
 	require.NoError(t, err)
-	require.Zero(t, sums.B1)
+	require.Equal(t, make([]byte, snark.G1Bytes), sums[snark.B1])
 
 	// Equal parts would share an entry.
 	parts := map[string]bool{}
 	for range 3 {
-		proof, err := vk.AssembleRandom(&sums)
+		proof, err := vk.AssembleRandom(sums)
 		require.NoError(t, err)
 		require.NoError(t, vk.Verify(proof, sample.Inputs))
 		for _, part := range [][]byte{proof[:48], proof[48:144], proof[144:]} {
@@ -92,7 +93,7 @@ func TestSmallestCircuits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sample := testcircuit.Build(t, define)
 			k, vk := load(t, sample)
-			require.NoError(t, vk.Verify(finish(t, fullRun(k, sample, batchPoints), vk), sample.Inputs))
+			require.NoError(t, vk.Verify(finish(t, fullRun(k, sample, multiexp.BatchPoints), vk), sample.Inputs))
 		})
 	}
 }
@@ -101,7 +102,7 @@ func TestAWrongWitnessGivesAnInvalidProof(t *testing.T) {
 	sample := testcircuit.New(t, 2, 1)
 	k, vk := load(t, sample)
 	sample.Witness.Wide[sample.System.Inputs].SetUint64(9)
-	proof := finish(t, fullRun(k, sample, batchPoints), vk)
+	proof := finish(t, fullRun(k, sample, multiexp.BatchPoints), vk)
 	require.ErrorIs(t, vk.Verify(proof, sample.Inputs), snark.ErrInvalidProof)
 }
 
@@ -117,7 +118,7 @@ func TestARunResumesAfterAnyStep(t *testing.T) {
 			_, err = r.Collect()
 			require.Error(t, err)
 			if intruder {
-				finish(t, fullRun(k, other, batchPoints), vk)
+				finish(t, fullRun(k, other, multiexp.BatchPoints), vk)
 			}
 			require.Equal(t, want, finish(t, r, vk), "stopped after %d steps", stopAfter)
 			if !intruder {
@@ -131,7 +132,7 @@ func TestCancellationStopsARun(t *testing.T) {
 	sample := testcircuit.New(t, 2, 1)
 	k, _ := load(t, sample)
 	ctx, cancel := context.WithCancel(t.Context())
-	r := k.Stage(sample.Witness, backend.StageOptions{})
+	r := k.Enqueue(sample.Witness.Buffer, backend.RunOptions{SumUnused: true})
 	defer r.Release()
 	err := r.Compute(ctx, backend.ComputeOptions{Preempt: func() bool { cancel(); return false }})
 	require.ErrorIs(t, err, context.Canceled)
@@ -144,6 +145,7 @@ func TestHostMemoryIsReservedAndReturned(t *testing.T) {
 	errFull := errors.New("full")
 	var held, limit, done, total int64
 	req := backend.KeyRequest{
+		Key:      pk.Spec(),
 		Progress: func(d, t int64) { done, total = d, t },
 		ReserveHost: func(bytes int64) (func(), error) {
 			if held+bytes > limit {
@@ -154,13 +156,13 @@ func TestHostMemoryIsReservedAndReturned(t *testing.T) {
 		},
 	}
 	for _, limit = range []int64{0, 10_000} {
-		_, err = pk.Load(t.Context(), Open(), req)
+		_, err = Open().LoadKey(t.Context(), req)
 		require.ErrorIs(t, err, errFull)
 		require.Zero(t, held)
 	}
 
 	limit = 1 << 20
-	k, err := pk.Load(t.Context(), Open(), req)
+	k, err := Open().LoadKey(t.Context(), req)
 	require.NoError(t, err)
 	require.Equal(t, k.Placement().HostBytes, held)
 	require.Positive(t, done)

@@ -6,11 +6,13 @@ import (
 	"sync"
 
 	"github.com/consensys/gnark-crypto/ecc"
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/multiexp"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
@@ -36,44 +38,54 @@ type stretch struct {
 	firstPoint, firstWide int
 }
 
-// planWitnessSums adds the steps of L, A, B1 and B2.
-func (r *run) planWitnessSums(opts backend.StageOptions, batch int) {
-	sys, k := r.key.sys, r.key
-	r.planSum("msm-l", batch, func(int) bool { return false }, nil, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.L, k.g1[snark.L], s)
-	})
-	r.planSum("msm-a", batch, func(int) bool { return true }, sys.InA, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.A, k.g1[snark.A], s)
-	})
-	if !opts.SkipB1 {
-		r.planSum("msm-b1", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
-			return addSelection(ctx, &r.sums.B1, k.g1[snark.B1], s)
+// planSum adds the steps of a query over those of the scalars that it has points for, which are all
+// if hasPoint is nil. It returns the number of those points.
+func (r *run) planSum(query int, scalarBytes []byte, hasPoint r1cs.Bitmap, batch int) (points int) {
+	k, scalars := r.key, device.Values[device.Scalar](scalarBytes)
+	for first := 0; first < len(scalars); first += batch {
+		end := min(first+batch, len(scalars))
+		bases, count := k.points[query][points*k.spec.PointBytes(query):], end-first
+		if hasPoint != nil {
+			count = hasPoint[first/64 : (end+63)/64].Count()
+		}
+		points += count
+		r.add("msm-"+k.spec.Queries[query].Name, func(ctx context.Context) error {
+			part := scalars[first:end]
+			if count < len(part) {
+				part = gather(part, hasPoint[first/64:], count)
+			}
+			return multiexp.Add(ctx, backend.GroupOf(k.spec, query), &r.sums[query], bases, device.Bytes(part), 0)
 		})
 	}
-	r.planSum("msm-b2", batch, sys.InputInB.Get, sys.InB, func(ctx context.Context, s *selection) error {
-		return addSelection(ctx, &r.sums.B2, k.g2, s)
-	})
+	return points
 }
 
-// planSum adds the steps for a section that has a point for some inputs, and
-// then for the aux variables in dense, or for all if that is nil.
-func (r *run) planSum(name string, batch int, hasInput func(int) bool, dense r1cs.Bitmap, add func(context.Context, *selection) error) {
-	sys := r.key.sys
-	var inputs selection
-	at := stretch{firstWide: sys.Inputs}
-	for i := range sys.Inputs {
-		if hasInput(i) {
-			inputs.add(at.firstPoint, &r.w.Wide[i])
-			at.firstPoint++
+func gather(scalars []device.Scalar, hasPoint r1cs.Bitmap, count int) []device.Scalar {
+	kept := make([]device.Scalar, 0, count)
+	for i := range scalars {
+		if hasPoint.Get(i) {
+			kept = append(kept, scalars[i])
 		}
 	}
-	r.add(name, func(ctx context.Context) error { return add(ctx, &inputs) })
+	return kept
+}
+
+// planPrivateSum adds the steps of a query over the circuit's private variables.
+func (r *run) planPrivateSum(query, firstPoint, batch int) {
+	sys, q, points, sum := r.key.sys, &r.key.spec.Queries[query], r.key.points[query], &r.sums[query]
+	at := stretch{firstPoint: firstPoint, firstWide: sys.Inputs}
 	for at.firstWord < len(sys.IsWide) {
 		at.endWord = min(at.firstWord+batch/64, len(sys.IsWide))
 		part := at
-		r.add(name, func(ctx context.Context) error { return add(ctx, r.selectAux(part, dense)) })
+		r.add("msm-"+q.Name, func(ctx context.Context) error {
+			s := r.selectAux(part, q.PrivateHasPoint)
+			if q.G2 {
+				return addSelection(ctx, &sum.G2, device.Values[bls12381.G2Affine](points), s)
+			}
+			return addSelection(ctx, &sum.G1, device.Values[bls12381.G1Affine](points), s)
+		})
 		for ; at.firstWord < at.endWord; at.firstWord++ {
-			at.firstPoint += bits.OnesCount64(wordOf(dense, at.firstWord))
+			at.firstPoint += bits.OnesCount64(wordOf(q.PrivateHasPoint, at.firstWord))
 			at.firstWide += bits.OnesCount64(sys.IsWide[at.firstWord])
 		}
 	}
@@ -88,16 +100,16 @@ func wordOf(dense r1cs.Bitmap, i int) uint64 {
 
 func (r *run) selectAux(part stretch, dense r1cs.Bitmap) *selection {
 	var s selection
-	point, slot := part.firstPoint, part.firstWide
+	w, point, slot := r.key.sys.WitnessIn(r.witness), part.firstPoint, part.firstWide
 	for i := part.firstWord; i < part.endWord; i++ {
 		hasPoint, isWide := wordOf(dense, i), r.key.sys.IsWide[i]
-		for set := (r.w.Bits[i] | isWide) & hasPoint; set != 0; set &= set - 1 {
+		for set := (w.Bits[i] | isWide) & hasPoint; set != 0; set &= set - 1 {
 			bit := set & -set
 			index := point + bits.OnesCount64(hasPoint&(bit-1))
 			if isWide&bit == 0 {
 				s.ones = append(s.ones, int32(index))
 			} else {
-				s.add(index, &r.w.Wide[slot+bits.OnesCount64(isWide&(bit-1))])
+				s.add(index, &w.Wide[slot+bits.OnesCount64(isWide&(bit-1))])
 			}
 		}
 		point += bits.OnesCount64(hasPoint)
@@ -106,16 +118,8 @@ func (r *run) selectAux(part stretch, dense r1cs.Bitmap) *selection {
 	return &s
 }
 
-// jacobian is a curve's *G1Jac or *G2Jac, with its affine type A and its scalar type E.
-type jacobian[J, A, E any] interface {
-	*J
-	AddAssign(*J) *J
-	AddMixed(*A) *J
-	MultiExp([]A, []E, ecc.MultiExpConfig) (*J, error)
-}
-
 // addSelection adds the selected terms to total, or on an error nothing.
-func addSelection[J, A any, PJ jacobian[J, A, fr.Element]](ctx context.Context, total PJ, points []A, s *selection) error {
+func addSelection[J, A any, PJ multiexp.Jacobian[J, A, fr.Element]](ctx context.Context, total PJ, points []A, s *selection) error {
 	gathered := make([]A, len(s.others))
 	for i, index := range s.others {
 		gathered[i] = points[index]

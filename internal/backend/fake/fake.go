@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -48,8 +48,8 @@ type Options struct {
 	Memory  int64
 	// Inner does the mathematics.
 	Inner backend.Device
-	// Model, if set, gives a circuit's costs. Of a solved key it is told only the domain, as Rows.
-	Model func(*r1cs.System) Costs
+	// Model, if set, gives a key's costs.
+	Model func(*frontend.KeySpec) Costs
 	// Inject, if set, is called before each operation, whose error it supplies.
 	// To make the card hang, block in it.
 	Inject func(Op) error
@@ -57,10 +57,9 @@ type Options struct {
 
 // Costs are what one circuit takes.
 type Costs struct {
-	// Workspace is the device memory that its key must have. Points may be there
-	// too, and are streamed otherwise. Those of a key file take no host memory, and
-	// give way to other keys.
-	Workspace, Points int64
+	// Workspace is the device memory that its key must have. Points are cached
+	// there as far as they fit, and give way to other keys. Host is reserved of the host's budget.
+	Workspace, Points, Host int64
 	// Small circuits may use the last 64th of the device's memory, and do not
 	// share a workspace with large ones.
 	Small bool
@@ -107,7 +106,7 @@ func New(opts Options) *Device {
 		opts.Inner = cpu.Open()
 	}
 	if opts.Model == nil {
-		opts.Model = func(sys *r1cs.System) Costs { return Costs{Points: 512 << sys.LogDomain(), Small: true} }
+		opts.Model = func(spec *frontend.KeySpec) Costs { return Costs{Points: 512 << spec.LogDomain, Small: true} }
 	}
 	if opts.Inject == nil {
 		opts.Inject = func(Op) error { return nil }

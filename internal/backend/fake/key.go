@@ -6,32 +6,23 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 type key struct {
 	device    *Device
 	inner     backend.Key
-	solved    *solved.Key
+	spec      *frontend.KeySpec
 	costs     Costs
 	placement backend.Placement
-	host      []*hostPoints
+	release   func() // of its host memory
 	freeSlots int
 	runs      []*run // staged and not released, oldest first
-	fromFile  bool
-	cached    int64 // resident points that another key may take over, beside placement.DeviceBytes
+	cached    int64  // resident points that another key may take over, beside placement.DeviceBytes
 	unpinned  bool
 	closed    atomic.Bool
-}
-
-// hostPoints are streamed points, which the copies of a key share.
-type hostPoints struct {
-	bytes   int64
-	release func()
-	refs    atomic.Int32
 }
 
 // PlanKey implements backend.Device.
@@ -44,18 +35,9 @@ func (d *Device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 	return d.place(req)
 }
 
-func (d *Device) costsOf(req backend.KeyRequest) Costs {
-	if req.Solved != nil {
-		return d.opts.Model(&r1cs.System{Rows: 1 << req.Solved.LogDomain})
-	}
-	return d.opts.Model(req.System)
-}
-
-func canReread(req backend.KeyRequest) bool { return req.File != nil || req.Solved != nil }
-
 // place needs the mutex.
 func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
-	costs := d.costsOf(req)
+	costs := d.opts.Model(req.Key)
 	free := d.freeFor(costs)
 	for _, k := range d.keys {
 		free += k.cached
@@ -64,17 +46,7 @@ func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
 		return backend.Placement{}, fmt.Errorf("%w: %d bytes are free, of %d needed", device.ErrNoRoom, free, costs.Workspace)
 	}
 	resident := min(costs.Points, free-costs.Workspace)
-	p := backend.Placement{DeviceBytes: costs.Workspace, StreamedBytes: costs.Points - resident, Group: costs.Group}
-	if canReread(req) {
-		return p, nil
-	}
-	host := p.StreamedBytes
-	for _, points := range sharedPoints(req, p.StreamedBytes) {
-		host -= points.bytes
-	}
-	p.DeviceBytes += resident
-	p.FixedBytes, p.HostBytes, p.SharesHost = resident, max(0, host), host < p.StreamedBytes
-	return p, nil
+	return backend.Placement{DeviceBytes: costs.Workspace, HostBytes: costs.Host, StreamedBytes: costs.Points - resident, Group: costs.Group}, nil
 }
 
 // freeFor needs the mutex.
@@ -102,26 +74,13 @@ func (k *key) take(bytes int64) int64 {
 	return bytes
 }
 
-// sharedPoints returns those that a key which streams so many bytes can borrow.
-func sharedPoints(req backend.KeyRequest, streamed int64) []*hostPoints {
-	if streamed == 0 || len(req.Peers) == 0 {
-		return nil
-	}
-	return req.Peers[0].(*key).host
-}
-
 // LoadKey implements backend.Device.
 func (d *Device) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backend.Key, err error) {
-	k := &key{device: d, costs: d.costsOf(req), solved: req.Solved, fromFile: canReread(req), freeSlots: max(req.Slots, 1)}
+	k := &key{device: d, costs: d.opts.Model(req.Key), spec: req.Key, release: func() {}, freeSlots: max(req.Slots, 1)}
 	d.locked(func() {
-		for _, peer := range req.Peers {
-			d.require(!peer.(*key).closed.Load(), "a peer of a key was closed")
-		}
 		if k.placement, err = d.place(req); err == nil {
 			k.take(k.placement.DeviceBytes)
-			if k.fromFile {
-				k.cached = k.take(min(k.costs.Points, d.freeFor(k.costs)))
-			}
+			k.cached = k.take(min(k.costs.Points, d.freeFor(k.costs)))
 			d.keys = append(d.keys, k)
 			d.stats.Keys++
 		}
@@ -138,17 +97,12 @@ func (d *Device) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backend
 }
 
 func (k *key) load(ctx context.Context, req backend.KeyRequest) (err error) {
-	for _, points := range sharedPoints(req, k.placement.StreamedBytes) {
-		points.refs.Add(1)
-		k.host = append(k.host, points)
-	}
-	if k.placement.HostBytes > 0 && req.ReserveHost != nil {
-		points := &hostPoints{bytes: k.placement.HostBytes}
-		if points.release, err = req.ReserveHost(points.bytes); err != nil {
+	if k.costs.Host > 0 {
+		release, err := req.Reserve(k.costs.Host)
+		if err != nil {
 			return err
 		}
-		points.refs.Add(1)
-		k.host = append(k.host, points)
+		k.release = release
 	}
 	if err := k.device.opts.Inject(Load); err != nil {
 		return err
@@ -156,17 +110,13 @@ func (k *key) load(ctx context.Context, req backend.KeyRequest) (err error) {
 	if err := sleep(ctx, k.costs.Load); err != nil {
 		return err
 	}
-	req.Peers, req.ReserveHost, req.File = nil, nil, nil
+	req.ReserveHost = nil
 	k.inner, err = k.device.opts.Inner.LoadKey(ctx, req)
 	return err
 }
 
 func (k *key) free() {
-	for _, points := range k.host {
-		if points.refs.Add(-1) == 0 {
-			points.release()
-		}
-	}
+	k.release()
 	d := k.device
 	d.locked(func() {
 		d.used -= k.placement.DeviceBytes + k.cached

@@ -8,11 +8,7 @@ import (
 	"slices"
 	"time"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-	"github.com/consensys/gnark-crypto/ecc/bn254"
-
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -24,7 +20,7 @@ const watchedBytes = 256
 type run struct {
 	key      *key
 	inner    backend.Run
-	witness  backend.Witness
+	witness  []byte
 	head     []byte
 	uploaded time.Time
 	batches  int // done
@@ -38,16 +34,16 @@ type run struct {
 	spans    []device.Span
 }
 
-func head(w backend.Witness) []byte { return w.Bytes()[:min(len(w.Bytes()), watchedBytes)] }
+func head(witness []byte) []byte { return witness[:min(len(witness), watchedBytes)] }
 
-func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
+func (k *key) Enqueue(w []byte, opts backend.RunOptions) backend.Run {
 	d := k.device
-	r := &run{key: k, inner: k.inner.Stage(w, backend.StageOptions{SkipB1: opts.SkipB1}), grouping: opts.Grouping, witness: w, head: slices.Clone(head(w))}
+	r := &run{key: k, inner: k.inner.Enqueue(w, backend.RunOptions{SumUnused: opts.SumUnused}), grouping: opts.Grouping, witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
 		d.require(!k.closed.Load(), "a closed key was staged")
 		k.runs = append(k.runs, r)
 		d.stats.Runs++
-		if !opts.SkipB1 {
+		if opts.SumUnused {
 			d.stats.RunsWithB1++
 		}
 		d.stats.ActiveRuns++
@@ -67,7 +63,7 @@ func (r *run) Upload() error {
 		k.freeSlots--
 		r.hasSlot, r.uploaded = true, now.Add(k.costs.Upload)
 	})
-	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(r.witness.Bytes()))}}
+	r.spans = []device.Span{{Kind: device.UploadSpan, Name: "witness", Start: now, End: r.uploaded, Bytes: int64(len(r.witness))}}
 	return r.inner.Upload()
 }
 
@@ -86,9 +82,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 		d.require(!r.uploaded.IsZero(), "a run computed before its upload")
 		d.computing = true
 		d.require(!r.pending && !r.finished, "a pending or finished run computed")
-		if k := r.key; k.fromFile {
-			k.cached += k.take(costs.Points - k.cached)
-		}
+		r.key.cached += r.key.take(costs.Points - r.key.cached)
 		r.restartLessUrgentPasses()
 		if r.batches > 0 && !r.computed && d.workspace[costs.Small] != r {
 			r.batches = 0
@@ -140,27 +134,14 @@ func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
 func (r *run) Collect() (snark.Sums, error) {
 	corrupt, err := r.download()
 	if err != nil {
-		return snark.Sums{}, err
+		return nil, err
 	}
 	sums, err := r.inner.Collect()
-	if corrupt {
-		sums.H.AddAssign(new(bls12381.G1Jac).ScalarMultiplicationBase(r.key.device.noise()))
-	}
-	return sums, err
-}
-
-func (r *run) CollectSolved() (solved.Sums, error) {
-	corrupt, err := r.download()
-	if err != nil {
-		return solved.Sums{}, err
-	}
-	sums, err := r.inner.CollectSolved()
-	switch {
-	case !corrupt:
-	case r.key.solved.Curve == device.BN254:
-		sums.H = device.Bytes([]bn254.G1Affine{*new(bn254.G1Affine).ScalarMultiplicationBase(r.key.device.noise())})
-	default:
-		sums.H = device.Bytes([]bls12381.G1Affine{*new(bls12381.G1Affine).ScalarMultiplicationBase(r.key.device.noise())})
+	if corrupt && err == nil {
+		var wrong device.Sum
+		wrong.G1.ScalarMultiplicationBase(r.key.device.noise())
+		wrong.BN254G1.ScalarMultiplicationBase(r.key.device.noise())
+		sums[0] = wrong.Affine(backend.GroupOf(r.key.spec, 0))
 	}
 	return sums, err
 }

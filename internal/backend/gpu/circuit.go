@@ -1,24 +1,30 @@
 package gpu
 
 import (
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/ntt"
 )
 
 // shiftedA is the place of A - K among the matrices of a derived key, which needs no C.
 const shiftedA = r1cs.C
 
-// A circuit is a compiled system on the card. That of a solved key has only wideScalars and tables.
+// A circuit is the part of a key that stays on the card.
 type circuit struct {
 	// blocks lists, for each matrix, launches that together write every row of the
-	// domain.
+	// domain. It is empty if the rows come with the witness.
 	blocks [3][]device.Block
-	// These are the selections of each query. H has none.
-	wideScalars            [snark.Sections]device.Ptr
-	bitScalars, widePoints [snark.Sections]sharedSelection
-	// tables are for a key that does not use its workspace's.
+	// selections are by query. H has none.
+	selections []selections
+	// tables are for a curve that the workspace's do not serve.
 	tables device.Transforms
+}
+
+// selections are a density's. A query without bits has only wideScalars.
+type selections struct {
+	wideScalars            device.Ptr
+	bitScalars, widePoints sharedSelection
 }
 
 type sharedSelection struct {
@@ -26,38 +32,51 @@ type sharedSelection struct {
 	onCard device.Ptr
 }
 
-// selected are the queries that have selections of their own. B2 shares those of B1.
-var selected = []snark.Section{snark.L, snark.A, snark.B1}
-
-// circuitBytes returns the memory that uploadCircuit fills.
-func circuitBytes(sys *r1cs.System, form snark.Form) int {
+// measureCircuit returns the memory that uploadCircuit fills, and what it keeps on the host.
+func (s *shape) measureCircuit(card device.Card) (onCard, onHost int) {
 	var p device.Packer
-	packBlocks(&p, sys, form)
-	for _, section := range selected {
-		p.Take(selectionBytes(sys.Inputs + sys.WideAux))
-		p.Take(selectionBytes(sys.Aux))
-		p.Take(selectionBytes(form.Points(section, sys)))
+	packBlocks(&p, s.sys, s.spec.H)
+	for query := hQuery + 1; query < len(s.wide); query++ {
+		if firstAlike(s.spec, query) != query {
+			continue
+		}
+		if p.Take(selectionBytes(s.scalars)); s.bits[query].count > 0 {
+			p.Take(selectionBytes(s.bitCount))
+			p.Take(selectionBytes(s.points(query)))
+			onHost += selectionBytes(s.bitCount) + selectionBytes(s.points(query))
+		}
 	}
-	return int(p.Next)
+	if s.curve != workspaceCurve {
+		p.Take(ntt.Planner(card).TableBytes(s.curve, s.logDomain))
+	}
+	return int(p.Next), onHost
 }
 
-func uploadCircuit(stream device.Stream, memory device.Ptr, sys *r1cs.System, form snark.Form) *circuit {
+func (s *shape) uploadCircuit(card device.Card, stream device.Stream, memory device.Ptr) *circuit {
 	p := device.Packer{Stream: stream, Next: memory}
 	put := func(s selection) sharedSelection { return sharedSelection{s, p.Put(device.Bytes(s))} }
-	c := &circuit{blocks: packBlocks(&p, sys, form)}
-	for _, section := range selected {
-		q := query{sys, form, section}
-		c.wideScalars[section] = put(q.wideScalars()).onCard
-		c.bitScalars[section], c.widePoints[section] = put(q.bitScalars()), put(q.widePoints())
+	c := &circuit{blocks: packBlocks(&p, s.sys, s.spec.H), selections: make([]selections, len(s.wide))}
+	for query := hQuery + 1; query < len(s.wide); query++ {
+		own, d := &c.selections[query], densityOf(s.spec, query)
+		if alike := firstAlike(s.spec, query); alike != query {
+			*own = c.selections[alike]
+		} else if own.wideScalars = put(d.wideScalars()).onCard; s.bits[query].count > 0 {
+			own.bitScalars, own.widePoints = put(d.bitScalars()), put(d.widePoints())
+		}
 	}
-	c.wideScalars[snark.B2], c.bitScalars[snark.B2], c.widePoints[snark.B2] = c.wideScalars[snark.B1], c.bitScalars[snark.B1], c.widePoints[snark.B1]
+	if s.curve != workspaceCurve {
+		c.tables = ntt.Planner(card).Tabulate(stream, s.curve, p.Next, s.logDomain)
+	}
 	return c
 }
 
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
-func packBlocks(p *device.Packer, sys *r1cs.System, form snark.Form) (launches [3][]device.Block) {
+func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launches [3][]device.Block) {
+	if sys == nil {
+		return launches
+	}
 	instances := make([][]instanceWords, len(sys.Blocks))
 	imports := make([][]r1cs.Ref, len(sys.Blocks))
 	for _, in := range sys.Instances {
@@ -75,7 +94,7 @@ func packBlocks(p *device.Packer, sys *r1cs.System, form snark.Form) (launches [
 			Instances: p.Put(device.Bytes(instances[i])), Imports: p.Put(device.Bytes(imports[i])), Coefficients: coefficients,
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
-		for m, matrix := range matricesOf(block, form) {
+		for m, matrix := range matricesOf(block, basis) {
 			launch.RowStart, launch.Terms = p.Put(device.Bytes(matrix.RowStart)), p.Put(device.Bytes(matrix.Terms))
 			launches[m] = append(launches[m], launch)
 		}
@@ -90,9 +109,9 @@ func packBlocks(p *device.Packer, sys *r1cs.System, form snark.Form) (launches [
 	return launches
 }
 
-func matricesOf(block *r1cs.Block, form snark.Form) [3]r1cs.Matrix {
+func matricesOf(block *r1cs.Block, basis frontend.Basis) [3]r1cs.Matrix {
 	matrices := block.Matrices
-	if form == snark.Derived {
+	if basis == frontend.Derived {
 		matrices[shiftedA] = block.ShiftedA()
 	}
 	return matrices

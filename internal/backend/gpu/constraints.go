@@ -8,19 +8,42 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// afterEvaluating is the rowFiller of a compiled system.
-func (r *run) afterEvaluating(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
+// afterFilling returns steps that fill values with the rows of a matrix, each at the reversal of so
+// many bits of its index, and end with the kernels of the given step.
+func (r *run) afterFilling(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
 	blocks := r.key.circuit.blocks[matrix]
-	steps := r.constraintSteps(blocks, func(part instanceRange) {
-		r.key.device.main.Evaluate(values, reversal, part.of(blocks), r.wide, r.bits)
-	})
+	steps := []device.Step{{Issue: func() { r.copyRows(matrix, values, reversal) }}}
+	if r.key.sys != nil {
+		steps = r.constraintSteps(blocks, func(part instanceRange) {
+			r.key.device.main.Evaluate(values, reversal, part.of(blocks), r.wide, r.bits)
+		})
+	}
 	last := &steps[len(steps)-1]
-	evaluate := last.Issue
+	fill := last.Issue
 	last.Issue = func() {
-		evaluate()
+		fill()
 		step.Issue()
 	}
 	return steps
+}
+
+// copyRows takes the rows of a matrix from the witness.
+func (r *run) copyRows(matrix int, values device.Ptr, reversal int) {
+	k, main, size := r.key, r.key.device.main, r.key.spec.Rows*device.ScalarBytes
+	offset := k.scalars*device.ScalarBytes + matrix*size
+	r.trace.Kernels(main, "constraints", func() {
+		switch {
+		case size == 0:
+		case r.onCard:
+			main.Copy(values, r.wide.Add(offset), size)
+		default:
+			main.Upload(values, r.witness[offset:][:size])
+		}
+		if padding := device.ScalarBytes<<k.logDomain - size; padding > 0 {
+			main.Fill(values.Add(size), 0, padding)
+		}
+		main.BitReverse(k.curve, values, reversal, k.curve.One())
+	})
 }
 
 // productRule returns the steps that turn DA in values and DB in scratch into DA B + (A - K) DB.
@@ -36,7 +59,7 @@ func (r *run) productRule() []device.Step {
 // which an urgent partition must not wait.
 func (r *run) constraintSteps(blocks []device.Block, launch func(instanceRange)) (steps []device.Step) {
 	d, rows := r.key.device, math.MaxInt
-	if r.slot == nil {
+	if !r.onCard {
 		rows = d.tuning.mappedRows
 	}
 	for _, batch := range batchInstances(blocks, rows) {

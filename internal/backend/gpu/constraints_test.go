@@ -53,6 +53,6 @@ func TestARunYieldsWhileItReadsItsWitnessFromTheHost(t *testing.T) {
 			return len(r.runner.Steps)
 		}
 		const parts = 8
-		require.GreaterOrEqual(t, stepsWith(req.System.Rows/parts), stepsWith(math.MaxInt)+3*(parts-1), "for each of three passes over the rows")
+		require.GreaterOrEqual(t, stepsWith(f.sys.Rows/parts), stepsWith(math.MaxInt)+3*(parts-1), "for each of three passes over the rows")
 	}
 }

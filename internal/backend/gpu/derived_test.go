@@ -8,11 +8,14 @@ import (
 	"slices"
 	"testing"
 
+	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
@@ -23,7 +26,7 @@ import (
 
 // derivedRequest is for the derived form of newMemoryKey's points.
 func derivedRequest(plain *memoryKey) backend.KeyRequest {
-	k := memoryKey{sys: plain.sys, sections: plain.sections}
+	k := memoryKey{sys: plain.sys, form: snark.Derived, sections: plain.sections}
 	h, l := testcircuit.Derive(k.sys, memoryKeyLogs(k.sys, snark.H), memoryKeyLogs(k.sys, snark.L))
 	for section, logs := range [][]fr.Element{snark.H: h, snark.L: l} {
 		k.sections[section] = nil
@@ -32,19 +35,18 @@ func derivedRequest(plain *memoryKey) backend.KeyRequest {
 			k.sections[section] = append(k.sections[section], encoded[:]...)
 		}
 	}
-	req := k.request()
-	req.Form = snark.Derived
-	return req
+	return k.request()
 }
 
 // requireSameProof allows the two forms to divide their work between H and L differently.
 func requireSameProof(t *testing.T, want, got snark.Sums) {
 	t.Helper()
-	for _, sums := range []*snark.Sums{&want, &got} {
-		sums.L.AddAssign(&sums.H)
-		sums.H = sums.L
+	joined := func(sums snark.Sums) snark.Sums {
+		points := device.Values[bls12381.G1Affine](slices.Concat(sums[snark.H], sums[snark.L]))
+		points[0].Add(&points[0], &points[1])
+		return append(snark.Sums{device.Bytes(points[:1])}, sums[snark.A:]...)
 	}
-	requireSums(t, want, got)
+	requireSums(t, joined(want), joined(got))
 }
 
 func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
@@ -60,7 +62,6 @@ func TestADerivedKeyGivesThePlainOnesProof(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			plain := newMemoryKey(t, sample.System)
 			k := loadKey(t, openTest(t, 0), derivedRequest(plain))
-			require.Equal(t, snark.Derived, k.Placement().Form)
 			requireSameProof(t, prove(t, loadKey(t, cpu.Open(), plain.request()), sample.Witness), prove(t, k, sample.Witness))
 		})
 	}
@@ -74,7 +75,7 @@ func TestTheRowOfAClearBitHasTheScalarZero(t *testing.T) {
 		}
 	})
 	sys, n := sample.System, 1<<sample.System.LogDomain()
-	c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, snark.Derived)), sys, snark.Derived), devicetest.Put(b, sample.Witness.Buffer)
+	c, wide := uploadBlocks(b, sys, frontend.Derived), devicetest.Put(b, sample.Witness.Buffer)
 	da, db := devicetest.Put(b, devicetest.Scalars(1, n)), devicetest.Put(b, devicetest.Scalars(2, n))
 	for i, block := range c.blocks[shiftedA] {
 		b.ProductRule(da, db, block, c.blocks[r1cs.B][i], wide, wide.Add(len(sample.Witness.Wide)*fr.Bytes))
@@ -110,7 +111,7 @@ func TestOnlyDerivedSectionsMayHoldTheIdentity(t *testing.T) {
 		{snark.A, identity}, {snark.L, make([]byte, 96)}, {snark.H, append(identity[:95:95], 1)},
 	} {
 		req := derivedRequest(newMemoryKey(t, sys))
-		copy(req.Source.(*memoryKey).sections[c.section][96:], c.point)
+		copy(req.Key.Source.(*memoryKey).sections[c.section][96:], c.point)
 		_, err := d.LoadKey(t.Context(), req)
 		require.ErrorIs(t, err, snark.ErrBadKey)
 		require.ErrorContains(t, err, "point 1 of "+c.section.String())
@@ -135,22 +136,21 @@ type pointRecorder struct {
 }
 
 func (r *pointRecorder) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
-	for _, section := range []snark.Section{snark.H, snark.L} {
-		points := make([]byte, req.Form.Points(section, req.System)*section.PointBytes())
-		if err := req.Source.ReadPoints(ctx, section, 0, points); err != nil {
-			return nil, err
-		}
+	loaded, err := r.Device.LoadKey(ctx, req)
+	for query := 0; query <= int(snark.L) && err == nil; query++ {
+		points := make([]byte, req.Key.PointCount(query)*req.Key.PointBytes(query))
+		err = loaded.(*key).file.ReadPoints(ctx, query, 0, points)
 		r.points = append(r.points, points...)
 	}
-	return r.Device.LoadKey(ctx, req)
+	return loaded, err
 }
 
 func proofOn(t *testing.T, device backend.Device, pk *keys.ProvingKey, sample testcircuit.Sample) snark.Proof {
-	k, err := pk.Load(t.Context(), device, backend.KeyRequest{Slots: 1})
+	k, err := device.LoadKey(t.Context(), backend.KeyRequest{Key: pk.Spec(), Slots: 1})
 	require.NoError(t, err)
 	sums := prove(t, k, sample.Witness)
 	require.NoError(t, k.Close())
-	return pk.VerifyingKey().Assemble(&sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
+	return pk.VerifyingKey().Assemble(sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
 }
 
 func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {

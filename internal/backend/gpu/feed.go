@@ -57,10 +57,10 @@ func (f *feed) newTransfer(chunkStart int) *transfer {
 	k, a := f.key, f.array
 	dst, kept := f.place(chunkStart)
 	first, end := dst.First, dst.End
-	if wide := k.circuit.widePoints[a.section].onHost; wide != nil {
+	if wide := k.circuit.selections[a.query].widePoints.onHost; wide != nil {
 		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
 	}
-	t := k.newTransfer(k.file, a.section, first, end)
+	t := k.newTransfer(a.query, first, end)
 	if a.isBits {
 		t.bits, t.worth, t.yields = dst, readByEachPass, k.workspace.awaitsPoints.Load
 	} else {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -43,8 +42,8 @@ func (paperCard) MSMScratchBytes(group device.Group, b device.Batch) (int, error
 	return b.Count*b.Windows*(8+group.SumBytes()/32) + 24*b.Buckets(), nil
 }
 
-// Predict runs the planner for keys that are all loaded from files on a card of so much VRAM.
-// It needs no card, and of each request only Slots, and System and Form or the sizes of Solved.
+// Predict runs the planner for keys that are all loaded on a card of so much VRAM.
+// It needs no card, and reads no points.
 // If the keys do not fit together, the error wraps device.ErrNoRoom.
 func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
 	return predict(paperCard{}, defaultTuning, vram, requests)
@@ -97,10 +96,10 @@ func (p placement) pretend() (freed int) {
 }
 
 func (k *key) forecast() Forecast {
-	h := &k.wide[snark.H]
+	h := &k.wide[hQuery]
 	f := Forecast{
 		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
-		Group: k.group, WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
+		Group: k.group, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
 	}
 	for a := range k.arrays() {
 		if a.unused || a.count == 0 {
@@ -108,16 +107,11 @@ func (k *key) forecast() Forecast {
 		}
 		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
 		// An array's points cross the link together with the others that lie among them.
-		moved := int64((a.bytes-a.held)/k.pointSize(a.section)) * int64(k.points(a.section)) / int64(a.count) * int64(k.pointSize(a.section))
+		moved := int64((a.bytes-a.held)/k.pointSize(a.query)) * int64(k.points(a.query)) / int64(a.count) * int64(k.pointSize(a.query))
 		if a.isBits {
 			f.PerPass += moved
 		} else {
 			f.PerRun += moved
-		}
-	}
-	if k.solved == nil {
-		for _, section := range selected {
-			f.Selections += int64(selectionBytes(k.sys.Aux) + selectionBytes(k.form.Points(section, k.sys)))
 		}
 	}
 	transfers := 1 // the load's

@@ -11,6 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 func TestAForecastMatchesALoadedKey(t *testing.T) {
@@ -38,9 +39,8 @@ func TestAForecastMatchesALoadedKey(t *testing.T) {
 			require.Equal(t, percent == 200, want.ResidentBytes == want.PointBytes)
 			require.LessOrEqual(t, int64(len(d.host.all)*k.(*key).needs.piece), want.Ring)
 			onHost := 0
-			for _, section := range selected {
-				c := k.(*key).circuit
-				onHost += len(device.Bytes(c.bitScalars[section].onHost)) + len(device.Bytes(c.widePoints[section].onHost))
+			for _, s := range k.(*key).circuit.selections[:snark.B2] { // That shares B1's.
+				onHost += len(device.Bytes(s.bitScalars.onHost)) + len(device.Bytes(s.widePoints.onHost))
 			}
 			require.EqualValues(t, onHost, want.Selections)
 		})
@@ -48,7 +48,7 @@ func TestAForecastMatchesALoadedKey(t *testing.T) {
 }
 
 func TestALargeKeyTakesOverFromTheOneBefore(t *testing.T) {
-	req := backend.KeyRequest{System: testcircuit.New(t, 17, 1).System, Slots: 2}
+	req := backend.KeyRequest{Key: backend.CircuitSpec(testcircuit.New(t, 17, 1).System, snark.Plain, nil), Slots: 2}
 	forecast := func(vram int64, keys int) []Forecast {
 		forecasts, err := predict(paperCard{}, testTuning, vram, slices.Repeat([]backend.KeyRequest{req}, keys))
 		require.NoError(t, err)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // stagedRuns are a key's runs from Stage to Release, in that order. The lock guards each one's
@@ -25,7 +24,7 @@ type groupState struct {
 	// pending is set while the run leaves its pass to the other members.
 	pending bool
 	summed  bool
-	bitSums [snark.Sections]device.Sum
+	bitSums []device.Sum // by query
 	// passNumber is that of the pass that summed the run with others.
 	passNumber uint64
 	// bitUploads counts the copies of the run's bits that are under way.

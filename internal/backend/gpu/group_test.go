@@ -68,7 +68,7 @@ func newParty(t *testing.T, size int) *party {
 	t.Cleanup(func() { p.held.Store(false) })
 	p.key = k
 	for _, sample := range p.samples {
-		p.runs = append(p.runs, k.Stage(sample.Witness, backend.StageOptions{SkipB1: true, Grouping: backend.Grouping{Job: 1, JobSize: size}}))
+		p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: backend.Grouping{Job: 1, JobSize: size}}))
 	}
 	return p
 }
@@ -139,7 +139,7 @@ func TestAPassThatIsLostStartsOver(t *testing.T) {
 	for name, lose := range map[string]func(p *party){
 		"to an urgent run with B1": func(p *party) {
 			w := p.samples[2].Witness
-			urgent := stageWith(p.t, p.key, w, backend.StageOptions{Grouping: backend.Grouping{Urgency: 1}})
+			urgent := stageWith(p.t, p.key, w, backend.RunOptions{SumUnused: true, Grouping: backend.Grouping{Urgency: 1}})
 			requireSums(p.t, prove(p.t, loadKey(p.t, cpu.Open(), p.request()), w), finish(p.t, urgent, backend.ComputeOptions{}))
 		},
 		"to another key": func(p *party) {
@@ -174,7 +174,7 @@ func TestARunDoesNotWaitForCompanyThatIsNotStaged(t *testing.T) {
 func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	p := newParty(t, 2)
 	p.runs[1].Release()
-	p.runs[1] = p.key.Stage(p.samples[1].Witness, backend.StageOptions{Grouping: backend.Grouping{Job: 1, JobSize: 2}})
+	p.runs[1] = p.key.Enqueue(p.samples[1].Witness.Buffer, backend.RunOptions{SumUnused: true, Grouping: backend.Grouping{Job: 1, JobSize: 2}})
 	p.want[1] = prove(t, loadKey(t, cpu.Open(), p.request()), p.samples[1].Witness)
 	p.leavePending(0)
 	p.finish(1)

@@ -11,6 +11,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device"
@@ -54,6 +55,7 @@ func openWith(t *testing.T, limit int, host *Host) *cudaDevice {
 // A memoryKey is a key file's points, and the CPU backend's view of them.
 type memoryKey struct {
 	sys      *r1cs.System
+	form     snark.Form
 	sections [snark.Sections][]byte
 	// onRead, if set, is called before each read. Reads of the section cutOff fail.
 	onRead    atomic.Pointer[func(snark.Section)]
@@ -86,9 +88,10 @@ func memoryKeyLogs(sys *r1cs.System, section snark.Section) []fr.Element {
 	return logs
 }
 
-func (k *memoryKey) Name(snark.Section) string { return "test.params" }
+func (k *memoryKey) Name(int) string { return "test.params" }
 
-func (k *memoryKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
+func (k *memoryKey) ReadPoints(_ context.Context, query, first int, dst []byte) error {
+	section := snark.Section(query)
 	if hook := k.onRead.Load(); hook != nil {
 		(*hook)(section)
 	}
@@ -105,8 +108,10 @@ func (k *memoryKey) Close() error     { return nil }
 
 // request presents the points as a file.
 func (k *memoryKey) request() backend.KeyRequest {
-	return backend.KeyRequest{System: k.sys, Source: k, Slots: 2, File: func() (snark.KeyFile, error) { return k, nil }}
+	return backend.KeyRequest{Key: backend.CircuitSpec(k.sys, k.form, k), Slots: 2}
 }
+
+func (k *memoryKey) Open(context.Context) (frontend.Reader, error) { return k, nil }
 
 func loadKey(t *testing.T, d backend.Device, req backend.KeyRequest) backend.Key {
 	t.Helper()
@@ -120,7 +125,7 @@ func loadDevelopment(t *testing.T, d backend.Device, sys *r1cs.System) (backend.
 	t.Helper()
 	pk, err := keys.Development(t.Context(), sys)
 	require.NoError(t, err)
-	loaded, err := pk.Load(t.Context(), d, backend.KeyRequest{Slots: 1})
+	loaded, err := d.LoadKey(t.Context(), backend.KeyRequest{Key: pk.Spec(), Slots: 1})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, loaded.Close()) })
 	return loaded, pk
@@ -128,13 +133,13 @@ func loadDevelopment(t *testing.T, d backend.Device, sys *r1cs.System) (backend.
 
 func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 	t.Helper()
-	return stageWith(t, k, w, backend.StageOptions{})
+	return stageWith(t, k, w, backend.RunOptions{SumUnused: true})
 }
 
-func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.StageOptions) backend.Run {
+func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.RunOptions) backend.Run {
 	t.Helper()
 	opts.Alone = true
-	r := k.Stage(w, opts)
+	r := k.Enqueue(w.Buffer, opts)
 	require.NoError(t, r.Upload())
 	return r
 }
@@ -161,8 +166,17 @@ func prove(t *testing.T, k backend.Key, w *r1cs.Witness) snark.Sums {
 
 func requireSums(t *testing.T, want, got snark.Sums) {
 	t.Helper()
-	equal := [...]bool{want.H.Equal(&got.H), want.L.Equal(&got.L), want.A.Equal(&got.A), want.B1.Equal(&got.B1), want.B2.Equal(&got.B2)}
-	require.Equal(t, [...]bool{true, true, true, true, true}, equal, "H, L, A, B1, B2")
+	require.Len(t, got, len(want))
+	for query := range want {
+		require.Equal(t, want[query], got[query], "query %d", query)
+	}
+}
+
+// uploadBlocks puts a circuit's matrices on a bench.
+func uploadBlocks(b *devicetest.Bench, sys *r1cs.System, basis frontend.Basis) *circuit {
+	var measure device.Packer
+	packBlocks(&measure, sys, basis)
+	return &circuit{blocks: packBlocks(&device.Packer{Stream: b, Next: b.Alloc(int(measure.Next))}, sys, basis)}
 }
 
 // hashes is a circuit of SHA-256 and Poseidon blocks, as Filecoin's are.
@@ -231,7 +245,7 @@ func newFixture(t *testing.T, passes, witnesses int) *fixture {
 	return f
 }
 
-var skipB1 = backend.StageOptions{SkipB1: true}
+var skipB1 = backend.RunOptions{}
 
 // traffic is the bytes of a key that a run read from the file, and those that reached the card.
 // Only the second is exact: an interrupted pass drops what it has read ahead, and reads it again.
@@ -245,10 +259,9 @@ func (f *fixture) check(t *testing.T, k backend.Key) traffic {
 	defer r.Release()
 	requireSums(t, f.want[0], compute(t, r, backend.ComputeOptions{}))
 	// A dropped read that ended later would be counted for the next run.
-	if file := k.(*key).file; file != nil {
-		require.NoError(t, file.reads.Acquire(t.Context(), testTuning.readsOfFile()))
-		file.reads.Release(testTuning.readsOfFile())
-	}
+	reads := k.(*key).file.reads
+	require.NoError(t, reads.Acquire(t.Context(), testTuning.readsOfFile()))
+	reads.Release(testTuning.readsOfFile())
 	return traffic{f.bytesRead.Load() - before, movedBytes(r.Spans())}
 }
 

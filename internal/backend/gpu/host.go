@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -53,8 +52,7 @@ const (
 )
 
 type pieceID struct {
-	section snark.Section
-	number  int
+	query, number int
 }
 
 // A cachedFile is a file's share of the cache. Sources in memory have the empty identity, and

@@ -6,7 +6,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 type key struct {
@@ -15,9 +14,7 @@ type key struct {
 	workspace *workspace
 	scope     *device.Scope
 	circuit   *circuit
-	// fromFile says that the points can be read again, from a file or from a solved key.
-	fromFile bool
-	// file has the points that are not on the card. It is nil if all are fixed there.
+	// file has all the points. The card holds them only as a cache.
 	file *pointFile
 	// results has a run's host buffers for each slot.
 	results chan []byte
@@ -25,8 +22,8 @@ type key struct {
 	report  atomic.Pointer[backend.Placement]
 
 	// placing guards these. growth is what the key added to its workspace.
-	loading, sharesHost bool
-	growth              int
+	loading bool
+	growth  int
 }
 
 func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
@@ -34,29 +31,16 @@ func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &key{shape: s, device: d, workspace: &d.large, scope: d.memory.NewScope(), fromFile: req.File != nil || req.Solved != nil, loading: true}
+	k := &key{shape: s, device: d, workspace: &d.large, scope: d.memory.NewScope(), loading: true}
 	if s.small {
 		k.workspace = &d.small
 	}
 	return k, nil
 }
 
-func (k *key) setFixed(fixed bool) {
-	for a := range k.arrays() {
-		a.fixed = fixed
-	}
-}
-
-func (k *key) isFixed() bool { return k.wide[snark.H].fixed }
-
-// allBlocks includes those of B1.
-func (k *key) allBlocks() []*block {
-	return append(slices.Clone(k.blocks), &k.wide[snark.B1].block, &k.bits[snark.B1].block)
-}
-
 // heldBytes needs placing.
 func (k *key) heldBytes() (bytes int) {
-	for _, b := range k.allBlocks() {
+	for _, b := range k.blocks {
 		bytes += b.held
 	}
 	return bytes
@@ -64,11 +48,9 @@ func (k *key) heldBytes() (bytes int) {
 
 func (k *key) Placement() backend.Placement {
 	report := *k.report.Load()
-	if k.file != nil {
-		report.CachedBytes = k.file.cache.bytes.Load()
-		if err := k.device.host.pinError.Load(); err != nil {
-			report.PinError = *err
-		}
+	report.CachedBytes = k.file.cache.bytes.Load()
+	if err := k.device.host.pinError.Load(); err != nil {
+		report.PinError = *err
 	}
 	return report
 }
@@ -80,7 +62,8 @@ func (k *key) Close() error {
 	if k.file == nil {
 		return nil
 	}
-	return k.file.close()
+	k.device.host.close(k.file.cache)
+	return k.file.Close()
 }
 
 // leave frees the key's VRAM.
@@ -91,7 +74,7 @@ func (k *key) leave() {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	ws.forgetWorkOf(k)
-	for _, b := range k.allBlocks() {
+	for _, b := range k.blocks {
 		k.drop(b)
 	}
 	k.scope.Free()

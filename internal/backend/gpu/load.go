@@ -6,9 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A load reads the whole key once. The card decodes and checks every point, and keeps those
@@ -77,7 +79,7 @@ func (l *load) allocate(hasLarge bool) error {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	p, err := d.place(k, hasLarge)
-	if !hasLarge && (err != nil || p.short || !k.fromFile && !k.isFixed()) {
+	if !hasLarge && (err != nil || p.short) {
 		return errNeedsLarge
 	}
 	if err != nil {
@@ -103,32 +105,23 @@ func (l *load) allocate(hasLarge bool) error {
 }
 
 func (l *load) read(ctx context.Context) error {
-	k, stream := l.key, l.uploader.decodes
-	if k.solved != nil {
-		k.circuit = uploadSolved(k.device.card, stream, l.circuitMemory, k.solved)
-	} else {
-		k.circuit = uploadCircuit(stream, l.circuitMemory, k.sys, k.form)
-	}
+	k, d, stream := l.key, l.device, l.uploader.decodes
+	k.circuit = k.uploadCircuit(d.card, stream, l.circuitMemory)
 	if err := stream.Sync(); err != nil {
-		return k.device.classify(err)
+		return d.classify(err)
 	}
-	file, err := l.open(ctx)
+	reader, err := l.request.OpenPoints(ctx, d)
 	if err != nil {
 		return err
 	}
-	if k.isFixed() {
-		defer func() { _ = file.close() }() // It was only read.
-	} else {
-		k.file = file
-	}
-	for section := range snark.Sections {
-		wide, bits := &k.wide[section], &k.bits[section]
-		end := k.points(section)
-		if k.solved != nil { // It has been checked, so only what stays on the card is read.
+	k.file = &pointFile{reader, d.host.open(reader.Identity()), semaphore.NewWeighted(d.tuning.readsOfFile())}
+	for query := range k.wide {
+		wide, bits, end := &k.wide[query], &k.bits[query], k.points(query)
+		if k.spec.Encoding == frontend.Native { // It has been checked, so only what stays on the card is read.
 			end = wide.heldRange().End
 			l.progress(wide.bytes - wide.held)
 		}
-		t := k.newTransfer(file, section, 0, end)
+		t := k.newTransfer(query, 0, end)
 		t.wide, t.bits, t.arrived = wide.heldRange(), bits.heldRange(), l.progress
 		if err := l.uploader.run(ctx, t, nil, ctx.Err); err != nil {
 			return err
@@ -138,39 +131,8 @@ func (l *load) read(ctx context.Context) error {
 	return nil
 }
 
-// open returns what the load reads.
-func (l *load) open(ctx context.Context) (*pointFile, error) {
-	d, req := l.device, l.request
-	switch {
-	case l.solved != nil:
-		return d.newPointFile(solvedSource{l.solved}, "", func() error { return nil }), nil
-	case l.fromFile:
-		file, err := req.File()
-		if err != nil {
-			return nil, err
-		}
-		return d.newPointFile(file, file.Identity(), file.Close), nil
-	case l.isFixed():
-		return d.newPointFile(req.Source, "", func() error { return nil }), nil
-	}
-	held := heldByPeer(req)
-	if held != nil && held.share() {
-		d.placing.Lock()
-		l.sharesHost = true
-		d.placing.Unlock()
-	} else {
-		var err error
-		if held, err = hold(ctx, req, l.progress); err != nil {
-			return nil, err
-		}
-	}
-	return d.newPointFile(held, "", held.close), nil
-}
-
-// progress stays at the total while a key that was read into host memory goes on to the card.
 func (l *load) progress(bytes int) {
-	total := int64(l.pointBytes())
-	if l.done = min(total, l.done+int64(bytes)); l.request.Progress != nil {
-		l.request.Progress(l.done, total)
+	if l.done += int64(bytes); l.request.Progress != nil {
+		l.request.Progress(l.done, int64(l.pointBytes()))
 	}
 }

@@ -16,8 +16,8 @@ import (
 // mostMultiplyWorkers is enough to fill a large card with chunks of pieceBytes.
 const mostMultiplyWorkers = 8
 
-// A multiplier takes its memory at first use. A key that is made straight into
-// the card has been placed by then, and has left that free.
+// A multiplier takes its memory at first use. A key that is computed as it loads
+// has been placed by then, and has left that free.
 type multiplier struct {
 	device  *cudaDevice
 	scope   *device.Scope
@@ -82,7 +82,7 @@ func (m *multiplier) Multiply(section snark.Section, scalars []fr.Element, dst [
 	}
 	w := <-m.workers
 	defer func() { m.workers <- w }()
-	group := groupOf(device.BLS12381, section)
+	group := device.BLS12381.Group(section == snark.B2)
 	for chunk := range slices.Chunk(scalars, len(w.host)/group.AffineBytes()) {
 		w.stream.Upload(w.scalars, w.host[:copy(w.host, device.Bytes(chunk))])
 		w.stream.FixedBaseMultiply(group, w.points, w.scalars, len(chunk), m.tables[group], m.device.tuning.tableBits, w.scratch)

@@ -8,8 +8,6 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A pass sums the points of bits for a group of runs, reading each point once. It runs on the
@@ -20,7 +18,7 @@ type pass struct {
 	urgency int
 	// members has a place for each bit of a digit, which is nil once its run has left.
 	members []*run
-	sums    [snark.Sections][]device.Sum
+	sums    [][]device.Sum // by query and member
 	runner  device.Runner
 	trace   device.Trace
 }
@@ -55,22 +53,22 @@ func (p *pass) isDeserted() bool {
 // newPass needs the lock of the staged runs.
 func newPass(members []*run) *pass {
 	k := members[0].key
-	p := &pass{key: k, urgency: members[0].Urgency, members: members}
-	sections, ws := usualQueries, k.workspace
+	p := &pass{key: k, urgency: members[0].Urgency, members: members, sums: make([][]device.Sum, len(k.bits))}
+	queries, ws := members[0].queries, k.workspace
 	for _, m := range members {
-		if m.pass = p; len(m.queries) > len(sections) {
-			sections = m.queries
+		if m.pass = p; len(m.queries) > len(queries) {
+			queries = m.queries
 		}
 	}
 	p.runner = device.Runner{Stream: k.device.side, Trace: &p.trace, Results: ws.passResults}
 	p.runner.Steps = []device.Step{{Await: p.uploadBitmaps, Issue: func() {}}}
-	for _, section := range sections {
-		a, scalars := &k.bits[section], k.circuit.bitScalars[section]
-		p.sums[section] = make([]device.Sum, len(members))
+	for _, query := range queries {
+		a, scalars := &k.bits[query], k.circuit.selections[query].bitScalars
+		p.sums[query] = make([]device.Sum, len(members))
 		f := &feed{key: k, array: a, ring: ws.bitRing, uploader: ws.passUploader, trace: &p.trace}
 		p.runner.Steps = append(p.runner.Steps, a.subsets.Steps(&device.SubsetJob{
-			Name: sectionNames[section] + "-ones", Stream: k.device.side, Trace: &p.trace,
-			Feed: f.chunk, Scratch: ws.passScratch, Sums: p.sums[section],
+			Name: k.spec.Queries[query].Name + "-ones", Stream: k.device.side, Trace: &p.trace,
+			Feed: f.chunk, Scratch: ws.passScratch, Sums: p.sums[query],
 			Subsets: func(first, count int) device.Subsets {
 				firstWord := scalars.onHost.item(first, true) / 32
 				return device.Subsets{
@@ -98,8 +96,8 @@ func (p *pass) uploadBitmaps(func() error) error {
 	for i, m := range members {
 		if dst := k.workspace.bitmaps.Add(i * k.bitmapBytes()); m == nil {
 			side.Fill(dst, 0, k.bitmapBytes())
-		} else if bits := m.witness.(*r1cs.Witness).Bits; len(bits) > 0 {
-			p.trace.Upload(side, "bits", dst, device.Bytes(bits))
+		} else {
+			p.trace.Upload(side, "bits", dst, m.witness[k.scalars*device.ScalarBytes:])
 		}
 	}
 	return side.Sync()
@@ -139,8 +137,9 @@ func (p *pass) deliver(number uint64) {
 		if m.pass, m.summed = nil, true; len(p.members) > 1 {
 			m.passNumber = number
 		}
-		for _, section := range m.queries {
-			m.bitSums[section] = p.sums[section][i]
+		m.bitSums = make([]device.Sum, len(p.sums))
+		for _, query := range m.queries {
+			m.bitSums[query] = p.sums[query][i]
 		}
 	}
 	p.key.staged.notify()

@@ -36,7 +36,7 @@ func (d *cudaDevice) rivals(k *key, fromLarge bool) (blocks []ownedBlock, holdin
 			continue
 		}
 		for _, b := range slices.Backward(other.blocks) {
-			if b.held > 0 && !b.fixed {
+			if b.held > 0 {
 				blocks, holdings = append(blocks, ownedBlock{b, other}), append(holdings, holding{b.held, b.costly})
 			}
 		}
@@ -58,25 +58,21 @@ func (d *cudaDevice) unusedReserve(k *key) int {
 	return max(0, d.tuning.reserve-used)
 }
 
-// choose shares VRAM out to k, which needs `essential` bytes beside the given blocks. Only a
-// fixed block reaches further than limit. It needs placing.
-func (d *cudaDevice) choose(k *key, available, essential int, blocks []*block, limit reach, fromLarge bool) (p placement, fits bool) {
+// choose shares VRAM out to k, which needs `essential` bytes beside its blocks. None
+// evicts more than limit allows. It needs placing.
+func (d *cudaDevice) choose(k *key, available, essential int, limit reach, fromLarge bool) (p placement, fits bool) {
 	rivals, holdings := d.rivals(k, fromLarge)
 	free, wishes := available-d.unusedReserve(k), []wish{{essential, essential, costlyToo}}
-	for _, b := range blocks {
-		w := wish{b.bytes, b.unit, min(b.reach, limit)}
-		if b.fixed {
-			w.reach = costlyToo
-		}
-		free, wishes = free+b.held, append(wishes, w)
+	for _, b := range k.blocks {
+		free, wishes = free+b.held, append(wishes, wish{b.bytes, b.unit, min(b.reach, limit)})
 	}
 	grants, victims := share(free, wishes, holdings)
 	if grants[0] < essential { // It may break into the reserve.
 		grants, victims = share(available, wishes[:1], holdings)
-		grants = append(grants, make([]int, len(blocks))...)
+		grants = append(grants, make([]int, len(k.blocks))...)
 	}
 	p.grants = make(map[*block]int)
-	for i, b := range blocks {
+	for i, b := range k.blocks {
 		p.grants[b] = grants[i+1]
 		p.short = p.short || grants[i+1] < b.bytes
 	}
@@ -86,9 +82,8 @@ func (d *cudaDevice) choose(k *key, available, essential int, blocks []*block, l
 	return p, grants[0] == essential
 }
 
-// place chooses where a key goes as it loads, and fixes the points of one that has no file if
-// they all fit. Any other large key takes from the rest only what it cannot load without, since
-// one of them may be running. It needs placing.
+// place chooses where a key goes as it loads. A large key takes from the rest only what it cannot
+// load without, since one of them may be running. It needs placing.
 func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	available, err := d.memory.Available()
 	if err != nil {
@@ -98,19 +93,10 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	if k.small {
 		limit = costlyToo
 	}
-	if !k.fromFile {
+	if _, computed := k.spec.Source.(backend.Computed); computed {
 		essential += d.tuning.multiplierBytes()
-		blocks := []*block{&k.witnesses[0]}
-		for a := range k.arrays() {
-			blocks = append(blocks, &a.block)
-		}
-		k.setFixed(true)
-		if p, fits := d.choose(k, available, essential, blocks, costlyToo, fromLarge); fits && !p.short {
-			return p, nil
-		}
-		k.setFixed(false)
 	}
-	p, fits := d.choose(k, available, essential, k.blocks, limit, fromLarge)
+	p, fits := d.choose(k, available, essential, limit, fromLarge)
 	if !fits {
 		_, holdings := d.rivals(k, fromLarge)
 		for _, h := range holdings {
@@ -124,8 +110,7 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 
 // whenRunning chooses what a key has while it runs, if so much is available. It needs placing.
 func (d *cudaDevice) whenRunning(k *key, available int) placement {
-	blocks := slices.DeleteFunc(slices.Clone(k.blocks), func(b *block) bool { return b.fixed })
-	p, _ := d.choose(k, available, 0, blocks, costlyToo, false)
+	p, _ := d.choose(k, available, 0, costlyToo, false)
 	return p
 }
 
@@ -159,14 +144,14 @@ func (p placement) evict() {
 }
 
 // resize gives each block what it was granted. One that changes its size loses its points.
-// If another process has just taken the memory, a block that is not fixed goes without.
+// If another process has just taken the memory, a block goes without.
 func (k *key) resize(p placement) error {
 	for b, bytes := range p.grants {
 		if b.held != bytes {
 			k.drop(b)
 		}
 	}
-	for _, b := range k.allBlocks() {
+	for _, b := range k.blocks {
 		bytes := p.grants[b]
 		if b.held > 0 || bytes == 0 {
 			continue
@@ -174,7 +159,7 @@ func (k *key) resize(p placement) error {
 		scope := k.device.memory.NewScope()
 		address := scope.Alloc(bytes)
 		if err := scope.Err(); err != nil {
-			if b.fixed || !errors.Is(err, device.ErrOutOfMemory) {
+			if !errors.Is(err, device.ErrOutOfMemory) {
 				return err
 			}
 			continue
@@ -215,17 +200,8 @@ func (d *cudaDevice) publish() {
 
 // describe reports on a key that has so many bytes beside its circuit. It needs placing.
 func (k *key) describe(bytes, available int) backend.Placement {
-	report := backend.Placement{Form: k.form, Group: k.group, DeviceBytes: int64(k.circuitBytes + bytes)}
-	if k.isFixed() {
-		report.FixedBytes = int64(k.pointBytes())
-		return report
-	}
 	perPass, perRun := k.streamedBytes(k.device.whenRunning(k, available).grants)
-	report.StreamedBytes = int64(perPass + perRun)
-	if report.SharesHost = k.sharesHost; !k.fromFile && !k.sharesHost {
-		report.HostBytes = int64(k.pointBytes())
-	}
-	return report
+	return backend.Placement{Group: k.group, DeviceBytes: int64(k.circuitBytes + bytes), StreamedBytes: int64(perPass + perRun)}
 }
 
 func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
@@ -244,6 +220,5 @@ func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) 
 	for _, bytes := range p.grants {
 		granted += bytes
 	}
-	k.sharesHost = heldByPeer(req) != nil
 	return k.describe(granted+growth, available-growth-k.circuitBytes), d.classify(err)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -12,8 +13,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 func TestShare(t *testing.T) {
@@ -89,8 +94,10 @@ func TestAWitnessThatDoesNotFitStaysOnTheHost(t *testing.T) {
 func TestTheRunningKeyTakesTheCardOver(t *testing.T) {
 	fixtures := []*fixture{newFixture(t, 12, 1), newFixture(t, 12, 1)}
 	req := fixtures[0].request()
+	s, err := newShape(paperCard{}, &testTuning, req)
+	require.NoError(t, err)
 	// One key fits whole, beside the circuit and the sparse arrays of the other.
-	limit := leastVRAMFor(t, req, func(p backend.Placement) bool { return p.StreamedBytes == 0 }) + circuitBytes(req.System, req.Form) + 8000
+	limit := leastVRAMFor(t, req, func(p backend.Placement) bool { return p.StreamedBytes == 0 }) + s.circuitBytes + 8000
 	d := openTest(t, limit)
 	keys := []backend.Key{loadKey(t, d, req), loadKey(t, d, fixtures[1].request())}
 	for _, i := range []int{1, 0, 1} {
@@ -143,35 +150,48 @@ func TestASmallKeyTakesWhatTheReserveLacks(t *testing.T) {
 	require.Zero(t, small.check(t, smallKey))
 }
 
-func TestAKeyWithoutAFileIsFixedOrHeld(t *testing.T) {
-	f := newFixture(t, 17, 1)
-	req, reserved := f.request(), int64(0)
-	req.File, req.ReserveHost = nil, func(bytes int64) (func(), error) {
+func TestCardsShareAComputedKeyInRAMOrOnDisk(t *testing.T) {
+	sample := testcircuit.New(t, 9, 1)
+	pk, err := keys.Development(t.Context(), sample.System)
+	require.NoError(t, err)
+	want := prove(t, loadKey(t, cpu.Open(), backend.KeyRequest{Key: pk.Spec()}), sample.Witness)
+	keyBytes := pk.Size() - int64(len(pk.VerifyingKey().Bytes())) - 4*int64(snark.Sections)
+	refusal, dir := errors.New("no budget"), t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	var budget, reserved int64
+	req := backend.KeyRequest{Key: pk.Spec(), ReserveHost: func(bytes int64) (func(), error) {
+		if reserved+bytes > budget {
+			return nil, refusal
+		}
 		reserved += bytes
 		return func() { reserved -= bytes }, nil
-	}
-	keyBytes := int64(len(slices.Concat(f.sections[:]...)))
-	fixed := loadKey(t, openTest(t, 0), req)
-	require.Equal(t, keyBytes, fixed.Placement().FixedBytes)
-	require.Zero(t, reserved)
-	require.Zero(t, f.check(t, fixed))
-
+	}}
+	keys.ComputeOn(cpu.Open(), req.Key)
 	least := leastVRAM(t, req)
-	first, err := openTest(t, least).LoadKey(t.Context(), req)
-	require.NoError(t, err)
-	req.Peers = []backend.Key{fixed, first}
-	second, err := openTest(t, least+20_000).LoadKey(t.Context(), req)
-	require.NoError(t, err)
-	require.Zero(t, second.Placement().HostBytes)
-	require.True(t, second.Placement().SharesHost)
-	require.NoError(t, first.Close())
-	require.Equal(t, [2]int64{keyBytes, keyBytes}, [2]int64{first.Placement().HostBytes, reserved})
-	require.Zero(t, f.check(t, second).read)
-	require.NoError(t, second.Close())
-	require.Zero(t, reserved)
-
-	refusal := errors.New("no budget")
-	req.Peers, req.ReserveHost = nil, func(int64) (func(), error) { return nil, refusal }
 	_, err = openTest(t, least).LoadKey(t.Context(), req)
-	require.ErrorIs(t, err, refusal)
+	require.ErrorIs(t, err, refusal, "its scalars must fit")
+
+	for _, inRAM := range []int64{keyBytes, 0} {
+		budget = inRAM + keyBytes/2
+		first, err := openTest(t, least).LoadKey(t.Context(), req)
+		require.NoError(t, err)
+		d := openTest(t, least)
+		d.tuning.reserve = math.MaxInt / 2
+		second, err := d.LoadKey(t.Context(), req)
+		require.NoError(t, err)
+		require.Equal(t, inRAM, reserved)
+		require.NoError(t, first.Close())
+		require.Positive(t, second.Placement().StreamedBytes)
+		requireSums(t, want, prove(t, second, pinned(t, d, sample)))
+		require.NoError(t, second.Close())
+		require.Zero(t, reserved)
+	}
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Empty(t, left)
+
+	t.Setenv("TMPDIR", dir+"/absent")
+	_, err = openTest(t, least).LoadKey(t.Context(), req)
+	require.True(t, hostmem.IsShortage(err))
+	require.ErrorContains(t, err, "set TMPDIR")
 }

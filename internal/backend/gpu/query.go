@@ -2,93 +2,82 @@ package gpu
 
 import (
 	"math/bits"
+	"slices"
 
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// A query says which variables have a point in one of the sections L, A, B1 and
-// B2, and to which of its two arrays each belongs.
-type query struct {
-	sys     *r1cs.System
-	form    snark.Form
-	section snark.Section
+// hQuery is the index of the query whose scalars are the quotient's.
+const hQuery = 0
+
+// A density says which of a witness's variables have a point in a query other than H, and to which
+// of its two arrays each belongs. The leading scalars are wide, and the circuit's private variables
+// follow them.
+type density struct {
+	*frontend.Query
+	scalars, private int
+	isWide           r1cs.Bitmap // of the private variables
 }
 
-var querySections = []snark.Section{snark.L, snark.A, snark.B1, snark.B2}
-
-func groupOf(curve device.Curve, section snark.Section) device.Group {
-	if section == snark.B2 {
-		return curve.G2()
+func densityOf(spec *frontend.KeySpec, query int) density {
+	d := density{Query: &spec.Queries[query], scalars: spec.Scalars}
+	if sys := backend.SystemOf(spec); sys != nil {
+		d.private, d.isWide = sys.Aux, sys.IsWide
 	}
-	return curve.G1()
+	return d
 }
 
-// lowBits returns word i of a bitmap of n ones.
-func lowBits(n, i int) uint64 { return 1<<min(64, n-64*i) - 1 }
+// firstAlike returns the first query that has points for the same variables as the given one.
+func firstAlike(spec *frontend.KeySpec, query int) int {
+	q := spec.Queries[query]
+	return 1 + slices.IndexFunc(spec.Queries[1:], func(other frontend.Query) bool {
+		return slices.Equal(q.HasPoint, other.HasPoint) && slices.Equal(q.PrivateHasPoint, other.PrivateHasPoint)
+	})
+}
 
-// inputs and aux return word i of the bitmaps of the variables that have a point.
+// wordOf returns word i of a bitmap of n bits, which are all set if it is nil.
+func wordOf(bitmap []uint64, n, i int) uint64 {
+	if bitmap == nil {
+		return 1<<min(64, n-64*i) - 1
+	}
+	return bitmap[i]
+}
 
-func (q query) inputs(i int) uint64 {
-	switch {
-	case q.section >= snark.B1:
-		return q.sys.InputInB[i]
-	case q.section == snark.L && q.form == snark.Plain:
-		return 0
-	default:
-		return lowBits(q.sys.Inputs, i)
+// eachWord tells visit, for every 64 variables, which have a point and which are wide.
+func (d density) eachWord(visit func(hasPoint, isWide uint64)) {
+	for i := range (d.scalars + 63) / 64 {
+		visit(wordOf(d.HasPoint, d.scalars, i), wordOf(nil, d.scalars, i))
+	}
+	for i, isWide := range d.isWide {
+		visit(wordOf(d.PrivateHasPoint, d.private, i), isWide)
 	}
 }
 
-func (q query) aux(i int) uint64 {
-	switch q.section {
-	case snark.L:
-		return lowBits(q.sys.Aux, i)
-	case snark.A:
-		return q.sys.InA[i]
-	default:
-		return q.sys.InB[i]
-	}
-}
-
-// counts returns the sizes of the two arrays. Inputs are wide.
-func (q query) counts() (wide, bit int) {
-	for i := range q.sys.InputInB {
-		wide += bits.OnesCount64(q.inputs(i))
-	}
-	for i, isWide := range q.sys.IsWide {
-		wide += bits.OnesCount64(q.aux(i) & isWide)
-		bit += bits.OnesCount64(q.aux(i) &^ isWide)
-	}
+// counts returns the sizes of the two arrays.
+func (d density) counts() (wide, bit int) {
+	d.eachWord(func(hasPoint, isWide uint64) {
+		wide, bit = wide+bits.OnesCount64(hasPoint&isWide), bit+bits.OnesCount64(hasPoint&^isWide)
+	})
 	return wide, bit
 }
 
-// widePoints selects, among the section's points, those of wide variables.
-func (q query) widePoints() selection {
+// widePoints selects, among the query's points, those of wide variables.
+func (d density) widePoints() selection {
 	var w bitWriter
-	for i := range q.sys.InputInB {
-		w.extract(^uint64(0), q.inputs(i))
-	}
-	for i, isWide := range q.sys.IsWide {
-		w.extract(isWide, q.aux(i))
-	}
+	d.eachWord(func(hasPoint, isWide uint64) { w.extract(isWide, hasPoint) })
 	return w.selection()
 }
 
 // wideScalars selects, among a witness's wide values, those that have a point.
-func (q query) wideScalars() selection {
+func (d density) wideScalars() selection {
 	var w bitWriter
-	for i := range q.sys.InputInB {
-		w.extract(q.inputs(i), lowBits(q.sys.Inputs, i))
-	}
-	for i, isWide := range q.sys.IsWide {
-		w.extract(q.aux(i), isWide)
-	}
+	d.eachWord(w.extract)
 	return w.selection()
 }
 
-// bitScalars selects, among the aux variables, the bits that have a point.
-func (q query) bitScalars() selection {
-	return newSelection(q.sys.Aux, func(i int) uint64 { return q.aux(i) &^ q.sys.IsWide[i] })
+// bitScalars selects, among the private variables, the bits that have a point.
+func (d density) bitScalars() selection {
+	return newSelection(d.private, func(i int) uint64 { return wordOf(d.PrivateHasPoint, d.private, i) &^ d.isWide[i] })
 }

@@ -1,29 +1,38 @@
 package gpu
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// quotientCoefficients returns the scalars of a plain key's H, and the steps that make them.
-func (r *run) quotientCoefficients() ([]device.Step, device.Scalars) {
-	return r.divide(r.key.workspace.tables, r.afterEvaluating)
+// quotient returns the scalars of H, and the steps that make them.
+func (r *run) quotient() ([]device.Step, device.Scalars) {
+	k := r.key
+	if k.spec.H == frontend.Derived {
+		return r.quotientValues()
+	}
+	steps, scalars := r.quotientCoefficients(cmp.Or(k.circuit.tables, k.workspace.tables))
+	if k.spec.H == frontend.ReversedCoefficients {
+		steps = append(steps, r.transformStep(func() {
+			k.device.main.BitReverse(k.curve, scalars.A, k.logDomain, k.curve.One())
+			k.device.main.BitReverse(k.curve, scalars.B, k.logDomain, k.curve.One())
+		}))
+	}
+	return steps, scalars
 }
 
-// A rowFiller returns steps that fill values with the rows of a matrix, each at the reversal of so
-// many bits of its index, and end with the kernels of the given step.
-type rowFiller func(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step
-
-// divide makes the coefficients of H in six transforms. With AB - C = H (x^n - 1), and C of degree
+// quotientCoefficients takes six transforms. With AB - C = H (x^n - 1), and C of degree
 // below n, AB modulo x^n + 1 is C - 2H. The steps leave the coefficients of n^3 AB modulo x^n + 1
 // in values, and those of n C in scratch, so H is scratch / 2n - values / 2n^3.
-func (r *run) divide(tables device.Transforms, afterFilling rowFiller) ([]device.Step, device.Scalars) {
+func (r *run) quotientCoefficients(tables device.Transforms) ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.logDomain
 	interpolate := func(matrix int, values device.Ptr) []device.Step {
-		return afterFilling(matrix, values, logSize, r.transformStep(func() { tables.Inverse(main, values, logSize, false, 0) }))
+		return r.afterFilling(matrix, values, logSize, r.transformStep(func() { tables.Inverse(main, values, logSize, false, 0) }))
 	}
 	toCoset := func(values device.Ptr) device.Step {
 		return r.transformStep(func() { tables.Forward(main, values, logSize, true) })
@@ -45,7 +54,7 @@ func (r *run) divide(tables device.Transforms, afterFilling rowFiller) ([]device
 func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
 	differentiate := func(matrix int, values device.Ptr) []device.Step {
-		return r.afterEvaluating(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
+		return r.afterFilling(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
 	return slices.Concat(differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), r.productRule()),
 		device.Scalars{A: ws.values, Count: 1 << logSize, AScale: reciprocal(r.key.curve, 1, 3*logSize)}

@@ -9,19 +9,15 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// usualQueries are those of a run that skips B1, as nearly all do.
-var usualQueries = []snark.Section{snark.L, snark.A, snark.B2}
-
 type run struct {
 	key *key
 	backend.Grouping
-	queries []snark.Section // those that it sums
-	witness backend.Witness
+	queries []int // those that it sums
+	witness []byte
 	groupState
 
 	// results is the run's share of the key's slots. The workspace's uploading guards slot,
@@ -35,18 +31,20 @@ type run struct {
 
 	// These belong to one attempt, and start anew if another run takes the workspace.
 	wide, bits device.Ptr
+	onCard     bool // or else those point into host memory
 	runner     device.Runner
-	sums       [snark.Sections]device.Sum
+	sums       []device.Sum
 	computed   bool // its own kernels have finished
 }
 
-func (k *key) Stage(w backend.Witness, opts backend.StageOptions) backend.Run {
-	r := &run{key: k, Grouping: opts.Grouping, queries: querySections, witness: w}
-	if k.solved != nil {
-		r.summed = true // It has no bits, and so joins no pass.
-	} else if opts.SkipB1 {
-		r.queries = usualQueries
+func (k *key) Enqueue(witness []byte, opts backend.RunOptions) backend.Run {
+	r := &run{key: k, Grouping: opts.Grouping, witness: witness, sums: make([]device.Sum, len(k.wide))}
+	for query, q := range k.spec.Queries {
+		if opts.SumUnused || !q.Unused {
+			r.queries = append(r.queries, query)
+		}
 	}
+	r.summed = k.bitCount == 0 // It then joins no pass.
 	k.staged.enter(r)
 	return r
 }
@@ -84,7 +82,7 @@ func (r *run) uploadWitness(steal bool) error {
 	if r.slot.user = r; r.uploaded != nil {
 		r.uploaded.Free()
 	}
-	r.trace.Upload(ws.upload, "witness", r.slot.address, r.witness.Bytes())
+	r.trace.Upload(ws.upload, "witness", r.slot.address, r.witness)
 	r.uploaded = ws.upload.Record()
 	if ws.upload.Err() != nil {
 		return ws.upload.Sync() // This clears the error for the next run.
@@ -168,16 +166,16 @@ func (r *run) start() (err error) {
 	if err := r.uploadWitness(true); err != nil {
 		return d.classify(err)
 	}
-	if r.slot != nil { // Only the holder of the workspace could take it now.
+	if r.onCard = r.slot != nil; r.onCard { // Only the holder of the workspace could take it now.
 		r.wide = r.slot.address
 		d.main.After(r.uploaded)
-	} else if r.wide, err = d.card.Mapped(r.witness.Bytes()); err != nil {
+	} else if r.wide, err = d.card.Mapped(r.witness); err != nil {
 		return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
 			device.ErrNoRoom, d.info.Ordinal, err)
 	}
 	r.bits = r.wide.Add(r.key.scalars * device.ScalarBytes)
 	r.runner.Abandon()
-	clear(r.sums[:])
+	clear(r.sums)
 	r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.results, Steps: r.steps()}
 	ws.owner = r
 	return nil
@@ -198,21 +196,13 @@ func runSteps(runner *device.Runner, interrupt func() error, singleBuffer bool) 
 
 func (r *run) Collect() (snark.Sums, error) {
 	if err := r.runner.Finish(); err != nil {
-		return snark.Sums{}, r.key.device.classify(err)
+		return nil, r.key.device.classify(err)
 	}
-	s := r.sums
-	for section := range s {
-		s[section].G1.AddAssign(&r.bitSums[section].G1)
-		s[section].G2.AddAssign(&r.bitSums[section].G2)
+	sums := slices.Clone(r.sums)
+	for query := range r.bitSums {
+		sums[query].Add(&r.bitSums[query])
 	}
-	return snark.Sums{H: s[snark.H].G1, L: s[snark.L].G1, A: s[snark.A].G1, B1: s[snark.B1].G1, B2: s[snark.B2].G2}, nil
-}
-
-func (r *run) CollectSolved() (solved.Sums, error) {
-	if err := r.runner.Finish(); err != nil {
-		return solved.Sums{}, r.key.device.classify(err)
-	}
-	return r.key.solved.Sums(&r.sums), nil
+	return backend.Affine(r.key.spec, sums), nil
 }
 
 func (r *run) Pass() uint64 { return r.passNumber }

@@ -10,6 +10,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
@@ -27,7 +28,7 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 		want := [3][]fr.Element{make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize)}
 		require.NoError(t, sys.Evaluate(t.Context(), sample.Witness, want[0], want[1], want[2]))
 
-		c, wide := uploadCircuit(b, b.Alloc(circuitBytes(sys, snark.Plain)), sys, snark.Plain), devicetest.Put(b, sample.Witness.Buffer)
+		c, wide := uploadBlocks(b, sys, frontend.Coefficients), devicetest.Put(b, sample.Witness.Buffer)
 		bitmap := wide.Add(len(sample.Witness.Wide) * fr.Bytes)
 		for matrix, blocks := range c.blocks {
 			values := b.Alloc(fr.Bytes << logSize)
@@ -92,7 +93,7 @@ func TestAKeyMadeOnTheCardGivesTheCPUsValidProof(t *testing.T) {
 	for _, device := range []backend.Device{d, cpu.Open()} {
 		k, pk := loadDevelopment(t, device, sample.System)
 		sums := prove(t, k, sample.Witness)
-		proof := pk.VerifyingKey().Assemble(&sums, blinding)
+		proof := pk.VerifyingKey().Assemble(sums, blinding)
 		require.NoError(t, pk.VerifyingKey().Verify(proof, sample.Inputs))
 		proofs = append(proofs, proof)
 	}

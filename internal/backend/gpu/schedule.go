@@ -1,43 +1,25 @@
 package gpu
 
-import (
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/backend/solved"
-	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
-)
-
-var sectionNames = [snark.Sections]string{"h", "l", "a", "b1", "b2"}
+import "github.com/kilnzk/kiln/internal/device"
 
 // steps lists a partition's own kernels, in order.
-func (r *run) steps() []device.Step {
+func (r *run) steps() (work []device.Step) {
 	k := r.key
-	if k.solved != nil {
-		return r.solvedSteps()
-	}
-	quotient := r.quotientCoefficients
-	if k.form != snark.Plain {
-		quotient = r.quotientValues
-	}
-	work, scalars := quotient()
-	work = append(work, r.msmSteps(snark.H, scalars)...)
-	for _, section := range r.queries {
-		work = append(work, r.msmSteps(section, device.Scalars{
-			A: r.wide, Selection: k.circuit.wideScalars[section], Count: k.sys.Inputs + k.sys.WideAux, AScale: fr.One(),
-		})...)
+	for _, query := range r.queries {
+		scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}
+		if query == hQuery && k.wide[hQuery].count > 0 {
+			work, scalars = r.quotient()
+		}
+		work = append(work, r.msmSteps(query, scalars)...)
 	}
 	return work
 }
 
-func (r *run) msmSteps(section snark.Section, scalars device.Scalars) []device.Step {
-	k, ws, a := r.key, r.key.workspace, &r.key.wide[section]
+func (r *run) msmSteps(query int, scalars device.Scalars) []device.Step {
+	k, ws, a := r.key, r.key.workspace, &r.key.wide[query]
 	job := &device.MSMJob{
-		Name: sectionNames[section], Stream: k.device.main, Trace: &r.trace,
-		Points: a.address, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[section],
-	}
-	if k.solved != nil {
-		job.Name = solved.SectionNames[section]
+		Name: k.spec.Queries[query].Name, Stream: k.device.main, Trace: &r.trace,
+		Points: a.address, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[query],
 	}
 	if a.filled == a.count {
 		return a.resident.Steps(job)

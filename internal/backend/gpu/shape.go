@@ -6,11 +6,10 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/solved"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/msm"
 	"github.com/kilnzk/kiln/ntt"
 )
@@ -18,11 +17,9 @@ import (
 // A block is VRAM that a key can do without: a prefix of an array, or a witness slot.
 type block struct {
 	wish
-	// costly marks a small array that is scattered over its section, all of which is read
+	// costly marks a small array that is scattered over its query, all of which is read
 	// to refill it.
 	costly bool
-	// fixed marks points that have no other copy.
-	fixed bool
 
 	// These change under the workspace's inUse and uploading, and the device's placing.
 	scope   *device.Scope
@@ -33,13 +30,13 @@ type block struct {
 	user   *run
 }
 
-// An array is the points of a section's wide variables, which need an MSM, or those of its
+// An array is the points of a query's wide variables, which need an MSM, or those of its
 // bits, which are only summed. Either is in the file's order. All of H counts as wide.
 type array struct {
 	block
-	section snark.Section
-	isBits  bool
-	// unused marks B1, which a card does not keep since nearly every run skips it.
+	query  int
+	isBits bool
+	// unused is the query's Unused. A card does not keep it, since nearly every run skips it.
 	unused       bool
 	group        device.Group
 	count, chunk int
@@ -59,88 +56,85 @@ func (a *array) heldRange() device.PointRange {
 
 // A shape is what a key would like to have on a card, whatever the card's memory.
 type shape struct {
-	// A key has either sys and form, or solved.
-	sys       *r1cs.System
-	form      snark.Form
-	solved    *solved.Key
+	spec      *frontend.KeySpec
+	sys       *r1cs.System // nil if the rows come with the witness
 	curve     device.Curve
 	logDomain int
-	// A witness has witnessBytes, bitCount bit variables, and up to `scalars` for one MSM.
+	// A witness has witnessBytes: `scalars` wide values, and then the rows or bitCount bits.
 	witnessBytes, bitCount, scalars int
 	small                           bool
 	needs                           needs
-	circuitBytes                    int
+	// The circuit takes circuitBytes on the card, and selectionBytes on the host.
+	circuitBytes, selectionBytes int
 	// group is a backend.Placement's.
 	group      int
-	wide, bits [snark.Sections]array
+	wide, bits []array // by query
 	witnesses  []block
-	// blocks are those that save transfers in a run that skips B1, most valuable first.
+	// blocks are those that save transfers in a usual run, most valuable first.
 	blocks []*block
 }
 
 func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, error) {
-	s := &shape{}
-	measure := s.measureCircuit
-	if req.Solved != nil {
-		measure = s.measureSolved
+	spec := req.Key
+	s := &shape{
+		spec: spec, sys: backend.SystemOf(spec), curve: device.CurveOf(spec.Curve), logDomain: spec.LogDomain, small: spec.LogDomain <= t.smallLogSize,
+		witnessBytes: spec.WitnessBytes(), scalars: spec.Scalars, wide: make([]array, len(spec.Queries)), bits: make([]array, len(spec.Queries)),
 	}
-	if err := measure(card, req); err != nil {
-		return nil, err
+	if s.sys != nil {
+		s.scalars, s.bitCount = s.scalars+s.sys.WideAux, s.sys.Aux
 	}
-	s.small = s.logDomain <= t.smallLogSize
+	if most := s.curve.MaxLogTransform(); s.logDomain > most || spec.Scalars+s.bitCount > 1<<device.MaxLogSize {
+		return nil, fmt.Errorf("%w: on %v the GPU backend takes at most 2^%d constraints and 2^%d variables", device.ErrNoRoom, s.curve, most, device.MaxLogSize)
+	}
+	s.wide[hQuery].count = spec.PointCount(hQuery)
+	mostBits := 0
+	for query := hQuery + 1; query < len(s.wide); query++ {
+		s.wide[query].count, s.bits[query].count = densityOf(spec, query).counts()
+		mostBits = max(mostBits, s.bits[query].count)
+	}
 	group := min(t.mostGrouped, t.groupBytes/max(1, s.bitmapBytes()))
-	if group > 1 && !s.small && s.bits[snark.L].count >= t.leastGroupedBits && s.witnessBytes < t.hugeWitness {
+	if group > 1 && !s.small && mostBits >= t.leastGroupedBits && s.witnessBytes < t.hugeWitness {
 		s.group = group
 	}
-	s.sizeWorkspace(t)
-	for section := range snark.Sections {
-		s.wide[section].init(s, section, false, s.needs.wideChunk)
-		s.bits[section].init(s, section, true, s.needs.bitChunk)
+	s.circuitBytes, s.selectionBytes = s.measureCircuit(card)
+	s.sizeWorkspace(card, t)
+	for query := range s.wide {
+		s.wide[query].init(s, query, false, s.needs.wideChunk)
+		s.bits[query].init(s, query, true, s.needs.bitChunk)
 	}
 	s.rankBlocks(t, max(1, req.Slots))
 	return s, s.planPasses(card)
 }
 
-// measureCircuit sets the sizes that follow from a compiled system.
-func (s *shape) measureCircuit(card device.Card, req backend.KeyRequest) error {
-	sys := req.System
-	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
-		return fmt.Errorf("%w: the GPU backend takes at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
-	}
-	s.sys, s.form, s.logDomain, s.circuitBytes = sys, req.Form, sys.LogDomain(), circuitBytes(sys, req.Form)
-	s.witnessBytes, s.bitCount, s.scalars = sys.WitnessBytes(), sys.Aux, sys.Inputs+sys.WideAux
-	s.needs.logSize, s.needs.tables = s.logDomain, ntt.Planner(card).TableBytes(s.curve, s.logDomain)
-	s.wide[snark.H].count = req.Form.Points(snark.H, sys)
-	for _, section := range querySections {
-		s.wide[section].count, s.bits[section].count = query{sys, req.Form, section}.counts()
-	}
-	return nil
-}
+// pointSize returns the bytes of one of a query's points.
+func (s *shape) pointSize(query int) int { return s.spec.PointBytes(query) }
 
-// pointSize returns the bytes of one of a section's points.
-func (s *shape) pointSize(section snark.Section) int { return groupOf(s.curve, section).AffineBytes() }
-
-func (s *shape) points(section snark.Section) int {
-	return s.wide[section].count + s.bits[section].count
+func (s *shape) points(query int) int {
+	return s.wide[query].count + s.bits[query].count
 }
 
 // bitmapBytes returns the size of a witness's bits on the card.
 func (s *shape) bitmapBytes() int { return device.Align((s.bitCount + 63) / 64 * 8) }
 
-func (s *shape) sizeWorkspace(t *tuning) {
+func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets. A small one is
 	// faster with all its windows in one batch, which takes ten times its scalars.
 	const leastScratch, mostForSpeed = 1 << 20, 512 << 20
 	n := &s.needs
-	n.values = device.PreparedBytes(max(1<<s.logDomain, s.scalars))
+	if s.curve == workspaceCurve {
+		n.logSize = s.logDomain
+	}
+	n.tables = ntt.Planner(card).TableBytes(workspaceCurve, n.logSize)
+	longest := slices.MaxFunc(s.wide, func(a, b array) int { return a.count - b.count })
+	n.values = device.PreparedBytes(max(1<<s.logDomain, longest.count))
 	n.scratch = max(n.values, leastScratch, min(10*n.values, mostForSpeed))
 	// A chunk is whole points of any group, and aligned.
 	const unit = 768
 	n.wideChunk = min(t.wideChunkBytes, n.scratch*3/16) / unit * unit
 	largest := 0
-	for section := range snark.Sections {
-		n.piece = max(n.piece, min(t.pieceBytes, s.points(section)*s.pointSize(section)))
-		largest = max(largest, s.bits[section].count*s.pointSize(section))
+	for query := range s.wide {
+		n.piece = max(n.piece, min(t.pieceBytes, s.points(query)*s.pointSize(query)))
+		largest = max(largest, s.bits[query].count*s.pointSize(query))
 	}
 	n.bitChunk = min(t.bitChunkBytes, largest+unit) / unit * unit
 	n.bitmaps, n.uploads = max(1, s.group)*s.bitmapBytes(), t.uploads
@@ -149,13 +143,13 @@ func (s *shape) sizeWorkspace(t *tuning) {
 	}
 }
 
-// init completes an array that has its count. It is sparse with under an eighth of its section.
-func (a *array) init(s *shape, section snark.Section, isBits bool, chunkBytes int) {
-	a.section, a.isBits, a.group = section, isBits, groupOf(s.curve, section)
-	a.unused = section == snark.B1 && s.solved == nil
-	a.chunk = chunkBytes / s.pointSize(section)
-	a.wish = wish{bytes: a.count * s.pointSize(section), unit: chunkBytes, reach: cheapToo}
-	if a.costly = 8*a.count < s.points(section); a.costly || section == snark.H {
+// init completes an array that has its count. It is sparse with under an eighth of its query.
+func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
+	a.query, a.isBits, a.group = query, isBits, backend.GroupOf(s.spec, query)
+	a.unused = s.spec.Queries[query].Unused
+	a.chunk = chunkBytes / s.pointSize(query)
+	a.wish = wish{bytes: a.count * s.pointSize(query), unit: chunkBytes, reach: cheapToo}
+	if a.costly = 8*a.count < s.points(query); a.costly || query == hQuery {
 		a.reach = costlyToo
 	}
 }
@@ -193,11 +187,11 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 	s.blocks = slices.Concat(first, sparse, wide, second, bits)
 }
 
-// arrays yields them all, by section.
+// arrays yields them all, by query.
 func (s *shape) arrays() iter.Seq[*array] {
 	return func(yield func(*array) bool) {
-		for section := range snark.Sections {
-			if !yield(&s.wide[section]) || !yield(&s.bits[section]) {
+		for query := range s.wide {
+			if !yield(&s.wide[query]) || !yield(&s.bits[query]) {
 				return
 			}
 		}
@@ -205,8 +199,8 @@ func (s *shape) arrays() iter.Seq[*array] {
 }
 
 func (s *shape) planPasses(card device.Card) (err error) {
-	for _, section := range querySections {
-		a := &s.bits[section]
+	for query := range s.bits {
+		a := &s.bits[query]
 		if a.subsets, err = msm.Planner(card).PlanSubsets(a.problem(a.chunk), max(1, s.group)); err != nil {
 			return device.Classify(card, err)
 		}
@@ -218,10 +212,10 @@ func (s *shape) planPasses(card device.Card) (err error) {
 // planMSMs plans within the scratch. A streamed MSM leaves its end to the ring.
 func (s *shape) planMSMs(card device.Card) error {
 	planner := msm.Planner(card)
-	for section := range snark.Sections {
-		a := &s.wide[section]
+	for query := range s.wide {
+		a := &s.wide[query]
 		plan := planner.PlanMerging
-		if section == snark.H { // Its scalars do not repeat.
+		if query == hQuery { // Its scalars do not repeat.
 			plan = planner.Plan
 		}
 		var residentErr, streamedErr error
@@ -251,7 +245,7 @@ func (s *shape) streamedBytes(held map[*block]int) (perPass, perRun int) {
 	for a := range s.arrays() {
 		missing := a.bytes - held[&a.block]
 		if a.costly && missing > 0 {
-			missing = s.points(a.section) * s.pointSize(a.section)
+			missing = s.points(a.query) * s.pointSize(a.query)
 		}
 		switch {
 		case a.unused:

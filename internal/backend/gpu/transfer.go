@@ -5,42 +5,25 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A pointFile is a key's source, with a bound on the reads under way. A read of a disk cannot
 // be cancelled, so an interrupted transfer leaves its reads to end on their own.
 type pointFile struct {
-	source snark.KeySource
-	cache  *cachedFile
-	reads  *semaphore.Weighted
-	close  func() error
+	frontend.Reader
+	cache *cachedFile
+	reads *semaphore.Weighted
 }
 
-// newPointFile takes a source that is in memory if its identity is empty. Closing waits for
-// the reads of such a source, and not for those of a disk.
-func (d *cudaDevice) newPointFile(source snark.KeySource, identity string, closeSource func() error) *pointFile {
-	most := d.tuning.readsOfFile()
-	f := &pointFile{source: source, cache: d.host.open(identity), reads: semaphore.NewWeighted(most)}
-	f.close = func() error {
-		if identity == "" {
-			_ = f.reads.Acquire(context.Background(), most) // It fails only if its context ends.
-		}
-		d.host.close(f.cache)
-		return closeSource()
-	}
-	return f
-}
-
-// A transfer brings a range of a section's points from their file to the card, a piece at a
+// A transfer brings a range of a query's points from their file to the card, a piece at a
 // time: goroutines read pieces into pinned buffers, and an uploader has the card decode each
 // into the arrays. It can be interrupted, and goes on with the pieces that it lacks.
 type transfer struct {
 	key        *key
-	file       *pointFile
-	section    snark.Section
-	first, end int // of the section's points
+	query      int
+	first, end int // of the query's points
 	// wide and bits say which of those to keep, and where.
 	wide, bits device.PointRange
 	worth      worth
@@ -52,8 +35,8 @@ type transfer struct {
 	lacking []int // piece numbers, ascending
 }
 
-func (k *key) newTransfer(file *pointFile, section snark.Section, first, end int) *transfer {
-	t := &transfer{key: k, file: file, section: section, first: first, end: end}
+func (k *key) newTransfer(query int, first, end int) *transfer {
+	t := &transfer{key: k, query: query, first: first, end: end}
 	for number := first / t.piecePoints(); number*t.piecePoints() < end; number++ {
 		t.lacking = append(t.lacking, number)
 	}
@@ -61,7 +44,7 @@ func (k *key) newTransfer(file *pointFile, section snark.Section, first, end int
 }
 
 func (t *transfer) piecePoints() int {
-	return t.key.device.tuning.pieceBytes / t.key.pointSize(t.section)
+	return t.key.device.tuning.pieceBytes / t.key.pointSize(t.query)
 }
 
 // A piece is the part of a transfer that one buffer holds, or the failure to read it.
@@ -75,26 +58,26 @@ type piece struct {
 
 // read gets a piece from the host's cache, or else from the file.
 func (t *transfer) read(ctx context.Context, number int) piece {
-	d, size, id := t.key.device, t.key.pointSize(t.section), pieceID{t.section, number}
+	d, size, id := t.key.device, t.key.pointSize(t.query), pieceID{t.query, number}
 	start := number * t.piecePoints()
-	stop := min(start+t.piecePoints(), t.key.points(t.section))
-	p := piece{number: number, first: max(start, t.first), buffer: d.host.find(t.file.cache, id)}
+	stop := min(start+t.piecePoints(), t.key.points(t.query))
+	p := piece{number: number, first: max(start, t.first), buffer: d.host.find(t.key.file.cache, id)}
 	end := min(stop, t.end)
 	if p.buffer == nil {
-		if p.err = t.file.reads.Acquire(ctx, 1); p.err != nil {
+		if p.err = t.key.file.reads.Acquire(ctx, 1); p.err != nil {
 			return p
 		}
-		defer t.file.reads.Release(1)
+		defer t.key.file.reads.Release(1)
 		if p.buffer, p.err = d.host.take(d.card, t.key.needs.piece); p.err != nil {
 			return p
 		}
-		from, to, keeps := p.first, end, d.host.mayKeep(t.file.cache, t.worth)
+		from, to, keeps := p.first, end, d.host.mayKeep(t.key.file.cache, t.worth)
 		if keeps {
 			from, to = start, stop
 		}
-		p.err = t.file.source.ReadPoints(ctx, t.section, from, p.buffer.bytes[(from-start)*size:(to-start)*size])
+		p.err = t.key.file.ReadPoints(ctx, t.query, from, p.buffer.bytes[(from-start)*size:(to-start)*size])
 		if p.err == nil && keeps {
-			d.host.offer(t.file.cache, id, t.worth, p.buffer)
+			d.host.offer(t.key.file.cache, id, t.worth, p.buffer)
 		}
 	}
 	p.encoded = p.buffer.bytes[(p.first-start)*size : (end-start)*size]

@@ -1,7 +1,7 @@
 package gpu
 
 import (
-	"github.com/kilnzk/kiln/internal/backend/scheme"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -32,7 +32,7 @@ type tuning struct {
 }
 
 var defaultTuning = tuning{
-	smallLogSize:     scheme.SmallLogDomain,
+	smallLogSize:     backend.SmallLogDomain,
 	reserve:          512 << 20,
 	hugeWitness:      256 << 20,
 	mappedRows:       1 << 21,

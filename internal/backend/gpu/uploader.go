@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -100,7 +101,7 @@ func (u *uploader) run(ctx context.Context, t, next *transfer, interrupt func() 
 		return cardErr
 	}
 	if bad := binary.LittleEndian.Uint32(u.status); bad != math.MaxUint32 {
-		return snark.BadPoint(t.file.source, t.section, int(bad))
+		return snark.BadPoint(t.key.file.Name(t.query), t.key.spec.Queries[t.query].Title, int(bad))
 	}
 	return err
 }
@@ -166,8 +167,8 @@ func (up *upload) send(p piece) error {
 		up.device.host.put(p.buffer)
 		return p.err
 	}
-	if up.key.solved != nil { // Its points are in the kernels' form already.
-		up.copies.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.section)), p.encoded)
+	if up.key.spec.Encoding == frontend.Native {
+		up.copies.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.query)), p.encoded)
 		p.done = up.copies.Record()
 	} else {
 		p.done = up.decode(p)
@@ -185,9 +186,9 @@ func (up *upload) decode(p piece) (done device.Event) {
 	defer copied.Free()
 	up.decodes.After(copied)
 	up.decodes.DecodePoints(device.Decoding{
-		Group: groupOf(up.key.curve, up.section), Encoded: slot, First: p.first, Count: len(p.encoded) / up.section.PointBytes(),
-		Selection: up.key.circuit.widePoints[up.section].onCard, Members: up.wide, Others: up.bits,
-		Identities: up.key.form.Replaces(up.section), FirstBad: up.firstBad,
+		Group: up.key.wide[up.query].group, Encoded: slot, First: p.first, Count: len(p.encoded) / up.key.pointSize(up.query),
+		Selection: up.key.circuit.selections[up.query].widePoints.onCard, Members: up.wide, Others: up.bits,
+		Identities: up.key.spec.Queries[up.query].Identities, FirstBad: up.firstBad,
 	})
 	return up.decodes.Record()
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/kilnzk/kiln/ntt"
 )
 
+// workspaceCurve is that of a workspace's tables. A key on another has its own.
+const workspaceCurve = device.BLS12381
+
 // needs are the sizes of a workspace's buffers.
 type needs struct {
 	logSize, tables int // of the largest transform, and its tables
@@ -138,7 +141,7 @@ func (w *workspace) allocate() error {
 	err := w.scope.Err()
 	if err == nil {
 		stream := w.mainUploader.decodes
-		w.tables = ntt.Planner(d.card).Tabulate(stream, device.BLS12381, b.twiddles, w.size.logSize)
+		w.tables = ntt.Planner(d.card).Tabulate(stream, workspaceCurve, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}
 	if err != nil {

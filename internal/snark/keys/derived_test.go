@@ -53,7 +53,7 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 type trapdoorDeriver struct{ err error }
 
 func (d trapdoorDeriver) Derive(ctx context.Context, req snark.DeriveRequest) error {
-	src, err := newComputedSource(req.System, snark.Derived, cpu.Open(), nil)
+	src, err := newComputedSource(req.System, snark.Derived, cpu.Open(), func() {})
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func TestADerivedFileServesThePointsThatWereWritten(t *testing.T) {
 	var sections [2][snark.Sections][]byte
 	for i, k := range []*ProvingKey{derived, computed} {
 		require.Equal(t, snark.Derived, k.Form())
-		src, err := k.openSource(cpu.Open(), nil)
+		src, err := k.openSource(cpu.Open())
 		require.NoError(t, err)
 		for s := range snark.Sections {
 			sections[i][s] = make([]byte, snark.Derived.Points(s, k.sys)*s.PointBytes())
@@ -104,7 +104,7 @@ func TestADerivedFileServesThePointsThatWereWritten(t *testing.T) {
 	}
 	require.Equal(t, sections[0], sections[1])
 
-	_, err = derived.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
+	_, err = cpu.Open().LoadKey(t.Context(), backend.KeyRequest{Key: derived.Spec()})
 	require.ErrorContains(t, err, "the CPU does not prove with derived keys")
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil), fs.ErrExist)
 }
@@ -210,7 +210,7 @@ func TestTheFullCheckFindsWhatOpeningCannot(t *testing.T) {
 	}
 
 	require.NoError(t, os.WriteFile(path, flipped(data, keyAt), 0o600))
-	_, err = before.openSource(nil, nil)
+	_, err = before.openSource(nil)
 	requireBadKey(t, err, path, "replaced")
 }
 

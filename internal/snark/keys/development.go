@@ -58,19 +58,15 @@ type computedSource struct {
 	table *scalarTable
 }
 
-func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, reserve reserver) (source, error) {
-	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), form: form, release: func() {}}
+// newComputedSource calls release when the source is closed, or at once if it fails.
+func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, release func()) (source, error) {
+	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), form: form, release: release}
 	s.buffers.New = func() any { return new([]fr.Element) }
 	var err error
-	if s.qap, err = newQAP(sys, s.trapdoor.Tau); err != nil {
-		return nil, err
+	if s.qap, err = newQAP(sys, s.trapdoor.Tau); err == nil {
+		s.multiplier, err = dev.NewMultiplier()
 	}
-	if reserve != nil {
-		if s.release, err = reserve(scalarBytes(sys, form)); err != nil {
-			return nil, err
-		}
-	}
-	if s.multiplier, err = dev.NewMultiplier(); err != nil {
+	if err != nil {
 		s.release()
 		return nil, err
 	}
@@ -86,6 +82,8 @@ func scalarBytes(sys *r1cs.System, form snark.Form) int64 {
 }
 
 func (s *computedSource) Name(snark.Section) string { return computedName }
+
+func (s *computedSource) Identity() string { return "" }
 
 func (s *computedSource) Close() error {
 	s.dropTable()

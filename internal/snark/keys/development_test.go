@@ -74,7 +74,7 @@ func textbookScalars(sys *r1cs.System) (sections [snark.Sections][]fr.Element) {
 }
 
 func openLogarithms(t testing.TB, sys *r1cs.System, form snark.Form) *computedSource {
-	src, err := newComputedSource(sys, form, logarithms{}, nil)
+	src, err := newComputedSource(sys, form, logarithms{}, func() {})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, src.Close()) })
 	return src.(*computedSource)
@@ -135,7 +135,7 @@ func TestAnUnconstrainedVariableIsNamed(t *testing.T) {
 	})
 	key, err := Development(t.Context(), sample.System)
 	require.NoError(t, err)
-	_, err = key.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
+	_, err = cpu.Open().LoadKey(t.Context(), backend.KeyRequest{Key: key.Spec()})
 	require.ErrorIs(t, err, snark.ErrBadKey)
 	require.ErrorContains(t, err, "private variable 1 appears in no constraint")
 }

@@ -9,8 +9,6 @@ import (
 	"io"
 	"os"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/infile"
@@ -195,5 +193,7 @@ func (k *ProvingKey) CheckPoints(ctx context.Context, progress func(done, total 
 	}
 	defer src.Close()
 	scan := snark.Scan{System: k.sys, Source: src, Progress: progress}
-	return scan.Decode(ctx, func(snark.Section, int, *bls12381.G1Affine) {}, func(int, *bls12381.G2Affine) {})
+	return scan.Run(ctx, func(s snark.Section, first int, data []byte) error {
+		return snark.DecodeInPlace(k.path, s.String(), s == snark.B2, false, first, data)
+	})
 }

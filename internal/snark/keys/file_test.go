@@ -138,7 +138,7 @@ func TestAnyFlippedBitIsFound(t *testing.T) {
 		key, err := Open(path, sys)
 		if err == nil {
 			requireBadKey(t, key.CheckPoints(t.Context(), nil), path, "damaged: point")
-			_, err = key.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
+			_, err = cpu.Open().LoadKey(t.Context(), backend.KeyRequest{Key: key.Spec()})
 		}
 		requireBadKey(t, err, path, "")
 	}
@@ -156,7 +156,7 @@ func TestAFileThatChangesAfterOpenIsRefused(t *testing.T) {
 
 	copy(data, data[snark.G1Bytes:2*snark.G1Bytes]) // β for α makes another valid verifying key
 	require.NoError(t, os.WriteFile(path, data, 0o600))
-	_, err = key.Load(t.Context(), cpu.Open(), backend.KeyRequest{})
+	_, err = cpu.Open().LoadKey(t.Context(), backend.KeyRequest{Key: key.Spec()})
 	requireBadKey(t, err, path, "replaced")
 }
 

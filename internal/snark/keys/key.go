@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -38,7 +39,7 @@ func (k *ProvingKey) Name() string {
 	return k.path
 }
 
-// Form returns the form in which Load puts the key on a device.
+// Form returns the form in which Spec describes the key.
 func (k *ProvingKey) Form() snark.Form { return k.form }
 
 // Size returns the size of the key as a file.
@@ -51,50 +52,48 @@ func FileSizes(sys *r1cs.System) (proving, verifying, derived int64) {
 	return l.size, int64(l.vkBytes), derivedLayout(sys).size
 }
 
-// Plan says where Load would put the key now. It sets req.System, req.Form and req.File itself.
-func (k *ProvingKey) Plan(dev backend.Device, req backend.KeyRequest) (backend.Placement, error) {
-	return dev.PlanKey(k.complete(req))
+// Spec describes the key to devices. Those that load one result share the points of a key that
+// is computed.
+func (k *ProvingKey) Spec() *frontend.KeySpec {
+	if k.path == "" {
+		return backend.CircuitSpec(k.sys, k.form, &computedKey{key: k})
+	}
+	return backend.CircuitSpec(k.sys, k.form, keyFiles{k})
 }
 
-func (k *ProvingKey) complete(req backend.KeyRequest) backend.KeyRequest {
-	req.System, req.Form, req.File = k.sys, k.form, nil
-	if k.path != "" {
-		req.File = k.openKeyFile
-	}
-	return req
-}
-
-// Load puts the key on dev, which also does the multiplications for a key that
-// is computed. It completes req as Plan does, and sets its Source.
-func (k *ProvingKey) Load(ctx context.Context, dev backend.Device, req backend.KeyRequest) (backend.Key, error) {
-	src, err := k.openSource(dev, req.ReserveHost)
-	if err != nil {
-		return nil, err
-	}
-	req.Source = src
-	key, err := dev.LoadKey(ctx, k.complete(req))
-	if closeErr := src.Close(); err == nil && closeErr != nil {
-		return nil, errors.Join(closeErr, key.Close())
-	}
-	return key, err
-}
-
+// A source is an open key.
 type source interface {
 	snark.KeySource
+	// Identity is a frontend.Reader's.
+	Identity() string
 	Close() error
 }
 
-// A reserver is a backend.KeyRequest.ReserveHost. It may be nil.
-type reserver = func(bytes int64) (release func(), err error)
+// A reader is a source as devices take it.
+type reader struct{ source }
 
-func (k *ProvingKey) openSource(dev backend.Device, reserve reserver) (source, error) {
+func (r reader) Name(query int) string { return r.source.Name(snark.Section(query)) }
+
+func (r reader) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
+	return r.source.ReadPoints(ctx, snark.Section(query), first, dst)
+}
+
+// keyFiles is the frontend.Source of a key that has a file.
+type keyFiles struct{ key *ProvingKey }
+
+func (f keyFiles) Open(context.Context) (frontend.Reader, error) {
+	src, err := f.key.openKeyFile()
+	return reader{src}, err
+}
+
+func (k *ProvingKey) openSource(dev backend.Device) (source, error) {
 	if k.path == "" {
-		return newComputedSource(k.sys, k.form, dev, reserve)
+		return newComputedSource(k.sys, k.form, dev, func() {})
 	}
 	return k.openKeyFile()
 }
 
-func (k *ProvingKey) openKeyFile() (snark.KeyFile, error) {
+func (k *ProvingKey) openKeyFile() (source, error) {
 	plain, err := k.reopen()
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A fileSource is a snark.KeyFile that reads points straight into the caller's buffer.
+// A fileSource reads points straight into the caller's buffer.
 // Its descriptor goes on serving the same points if the file is removed or renamed over.
 type fileSource struct {
 	*os.File

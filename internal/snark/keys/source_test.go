@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
@@ -18,8 +17,8 @@ func TestAnOpenKeyFileOutlivesItsNameButNotAChangeInPlace(t *testing.T) {
 	derived, err := plain.PreferDerived(t.Context())
 	require.NoError(t, err)
 	for path, key := range map[string]*ProvingKey{plain.path: plain, derivedPath: derived} {
-		open := func() snark.KeyFile {
-			file, err := key.complete(backend.KeyRequest{}).File()
+		open := func() source {
+			file, err := key.openKeyFile()
 			require.NoError(t, err)
 			t.Cleanup(func() { require.NoError(t, file.Close()) })
 			return file
@@ -40,9 +39,6 @@ func TestAnOpenKeyFileOutlivesItsNameButNotAChangeInPlace(t *testing.T) {
 		require.NoError(t, os.Chtimes(path, time.Time{}, time.Unix(1, 0)))
 		requireBadKey(t, second.ReadPoints(t.Context(), snark.H, 1, got), path, "changed in place")
 	}
-	computed, err := Development(t.Context(), plain.sys)
-	require.NoError(t, err)
-	require.Nil(t, computed.complete(backend.KeyRequest{}).File)
 }
 
 func TestNoDescriptorLeftIsNotABadKey(t *testing.T) {

@@ -46,16 +46,21 @@ func (k *ProvingKey) writeParams(ctx context.Context, put putter, dev backend.De
 
 // writePoints writes the sections that a file of the key's form holds, roughly in order.
 func (k *ProvingKey) writePoints(ctx context.Context, put putter, l layout, dev backend.Device, progress func(done, total int64)) error {
-	src, err := k.openSource(dev, nil)
+	src, err := k.openSource(dev)
 	if err != nil {
 		return err
 	}
-	scan := snark.Scan{System: k.sys, Source: src, Form: k.form, Progress: progress}
-	if dev.Info().GPU {
-		scan.Chunk = min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
-	}
+	scan := snark.Scan{System: k.sys, Source: src, Form: k.form, Chunk: chunkFor(dev), Progress: progress}
 	err = scan.Run(ctx, func(s snark.Section, first int, data []byte) error { return put(data, l.offset(s, first)) })
 	return errors.Join(err, src.Close())
+}
+
+// chunkFor returns the points that each core has a device multiply at a time.
+func chunkFor(dev backend.Device) int {
+	if dev.Info().GPU {
+		return min(cardChunk, pointsInFlight/runtime.GOMAXPROCS(0))
+	}
+	return 0
 }
 
 const (

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/daemon"
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
@@ -42,7 +43,7 @@ func soundMachine() machine {
 		cards:         func() ([]device.Info, error) { return []device.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
 		openCard: func(_ int, options gpu.Options) (backend.Device, error) {
 			limit := options.MemoryLimit
-			costs := func(*r1cs.System) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
+			costs := func(*frontend.KeySpec) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
 			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
 		},
 		memoryLimit:  func() (memlimit.Limit, error) { return memlimit.Limit{Bytes: 64 * gib, Source: "cgroup v2"}, nil },
@@ -231,11 +232,11 @@ func TestARunningDaemonIsNoProblem(t *testing.T) {
 // A formRecorder is a card that notes in which form it is asked to plan a key.
 type formRecorder struct {
 	backend.Device
-	form snark.Form
+	basis frontend.Basis
 }
 
 func (r *formRecorder) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	r.form = req.Form
+	r.basis = req.Key.H
 	return r.Device.PlanKey(req)
 }
 
@@ -246,13 +247,13 @@ func TestThePlanIsForTheFormThatWouldBeUsed(t *testing.T) {
 	key, err := keys.Development(t.Context(), (*r1cs.Handle)(compiled).System())
 	require.NoError(t, err)
 	require.NoError(t, key.WriteWithDerived(t.Context(), filepath.Join(dir, circuit.ParamsFile()), cpu.Open(), gib, nil))
-	for plainKeys, want := range map[string]snark.Form{"false": snark.Derived, "true": snark.Plain} {
+	for plainKeys, want := range map[string]frontend.Basis{"false": frontend.Derived, "true": frontend.Coefficients} {
 		m, card := soundMachine(), &formRecorder{Device: fake.New(fake.Options{})}
 		m.openCard = func(int, gpu.Options) (backend.Device, error) { return card, nil }
 		text := reportText(t, map[string]string{
 			"daemon.listen": "127.0.0.1:0", "srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.plain_keys": plainKeys,
 		}, m)
 		assert.Contains(t, text, "wpost-2k on card 0")
-		assert.Equal(t, want, card.form)
+		assert.Equal(t, want, card.basis)
 	}
 }

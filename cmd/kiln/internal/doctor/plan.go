@@ -93,7 +93,7 @@ func (e *examination) place(c fil.Circuit, key *keys.ProvingKey, witness int64, 
 	if info := device.Info(); info.GPU {
 		where = fmt.Sprintf("%s on card %d", c.ID(), info.Ordinal)
 	}
-	p, err := key.Plan(device, backend.KeyRequest{Slots: e.config.WorkersPerDevice})
+	p, err := device.PlanKey(backend.KeyRequest{Key: key.Spec(), Slots: e.config.WorkersPerDevice})
 	if err != nil {
 		e.note(Problem, "Stop other programs on the card, raise gpus.vram_limit, or use a larger card.", "%s: %v", where, err)
 		return

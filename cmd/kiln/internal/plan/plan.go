@@ -94,7 +94,7 @@ func (h Host) plan(chosen []fil.Circuit, systems []*r1cs.System) (*Plan, error) 
 	}
 	var requests []backend.KeyRequest
 	for _, sys := range systems {
-		requests = append(requests, backend.KeyRequest{System: sys, Form: form, Slots: workers})
+		requests = append(requests, backend.KeyRequest{Key: backend.CircuitSpec(sys, form, nil), Slots: workers})
 	}
 	forecasts, err := gpu.Predict(h.VRAM, requests)
 	if err != nil {

@@ -33,7 +33,7 @@ func (d *derivation) read(ctx context.Context, section snark.Section, first, cou
 		if bad, err := d.decode(d.affine.Add((from+missing-first)*pointBytes), to-from, false); err != nil {
 			return err
 		} else if bad >= 0 {
-			return snark.BadPoint(d.Source, section, from+bad)
+			return snark.BadPoint(d.Source.Name(section), section.String(), from+bad)
 		}
 	}
 	if err := d.check.add(ctx, first, count, scalars); err != nil {

@@ -1,10 +1,9 @@
-package cpu
+// Package multiexp sums points times scalars on the CPU, in any group that a card can.
+package multiexp
 
 import (
 	"context"
-	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/consensys/gnark-crypto/ecc"
@@ -13,25 +12,12 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// MultiExp returns the sum of points times their scalars, all in the form of package solved. It
-// takes about so many threads, or for zero all. A solver calls it for its commitments.
-func MultiExp(ctx context.Context, group device.Group, points, scalars []byte, threads int) ([]byte, error) {
-	count := len(scalars) / device.ScalarBytes
-	if len(points) != count*group.AffineBytes() {
-		return nil, fmt.Errorf("cpu: %d points for %d scalars", len(points)/group.AffineBytes(), count)
-	}
-	var sum device.Sum
-	for batch := range slices.Chunk(scalars, batchPoints*device.ScalarBytes) {
-		if err := addProducts(ctx, group, &sum, points, batch, threads); err != nil {
-			return nil, err
-		}
-		points = points[len(batch)/device.ScalarBytes*group.AffineBytes():]
-	}
-	return sum.Affine(group), nil
-}
+// BatchPoints bounds one call of Add, and so the wait for a cancellation, to seconds. gnark-crypto's
+// windows stop growing below it.
+const BatchPoints = 1 << 20
 
-// addProducts adds the first points times their scalars to sum, or on an error nothing.
-func addProducts(ctx context.Context, group device.Group, sum *device.Sum, points, scalars []byte, threads int) error {
+// Add adds the first points times their scalars to sum, or on an error nothing.
+func Add(ctx context.Context, group device.Group, sum *device.Sum, points, scalars []byte, threads int) error {
 	if threads <= 0 || threads > runtime.GOMAXPROCS(0) {
 		threads = runtime.GOMAXPROCS(0)
 	}
@@ -47,13 +33,24 @@ func addProducts(ctx context.Context, group device.Group, sum *device.Sum, point
 	}
 }
 
+// Jacobian is a curve's *G1Jac or *G2Jac, with its affine type A and its scalar type E.
+type Jacobian[J, A, E any] interface {
+	*J
+	AddAssign(*J) *J
+	AddMixed(*A) *J
+	MultiExp([]A, []E, ecc.MultiExpConfig) (*J, error)
+}
+
 // leastShare is the fewest points for which a thread sums buckets of its own.
 const leastShare = 1 << 12
 
 // addSkewed sums the points whose scalars are bytes in buckets, on every thread. Witnesses of
 // hashes and lookups are mostly such, and gnark-crypto, which gives each window a thread, would
 // leave them all to one or two.
-func addSkewed[J, A, E any, PJ jacobian[J, A, E], PE scalar[E]](ctx context.Context, total PJ, pointBytes, scalarBytes []byte, threads int) error {
+func addSkewed[J, A, E any, PJ Jacobian[J, A, E], PE interface {
+	*E
+	Bits() [4]uint64
+}](ctx context.Context, total PJ, pointBytes, scalarBytes []byte, threads int) error {
 	points, scalars := device.Values[A](pointBytes), device.Values[E](scalarBytes)
 	sum, isLong := PJ(new(J)), make([]bool, len(scalars))
 	var mu sync.Mutex

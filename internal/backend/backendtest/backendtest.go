@@ -1,6 +1,6 @@
-// Package solvedtest makes solved keys from known multiples of the generators, so that the sums
-// of their witnesses have a closed form.
-package solvedtest
+// Package backendtest makes keys from known multiples of the generators, so that the sums of their
+// witnesses have a closed form. The rows come with the witnesses.
+package backendtest
 
 import (
 	"math/big"
@@ -12,7 +12,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bn254"
 	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
 
-	"github.com/kilnzk/kiln/internal/backend/solved"
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -39,100 +40,95 @@ var Edges = map[string]Shape{
 	"natural order":   {LogDomain: 4, Rows: 13, Wires: 130, Committed: 9, Density: 0.6},
 }
 
-// A Key has τ^i for the logarithms of H. Its other sections have identity points, and equal and
-// opposite ones.
+// A Key has τ^i for the logarithms of H. Its other queries have identity points, and equal and
+// opposite ones. They are H, L, A, B2 and one over the committed values, which follow the wires.
 type Key struct {
-	*solved.Key
-	tau  *big.Int
-	logs [snark.Sections][]*big.Int
+	*frontend.KeySpec
+	curve device.Curve
+	tau   *big.Int
+	logs  [][]*big.Int
 }
 
 // New makes the same key for the same arguments.
 func New(curve device.Curve, shape Shape) *Key {
 	random, order := rand.New(rand.NewPCG(1, 1)), curve.Order()
-	k := &Key{tau: uniform(random, order), Key: &solved.Key{
-		Name: "test key", Curve: curve, Rows: shape.Rows, Wires: shape.Wires,
-		LogDomain: shape.LogDomain, Root: curve.RootOfUnity(shape.LogDomain), ReversedH: shape.ReversedH,
+	k := &Key{curve: curve, tau: uniform(random, order), logs: make([][]*big.Int, 5), KeySpec: &frontend.KeySpec{
+		Curve: curve.ID(), Rows: shape.Rows, Scalars: shape.Wires + shape.Committed, LogDomain: shape.LogDomain,
 	}}
 	if shape.ZeroTau {
 		k.tau.SetInt64(0)
 	}
+	if shape.ReversedH {
+		k.H = frontend.ReversedCoefficients
+	}
 	for i := range uint64(1)<<k.LogDomain - 1 {
-		if k.ReversedH {
+		if shape.ReversedH {
 			i = bits.Reverse64(i) >> (64 - k.LogDomain)
 		}
-		k.logs[snark.H] = append(k.logs[snark.H], new(big.Int).Exp(k.tau, new(big.Int).SetUint64(i), order))
+		k.logs[0] = append(k.logs[0], new(big.Int).Exp(k.tau, new(big.Int).SetUint64(i), order))
 	}
-	draw := func(section snark.Section, count int) []byte {
-		logs := make([]*big.Int, count)
-		for i := range logs {
-			logs[i] = uniform(random, order)
-		}
-		if count > 4 {
-			logs[1], logs[3], logs[4] = new(big.Int), logs[2], new(big.Int).Neg(logs[2])
-		}
-		k.logs[section] = logs
-		return points(k.Group(section), logs...)
-	}
-	query := func(section snark.Section) solved.Query {
-		wires := r1cs.NewBitmap(k.Wires)
-		for i := range k.Wires {
-			if random.Float64() < shape.Density {
-				wires.Set(i)
+	for query, name := range []string{"h", "l", "a", "b2", "pok"} {
+		hasPoint := r1cs.NewBitmap(k.Scalars)
+		for i := 0; query > 0 && i < k.Scalars; i++ {
+			if name == "pok" && i >= shape.Wires || name != "pok" && i < shape.Wires && random.Float64() < shape.Density {
+				hasPoint.Set(i)
+				k.logs[query] = append(k.logs[query], uniform(random, order))
 			}
 		}
-		return solved.Query{Points: draw(section, wires.Count()), Wires: wires}
+		if logs := k.logs[query]; query > 0 && len(logs) > 4 {
+			logs[1], logs[3], logs[4] = new(big.Int), logs[2], new(big.Int).Neg(logs[2])
+		}
+		k.Queries = append(k.Queries, frontend.Query{Name: name, Title: "query " + name, G2: name == "b2", HasPoint: hasPoint})
+		k.Memory = append(k.Memory, points(backend.GroupOf(k.KeySpec, query), k.logs[query]...))
 	}
-	k.H, k.Knowledge = points(curve.G1(), k.logs[snark.H]...), draw(solved.Knowledge, shape.Committed)
-	k.L, k.A, k.B2 = query(snark.L), query(snark.A), query(snark.B2)
 	return k
 }
 
 // Witness fills buf, or a new buffer if that is nil, and returns the sums that a device must find.
 // Most scalars are 0, 1, -1 or little more than a byte, as in a circuit of hashes.
-func (k *Key) Witness(seed uint64, buf []byte) (*solved.Witness, solved.Sums) {
+func (k *Key) Witness(seed uint64, buf []byte) ([]byte, snark.Sums) {
 	if buf == nil {
 		buf = device.Bytes(make([]device.Scalar, k.WitnessBytes()/device.ScalarBytes))
 	}
-	w, random, order := k.WitnessIn(buf), rand.New(rand.NewPCG(2, seed)), k.Curve.Order()
-	fill := func(dst []byte, value func(i int) *big.Int) (values []*big.Int) {
-		scalars := device.Values[device.Scalar](dst)
-		for i := range scalars {
+	rest, random, order := device.Values[device.Scalar](buf), rand.New(rand.NewPCG(2, seed)), k.curve.Order()
+	fill := func(count int, value func(i int) *big.Int) (values []*big.Int) {
+		for i := range count {
 			values = append(values, value(i))
-			scalars[i] = k.Curve.Scalar(values[i])
+			rest[0], rest = k.curve.Scalar(values[i]), rest[1:]
 		}
 		return values
 	}
 	skewed := func(int) *big.Int {
 		return []*big.Int{big.NewInt(random.Int64N(3) - 1), big.NewInt(random.Int64N(260)), uniform(random, order)}[random.IntN(3)]
 	}
-	wires, committed, a, b := fill(w.Wires, skewed), fill(w.Committed, skewed), fill(w.A, skewed), fill(w.B, skewed)
-	c := fill(w.C, func(i int) *big.Int { return new(big.Int).Mul(a[i], b[i]) })
-	return w, solved.Sums{
-		H: points(k.Curve.G1(), k.quotientAtTau(a, b, c)),
-		L: k.sum(snark.L, wires), A: k.sum(snark.A, wires), B2: k.sum(snark.B2, wires), Knowledge: k.sum(solved.Knowledge, committed),
+	scalars, a, b := fill(k.Scalars, skewed), fill(k.Rows, skewed), fill(k.Rows, skewed)
+	c := fill(k.Rows, func(i int) *big.Int { return new(big.Int).Mul(a[i], b[i]) })
+	sums := snark.Sums{points(k.curve.G1(), k.quotientAtTau(a, b, c))}
+	for query := 1; query < len(k.Queries); query++ {
+		sums = append(sums, k.sum(query, scalars))
 	}
+	return buf, sums
 }
 
-func (k *Key) sum(section snark.Section, scalars []*big.Int) []byte {
-	total, logs, wires := new(big.Int), k.logs[section], k.Query(section).Wires
+func (k *Key) sum(query int, scalars []*big.Int) []byte {
+	total, logs := new(big.Int), k.logs[query]
 	for i, scalar := range scalars {
-		if wires == nil || wires.Get(i) {
+		if r1cs.Bitmap(k.Queries[query].HasPoint).Get(i) {
 			total.Add(total, new(big.Int).Mul(scalar, logs[0]))
 			logs = logs[1:]
 		}
 	}
-	return points(k.Group(section), total)
+	return points(backend.GroupOf(k.KeySpec, query), total)
 }
 
 // quotientAtTau needs no transform: Lagrange's polynomial i is ω^i (τ^n - 1) / n (τ - ω^i) at τ.
 func (k *Key) quotientAtTau(a, b, c []*big.Int) *big.Int {
-	order, n := k.Curve.Order(), big.NewInt(1<<k.LogDomain)
+	order, n := k.curve.Order(), big.NewInt(1<<k.LogDomain)
 	mul := func(x, y *big.Int) *big.Int { return new(big.Int).Mod(new(big.Int).Mul(x, y), order) }
 	div := func(x, y *big.Int) *big.Int { return mul(x, new(big.Int).ModInverse(y, order)) }
 	vanishing := new(big.Int).Sub(new(big.Int).Exp(k.tau, n, order), big.NewInt(1))
 	var atTau [3]big.Int
-	for i, power := 0, big.NewInt(1); i < k.Rows; i, power = i+1, mul(power, k.Curve.Integer(k.Root)) {
+	for i, power := 0, big.NewInt(1); i < k.Rows; i, power = i+1, mul(power, k.curve.Integer(k.curve.RootOfUnity(k.LogDomain))) {
 		lagrange := div(mul(power, vanishing), mul(n, new(big.Int).Sub(k.tau, power)))
 		for m, rows := range [][]*big.Int{a, b, c} {
 			atTau[m].Add(&atTau[m], mul(lagrange, rows[i]))
