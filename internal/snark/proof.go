@@ -8,6 +8,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc"
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"golang.org/x/sync/errgroup"
 )
 
 // The layout of a proof: A, B and C, compressed.
@@ -32,24 +33,29 @@ func (vk *VerifyingKey) Verify(proof Proof, inputs []fr.Element) error {
 	if len(inputs) != vk.Inputs() {
 		return fmt.Errorf("%w: %d public inputs, and the verifying key takes %d", ErrInvalidProof, len(inputs), vk.Inputs())
 	}
+	// e(A, B) e(−X, γ) e(−C, δ) = e(α, β). A WinningPoSt waits for this, so the factors go side by side.
+	var loops [3]bls12381.GT
+	loop := func(i int, p *bls12381.G1Affine, q *bls12381.G2Affine) (err error) {
+		loops[i], err = bls12381.MillerLoop([]bls12381.G1Affine{*p}, []bls12381.G2Affine{*q})
+		return err
+	}
+	var others errgroup.Group
+	others.Go(func() error {
+		var x bls12381.G1Affine
+		if _, err := x.MultiExp(vk.ic[1:], inputs, ecc.MultiExpConfig{}); err != nil {
+			return err
+		}
+		return loop(0, x.Neg(x.Add(&x, &vk.ic[0])), &vk.gamma2)
+	})
 	a, b, c, err := proof.Points()
-	if err != nil {
+	if err == nil {
+		others.Go(func() error { return loop(1, c.Neg(&c), &vk.delta2) })
+		err = loop(2, &a, &b)
+	}
+	if err := cmp.Or(err, others.Wait()); err != nil {
 		return err
 	}
-	var x bls12381.G1Affine
-	if _, err := x.MultiExp(vk.ic[1:], inputs, ecc.MultiExpConfig{}); err != nil {
-		return err
-	}
-	x.Add(&x, &vk.ic[0])
-
-	// e(A, B) e(−X, γ) e(−C, δ) = e(α, β)
-	product, err := bls12381.Pair(
-		[]bls12381.G1Affine{a, *x.Neg(&x), *c.Neg(&c)},
-		[]bls12381.G2Affine{b, vk.gamma2, vk.delta2})
-	if err != nil {
-		return err
-	}
-	if !product.Equal(&vk.alphaBeta) {
+	if product := bls12381.FinalExponentiation(&loops[0], &loops[1], &loops[2]); !product.Equal(&vk.alphaBeta) {
 		return fmt.Errorf("%w: it does not hold for these public inputs under this key", ErrInvalidProof)
 	}
 	return nil
