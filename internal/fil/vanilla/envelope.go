@@ -75,19 +75,32 @@ func (s *scanner) envelope(e *envelope, outermost bool) error {
 	encoded := func() (err error) { e.encoded, err = s.byteString(); return err }
 	// Each form has only some of these keys. In another form they are unknown, and may hold anything.
 	bareFields, updateType := newDeferred(bare[1:]...), newDeferred(bare[1])
-	claims, task := newDeferred(s.nodeClaims(e)...), newDeferred(member{"task", func() error { return s.envelope(e, false) }})
+	claims := newDeferred(s.nodeClaims(e)...)
 	numbers := newDeferred(
 		member{"SectorNum", func() error { return s.claim(&e.SectorNumber) }},
 		member{"SectorSize", func() error { return s.sectorSize(&e.sectorSize) }},
 	)
+	var task *envelope
+	var taskErr error
+	readTask := func() error { // at once, since a first pass over a whole C1 output would double the time
+		if start := s.pos; outermost {
+			task = &envelope{}
+			if taskErr = within("task", s.envelope(task, false)); taskErr == nil {
+				return nil
+			}
+			s.pos = start
+		}
+		return s.skip(maxNesting)
+	}
 	pc1 := newDeferred(member{key: "labels"})
-	seen, err := s.someOfNoting([]*deferred{bareFields, updateType, claims, task, numbers, pc1}, bare[0],
+	seen, err := s.someOfNoting([]*deferred{bareFields, updateType, claims, numbers, pc1},
+		bare[0], member{"task", readTask},
 		e.content(benchKey, encoded), e.content("Commit1Out", encoded),
 		e.content("c1out", inline), e.content("PoRep", inline),
 		e.content(curioSnapKey, func() error { return s.curioUpdate(e) }),
 		e.content(damoclesSnapKey, func() error { return s.proofList(&e.update) }),
 	)
-	switch {
+	switch seen &= 1; {
 	case err != nil:
 		return err
 	case e.key != "" && c1.Partitions != nil:
@@ -104,8 +117,9 @@ func (s *scanner) envelope(e *envelope, outermost bool) error {
 		return cmp.Or(err, s.readDeferred(numbers), s.readDeferred(claims))
 	case pc1.seen != 0 && c1.Partitions == nil:
 		return errors.New("is a PC1 output: run the sector's PC2 and C1, and give the C1 output")
-	case outermost && task.seen != 0 && seen == 0:
-		return s.readDeferred(task)
+	case task != nil && seen == 0:
+		*e = *task
+		return taskErr
 	case seen != 0 || bareFields.seen != 0:
 		*e = envelope{key: bareKey, c1: c1}
 		return cmp.Or(s.readDeferred(bareFields), requireAll(seen|bareFields.seen<<1, bare), c1.checkJSON())
@@ -199,4 +213,15 @@ func (s *scanner) sectorSize(dst *fil.SectorSize) error {
 		*dst, err = fil.ParseSectorSize(string(text))
 	}
 	return err
+}
+
+// TaskSector returns the miner_id and the sector_id of a damocles request's task, or nil for one
+// that is absent. It only skims the rest.
+func TaskSector(request []byte) (miner, sector *uint64, err error) {
+	s := &scanner{data: request}
+	_, err = s.someOf(member{"task", func() error {
+		_, err := s.someOf(member{"miner_id", func() error { return s.claim(&miner) }}, member{"sector_id", func() error { return s.claim(&sector) }})
+		return err
+	}})
+	return miner, sector, cmp.Or(err, s.end())
 }

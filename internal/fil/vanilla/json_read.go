@@ -3,14 +3,15 @@ package vanilla
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"math/bits"
 	"slices"
-	"sync"
 
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 func (s *scanner) level(l *Level) error {
@@ -127,61 +128,52 @@ func (s *scanner) sealPartitions(seal *Seal) error {
 		if seal.Partitions != nil {
 			return errors.New("holds proofs under two keys")
 		}
-		ahead := s.partitionsAhead()
+		ahead := s.challengesAhead()
 		return s.array(maxSealPartitions, func(int) error {
-			if p := ahead[s.pos]; p != nil && p.end > 0 && p.Size == cmp.Or(seal.Size, p.Size) {
-				seal.Size, seal.Partitions, s.pos = p.Size, append(seal.Partitions, p.Partitions...), p.end
-				return nil
-			}
-			return s.sealPartition(seal)
+			seal.Partitions = append(seal.Partitions, nil)
+			return s.array(maxSealChallenges, func(int) error {
+				if c := ahead[s.pos]; c != nil && c.end > 0 {
+					s.pos = c.end
+					return seal.add(&c.rawChallenge)
+				}
+				var c rawChallenge
+				if err := s.sealChallenge(&c); err != nil {
+					return err
+				}
+				return seal.add(&c)
+			})
 		})
 	})
 }
 
-func (s *scanner) sealPartition(seal *Seal) error {
-	seal.Partitions = append(seal.Partitions, nil)
-	return s.array(maxSealChallenges, func(int) error {
-		var c rawChallenge
-		if err := s.sealChallenge(&c); err != nil {
-			return err
-		}
-		return seal.add(&c)
-	})
-}
-
-// A readPartition is a Seal of one partition, and where its text ends: zero if it is not valid.
-type readPartition struct {
-	Seal
+// A readChallenge is a challenge, and where its text ends: zero if it is not valid.
+type readChallenge struct {
+	rawChallenge
 	end int
 }
 
-// partitionsAhead reads on all cores whatever begins as nodes begin a partition, and returns the
+// challengesAhead reads on all cores whatever begins as nodes begin a challenge, and returns the
 // results by their positions. A result counts only if the caller arrives at its position, so any
 // other text takes longer and gives the same values and errors.
-func (s *scanner) partitionsAhead() map[int]*readPartition {
-	const opening = `[{"comm_d_proofs"`
+func (s *scanner) challengesAhead() map[int]*readChallenge {
+	const opening = `{"comm_d_proofs"`
 	var starts []int
-	for from := s.pos; len(starts) < maxSealPartitions; {
+	ahead := map[int]*readChallenge{}
+	for from := s.pos; len(starts) < maxSealPartitions*maxSealChallenges; {
 		i := bytes.Index(s.data[from:], []byte(opening))
 		if i < 0 {
 			break
 		}
-		starts, from = append(starts, from+i), from+i+len(opening)
+		starts, ahead[from+i], from = append(starts, from+i), new(readChallenge), from+i+len(opening)
 	}
-	ahead := map[int]*readPartition{}
-	var wg sync.WaitGroup
-	for i, start := range starts {
-		own, p := &scanner{data: s.data, pos: start}, new(readPartition)
-		if ahead[start] = p; i+1 < len(starts) {
-			own.data = s.data[:starts[i+1]] // so that no text is read twice over
+	starts = append(starts, len(s.data))
+	_ = parallel.Chunks(context.Background(), len(ahead), 1, func(i, _ int) error {
+		own, c := &scanner{data: s.data[:starts[i+1]], pos: starts[i]}, ahead[starts[i]] // so that no text is read twice over
+		if own.sealChallenge(&c.rawChallenge) == nil {
+			c.end = own.pos
 		}
-		wg.Go(func() {
-			if own.sealPartition(&p.Seal) == nil {
-				p.end = own.pos
-			}
-		})
-	}
-	wg.Wait()
+		return nil
+	})
 	return ahead
 }
 

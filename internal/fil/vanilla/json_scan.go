@@ -2,7 +2,9 @@ package vanilla
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,14 +16,14 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A scanner reads JSON in one pass, into the values that its caller expects, and
 // stops a list at its limit.
 //
-// It is hand-written for two reasons. A 32 GiB C1 (39 MB, ten million numbers) takes
-// it 0.25 s of CPU time on a 2 GHz Xeon, and the same readers 0.59 s on the tokens
-// of jsontext v1.27.2; in a wrapper, 0.37 and 0.71 s (best of 11 runs). And jsontext
+// It is hand-written for two reasons. On the tokens of jsontext v1.27.2 the same readers take
+// several times as long for a 32 GiB C1 (39 MB, ten million numbers). And jsontext
 // refuses a line break in a string, which base64(1) writes every 76 characters.
 type scanner struct {
 	data []byte
@@ -223,6 +225,9 @@ func (s *scanner) skip(depth int) error {
 	case '{':
 		return s.members(func([]byte) error { return s.skip(depth - 1) })
 	case '[':
+		if depth > 1 && s.compactBytes32(new([fil.NodeBytes]byte)) {
+			return nil
+		}
 		return s.sequence("[]", func(int) error { return s.skip(depth - 1) })
 	case '"':
 		_, err := s.text()
@@ -297,11 +302,31 @@ func (s *scanner) base64() ([]byte, error) {
 		return nil, errors.New("is hex, where base64 is needed: convert it with `xxd -r -p | base64`")
 	}
 	text = bytes.TrimRight(bytes.TrimSpace(text), "=")
+	if data, ok := decodeOnAllCores(text); ok {
+		return data, nil
+	}
 	encoding := base64.RawStdEncoding
 	if bytes.IndexByte(text, '-') >= 0 || bytes.IndexByte(text, '_') >= 0 {
 		encoding = base64.RawURLEncoding
 	}
 	return encoding.AppendDecode(nil, text)
+}
+
+// decodeOnAllCores reads a long text of standard base64 on one line, as nodes write it.
+func decodeOnAllCores(text []byte) (data []byte, ok bool) {
+	const chunk = 1 << 20 // a whole number of groups
+	if len(text) <= chunk {
+		return nil, false
+	}
+	encoding := base64.RawStdEncoding
+	data = make([]byte, encoding.DecodedLen(len(text)))
+	return data, nil == parallel.Chunks(context.Background(), len(text), chunk, func(first, end int) error {
+		part := data[encoding.DecodedLen(first):encoding.DecodedLen(end)]
+		if n, err := encoding.Decode(part, text[first:end]); err != nil || encoding.EncodedLen(n) != end-first { // Decode skips line ends
+			return errors.New("not standard base64 on one line")
+		}
+		return nil
+	})
 }
 
 // number reads a whole number of at most limit.
@@ -347,6 +372,9 @@ var errNot32Bytes = errors.New("is not an array of 32 numbers")
 
 // bytes32 reads 32 bytes written as an array of numbers.
 func (s *scanner) bytes32(dst *[fil.NodeBytes]byte) error {
+	if s.compactBytes32(dst) {
+		return nil
+	}
 	if !s.accept('[') {
 		return s.expected("an array of 32 numbers")
 	}
@@ -364,6 +392,34 @@ func (s *scanner) bytes32(dst *[fil.NodeBytes]byte) error {
 		return s.wrongLength(',')
 	}
 	return nil
+}
+
+// compactBytes32 is bytes32 for the text that nodes write, and consumes nothing of any other.
+// That is nearly all of a C1 output. Its numbers' lengths are random, so it does not branch on them.
+func (s *scanner) compactBytes32(dst *[fil.NodeBytes]byte) bool {
+	const longest = 1 + 4*fil.NodeBytes
+	if s.peek() != '[' || len(s.data)-s.pos < longest {
+		return false
+	}
+	text, at := s.data[s.pos:][:longest], 1
+	var wrong uint32
+	for i := range dst {
+		word := binary.LittleEndian.Uint32(text[at:]) ^ 0x30303030 // digits become 0 to 9
+		others := (word | (word&0x7f7f7f7f + 0x76767676)) & 0x80808080
+		width := uint(bits.TrailingZeros32(others|1<<31)) - 7 // of the leading digits, in bits: at most 24
+		digits := word << (24 - width)                        // hundreds, tens, units, and the separator
+		value := digits&0xff*100 + digits>>8&0xff*10 + digits>>16&0xff
+		separator := uint32(',')
+		if i == len(dst)-1 {
+			separator = ']'
+		}
+		wrong |= value>>8 | (digits>>24 ^ 0x30 ^ separator) | others&0x80
+		dst[i], at = byte(value), at+int(width/8)+1
+	}
+	if wrong == 0 {
+		s.pos += at
+	}
+	return wrong == 0
 }
 
 // wrongLength explains a missing separator in bytes32, where other is the one that

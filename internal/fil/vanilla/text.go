@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"unsafe"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -35,11 +35,13 @@ func isBincode(data []byte) bool {
 	return bytes.Contains(data[:min(len(data), 64)], make([]byte, 4))
 }
 
-// utf8Text decodes data as its byte-order mark says. The result must not be written
-// to: without a mark it is data itself, which transform.Bytes would copy.
+// utf8Text decodes data as its byte-order mark says. Without a mark, it returns data itself.
 func utf8Text(data []byte) ([]byte, error) {
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), unsafe.String(unsafe.SliceData(data), len(data)))
-	return unsafe.Slice(unsafe.StringData(text), len(text)), err
+	if len(data) == 0 || data[0] < utf8.RuneSelf {
+		return data, nil
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
 }
 
 // jsonText returns data as UTF-8 without a byte-order mark, or nil for bincode.

@@ -278,13 +278,13 @@ func FuzzReadList(f *testing.F) {
 	})
 }
 
-func TestReadingPartitionsAheadChangesNoResult(t *testing.T) {
+func TestReadingChallengesAheadChangesNoResult(t *testing.T) {
 	_, c1 := referenceC1(t)
 	c1.Partitions = slices.Repeat(c1.Partitions, 3)
-	const opening = `[{"comm_d_proofs"`
+	const opening = `{"comm_d_proofs"`
 	text := c1.JSON(*c1.Proof)
-	ahead := (&scanner{data: text}).partitionsAhead()
-	require.Len(t, ahead, 3)
+	ahead := (&scanner{data: text}).challengesAhead()
+	require.Len(t, ahead, 3*len(c1.Partitions[0]))
 	for _, p := range ahead {
 		require.Positive(t, p.end)
 	}
@@ -292,13 +292,13 @@ func TestReadingPartitionsAheadChangesNoResult(t *testing.T) {
 	last := bytes.LastIndex(text, []byte(opening))
 	for name, text := range map[string][]byte{
 		"sound":                text,
-		"a bad last partition": slices.Concat(text[:last], replace(text[last:], `"leaf":[`, `"leaf":[1,`)),
-		"a decoy":              replace(text, `"c_x":`, `"unknown":`+opening+`:0}],"c_x":`),
+		"a bad last challenge": slices.Concat(text[:last], replace(text[last:], `"leaf":[`, `"leaf":[1,`)),
+		"a decoy":              replace(text, `"c_x":`, `"unknown":`+opening+`:0},"c_x":`),
 	} {
 		got, err := ReadC1(text)
-		// The same length, but no partition begins as expected.
-		want, wantErr := ReadC1(bytes.ReplaceAll(text, []byte(opening), []byte(`[{"Comm_d_proofs"`)))
-		require.Equal(t, name == "a bad last partition", err != nil, name)
+		// The same length, but no challenge begins as expected.
+		want, wantErr := ReadC1(bytes.ReplaceAll(text, []byte(opening), []byte(`{"Comm_d_proofs"`)))
+		require.Equal(t, name == "a bad last challenge", err != nil, name)
 		require.Equal(t, fmt.Sprint(wantErr), fmt.Sprint(err), name)
 		require.Equal(t, want, got, name)
 	}

@@ -3,7 +3,6 @@ package processor
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -44,20 +43,15 @@ func Kinds() []Kind {
 }
 
 func proveSeal(ctx context.Context, j job) (any, error) {
-	var request struct {
-		Task struct {
-			Sector *abi.SectorNumber `json:"sector_id"`
-			Miner  *abi.ActorID      `json:"miner_id"`
-		} `json:"task"`
-	}
-	if err := json.Unmarshal(j.line, &request); err != nil {
+	miner, sector, err := vanilla.TaskSector(j.line)
+	if err != nil {
 		return nil, task.BadInput(fmt.Errorf("the request: %w", err))
 	}
-	if request.Task.Sector == nil || request.Task.Miner == nil {
+	if sector == nil || miner == nil {
 		return nil, task.BadInput(errors.New("the task lacks sector_id or miner_id, so it is not a c2 task"))
 	}
 	// The line is one of a C1 output's wrappers, whose reader also compares prover_id with miner_id.
-	proof, err := j.Prover.SealCommitPhase2(ctx, j.line, *request.Task.Sector, *request.Task.Miner)
+	proof, err := j.Prover.SealCommitPhase2(ctx, j.line, abi.SectorNumber(*sector), abi.ActorID(*miner))
 	return map[string]any{"proof": numbers(proof)}, err
 }
 

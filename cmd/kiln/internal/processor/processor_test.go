@@ -136,9 +136,9 @@ func TestABadRequestSpoilsNoOther(t *testing.T) {
 		{`{"task":{}}`, 0, "no id"},
 		{`{"id":-1}`, 0, "id: "},
 		{`{"task":{,"id":4}`, 0, "not JSON"},
-		{`{"id":5,"task":{"c1out":[1,`, 5, "unexpected end"},
+		{`{"id":5,"task":{"c1out":[1,`, 5, "cut off"},
 		{`{"task":{"id":1},"id":6}`, 6, "not a c2 task"},
-		{`{"id":7,"task":{"sector_id":"1"}}`, 7, "sector_id"},
+		{`{"id":7,"task":{"sector_id":"one"}}`, 7, "task.sector_id"},
 	} {
 		p.send(bad.line + "\n")
 		p.refused(bad.id, bad.cause)
