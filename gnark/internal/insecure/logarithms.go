@@ -18,7 +18,6 @@ type element[E any] interface {
 	SetUint64(v uint64) *E
 	SetBytes(e []byte) *E
 	IsZero() bool
-	Bits() [4]uint64
 }
 
 // logarithms are those of a key's points, to the generators.

@@ -5,6 +5,8 @@ package insecure
 
 import (
 	"fmt"
+	"runtime"
+	"sync"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	blsfr "github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -20,6 +22,8 @@ import (
 	"github.com/consensys/gnark/constraint"
 	blscs "github.com/consensys/gnark/constraint/bls12-381"
 	bn254cs "github.com/consensys/gnark/constraint/bn254"
+
+	"github.com/kilnzk/kiln/msm"
 )
 
 // Setup stands for groth16.Setup on BN254 and BLS12-381.
@@ -37,8 +41,7 @@ func setupBN254(ccs *bn254cs.R1CS) (groth16.ProvingKey, groth16.VerifyingKey, er
 	pk, vk := &bn254groth16.ProvingKey{Domain: *bn254fft.NewDomain(uint64(ccs.NbConstraints))}, new(bn254groth16.VerifyingKey)
 	s := newLogarithms(&ccs.System, ccs.Coefficients, pk.Domain.Generator, pk.Domain.Cardinality, bn254fr.BatchInvert)
 	_, _, g1, g2 := bn254.Generators()
-	inG1 := multiplier[bn254fr.Element](g1, bn254.BatchJacobianToAffineG1, len(s.z))
-	inG2 := multiplier[bn254fr.Element](g2, oneByOne[bn254.G2Jac, bn254.G2Affine], len(s.b))
+	inG1, inG2 := onAllCores(msm.MultipliersBN254())
 
 	pk.G1.Alpha, pk.G1.Beta, pk.G1.Delta = inG1(s.alphaBeta)[0], inG1(s.alphaBeta)[1], g1
 	pk.G1.A, pk.G1.B, pk.G1.Z, pk.G1.K = inG1(s.a), inG1(s.b), inG1(s.z), inG1(s.private)
@@ -60,8 +63,7 @@ func setupBLS(ccs *blscs.R1CS) (groth16.ProvingKey, groth16.VerifyingKey, error)
 	pk, vk := &blsgroth16.ProvingKey{Domain: *blsfft.NewDomain(uint64(ccs.NbConstraints))}, new(blsgroth16.VerifyingKey)
 	s := newLogarithms(&ccs.System, ccs.Coefficients, pk.Domain.Generator, pk.Domain.Cardinality, blsfr.BatchInvert)
 	_, _, g1, g2 := bls12381.Generators()
-	inG1 := multiplier[blsfr.Element](g1, bls12381.BatchJacobianToAffineG1, len(s.z))
-	inG2 := multiplier[blsfr.Element](g2, oneByOne[bls12381.G2Jac, bls12381.G2Affine], len(s.b))
+	inG1, inG2 := onAllCores(msm.Multipliers())
 
 	pk.G1.Alpha, pk.G1.Beta, pk.G1.Delta = inG1(s.alphaBeta)[0], inG1(s.alphaBeta)[1], g1
 	pk.G1.A, pk.G1.B, pk.G1.Z, pk.G1.K = inG1(s.a), inG1(s.b), inG1(s.z), inG1(s.private)
@@ -77,4 +79,18 @@ func setupBLS(ccs *blscs.R1CS) (groth16.ProvingKey, groth16.VerifyingKey, error)
 	vk.G2.Beta, vk.G2.Gamma, vk.G2.Delta = pk.G2.Beta, g2, g2
 	vk.PublicAndCommitmentCommitted = s.hashed
 	return pk, vk, vk.Precompute()
+}
+
+func onAllCores[G1, G2, E any](g1 msm.Multiplier[G1, E], g2 msm.Multiplier[G2, E]) (func([]E) []G1, func([]E) []G2) {
+	return func(scalars []E) []G1 { return products(g1, scalars) }, func(scalars []E) []G2 { return products(g2, scalars) }
+}
+
+func products[A, E any](multiply msm.Multiplier[A, E], scalars []E) []A {
+	points, share := make([]A, len(scalars)), len(scalars)/runtime.GOMAXPROCS(0)+1
+	var cores sync.WaitGroup
+	for first := 0; first < len(scalars); first += share {
+		cores.Go(func() { multiply(points[first:], scalars[first:min(first+share, len(scalars))]) })
+	}
+	cores.Wait()
+	return points
 }

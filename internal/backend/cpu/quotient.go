@@ -46,7 +46,11 @@ func bn254Domain(n int) domain[bn254fr.Element] {
 // scalar is a curve's *fr.Element, and vector its *fr.Vector.
 type (
 	scalar[E any] interface {
-		field[E]
+		*E
+		Sub(x, y *E) *E
+		Mul(x, y *E) *E
+		Inverse(x *E) *E
+		SetOne() *E
 		Exp(E, *big.Int) *E
 	}
 	vector[V, E any] interface {

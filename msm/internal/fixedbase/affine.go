@@ -1,4 +1,4 @@
-package cpu
+package fixedbase
 
 // field is a pointer to one of gnark-crypto's field elements.
 type field[F any] interface {
