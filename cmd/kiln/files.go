@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
+	"golang.org/x/term"
 
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -114,9 +115,5 @@ func checkMemory(need int64) error {
 
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
-	if !ok {
-		return false
-	}
-	_, err := unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ)
-	return err == nil
+	return ok && term.IsTerminal(int(file.Fd()))
 }

@@ -33,10 +33,7 @@ type progress struct {
 // newProgress returns a progress, which the caller must stop.
 func newProgress(cmd *cobra.Command) *progress {
 	p := &progress{out: relay.NewWriter(cmd.ErrOrStderr()), stopped: make(chan struct{})}
-	if file, ok := cmd.ErrOrStderr().(*os.File); ok && os.Getenv("TERM") != "dumb" {
-		info, err := file.Stat()
-		p.terminal = err == nil && info.Mode()&os.ModeCharDevice != 0
-	}
+	p.terminal = isTerminal(cmd.ErrOrStderr()) && os.Getenv("TERM") != "dumb"
 	p.ticking.Go(func() {
 		for ticks := time.Tick(200 * time.Millisecond); ; {
 			select {

@@ -2,8 +2,8 @@ package memlimit
 
 import (
 	"testing"
-	"testing/fstest"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -12,40 +12,22 @@ import (
 
 func TestLowest(t *testing.T) {
 	ram := Limit{128 * bytesize.GiB, "RAM"}
-	for name, test := range map[string]struct {
-		cgroup string
-		files  map[string]string
+	for name, c := range map[string]struct {
+		cgroup uint64
+		err    error
 		want   Limit
 	}{
-		"no cgroups":   {want: ram},
-		"v2 unlimited": {"0::/a\n", map[string]string{"a/memory.max": "max\n"}, ram},
-		"v2 above RAM": {"0::/a\n", map[string]string{"a/memory.max": "999999999999\n"}, ram},
-		"v2 limit on an ancestor": {
-			"0::/a/b/c\n", map[string]string{"a/b/c/memory.max": "3000\n", "a/memory.max": "2000\n"}, Limit{2000, "cgroup v2"},
-		},
-		"v2 in a container": {"0::/../host/path\n", map[string]string{"memory.max": "1000\n"}, Limit{1000, "cgroup v2"}},
-		"v1 unlimited": {
-			"4:memory:/a\n", map[string]string{"memory/a/memory.limit_in_bytes": "9223372036854771712\n"}, ram,
-		},
-		"v1 in a container, beside v2": {
-			"5:cpu:/x\n4:blkio,memory:/docker/id\n0::/\n",
-			map[string]string{"memory/memory.limit_in_bytes": "4000\n", "memory/x/memory.limit_in_bytes": "1\n"},
-			Limit{4000, "cgroup v1"},
-		},
+		"no cgroups": {0, memlimit.ErrNoCgroup, ram},
+		"unlimited":  {0, memlimit.ErrNoLimit, ram},
+		"above RAM":  {1 << 63, nil, ram},
+		"below RAM":  {2000, nil, Limit{2000, "the cgroup"}},
 	} {
-		root := fstest.MapFS{
-			"proc/meminfo":     {Data: []byte("MemTotal:       134217728 kB\nMemFree: 1 kB\n")},
-			"proc/self/cgroup": {Data: []byte(test.cgroup)},
-		}
-		for file, text := range test.files {
-			root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(text)}
-		}
-		got, err := lowest(root)
+		got, err := lowest([]byte("MemTotal:       134217728 kB\nMemFree: 1 kB\n"), func() (uint64, error) { return c.cgroup, c.err })
 		require.NoError(t, err, name)
-		assert.Equal(t, test.want, got, name)
+		assert.Equal(t, c.want, got, name)
 	}
 
-	_, err := lowest(fstest.MapFS{})
+	_, err := lowest(nil, memlimit.FromCgroup)
 	assert.ErrorContains(t, err, "MemTotal")
 }
 

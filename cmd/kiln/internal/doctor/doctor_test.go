@@ -46,7 +46,7 @@ func soundMachine() machine {
 			costs := func(*frontend.KeySpec) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
 			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
 		},
-		memoryLimit:  func() (memlimit.Limit, error) { return memlimit.Limit{Bytes: 64 * gib, Source: "cgroup v2"}, nil },
+		memoryLimit:  func() (memlimit.Limit, error) { return memlimit.Limit{Bytes: 64 * gib, Source: "the cgroup"}, nil },
 		hugePageMode: func() ([]byte, error) { return []byte("always [madvise] never\n"), nil },
 	}
 }
@@ -86,7 +86,7 @@ func TestFindings(t *testing.T) {
 	}{
 		{OK, `supports CUDA 13.0`, nil, nil},
 		{OK, `card 0: Card A, 16 GiB`, nil, nil},
-		{OK, `64 GiB of memory, limited by cgroup v2`, nil, nil},
+		{OK, `64 GiB of memory, limited by the cgroup`, nil, nil},
 		{OK, `wpost-2k on card 0: 0 B of host memory.* 34\.\d GiB streamed`, nil, nil},
 		{OK, `wpost-2k: no derived key.* --type window-post --sector-size 2KiB`, nil, nil},
 		{OK, `wpost-2k: the plain key`, settings{"srs.param_cache": foreign, "srs.plain_keys": "true"}, nil},
