@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -29,15 +28,6 @@ const (
 // mechanisms off in turn. The key is loaded once. The first partition of each
 // variant only fills the pipeline, so there must be two or more.
 func Ablate(ctx context.Context, options Options, w Workload, partitions int, mechanisms []Mechanism) (Report, error) {
-	variants, err := variantsWithout(mechanisms)
-	switch {
-	case err != nil:
-		return nil, err
-	case partitions < 2:
-		return nil, fmt.Errorf("a variant needs at least 2 partitions, not %d", partitions)
-	case options.Daemon != nil:
-		return nil, errors.New("only an engine in this process can be ablated")
-	}
 	say := newNarrator(options.Progress)
 	in, err := w.prepare(ctx, say, func(perProof int) int { return (partitions + perProof - 1) / perProof })
 	if err != nil {
@@ -55,7 +45,7 @@ func Ablate(ctx context.Context, options Options, w Workload, partitions int, me
 
 	r := &ablateReport{Input: in.description, Machine: l.machine(), Partitions: partitions}
 	r.Local, _, err = l.measure(ctx, r.title(), func() error {
-		for _, v := range variants {
+		for _, v := range variantsWithout(mechanisms) {
 			if err := r.add(ctx, l, v, job); err != nil {
 				return fmt.Errorf("%s: %w", v.name, err)
 			}
@@ -71,7 +61,7 @@ type variant struct {
 	switches testhook.Switches
 }
 
-func variantsWithout(mechanisms []Mechanism) ([]variant, error) {
+func variantsWithout(mechanisms []Mechanism) []variant {
 	off := map[Mechanism]testhook.Switches{
 		Pinning:         {NoPinning: true},
 		Prestaging:      {NoPrestaging: true},
@@ -79,14 +69,10 @@ func variantsWithout(mechanisms []Mechanism) ([]variant, error) {
 		DoubleBuffering: {SingleBuffer: true},
 	}
 	variants := []variant{{name: "all-on"}}
-	for i, m := range mechanisms {
-		switches, known := off[m]
-		if !known || slices.Contains(mechanisms[:i], m) {
-			return nil, fmt.Errorf("mechanism %q is unknown or listed twice", m)
-		}
-		variants = append(variants, variant{"no-" + string(m), switches})
+	for _, m := range mechanisms {
+		variants = append(variants, variant{"no-" + string(m), off[m]})
 	}
-	return variants, nil
+	return variants
 }
 
 // jobOf joins the partitions of successive proofs into one job.

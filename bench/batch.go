@@ -15,9 +15,6 @@ import (
 // Batch makes count proofs, with concurrency of them under way at a time. It stops
 // at the first failure.
 func Batch(ctx context.Context, options Options, w Workload, count, concurrency int) (Report, error) {
-	if count < 1 || concurrency < 1 {
-		return nil, fmt.Errorf("the count (%d) and the concurrency (%d) must be positive", count, concurrency)
-	}
 	say := newNarrator(options.Progress)
 	in, err := w.prepare(ctx, say, proofs(count))
 	if err != nil {

@@ -4,9 +4,12 @@
 // Inputs are made and keys are loaded before the clock starts, and every timed
 // result is checked. The workloads measure the whole process, so run one at a time.
 // docs/bench.md defines each figure.
+//
+// The package serves that command alone, which checks the arguments. Other programs read the JSON.
 package bench
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"runtime"
@@ -14,6 +17,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
 // Options say where a workload runs and where its progress goes. The zero value proves in
@@ -22,7 +26,7 @@ type Options struct {
 	Engine engine.Config
 	// Daemon, if set, proves for Batch and Stress in place of an engine in this
 	// process. Its proofs are verified afterwards if there is a KeyDir.
-	Daemon *Daemon
+	Daemon Daemon
 	// KeyDir holds the keys under their published names. If it is empty,
 	// development keys are made straight into memory.
 	KeyDir string
@@ -32,6 +36,17 @@ type Options struct {
 	Timeline io.Writer
 	// SampleInterval is the time between NVML readings. Zero takes none.
 	SampleInterval time.Duration
+}
+
+// A Daemon is a connection to a server of the cuzk.v1 protocol, kiln's or cuzk's.
+type Daemon interface {
+	// String names the daemon in reports.
+	String() string
+	// Preload loads the key of a circuit, such as "porep-32g".
+	Preload(ctx context.Context, circuitID string) error
+	// Prove may be called concurrently. If the daemon's queue is full, the error
+	// wraps engine.ErrOverloaded.
+	Prove(ctx context.Context, id string, req task.Request) (proof []byte, _ engine.Timings, _ error)
 }
 
 // A Report is a workload's result. A workload that fails or is cancelled midway

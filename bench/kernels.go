@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -25,9 +24,6 @@ const (
 	NTT   Kernel = "ntt"
 )
 
-// maxLogSize is the most that packages msm and ntt take.
-const maxLogSize = 28
-
 // Kernels times each kernel on random inputs of each size 2^logSize, repeats times,
 // and checks the results. The inputs are on the device before the clock starts.
 // Without sizes it takes a range that suits the device. A size that does not fit the
@@ -36,9 +32,6 @@ const maxLogSize = 28
 // Of the options it uses Progress, and the backend, first device and VRAM limit of
 // the engine.
 func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []int, repeats int) (Report, error) {
-	if err := validateKernels(kernels, logSizes, repeats); err != nil {
-		return nil, err
-	}
 	config := options.Engine
 	opened, err := devices.Open(devices.Choice{
 		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, Kernels: config.Kernels,
@@ -66,23 +59,6 @@ func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []
 	}
 	r.header = newHeader("kernels", err)
 	return r, err
-}
-
-func validateKernels(kernels []Kernel, logSizes []int, repeats int) error {
-	for _, kernel := range kernels {
-		if !slices.Contains([]Kernel{MSMG1, MSMG2, NTT}, kernel) {
-			return fmt.Errorf("unknown kernel %q; use msm-g1, msm-g2 or ntt", kernel)
-		}
-	}
-	for _, logSize := range logSizes {
-		if logSize < 1 || logSize > maxLogSize {
-			return fmt.Errorf("size 2^%d is outside 2^1 to 2^%d", logSize, maxLogSize)
-		}
-	}
-	if repeats < 1 {
-		return fmt.Errorf("the number of repeats (%d) must be positive", repeats)
-	}
-	return nil
 }
 
 // A kernelTimer returns the times of checked runs.

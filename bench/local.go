@@ -146,9 +146,6 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 }
 
 func (l *local) observe(e engine.Event) {
-	if onEvent := l.options.Engine.OnEvent; onEvent != nil { // the caller's own
-		onEvent(e)
-	}
 	recorder := l.recorder.Load()
 	if recorder != nil {
 		recorder.Observe(e)

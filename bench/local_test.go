@@ -99,4 +99,6 @@ func TestSynthOnly(t *testing.T) {
 		assert.Equal(t, want, partitions)
 		assert.Contains(t, text(t, report), "21889 constraints")
 	}
+	_, err := SynthOnly(t.Context(), Options{}, window, 1, 1)
+	assert.ErrorContains(t, err, "no partition 1")
 }

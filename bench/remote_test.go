@@ -17,10 +17,11 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// A server is a remote that serves one request of each kind at a time: a WinningPoSt
+// A server is a daemon that serves one request of each kind at a time: a WinningPoSt
 // in 100 ms and any other in 10 s.
 type server struct {
 	fail func(id string) error
@@ -38,9 +39,7 @@ func newServer() *server {
 
 func (s *server) String() string { return "a test server" }
 
-func (s *server) Close() error { return nil }
-
-func (s *server) options() Options { return Options{Daemon: &Daemon{fake: s}} }
+func (s *server) options() Options { return Options{Daemon: s} }
 
 func (s *server) Preload(_ context.Context, circuitID string) error {
 	time.Sleep(time.Minute)
@@ -76,8 +75,8 @@ func (s *server) Prove(ctx context.Context, id string, req task.Request) ([]byte
 }
 
 var (
-	window  = Workload{Circuit: "wpost-2k", MinerID: 1000}
-	winning = Workload{Circuit: "winning-2k", MinerID: 1000}
+	window  = Workload{Spec: simulate.Spec{Proof: fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}.Usual(), MinerID: 1000}}
+	winning = Workload{Spec: simulate.Spec{Proof: fil.Circuit{Kind: fil.WinningPoSt, Size: fil.Size2KiB}.Usual(), MinerID: 1000}}
 )
 
 // text also checks that the report has a JSON form, which NaN would prevent.
@@ -109,7 +108,7 @@ func TestBatchTimesDistinctProofsAndNotTheSetup(t *testing.T) {
 
 func TestBatchRepeatsAGivenInput(t *testing.T) {
 	c, target := conformance.CaseNamed(t, "window-post-2KiB-v1_1-3"), newServer()
-	input := &Input{Payloads: c.Payloads(t), Randomness: c.Randomness[:]}
+	input := &task.Request{Payloads: c.Payloads(t), Randomness: c.Randomness[:]}
 	synctest.Test(t, func(t *testing.T) {
 		report, err := Batch(t.Context(), target.options(), Workload{Input: input}, 2, 1)
 		require.NoError(t, err)
@@ -117,7 +116,7 @@ func TestBatchRepeatsAGivenInput(t *testing.T) {
 		assert.Equal(t, []string{"wpost-2k"}, target.preloaded)
 		assert.Equal(t, 3, report.(*batchReport).Input.Sectors)
 
-		input.Type = "winning-post"
+		input.Kind = fil.WinningPoSt
 		_, err = Batch(t.Context(), target.options(), Workload{Input: input}, 2, 1)
 		assert.ErrorIs(t, err, engine.ErrBadInput)
 	})
@@ -129,7 +128,7 @@ func TestABatchCutShortReportsWhatItFinished(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			var progress strings.Builder
-			report, err := Batch(ctx, Options{Daemon: &Daemon{fake: newServer()}, Progress: &progress}, window, 5, 1)
+			report, err := Batch(ctx, Options{Daemon: newServer(), Progress: &progress}, window, 5, 1)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 			assert.Contains(t, text(t, report), "INCOMPLETE")
 			assert.Contains(t, text(t, report), want)
@@ -183,23 +182,4 @@ func TestStressCountsRefusalsAndFailures(t *testing.T) {
 		s := report.(*stressReport).Streams[0]
 		assert.Equal(t, []int64{7, 5, 1, 1, 0}, []int64{s.Sent, int64(s.Latency.Count), s.Refused, s.Failed, s.Cancelled})
 	})
-}
-
-func TestBadArgumentsAreRefused(t *testing.T) {
-	ctx, options, seal := t.Context(), newServer().options(), int64(8)
-	refused := func(_ Report, err error) error { return err }
-	for want, err := range map[string]error{
-		"must be positive":      refused(Batch(ctx, options, window, 0, 1)),
-		"unknown circuit":       refused(Batch(ctx, options, Workload{Circuit: "porep"}, 1, 1)),
-		"8 is not a 2KiB porep": refused(Batch(ctx, options, Workload{Circuit: "porep-2k", RegisteredProof: &seal}, 1, 1)),
-		"is not an address":     refused(Batch(ctx, Options{Daemon: &Daemon{Address: "nowhere"}}, window, 1, 1)),
-		"unknown proof type":    refused(Batch(ctx, options, Workload{Input: &Input{Type: "seal?"}}, 1, 1)),
-		"duration or count":     refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window, Concurrency: 1}}})),
-		"either a period":       refused(Stress(ctx, options, Mix{Streams: []Stream{{Workload: window}}, Count: 1})),
-		"in this process":       refused(Ablate(ctx, options, window, 2, nil)),
-		"listed twice":          refused(Ablate(ctx, Options{}, window, 2, []Mechanism{Pinning, Pinning})),
-		"no partition 1":        refused(SynthOnly(ctx, options, window, 1, 1)),
-	} {
-		assert.ErrorContains(t, err, want)
-	}
 }

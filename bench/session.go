@@ -22,7 +22,7 @@ type session struct {
 	options Options
 	say     *narrator
 	local   *local // nil if remote proves
-	remote  remote
+	remote  Daemon
 	start   time.Time
 
 	mu       sync.Mutex
@@ -60,19 +60,15 @@ type runReport struct {
 }
 
 func openSession(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*session, error) {
-	s := &session{options: options, say: say}
+	s := &session{options: options, say: say, remote: options.Daemon}
 	var err error
 	if options.Daemon == nil {
 		s.local, err = openLocal(ctx, options, say, circuits...)
 		return s, err
 	}
-	if s.remote, err = options.Daemon.dial(); err != nil {
-		return nil, err
-	}
 	for _, circuit := range circuits {
 		start := time.Now()
 		if err := s.remote.Preload(ctx, circuit.ID()); err != nil {
-			s.close()
 			return nil, fmt.Errorf("preloading %s: %w", circuit.ID(), err)
 		}
 		say.sayf("%s: ready on %v after %s", circuit.ID(), s.remote, seconds(time.Since(start).Seconds()))
@@ -83,8 +79,6 @@ func openSession(ctx context.Context, options Options, say *narrator, circuits .
 func (s *session) close() {
 	if s.local != nil {
 		s.local.close()
-	} else {
-		_ = s.remote.Close() // the figures are taken
 	}
 }
 

@@ -39,24 +39,9 @@ type Mix struct {
 	Distinct int
 }
 
-func (m Mix) validate() error {
-	if len(m.Streams) == 0 || m.Duration < 0 || m.Count < 0 || m.Distinct < 0 || m.Duration == 0 && m.Count == 0 {
-		return errors.New("a stress run needs a stream, and a positive duration or count")
-	}
-	for _, s := range m.Streams {
-		if s.Period < 0 || s.Concurrency < 0 || (s.Period > 0) == (s.Concurrency > 0) {
-			return fmt.Errorf("stream %s needs either a period or a concurrency", s.Circuit)
-		}
-	}
-	return nil
-}
-
 // Stress runs several streams of proofs at once and reports the latency of each. A
 // proof that fails or is refused does not stop the run, but a failure is returned.
 func Stress(ctx context.Context, options Options, mix Mix) (Report, error) {
-	if err := mix.validate(); err != nil {
-		return nil, err
-	}
 	say, run := newNarrator(options.Progress), &stressRun{Mix: mix, countReached: make(chan struct{})}
 	var circuits []fil.Circuit
 	for _, stream := range mix.Streams {

@@ -26,9 +26,6 @@ import (
 // first against every constraint. Of the options it uses Engine.SynthesisThreads and
 // Progress.
 func SynthOnly(ctx context.Context, options Options, w Workload, iterations, only int) (Report, error) {
-	if iterations < 1 {
-		return nil, fmt.Errorf("the number of iterations (%d) must be positive", iterations)
-	}
 	say := newNarrator(options.Progress)
 	in, err := w.prepare(ctx, say, proofs(1))
 	if err != nil {

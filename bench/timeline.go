@@ -12,38 +12,33 @@ import (
 	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
 
-// A TimelineReport is a report that can also be drawn.
-type TimelineReport interface {
-	Report
-	// WriteHTML writes the waterfall as one page that loads nothing else.
-	WriteHTML(w io.Writer) error
-	// WritePerfetto writes a trace in the JSON form that Perfetto opens.
-	WritePerfetto(w io.Writer) error
-}
-
 // Timeline analyses the TIMELINE lines in a log of kiln or of cuzk.
-func Timeline(log io.Reader) (TimelineReport, error) {
+func Timeline(log io.Reader) (*TimelineReport, error) {
 	t, err := timeline.Read(log)
 	if err != nil {
 		return nil, err
 	}
-	return &timelineReport{newHeader("timeline", nil), t.Title, timeline.Analyze(t), t}, nil
+	return &TimelineReport{newHeader("timeline", nil), t.Title, timeline.Analyze(t), t}, nil
 }
 
-type timelineReport struct {
+// A TimelineReport is a report that can also be drawn.
+type TimelineReport struct {
 	header
 	Title    string             `json:"title,omitempty"`
 	Pipeline *timeline.Analysis `json:"pipeline"`
 	timeline *timeline.Timeline
 }
 
-func (r *timelineReport) WriteHTML(w io.Writer) error { return waterfall.WriteHTML(w, r.timeline) }
+// WriteHTML writes the waterfall as one page that loads nothing else.
+func (r *TimelineReport) WriteHTML(w io.Writer) error { return waterfall.WriteHTML(w, r.timeline) }
 
-func (r *timelineReport) WritePerfetto(w io.Writer) error {
+// WritePerfetto writes a trace in the JSON form that Perfetto opens.
+func (r *TimelineReport) WritePerfetto(w io.Writer) error {
 	return waterfall.WritePerfetto(w, r.timeline)
 }
 
-func (r *timelineReport) WriteText(w io.Writer) error {
+// WriteText prints the report as tables.
+func (r *TimelineReport) WriteText(w io.Writer) error {
 	a := r.Pipeline
 	p := newPage(r.header, printable(cmp.Or(r.Title, "Timeline")))
 	p.headingf("%s and %s on %s in %s",

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,20 +17,10 @@ import (
 // A Workload says what to prove: simulated sectors, different for each proof, or
 // else one real input.
 type Workload struct {
-	// Circuit joins a proof type and a sector size, as in "porep-32g" or "window-post-2KiB".
-	Circuit string
-	// RegisteredProof picks a version of the circuit's proof. The default is the one
-	// that mainnet uses most.
-	RegisteredProof *int64
-	// Sectors is the number in each WindowPoSt. The default is a full partition.
-	Sectors int
-	// SectorNumber is that of the first sector; the others follow it.
-	MinerID, SectorNumber uint64
-	// Seed picks the sectors' contents and the challenges.
-	Seed uint64
-
-	// Input, if set, is proved every time, and the other fields are ignored.
-	Input *Input
+	// Spec is that of the first proof. The later ones have the sectors that follow.
+	simulate.Spec
+	// Input, if set, is proved every time instead.
+	Input *task.Request
 }
 
 // inputs are a workload's requests, in the form in which Curio sends them.
@@ -69,13 +58,13 @@ func (in *inputs) request(i int) task.Request { return in.requests[i%len(in.requ
 // partitions in each.
 func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partitions int) int) (*inputs, error) {
 	if w.Input != nil {
-		return w.Input.prepare(ctx)
+		t, err := task.Parse(ctx, *w.Input)
+		if err != nil {
+			return nil, err
+		}
+		return &inputs{describe(t.Proof, len(t.Sectors), len(t.Inputs)), t.Proof, []task.Request{*w.Input}}, nil
 	}
-	proof, err := w.proof()
-	if err != nil {
-		return nil, err
-	}
-	sectors := 1
+	proof, sectors := w.Proof, 1
 	if proof.Kind == fil.WindowPoSt {
 		sectors = cmp.Or(w.Sectors, proof.PoSt().Sectors)
 	}
@@ -104,20 +93,3 @@ func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partit
 
 // proofs is an argument for prepare.
 func proofs(n int) func(int) int { return func(int) int { return n } }
-
-func (w Workload) proof() (fil.Registered, error) {
-	circuit, err := fil.ParseCircuit(w.Circuit)
-	switch {
-	case err != nil:
-		return fil.Registered{}, err
-	case w.Sectors < 0:
-		return fil.Registered{}, fmt.Errorf("a proof cannot have %d sectors", w.Sectors)
-	case w.RegisteredProof == nil:
-		return circuit.Usual(), nil
-	}
-	proof := fil.Registered{Circuit: circuit, Number: *w.RegisteredProof}
-	if !slices.Contains(circuit.Versions(), proof) {
-		return fil.Registered{}, fmt.Errorf("registered proof %d is not a %v", proof.Number, circuit)
-	}
-	return proof, nil
-}

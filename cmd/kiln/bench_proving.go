@@ -64,11 +64,12 @@ func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, be
 	); err != nil {
 		return nil, err
 	}
-	address, secure, err := f.remote.resolve()
+	daemon, err := f.remote.connect()
 	if err != nil {
 		return nil, err
 	}
-	options.Daemon = &bench.Daemon{Address: address.String(), TLS: secure}
+	defer daemon.Close()
+	options.Daemon = daemon
 	return benchmark(options)
 }
 

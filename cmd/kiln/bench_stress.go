@@ -13,6 +13,7 @@ import (
 
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
 )
 
 type stressFlags struct {
@@ -114,8 +115,8 @@ func (f *stressFlags) mix(cmd *cobra.Command) (bench.Mix, error) {
 	for i, s := range f.streams {
 		s.circuit.Size = cmp.Or(s.circuit.Size, f.size)
 		// A miner for each stream keeps the inputs of two streams of one type apart.
-		s.Workload = bench.Workload{
-			Circuit: s.circuit.ID(), Sectors: int(f.sectors), Seed: f.seed,
+		s.Spec = simulate.Spec{
+			Proof: s.circuit.Usual(), Sectors: int(f.sectors), Seed: f.seed,
 			MinerID: defaultMinerID + uint64(i), SectorNumber: defaultSectorNumber,
 		}
 		mix.Streams = append(mix.Streams, s.Stream)

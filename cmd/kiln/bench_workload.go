@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
 )
 
 // cuzk-bench's defaults.
@@ -68,30 +68,18 @@ func (f *workloadFlags) workload(cmd *cobra.Command) (bench.Workload, error) {
 			return bench.Workload{}, err
 		}
 		req, err := f.request(cmd)
-		return bench.Workload{Input: benchInput(req)}, err
+		return bench.Workload{Input: &req}, err
 	}
 	const needsFile = "describes an input file; give --vanilla too, or leave it out"
 	if f.given.Partition != nil {
 		return bench.Workload{}, usagef("--partition " + needsFile)
 	}
 	proof, err := simulatedProof(cmd, f.Circuit, f.given.RegisteredProof)
-	return bench.Workload{
-		Circuit: proof.ID(), RegisteredProof: &proof.Number, Sectors: int(f.sectors), Seed: f.seed,
+	return bench.Workload{Spec: simulate.Spec{
+		Proof: proof, Sectors: int(f.sectors), Seed: f.seed,
 		MinerID:      *cmp.Or(f.given.MinerID, new(uint64(defaultMinerID))),
 		SectorNumber: *cmp.Or(f.given.SectorNumber, new(uint64(defaultSectorNumber))),
-	}, cmp.Or(err, refuseFlags(cmd, needsFile, "randomness", "comm-r-old", "comm-r-new", "comm-d-new"))
-}
-
-func benchInput(req task.Request) *bench.Input {
-	in := &bench.Input{
-		Payloads: req.Payloads, SectorSize: uint64(req.SectorSize), RegisteredProof: req.RegisteredProof,
-		MinerID: req.MinerID, SectorNumber: req.SectorNumber, Randomness: req.Randomness, Partition: req.Partition,
-		CommROld: req.CommROld, CommRNew: req.CommRNew, CommDNew: req.CommDNew,
-	}
-	if req.Kind != 0 {
-		in.Type = req.Kind.String()
-	}
-	return in
+	}}, cmp.Or(err, refuseFlags(cmd, needsFile, "randomness", "comm-r-old", "comm-r-new", "comm-d-new"))
 }
 
 // blame puts the input file's path before an ErrBadInput.

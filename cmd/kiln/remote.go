@@ -48,6 +48,14 @@ func (f *remoteFlags) resolve() (address endpoint.Address, secure *tls.Config, e
 	return address, secure, err
 }
 
+func (f *remoteFlags) connect() (*client.Client, error) {
+	address, secure, err := f.resolve()
+	if err != nil {
+		return nil, err
+	}
+	return client.Dial(address, secure)
+}
+
 // standalone makes a command that talks to a daemon one of kiln's own. Without --addr, it
 // takes the address from the daemon's config.
 func standalone(build func(*remoteFlags) *cobra.Command) *cobra.Command {
@@ -79,11 +87,7 @@ func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *clien
 	return &cobra.Command{
 		Use: use, Short: short, Long: short + ".\nWithout --addr, the daemon is the one at " + config.DefaultListen + ".",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			address, secure, err := f.resolve()
-			if err != nil {
-				return err
-			}
-			client, err := client.Dial(address, secure)
+			client, err := f.connect()
 			if err != nil {
 				return err
 			}

@@ -12,6 +12,9 @@ import (
 	"strings"
 )
 
+// commandsOwn is outside internal/, but takes kiln's internal types and serves only its command.
+const commandsOwn = "github.com/kilnzk/kiln/bench"
+
 // exported describes what other modules can use of the packages that match pattern.
 func exported(pattern string) ([]string, error) {
 	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}}\t{{.Export}}\t{{.Name}}\t{{.DepOnly}}", pattern)
@@ -29,7 +32,7 @@ func exported(pattern string) ([]string, error) {
 		f := strings.Split(strings.TrimSpace(line), "\t")
 		path, archive, name, isDependency := f[0], f[1], f[2], f[3] == "true"
 		archives[path] = archive
-		if isDependency || archive == "" || name == "main" || strings.Contains(path+"/", "/internal/") {
+		if isDependency || archive == "" || name == "main" || path == commandsOwn || strings.Contains(path+"/", "/internal/") {
 			continue
 		}
 		pkg, err := imports.Import(path)
