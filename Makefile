@@ -51,8 +51,9 @@ endif
 demo: ## Prove and verify a small sector, on the GPU if there is a toolkit and a card
 	@MAKE="$(MAKE)" CUDA=$(CUDA) scripts/demo.sh
 
-test: ## Run the tests that need no card
-	$(GO) test ./...
+test: ## Run the tests that need no card, and list those that were skipped
+	$(GO) run ./scripts/gotest ./...
+	@echo "The tests that need a card, and those behind the cuda tag, run in: make test-emulated, make test-gpu"
 
 test-race: ## Run the concurrent packages' tests under the race detector
 	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/snark/keys/... ./internal/sys/parallel/...
