@@ -67,7 +67,7 @@ func (c *Client) checkKey(published bool) error {
 	if published || !c.publishedOnly {
 		return nil
 	}
-	return fmt.Errorf("%w at the daemon at %v: %w, so the network would reject its proofs: give the daemon the published keys",
+	return fmt.Errorf("%w: the daemon at %v has one that is %w, so the network would reject its proofs: give it the published keys",
 		engine.ErrBadKey, c.daemon, filecoin.ErrUnpublishedKey)
 }
 
