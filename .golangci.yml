@@ -94,7 +94,7 @@ linters:
           <<: *layer
         cuzk:
           files: ["${config-path}/internal/cuzk/**", "!$test"]
-          allow: [&cuzk github.com/kilnzk/kiln/internal/cuzk, *sys, *engine, *fil, *filecoin]
+          allow: [&cuzk github.com/kilnzk/kiln/internal/cuzk, *sys, *device, *engine, *fil, *filecoin]
           <<: *layer
         daemon:
           files: ["${config-path}/daemon/**", "!$test"]

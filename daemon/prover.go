@@ -44,17 +44,9 @@ type filecoinProver struct {
 // openProver opens and tests the cards. The engine's events go to the service.
 func (s *service) openProver(ctx context.Context) (prover, error) {
 	c := s.config
-	p, err := filecoin.New(ctx, filecoin.Config{
-		KeyDir: c.KeyDir, AllowUnpublishedKeys: c.AllowUnpublished,
-		Engine: engine.Config{
-			Logger: s.log, OnEvent: s.observe, Backend: engine.Backend(c.Backend), Devices: c.Devices, UrgentDevices: c.PoStDevices,
-			VRAMLimit: c.VRAMLimit, Kernels: c.KernelSet, MemoryBudget: s.plan.Engine, KeyCache: c.KeyCache, PlainKeys: c.PlainKeys,
-			WorkersPerDevice: c.WorkersPerDevice, SynthesisWorkers: c.SynthesisWorkers,
-			SynthesisThreads: c.SynthesisThreads, QueueDepth: c.QueueDepth,
-			MaxJobs:     c.MaxQueuedJobs + warmUpJobs,
-			KeyIdleTime: max(c.EvictionMinIdle, time.Nanosecond), // zero would mean the default
-		},
-	})
+	cfg := c.Prover(s.log)
+	cfg.Engine.OnEvent, cfg.Engine.MemoryBudget, cfg.Engine.MaxJobs = s.observe, s.plan.Engine, c.MaxQueuedJobs+warmUpJobs
+	p, err := filecoin.New(ctx, cfg)
 	if errors.Is(err, engine.ErrNoDevice) {
 		return nil, fmt.Errorf("%w\n`kiln doctor` tells more, and --backend cpu serves without a card", err)
 	}

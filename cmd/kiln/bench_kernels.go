@@ -3,17 +3,17 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/bench"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
 func newKernelsCommand() *cobra.Command {
 	var (
-		device   deviceFlags
+		device   engineFlags
 		output   benchOutputFlags
 		kernels  = []bench.Kernel{bench.MSMG1, bench.MSMG2, bench.NTT}
 		logSizes []int
@@ -23,11 +23,11 @@ func newKernelsCommand() *cobra.Command {
 		Use:   "kernels",
 		Short: "Time MSM and NTT over a range of sizes, checking each result",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(device.devices) > 1 {
+			if len(device.Devices) > 1 {
 				return usagef("--devices: kernels times one card at a time")
 			}
 			return output.run(cmd, func(p *progress) (bench.Report, error) {
-				config, err := (&engineFlags{deviceFlags: device, logLevel: logLevel{slog.LevelWarn}}).config(p)
+				config, err := device.config(p)
 				if err != nil {
 					return nil, err
 				}
@@ -35,7 +35,7 @@ func newKernelsCommand() *cobra.Command {
 			})
 		},
 	}
-	device.register(cmd)
+	device.register(cmd, config.Devices)
 	output.register(cmd)
 	registerChoice(cmd, &kernels, "kernels", "`kernels` to time")
 	cmd.Flags().Func("sizes", "`exponents` of two, such as 20-24,27 (default 20,22,24,26,27 on a card and 12,14,16 on the CPU)",

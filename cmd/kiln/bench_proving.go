@@ -12,6 +12,7 @@ import (
 
 	"github.com/kilnzk/kiln/bench"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
@@ -27,7 +28,7 @@ type provingFlags struct {
 }
 
 func (f *provingFlags) register(cmd *cobra.Command) {
-	f.engine.register(cmd)
+	f.engine.register(cmd, config.Engine)
 	f.output.register(cmd)
 	f.drawings.register(cmd)
 	flags := cmd.Flags()
@@ -57,8 +58,7 @@ func (f *provingFlags) run(cmd *cobra.Command, benchmark provingBenchmark) error
 
 func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, benchmark provingBenchmark) (bench.Report, error) {
 	if err := cmp.Or(
-		refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides",
-			"backend", "devices", "vram-limit", "kernel-set", "memory-budget", "key-cache", "workers-per-device", "synthesis-workers", "plain-keys"),
+		refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", f.engine.localFlags()...),
 		refuseFlags(cmd, "does not apply with --addr: give the daemon's log to `kiln bench timeline`",
 			"timeline", "html", "perfetto", "sample-interval"),
 	); err != nil {

@@ -36,10 +36,7 @@ The exit status is 1 if there is a problem.`,
 }
 
 func (c *reportCommand) run(cmd *cobra.Command, _ []string) error {
-	file, settings, err := readConfigFlags(cmd)
-	if err != nil {
-		return err
-	}
+	file, settings := readConfigFlags(cmd)
 	if err := checkOutputs(cmd); err != nil {
 		return err
 	}

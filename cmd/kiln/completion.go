@@ -8,22 +8,25 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kilnzk/kiln/cmd/kiln/internal/plan"
-	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
 // flagValues lists what a shell offers for each flag of that name, in any command.
 func flagValues() map[string][]string {
-	return map[string][]string{
+	values := map[string][]string{
 		"type":        names(fil.Kinds(), fil.Kind.String),
 		"sector-size": names(fil.SectorSizes(), fil.SectorSize.String),
 		"circuit-id":  circuitIDs(),
 		"preload":     circuitIDs(),
 		"link":        plan.LinkNames(),
-		"backend":     {"auto", "cuda", "cpu"},
-		"kernel-set":  device.KernelSets,
-		"log-level":   {"debug", "info", "warn", "error"},
 	}
+	for _, s := range new(config.Config).Settings() {
+		if s.Choices != nil {
+			values[s.Flag] = s.Choices
+		}
+	}
+	return values
 }
 
 func circuitIDs() []string { return names(fil.Circuits(), fil.Circuit.ID) }

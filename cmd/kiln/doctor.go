@@ -17,10 +17,7 @@ func newDoctorCommand() *cobra.Command {
 		Long: "Report the driver, cards, limits, keys and memory plan, with a remedy for each problem.\n" +
 			"It takes the daemon's config file and flags. The exit status is 1 if there is a problem.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			file, settings, err := readConfigFlags(cmd)
-			if err != nil {
-				return err
-			}
+			file, settings := readConfigFlags(cmd)
 			p := newProgress(cmd)
 			report, err := doctor.Examine(cmd.Context(), doctor.Options{Build: version.String(), ConfigFile: file, Settings: settings, Step: p.step})
 			if p.stop(); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -49,7 +50,7 @@ their proving keys where they exist. The SRS for aggregation is optional too.`,
 		RunE:    c.run,
 	}
 	c.only.register(check)
-	c.engine.register(check)
+	c.engine.register(check, config.Engine)
 	c.output.register(check)
 	c.keys.register(check)
 	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")

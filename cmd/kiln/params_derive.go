@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -24,7 +25,7 @@ import (
 type paramsDeriveCommand struct {
 	circuitsFlags
 	keyLocation
-	device deviceFlags
+	device engineFlags
 	output outputFlags
 	out    string
 
@@ -48,7 +49,7 @@ Several keys are derived one after another, and each has a result of its own.`,
 		RunE:    c.run,
 	}
 	c.circuitsFlags.register(cmd, " (default all)", "")
-	c.device.register(cmd)
+	c.device.register(cmd, config.Devices)
 	c.output.register(cmd)
 	c.keyLocation.register(cmd)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` to write, which is used once it is moved or linked beside the key (default beside the key)")
@@ -72,7 +73,7 @@ type deriveReport struct {
 func (c *paramsDeriveCommand) run(cmd *cobra.Command, _ []string) error {
 	circuits := c.circuits()
 	switch {
-	case engine.Backend(c.device.backend) == engine.CPU:
+	case engine.Backend(c.device.Backend) == engine.CPU:
 		return usagef("--backend cpu: only cards derive keys, and only they use them")
 	case c.out == standardStream:
 		return usagef("--out must name a file: a derived key is read back before it counts as written")
@@ -128,7 +129,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 		}
 	}
 
-	c.device.backend = backendName(engine.CUDA)
+	c.device.Backend = string(engine.CUDA)
 	device, err := c.device.openFirst(c.progress)
 	if err != nil {
 		return fmt.Errorf("deriving a key takes a card: %w", err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -29,7 +30,7 @@ func newProveCommand() *cobra.Command {
 		RunE: c.run,
 	}
 	c.input.register(cmd)
-	c.engine.register(cmd)
+	c.engine.register(cmd, config.Engine)
 	c.output.register(cmd)
 	c.keys.register(cmd)
 	cmd.Flags().StringVarP(&c.out, "out", "o", "", "`file` for the proof, or - for standard output; it is written only once the proof has verified")

@@ -12,6 +12,7 @@ import (
 	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
 // proverFlags say where a command that serves a node proves: in its process, or through a daemon.
@@ -26,7 +27,7 @@ type proverFlags struct {
 
 // register must come before the command's other flags.
 func (c *proverFlags) register(cmd *cobra.Command) {
-	c.engine.register(cmd)
+	c.engine.register(cmd, config.Engine)
 	c.keys.register(cmd)
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		if f.Name != "log-level" {

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/params"
@@ -27,7 +28,7 @@ import (
 type setupCommand struct {
 	destinationFlags
 	circuit circuitFlags
-	device  deviceFlags
+	device  engineFlags
 	output  outputFlags
 	derived bool
 }
@@ -45,7 +46,7 @@ them. It serves tests and benchmarks. No file is ever replaced.`,
 		RunE:    c.run,
 	}
 	c.circuit.register(cmd)
-	c.device.register(cmd)
+	c.device.register(cmd, config.Devices)
 	c.output.register(cmd)
 	c.register(cmd)
 	cmd.Flags().BoolVar(&c.derived, "derived", false, "also write the key's derived form, with which cards prove faster")

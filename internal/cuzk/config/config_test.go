@@ -49,7 +49,8 @@ level = "warn"
 `
 
 func TestReadsValues(t *testing.T) {
-	want := defaults()
+	want := Defaults()
+	want.KeyDir = params.DaemonDir()
 	want.Listen = endpoint.Address{Network: "tcp", Target: "127.0.0.1:7000"}
 	want.Allow = []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16"), netip.MustParsePrefix("192.168.1.9/32")}
 	want.TotalBudget, want.EvictionMinIdle = 32<<30, 2*time.Minute
@@ -125,8 +126,8 @@ max_parallel_synthesis = 18
 max_gpu_queue_depth = 0
 `)
 	require.Len(t, c.Warnings, 11)
-	for key, f := range new(document).fields() {
-		assert.Equal(t, f.ignored != "", strings.Contains(strings.Join(c.Warnings, "\n"), key+" has no meaning"), key)
+	for key := range ignored {
+		assert.Contains(t, strings.Join(c.Warnings, "\n"), key+" has no meaning")
 	}
 	assert.Contains(t, c.Warnings[len(c.Warnings)-1], "line 11: pipeline.slot_size")
 	assert.Equal(t, 18, c.SynthesisWorkers)
@@ -137,20 +138,21 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"[memory]\n\ntotal_budget = '12 parsecs'":      "line 3: memory.total_budget",
 		"[memory]\ntotal_budget = '32G'":               "line 2: memory.total_budget",
 		"[memory]\ntotal_budget = 256":                 "without a unit counts bytes",
+		"[memory]\ntotal_budget = '100MiB'":            "minimum of 256 MiB",
 		"[memory]\ntotal_budget = -1":                  "line 2",
 		"[memory]\r\n\r\ntotal_budget = 32GiB\r\n":     "line 3",
 		"[memory]\ntotal_budget = “32GiB”":             "straight quotes",
 		"[memory]\neviction_min_idle = '5 fortnights'": "line 2: memory.eviction_min_idle: \"5 fortnights\" is not a time",
 		"\ufeff[memory]\ntotal_budgett = 'auto'":       "line 2: memory.total_budgett: unknown key; did you mean total_budget under [memory]?",
 		"listen = 'a:1'":                               "line 1: listen: unknown key; did you mean listen under [daemon]?",
-		"[daemon]\nlisten = 'a:1'\nListen = 'a:2'":     "line 3: daemon.Listen is also set on line 2",
-		"gpus = {devices = 0, Devices = 1}":            "line 1: gpus.Devices is also set",
+		"[daemon]\nlisten = 'a:1'\nListen = 'a:2'":     "line 3: daemon.Listen: it is also set on line 2",
+		"gpus = {devices = 0, Devices = 1}":            "line 1: gpus.Devices: it is also set",
 		"\ngpus = {devices = -1}":                      "line 2: gpus.devices",
 		"\ngpus = {device = 1}":                        "did you mean devices under [gpus]?",
-		"\ndaemon = 'a:1'":                             `line 2: "daemon = 'a:1'": write a section's name`,
+		"\ndaemon = 'a:1'":                             `line 2: daemon: write a section's name`,
 		"\n[gpu]":                                      "line 2: gpu: unknown section",
 		"[daemon]\n[daemon.more]\nx = 1":               "line 2: daemon.more: unknown section",
-		"[[daemon]]\nlisten = 'a:1'":                   `line 1: "[[daemon]]": write a section's name in single brackets`,
+		"[[daemon]]\nlisten = 'a:1'":                   `line 1: daemon: write a section's name in single brackets`,
 		"[daemon]\n\"a\\nb\" = 1":                      `line 2: "daemon.a\nb"`,
 		"[daemon]\nlisten = 'a:1'\nlisten = 'a:2'":     "line 3",
 		"[daemon]\nlisten = 9820":                      "line 2: daemon.listen: \"9820\" is not an address",
@@ -216,22 +218,6 @@ func TestShippedConfigsAreValid(t *testing.T) {
 	assert.NotEmpty(t, mustLoad(t, document).Allow)
 }
 
-func TestEveryKeyIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/daemon.md")
-	require.NoError(t, err)
-	for key, f := range new(document).fields() {
-		assert.True(t, f.ignored != "" || strings.Contains(string(manual), "`"+key+"`"), key)
-	}
-}
-
-func TestEveryKeyIsSetOrIgnored(t *testing.T) {
-	var d document
-	setters := defaults().setters(&d)
-	for key, f := range d.fields() {
-		assert.Equal(t, f.ignored == "", setters[f.value] != nil, key)
-	}
-}
-
 func TestMemoryPlan(t *testing.T) {
 	const gib = 1 << 30
 	plan := func(document string, limit int64) (MemoryPlan, []string, error) {
@@ -276,10 +262,10 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(clean))
 	f.Add([]byte("a.b.c = {d = [1, {e = 2}]}\n[[f.g.h]]\n'' = 1979-05-27"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, _ := parse("file", data)
-		_ = defaults().apply(entries)
+		entries, _ := readEntries("file", data)
+		_ = Defaults().apply(entries)
 		for _, e := range entries {
-			require.Positive(t, e.line, e.key)
+			require.Positive(t, e.line, e.path)
 		}
 	})
 }

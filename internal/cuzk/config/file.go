@@ -5,42 +5,34 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/sys/infile"
 )
 
-// maxFileBytes is forty times cuzk's fully commented example. It also bounds the
-// nesting that the parser can meet.
-const maxFileBytes = 256 << 10
+const (
+	// maxFileBytes is forty times cuzk's fully commented example. It also bounds the
+	// nesting that the parser can meet.
+	maxFileBytes = 256 << 10
+	// maxKeys is several times the number that exist. The decoder's time grows with its square.
+	maxKeys = 256
+)
 
-// An entry is one key's value and where it was written.
-type entry struct {
-	key   string // section.name
-	value any    // nil for an unknown key in a file
-	file  string // empty for an override
-	line  int
-}
-
-// unknownSection is the value of an entry for the header of an unknown section.
-type unknownSection struct{}
-
-func (e entry) String() string {
-	if e.file == "" {
-		return e.key
+// Load reads a file, unless path is empty, and then applies overrides, which map
+// keys such as "daemon.listen" to values as a flag would give them. Its error
+// lists every bad line.
+func Load(path string, overrides map[string]string) (*Config, error) {
+	text, err := Read(path)
+	if err != nil {
+		return nil, err
 	}
-	return fmt.Sprintf("%s, line %d: %s", e.file, e.line, printable(e.key))
-}
-
-// printable quotes a key that holds more than a bare key may.
-func printable(key string) string {
-	if quoted := fmt.Sprintf("%.80q", key); quoted != `"`+key+`"` {
-		return quoted
-	}
-	return key
+	return Parse(path, text, overrides)
 }
 
 // Read returns a config file's text for Parse, which is empty if path is.
@@ -55,8 +47,88 @@ func Read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// parse returns a file's entries in the order of their lines.
-func parse(file string, data []byte) ([]entry, error) {
+// Parse is Load for a file that has been read. path only names it in messages.
+func Parse(path string, text []byte, overrides map[string]string) (*Config, error) {
+	entries, err := readEntries(path, text)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range slices.Sorted(maps.Keys(overrides)) {
+		entries = append(entries, entry{path: []string{key}, value: overrides[key]})
+	}
+	c := Defaults()
+	if err := cmp.Or(c.apply(entries), c.check()); err != nil {
+		return nil, err
+	}
+	if c.KeyDir == "" {
+		c.KeyDir = params.DaemonDir()
+	}
+	return c, nil
+}
+
+// An entry is a key or a section's header, and where it was written.
+type entry struct {
+	path     []string // as it is spelled, from its section on
+	value    any
+	isHeader bool
+	file     string // empty for an override
+	line     int
+}
+
+func (e entry) name() string { return strings.Join(e.path, ".") }
+
+func (e entry) String() string {
+	name := e.name()
+	if quoted := fmt.Sprintf("%.80q", name); quoted != `"`+name+`"` { // more than a bare key may hold
+		name = quoted
+	}
+	if e.file == "" {
+		return name
+	}
+	return fmt.Sprintf("%s, line %d: %s", e.file, e.line, name)
+}
+
+// apply stores the entries' values in order, and returns an error for each bad one.
+func (c *Config) apply(entries []entry) error {
+	settings := map[string]Setting{}
+	for _, s := range c.Settings() {
+		settings[s.Key] = s
+	}
+	known := slices.AppendSeq(slices.Collect(maps.Keys(settings)), maps.Keys(ignored))
+	slices.Sort(known)
+	var problems []error
+	for i, e := range entries {
+		key := strings.ToLower(e.name())
+		whyIgnored := ignored[strings.ToLower(strings.Join(e.path[:min(2, len(e.path))], "."))]
+		_, isTable := e.value.(map[string]any)
+		earlier := slices.IndexFunc(entries[:i], func(other entry) bool { return slices.EqualFunc(other.path, e.path, strings.EqualFold) })
+		var err error
+		switch s, isSetting := settings[key]; {
+		case slices.Contains(sections(known), key):
+			if !isTable {
+				err = errors.New("write a section's name in single brackets, as in [daemon], and its keys below")
+			}
+		case whyIgnored != "":
+			c.Warnings = append(c.Warnings, fmt.Sprintf("%v has no meaning in kiln and is ignored: %s", e, whyIgnored))
+		case e.isHeader:
+			err = fmt.Errorf("unknown section; the sections are %s", strings.Join(sections(known), ", "))
+		case !isSetting:
+			err = unknownKey(key, known)
+		case earlier >= 0 && e.file != "": // to TOML, keys that differ in case are two
+			err = fmt.Errorf("it is also set on line %d: keep one", entries[earlier].line)
+		default:
+			err = s.set(e.value)
+		}
+		if err != nil {
+			problems = append(problems, fmt.Errorf("%v: %w", e, err))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// readEntries returns a file's entries in the order of their lines. The decoder gives no lines, so
+// the parser lists the keys, and the decoder their values.
+func readEntries(file string, data []byte) (entries []entry, _ error) {
 	switch {
 	case len(data) > maxFileBytes:
 		return nil, fmt.Errorf("%s is larger than the %d KiB that a config file may have", file, maxFileBytes>>10)
@@ -64,64 +136,57 @@ func parse(file string, data []byte) ([]entry, error) {
 		return nil, fmt.Errorf("%s is in UTF-16: save it as UTF-8", file)
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	entries, err := decode(file, data)
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(a.line-b.line, strings.Compare(a.key, b.key)) })
-	return entries, err
-}
-
-// decode reads data strictly into a document, and returns its keys, known or not.
-func decode(file string, data []byte) ([]entry, error) {
-	keys, err := findKeys(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s, %w", file, err)
+	var parser unstable.Parser
+	var list func(section []string, node *unstable.Node) []string
+	list = func(section []string, node *unstable.Node) []string {
+		e := entry{path: slices.Clone(section), isHeader: node.Kind != unstable.KeyValue, file: file}
+		var offset uint32
+		for parts := node.Key(); parts.Next(); {
+			e.path, offset = append(e.path, string(parts.Node().Data)), parts.Node().Raw.Offset
+		}
+		e.line = 1 + bytes.Count(data[:offset], []byte("\n"))
+		if entries = append(entries, e); !e.isHeader && len(e.path) == 1 && node.Value().Kind == unstable.InlineTable {
+			for keys := node.Value().Children(); keys.Next() && len(entries) <= maxKeys; {
+				list(e.path, keys.Node())
+			}
+		}
+		return e.path
 	}
-	var top map[string]any
-	if err := toml.Unmarshal(data, &top); err != nil {
+	var section []string
+	for parser.Reset(data); parser.NextExpression(); {
+		if node := parser.Expression(); node.Kind == unstable.KeyValue {
+			list(section, node)
+		} else {
+			section = list(nil, node)
+		}
+		if len(entries) > maxKeys {
+			return nil, fmt.Errorf("%s has more than %d keys and sections: is this the daemon's config file?", file, maxKeys)
+		}
+	}
+
+	var document map[string]any
+	if err := toml.Unmarshal(data, &document); err != nil {
 		return nil, syntaxError(file, data, err)
 	}
-	var d document
-	var entries []entry
-	err = toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&d)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		for _, e := range unknown.Errors {
-			number, line := sourceLine(data, &e)
-			found := entry{key: strings.Join(e.Key(), "."), file: file, line: number}
-			if strings.HasPrefix(line, "[") {
-				found.value = unknownSection{}
-			} else {
-				found.value = top[found.key] // "daemon.listen" in quotes is one key to TOML
-			}
-			entries = append(entries, found)
+	for i := range entries {
+		var value any = document
+		for _, part := range entries[i].path {
+			table, _ := value.(map[string]any)
+			value = table[part]
 		}
-	} else if mismatch, ok := errors.AsType[*toml.DecodeError](err); ok {
-		// The syntax is valid and a key's field takes any value, so a section has the wrong type.
-		number, line := sourceLine(data, mismatch)
-		return nil, fmt.Errorf("%s, line %d: %.100q: write a section's name in single brackets, as in [daemon], and its keys below", file, number, line)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	for key, f := range d.fields() {
-		if *f.value != nil {
-			entries = append(entries, entry{key, *f.value, file, keys[key].line})
-		}
+		entries[i].value = value
 	}
 	return entries, nil
 }
 
-// sourceLine returns the number and the text of the line that err points to.
-func sourceLine(data []byte, err *toml.DecodeError) (int, string) {
-	number, _ := err.Position()
-	lines := bytes.SplitN(data, []byte("\n"), number+1)
-	return number, string(bytes.TrimSpace(lines[min(max(number, 1), len(lines))-1]))
-}
-
 func syntaxError(file string, data []byte, err error) error {
-	var decoding *toml.DecodeError
-	if !errors.As(err, &decoding) {
+	decoding, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	number, line := sourceLine(data, decoding)
-	hint := ""
+	number, _ := decoding.Position()
+	lines := strings.SplitN(string(data), "\n", number+1)
+	line, hint := strings.TrimSpace(lines[min(max(number, 1), len(lines))-1]), ""
 	if _, value, ok := strings.Cut(line, "="); ok && !strings.ContainsAny(value, `"'`) {
 		hint = `; sizes, times and other text need straight quotes, as in "32GiB"`
 	}

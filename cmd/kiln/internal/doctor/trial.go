@@ -75,11 +75,9 @@ func (e *examination) isPreloaded(c fil.Circuit) bool {
 func (e *examination) selfTest(ctx context.Context) *filecoin.Prover {
 	e.topic = "Self-test"
 	e.step("Testing the cards")
-	c, start := e.config, time.Now()
-	p, err := filecoin.New(ctx, filecoin.Config{KeyDir: c.KeyDir, AllowUnpublishedKeys: c.AllowUnpublished, Engine: engine.Config{
-		Backend: engine.Backend(c.Backend), Devices: c.Devices, VRAMLimit: c.VRAMLimit, Kernels: c.KernelSet, PlainKeys: c.PlainKeys,
-		MemoryBudget: c.TotalBudget, KeyCache: c.KeyCache, WorkersPerDevice: c.WorkersPerDevice, SynthesisThreads: c.SynthesisThreads,
-	}})
+	cfg, start := e.config.Prover(nil), time.Now()
+	cfg.Engine.UrgentDevices = nil
+	p, err := filecoin.New(ctx, cfg)
 	if err != nil {
 		e.note(Problem, suspectCard, "%v", err)
 		return nil
