@@ -42,7 +42,7 @@ func errorOf(_ any, err error) error { return err }
 
 // testClientProves needs a real daemon, whose key folder has that of a 2 KiB WindowPoSt.
 func testClientProves(t *testing.T, d *testDaemon) {
-	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true, KeyDir: d.config.KeyDir})
+	c := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true, KeyDir: d.keyDir})
 	post := conformance.CaseNamed(t, "window-post-2KiB-v1-3") // whose challenges depend on the partition
 	proofType, randomness, proofs := abi.RegisteredPoStProof(post.RegisteredProof), post.Randomness[:], post.Payloads(t)
 	info := proof.WindowPoStVerifyInfo{Randomness: randomness}
@@ -77,7 +77,7 @@ func testClientProves(t *testing.T, d *testDaemon) {
 func TestClientFailsAsTheProverDoes(t *testing.T) {
 	d := startReal(t, nil)
 	remote := newClient(t, client.Config{Address: d.address, AllowUnpublishedKeys: true})
-	local, err := filecoin.New(t.Context(), filecoin.Config{KeyDir: d.config.KeyDir, AllowUnpublishedKeys: true, Engine: engine.Config{Backend: engine.CPU}})
+	local, err := filecoin.New(t.Context(), filecoin.Config{KeyDir: d.keyDir, AllowUnpublishedKeys: true, Engine: engine.Config{Backend: engine.CPU}})
 	require.NoError(t, err)
 	defer local.Close()
 
@@ -173,7 +173,7 @@ func TestClientRidesOutRestarts(t *testing.T) {
 
 	cardless := startFake(t, settings)
 	cardless.waitForRuns(t, 1)
-	close(cardless.fake.lost)
+	cardless.fake.engine.Load().loseCards()
 	require.ErrorIs(t, cardless.wait(), engine.ErrNoDevice)
 
 	close(startFake(t, settings).fake.finish)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/daemon/internal/promtext"
 	"github.com/kilnzk/kiln/internal/cuzk"
 )
 
@@ -16,8 +17,9 @@ type failureStatus struct {
 	JobID     string    `json:"job_id"`
 	RequestID string    `json:"request_id"`
 	Kind      string    `json:"proof_kind"`
-	Cause     string    `json:"cause"` // as in kiln_job_failures_total
-	Error     string    `json:"error"` // its first 1000 characters
+	Sectors   string    `json:"sectors,omitempty"` // of a PoSt
+	Cause     string    `json:"cause"`             // as in kiln_job_failures_total
+	Error     string    `json:"error"`             // its first 1000 characters
 	Time      time.Time `json:"time"`
 }
 
@@ -28,7 +30,7 @@ type recentFailures struct {
 }
 
 func (r *recentFailures) add(job *jobs.Job, err error) {
-	failure := failureStatus{job.ID, job.RequestID, queueName(job.Kind), cuzk.Cause(err), fmt.Sprintf("%.1000s", err), time.Now()}
+	failure := failureStatus{job.ID, job.RequestID, promtext.QueueName(job.Kind), job.Sectors, cuzk.Cause(err), fmt.Sprintf("%.1000s", err), time.Now()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latest = append([]failureStatus{failure}, r.latest[:min(len(r.latest), keptFailures-1)]...)

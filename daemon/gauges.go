@@ -4,6 +4,10 @@ import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/kilnzk/kiln/daemon/internal/child"
+	"github.com/kilnzk/kiln/daemon/internal/link"
+	"github.com/kilnzk/kiln/daemon/internal/promtext"
 )
 
 // gauges is a Prometheus collector of the values in a snapshot.
@@ -15,6 +19,7 @@ func (gauges) Describe(chan<- *prometheus.Desc) {}
 func (g gauges) Collect(metrics chan<- prometheus.Metric) {
 	snap, out := g(), samples(metrics)
 	out.cuzkNames(snap)
+	out.front(snap)
 	out.host(snap)
 	for _, card := range snap.Cards {
 		out.card(card)
@@ -45,8 +50,8 @@ func (out samples) cuzkNames(snap snapshot) {
 	out.counter("cuzk_proofs_completed_total", "Jobs that ended with a verified proof.", counts.Completed)
 	out.counter("cuzk_proofs_failed_total", "Jobs that failed.", counts.Failed)
 	for _, q := range snap.Queues {
-		out.counter("cuzk_proofs_completed", "Jobs that ended with a verified proof, by kind.", counts.CompletedByKind[q.Kind], "proof_kind", kindLabel(q.Kind))
-		out.counter("cuzk_proofs_failed", "Jobs that failed, by kind.", counts.FailedByKind[q.Kind], "proof_kind", kindLabel(q.Kind))
+		out.counter("cuzk_proofs_completed", "Jobs that ended with a verified proof, by kind.", counts.CompletedByKind[q.Kind], "proof_kind", promtext.QueueLabel(q.Kind))
+		out.counter("cuzk_proofs_failed", "Jobs that failed, by kind.", counts.FailedByKind[q.Kind], "proof_kind", promtext.QueueLabel(q.Kind))
 	}
 	workers := 0
 	for _, card := range snap.Cards {
@@ -60,23 +65,33 @@ func (out samples) cuzkNames(snap snapshot) {
 	out.gauge("cuzk_gpu_workers", "Workers on the cards that are in service.", float64(workers))
 }
 
+func (out samples) front(snap snapshot) {
+	out.gauge("kiln_ready", "1 if the daemon is ready, or its fallback proves for it.", oneIf(snap.State.serves()))
+	out.gauge("kiln_build_info", "Always 1; the label is the prover's version.", 1, "version", snap.Build)
+	out.gauge("kiln_prover_up", "1 if a prover takes jobs.", oneIf(snap.Prover.PID != 0))
+	out.counter("kiln_prover_restarts_total", "Provers that ended unasked.", snap.Prover.Restarts)
+	out.gauge("kiln_failed_preloads", "Circuits of srs.preload that the prover could not prove.", float64(len(snap.Prover.FailedPreloads)))
+	out.gauge("kiln_clients", "Connections to the gRPC address.", float64(len(snap.Clients)))
+	if snap.Fallback != nil {
+		out.gauge("kiln_fallback_up", "1 if the fallback could prove.", oneIf(snap.Fallback.Fault == ""))
+	}
+}
+
 func (out samples) host(snap snapshot) {
-	out.gauge("kiln_ready", "1 if the daemon is ready.", oneIf(snap.State == ready))
-	out.gauge("kiln_build_info", "Always 1; the label is kiln's version.", 1, "version", snap.Build)
 	out.counter("kiln_uploads_dropped_total", "Requests whose upload stalled or broke off.", snap.Counters.DroppedUploads)
 	out.counter("kiln_log_lines_dropped_total", "Log and TIMELINE lines that the log's reader did not take.", snap.Counters.DroppedLogLines)
 	out.counter("kiln_events_dropped_total", "Events of the engine that the stage histograms and the timeline lack.", snap.Counters.DroppedEvents)
-	out.counter("kiln_jobs_cancelled_total", "Jobs that were cancelled.", snap.Counters.Cancelled)
 	out.counter("kiln_deadlines_at_risk_total", "Jobs that were unfinished halfway to their deadline.", snap.Counters.DeadlinesAtRisk)
 	oldest := map[string]float64{}
 	for _, job := range snap.Jobs {
 		oldest[job.Kind] = max(oldest[job.Kind], job.Age)
 	}
 	for _, q := range snap.Queues {
-		out.gauge("kiln_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted, or 0.", oldest[q.Kind], "proof_kind", kindLabel(q.Kind))
+		out.gauge("kiln_oldest_job_age_seconds", "Time since the oldest unfinished job was submitted, or 0.", oldest[q.Kind], "proof_kind", promtext.QueueLabel(q.Kind))
+		out.gauge("kiln_waiting_calls", "Calls that wait for room in their queue.", float64(q.WaitingCalls), "proof_kind", promtext.QueueLabel(q.Kind))
 		const help = "Unfinished jobs."
-		out.gauge("kiln_jobs", help, float64(q.Pending), "proof_kind", kindLabel(q.Kind), "state", "pending")
-		out.gauge("kiln_jobs", help, float64(q.InProgress), "proof_kind", kindLabel(q.Kind), "state", "in_progress")
+		out.gauge("kiln_jobs", help, float64(q.Pending), "proof_kind", promtext.QueueLabel(q.Kind), "state", "pending")
+		out.gauge("kiln_jobs", help, float64(q.InProgress), "proof_kind", promtext.QueueLabel(q.Kind), "state", "in_progress")
 	}
 	for stage, partitions := range snap.Stages {
 		out.gauge("kiln_stage_occupancy", "Partitions that are in a stage.", float64(partitions), "stage", stage)
@@ -93,16 +108,16 @@ func (out samples) host(snap snapshot) {
 	}
 }
 
-func (out samples) card(card cardStatus) {
+func (out samples) card(card link.Card) {
 	gpu := []string{"gpu", strconv.Itoa(card.Ordinal)}
 	out.gauge("kiln_gpu_in_service", "1 if the card takes work.", oneIf(card.InService), gpu...)
 	out.gauge("kiln_gpu_ungrouped", "1 if the card kept spoiling shared passes, and now proves each partition alone.", oneIf(card.Ungrouped), gpu...)
 	out.counter("kiln_gpu_faults_total", "Errors, hangs and invalid proofs of the card.", uint64(card.Faults), gpu...)
 	out.gauge("kiln_gpu_memory_size_bytes", "The card's memory.", float64(card.Total), gpu...)
 	out.gauge("kiln_gpu_memory_held_bytes", "The card's memory that kiln holds.", float64(card.Held), gpu...)
-	for _, sensor := range sensorTable() {
-		if value, ok := card.Sensors[sensor.name]; ok {
-			out.gauge("kiln_gpu_"+sensor.name, sensor.help, value, gpu...)
+	for _, sensor := range child.Sensors() {
+		if value, ok := card.Sensors[sensor.Name]; ok {
+			out.gauge("kiln_gpu_"+sensor.Name, sensor.Help, value, gpu...)
 		}
 	}
 }

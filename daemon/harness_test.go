@@ -4,29 +4,33 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/kilnzk/kiln/daemon/internal/child"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
+	"github.com/kilnzk/kiln/daemon/internal/supervisor"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
-	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/sys/memlimit"
-	"github.com/kilnzk/kiln/internal/sys/relay"
 )
 
 // patience is how long a test waits for what should happen at once.
@@ -35,17 +39,55 @@ const patience = 2 * time.Minute
 // A fakeProver's proof is a hash of the payloads. Its jobs are synthesised at once, reach
 // a card unless they are sealing, and end when the test lets them.
 type fakeProver struct {
-	observe  func(engine.Event)
 	finish   chan struct{} // closed to let jobs end
 	warm     chan error    // gives each Preload its result
-	lost     chan struct{}
 	runs     atomic.Int64
 	preloads atomic.Int64
 	due      atomic.Pointer[time.Time] // of the last job
 	closed   atomic.Bool
+	opens    atomic.Int64
+	failures atomic.Int64 // for want of a key
+	// openError, if set, decides whether an engine opens.
+	openError atomic.Pointer[func(child.Environment) error]
+	engine    atomic.Pointer[fakeEngine] // the latest
+	crash     func()                     // ends the latest without a word
 
 	mu     sync.Mutex
 	status engine.Status
+}
+
+// A fakeEngine is one of a fakeProver's lives.
+type fakeEngine struct {
+	*fakeProver
+	env       child.Environment
+	lost      chan struct{}
+	loseCards func()
+}
+
+func newFakeProver() *fakeProver {
+	f := &fakeProver{finish: make(chan struct{}), warm: make(chan error, 1)}
+	f.status.Devices = []engine.DeviceStatus{{Name: "Fake"}}
+	return f
+}
+
+func (f *fakeProver) open(_ context.Context, env child.Environment) (child.Engine, error) {
+	defer f.opens.Add(1)
+	if decide := f.openError.Load(); decide != nil {
+		if err := (*decide)(env); err != nil {
+			return nil, err
+		}
+	}
+	e := &fakeEngine{fakeProver: f, env: env, lost: make(chan struct{})}
+	e.loseCards = sync.OnceFunc(func() { close(e.lost) })
+	f.engine.Store(e)
+	return e, nil
+}
+
+// breakCards makes the present engine lose its cards, and later ones find none, until mend.
+func (f *fakeProver) breakCards() (mend func()) {
+	f.openError.Store(new(func(child.Environment) error { return fmt.Errorf("%w: fell off the bus", engine.ErrNoDevice) }))
+	f.engine.Load().loseCards()
+	return func() { f.openError.Store(nil) }
 }
 
 func fakeProof(req *pb.SubmitProofRequest) []byte {
@@ -53,19 +95,35 @@ func fakeProof(req *pb.SubmitProofRequest) []byte {
 	return sum[:]
 }
 
-func (f *fakeProver) Prepare(_ context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
-	if string(req.GetVanillaProof()) == "bad" {
+// Prepare acts on payloads that say "bad", "damaged", "poison" and "illegal". With
+// srs.plain_keys it has no keys.
+func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (child.ProveFunc, error) {
+	switch payload := string(req.GetVanillaProof()) + string(bytes.Join(req.GetVanillaProofs(), nil)); {
+	case payload == "bad":
 		return nil, fmt.Errorf("%w: sector 7 \xff", engine.ErrBadInput)
+	case payload == "damaged":
+		return nil, &filecoin.SectorsError{Total: 1, Bad: []filecoin.BadSector{{Number: 7, Err: errors.New("comm_r differs")}}}
+	case payload == "poison":
+		f.crash()
+	case payload == "illegal":
+		f.loseCards()
+		return nil, engine.ErrNoDevice
+	case f.env.Config.PlainKeys:
+		f.failures.Add(1)
+		return nil, fmt.Errorf("%w: the disk has gone", engine.ErrBadKey)
 	}
 	proof := fakeProof(req)
-	return func(ctx context.Context, job *jobs.Job, due time.Time) (jobs.Output, error) {
-		f.due.Store(&due)
+	return func(ctx context.Context, job *child.Job) (jobs.Output, error) {
+		f.due.Store(&job.Due)
 		f.runs.Add(1)
-		event := engine.Event{Kind: engine.SynthStart, Job: displayName(job), Tag: job, Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), KeyTag: filecoin.KeyTag{Kind: job.Kind}, Time: time.Now()}
-		f.observe(event)
+		event := engine.Event{
+			Kind: engine.SynthStart, Job: job.Name(), Tag: job, Time: time.Now(),
+			Key: fil.Circuit{Kind: job.Kind, Size: fil.Size2KiB}.ID(), KeyTag: filecoin.KeyTag{Kind: job.Kind},
+		}
+		f.env.Observe(event)
 		if event.Elapsed = time.Millisecond; job.Kind.IsPoSt() {
 			for _, event.Kind = range []engine.EventKind{engine.ComputeStart, engine.SynthEnd} {
-				f.observe(event)
+				f.env.Observe(event)
 			}
 		}
 		select {
@@ -88,7 +146,7 @@ func (f *fakeProver) Preload(ctx context.Context, _ fil.Circuit) (bool, error) {
 }
 
 func (*fakeProver) Evict(context.Context, fil.Circuit) (int64, bool, error) { return 0, false, nil }
-func (f *fakeProver) OutOfService() <-chan struct{}                         { return f.lost }
+func (f *fakeEngine) OutOfService() <-chan struct{}                         { return f.lost }
 func (f *fakeProver) Close() error                                          { f.closed.Store(true); return nil }
 
 func (f *fakeProver) Status() engine.Status {
@@ -111,40 +169,60 @@ type testDaemon struct {
 	conn     *grpc.ClientConn
 	address  string
 	url      string
+	keyDir   string
+	file     string // its config file, which is empty at first
 	logged   *logText
 	shutDown context.CancelFunc
 	wait     func() error // for serve to return
 }
 
+// startFake returns a daemon as Run makes it, which has a prover unless that cannot open.
 func startFake(t *testing.T, settings map[string]string) *testDaemon {
 	t.Helper()
-	fake := &fakeProver{finish: make(chan struct{}), warm: make(chan error, 1), lost: make(chan struct{})}
-	fake.status.Devices = []engine.DeviceStatus{{Name: "Fake"}}
-	d := start(t, settings, func(s *service) prover {
-		fake.observe = s.observe
-		return fake
-	})
+	return startWith(t, settings, newFakeProver(), false)
+}
+
+// startSupervised is startFake for a daemon that starts another prover when one ends.
+func startSupervised(t *testing.T, settings map[string]string) *testDaemon {
+	t.Helper()
+	return startWith(t, settings, newFakeProver(), true)
+}
+
+func startWith(t *testing.T, settings map[string]string, fake *fakeProver, restarts bool) *testDaemon {
+	t.Helper()
+	var latest atomic.Pointer[net.Conn]
+	fake.crash = func() { _ = (*latest.Load()).Close() }
+	h := inProcess(nil)
+	h.restarts = restarts
+	h.program = func(log, _ io.Writer) (supervisor.Program, error) {
+		return supervisor.InProcess(func(conn net.Conn) error {
+			return child.Serve(conn, log, func(ctx context.Context, env child.Environment) (child.Engine, error) {
+				latest.Store(&conn)
+				return fake.open(ctx, env)
+			})
+		}), nil
+	}
+	d := start(t, settings, h)
 	d.fake = fake
+	eventually(t, func() bool { return d.provers.State().PID != 0 || fake.openError.Load() != nil })
 	return d
 }
 
-func start(t *testing.T, settings map[string]string, open func(*service) prover) *testDaemon {
+func start(t *testing.T, settings map[string]string, h host) *testDaemon {
 	t.Helper()
 	all := map[string]string{
 		"daemon.listen": "127.0.0.1:0", "daemon.status_listen": "127.0.0.1:0", "daemon.drain_timeout": "0",
-		"srs.param_cache": t.TempDir(), "gpus.backend": "cpu",
+		"srs.param_cache": t.TempDir(), "gpus.backend": "cpu", "memory.total_budget": "2GiB",
 	}
 	maps.Copy(all, settings)
-	c, err := config.Load("", all)
+	d := &testDaemon{logged: new(logText), keyDir: all["srs.param_cache"], file: filepath.Join(t.TempDir(), "kiln.toml")}
+	d.configure(t, "")
+	h.limits.Outage = patience // so that no state depends on the machine's speed
+	var err error
+	d.service, err = newService(Options{ConfigFile: d.file, Settings: all, Log: d.logged}, h)
 	require.NoError(t, err)
-	plan, err := c.PlanMemory(memlimit.Limit{Bytes: 8 << 30})
+	on, err := d.openSockets()
 	require.NoError(t, err)
-
-	d := &testDaemon{logged: new(logText)}
-	d.service = newService(c, plan, relay.NewWriter(d.logged))
-	on, err := openSockets(c, d.log)
-	require.NoError(t, err)
-	d.prover = open(d.service)
 	d.address, d.url = listen.Address(on.grpc).String(), "http://"+on.status.Addr().String()
 
 	var ctx context.Context
@@ -154,15 +232,20 @@ func start(t *testing.T, settings map[string]string, open func(*service) prover)
 	d.wait = sync.OnceValue(func() error { return <-served })
 	t.Cleanup(func() {
 		d.shutDown()
-		for _, job := range d.jobs.Unfinished() { // or a WinningPoSt would get its overtime
-			d.jobs.Cancel(job)
-		}
+		d.jobs.Stop(jobs.Classes) // or a PoSt would get its overtime
 		_ = d.wait()
-		eventually(t, func() bool { return d.snapshot().Memory.Requests == 0 }) // no request leaks its bytes
+		d.close()
+		eventually(t, func() bool { return d.gate.Load().Bytes == 0 }) // no request leaks its bytes
 	})
 	d.conn = dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	d.client = pb.NewProvingEngineClient(d.conn)
 	return d
+}
+
+// configure writes the config file.
+func (d *testDaemon) configure(t *testing.T, text string) {
+	t.Helper()
+	require.NoError(t, os.WriteFile(d.file, []byte(text), 0o600))
 }
 
 func dial(t *testing.T, address string, option grpc.DialOption) *grpc.ClientConn {
@@ -185,11 +268,43 @@ func (l *logText) Write(p []byte) (int, error) {
 	return l.text.Write(p)
 }
 
+func (l *logText) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
 func (d *testDaemon) output() string {
 	d.out.Settle()
-	d.logged.mu.Lock()
-	defer d.logged.mu.Unlock()
-	return d.logged.text.String()
+	return d.logged.String()
+}
+
+// waitForLog is for the prover's lines, which output does not wait for.
+func (d *testDaemon) waitForLog(t *testing.T, pattern string) {
+	t.Helper()
+	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Regexp(t, pattern, d.output()) }, patience, time.Millisecond)
+}
+
+func (d *testDaemon) assertSamples(t *testing.T, samples ...string) {
+	t.Helper()
+	_, text := d.get(t, "/metrics")
+	assert.Subset(t, strings.Split(text, "\n"), samples)
+}
+
+func (d *testDaemon) waitForWaitingCalls(t *testing.T, kind fil.Kind, n int) {
+	t.Helper()
+	eventually(t, func() bool { return d.gate.Load().Waiting[kind] == n })
+}
+
+// goExpectProof starts a call, and returns a function that waits for it and checks its proof.
+func (d *testDaemon) goExpectProof(t *testing.T, req *pb.SubmitProofRequest) func() {
+	wait := d.goProve(t.Context(), req)
+	return func() {
+		t.Helper()
+		result, err := wait()
+		require.NoError(t, err)
+		require.Equal(t, fakeProof(req), result.GetProof(), result.GetErrorMessage())
+	}
 }
 
 func (d *testDaemon) get(t *testing.T, path string) (code int, body string) {

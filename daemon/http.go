@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
 	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
@@ -22,9 +24,9 @@ func (s *service) httpHandler() http.Handler {
 	page, _ := fs.Sub(pageFiles, "page") // the name is valid
 	private := http.NewServeMux()
 	private.Handle("GET /", http.FileServerFS(page))
-	private.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
+	private.Handle("GET /metrics", promhttp.HandlerFor(s.allMetrics(), promhttp.HandlerOpts{}))
 	private.Handle("GET /status", serveJSON(s.snapshot))
-	private.Handle("GET /chart.json", serveJSON(func() *waterfall.Chart { return waterfall.NewChart(s.timeline.Snapshot()) }))
+	private.Handle("GET /chart.json", serveJSON(s.chart))
 	private.HandleFunc("GET /chart.js", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
 		fmt.Fprint(w, waterfall.ChartScript)
@@ -32,9 +34,9 @@ func (s *service) httpHandler() http.Handler {
 
 	all := http.NewServeMux()
 	all.Handle("GET /healthz", s.healthCheck(func(st state) bool { return st != unhealthy }))
-	all.Handle("GET /readyz", s.healthCheck(func(st state) bool { return st == ready }))
+	all.Handle("GET /readyz", s.healthCheck(state.serves))
 	all.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		if !s.config.StatusListen.IsUnix() && !listen.AllowList(s.config.Allow).Allows(r.RemoteAddr) {
+		if settings := s.settings(); !settings.StatusListen.IsUnix() && !listen.AllowList(settings.Allow).Allows(r.RemoteAddr) {
 			http.Error(w, "this address is not in daemon.allow", http.StatusForbidden)
 			return
 		}
@@ -44,6 +46,17 @@ func (s *service) httpHandler() http.Handler {
 		private.ServeHTTP(w, r)
 	})
 	return all
+}
+
+// chart returns the prover's waterfall, or an empty one.
+func (s *service) chart() json.RawMessage {
+	chart := json.RawMessage("{}")
+	s.provers.Ask(context.Background(), func(ctx context.Context, p link.Prover) {
+		if drawn, err := p.Chart(ctx); err == nil {
+			chart = drawn
+		}
+	})
+	return chart
 }
 
 func serveJSON[T any](value func() T) http.HandlerFunc {

@@ -2,70 +2,61 @@ package daemon
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/daemon/internal/link"
+	"github.com/kilnzk/kiln/daemon/internal/supervisor"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
 func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
-	circuit, err := parseCircuit(req.GetCircuitId())
-	if err != nil {
-		return nil, err
-	}
-	start, already := time.Now(), false
-	err = s.untilStopping(ctx, func(ctx context.Context) (err error) {
-		already, err = s.preload(ctx, circuit)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &pb.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: millis(time.Since(start))}, nil
-}
-
-func (s *service) preload(ctx context.Context, circuit fil.Circuit) (already bool, err error) {
-	start := time.Now()
-	if already, err = s.prover.Preload(ctx, circuit); err == nil {
-		s.log.Info("warm-up proof verified on each card", "circuit", circuit.ID(), "took", time.Since(start).Round(time.Millisecond))
-	}
-	return already, err
+	return callOnKey(ctx, s, req.GetCircuitId(), link.Prover.Preload)
 }
 
 func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.EvictSrsResponse, error) {
-	circuit, err := parseCircuit(req.GetCircuitId())
-	if err != nil {
-		return nil, err
-	}
-	freed, wasLoaded := int64(0), false
-	err = s.untilStopping(ctx, func(ctx context.Context) (err error) {
-		freed, wasLoaded, err = s.prover.Evict(ctx, circuit)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &pb.EvictSrsResponse{WasLoaded: wasLoaded, FreedBytes: uint64(freed)}, nil
+	return callOnKey(ctx, s, req.GetCircuitId(), link.Prover.Evict)
 }
 
-// untilStopping runs a call that loads or frees a key, and returns its gRPC error. A daemon that
-// is stopping ends or refuses it: no later job would gain, and the draining ones need the cards.
-func (s *service) untilStopping(ctx context.Context, call func(context.Context) error) error {
-	if s.stopping.Err() == nil {
-		work, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(s.stopping, cancel)()
-		if err := call(work); err == nil {
-			return nil
-		} else if s.stopping.Err() == nil {
-			return rpcError(ctx, err)
-		}
+// callOnKey makes a call that loads or frees a key, and returns its gRPC error. It outlasts a
+// restart of the prover but not an outage, since a node may be starting and have a fallback to use.
+// A daemon that is stopping ends or refuses it: no later job would gain, and the draining ones
+// need the cards.
+func callOnKey[T any](ctx context.Context, s *service, id string, call func(link.Prover, context.Context, string) (*T, error)) (*T, error) {
+	circuit, err := parseCircuit(id)
+	if err != nil {
+		return nil, err
 	}
-	return status.Error(codes.Unavailable, "the daemon is stopping, and loads and evicts no keys")
+	work, cancel := s.untilStopping(ctx)
+	defer cancel()
+	var response *T
+	err = s.provers.Call(work, func(p link.Prover) (err error) {
+		response, err = call(p, work, circuit.ID())
+		return err
+	})
+	switch {
+	case err == nil:
+		return response, nil
+	case s.stopping.Err() != nil:
+		return nil, status.Error(codes.Unavailable, "the daemon is stopping, and loads and evicts no keys")
+	}
+	return nil, rpcError(ctx, err)
+}
+
+// untilStopping returns a context that also ends when the daemon begins to stop.
+func (s *service) untilStopping(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if s.stopping.Err() != nil {
+		cancel(supervisor.ErrStopping)
+	}
+	forget := context.AfterFunc(s.stopping, func() { cancel(supervisor.ErrStopping) })
+	return ctx, func() {
+		forget()
+		cancel(nil)
+	}
 }
 
 func parseCircuit(id string) (fil.Circuit, error) {

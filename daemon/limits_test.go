@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -9,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,32 +20,75 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-func TestFullQueueRefusesOnlyItsOwnClass(t *testing.T) {
+func TestAFullQueueMakesOnlyItsOwnClassWait(t *testing.T) {
 	for limit, value := range map[string]string{"limits.max_queued_jobs": "2", "limits.max_queued_bytes": "1MiB"} {
 		t.Run(limit, func(t *testing.T) {
 			d := startFake(t, map[string]string{limit: value})
 			payload := make([]byte, 400<<10)
+			var proofs []func()
 			for _, kind := range []fil.Kind{fil.PoRep, fil.WindowPoSt, fil.WinningPoSt} {
 				d.mustSubmit(t, request(kind, "first", payload))
-				d.goProve(t.Context(), request(kind, "second", payload))
+				proofs = append(proofs, d.goExpectProof(t, request(kind, "second", payload)))
 				d.waitForRuns(t, 2*int64(jobs.ClassOf(kind)+1))
 
-				_, err := d.goProve(t.Context(), request(kind, "third", payload))()
+				_, err := d.client.SubmitProof(t.Context(), request(kind, "which cannot wait", payload))
 				assert.Equal(t, codes.ResourceExhausted, status.Code(err))
 				assert.ErrorContains(t, err, limit)
+				proofs = append(proofs, d.goExpectProof(t, request(kind, "third", payload)))
+				d.waitForWaitingCalls(t, kind, 1)
 			}
-			_, err := d.client.SubmitProof(t.Context(), request(fil.Snap, "sealing too", payload))
-			assert.Equal(t, codes.ResourceExhausted, status.Code(err))
-			assert.EqualValues(t, 4, d.snapshot().Counters.Refused)
+			proofs = append(proofs, d.goExpectProof(t, request(fil.Snap, "sealing too", payload)))
+			d.waitForWaitingCalls(t, fil.Snap, 1)
+			assert.EqualValues(t, 3, d.snapshot().Counters.Refused)
+			d.assertSamples(t, `kiln_waiting_calls{proof_kind="snap_update"} 1`)
 
 			close(d.fake.finish)
-			eventually(t, func() bool { return len(d.jobs.Unfinished()) == 0 })
-			d.mustSubmit(t, request(fil.PoRep, "third", payload))
+			for _, expect := range proofs {
+				expect()
+			}
 		})
+	}
+}
+
+func TestACallThatGivesUpWaitingIsLoggedAndCounted(t *testing.T) {
+	d := startFake(t, map[string]string{"limits.max_queued_jobs": "1"})
+	d.mustSubmit(t, request(fil.WindowPoSt, "", nil))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	wait := d.goProve(ctx, request(fil.WindowPoSt, "impatient", nil))
+	d.waitForWaitingCalls(t, fil.WindowPoSt, 1)
+	cancel()
+	_, err := wait()
+	require.Error(t, err)
+	d.waitForLog(t, `request refused.*request=impatient kind=window-post.*waiting .* for room`)
+	d.assertSamples(t, `kiln_requests_refused_total{queue="window_post"} 1`, `kiln_waiting_calls{proof_kind="window_post"} 0`)
+}
+
+// Each waiting call has filled its window, as one of 32 GiB does.
+func TestWaitingCallsHoldUpNoWinningPoStOnTheirConnection(t *testing.T) {
+	d := startFake(t, map[string]string{"limits.max_queued_jobs": "1"})
+	most, payload := d.settings().MaxWaiting, make([]byte, 2*config.WaitingCallBytes)
+	var proofs []func()
+	for _, kind := range []fil.Kind{fil.PoRep, fil.WindowPoSt} {
+		for range 1 + most {
+			proofs = append(proofs, d.goExpectProof(t, request(kind, "", payload)))
+		}
+		d.waitForWaitingCalls(t, kind, most)
+		_, err := d.goProve(t.Context(), request(kind, "", payload))()
+		assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+		assert.ErrorContains(t, err, "calls already wait")
+	}
+	proofs = append(proofs, d.goExpectProof(t, request(fil.WinningPoSt, "", payload)))
+	d.waitForRuns(t, 3)
+	assert.Less(t, d.snapshot().Memory.Requests, int64(4*len(payload)))
+	close(d.fake.finish)
+	for _, expect := range proofs {
+		expect()
 	}
 }
 
@@ -96,7 +139,7 @@ func TestSlowUploadsHoldUpNobodyAndAreFreed(t *testing.T) {
 			}
 		})
 	}
-	eventually(t, func() bool { return d.gate.Held()[jobs.Sealing] == uploads*size })
+	eventually(t, func() bool { return d.gate.Load().Bytes == uploads*size })
 
 	result, err := d.goProve(t.Context(), request(fil.PoRep, "", []byte("c1")))()
 	require.NoError(t, err)
@@ -104,8 +147,8 @@ func TestSlowUploadsHoldUpNobodyAndAreFreed(t *testing.T) {
 
 	sender.CloseWithError(io.ErrClosedPipe)
 	clients.Wait()
-	eventually(t, func() bool { return d.gate.Held()[jobs.Sealing] == 0 })
-	assert.Equal(t, uploads, strings.Count(d.output(), "upload dropped"))
+	eventually(t, func() bool { return d.gate.Load().Bytes == 0 })
+	eventually(t, func() bool { return strings.Count(d.output(), "upload dropped") == uploads })
 	assert.EqualValues(t, uploads, d.snapshot().Counters.DroppedUploads)
 }
 
@@ -118,45 +161,44 @@ func TestMillionsOfEmptyProofsAreRefusedBeforeDecoding(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	_, err := d.client.SubmitProof(t.Context(), req)
 	runtime.ReadMemStats(&after)
-	assert.Equal(t, codes.ResourceExhausted, status.Code(err))
+	assert.Equal(t, codes.InvalidArgument, status.Code(err))
 	assert.ErrorContains(t, err, "vanilla_proofs are empty")
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(d.plan.Requests+d.plan.Runtime))
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(d.settings().Budget-d.settings().EngineBudget))
 }
 
 func TestTwoHundredClients(t *testing.T) {
-	const clients, size, fits = 200, 256 << 10, 7
-	d := startFake(t, map[string]string{"limits.max_queued_bytes": "2MiB"})
+	const clients, size = 200, 256 << 10
+	d := startFake(t, map[string]string{"limits.max_queued_bytes": "2MiB", "memory.total_budget": "auto"})
+	if d.settings().MaxWaiting < clients/2 {
+		t.Skip("this machine has too little memory for so many calls to wait")
+	}
 	payload := make([]byte, size)
-	var refused, proved atomic.Int64
 	var calls sync.WaitGroup
 	for i := range clients {
 		conn := dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
 		req := request([]fil.Kind{fil.PoRep, fil.WindowPoSt}[i%2], fmt.Sprint(i), payload[:size-i])
 		calls.Go(func() {
 			resp, err := pb.NewProvingEngineClient(conn).Prove(t.Context(), &pb.ProveRequest{Submit: req})
-			if status.Code(err) == codes.ResourceExhausted {
-				assert.ErrorContains(t, err, "try again later")
-				refused.Add(1)
-			} else if assert.NoError(t, err) && assert.Equal(t, fakeProof(req), resp.GetResult().GetProof()) {
-				proved.Add(1)
-			}
+			assert.NoError(t, err)
+			assert.Equal(t, fakeProof(req), resp.GetResult().GetProof())
 		})
 	}
-	eventually(t, func() bool { return refused.Load()+d.fake.runs.Load() == clients })
-	assert.LessOrEqual(t, d.snapshot().Memory.Requests, 2*d.plan.Queued)
+	eventually(t, func() bool {
+		waiting := d.gate.Load().Waiting
+		return int(d.fake.runs.Load())+waiting[fil.PoRep]+waiting[fil.WindowPoSt] == clients
+	})
+	assert.LessOrEqual(t, d.snapshot().Memory.Requests, 2*d.settings().MaxBytes[jobs.Sealing])
+	assert.Len(t, d.snapshot().Clients, clients)
 
-	winning := d.goProve(t.Context(), request(fil.WinningPoSt, "", payload))
+	winning := d.goExpectProof(t, request(fil.WinningPoSt, "", payload))
 	close(d.fake.finish)
-	_, err := winning()
-	require.NoError(t, err)
+	winning()
 	calls.Wait()
-	assert.GreaterOrEqual(t, proved.Load(), int64(2*fits))
-	assert.EqualValues(t, clients, proved.Load()+refused.Load())
 }
 
-func TestWaitingJobsDropTheirPayloads(t *testing.T) {
+func TestWaitingJobsKeepNoPayloadOnTheHeap(t *testing.T) {
 	const calls, size = 16, 4 << 20
-	d := startFake(t, nil)
+	d := startFake(t, map[string]string{"limits.max_queued_bytes": "128MiB"})
 	live := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
@@ -19,7 +20,7 @@ func TestAStalledLogStopsNeitherJobsNorProbesNorTheExit(t *testing.T) {
 	defer d.logged.mu.Unlock()
 	close(d.fake.finish)
 	for d.snapshot().Counters.DroppedLogLines == 0 {
-		req := request(fil.WinningPoSt, strings.Repeat("\x00", maxRequestID), nil) // which makes long lines
+		req := request(fil.WinningPoSt, strings.Repeat("\x00", intake.MaxRequestID), nil) // which makes long lines
 		result, err := d.goProve(t.Context(), req)()
 		require.NoError(t, err)
 		require.Equal(t, fakeProof(req), result.GetProof())
@@ -37,12 +38,14 @@ func TestEitherFormatOfLogHoldsTheTimeline(t *testing.T) {
 		close(d.fake.finish)
 		id := d.mustSubmit(t, request(fil.WindowPoSt, "TIMELINE,0,KILN,-,version=2,", nil))
 		d.await(t, id)
+		d.waitForLog(t, "SYNTHESIS")
 		for line := range strings.Lines(d.output()) {
 			assert.Equal(t, format == "json", json.Valid([]byte(line)), line)
 		}
 		read, err := timeline.Read(strings.NewReader(d.output()))
 		require.NoError(t, err)
 		assert.Empty(t, read.Notes)
-		assert.Equal(t, d.timeline.Snapshot().Spans, read.Spans)
+		require.Len(t, read.Spans, 1)
+		assert.Equal(t, id+"_TIMELINE,0,KILN,-,version=2,", read.Spans[0].Job)
 	}
 }

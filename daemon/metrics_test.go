@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/daemon/internal/promtext"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -47,7 +48,7 @@ func TestEndsAreCountedByKindFromZero(t *testing.T) {
 func TestOldestJobAge(t *testing.T) {
 	snap := snapshot{Jobs: []jobStatus{{Kind: "porep-c2", Age: 5}, {Kind: "porep-c2", Age: 90}, {Kind: "window-post", Age: 7}, {Kind: "porep-c2", Age: 1}}}
 	for _, kind := range fil.Kinds() {
-		snap.Queues = append(snap.Queues, queueStatus{Kind: queueName(kind)})
+		snap.Queues = append(snap.Queues, queueStatus{Kind: promtext.QueueName(kind)})
 	}
 	assert.Equal(t, kinds(90, 0, 7, 0), byKind(t, newMetrics(func() snapshot { return snap }), "kiln_oldest_job_age_seconds"))
 }

@@ -26,7 +26,7 @@ import (
 
 // A watchedDaemon is the real prover on two simulated cards, which Prometheus scrapes.
 type watchedDaemon struct {
-	*testDaemon
+	*realDaemon
 	prometheus prometheusServer
 	instance   string
 	post       *pb.SubmitProofRequest
@@ -51,10 +51,10 @@ func startWatched(t *testing.T, program string) *watchedDaemon {
 			return nil
 		}})
 	}
-	d.testDaemon = startReal(t, map[string]string{
+	d.realDaemon = startReal(t, map[string]string{
 		"srs.param_cache": developmentKeyDir(t, circuit), "srs.allow_unpublished_keys": "true", "limits.max_queued_jobs": "1",
 	}, card(0), card(1))
-	d.sensors.record(gauge.Reading{}) // in NVML's place
+	d.env.Sense(gauge.Reading{}) // in NVML's place
 	d.waitForState(t, ready)
 	d.post, _ = simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
 	d.instance = strings.TrimPrefix(d.url, "http://")

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/daemon/client"
+	"github.com/kilnzk/kiln/daemon/internal/child"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/frontend"
@@ -29,7 +30,6 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
-	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/synth"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -84,17 +84,17 @@ func proveCase(t *testing.T, c *client.Client, known conformance.Case, payloads 
 // engine then proves a tiny circuit in its place, since a seal would take a CPU minutes, and the
 // answer is the reference's proof.
 type standIn struct {
-	filecoinProver
+	child.Filecoin
 	seal, winning engine.Job
 	proofs        map[fil.Registered][]byte
 }
 
-func (s standIn) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (proveFunc, error) {
+func (s standIn) Prepare(ctx context.Context, req *pb.SubmitProofRequest) (child.ProveFunc, error) {
 	t, err := task.Parse(ctx, cuzk.Request(req))
 	if err != nil {
 		return nil, err
 	}
-	return func(ctx context.Context, owner *jobs.Job, _ time.Time) (jobs.Output, error) {
+	return func(ctx context.Context, owner *child.Job) (jobs.Output, error) {
 		job := s.seal
 		if t.Proof.Kind == fil.WinningPoSt {
 			job = s.winning
@@ -116,7 +116,7 @@ func tinyJob(t *testing.T, name string) (engine.Job, *r1cs.System) {
 
 // startStandIn returns a daemon whose one card takes longer than the test's patience for a
 // seal, until hurry is set.
-func startStandIn(t *testing.T, hurry *atomic.Bool) *testDaemon {
+func startStandIn(t *testing.T, hurry *atomic.Bool) *realDaemon {
 	const slowBatch = 10 * time.Millisecond
 	p := standIn{proofs: map[fil.Registered][]byte{}}
 	for _, known := range conformance.Cases(t) {
@@ -141,10 +141,8 @@ func startStandIn(t *testing.T, hurry *atomic.Bool) *testDaemon {
 			return nil
 		},
 	})
-	return start(t, map[string]string{"daemon.listen": filepath.Join(t.TempDir(), "k")}, func(s *service) prover {
-		opened, err := s.openProver(testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}, SkipSelfTest: true}))
-		require.NoError(t, err)
-		p.filecoinProver = opened.(filecoinProver)
+	return startWrapped(t, map[string]string{"daemon.listen": filepath.Join(t.TempDir(), "k")}, []backend.Device{card}, func(opened child.Filecoin) child.Engine {
+		p.Filecoin = opened
 		return p
 	})
 }

@@ -2,50 +2,59 @@ package daemon
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
+	"fmt"
 	"math"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/kilnzk/kiln/daemon/internal/intake"
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/internal/cuzk"
+	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-// maxRequestID is in bytes. Curio's longest ids have about 60.
-const maxRequestID = 1024
+// curioRescue follows the error of a WindowPoSt with bad sectors. Lotus skips them by itself.
+const curioRescue = "Curio cannot skip a sector, so this partition fails in every proving period: " +
+	"move each named sector's sealed file out of its storage path, and restart the WindowPoSt task before the deadline closes"
 
-func (s *service) SubmitProof(ctx context.Context, req *pb.SubmitProofRequest) (*pb.SubmitProofResponse, error) {
-	admission, err := s.submit(ctx, req, time.Time{}) // never withdrawn, so the job outlives the call
-	if err != nil {
-		return nil, err
+var errCallerGone = status.Error(codes.Canceled, "the caller has gone")
+
+// SubmitProof finds its request in its context, as Prove does.
+func (s *service) SubmitProof(ctx context.Context, _ *pb.SubmitProofRequest) (*pb.SubmitProofResponse, error) {
+	req := intake.Take(ctx)
+	if req == nil {
+		return nil, errCallerGone
 	}
+	admission := s.submit(req, time.Time{}) // never withdrawn, so the job outlives the call
 	return &pb.SubmitProofResponse{JobId: admission.Job.ID, QueuePosition: uint32(admission.Ahead)}, nil
 }
 
-func (s *service) Prove(ctx context.Context, req *pb.ProveRequest) (*pb.ProveResponse, error) {
-	due, _ := ctx.Deadline()
-	wantsDetails := req.GetSubmit().GetExact() != nil // submit empties the request
-	admission, err := s.submit(ctx, req.GetSubmit(), due)
-	if err != nil {
-		return nil, err
+func (s *service) Prove(ctx context.Context, _ *pb.ProveRequest) (*pb.ProveResponse, error) {
+	req := intake.Take(ctx)
+	if req == nil {
+		return nil, errCallerGone
 	}
-	defer s.jobs.Leave(admission.Job)
-	result, ended := admission.Job.Wait(ctx)
-	if !ended {
+	due, hasDeadline := ctx.Deadline()
+	if hasDeadline { // gRPC counts the timeout from the end of the wait for room
+		due = due.Add(-time.Since(req.Arrived))
+	}
+	job := s.submit(req, due).Job
+	result, ended := job.Wait(ctx)
+	if wasLast := s.jobs.Leave(job); !ended {
+		if !wasLast {
+			s.callerLeft(job)
+		}
 		return nil, status.FromContextError(ctx.Err()).Err()
 	}
-	response := &pb.ProveResponse{Result: resultMessage(admission.Job, result)}
-	if wantsDetails {
-		response.Details = cuzk.ErrorDetails(result.Err)
+	response := &pb.ProveResponse{Result: resultMessage(job, result)}
+	if req.Exact || req.Forwarded {
+		if response.Details = new(pb.Details); result.Err != nil {
+			response.Details = link.FailureOf(result.Err).Details
+		}
 		response.Details.PublishedKey, response.Details.Interrupted = result.PublishedKey, result.Interrupted()
 	}
 	return response, nil
@@ -87,88 +96,38 @@ func (s *service) find(id string) (*jobs.Job, error) {
 		return job, nil
 	}
 	return nil, status.Errorf(codes.NotFound,
-		"no job %.64q: use the job_id that SubmitProof returned, within %v of the job's end", id, s.config.KeepResults)
+		"no job %.64q: use the job_id that SubmitProof returned, within %v of the job's end", id, s.settings().KeepResults)
 }
 
-// submit starts or joins a job. It takes over req, whose payloads it drops as soon
-// as they have been read. A new job is due at the given time, unless that is zero.
-func (s *service) submit(ctx context.Context, req *pb.SubmitProofRequest, due time.Time) (jobs.Admission, error) {
-	hold := intake.Take(ctx)
-	if hold == nil {
-		return jobs.Admission{}, status.Error(codes.Canceled, "the caller has gone")
-	}
-	if err := checkEnvelope(req); err != nil {
-		hold.Release()
-		return jobs.Admission{}, err
-	}
-	kind := fil.Kind(req.GetProofKind())
-	admission, err := s.jobs.Submit(jobs.Submission{
-		Kind: kind, RequestID: req.GetRequestId(), Content: contentDigest(req),
+// submit starts or joins a job, and takes over req. A new job is due at the given time, unless
+// that is zero.
+func (s *service) submit(req *intake.Request, due time.Time) jobs.Admission {
+	admission := s.jobs.Submit(jobs.Submission{
+		Spec:    jobs.Spec{Kind: req.Kind, RequestID: req.RequestID, Sectors: req.Sectors, Submitted: req.Arrived, Forwarded: req.Forwarded},
+		Content: req.Digest,
 		Run: func(ctx context.Context, job *jobs.Job) (jobs.Output, error) {
-			return s.run(ctx, job, due, req, hold)
+			defer req.Release()
+			s.jobLog(job).Info("job accepted", "peer", req.Peer)
+			output, err := s.route(ctx, job, req, due)
+			if countBadSectors(job, err) > 0 && job.Kind == fil.WindowPoSt && !req.Exact && !req.Forwarded {
+				err = fmt.Errorf("%w; %s", err, curioRescue)
+			}
+			return output, err
 		},
 	})
-	if err != nil || admission.Joined {
-		proto.Reset(req)
-		hold.Release()
+	if admission.Joined {
+		req.Release()
+		s.jobLog(admission.Job).Info("an equal request joined the job", "peer", req.Peer)
 	}
-	switch {
-	case errors.Is(err, jobs.ErrFull):
-		s.refused(jobs.ClassOf(kind), err)
-		return admission, status.Error(codes.ResourceExhausted, err.Error())
-	case err != nil:
-		return admission, status.Error(codes.Unavailable, err.Error())
-	case admission.Joined:
-		s.jobLog(admission.Job).Info("an equal request joined the job")
-	}
-	return admission, nil
+	return admission
 }
 
-func (s *service) run(ctx context.Context, job *jobs.Job, due time.Time, req *pb.SubmitProofRequest, hold *intake.Hold) (jobs.Output, error) {
-	defer hold.Release()
-	s.jobLog(job).Info("job accepted")
-	prove, err := s.prover.Prepare(ctx, req)
-	proto.Reset(req)
-	hold.Decoded()
-	if err != nil {
-		return jobs.Output{}, err
+// countBadSectors returns how many sectors a PoSt's error names.
+func countBadSectors(job *jobs.Job, err error) int {
+	if err == nil || !job.Kind.IsPoSt() {
+		return 0
 	}
-	return prove(ctx, job, due)
-}
-
-// checkEnvelope finds what is wrong with a request apart from its payload. As with
-// cuzk, a bad payload is a job that fails and not a gRPC error.
-func checkEnvelope(req *pb.SubmitProofRequest) error {
-	switch kind := fil.Kind(req.GetProofKind()); {
-	case req == nil:
-		return status.Error(codes.InvalidArgument, "submit is missing")
-	case kind < fil.PoRep || kind > fil.WinningPoSt:
-		return status.Errorf(codes.InvalidArgument, "proof_kind is %d, and must be from 1 to 4", int(kind))
-	case len(req.GetRequestId()) > maxRequestID:
-		return status.Errorf(codes.InvalidArgument, "request_id has %d bytes, and may have %d", len(req.GetRequestId()), maxRequestID)
-	}
-	return nil
-}
-
-// contentDigest covers every field of a request. The payloads are hashed where
-// they lie, each after its length, since encoding them would copy them.
-func contentDigest(req *pb.SubmitProofRequest) [sha256.Size]byte {
-	single, list := req.GetVanillaProof(), req.GetVanillaProofs()
-	req.VanillaProof, req.VanillaProofs = nil, nil
-	rest, _ := proto.MarshalOptions{Deterministic: true}.Marshal(req) // it was decoded, so it encodes
-	req.VanillaProof, req.VanillaProofs = single, list
-
-	hash := sha256.New()
-	add := func(part []byte) {
-		hash.Write(binary.LittleEndian.AppendUint64(nil, uint64(len(part))))
-		hash.Write(part)
-	}
-	add(rest)
-	add(single)
-	for _, part := range list {
-		add(part)
-	}
-	return [sha256.Size]byte(hash.Sum(nil))
+	return len(link.FailureOf(err).Details.GetBadSectors())
 }
 
 func resultMessage(job *jobs.Job, result jobs.Result) *pb.AwaitProofResponse {

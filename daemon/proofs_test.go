@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"encoding/binary"
 	"math"
 	"strings"
 	"testing"
@@ -56,14 +57,15 @@ func TestOneIDWithDifferentSectorsGetsDifferentProofs(t *testing.T) {
 }
 
 func TestEveryFieldIsPartOfTheContent(t *testing.T) {
-	seen := map[[32]byte]string{contentDigest(new(pb.SubmitProofRequest)): "nothing"}
-	add := func(name string, req *pb.SubmitProofRequest) {
-		before := proto.Clone(req)
-		digest := contentDigest(req)
-		require.NotContains(t, seen, digest, name)
-		require.True(t, proto.Equal(before, req))
-		seen[digest] = name
+	d, seen := startFake(t, nil), map[string]string{}
+	add := func(name string, change *pb.SubmitProofRequest) {
+		req := &pb.SubmitProofRequest{RequestId: "same", ProofKind: pb.ProofKind_SNAP_DEALS_UPDATE}
+		proto.Merge(req, change)
+		id := d.mustSubmit(t, req)
+		require.NotContains(t, seen, id, name)
+		seen[id] = name
 	}
+	add("nothing", new(pb.SubmitProofRequest))
 	fields := new(pb.SubmitProofRequest).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		field, req := fields.Get(i), new(pb.SubmitProofRequest)
@@ -113,6 +115,7 @@ func TestJobEndsWithItsLastCaller(t *testing.T) {
 	firstGoes()
 	_, err := first()
 	require.Equal(t, codes.Canceled, status.Code(err))
+	d.waitForLog(t, "a caller left")
 	still, err := d.client.AwaitProof(t.Context(), &pb.AwaitProofRequest{JobId: id, TimeoutMs: 50})
 	require.NoError(t, err)
 	require.Equal(t, pb.AwaitProofResponse_TIMEOUT, still.GetStatus())
@@ -175,6 +178,36 @@ func TestBadRequests(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, pb.AwaitProofResponse_FAILED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "sector 7")
+	assert.Equal(t, 5, strings.Count(d.output(), "request refused"))
+	d.assertSamples(t, `kiln_requests_refused_total{queue="winning_post"} 1`)
+}
+
+func TestTheLogTellsPartitionsApart(t *testing.T) {
+	d := startFake(t, nil)
+	req := request(fil.WindowPoSt, "wdpost-1000-0-[1 2 3 4 5 6 7 8]", nil)
+	req.VanillaProofs = nil
+	for _, sector := range []uint64{17, 18, 4410} {
+		req.VanillaProofs = append(req.VanillaProofs, binary.LittleEndian.AppendUint64(nil, sector))
+	}
+	d.mustSubmit(t, req)
+	assert.Equal(t, "17..4410 (3)", d.snapshot().Jobs[0].Sectors)
+	close(d.fake.finish)
+	d.waitForLog(t, `proof verified.*sectors="17..4410 \(3\)"`)
+}
+
+func TestADamagedSectorsErrorGivesCurioTheRescue(t *testing.T) {
+	d := startFake(t, nil)
+	req := request(fil.WindowPoSt, "", []byte("damaged"))
+	result, err := d.goProve(t.Context(), req)()
+	require.NoError(t, err)
+	assert.Regexp(t, "sector 7 .*comm_r differs.*move each named sector's sealed file", result.GetErrorMessage())
+	assert.Contains(t, d.output(), "move each named sector's sealed file")
+
+	req.Exact = new(pb.Exact) // as from Lotus, which skips the sector
+	result, err = d.goProve(t.Context(), req)()
+	require.NoError(t, err)
+	assert.NotContains(t, result.GetErrorMessage(), "Curio")
+	d.assertSamples(t, "kiln_bad_sectors_total 2", `kiln_job_failures_total{cause="bad_input"} 2`)
 }
 
 func TestOnlyProvesDeadlineIsTheJobs(t *testing.T) {
@@ -193,5 +226,5 @@ func TestOnlyProvesDeadlineIsTheJobs(t *testing.T) {
 	require.NoError(t, err)
 	_, err = d.client.AwaitProof(ctx, &pb.AwaitProofRequest{JobId: submitted.GetJobId()})
 	require.NoError(t, err)
-	assert.Zero(t, *d.fake.due.Load())
+	assert.True(t, d.fake.due.Load().IsZero())
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/daemon/internal/child"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/groth16"
@@ -29,13 +30,30 @@ import (
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
-func startReal(t *testing.T, settings map[string]string, cards ...backend.Device) *testDaemon {
+// A realDaemon has the real engine, on the given cards or the CPU.
+type realDaemon struct {
+	*testDaemon
+	prover child.Filecoin
+	env    child.Environment
+}
+
+func startReal(t *testing.T, settings map[string]string, cards ...backend.Device) *realDaemon {
 	t.Helper()
-	return start(t, settings, func(s *service) prover {
-		p, err := s.openProver(testhook.With(t.Context(), &testhook.Hooks{Devices: cards, SkipSelfTest: true}))
-		require.NoError(t, err)
-		return p
-	})
+	return startWrapped(t, settings, cards, func(p child.Filecoin) child.Engine { return p })
+}
+
+func startWrapped(t *testing.T, settings map[string]string, cards []backend.Device, wrap func(child.Filecoin) child.Engine) *realDaemon {
+	t.Helper()
+	d, opened := new(realDaemon), make(chan error, 1)
+	d.testDaemon = start(t, settings, inProcess(func(ctx context.Context, env child.Environment) (child.Engine, error) {
+		p, err := child.OpenFilecoin(testhook.With(ctx, &testhook.Hooks{Devices: cards, SkipSelfTest: true}), env)
+		d.prover, _ = p.(child.Filecoin)
+		d.env = env
+		opened <- err
+		return wrap(d.prover), err
+	}))
+	require.NoError(t, <-opened)
+	return d
 }
 
 func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequest, *task.Task) {
@@ -47,14 +65,16 @@ func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequ
 	return cuzk.NewSubmitProofRequest(id, req), parsed
 }
 
-func developmentKeyDir(t *testing.T, circuit fil.Circuit) string {
+func developmentKeyDir(t *testing.T, list ...fil.Circuit) string {
 	t.Helper()
 	dir := t.TempDir()
-	compiled, err := circuits.Compile(circuit)
-	require.NoError(t, err)
-	key, err := groth16.DevelopmentKey(t.Context(), compiled)
-	require.NoError(t, err)
-	require.NoError(t, key.WriteFile(t.Context(), filepath.Join(dir, circuit.ParamsFile())))
+	for _, circuit := range list {
+		compiled, err := circuits.Compile(circuit)
+		require.NoError(t, err)
+		key, err := groth16.DevelopmentKey(t.Context(), compiled)
+		require.NoError(t, err)
+		require.NoError(t, key.WriteFile(t.Context(), filepath.Join(dir, circuit.ParamsFile())))
+	}
 	return dir
 }
 
@@ -74,6 +94,12 @@ func TestRealProver(t *testing.T) {
 		assert.ErrorContains(t, err, "--allow-unpublished-keys")
 	})
 
+	t.Run("with no preload, a PoSt key in the folder is checked unasked", func(t *testing.T) {
+		d := startReal(t, map[string]string{"srs.param_cache": dir})
+		d.waitForLog(t, "a PoSt key in the folder cannot be used.*wpost-2k.*--allow-unpublished-keys")
+		d.waitForState(t, ready)
+	})
+
 	var broken atomic.Bool
 	inject := func(op fake.Op) error {
 		if op == fake.Batch && broken.Load() {
@@ -87,9 +113,9 @@ func TestRealProver(t *testing.T) {
 	}, cards[0], cards[1])
 	d.waitForState(t, ready)
 	assert.Equal(t, []int{1, 1}, []int{cards[0].Stats().Runs, cards[1].Stats().Runs}, "warm-up proofs")
-	flush := func() { require.NoError(t, d.prover.(filecoinProver).Engine().Flush(t.Context())) }
+	flush := func() { require.NoError(t, d.prover.Engine().Flush(t.Context())) }
 	flush()
-	assert.Regexp(t, "(?i)WARN.*insecure", d.output())
+	d.waitForLog(t, "(?i)WARN.*insecure")
 
 	t.Run("two partitions with one id", func(t *testing.T) {
 		verifier, err := filecoin.NewVerifier(filecoin.Config{KeyDir: dir, AllowUnpublishedKeys: true})
@@ -111,7 +137,7 @@ func TestRealProver(t *testing.T) {
 
 		assert.Positive(t, a.GetGpuComputeMs())
 		flush()
-		assert.Contains(t, d.output(), ",GPU_END,"+a.GetJobId()+"_wdpost-1000-0-%5B1+2")
+		d.waitForLog(t, ",GPU_END,"+a.GetJobId()+`_wdpost-1000-0-%5B1\+2`)
 		_, metrics := d.get(t, "/metrics")
 		assert.Contains(t, metrics, `kiln_stage_duration_seconds_count{proof_kind="window_post",stage="verify"} 4`)
 	})
@@ -137,7 +163,7 @@ func TestRealProver(t *testing.T) {
 		assert.Equal(t, codes.NotFound, status.Code(err))
 	})
 
-	t.Run("the Go client", func(t *testing.T) { testClientProves(t, d) })
+	t.Run("the Go client", func(t *testing.T) { testClientProves(t, d.testDaemon) })
 
 	t.Run("evict", func(t *testing.T) {
 		keys := d.snapshot().Keys

@@ -44,11 +44,12 @@ func TestReadyAfterEveryWarmUp(t *testing.T) {
 	eventually(t, func() bool { return len(d.fake.warm) == 0 })
 	d.assertHealth(t, notServing, http.StatusServiceUnavailable)
 	d.mustSubmit(t, request(fil.WinningPoSt, "served meanwhile", nil))
+	d.waitForRuns(t, 1)
 
 	d.fake.warm <- nil
 	d.waitForState(t, ready)
 	d.assertHealth(t, serving, http.StatusOK)
-	assert.Regexp(t, `(?s)circuit=winning-32g.*circuit=porep-32g`, d.output())
+	d.waitForLog(t, `(?s)circuit=winning-32g.*circuit=porep-32g`)
 }
 
 func TestFailedWarmUpStopsTheDaemon(t *testing.T) {
@@ -73,8 +74,10 @@ func TestDrainFinishesJobs(t *testing.T) {
 	d.shutDown()
 	d.waitForState(t, draining)
 	d.assertHealth(t, notServing, http.StatusServiceUnavailable)
-	_, err := d.client.SubmitProof(t.Context(), req)
-	assert.Equal(t, codes.Unavailable, status.Code(err))
+	eventually(t, func() bool {
+		_, err := d.client.SubmitProof(t.Context(), request(fil.PoRep, "", []byte("bad")))
+		return status.Code(err) == codes.Unavailable
+	})
 	assert.False(t, d.fake.closed.Load())
 
 	close(d.fake.finish)
@@ -85,24 +88,29 @@ func TestDrainFinishesJobs(t *testing.T) {
 	assert.True(t, d.fake.closed.Load())
 }
 
-func TestWinningPoStIsServedDuringADrain(t *testing.T) {
-	d := startFake(t, map[string]string{"daemon.drain_timeout": "1h"})
+func TestBothPoStsAreServedDuringADrain(t *testing.T) {
+	d := startFake(t, map[string]string{"daemon.drain_timeout": "1h", "limits.max_queued_jobs": "1"})
 	d.mustSubmit(t, request(fil.PoRep, "", nil))
 	d.shutDown()
-	eventually(t, func() bool {
-		_, err := d.client.SubmitProof(t.Context(), request(fil.WindowPoSt, "", []byte("bad")))
-		return status.Code(err) == codes.Unavailable
-	})
-	req := request(fil.WinningPoSt, "", []byte("vanilla"))
-	_, err := d.client.SubmitProof(t.Context(), request(fil.WinningPoSt, "", nil))
-	require.NoError(t, err)
-	wait := d.goProve(t.Context(), req)
-	eventually(t, func() bool { return d.snapshot().Queues[3].InProgress == 2 })
+	d.waitForLog(t, "draining")
+	var proofs []func()
+	for _, kind := range []fil.Kind{fil.WinningPoSt, fil.WindowPoSt, fil.WindowPoSt} {
+		proofs = append(proofs, d.goExpectProof(t, request(kind, "", []byte("vanilla"))))
+	}
+	seal := d.goProve(t.Context(), request(fil.Snap, "", nil))
+	d.waitForRuns(t, 3)
+	d.waitForWaitingCalls(t, fil.WindowPoSt, 1)
+	d.waitForWaitingCalls(t, fil.Snap, 1) // refused now, it would spend its three tries at once
+
 	close(d.fake.finish)
-	result, err := wait()
-	require.NoError(t, err)
-	assert.Equal(t, fakeProof(req), result.GetProof())
-	assert.NoError(t, d.wait())
+	for _, expect := range proofs {
+		expect()
+	}
+	_, err := seal()
+	assert.Equal(t, codes.Unavailable, status.Code(err))
+	require.NoError(t, d.wait())
+	assert.EqualValues(t, 4, d.fake.runs.Load())
+	assert.Regexp(t, `request refused.*kind=snap-update.*the daemon is stopping`, d.output())
 }
 
 func TestADrainEndsAndRefusesCallsOnKeys(t *testing.T) {
@@ -131,12 +139,19 @@ func TestADrainEndsAndRefusesCallsOnKeys(t *testing.T) {
 func TestDrainHasALimit(t *testing.T) {
 	d := startFake(t, map[string]string{"daemon.drain_timeout": "10ms"})
 	wait := d.goProve(t.Context(), request(fil.PoRep, "", nil))
-	d.waitForRuns(t, 1)
+	posts := []string{d.mustSubmit(t, request(fil.WindowPoSt, "", nil)), d.mustSubmit(t, request(fil.WinningPoSt, "", nil))}
+	d.waitForRuns(t, 3)
 	d.shutDown()
 	result, err := wait()
 	require.NoError(t, err)
 	assert.Equal(t, pb.AwaitProofResponse_CANCELLED, result.GetStatus())
 	assert.Contains(t, result.GetErrorMessage(), "the daemon stopped")
+
+	close(d.fake.finish) // within the PoSts' overtime
+	for _, id := range posts {
+		result, _ := d.jobs.Find(id).Wait(t.Context())
+		assert.NoError(t, result.Err)
+	}
 	assert.NoError(t, d.wait())
 }
 
@@ -151,7 +166,7 @@ func TestNoCardLeftIsUnhealthyAndExits(t *testing.T) {
 	d.waitForRuns(t, 1)
 
 	d.fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{{Fault: errors.New("fell off the bus")}}})
-	close(d.fake.lost)
+	d.fake.engine.Load().loseCards()
 	after, err := watch.Recv()
 	require.NoError(t, err)
 	assert.Equal(t, serving, before.GetStatus())

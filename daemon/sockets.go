@@ -15,10 +15,9 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
-	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
-	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 )
 
@@ -28,9 +27,12 @@ const (
 	// A connection that is silent for pingAfter is pinged, and closed if it does not
 	// answer. So the calls of a client whose machine has died are cancelled.
 	pingAfter = 30 * time.Second
-	// spareStreams is how many calls a connection may make at once beyond one for
-	// each job, so that waiting seal calls never leave a PoSt without a stream.
-	spareStreams = 1000
+	// maxStreams is more calls than the largest queues and their waiting calls have together, so
+	// that seal calls never leave a PoSt on their connection without a stream.
+	maxStreams = 1 << 15
+	// goAwayTime lets clients learn that their connection is closing before the waiting calls
+	// are refused. Their next tries then go to the next daemon, and are not spent on this one.
+	goAwayTime = 100 * time.Millisecond
 	// answerTime is the time that the last answers get to leave at shutdown.
 	answerTime = 2 * time.Second
 )
@@ -38,36 +40,32 @@ const (
 // sockets are the daemon's listeners. status is nil if HTTP is off.
 type sockets struct{ grpc, status net.Listener }
 
-func openSockets(c *config.Config, log *slog.Logger) (sockets, error) {
-	var secure *tls.Config
-	var err error
-	if c.TLS.Enabled() {
-		if secure, err = endpoint.MutualTLS(c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA); err != nil {
-			return sockets{}, err
-		}
-	}
-	var s sockets
-	if s.grpc, err = listen.Open(c.Listen, c.SocketMode); err != nil {
+func (s *service) openSockets() (on sockets, err error) {
+	c := s.settings()
+	open := s.host.sockets(c.Fixed, s.log)
+	if on.grpc, err = open(c.Listen, c.SocketMode); err != nil {
 		return sockets{}, err
 	}
 	if !c.StatusListen.IsZero() {
-		if s.status, err = listen.Open(c.StatusListen, c.SocketMode); err != nil {
-			return sockets{}, errors.Join(err, s.grpc.Close())
+		if on.status, err = open(c.StatusListen, c.SocketMode); err != nil {
+			return sockets{}, errors.Join(err, on.grpc.Close())
 		}
 	}
-	s.announce(c, log)
-	s.grpc = listen.AllowList(c.Allow).Filter(s.grpc, func(peer string) {
-		log.Warn("closed a connection from an address that is not in daemon.allow", "peer", peer)
+	on.announce(c.Settings, s.log)
+	on.grpc = listen.Filter(on.grpc, func() listen.AllowList { return s.settings().Allow }, func(peer string) {
+		s.log.Warn("closed a connection from an address that is not in daemon.allow", "peer", peer)
 	})
-	if secure != nil {
-		s.grpc = tls.NewListener(s.grpc, secure)
+	if c.TLS {
+		on.grpc = tls.NewListener(on.grpc, &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.settings().secure, nil },
+		})
 	}
-	return s, nil
+	return on, nil
 }
 
-func (s sockets) announce(c *config.Config, log *slog.Logger) {
-	log.Info("listening for gRPC", "address", listen.Address(s.grpc).String(), "tls", c.TLS.Enabled())
-	if !listen.IsLocal(s.grpc.Addr()) && len(c.Allow) == 0 && !c.TLS.Enabled() {
+func (s sockets) announce(c link.Settings, log *slog.Logger) {
+	log.Info("listening for gRPC", "address", listen.Address(s.grpc).String(), "tls", c.TLS)
+	if !listen.IsLocal(s.grpc.Addr()) && len(c.Allow) == 0 && !c.TLS {
 		log.Warn("anyone who can reach the gRPC port can use the cards and cancel jobs: set daemon.allow or [tls]")
 	}
 	if s.status == nil {
@@ -90,9 +88,9 @@ func (s sockets) close() {
 // listenOn serves on the sockets until stop is called. A listener's failure
 // arrives on failed.
 func (s *service) listenOn(on sockets) (failed <-chan error, stop func()) {
-	rpc := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32)) // the gate applies the real limit
+	rpc := grpc.NewServer()
 	pb.RegisterProvingEngineServer(rpc, s)
-	grpc_health_v1.RegisterHealthServer(rpc, s.health)
+	grpc_health_v1.RegisterHealthServer(rpc, healthService{s.health, s.publishHealth})
 	reflection.Register(rpc)
 
 	ended := make(chan error, 2)
@@ -104,10 +102,13 @@ func (s *service) listenOn(on sockets) (failed <-chan error, stop func()) {
 		serving.Go(func() { ended <- server.Serve(l) })
 	}
 	start(on.grpc, &http.Server{
-		Handler: s.gate.Guard(rpc), Protocols: onlyHTTP2(), ReadHeaderTimeout: handshakeTimeout,
+		Handler: s.clients.count(s.gate.Guard(rpc, peerOf)), ConnContext: s.clients.connected, ConnState: s.clients.changed,
+		Protocols: onlyHTTP2(), ReadHeaderTimeout: handshakeTimeout,
 		HTTP2: &http.HTTP2Config{
-			MaxConcurrentStreams: int(jobs.Classes)*s.config.MaxQueuedJobs + spareStreams,
-			SendPingTimeout:      pingAfter,
+			MaxConcurrentStreams: maxStreams, SendPingTimeout: pingAfter,
+			// A call that waits for room fills its stream's window. It must not fill the
+			// connection's, which it shares with more urgent calls.
+			MaxReceiveBufferPerStream: config.WaitingCallBytes, MaxReceiveBufferPerConnection: math.MaxInt32,
 		},
 	})
 	if on.status != nil {
@@ -116,6 +117,8 @@ func (s *service) listenOn(on sockets) (failed <-chan error, stop func()) {
 	return ended, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), answerTime)
 		defer cancel()
+		defer s.gate.Close()
+		defer time.AfterFunc(goAwayTime, s.gate.Close).Stop()
 		for _, server := range servers {
 			if server.Shutdown(ctx) != nil { // a health watch never ends by itself
 				_ = server.Close()

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -24,8 +25,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/daemon/internal/listen"
-	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 )
@@ -101,23 +102,28 @@ type listensAt struct {
 func (l listensAt) Addr() net.Addr { return &net.TCPAddr{IP: l.ip, Port: 1} }
 
 func TestWarnsWhenOpenToTheNetwork(t *testing.T) {
-	warnings := func(ip net.IP, c config.Config) int {
+	warnings := func(ip net.IP, c link.Settings) int {
 		var log strings.Builder
-		sockets{listensAt{ip: ip}, listensAt{ip: ip}}.announce(&c, slog.New(slog.NewTextHandler(&log, nil)))
+		sockets{listensAt{ip: ip}, listensAt{ip: ip}}.announce(c, slog.New(slog.NewTextHandler(&log, nil)))
 		return strings.Count(log.String(), "level=WARN")
 	}
-	assert.Equal(t, 2, warnings(net.IPv4zero, config.Config{}))
-	assert.Equal(t, 1, warnings(net.IPv4zero, config.Config{TLS: config.TLS{Cert: "c"}}), "HTTP has no TLS")
-	assert.Zero(t, warnings(net.IPv4zero, config.Config{Allow: make([]netip.Prefix, 1)}))
-	assert.Zero(t, warnings(net.IPv6loopback, config.Config{}))
+	assert.Equal(t, 2, warnings(net.IPv4zero, link.Settings{}))
+	assert.Equal(t, 1, warnings(net.IPv4zero, link.Settings{Fixed: link.Fixed{TLS: true}}), "HTTP has no TLS")
+	assert.Zero(t, warnings(net.IPv4zero, link.Settings{Allow: make([]netip.Prefix, 1)}))
+	assert.Zero(t, warnings(net.IPv6loopback, link.Settings{}))
 }
 
 // selfSigned returns a certificate for 127.0.0.1, and a PEM file with it and its key.
 func selfSigned(t *testing.T) (tls.Certificate, string) {
 	t.Helper()
+	return selfSignedUntil(t, time.Now().Add(time.Hour))
+}
+
+func selfSignedUntil(t *testing.T, end time.Time) (tls.Certificate, string) {
+	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	template := &x509.Certificate{NotAfter: end, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	require.NoError(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
@@ -147,4 +153,31 @@ func TestMutualTLS(t *testing.T) {
 
 	_, err := endpoint.MutualTLS(serverFile, serverFile, os.DevNull)
 	assert.ErrorContains(t, err, "no certificate")
+}
+
+func TestAnExpiredCertificateIsSaidAtStart(t *testing.T) {
+	_, file := selfSignedUntil(t, time.Now().Add(-time.Minute))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := Run(ctx, Options{Ready: cancel, Settings: map[string]string{
+		"daemon.listen": "127.0.0.1:0", "gpus.backend": "cpu", "srs.param_cache": t.TempDir(), "tls.cert": file, "tls.key": file, "tls.client_ca": file,
+	}})
+	assert.ErrorContains(t, err, file+" expired at")
+}
+
+func TestAReloadTakesARenewedCertificate(t *testing.T) {
+	_, file := selfSigned(t)
+	_, renewedFile := selfSigned(t)
+	d := startFake(t, map[string]string{"tls.cert": file, "tls.key": file, "tls.client_ca": file})
+	secure, err := endpoint.MutualTLS(renewedFile, renewedFile, renewedFile)
+	require.NoError(t, err)
+	require.Error(t, reach(t, dial(t, d.address, grpc.WithTransportCredentials(credentials.NewTLS(secure)))))
+
+	require.NoError(t, os.Rename(renewedFile, file))
+	_, err = d.reload(t.Context())
+	require.NoError(t, err)
+	conn := dial(t, d.address, grpc.WithTransportCredentials(credentials.NewTLS(secure)))
+	require.NoError(t, reach(t, conn))
+	require.NoError(t, conn.Close())
+	eventually(t, func() bool { return len(d.clients.list()) == 0 })
 }

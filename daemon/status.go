@@ -1,12 +1,15 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"os"
+	"strings"
 	"time"
 
-	"github.com/kilnzk/kiln/daemon/internal/jobs"
-	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/daemon/internal/link"
+	"github.com/kilnzk/kiln/daemon/internal/promtext"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/version"
@@ -19,18 +22,35 @@ const statusVersion = 1
 // A snapshot is the daemon's state at one moment. It is /status, and GetStatus and
 // the gauges are made from it. Fields that cuzk's /status also has keep its names.
 type snapshot struct {
-	Version  int             `json:"version"`
-	Build    string          `json:"kiln_version"`
-	State    state           `json:"state"`
-	Uptime   float64         `json:"uptime_secs"`
-	Memory   memoryStatus    `json:"memory"`
-	Counters counters        `json:"counters"`
-	Queues   []queueStatus   `json:"queues"`
-	Jobs     []jobStatus     `json:"jobs"`
-	Stages   map[string]int  `json:"stages"` // partitions in each
-	Cards    []cardStatus    `json:"gpus"`
-	Keys     []keyStatus     `json:"keys"`
-	Failures []failureStatus `json:"recent_failures"` // newest first
+	Version    int             `json:"version"`
+	Build      string          `json:"kiln_version"` // the prover's
+	FrontBuild string          `json:"front_version"`
+	State      state           `json:"state"`
+	Uptime     float64         `json:"uptime_secs"`
+	Prover     proverStatus    `json:"prover"`
+	Fallback   *fallbackStatus `json:"fallback"` // nil if there is none
+	Clients    []clientStatus  `json:"clients"`
+	Memory     memoryStatus    `json:"memory"`
+	Counters   counters        `json:"counters"`
+	Queues     []queueStatus   `json:"queues"`
+	Jobs       []jobStatus     `json:"jobs"`
+	Stages     map[string]int  `json:"stages"` // partitions in each
+	Cards      []link.Card     `json:"gpus"`
+	Keys       []link.Key      `json:"keys"`
+	Failures   []failureStatus `json:"recent_failures"` // newest first
+}
+
+type proverStatus struct {
+	PID            int       `json:"pid"` // zero while none takes jobs
+	Restarts       uint64    `json:"restarts"`
+	LastRestart    time.Time `json:"last_restart,omitzero"`
+	LastReason     string    `json:"last_restart_reason,omitempty"`
+	FailedPreloads []string  `json:"failed_preloads,omitempty"`
+}
+
+type fallbackStatus struct {
+	Address string `json:"address"`
+	Fault   string `json:"fault,omitempty"` // why it cannot prove
 }
 
 type memoryStatus struct {
@@ -39,7 +59,7 @@ type memoryStatus struct {
 	Available int64 `json:"available_bytes"`
 	Requests  int64 `json:"request_bytes"`
 	Pinned    int64 `json:"pinned_bytes"`
-	Resident  int64 `json:"resident_bytes"`
+	Resident  int64 `json:"resident_bytes"` // of both processes
 }
 
 type counters struct {
@@ -60,119 +80,52 @@ type queueStatus struct {
 	Kind       string `json:"proof_kind"`
 	Pending    uint32 `json:"pending"`
 	InProgress uint32 `json:"in_progress"`
+	// WaitingCalls have no job yet.
+	WaitingCalls uint32 `json:"waiting_calls"`
 }
 
 type jobStatus struct {
 	JobID     string  `json:"job_id"`
 	RequestID string  `json:"request_id"`
 	Kind      string  `json:"proof_kind"`
+	Sectors   string  `json:"sectors,omitempty"` // of a PoSt
 	Started   bool    `json:"started"`
 	Age       float64 `json:"age_secs"`
 }
 
-type cardStatus struct {
-	Ordinal     int    `json:"ordinal"`
-	Name        string `json:"name"`
-	InService   bool   `json:"in_service"`
-	Ungrouped   bool   `json:"ungrouped"`
-	Faults      int64  `json:"faults"`
-	Fault       string `json:"fault,omitempty"` // why it is out of service
-	Workers     int    `json:"workers"`
-	Total       int64  `json:"vram_total_bytes"`
-	Held        int64  `json:"vram_held_bytes"` // by kiln
-	Free        int64  `json:"vram_free_bytes"`
-	CurrentJob  string `json:"current_job_id"`
-	CurrentKind string `json:"current_proof_kind"`
-	// Sensors holds the NVML readings that the card has, by the names in sensorTable.
-	Sensors map[string]float64 `json:"sensors"`
-}
-
-type keyStatus struct {
-	CircuitID string `json:"circuit_id"`
-	Device    int64  `json:"device_bytes"` // on all cards together
-	Host      int64  `json:"host_bytes"`
-	Streamed  bool   `json:"streamed"`
-	Jobs      int    `json:"jobs"`
-	Form      string `json:"form"`
-	Origin    string `json:"origin"` // see keyOrigin
-}
-
-// keyOrigin says whether a loaded key is "published", "insecure" (a development key) or
-// otherwise "unpublished". The network takes proofs only under the first.
-func keyOrigin(key engine.KeyStatus) string {
-	switch info, _ := key.Tag.(filecoin.KeyTag); {
-	case info.Insecure:
-		return "insecure"
-	case info.Published:
-		return "published"
-	}
-	return "unpublished"
-}
-
-// queueName returns cuzk's name for a kind.
-func queueName(kind fil.Kind) string {
-	switch kind {
-	case fil.PoRep:
-		return "porep-c2"
-	case fil.Snap:
-		return "snap-update"
-	default:
-		return kind.String()
-	}
-}
-
 func (s *service) snapshot() snapshot {
+	provers, report := s.provers.Status(context.Background())
+	settings, load := s.settings(), s.gate.Load()
 	snap := snapshot{
-		Version: statusVersion, Build: version.String(), State: s.currentState(), Failures: s.failures.list(),
-		Counters: s.metrics.counters(), Stages: map[string]int{},
-		Jobs: []jobStatus{}, Cards: []cardStatus{}, Keys: []keyStatus{},
+		Version: statusVersion, Build: cmp.Or(provers.Version, version.String()), FrontBuild: version.String(),
+		State: s.currentState(), Uptime: time.Since(s.started).Seconds(), Clients: s.clients.list(),
+		Prover:   proverStatus{provers.PID, provers.Restarts, provers.LastRestart, provers.LastReason, provers.FailedPreloads},
+		Counters: s.metrics.counters(), Failures: s.failures.list(), Stages: map[string]int{},
+		Jobs: []jobStatus{}, Cards: append([]link.Card{}, report.Cards...), Keys: append([]link.Key{}, report.Keys...),
+		Memory: memoryStatus{
+			Total: settings.Budget, Used: report.Used + load.Bytes, Available: settings.Budget - report.Used - load.Bytes,
+			Requests: load.Bytes, Pinned: report.Pinned, Resident: sensors.ResidentBytes(),
+		},
 	}
-	s.describeEngine(&snap, s.prover.Status())
-	snap.Uptime = time.Since(s.started).Seconds()
-	for _, held := range s.gate.Held() {
-		snap.Memory.Requests += held
+	if provers.PID != os.Getpid() {
+		snap.Memory.Resident += report.Resident
 	}
-	snap.Memory.Total = s.plan.Total
-	snap.Memory.Used += snap.Memory.Requests
-	snap.Memory.Available = snap.Memory.Total - snap.Memory.Used
-	snap.Memory.Resident = sensors.ResidentBytes()
-	s.describeJobs(&snap)
+	if peer := settings.fallback; peer != nil {
+		snap.Fallback = &fallbackStatus{Address: peer.Address.String()}
+		if fault := peer.Fault(); fault != nil {
+			snap.Fallback.Fault = fault.Error()
+		}
+	}
+	maps.Copy(snap.Stages, report.Stages)
+	snap.Counters.DeadlinesAtRisk, snap.Counters.DroppedEvents = report.Totals.DeadlinesAtRisk, report.Totals.DroppedEvents
+	snap.Counters.DroppedLogLines = uint64(s.out.Lost()) + report.Totals.DroppedLogLines
+	s.describeJobs(&snap, load.Waiting)
 	return snap
 }
 
-func (s *service) describeEngine(snap *snapshot, status engine.Status) {
-	snap.Memory.Used, snap.Memory.Pinned = status.Memory.Used, status.Memory.Pinned
-	snap.Counters.DeadlinesAtRisk = uint64(status.Counters.DeadlinesAtRisk)
-	snap.Counters.DroppedLogLines = uint64(s.out.Lost() + status.Counters.DroppedLogRecords)
-	snap.Counters.DroppedEvents = uint64(status.Counters.DroppedEvents)
-	for stage, partitions := range status.Occupancy.Now {
-		snap.Stages[string(stage)] = partitions
-	}
-	for _, device := range status.Devices {
-		card := cardStatus{
-			Ordinal: device.Ordinal, Name: device.Name, InService: device.Fault == nil, Ungrouped: device.Ungrouped, Faults: device.Failures,
-			Workers: s.config.WorkersPerDevice, Total: device.TotalMemory, Held: device.UsedMemory, CurrentJob: device.Job,
-		}
-		if job, ok := device.Tag.(*jobs.Job); ok { // a warm-up proof has no tag
-			card.CurrentJob = job.ID
-		}
-		if device.Fault != nil {
-			card.Fault = device.Fault.Error()
-		}
-		s.sensors.describe(&card)
-		snap.Cards = append(snap.Cards, card)
-	}
-	for _, key := range status.Keys {
-		snap.Keys = append(snap.Keys, keyStatus{
-			CircuitID: key.Name, Device: key.DeviceBytes, Host: key.HostBytes, Streamed: key.StreamedBytes > 0, Jobs: key.Jobs,
-			Form: key.Form, Origin: keyOrigin(key),
-		})
-	}
-}
-
-func (s *service) describeJobs(snap *snapshot) {
+func (s *service) describeJobs(snap *snapshot, waiting map[fil.Kind]int) {
 	for _, kind := range fil.Kinds() {
-		snap.Queues = append(snap.Queues, queueStatus{Kind: queueName(kind)})
+		snap.Queues = append(snap.Queues, queueStatus{Kind: promtext.QueueName(kind), WaitingCalls: uint32(waiting[kind])})
 	}
 	for _, job := range s.jobs.Unfinished() {
 		queue, started := &snap.Queues[job.Kind-fil.PoRep], job.Started()
@@ -182,7 +135,7 @@ func (s *service) describeJobs(snap *snapshot) {
 			queue.Pending++
 			snap.Counters.QueueDepth++
 		}
-		snap.Jobs = append(snap.Jobs, jobStatus{job.ID, job.RequestID, queue.Kind, started, time.Since(job.Submitted).Seconds()})
+		snap.Jobs = append(snap.Jobs, jobStatus{job.ID, job.RequestID, queue.Kind, job.Sectors, started, time.Since(job.Submitted).Seconds()})
 		for i := range snap.Cards {
 			if snap.Cards[i].CurrentJob == job.ID {
 				snap.Cards[i].CurrentKind = queue.Kind
@@ -198,7 +151,7 @@ func (s *service) GetStatus(_ context.Context, req *pb.GetStatusRequest) (*pb.Ge
 		TotalProofsFailed:      snap.Counters.Failed,
 		UptimeSeconds:          uint64(snap.Uptime),
 		PinnedMemoryBytes:      uint64(snap.Memory.Pinned),
-		PinnedMemoryLimitBytes: uint64(s.plan.Engine),
+		PinnedMemoryLimitBytes: uint64(s.settings().EngineBudget),
 	}
 	for _, card := range snap.Cards {
 		name := card.Name
@@ -224,7 +177,29 @@ func (s *service) GetStatus(_ context.Context, req *pb.GetStatusRequest) (*pb.Ge
 		}
 	}
 	for _, queue := range snap.Queues {
-		resp.Queues = append(resp.Queues, &pb.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending, InProgress: queue.InProgress})
+		resp.Queues = append(resp.Queues, &pb.QueueStatus{ProofKind: queue.Kind, Pending: queue.Pending + queue.WaitingCalls, InProgress: queue.InProgress})
+	}
+	if req.GetDaemon() {
+		resp.Daemon = daemonMessage(snap)
 	}
 	return resp, nil
+}
+
+func daemonMessage(snap snapshot) *pb.DaemonStatus {
+	message := &pb.DaemonStatus{
+		State: string(snap.State), Version: snap.Build, FrontVersion: snap.FrontBuild, ProverPid: uint32(snap.Prover.PID),
+		Restarts: snap.Prover.Restarts, LastRestartReason: strings.ToValidUTF8(snap.Prover.LastReason, "?"),
+	}
+	if snap.Prover.Restarts > 0 {
+		message.LastRestartSecondsAgo = uint64(time.Since(snap.Prover.LastRestart).Seconds())
+	}
+	if snap.Fallback != nil {
+		message.Fallback, message.FallbackFault = snap.Fallback.Address, strings.ToValidUTF8(snap.Fallback.Fault, "?")
+	}
+	for _, client := range snap.Clients {
+		message.Clients = append(message.Clients, &pb.ClientStatus{
+			Peer: client.Peer, ConnectedSeconds: uint64(client.Connected), Calls: client.Calls, OpenCalls: uint32(client.OpenCalls),
+		})
+	}
+	return message
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/daemon/internal/child"
+	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
@@ -32,11 +34,13 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	d.mustSubmit(t, request(fil.PoRep, "", nil))
 	d.mustSubmit(t, request(fil.PoRep, "", nil))
 	running = d.mustSubmit(t, request(fil.WindowPoSt, awkwardID, nil))
-	eventually(t, func() bool { return d.fake.runs.Load() == 3 && strings.Contains(d.output(), "SYNTH_END") })
+	eventually(t, func() bool {
+		return d.fake.runs.Load() == 3 && d.jobs.Find(running).Started() && strings.Contains(d.output(), "SYNTH_END")
+	})
 
 	status := engine.Status{
 		Devices: []engine.DeviceStatus{
-			{Name: "Card A", TotalMemory: 1000, UsedMemory: 300, Ungrouped: true, Job: displayName(d.jobs.Find(running)), Tag: d.jobs.Find(running)},
+			{Name: "Card A", TotalMemory: 1000, UsedMemory: 300, Ungrouped: true, Job: "its name", Tag: &child.Job{Job: link.Job{ID: running}}},
 			{Ordinal: 3, Name: "Card B", TotalMemory: 500, UsedMemory: 100, Failures: 2, Fault: errors.New("hung")},
 		},
 		Keys: []engine.KeyStatus{
@@ -47,7 +51,7 @@ func startBusy(t *testing.T) (d *testDaemon, running string) {
 	}
 	status.Occupancy.Now = map[engine.Stage]int{engine.Computing: 1}
 	d.fake.setStatus(status)
-	d.sensors.record(gauge.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
+	d.fake.engine.Load().env.Sense(gauge.Reading{Watts: 250, MemoryBytes: 450, Celsius: math.NaN()})
 	d.waitForState(t, ready)
 	return d, running
 }
@@ -69,7 +73,7 @@ func TestGetStatus(t *testing.T) {
 			{ProofKind: "porep-c2", Pending: 2}, {ProofKind: "snap-update"}, {ProofKind: "window-post", InProgress: 1}, {ProofKind: "winning-post"},
 		},
 		TotalProofsFailed: 1, UptimeSeconds: got.GetUptimeSeconds(),
-		PinnedMemoryBytes: 70, PinnedMemoryLimitBytes: uint64(d.plan.Engine),
+		PinnedMemoryBytes: 70, PinnedMemoryLimitBytes: uint64(d.settings().EngineBudget),
 	}, got)
 }
 
@@ -108,7 +112,7 @@ func TestStatusJSON(t *testing.T) {
 	var got snapshot
 	require.NoError(t, json.Unmarshal([]byte(body), &got))
 	assert.Equal(t, ready, got.State)
-	assert.Equal(t, jobStatus{running, awkwardID, "window-post", true, got.Jobs[2].Age}, got.Jobs[2])
+	assert.Equal(t, jobStatus{running, awkwardID, "window-post", "?", true, got.Jobs[2].Age}, got.Jobs[2])
 	assert.Equal(t, "hung", got.Cards[1].Fault)
 	assert.Equal(t, version.String(), got.Build)
 	assert.Equal(t, []string{"derived", "insecure"}, []string{got.Keys[0].Form, got.Keys[0].Origin})

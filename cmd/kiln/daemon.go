@@ -1,10 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/daemon"
+	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
@@ -52,19 +53,15 @@ func newDaemonCommand() *cobra.Command {
 		Use:   "daemon",
 		Short: "Serve proofs to Curio over the cuzk.v1 gRPC protocol",
 		Long: "Serve proofs to Curio over the cuzk.v1 gRPC protocol, with cuzk's config file and flags.\n" +
+			"It proves in a child process, which it replaces if that dies or hangs, and no call fails.\n" +
+			"`kiln reload` or SIGHUP replaces it with the installed binary and the present config file.\n" +
 			"SIGTERM or an interrupt lets the running jobs finish, within daemon.drain_timeout, and\n" +
-			"WinningPoSts are served meanwhile. SIGHUP is ignored.",
+			"both PoSts are served meanwhile.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, settings := readConfigFlags(cmd)
-			signal.Ignore(syscall.SIGHUP) // there is no log file to reopen, and nothing to reload
-			return daemon.Run(cmd.Context(), daemon.Options{
-				ConfigFile: file, Settings: settings, Log: cmd.ErrOrStderr(), OnLogger: slog.SetDefault,
-				Ready: func() {
-					if err := notifySystemd("READY=1"); err != nil {
-						slog.Error("cannot tell systemd that the daemon is ready", "error", err)
-					}
-				},
-			})
+			signal.Ignore(syscall.SIGHUP) // which ends the other commands
+			opts := daemon.Options{ConfigFile: file, Settings: settings, Log: cmd.ErrOrStderr(), OnLogger: slog.SetDefault}
+			return daemon.Supervise(cmd.Context(), opts, proverCommand)
 		},
 	}
 	addConfigFlags(cmd)
@@ -77,16 +74,31 @@ type loggedError interface {
 	Logged()
 }
 
-// notifySystemd is sd_notify(3). It does nothing outside a unit of Type=notify.
-func notifySystemd(state string) error {
-	socket := os.Getenv("NOTIFY_SOCKET")
-	if socket == "" {
-		return nil
+// proverCommand is how a running daemon starts any later release, so it must keep its name.
+const proverCommand = "daemon-prover"
+
+func newProverCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: proverCommand, Short: "Be the child process of `kiln daemon`", Hidden: true,
+		RunE: func(*cobra.Command, []string) error { return daemon.RunProver() },
 	}
-	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: socket})
-	if err != nil {
-		return err
-	}
-	_, err = conn.Write([]byte(state))
-	return errors.Join(err, conn.Close())
+}
+
+func (f *remoteFlags) reloadCommand() *cobra.Command {
+	var output outputFlags
+	const short = "Have a daemon go on with the installed binary and the present config file, and lose no call"
+	cmd := f.command("reload", short, func(cmd *cobra.Command, client *client.Client) error {
+		p := newProgress(cmd)
+		p.step("reloading")
+		resp, err := client.Reload(cmd.Context())
+		switch p.stop(); {
+		case err != nil:
+			return err
+		case output.json:
+			return printMessage(cmd, resp)
+		}
+		return output.print(cmd, nil, "kiln %s is ready, with %s", resp.GetVersion(), cmp.Or(resp.GetConfigFile(), "no config file, as the daemon started"))
+	})
+	output.register(cmd)
+	return cmd
 }

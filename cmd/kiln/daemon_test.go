@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +17,14 @@ import (
 
 	"github.com/kilnzk/kiln/internal/sys/version"
 )
+
+// TestMain is main in the process that a daemon starts as its prover.
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == proverCommand {
+		main()
+	}
+	m.Run()
+}
 
 func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 	keys, dir := newKeyFolder(t), t.TempDir()
@@ -35,10 +45,14 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 		status <- run(ctx, args, &stdout, &stderr)
 	}()
 	require.NoError(t, systemd.SetDeadline(time.Now().Add(time.Minute)))
-	message := make([]byte, 16)
-	n, err := systemd.Read(message)
-	require.NoError(t, err)
-	require.Equal(t, "READY=1", string(message[:n]))
+	var states []string
+	for !slices.Contains(states, "READY=1") {
+		message := make([]byte, 64)
+		n, err := systemd.Read(message)
+		require.NoError(t, err)
+		states = append(states, string(message[:n]))
+	}
+	assert.Contains(t, states[0], "FDSTORE=1")
 
 	report := execute(t, "bench single -a %s -t wpost --sector-size 2KiB --params %s --json", addr, keys.dir).succeeds().json()
 	assert.Equal(t, "bench", report["verified_by"])
@@ -50,9 +64,15 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 
 	client := writeTemp(t, fmt.Appendf(nil, "daemon.listen = %q", addr))
 	assert.Contains(t, execute(t, "status -c %s", client).succeeds().stdout, "kiln "+version.String()+", ready; up ")
+	assert.Regexp(t, `(?s)prover: process \d+; restarts: 0\n.*client.*\[\d+\] +\d+s +0 +0`, execute(t, "status -c %s", client).succeeds().stdout)
 	assert.Contains(t, execute(t, "evict wpost-2k -c %s", client).succeeds().stdout, "wpost-2k evicted")
 	assert.Contains(t, execute(t, "evict wpost-2k -a %s --json", addr).succeeds().stdout, `"was_loaded": false`)
 	assert.NotContains(t, execute(t, "status -a %s", addr).succeeds().stdout, "wpost-2k")
+
+	require.NoError(t, os.WriteFile(file, []byte("logging.format = 'json'\ngpus.device = 1"), 0o600))
+	execute(t, "reload -c %s", client).fails(exitFailed, "the old binary and settings go on", "line 2", "devices")
+	require.NoError(t, os.WriteFile(file, []byte("logging.format = 'json'"), 0o600))
+	assert.Contains(t, execute(t, "reload -c %s", client).succeeds().stdout, "is ready, with "+file)
 
 	terminate()
 	require.Equal(t, exitDone, <-status)

@@ -26,11 +26,13 @@ func newRootCommand() *cobra.Command {
 		newParamsCommand(),
 		newBenchCommand(),
 		newDaemonCommand(),
+		newProverCommand(),
 		newProcessorCommand(),
 		newDoctorCommand(),
 		newPlanCommand(),
 		newReportCommand(),
 		standalone((*remoteFlags).statusCommand),
+		standalone((*remoteFlags).reloadCommand),
 		standalone((*remoteFlags).evictCommand),
 		newVersionCommand(),
 	)

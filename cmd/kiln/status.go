@@ -1,14 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 	"time"
 
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/internal/cuzk/client"
@@ -19,7 +17,7 @@ import (
 
 func (f *remoteFlags) statusCommand() *cobra.Command {
 	var asJSON bool
-	cmd := f.command("status", "Show a daemon's version, cards, keys and queues", func(cmd *cobra.Command, client *client.Client) error {
+	cmd := f.command("status", "Show a daemon's state, cards, keys, queues and clients", func(cmd *cobra.Command, client *client.Client) error {
 		status, err := client.Status(cmd.Context())
 		switch {
 		case err != nil:
@@ -27,19 +25,25 @@ func (f *remoteFlags) statusCommand() *cobra.Command {
 		case asJSON:
 			return printMessage(cmd, status)
 		}
-		metrics, _ := client.Metrics(cmd.Context()) // they only add to the first line
-		return writeDaemonStatus(cmd.OutOrStdout(), describeDaemon(metrics), status)
+		return writeDaemonStatus(cmd.OutOrStdout(), status)
 	})
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the GetStatus message as JSON")
 	return cmd
 }
 
-func writeDaemonStatus(out io.Writer, description string, status *pb.GetStatusResponse) error {
+func writeDaemonStatus(out io.Writer, status *pb.GetStatusResponse) error {
 	size := func(n uint64) string { return bytesize.Format(int64(n)) }
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%sup %v; %d proofs completed, %d failed; %s pinned of %s\n",
-		description, time.Duration(status.GetUptimeSeconds())*time.Second, status.GetTotalProofsCompleted(), status.GetTotalProofsFailed(),
+	own := status.GetDaemon() // which cuzk lacks
+	if own != nil {
+		fmt.Fprint(w, plain.Sprintf("kiln %s, %s; ", own.GetVersion(), own.GetState()))
+	}
+	fmt.Fprintf(w, "up %v; %d proofs completed, %d failed; %s pinned of %s\n",
+		seconds(status.GetUptimeSeconds()), status.GetTotalProofsCompleted(), status.GetTotalProofsFailed(),
 		size(status.GetPinnedMemoryBytes()), size(status.GetPinnedMemoryLimitBytes()))
+	if own != nil {
+		writeFront(w, own)
+	}
 	fmt.Fprintln(w, "\ncard\tname\tfree\ttotal\tjob")
 	for _, g := range status.GetGpus() {
 		job := "idle"
@@ -56,21 +60,31 @@ func writeDaemonStatus(out io.Writer, description string, status *pb.GetStatusRe
 	for _, k := range status.GetLoadedSrs() {
 		fmt.Fprintf(w, "%s\t%v\t%s\t%d\n", k.GetCircuitId(), k.GetTier(), size(k.GetSizeBytes()), k.GetRefCount())
 	}
+	if own != nil {
+		fmt.Fprintln(w, "\nclient\tconnected\tcalls\topen")
+	}
+	for _, c := range own.GetClients() {
+		fmt.Fprintf(w, "%s\t%v\t%d\t%d\n", plain.Sprintf("%s", c.GetPeer()), seconds(c.GetConnectedSeconds()), c.GetCalls(), c.GetOpenCalls())
+	}
 	return w.Flush()
 }
 
-// describeDaemon returns text such as "kiln v1.0.0 (CUDA), ready; ". cuzk's protocol has no
-// field for either, and cuzk's metrics give "".
-func describeDaemon(metrics string) string {
-	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, _ := parser.TextToMetricFamilies(strings.NewReader(metrics))
-	build, ready := families["kiln_build_info"].GetMetric(), families["kiln_ready"].GetMetric()
-	if len(build) == 0 || len(build[0].GetLabel()) == 0 || len(ready) == 0 {
-		return ""
+func writeFront(w io.Writer, own *pb.DaemonStatus) {
+	prover := "none is running"
+	if own.GetProverPid() != 0 {
+		prover = fmt.Sprint("process ", own.GetProverPid())
 	}
-	state := "ready"
-	if ready[0].GetGauge().GetValue() == 0 {
-		state = "not ready"
+	fmt.Fprintf(w, "prover: %s; restarts: %d", prover, own.GetRestarts())
+	if own.GetRestarts() > 0 {
+		fmt.Fprint(w, plain.Sprintf(", the last %v ago: %s", seconds(own.GetLastRestartSecondsAgo()), own.GetLastRestartReason()))
 	}
-	return plain.Sprintf("kiln %s, %s; ", build[0].GetLabel()[0].GetValue(), state)
+	fmt.Fprintln(w)
+	if own.GetFrontVersion() != own.GetVersion() {
+		fmt.Fprintln(w, plain.Sprintf("front: kiln %s, until the daemon restarts", own.GetFrontVersion()))
+	}
+	if own.GetFallback() != "" {
+		fmt.Fprintln(w, plain.Sprintf("fallback: %s: %s", own.GetFallback(), cmp.Or(own.GetFallbackFault(), "it can prove")))
+	}
 }
+
+func seconds(n uint64) time.Duration { return time.Duration(n) * time.Second }

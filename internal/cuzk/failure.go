@@ -24,6 +24,10 @@ const (
 	NeverRetry   = "-1"
 )
 
+// ErrKillsProver is the error of a request that the daemon gave up on, after several provers had
+// ended while they worked on it.
+var ErrKillsProver = errors.New("the request keeps ending the prover")
+
 // A class is a kind of error that keeps its identity across the protocol.
 type class struct {
 	is   error
@@ -43,6 +47,7 @@ var classes = []class{
 	{engine.ErrOverloaded, "overloaded", "overload", codes.ResourceExhausted},
 	{engine.ErrOutOfMemory, "out_of_memory", "out_of_memory", codes.ResourceExhausted},
 	{engine.ErrDeviceFault, "device_fault", "device_fault", codes.Unavailable},
+	{ErrKillsProver, "prover_crash", "prover_crash", codes.Aborted},
 	{is: filecoin.ErrUnpublishedKey, name: "unpublished_key"},
 	{is: engine.ErrHostShortage, name: "host_shortage"},
 	{is: engine.ErrNoDevice, name: "no_device"},

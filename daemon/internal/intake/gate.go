@@ -1,177 +1,173 @@
-// Package intake caps the memory that requests hold, by deciding on each one
-// before its payload is read.
+// Package intake caps the memory that requests hold, by making each wait for room in its
+// queue before its payload is read.
 //
-// grpc-go reads and decodes a whole message before any interceptor runs, so a
-// refusal from there would come after the memory is spent. The Gate sits in front
-// of grpc-go's HTTP handler instead, where the first bytes of a request tell its
-// size and its kind of proof.
+// grpc-go reads and decodes a whole message before any interceptor runs, so a wait there
+// would come after the memory is spent. The Gate sits in front of grpc-go's HTTP handler
+// instead, where the first bytes of a request tell its size and its kind of proof. The rest
+// of a waiting request stays with its caller, held back by HTTP/2's flow control.
 package intake
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 
-	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/daemon/internal/fallback"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
-	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/fil"
 )
 
 const (
-	// decoders is the number of a class's requests that are decoded at once.
-	// Decoding takes several times a request's size, which this keeps bounded.
-	decoders = 2
 	// smallCall caps the calls that carry no vanilla proof.
 	smallCall = 256 << 10
-	// An upload must end within uploadGrace plus the time that it takes at
-	// slowestRate, so that a stalled client cannot keep its share for ever.
-	uploadGrace = 30 * time.Second
-	slowestRate = 1 << 20 // bytes a second
+	// An upload of which nothing arrives for stallTime is dropped, so that a stalled client
+	// cannot keep its room for ever. One that moves may take any time.
+	stallTime = 30 * time.Second
 )
 
-// Options configure a Gate.
-type Options struct {
-	// Message is the size of the largest request.
-	Message int64
-	// Held is the most that each class's requests may hold together.
-	Held [jobs.Classes]int64
-	// Refused is told of each request that is turned away.
-	Refused func(class jobs.Class, reason error)
-	// Dropped is told of each upload that stalls or breaks off.
-	Dropped func(peer string, reason error)
+// ErrDropped marks a request whose upload stalled or broke off.
+var ErrDropped = errors.New("the upload was dropped")
+
+// A Call is what the gate knows of a call from its first bytes.
+type Call struct {
+	Peer      string
+	Arrived   time.Time
+	Kind      fil.Kind // zero if the request names none
+	RequestID string
+	// Forwarded marks a call from a daemon whose fallback this one is.
+	Forwarded bool
 }
 
-// A Gate admits or refuses requests. It is safe for concurrent use.
+// A Gate admits requests as their queues have room. It is safe for concurrent use.
 type Gate struct {
-	opts     Options
-	decoding [jobs.Classes]*semaphore.Weighted
-
-	mu   sync.Mutex
-	held [jobs.Classes]int64
+	queues
+	unserved func(Call, error)
 }
 
-// NewGate returns a gate that holds nothing yet.
-func NewGate(opts Options) *Gate {
-	g := &Gate{opts: opts}
-	for class := range g.decoding {
-		g.decoding[class] = semaphore.NewWeighted(decoders)
-	}
-	return g
+// NewGate returns a gate that holds nothing yet. unserved is told of each call that ends there.
+func NewGate(limits Limits, unserved func(call Call, reason error)) *Gate {
+	return &Gate{queues{limits: limits}, unserved}
 }
 
-// Held returns the bytes that each class's requests hold now.
-func (g *Gate) Held() [jobs.Classes]int64 {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.held
-}
-
-// Guard puts the gate in front of a gRPC server. The server's Prove and
-// SubmitProof find their request's Hold with Take.
-func (g *Gate) Guard(next http.Handler) http.Handler {
+// Guard puts the gate in front of a gRPC server. The server's Prove and SubmitProof are given
+// an empty message, and find the request with Take. peer names a call's sender.
+func (g *Gate) Guard(next http.Handler, peer func(*http.Request) string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case pb.ProvingEngine_Prove_FullMethodName, pb.ProvingEngine_SubmitProof_FullMethodName:
-			g.admit(w, r, next)
-		default:
+		if !CarriesRequest(r) {
 			http.MaxBytesHandler(next, smallCall).ServeHTTP(w, r)
+			return
+		}
+		call := Call{Peer: peer(r), Arrived: time.Now(), Forwarded: r.Header.Get(fallback.Header) != ""}
+		request, err := g.admit(w, r, &call)
+		if err != nil {
+			g.unserved(call, err)
+			answer(w, err)
+			return
+		}
+		r = r.WithContext(context.WithValue(r.Context(), requestKey{}, request))
+		r.Body = io.NopCloser(bytes.NewReader(make([]byte, frameHeader)))
+		next.ServeHTTP(w, r)
+		if Take(r.Context()) != nil {
+			request.Release()
+			g.unserved(call, errors.New("the call ended before its job began"))
 		}
 	})
 }
 
-func (g *Gate) admit(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	deadline := http.NewResponseController(w).SetReadDeadline // never fails on net/http's own writers
-	_ = deadline(time.Now().Add(uploadGrace))
-	head, err := readHead(r.Body)
-	if err != nil {
-		g.drop(w, r, err)
-		return
-	}
-	wrapped := r.URL.Path == pb.ProvingEngine_Prove_FullMethodName
-	class := jobs.ClassOf(head.kind(wrapped))
-	hold, err := g.reserve(class, head.size)
-	if err != nil {
-		g.refuse(w, class, err)
-		return
-	}
-	defer hold.releaseUnlessTaken()
-
-	_ = deadline(time.Now().Add(uploadGrace + time.Duration(head.size/slowestRate)*time.Second))
-	frame, err := head.readRest(r.Body)
-	if err != nil {
-		g.drop(w, r, err)
-		return
-	}
-	if err := checkFields(frame[frameHeader:], wrapped); err != nil {
-		g.refuse(w, class, err)
-		return
-	}
-	// The message has left the connection, so this wait does not use up the flow-control
-	// window that it shares with more urgent calls.
-	if err := hold.startDecoding(r.Context()); err != nil {
-		answer(w, codes.Canceled, err)
-		return
-	}
-	r = r.WithContext(context.WithValue(r.Context(), holdKey{}, hold))
-	r.Body = io.NopCloser(&net.Buffers{frame}) // which lets go of what has been read
-	next.ServeHTTP(w, r)
+// CarriesRequest reports whether a call is of Prove or SubmitProof.
+func CarriesRequest(r *http.Request) bool {
+	return r.URL.Path == pb.ProvingEngine_Prove_FullMethodName || r.URL.Path == pb.ProvingEngine_SubmitProof_FullMethodName
 }
 
-// drop answers a call whose message did not arrive.
-func (g *Gate) drop(w http.ResponseWriter, r *http.Request, err error) {
-	code := codes.Unavailable
+// admit fills in call as far as the request tells.
+func (g *Gate) admit(w http.ResponseWriter, r *http.Request, call *Call) (*Request, error) {
+	body := &movingReader{body: r.Body, setDeadline: http.NewResponseController(w).SetReadDeadline}
+	head, err := readHead(body)
+	body.rest()
+	switch {
+	case err != nil:
+		return nil, dropped(err)
+	case head.compressed():
+		return nil, refusal{codes.Unimplemented, errors.New("the request is compressed: send it as it is")}
+	}
+	isProve := r.URL.Path == pb.ProvingEngine_Prove_FullMethodName
+	call.Kind, call.RequestID = head.peek(isProve)
+	leave, err := g.enter(r.Context(), call.Kind, head.size, isProve)
+	if err != nil {
+		return nil, err
+	}
+	request := &Request{Call: *call, leave: leave}
+	err = request.receive(head, body, isProve)
+	body.rest()
+	if *call = request.Call; err != nil {
+		request.Release()
+		return nil, err
+	}
+	return request, nil
+}
+
+// A movingReader fails a read that gets nothing for stallTime.
+type movingReader struct {
+	body        io.Reader
+	setDeadline func(time.Time) error // never fails on net/http's own writers
+	deadline    time.Time
+}
+
+func (m *movingReader) Read(p []byte) (int, error) {
+	const slack = time.Second // spares most reads the cost of moving the deadline
+	if time.Until(m.deadline) < stallTime {
+		m.deadline = time.Now().Add(stallTime + slack)
+		_ = m.setDeadline(m.deadline)
+	}
+	return m.body.Read(p)
+}
+
+// rest stops the clock until the next read.
+func (m *movingReader) rest() {
+	m.deadline = time.Time{}
+	_ = m.setDeadline(m.deadline)
+}
+
+// A refusal is an error with the code that its caller gets.
+type refusal struct {
+	code codes.Code
+	error
+}
+
+func (r refusal) Unwrap() error { return r.error }
+
+// dropped explains a failed read of a request.
+func dropped(err error) error {
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("the upload stalled: it may take %v, and a second more for each %s; try again",
-			uploadGrace, bytesize.Format(slowestRate))
+		return refusal{codes.Unavailable, fmt.Errorf("%w: it stalled, with no byte in %v; try again", ErrDropped, stallTime)}
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		code, err = codes.InvalidArgument, errors.New("the request ends before the length that it states")
-	default:
-		err = fmt.Errorf("the upload broke off: %w", err)
+		return refusal{codes.InvalidArgument, fmt.Errorf("%w: the request ends before the length that it states", ErrDropped)}
 	}
-	g.opts.Dropped(r.RemoteAddr, err)
-	answer(w, code, err)
-}
-
-func (g *Gate) refuse(w http.ResponseWriter, class jobs.Class, reason error) {
-	g.opts.Refused(class, reason)
-	if !errors.Is(reason, jobs.ErrFull) {
-		w.Header().Set(cuzk.RetryTrailer, cuzk.NeverRetry)
-	}
-	answer(w, codes.ResourceExhausted, reason)
-}
-
-func (g *Gate) reserve(class jobs.Class, size int64) (*Hold, error) {
-	if size > g.opts.Message {
-		return nil, fmt.Errorf("the request is %s, and the limit is %s (limits.max_message_size)",
-			bytesize.Format(size), bytesize.Format(g.opts.Message))
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.held[class]+size > g.opts.Held[class] {
-		return nil, fmt.Errorf("%w: %v requests hold %s of %s (limits.max_queued_bytes), and this one is %s; try again later",
-			jobs.ErrFull, class, bytesize.Format(g.held[class]), bytesize.Format(g.opts.Held[class]), bytesize.Format(size))
-	}
-	g.held[class] += size
-	return &Hold{gate: g, class: class, size: size}, nil
+	return refusal{codes.Unavailable, fmt.Errorf("%w: it broke off: %w", ErrDropped, err)}
 }
 
 // answer sends gRPC's "trailers-only" response.
-func answer(w http.ResponseWriter, code codes.Code, reason error) {
+func answer(w http.ResponseWriter, err error) {
+	code := codes.InvalidArgument
+	if r, ok := errors.AsType[refusal](err); ok {
+		code = r.code
+	}
+	if errors.Is(err, errTooLarge) {
+		w.Header().Set(cuzk.RetryTrailer, cuzk.NeverRetry)
+	}
 	w.Header().Set("Content-Type", "application/grpc")
 	w.Header().Set("Grpc-Status", strconv.Itoa(int(code)))
-	w.Header().Set("Grpc-Message", url.PathEscape(reason.Error()))
+	w.Header().Set("Grpc-Message", url.PathEscape(err.Error()))
 	w.WriteHeader(http.StatusOK)
 }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -16,8 +17,7 @@ const (
 	// in the order of their numbers, so the kind comes right after the id.
 	peekBytes = 4096
 
-	submitField = 1 // of ProveRequest
-	kindField   = 2 // of SubmitProofRequest
+	requestIDField = 1 // of SubmitProofRequest
 )
 
 // A head is the start of a request.
@@ -37,30 +37,32 @@ func readHead(r io.Reader) (head, error) {
 	return head{bytes: buf, size: size}, err
 }
 
-// readRest returns the whole frame, and reads nothing beyond it.
-func (h head) readRest(r io.Reader) ([]byte, error) {
-	frame := make([]byte, frameHeader+h.size)
-	_, err := io.ReadFull(r, frame[copy(frame, h.bytes):])
-	return frame, err
+func (h head) compressed() bool { return h.bytes[0] != 0 }
+
+// readRest fills message, which has the head's size, and reads nothing beyond it.
+func (h head) readRest(r io.Reader, message []byte) error {
+	_, err := io.ReadFull(r, message[copy(message, h.bytes[frameHeader:]):])
+	return err
 }
 
-// kind returns the proof kind of a SubmitProofRequest, which is wrapped if it is
-// inside a ProveRequest. It returns zero if the head does not say.
-func (h head) kind(wrapped bool) fil.Kind {
+// peek returns the proof kind and the id of a SubmitProofRequest, which is wrapped if it is
+// inside a ProveRequest. Each is zero if the head does not say.
+func (h head) peek(wrapped bool) (fil.Kind, string) {
 	message := h.bytes[frameHeader:]
 	if wrapped {
-		message = seek(message, submitField, protowire.BytesType)
+		message = seek(message, cuzk.SubmitField, protowire.BytesType)
 		_, n := protowire.ConsumeVarint(message)
 		if n < 0 {
-			return 0
+			return 0, ""
 		}
 		message = message[n:]
 	}
-	kind, _ := protowire.ConsumeVarint(seek(message, kindField, protowire.VarintType))
+	id, _ := protowire.ConsumeString(seek(message, requestIDField, protowire.BytesType))
+	kind, _ := protowire.ConsumeVarint(seek(message, cuzk.KindField, protowire.VarintType))
 	if kind > uint64(fil.WinningPoSt) {
-		return 0
+		return 0, id
 	}
-	return fil.Kind(kind)
+	return fil.Kind(kind), id
 }
 
 // seek returns what follows a field's tag in a message that may be cut short, or

@@ -9,12 +9,20 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
-// A Job is one proof on its way. Its exported fields never change.
-type Job struct {
-	ID        string // the daemon's own; unique
+// A Spec describes a job.
+type Spec struct {
 	RequestID string // the caller's; any text, and often not unique
 	Kind      fil.Kind
-	Submitted time.Time
+	Sectors   string    // tells a PoSt's partition from the others
+	Submitted time.Time // when its call arrived
+	// Forwarded marks the job of a daemon whose fallback this one is.
+	Forwarded bool
+}
+
+// A Job is one proof on its way. Its exported fields never change.
+type Job struct {
+	ID string // the daemon's own; unique
+	Spec
 
 	content [32]byte
 	cancel  context.CancelCauseFunc
@@ -31,9 +39,15 @@ type Job struct {
 // An Output is a proof and where the time went. Synthesis and Compute are sums
 // over the partitions.
 type Output struct {
-	Proof                                  []byte
-	PublishedKey                           bool
-	QueueWait, KeyLoad, Synthesis, Compute time.Duration
+	Proof        []byte `json:"proof"`
+	PublishedKey bool   `json:"published_key"`
+	// ByFallback says that the fallback daemon made the proof.
+	ByFallback bool `json:"-"`
+
+	QueueWait time.Duration `json:"queue_wait"`
+	KeyLoad   time.Duration `json:"key_load"`
+	Synthesis time.Duration `json:"synthesis"`
+	Compute   time.Duration `json:"compute"`
 }
 
 // An Outcome is the way in which a job ended.
@@ -54,15 +68,15 @@ type Result struct {
 	Total   time.Duration
 }
 
-// Interrupted reports whether the job ended only because the daemon is stopping.
+// Interrupted reports whether the job ended only because this daemon cannot go on with it.
 func (r Result) Interrupted() bool {
-	return errors.Is(r.Err, errStopped) || errors.Is(r.Err, errUnhealthy)
+	return errors.Is(r.Err, errStopped) || errors.Is(r.Err, errUnhealthy) || errors.Is(r.Err, ErrReturned)
 }
 
-// MarkStarted records that a card has begun to compute the job. Until then it is waiting.
-func (j *Job) MarkStarted() { j.started.Store(true) }
+// SetStarted records whether a card has begun to compute the job. Until then it is waiting.
+func (j *Job) SetStarted(started bool) { j.started.Store(started) }
 
-// Started reports whether MarkStarted has been called.
+// Started returns what SetStarted was last given.
 func (j *Job) Started() bool { return j.started.Load() }
 
 // Wait returns the job's result, or false if ctx is done before there is one.
@@ -96,6 +110,8 @@ func (j *Job) judge(ctx context.Context, output Output, err error) Result {
 		return Result{Outcome: Failed, Err: context.Cause(ctx), Total: total}
 	case ctx.Err() != nil:
 		return Result{Outcome: Cancelled, Err: context.Cause(ctx), Total: total}
+	case errors.Is(err, ErrReturned):
+		return Result{Outcome: Cancelled, Err: err, Total: total}
 	default:
 		return Result{Outcome: Failed, Err: err, Total: total}
 	}

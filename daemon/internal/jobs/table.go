@@ -1,5 +1,5 @@
-// Package jobs is the daemon's table of jobs: who is waiting for what, how much
-// may wait, and what became of it. It does not know how a proof is made.
+// Package jobs is the daemon's table of jobs: who is waiting for what, and what became
+// of it. It does not know how a proof is made.
 package jobs
 
 import (
@@ -11,15 +11,10 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/kilnzk/kiln/internal/fil"
 )
 
-// Errors that Submit wraps.
-var (
-	ErrFull     = errors.New("the queue is full")
-	ErrDraining = errors.New("the daemon is stopping and takes no new jobs")
-)
+// ErrReturned ends a forwarded job that this daemon cannot prove either.
+var ErrReturned = errors.New("this daemon has no prover either, and forwards no forwarded job")
 
 // Reasons for which a job is stopped. The last counts as a failure.
 var (
@@ -31,8 +26,6 @@ var (
 
 // Options configure a Table.
 type Options struct {
-	// PerClass is the most unfinished jobs that one class may have.
-	PerClass int
 	// A result is dropped when it is KeepFor old, or when KeepMost newer ones exist.
 	KeepFor  time.Duration
 	KeepMost int
@@ -43,16 +36,13 @@ type Options struct {
 // A Table holds the unfinished jobs and the recent results. It is safe for
 // concurrent use.
 type Table struct {
-	opts Options
-
 	mu   sync.Mutex
+	opts Options
 	byID map[string]*Job
 	live []*Job // unfinished, oldest first
 	kept []*Job // finished, in the order of their ends
-	// Submit refuses the classes below leastClass. drained is made by Drain, and closed
-	// when no job is left.
-	leastClass Class
-	drained    chan struct{}
+	// stopped holds, for each class that has been stopped, the reason.
+	stopped [Classes]error
 }
 
 // NewTable returns an empty table.
@@ -60,8 +50,7 @@ func NewTable(opts Options) *Table { return &Table{opts: opts, byID: map[string]
 
 // A Submission is a request for a job.
 type Submission struct {
-	Kind      fil.Kind
-	RequestID string
+	Spec
 	// Content is a collision-resistant digest of the whole request.
 	Content [32]byte
 	// Run does the work, in a goroutine of its own. It is called if and only if
@@ -79,41 +68,27 @@ type Admission struct {
 }
 
 // Submit starts a job, or joins an unfinished one with the same content. Requests
-// without an id never join, since nothing says that one repeats the other.
-func (t *Table) Submit(s Submission) (Admission, error) {
+// without an id never join, since nothing says that one repeats the other. A forwarded one
+// joins only its like, or two daemons' jobs could each be the other's last caller.
+func (t *Table) Submit(s Submission) Admission {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if ClassOf(s.Kind) < t.leastClass {
-		return Admission{}, ErrDraining
-	}
 	job := t.twin(s)
 	joined := job != nil
 	if !joined {
-		if class := ClassOf(s.Kind); t.count(class) >= t.opts.PerClass {
-			return Admission{}, fmt.Errorf("%w: %v has %d jobs (limits.max_queued_jobs); try again later", ErrFull, class, t.opts.PerClass)
-		}
 		job = t.start(s)
 	}
 	job.callers++
-	return Admission{Job: job, Joined: joined, Ahead: t.ahead(job)}, nil
+	return Admission{Job: job, Joined: joined, Ahead: t.ahead(job)}
 }
 
 func (t *Table) twin(s Submission) *Job {
 	for _, job := range t.live {
-		if s.RequestID != "" && job.content == s.Content && !job.cancelled {
+		if s.RequestID != "" && job.content == s.Content && job.Forwarded == s.Forwarded && !job.cancelled {
 			return job
 		}
 	}
 	return nil
-}
-
-func (t *Table) count(class Class) (n int) {
-	for _, job := range t.live {
-		if ClassOf(job.Kind) == class {
-			n++
-		}
-	}
-	return n
 }
 
 func (t *Table) ahead(job *Job) (n int) {
@@ -127,9 +102,9 @@ func (t *Table) ahead(job *Job) (n int) {
 
 func (t *Table) start(s Submission) *Job {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	job := &Job{
-		ID: newID(), RequestID: s.RequestID, Kind: s.Kind, Submitted: time.Now(),
-		content: s.Content, cancel: cancel, done: make(chan struct{}),
+	job := &Job{ID: newID(), Spec: s.Spec, content: s.Content, cancel: cancel, done: make(chan struct{})}
+	if reason := t.stopped[ClassOf(s.Kind)]; reason != nil {
+		job.stop(reason)
 	}
 	t.byID[job.ID] = job
 	t.live = append(t.live, job)
@@ -157,7 +132,13 @@ func (t *Table) finish(job *Job, result Result) {
 	t.kept = append(t.kept, job)
 	t.expire()
 	close(job.done)
-	t.endDrain()
+}
+
+// KeepFor changes Options.KeepFor.
+func (t *Table) KeepFor(d time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.opts.KeepFor = d
 }
 
 func (t *Table) expire() {
@@ -182,14 +163,15 @@ func (t *Table) Unfinished() []*Job {
 	return slices.Clone(t.live)
 }
 
-// Leave withdraws one of the job's submissions, and cancels the job if that was
-// the last.
-func (t *Table) Leave(job *Job) {
+// Leave withdraws one of the job's submissions. If that was the last, it cancels the job
+// and returns true.
+func (t *Table) Leave(job *Job) (wasLast bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if job.callers--; job.callers == 0 {
 		job.stop(errAbandoned)
 	}
+	return job.callers == 0
 }
 
 // Cancel stops a job for all its callers, and reports whether it was unfinished.
@@ -200,44 +182,18 @@ func (t *Table) Cancel(job *Job) bool {
 	return job.ended.IsZero()
 }
 
-// Drain refuses new jobs but WinningPoSts, which a node cannot ask for again. It returns
-// when no job is left, and from then on refuses those too. After grace it cancels the other
-// kinds, and after a further overtime all. It may be called once, and not with Fail.
-func (t *Table) Drain(grace, overtime time.Duration) {
-	drained := t.startDrain(WinningPoSt)
-	defer time.AfterFunc(grace, func() { t.stopBelow(WinningPoSt, errStopped) }).Stop()
-	defer time.AfterFunc(grace+overtime, func() { t.stopBelow(Classes, errStopped) }).Stop()
-	<-drained
-}
+// Stop cancels the jobs of the classes below least, later ones included.
+func (t *Table) Stop(least Class) { t.stopBelow(least, errStopped) }
 
-// Fail refuses all new jobs, fails the others with fault, and returns when they have ended.
-func (t *Table) Fail(fault error) {
-	drained := t.startDrain(Classes)
-	t.stopBelow(Classes, fmt.Errorf("%w: %w", errUnhealthy, fault))
-	<-drained
-}
+// Fail fails all jobs with fault, later ones included.
+func (t *Table) Fail(fault error) { t.stopBelow(Classes, fmt.Errorf("%w: %w", errUnhealthy, fault)) }
 
-func (t *Table) startDrain(least Class) <-chan struct{} {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.leastClass, t.drained = least, make(chan struct{})
-	t.endDrain()
-	return t.drained
-}
-
-// endDrain ends a drain that has no job left. The caller holds the mutex.
-func (t *Table) endDrain() {
-	if t.drained != nil && len(t.live) == 0 {
-		t.leastClass = Classes
-		close(t.drained)
-	}
-}
-
-// stopBelow cancels the jobs of the classes below least, and refuses new ones.
 func (t *Table) stopBelow(least Class, reason error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.leastClass = max(t.leastClass, least)
+	for class := range least {
+		t.stopped[class] = reason
+	}
 	for _, job := range t.live {
 		if ClassOf(job.Kind) < least {
 			job.stop(reason)

@@ -19,9 +19,9 @@ func (a AllowList) Allows(peer string) bool {
 	return err == nil && slices.ContainsFunc(a, func(network netip.Prefix) bool { return network.Contains(ip) })
 }
 
-// Filter returns a listener that closes TCP connections from other addresses
-// before reading from them, and reports each such peer.
-func (a AllowList) Filter(l net.Listener, refused func(peer string)) net.Listener {
+// Filter returns a listener that closes TCP connections from addresses that are not on the
+// present list, before reading from them, and reports each such peer.
+func Filter(l net.Listener, a func() AllowList, refused func(peer string)) net.Listener {
 	if Address(l).IsUnix() {
 		return l
 	}
@@ -30,14 +30,14 @@ func (a AllowList) Filter(l net.Listener, refused func(peer string)) net.Listene
 
 type filter struct {
 	net.Listener
-	allow   AllowList
+	allow   func() AllowList
 	refused func(peer string)
 }
 
 func (f filter) Accept() (net.Conn, error) {
 	for {
 		conn, err := f.Listener.Accept()
-		if err != nil || f.allow.Allows(conn.RemoteAddr().String()) {
+		if err != nil || f.allow().Allows(conn.RemoteAddr().String()) {
 			return conn, err
 		}
 		f.refused(conn.RemoteAddr().String())

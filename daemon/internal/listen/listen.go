@@ -15,6 +15,9 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 )
 
+// An Opener is a function like Open.
+type Opener func(addr endpoint.Address, mode fs.FileMode) (net.Listener, error)
+
 // Open listens at an address. A unix socket gets the given permissions, and its
 // folder is made if need be.
 func Open(addr endpoint.Address, mode fs.FileMode) (l net.Listener, err error) {

@@ -110,8 +110,11 @@ func (c *Client) Prove(ctx context.Context, id string, req task.Request) ([]byte
 }
 
 // Ready returns nil if the daemon says that it can prove now.
-func (c *Client) Ready(ctx context.Context) error {
-	health, err := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, new(grpc_health_v1.HealthCheckRequest))
+func (c *Client) Ready(ctx context.Context) error { return c.Serving(ctx, "") }
+
+// Serving is Ready for one service of gRPC's health protocol.
+func (c *Client) Serving(ctx context.Context, service string) error {
+	health, err := grpc_health_v1.NewHealthClient(c.conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: service})
 	if err == nil && health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
 		return c.unavailable(errors.New("it is starting or stopping, or has no card; `kiln status` shows which"))
 	}
@@ -140,6 +143,19 @@ func (c *Client) EvictKey(ctx context.Context, circuitID string) (*pb.EvictSrsRe
 func (c *Client) Status(ctx context.Context) (*pb.GetStatusResponse, error) {
 	resp, err := c.rpc.GetStatus(ctx, &pb.GetStatusRequest{Daemon: true})
 	return resp, c.explain(ctx, err)
+}
+
+// Reload has the daemon replace its prover.
+func (c *Client) Reload(ctx context.Context) (*pb.ReloadResponse, error) {
+	resp, err := c.rpc.Reload(ctx, new(pb.ReloadRequest))
+	switch st := status.Convert(err); st.Code() {
+	case codes.FailedPrecondition:
+		return nil, errors.New(st.Message())
+	case codes.Unimplemented:
+		return nil, fmt.Errorf("%w: the daemon at %v is cuzk, or a kiln that cannot reload: restart it", errors.ErrUnsupported, c)
+	default:
+		return resp, c.explain(ctx, err)
+	}
 }
 
 // Metrics returns the daemon's metrics in Prometheus's text format.

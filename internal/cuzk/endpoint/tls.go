@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"time"
 
 	"github.com/kilnzk/kiln/internal/sys/infile"
 )
@@ -13,11 +14,16 @@ const maxPEMBytes = 16 << 20
 
 // MutualTLS returns a configuration, for either end, that presents a certificate
 // and takes only peers whose own was signed by an authority in caFile. All three
-// files are PEM.
+// files are PEM. A certificate that is not valid now is an error.
 func MutualTLS(certFile, keyFile, caFile string) (*tls.Config, error) {
 	cert, err := loadKeyPair(certFile, keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading the TLS certificate %s and its key %s: %w", certFile, keyFile, err)
+	}
+	if now := time.Now(); now.After(cert.Leaf.NotAfter) {
+		return nil, fmt.Errorf("the TLS certificate %s expired at %s, so every peer would refuse it: renew it", certFile, cert.Leaf.NotAfter.Format(time.RFC3339))
+	} else if now.Before(cert.Leaf.NotBefore) {
+		return nil, fmt.Errorf("the TLS certificate %s is valid only from %s: check this host's clock", certFile, cert.Leaf.NotBefore.Format(time.RFC3339))
 	}
 	pem, err := infile.ReadSmall(caFile, maxPEMBytes)
 	if err != nil {

@@ -765,7 +765,7 @@ func (x *ProveRequest) GetSubmit() *SubmitProofRequest {
 type ProveResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Result *AwaitProofResponse    `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
-	// Present if the request had `exact`.
+	// Present if the request had `exact`, or the call the metadata `kiln-forwarded`.
 	Details       *Details `protobuf:"bytes,1000,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -820,11 +820,12 @@ type Details struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The proof was made with the key that Filecoin published.
 	PublishedKey bool `protobuf:"varint,1,opt,name=published_key,json=publishedKey,proto3" json:"published_key,omitempty"`
-	// The job ended only because the daemon is stopping. Send it to the next one.
+	// The job ended only because the daemon is stopping, or was forwarded to one that has
+	// no prover. Send it again.
 	Interrupted bool `protobuf:"varint,2,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// Every class that the error belongs to: bad_input, bad_key, unpublished_key, missing_file,
-	// overloaded, out_of_memory, host_shortage, device_fault, no_device, closed or unsupported.
-	// Later releases may add some.
+	// overloaded, out_of_memory, host_shortage, device_fault, no_device, closed, unsupported or
+	// prover_crash. Later releases may add some.
 	ErrorClasses []string `protobuf:"bytes,3,rep,name=error_classes,json=errorClasses,proto3" json:"error_classes,omitempty"`
 	// PoSt: every sector whose vanilla proof is at fault, in the request's order.
 	BadSectors    []*BadSector `protobuf:"bytes,4,rep,name=bad_sectors,json=badSectors,proto3" json:"bad_sectors,omitempty"`
@@ -1925,7 +1926,9 @@ func (*ReloadRequest) Descriptor() ([]byte, []int) {
 type ReloadResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new prover's.
-	Version       string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The file that was read, which is the one that the daemon started with. It may be empty.
+	ConfigFile    string `protobuf:"bytes,2,opt,name=config_file,json=configFile,proto3" json:"config_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1963,6 +1966,13 @@ func (*ReloadResponse) Descriptor() ([]byte, []int) {
 func (x *ReloadResponse) GetVersion() string {
 	if x != nil {
 		return x.Version
+	}
+	return ""
+}
+
+func (x *ReloadResponse) GetConfigFile() string {
+	if x != nil {
+		return x.ConfigFile
 	}
 	return ""
 }
@@ -2128,9 +2138,11 @@ const file_daemon_proving_proto_rawDesc = "" +
 	"was_loaded\x18\x01 \x01(\bR\twasLoaded\x12\x1f\n" +
 	"\vfreed_bytes\x18\x02 \x01(\x04R\n" +
 	"freedBytes\"\x0f\n" +
-	"\rReloadRequest\"*\n" +
+	"\rReloadRequest\"K\n" +
 	"\x0eReloadResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion*\x82\x01\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
+	"\vconfig_file\x18\x02 \x01(\tR\n" +
+	"configFile*\x82\x01\n" +
 	"\tProofKind\x12\x1a\n" +
 	"\x16PROOF_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11POREP_SEAL_COMMIT\x10\x01\x12\x15\n" +

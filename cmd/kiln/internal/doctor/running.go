@@ -58,5 +58,5 @@ func answersProbe(ctx context.Context, address endpoint.Address) bool {
 	}
 	defer response.Body.Close()
 	state, _ := io.ReadAll(io.LimitReader(response.Body, 16))
-	return slices.Contains([]string{"starting\n", "ready\n", "draining\n", "unhealthy\n"}, string(state))
+	return slices.Contains([]string{"starting\n", "ready\n", "fallback\n", "down\n", "draining\n", "unhealthy\n"}, string(state))
 }

@@ -1,4 +1,4 @@
-package daemon
+package child
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kilnzk/kiln/daemon/internal/link"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/trace/gauge"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
@@ -16,16 +18,17 @@ const sensorInterval = time.Second
 
 const memorySensor = "memory_used_bytes"
 
-// A sensor is one NVML value, with its name in /status and, after "kiln_gpu_", in
+// A Sensor is one NVML value, with its name in /status and, after "kiln_gpu_", in
 // the metrics.
-type sensor struct {
-	name, help string
+type Sensor struct {
+	Name, Help string
 	read       func(gauge.Reading) float64
 }
 
-func sensorTable() []sensor {
+// Sensors returns those that a card may have.
+func Sensors() []Sensor {
 	type r = gauge.Reading
-	return []sensor{
+	return []Sensor{
 		{"utilization_percent", "Share of the time in which a kernel ran.", func(r r) float64 { return r.Utilization }},
 		{"power_watts", "The card's power draw.", func(r r) float64 { return r.Watts }},
 		{"temperature_celsius", "The card's temperature.", func(r r) float64 { return r.Celsius }},
@@ -42,37 +45,34 @@ type cardSensors struct {
 	latest sync.Map // ordinal to gauge.Reading
 }
 
-// watchSensors reads the cards, if NVML knows them, until stop is called.
-func (s *service) watchSensors() (stop func()) {
-	monitor, err := sensors.Open(s.prover.Status().Devices)
+// watchSensors reads the cards, if NVML knows them, until ctx ends. Nothing waits for it, since
+// NVML can block on a card that hangs.
+func (env Environment) watchSensors(ctx context.Context, devices []engine.DeviceStatus) {
+	monitor, err := sensors.Open(devices)
 	if err != nil {
-		s.log.Info("the metrics have no sensor readings", "reason", err)
-		return func() {}
+		env.Log.Info("the metrics have no sensor readings", "reason", err)
+		return
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() { // not waited for, since NVML can block on a card that hangs
-		defer monitor.Close()
-		monitor.Run(ctx, sensorInterval, func(reading gauge.Reading) {
-			s.sensors.record(reading)
-			if len(s.jobs.Unfinished()) > 0 { // an idle daemon keeps its log quiet
-				s.timeline.AddReading(reading)
-			}
-		})
-	}()
-	return cancel
+	defer monitor.Close()
+	monitor.Run(ctx, sensorInterval, env.Sense)
 }
 
-func (s *cardSensors) record(reading gauge.Reading) { s.latest.Store(reading.Device, reading) }
+func (p *prover) sense(reading gauge.Reading) {
+	p.sensors.latest.Store(reading.Device, reading)
+	if p.opened.Load() && len(p.engine.Status().Jobs) > 0 { // an idle daemon keeps its log quiet
+		p.timeline.AddReading(reading)
+	}
+}
 
 // describe fills in a card's sensors and its free memory, which counts other
 // processes' use if NVML tells it.
-func (s *cardSensors) describe(card *cardStatus) {
+func (s *cardSensors) describe(card *link.Card) {
 	card.Sensors = map[string]float64{}
 	stored, _ := s.latest.Load(card.Ordinal)
 	if reading, ok := stored.(gauge.Reading); ok {
-		for _, sensor := range sensorTable() {
+		for _, sensor := range Sensors() {
 			if value := sensor.read(reading); !math.IsNaN(value) {
-				card.Sensors[sensor.name] = value
+				card.Sensors[sensor.Name] = value
 			}
 		}
 	}

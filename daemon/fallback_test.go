@@ -1,0 +1,128 @@
+package daemon
+
+import (
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/daemon/internal/child"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+// startPair returns two daemons that name each other, once the second has found the first.
+func startPair(t *testing.T, second *fakeProver, secondsSettings ...string) (healthy, covering *testDaemon) {
+	t.Helper()
+	a, b := filepath.Join(t.TempDir(), "a"), filepath.Join(t.TempDir(), "b")
+	healthy = startSupervised(t, map[string]string{"daemon.listen": a, "daemon.fallback": b, "srs.allow_unpublished_keys": "true"})
+	settings := map[string]string{"daemon.listen": b, "daemon.fallback": a, "srs.allow_unpublished_keys": "true"}
+	for i := 1; i < len(secondsSettings); i += 2 {
+		settings[secondsSettings[i-1]] = secondsSettings[i]
+	}
+	covering = startWith(t, settings, second, true)
+	eventually(t, func() bool { return covering.usableFallback() != nil })
+	return healthy, covering
+}
+
+func TestAHostThatNeverHadACardServesThroughItsFallback(t *testing.T) {
+	cardless := newFakeProver()
+	cardless.openError.Store(new(func(child.Environment) error { return engine.ErrNoDevice }))
+	healthy, d := startPair(t, cardless)
+	close(healthy.fake.finish)
+	for _, kind := range fil.Kinds() {
+		d.goExpectProof(t, request(kind, "id", []byte("vanilla")))()
+	}
+	result, err := d.goProve(t.Context(), request(fil.WindowPoSt, "", []byte("damaged")))()
+	require.NoError(t, err)
+	assert.Equal(t, 1, strings.Count(result.GetErrorMessage(), "move each named sector's sealed file"))
+
+	assert.Equal(t, covered, d.currentState())
+	d.assertHealth(t, serving, http.StatusOK)
+	d.assertSamples(t, `kiln_fallback_proofs_total{proof_kind="winning_post"} 1`, "kiln_fallback_up 1", "kiln_prover_up 0", "cuzk_proofs_completed_total 4")
+	healthy.assertSamples(t, "kiln_fallback_up 0") // or the two would vouch for each other
+}
+
+func TestTwoHostsWithoutCardsMakeNoLoop(t *testing.T) {
+	a, b := startPair(t, newFakeProver())
+	eventually(t, func() bool { return a.usableFallback() != nil })
+	same := request(fil.WindowPoSt, "same", nil)
+	mendB := b.fake.breakCards()
+	atB := b.goExpectProof(t, same)
+	a.waitForRuns(t, 1)
+	atA := a.goExpectProof(t, same)
+	a.waitForRuns(t, 2)
+
+	a.fake.breakCards()
+	a.waitForLog(t, "job cancelled.*forwarded=true.*forwards no forwarded job")
+	a.waitForState(t, down)
+	b.waitForState(t, down)
+	assert.NotRegexp(t, "sent to the fallback.*forwarded=true", a.output()+b.output())
+
+	close(b.fake.finish)
+	mendB()
+	atA()
+	atB()
+	for _, d := range []*testDaemon{a, b} {
+		d.assertSamples(t, `kiln_jobs_cancelled_by_kind_total{proof_kind="window_post"} 0`, "cuzk_proofs_failed_total 0")
+	}
+}
+
+func TestTheFirstProofWins(t *testing.T) {
+	slow, d := startPair(t, newFakeProver())
+	mend := d.fake.breakCards()
+	expect := d.goExpectProof(t, request(fil.PoRep, "", nil))
+	slow.waitForRuns(t, 1)
+	close(d.fake.finish)
+	mend()
+	expect()
+	eventually(t, func() bool { return len(slow.jobs.Unfinished()) == 0 })
+	slow.assertSamples(t, `kiln_jobs_cancelled_by_kind_total{proof_kind="porep_c2"} 0`)
+}
+
+func TestOnlyAWinningPoStGoesToTheFallbackInAShortGap(t *testing.T) {
+	healthy, d := startPair(t, newFakeProver())
+	close(healthy.fake.finish)
+	close(d.fake.finish)
+	opened := make(chan error)
+	d.fake.openError.Store(new(func(child.Environment) error { return <-opened }))
+	d.fake.crash()
+	eventually(t, func() bool { return d.provers.State().Restarts == 1 })
+	seal := d.goExpectProof(t, request(fil.PoRep, "", nil))
+	eventually(t, func() bool { return len(d.jobs.Unfinished()) == 1 })
+	d.goExpectProof(t, request(fil.WinningPoSt, "", nil))()
+	close(opened)
+	seal()
+	assert.EqualValues(t, 1, healthy.fake.runs.Load())
+}
+
+func TestAJobThatFailsHereIsOfferedToTheFallback(t *testing.T) {
+	healthy, d := startPair(t, newFakeProver(), "srs.plain_keys", "true") // so its fake has no keys
+	close(healthy.fake.finish)
+	d.goExpectProof(t, request(fil.WindowPoSt, "", nil))()
+	assert.Regexp(t, "failed on this host.*the disk has gone", d.output())
+
+	result, err := d.goProve(t.Context(), request(fil.PoRep, "", []byte("bad")))()
+	require.NoError(t, err)
+	assert.Contains(t, result.GetErrorMessage(), "sector 7")
+	assert.Equal(t, 1, strings.Count(d.output(), "sent to the fallback"))
+}
+
+func TestAFallbacksUnpublishedKeyIsRefused(t *testing.T) {
+	healthy, d := startPair(t, newFakeProver(), "srs.plain_keys", "true", "srs.allow_unpublished_keys", "false")
+	close(healthy.fake.finish)
+	result, err := d.goProve(t.Context(), request(fil.WindowPoSt, "", nil))()
+	require.NoError(t, err)
+	assert.Empty(t, result.GetProof())
+	assert.Contains(t, result.GetErrorMessage(), "the disk has gone")
+	assert.Contains(t, d.output(), "a key that Filecoin did not publish")
+}
+
+func TestAMistypedFallbackIsReportedBeforeItIsNeeded(t *testing.T) {
+	d := startSupervised(t, map[string]string{"daemon.fallback": filepath.Join(t.TempDir(), "mistyped")})
+	d.waitForLog(t, "WARN.*the fallback cannot prove.*mistyped")
+	d.assertSamples(t, "kiln_fallback_up 0")
+}

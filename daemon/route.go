@@ -1,0 +1,123 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/kilnzk/kiln/daemon/internal/fallback"
+	"github.com/kilnzk/kiln/daemon/internal/intake"
+	"github.com/kilnzk/kiln/daemon/internal/jobs"
+	"github.com/kilnzk/kiln/daemon/internal/link"
+	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/cuzk"
+	"github.com/kilnzk/kiln/internal/fil"
+)
+
+// forwardPause lies between a job's tries at the fallback.
+const forwardPause = 250 * time.Millisecond
+
+// An errand is a job on its way to a prover.
+type errand struct {
+	job     *jobs.Job
+	order   link.Job
+	request func() io.Reader
+}
+
+type answer struct {
+	jobs.Output
+	err error
+}
+
+// route gets a job its proof. The job always waits for this host's prover, and goes to the
+// fallback as well while there is none. The first proof wins, so a fallback that is slow or
+// frozen costs no time.
+func (s *service) route(ctx context.Context, job *jobs.Job, req *intake.Request, due time.Time) (jobs.Output, error) {
+	e := errand{
+		job:     job,
+		order:   link.Job{ID: job.ID, RequestID: job.RequestID, Kind: job.Kind, Size: req.Open().Size(), Submitted: job.Submitted, Due: due},
+		request: func() io.Reader { return req.Open() },
+	}
+	race, finish := context.WithCancel(ctx)
+	defer finish()
+	here, elsewhere := make(chan answer, 1), make(chan answer, 1)
+	go func() {
+		output, err := s.provers.Prove(race, e.order, e.request, job.SetStarted)
+		here <- answer{output, err}
+	}()
+	go func() {
+		if a, ok := s.cover(race, e); ok {
+			elsewhere <- a
+		}
+	}()
+	select {
+	case a := <-elsewhere:
+		return a.Output, a.err
+	case a := <-here:
+		if finish(); a.err != nil && ctx.Err() == nil {
+			a = s.rescue(ctx, e, a.err)
+		}
+		return a.Output, a.err
+	}
+}
+
+// cover sends a job to the fallback whenever this host has no prover, and returns an answer
+// that settles the job, if it gets one: a proof, or sectors that the operator must see to in time.
+// A WinningPoSt cannot wait to see whether a gap is short.
+// A forwarded job goes back instead, so that it takes no room from this daemon's own.
+func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) {
+	for s.provers.AwaitOutage(ctx, e.job.Kind == fil.WinningPoSt && !e.job.Forwarded) == nil {
+		if e.job.Forwarded {
+			return answer{err: jobs.ErrReturned}, true
+		}
+		if peer := s.usableFallback(); peer != nil {
+			if a = s.forward(ctx, e, peer); a.err == nil || countBadSectors(e.job, a.err) > 0 {
+				return a, true
+			} else if !fallback.IsPassing(a.err) {
+				break
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(forwardPause):
+		}
+	}
+	return answer{}, false
+}
+
+// rescue offers the fallback a job that has failed here through no fault of its input, as for
+// a lost key. If that does not help, the error is this host's.
+func (s *service) rescue(ctx context.Context, e errand, failure error) answer {
+	peer := s.usableFallback()
+	if peer == nil || e.job.Forwarded || errors.Is(failure, engine.ErrBadInput) {
+		return answer{err: failure}
+	}
+	s.jobLog(e.job).Warn("the job failed on this host", "cause", cuzk.Cause(failure), "error", failure)
+	if a := s.forward(ctx, e, peer); a.err == nil {
+		return a
+	}
+	return answer{err: failure}
+}
+
+func (s *service) forward(ctx context.Context, e errand, peer *fallback.Daemon) answer {
+	log := s.jobLog(e.job).With("fallback", peer.Address.String())
+	log.Info("job sent to the fallback")
+	output, err := peer.Prove(ctx, e.order, e.request())
+	if err == nil && !output.PublishedKey && !s.settings().AllowUnpublished {
+		output, err = jobs.Output{}, fmt.Errorf("%w: it proved with a key that Filecoin did not publish", engine.ErrBadKey)
+	}
+	if err != nil && ctx.Err() == nil {
+		log.Warn("the fallback gave no proof", "error", err)
+	}
+	return answer{output, err}
+}
+
+// usableFallback returns nil unless there is one, and it can prove.
+func (s *service) usableFallback() *fallback.Daemon {
+	if peer := s.settings().fallback; peer != nil && peer.Fault() == nil {
+		return peer
+	}
+	return nil
+}
