@@ -113,8 +113,8 @@ linters:
           allow: [*engine, *filecoin, *daemon]
           <<: *layer
         gnark:
-          files: ["${config-path}/gnark/**", "!${config-path}/gnark/cmd/**", "!${config-path}/gnark/example/**", "!$test"]
-          allow: [github.com/kilnzk/kiln/gnark, *sys, *engine, *frontend, *timeline]
+          files: ["${config-path}/gnark/**", "!$test"]
+          allow: [github.com/kilnzk/kiln/gnark, *cuda, *msm, *engine, *frontend, *timeline]
           <<: *layer
     misspell:
       ignore-rules: [cancelled, cancelling]

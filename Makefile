@@ -37,7 +37,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api pin-gnark gnark-bench conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -123,10 +123,6 @@ fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 api: ## Record the exported API in api.txt and gnark/api.txt
 	$(GO) run $(API) -write api.txt
 	$(GO) -C gnark run $(API) -write api.txt
-
-pin-gnark: ## Make the gnark module require the root module at the last commit; users' builds ignore its replace
-	$(GO) -C gnark mod edit -require=github.com/kilnzk/kiln@$$(git describe --exact-match --tags --match 'v*' 2>/dev/null || \
-		TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h)
 
 ifeq ($(CUDA),1)
 gnark-bench: library

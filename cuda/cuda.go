@@ -49,6 +49,9 @@ func (d *Device) Ordinal() int { return d.properties().Ordinal }
 // Name returns the card's model.
 func (d *Device) Name() string { return d.properties().Name }
 
+// PCIBusID returns the address by which nvidia-smi and NVML know the card.
+func (d *Device) PCIBusID() string { return d.properties().PCIBusID }
+
 // TotalMemory returns the size of the card's memory in bytes.
 func (d *Device) TotalMemory() int64 { return d.properties().TotalMemory }
 

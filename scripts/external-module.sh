@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Builds scripts/external and gnark/example as modules of their own, outside the checkout,
-# that get kiln's last commit from a local git URL. They prove as pure Go and, if CUDA=1, with
-# the cuda tag against `make install`. Run it as `make external`.
+# Builds scripts/external, the example of package frontend and gnark/example in modules of their
+# own, outside the checkout, that get kiln's last commit from a local git URL. They prove as pure Go
+# and, if CUDA=1, with the cuda tag against `make install`. Run it as `make external`.
 #
 # KEEP=DIR keeps the programs and their input, for a machine with a card.
 set -euo pipefail
@@ -12,7 +12,7 @@ commit=$(git rev-parse HEAD)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 out=${KEEP:-$work}
-mkdir -p "$out" "$work/module" "$work/gnark"
+mkdir -p "$out" "$work/module/frontend" "$work/gnark"
 out=$(realpath "$out")
 
 go run ./cmd/kiln bench gen-vanilla --type window-post --sector-size 2KiB --output "$out/vanilla.json"
@@ -22,6 +22,7 @@ fi
 
 cd "$work/module"
 cp "$checkout"/scripts/external/*.go .
+cp "$checkout"/frontend/example_test.go frontend
 export GOWORK=off GOPRIVATE=$module
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 export GIT_CONFIG_KEY_0=url.file://$checkout.insteadOf GIT_CONFIG_VALUE_0=https://$module
@@ -31,24 +32,15 @@ go mod tidy
 
 CGO_ENABLED=0 go build -o "$out/external-go" .
 "$out/external-go" cpu "$out/vanilla.json"
+CGO_ENABLED=0 go test -v ./frontend
 
-# The gnark module alone brings the root at the version that its go.mod names. A shallow or
-# rebased history may lack that commit, and then gets both by name, as the manual advises anyway.
 cd "$work/gnark"
 cp "$checkout"/gnark/example/*.go .
 go mod init example.com/gnark
-pinned=$(awk -v module=$module '$1 == module { print $2 }' "$checkout/gnark/go.mod")
-if git -C "$checkout" merge-base --is-ancestor "${pinned##*-}" HEAD 2>/dev/null; then
-	go get "$module/gnark@$commit"
-else
-	echo "gnark/go.mod requires $pinned, which this history lacks. Run \`make pin-gnark\` before a release." >&2
-	go get "$module@$commit" "$module/gnark@$commit"
-fi
+go get "$module@$commit" "$module/gnark@$commit"
 go mod tidy
 go build -o "$out/gnark-go" .
 "$out/gnark-go"
-go get "$module@$commit"
-go mod tidy
 
 if [[ ${CUDA:-0} != 1 ]]; then
 	echo "There is no CUDA toolkit, so the cuda tag was not tried."
@@ -59,6 +51,7 @@ export CGO_CPPFLAGS=-DKILN_EXTERNAL_RUN=$RANDOM$RANDOM PKG_CONFIG_PATH=$work/pre
 go build -tags cuda -o "$out/gnark-cuda" .
 go -C "$work/module" build -tags cuda -o "$out/external-cuda" .
 if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+	go -C "$work/module" test -tags cuda -v ./frontend
 	"$out/gnark-cuda"
 	"$out/external-cuda" cuda "$out/vanilla.json"
 	exit

@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/consensys/gnark/backend/groth16"
 	"github.com/consensys/gnark/backend/witness"
 
+	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/gnark"
-	"github.com/kilnzk/kiln/internal/backend/gpu"
-	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 // A contender is a prover that is ready for one workload.
@@ -31,11 +31,14 @@ var contenders = map[string]opener{"kiln": openKiln, "cpu": openCPU}
 
 func openKiln(ctx context.Context, o *options, w *workload, times *stageTimes) (*contender, error) {
 	config, closeTimeline := o.engine, func() error { return nil }
-	if cards, _ := gpu.Devices(); len(cards) > 0 && config.Backend != engine.CPU { // engine.New reports any error
+	if cards, _ := cuda.Devices(); len(cards) > 0 && config.Backend != engine.CPU { // engine.New reports any error
 		config.Devices = []int{0} // as ICICLE does
 	}
 	if o.timeline != "" {
-		file := atomicfile.NewLog(o.timeline)
+		file, err := os.Create(o.timeline)
+		if err != nil {
+			return nil, err
+		}
 		config.OnEvent, closeTimeline = gnark.Timeline(file), file.Close
 	}
 	e, err := engine.New(ctx, config)

@@ -13,8 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 type options struct {
@@ -47,7 +48,11 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	flags.IntVar(&o.runs, "runs", 3, "lone proofs to time, after one that warms up")
 	flags.DurationVar(&o.sustain, "sustain", 15*time.Second, "how long to go on starting concurrent proofs; 0 omits that")
 	flags.StringVar((*string)(&o.engine.Backend), "backend", string(engine.DefaultBackend), "kiln's: auto, cuda or cpu")
-	flags.Var((*bytesize.Size)(&o.engine.VRAMLimit), "vram-limit", "kiln's, such as 11GiB")
+	flags.Func("vram-limit", "kiln's, as a `size` such as 11GiB", func(text string) error {
+		bytes, err := humanize.ParseBytes(text)
+		o.engine.VRAMLimit = int64(bytes)
+		return err
+	})
 	flags.IntVar(&o.engine.SynthesisWorkers, "solvers", 0, "witnesses that kiln solves at once (default: by the cores)")
 	flags.IntVar(&o.engine.SynthesisThreads, "threads", 0, "kiln's SynthesisThreads (default: by the cores)")
 	flags.StringVar(&o.timeline, "timeline", "", "write kiln's timeline to this `file`, for kiln bench timeline")
@@ -111,5 +116,5 @@ func size(bytes int64) string {
 	if bytes == 0 {
 		return "-"
 	}
-	return bytesize.Format(bytes)
+	return fmt.Sprintf("%.2f GiB", float64(bytes)/humanize.GiByte)
 }

@@ -12,11 +12,6 @@ import (
 
 	"github.com/consensys/gnark/backend/groth16"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/kilnzk/kiln/engine"
-	"github.com/kilnzk/kiln/internal/backend/gpu"
-	"github.com/kilnzk/kiln/internal/trace/gauge"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
 // A result is one prover's figures. Zero stands for one that was not measured.
@@ -39,7 +34,7 @@ type trial struct {
 
 func measure(ctx context.Context, o *options, w *workload, open opener, times *stageTimes) (r result, err error) {
 	debug.FreeOSMemory() // what the setup or the last prover left
-	peakRAM := sensors.WatchPeak()
+	peakRAM := watchRAM()
 	defer func() { r.ram = peakRAM() }()
 	c, err := open(ctx, o, w, times)
 	if err != nil {
@@ -121,33 +116,4 @@ func median(times []time.Duration) time.Duration {
 		return 0
 	}
 	return slices.Sorted(slices.Values(times))[len(times)/2]
-}
-
-// watchVRAM follows what the driver counts as used on card 0, until stop returns the most. That is
-// zero without NVML.
-func watchVRAM(ctx context.Context) (stop func() int64) {
-	var watched []engine.DeviceStatus
-	if cards, _ := gpu.Devices(); len(cards) > 0 {
-		watched = append(watched, engine.DeviceStatus{GPU: true, PCIBusID: cards[0].PCIBusID})
-	}
-	monitor, err := sensors.Open(watched)
-	if err != nil {
-		return func() int64 { return 0 }
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var peak float64
-	var running sync.WaitGroup
-	running.Go(func() {
-		monitor.Run(ctx, 100*time.Millisecond, func(reading gauge.Reading) {
-			if reading.MemoryBytes > peak { // never true of a NaN
-				peak = reading.MemoryBytes
-			}
-		})
-	})
-	return func() int64 {
-		cancel()
-		running.Wait()
-		monitor.Close()
-		return int64(peak)
-	}
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/kilnzk/kiln/gnark/internal/insecure"
 	"github.com/kilnzk/kiln/gnark/internal/samples"
-	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 // A family is a circuit of any number of units.
@@ -100,11 +99,18 @@ func (w *workload) write(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	file := atomicfile.NewLog(path)
+	file, err := os.Create(path + ".partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
 	buffered := bufio.NewWriter(file)
 	_, systemErr := w.ccs.WriteTo(buffered)
 	_, keyErr := w.vk.WriteRawTo(buffered)
-	return errors.Join(systemErr, keyErr, w.pk.WriteDump(buffered), buffered.Flush(), file.Close())
+	if err := errors.Join(systemErr, keyErr, w.pk.WriteDump(buffered), buffered.Flush(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }
 
 func (w *workload) read(path string) error {
