@@ -6,7 +6,7 @@ require (
 	github.com/consensys/gnark v0.16.1
 	github.com/consensys/gnark-crypto v0.22.0
 	github.com/dustin/go-humanize v1.1.0
-	github.com/kilnzk/kiln v0.0.0-20270101103716-41e01c3fef83
+	github.com/kilnzk/kiln v0.0.0-20270101104120-2aadec3ff8ee
 	github.com/rs/zerolog v1.35.1
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
