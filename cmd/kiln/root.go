@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 		newDaemonCommand(),
 		newProverCommand(),
 		newProcessorCommand(),
+		newLotusWorkerCommand(),
 		newDoctorCommand(),
 		newPlanCommand(),
 		newReportCommand(),
