@@ -35,9 +35,9 @@ type Config struct {
 	Address string
 	// TLS is for a daemon with mutual TLS. Without it the client speaks plaintext.
 	TLS *tls.Config
-	// MaxWait is how long after its first failed attempt a call stops trying, if its context has
-	// no deadline. The default is no limit for seal proofs and updates, and ten minutes for a
-	// WindowPoSt. A WinningPoSt never waits for more than ten seconds.
+	// MaxWait is how long, by the clock, a call waits for a daemon that cannot prove or refuses it,
+	// if its context has no deadline. The default is no limit for seal proofs and updates, and ten
+	// minutes for a WindowPoSt. A WinningPoSt never waits for more than ten seconds.
 	MaxWait time.Duration
 	// Logger, if set, is warned if no daemon answers at the start, and while a call waits. No
 	// call waits for it.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
@@ -27,22 +28,34 @@ const (
 	longestBulkPause = 5 * time.Second
 	// A call that waits says so this often.
 	warnEvery = 5 * time.Minute
+	// An unanswered call asks for the daemon's state twenty times within its limit, and at least
+	// this often.
+	askEvery = 30 * time.Second
 )
 
-// patience returns how long a call tries, and the longest pause between its attempts.
-func (c *Client) patience(ctx context.Context, kind pb.ProofKind) (limit, longestPause time.Duration) {
-	limit, longestPause = cmp.Or(c.maxWait, noLimit), longestBulkPause
-	switch kind {
+// A call is one request on its way to a proof.
+type call struct {
+	*Client
+	message *pb.SubmitProofRequest
+	started time.Time
+	// limit is how long it waits for a daemon that cannot prove.
+	limit, longestPause time.Duration
+	warnings            atomic.Int64 // the periods of warnEvery that have had theirs
+}
+
+func (c *Client) newCall(ctx context.Context, message *pb.SubmitProofRequest) *call {
+	k := &call{Client: c, message: message, started: time.Now(), limit: cmp.Or(c.maxWait, noLimit), longestPause: longestBulkPause}
+	switch message.GetProofKind() {
 	case pb.ProofKind_WINNING_POST:
-		limit, longestPause = min(limit, winningPoStWait), transport.LongestPause
+		k.limit, k.longestPause = min(k.limit, winningPoStWait), transport.LongestPause
 	case pb.ProofKind_WINDOW_POST_PARTITION:
-		limit = cmp.Or(c.maxWait, windowPoStWait)
+		k.limit = cmp.Or(c.maxWait, windowPoStWait)
 	default:
 	}
 	if _, hasDeadline := ctx.Deadline(); hasDeadline {
-		limit = noLimit
+		k.limit = noLimit
 	}
-	return limit, longestPause
+	return k
 }
 
 // prove sends a request until a daemon gives it a result. That is safe since a proof has no
@@ -51,14 +64,11 @@ func (c *Client) prove(ctx context.Context, message *pb.SubmitProofRequest) ([]b
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	limit, longestPause := c.patience(ctx, message.GetProofKind())
-	if message.GetProofKind() == pb.ProofKind_WINNING_POST && limit != noLimit {
-		watched, giveUp := context.WithCancelCause(ctx)
-		defer giveUp(nil)
-		go c.watch(watched, giveUp)
-		ctx = watched
-	}
-	response, err := c.resend(ctx, message, limit, longestPause)
+	k := c.newCall(ctx, message)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go func() { giveUp(k.watch(ctx)) }()
+	response, err := k.resend(ctx)
 	if err != nil {
 		if cause := context.Cause(ctx); errors.Is(cause, ErrUnavailable) {
 			err = cause
@@ -71,50 +81,75 @@ func (c *Client) prove(ctx context.Context, message *pb.SubmitProofRequest) ([]b
 	return response.GetResult().GetProof(), nil
 }
 
-// resend starts no attempt later than limit after the first has failed. It cuts none short, since
-// the daemon may be proving.
-func (c *Client) resend(ctx context.Context, message *pb.SubmitProofRequest, limit, longestPause time.Duration) (*pb.ProveResponse, error) {
-	var firstFailed, warned time.Time
-	for pause := transport.FirstPause; ; pause = min(2*pause, longestPause) {
-		response, err := c.daemon.Send(ctx, message)
+// resend starts no attempt later than the limit after the first has failed. It cuts none short,
+// since the daemon may be proving.
+func (k *call) resend(ctx context.Context) (*pb.ProveResponse, error) {
+	var firstFailed time.Time
+	for pause := transport.FirstPause; ; pause = min(2*pause, k.longestPause) {
+		response, err := k.daemon.Send(ctx, k.message)
 		if ctx.Err() != nil || !errors.Is(err, ErrUnavailable) && !errors.Is(err, engine.ErrOverloaded) {
 			return response, err
 		}
 		firstFailed = cmp.Or(firstFailed, time.Now())
-		waited := time.Since(firstFailed)
-		if waited >= limit {
-			return nil, fmt.Errorf("gave up after %v: %w", waited.Round(time.Millisecond), err)
+		left := k.limit - time.Since(firstFailed)
+		if left <= 0 {
+			return nil, k.gaveUp(err)
 		}
-		if time.Since(warned) >= warnEvery {
-			warned = time.Now()
-			c.log.Warn("waiting for the daemon", "request", message.GetRequestId(), "waited", waited.Round(time.Second).String(), "error", err)
-		}
+		k.warn(err)
 		select {
-		case <-time.After(min(pause, limit-waited)):
+		case <-time.After(min(pause, left)):
 		case <-ctx.Done():
 			return nil, fmt.Errorf("%w: %w", ctx.Err(), err)
-		case <-c.open.Done():
+		case <-k.open.Done():
 			return nil, engine.ErrClosed
 		}
 	}
 }
 
-// watch gives up once the daemon has not been ready for winningPoStWait. An attempt alone would
-// not notice: a daemon without a prover keeps the call waiting, and a frozen one does not answer.
-func (c *Client) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
-	for deadline := time.Now().Add(winningPoStWait); ; {
+// watch returns an error once the daemon has been unable to prove for the limit, and nil if ctx ends
+// first. An attempt alone would not notice: a daemon without a prover keeps the call waiting, and a
+// frozen one does not answer.
+func (k *call) watch(ctx context.Context) error {
+	limit := max(k.limit, winningPoStWait) // a busy daemon needs time to answer
+	for able := time.Now(); ; {
 		select {
-		case <-time.After(transport.LongestPause):
+		case <-time.After(min(limit/20, askEvery)):
 		case <-ctx.Done():
-			return
+			return nil
 		}
-		limited, cancel := context.WithDeadline(ctx, deadline.Add(time.Second)) // the last answer needs time too
-		err := c.Ready(limited)
-		if cancel(); !errors.Is(err, ErrUnavailable) {
-			deadline = time.Now().Add(winningPoStWait)
-		} else if time.Now().After(deadline) {
-			giveUp(fmt.Errorf("gave up after %v: %w", winningPoStWait, err))
-			return
+		switch err := k.checkState(ctx, min(answerTime, max(limit-time.Since(able), time.Second))); {
+		case ctx.Err() != nil:
+			return nil
+		case !errors.Is(err, ErrUnavailable):
+			able = time.Now()
+		case time.Since(able) >= limit:
+			return k.gaveUp(err)
+		default:
+			k.warn(err)
 		}
+	}
+}
+
+// checkState differs from Ready in that a daemon that is starting or stopping may be proving this
+// call. Only a WinningPoSt cannot wait for its start.
+func (k *call) checkState(ctx context.Context, within time.Duration) error {
+	return k.ask(ctx, within, func(ctx context.Context) error {
+		status, err := k.daemon.Status(ctx)
+		state := status.GetDaemon().GetState()
+		if state == "down" || state == "unhealthy" || state == "starting" && k.message.GetProofKind() == pb.ProofKind_WINNING_POST {
+			return fmt.Errorf("%w at %v: it is %s; `kiln status` and its log say why", ErrUnavailable, k.daemon, state)
+		}
+		return err
+	})
+}
+
+func (k *call) gaveUp(cause error) error {
+	return fmt.Errorf("gave up after %v: %w", time.Since(k.started).Round(time.Millisecond), cause)
+}
+
+func (k *call) warn(cause error) {
+	waited := time.Since(k.started)
+	if periods := int64(waited/warnEvery) + 1; k.warnings.Swap(periods) != periods {
+		k.log.Warn("waiting for the daemon", "request", k.message.GetRequestId(), "waited", waited.Round(time.Second).String(), "error", cause)
 	}
 }

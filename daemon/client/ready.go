@@ -21,10 +21,13 @@ const answerTime = 5 * time.Second
 // Ready returns nil if the daemon can prove now. Otherwise its error has the cause, and matches
 // [ErrUnavailable] unless the client is closed or what answers is no kiln daemon. It asks once,
 // and returns within five seconds.
-func (c *Client) Ready(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, answerTime)
+func (c *Client) Ready(ctx context.Context) error { return c.ask(ctx, answerTime, c.daemon.Ready) }
+
+// ask takes a daemon that does not answer in time for unavailable.
+func (c *Client) ask(ctx context.Context, within time.Duration, question func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
-	err := c.daemon.Ready(limited)
+	err := question(ctx)
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrUnavailable) {
 		err = fmt.Errorf("%w at %v: it does not answer: %w", ErrUnavailable, c.daemon, err)
 	}
