@@ -38,9 +38,10 @@ RUN useradd --uid 10001 --user-group --no-create-home --no-log-init kiln \
 COPY --from=build /out/bin/kiln /usr/local/bin/kiln
 COPY --from=build /out/LICENSE /out/REQUIREMENTS /usr/share/doc/kiln/
 COPY --from=build /out/licenses /usr/share/doc/kiln/licenses
-ENV XDG_CACHE_HOME=/var/cache
+# For the keys' digests, and the kernels that the driver compiles for a card newer than the build.
+ENV XDG_CACHE_HOME=/var/cache CUDA_CACHE_PATH=/var/cache/kiln/cuda
 USER 10001:10001
-# The daemon answers once it has opened and tested the cards, before its keys are loaded.
-HEALTHCHECK --start-period=1m --interval=15s --timeout=10s CMD ["kiln", "status"]
+# The daemon answers at once, and while it replaces its prover.
+HEALTHCHECK --start-period=15s --interval=15s --timeout=10s CMD ["kiln", "status"]
 ENTRYPOINT ["kiln"]
 CMD ["daemon"]

@@ -37,7 +37,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -71,6 +71,9 @@ test-gnark-full: ## Also prove gnark's larger circuits, and run the concurrent t
 test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
 	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
 	KILN_DAMOCLES_PRODUCER=$(CURDIR)/build/damocles/debug/damocles-producer $(GO) test -count=1 -run '^TestProcessor' ./cmd/kiln
+
+test-daemon-full: ## Prove 420 PoSts on the CPU through kills and upgrades, and make 200 requests of 32 GiB wait
+	KILN_DAEMON_FULL=1 $(GO) test -count=1 -v -timeout 3h -run '^Test(CurioLosesNothing|AHundredLarge.*)$$' ./daemon
 
 test-monitoring: ## Test the alerts and the dashboard against a daemon; needs Prometheus
 	promtool check config deploy/monitoring/prometheus.yml

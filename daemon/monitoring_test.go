@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,6 +54,7 @@ func startWatched(t *testing.T, program string) *watchedDaemon {
 	}
 	d.realDaemon = startReal(t, map[string]string{
 		"srs.param_cache": developmentKeyDir(t, circuit), "srs.allow_unpublished_keys": "true", "limits.max_queued_jobs": "1",
+		"daemon.fallback": filepath.Join(t.TempDir(), "absent"),
 	}, card(0), card(1))
 	d.env.Sense(gauge.Reading{}) // in NVML's place
 	d.waitForState(t, ready)
@@ -116,7 +118,7 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	}
 	d := startWatched(t, program)
 	d.prometheus.waitFor(t, "count_over_time(kiln_ready[1m]) >= 2")
-	d.expectAlerts(t)
+	d.expectAlerts(t, "KilnFallbackDown")
 
 	require.NotEmpty(t, d.await(t, d.mustSubmit(t, d.post)).GetProof())
 	d.expectAlerts(t, "KilnInsecureKey", "KilnInsecureProofs")
@@ -134,12 +136,22 @@ func TestPrometheusWatchesADaemon(t *testing.T) {
 	}
 	d.expectAlerts(t, "KilnSealingFails")
 
+	d.post.VanillaProofs[0][8] ^= 1 // in comm_r, after the sector's number
+	d.await(t, d.mustSubmit(t, d.post))
+	d.expectAlerts(t, "KilnSectorDamaged")
+
+	d.configure(t, "not TOML")
+	require.Error(t, d.goReload(t.Context())())
+	d.expectAlerts(t, "KilnReloadFailed")
+
 	d.loseCard(t)
 	d.expectAlerts(t, "KilnCardLost")
 
 	d.shutDown()
 	require.NoError(t, d.wait())
-	d.raised = slices.DeleteFunc(d.raised, func(name string) bool { return name == "KilnInsecureKey" || name == "KilnCardLost" }) // of gauges
+	d.raised = slices.DeleteFunc(d.raised, func(name string) bool { // of gauges
+		return name == "KilnInsecureKey" || name == "KilnCardLost" || name == "KilnFallbackDown"
+	})
 	d.expectAlerts(t, "KilnDown")
 }
 

@@ -155,6 +155,7 @@ func TestPageInABrowser(t *testing.T) {
 	assert.Contains(t, page, "<td>porep-32g</td><td>derived</td><td>insecure</td>")
 	assert.Contains(t, page, version.String())
 	assert.Contains(t, page, "sector 7")
+	assert.Regexp(t, `id="clients".*<td>127.0.0.1:\d+</td><td>[^<]*</td><td>4</td><td>0</td>`, page)
 	assert.Regexp(t, `<canvas[^>]* height="\d+"`, page)
 	assert.Contains(t, page, html.EscapeString("<img src=x>"))
 	assert.NotContains(t, page, "<img")

@@ -35,14 +35,14 @@ services:
         source: /run/curio
         target: /run/curio
         bind: {create_host_path: false}
-      - cache:/var/cache/kiln # so that each key is hashed once
+      - cache:/var/cache/kiln # the keys' digests, and the driver's compiled kernels
     healthcheck:
       test: [CMD, kiln, status]
       interval: 15s
       timeout: 10s
-      start_period: 1m # opening and testing the cards comes first
-    restart: unless-stopped # the daemon exits when its last card fails
-    stop_grace_period: 90s # at least 20 s longer than daemon.drain_timeout
+      start_period: 15s
+    restart: unless-stopped
+    stop_grace_period: 90s # at least 25 s longer than daemon.drain_timeout
     ulimits:
       memlock: -1
     read_only: true

@@ -68,7 +68,7 @@ spec:
             httpGet:
               path: /healthz
               port: http
-            initialDelaySeconds: 60 # opening and testing the cards comes first
+            periodSeconds: 5 # only a frozen front fails it, since the daemon replaces its prover itself
             timeoutSeconds: 5
           readinessProbe:
             httpGet:
@@ -79,8 +79,9 @@ spec:
           resources:
             requests:
               cpu: "8"
+              memory: 24Gi # what proving takes; see `kiln plan`
             limits:
-              memory: 120Gi # the daemon's budget follows this
+              memory: 120Gi # the rest is page cache for the keys; the daemon's budget follows this
               nvidia.com/gpu: 1
           securityContext:
             allowPrivilegeEscalation: false
@@ -105,14 +106,27 @@ spec:
             path: /data/zk/params
             type: Directory
         - name: cache
-          emptyDir: {}
+          persistentVolumeClaim:
+            claimName: kiln-cache
+---
+# The keys' digests and the driver's compiled kernels. Without them each new pod would
+# hash 100 GiB of keys before it is ready.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: kiln-cache
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 2Gi
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: kiln
 spec:
-  publishNotReadyAddresses: true # WinningPoSts are served while it starts or drains
+  publishNotReadyAddresses: true # calls are taken while it starts, drains or has no prover
   selector:
     app: kiln
   ports:

@@ -35,7 +35,7 @@ done
 "$kiln" "${batch[@]}" --addr "unix://$work/kiln.sock" --json-file "$out/daemon.json"
 "$kiln" status --addr "unix://$work/kiln.sock"
 "$kiln" bench metrics --addr "unix://$work/kiln.sock" >"$out/daemon.metrics"
-grep VmHWM "/proc/$daemon/status"
+grep VmHWM "/proc/$daemon/status" "/proc/$(pgrep -P "$daemon")/status"
 kill "$daemon"
 wait "$daemon"
 daemon=

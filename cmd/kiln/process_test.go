@@ -139,5 +139,8 @@ func TestTheUnitStartsOnAStockHostAndAlwaysRestarts(t *testing.T) {
 	unit := string(contents(t, "../../deploy/kiln.service"))
 	assert.Regexp(t, `(?m)^Restart=always$`, unit)
 	assert.Regexp(t, `(?m)^ExecStartPre=-\+\S+/nvidia-modprobe -u`, unit, "the sandbox cannot load nvidia-uvm")
+	for _, line := range []string{"OOMPolicy=continue", "FileDescriptorStoreMax=", "WatchdogSec=", "ExecReload=", "Environment=CUDA_CACHE_PATH=/var/cache/kiln/"} {
+		assert.Contains(t, unit, "\n"+line)
+	}
 	assert.NotRegexp(t, `(?m)^(User=|ExecStart=.*--config)`, unit, "neither need exist")
 }

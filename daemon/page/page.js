@@ -40,7 +40,7 @@ function draw(status, chart) {
     `${counters.total_dropped_uploads} uploads and ${counters.total_dropped_log_lines} log lines dropped`;
   drawTable("queues", status.queues, {
     Proof: (q) => q.proof_kind,
-    Waiting: (q) => q.pending,
+    Waiting: (q) => q.pending + q.waiting_calls,
     Running: (q) => q.in_progress,
     Done: (q) => counters.completed_by_kind[q.proof_kind],
     Failed: (q) => counters.failed_by_kind[q.proof_kind],
@@ -52,6 +52,19 @@ function draw(status, chart) {
     "On cards": (k) => bytes(k.device_bytes),
     "On host": (k) => bytes(k.host_bytes),
     "In use": (k) => (k.jobs ? "yes" : "no"),
+  });
+  const { fallback } = status;
+  drawTable("prover", [status.prover], {
+    Process: (p) => p.pid || "none",
+    Restarts: (p) => p.restarts,
+    "Last restart": (p) => (p.restarts ? `${new Date(p.last_restart).toLocaleString()}: ${p.last_restart_reason}` : "–"),
+    Fallback: () => (fallback ? `${fallback.address}: ${fallback.fault || "it can prove"}` : "–"),
+  });
+  drawTable("clients", status.clients, {
+    Client: (c) => c.peer,
+    Connected: (c) => seconds(c.connected_secs),
+    Calls: (c) => c.calls,
+    Open: (c) => c.open_calls,
   });
   drawTable("cards", status.gpus, {
     Card: (g) => `${g.ordinal}: ${g.name}`,
@@ -70,6 +83,7 @@ function draw(status, chart) {
     Job: (j) => j.job_id,
     Request: (j) => j.request_id,
     Proof: (j) => j.proof_kind,
+    Sectors: (j) => j.sectors ?? "",
     State: (j) => (j.started ? "running" : "waiting"),
     Age: (j) => seconds(j.age_secs),
   });
@@ -78,6 +92,7 @@ function draw(status, chart) {
     Job: (f) => f.job_id,
     Request: (f) => f.request_id,
     Proof: (f) => f.proof_kind,
+    Sectors: (f) => f.sectors ?? "",
     Reason: (f) => f.error,
   });
 }

@@ -19,7 +19,7 @@ groups:
           summary: Prometheus has no target in the job "kiln"
           description: Nothing would tell that a daemon is down. Give that name to the job that scrapes kiln.
 
-      # A daemon whose last card fails exits, and may be back before KilnDown fires.
+      # A daemon that exits may be back before KilnDown fires.
       - alert: KilnRestarting
         expr: changes(process_start_time_seconds{job="kiln"}[30m]) >= 3
         labels: {severity: critical}
@@ -27,8 +27,45 @@ groups:
           summary: "kiln at {{ $labels.instance }} started {{ $value }} times in 30 minutes"
           description: Each exit loses the unfinished jobs. Read the log before each start, and the kernel's for Xid errors and the OOM killer.
 
+      - alert: KilnCannotProve
+        expr: kiln_prover_up == 0 and kiln_ready == 0
+        for: 1m # outlasts a restart of the prover
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} has no prover, and no fallback that can prove"
+          description: Calls wait until their deadline, and WinningPoSts are lost. kiln status says why the last prover ended. Mend the card, or set daemon.fallback and run kiln reload.
+
+      - alert: KilnProverRestarted
+        expr: increase(kiln_prover_restarts_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The prover at {{ $labels.instance }} ended unasked"
+          description: Its jobs went to the next one. kiln status gives the reason. For "killed", look for the OOM killer in the kernel's log, and for a card's fault, for Xid errors.
+
+      - alert: KilnFallbackInUse
+        expr: increase(kiln_fallback_proofs_total{proof_kind!="winning_post"}[30m]) > 0 # a WinningPoSt goes there in any gap
+        labels: {severity: warning}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} had its fallback make a {{ $labels.proof_kind }}"
+          description: It had no prover, or the job failed there. Its log says which, before "job sent to the fallback".
+
+      - alert: KilnFallbackDown
+        expr: kiln_fallback_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The fallback of kiln at {{ $labels.instance }} cannot prove"
+          description: kiln status gives the reason. Check daemon.fallback here, and daemon.allow there.
+
+      - alert: KilnReloadFailed
+        expr: increase(kiln_reloads_total{result="failed"}[30m]) > 0 unless ignoring (result) increase(kiln_reloads_total{result="done"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} could not reload"
+          description: The old binary and settings go on, but a restart would take the new ones. Mend them or put the old ones back; the log has the error.
+
       - alert: KilnNotReady
-        expr: kiln_ready == 0
+        expr: kiln_ready == 0 unless kiln_prover_up == 0
         for: 30m # the first start hashes each preloaded key
         labels: {severity: warning}
         annotations:
@@ -49,14 +86,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A {{ $labels.proof_kind }} failed at {{ $labels.instance }}"
-          description: The status page gives the reason. A WindowPoSt can be tried again until its deadline closes.
+          description: The status page gives the reason. Curio has probably spent its tries, so mend the cause and press Restart on the task before the deadline closes.
+
+      - alert: KilnSectorDamaged
+        expr: increase(kiln_bad_sectors_total[30m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A PoSt at {{ $labels.instance }} met a damaged sector"
+          description: The status page names it. Lotus skips it. Curio loses its whole partition in every period, so move the sector's sealed file out of its storage path, and press Restart on the WindowPoSt task before the deadline closes.
 
       - alert: KilnPoStRefused
         expr: increase(kiln_requests_refused_total{queue=~"window_post|winning_post"}[30m]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "kiln at {{ $labels.instance }} refused a {{ $labels.queue }}"
-          description: The log names the limit that it met. Raise that key under [limits].
+          summary: "kiln at {{ $labels.instance }} ended a call for a {{ $labels.queue }} before it had a job"
+          description: The log's "request refused" or "upload dropped" says why. The caller may have given up waiting for room, or met a limit under [limits].
 
       # A node that stops waiting cancels its job, which is not counted as a failure.
       - alert: KilnPoStCancelled
@@ -123,16 +167,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Card {{ $labels.gpu }} at {{ $labels.instance }} proves each partition alone, which is slower"
-          description: Three passes in a row that partitions shared gave wrong results. Check the card with kiln report, and restart the daemon.
+          description: Three passes in a row that partitions shared gave wrong results. Check the card with kiln report, and run kiln reload.
 
   - name: kiln-keys
     rules:
+      - alert: KilnPreloadFailed
+        expr: kiln_failed_preloads > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "kiln at {{ $labels.instance }} could not prove with a key of srs.preload"
+          description: It goes on with the other keys. The log's "a preload failed" has the cause. Mend that, and run kiln reload.
+
       - alert: KilnInsecureKey
         expr: kiln_key_info{origin!="published"}
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.circuit }} key at {{ $labels.instance }} is {{ $labels.origin }}"
-          description: The network rejects its proofs. Put the published key in srs.param_cache, turn srs.allow_unpublished_keys off, and restart.
+          description: The network rejects its proofs. Put the published key in srs.param_cache, turn srs.allow_unpublished_keys off, and run kiln reload.
 
       # A key can be loaded and evicted between two scrapes.
       - alert: KilnInsecureProofs

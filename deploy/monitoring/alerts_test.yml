@@ -251,3 +251,92 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="KilnInsecureProofs",severity="critical",job="kiln",instance="a",proof_kind="winning_post"}'}
       - {eval_time: 36m, expr: *firing, exp_samples: []}
+
+  - name: the prover restarts, and later loses its cards
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_prover_up{job="kiln",instance="a"}', values: 1x4 0 1x39 0x60}
+      - {series: 'kiln_ready{job="kiln",instance="a"}', values: 1x4 0 1x39 0x60}
+      - {series: 'kiln_prover_restarts_total{job="kiln",instance="a"}', values: 0x4 1x40 2+9x60}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnProverRestarted",severity="warning",job="kiln",instance="a"}'}
+      - {eval_time: 40m, expr: *firing, exp_samples: []}
+      - eval_time: 47m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnProverRestarted",severity="warning",job="kiln",instance="a"}'}
+          - {value: 1, labels: '{alertname="KilnCannotProve",severity="critical",job="kiln",instance="a"}'}
+      - eval_time: 90m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnProverRestarted",severity="warning",job="kiln",instance="a"}'}
+          - {value: 1, labels: '{alertname="KilnCannotProve",severity="critical",job="kiln",instance="a"}'}
+
+  - name: the fallback proves for a host without a prover
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_prover_up{job="kiln",instance="a"}', values: 1x4 0x20}
+      - {series: 'kiln_ready{job="kiln",instance="a"}', values: 1x25}
+      - {series: 'kiln_fallback_proofs_total{job="kiln",instance="a",proof_kind="winning_post"}', values: 0 1x24}
+      - {series: 'kiln_fallback_proofs_total{job="kiln",instance="a",proof_kind="window_post"}', values: 0x9 1x15}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnFallbackInUse",severity="warning",job="kiln",instance="a",proof_kind="window_post"}'}
+
+  - name: the fallback is away
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_fallback_up{job="kiln",instance="a"}', values: 1 0x9 1 0x20}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+      - eval_time: 27m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnFallbackDown",severity="warning",job="kiln",instance="a"}'}
+
+  - name: a reload fails, and the next succeeds
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_reloads_total{job="kiln",instance="a",result="failed"}', values: 0x4 1x20}
+      - {series: 'kiln_reloads_total{job="kiln",instance="a",result="done"}', values: 0x9 1x15}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnReloadFailed",severity="warning",job="kiln",instance="a",result="failed"}'}
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+
+  - name: a sector is damaged
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_bad_sectors_total{job="kiln",instance="a"}', values: 0x4 5x40}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnSectorDamaged",severity="critical",job="kiln",instance="a"}'}
+
+  - name: a key has gone when the prover restarts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kiln",instance="a"}', values: 1x200}
+      - {series: 'kiln_failed_preloads{job="kiln",instance="a"}', values: 0x4 1x4}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="KilnPreloadFailed",severity="critical",job="kiln",instance="a"}'}
