@@ -1,10 +1,12 @@
 package daemon
 
 import (
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -125,4 +127,26 @@ func TestAMistypedFallbackIsReportedBeforeItIsNeeded(t *testing.T) {
 	d := startSupervised(t, map[string]string{"daemon.fallback": filepath.Join(t.TempDir(), "mistyped")})
 	d.waitForLog(t, "WARN.*the fallback cannot prove.*mistyped")
 	d.assertSamples(t, "kiln_fallback_up 0")
+}
+
+func TestAWinningPoStThatIsLateGoesToTheFallbackToo(t *testing.T) {
+	hung := newFakeProver()
+	hung.outage = time.Millisecond
+	healthy, d := startPair(t, hung)
+	close(healthy.fake.finish)
+	d.mustSubmit(t, request(fil.WindowPoSt, "", nil))
+	d.goExpectProof(t, request(fil.WinningPoSt, "", nil))()
+	assert.EqualValues(t, 1, healthy.fake.runs.Load())
+}
+
+func TestAFallbackCanBeNamedAfterTheCardsHaveFailed(t *testing.T) {
+	healthy, d := startSupervised(t, nil), startSupervised(t, map[string]string{"srs.allow_unpublished_keys": "true"})
+	close(healthy.fake.finish)
+	d.waitForState(t, ready)
+	d.fake.breakCards()
+	d.waitForState(t, down)
+	expect := d.goExpectProof(t, request(fil.WindowPoSt, "", nil))
+	d.configure(t, fmt.Sprintf("daemon.fallback = %q", healthy.address))
+	assert.ErrorContains(t, d.goReload(t.Context())(), "the new daemon.fallback is in force")
+	expect()
 }

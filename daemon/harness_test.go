@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -50,6 +51,7 @@ type fakeProver struct {
 	// openError, if set, decides whether an engine opens.
 	openError atomic.Pointer[func(child.Environment) error]
 	engine    atomic.Pointer[fakeEngine] // the latest
+	outage    time.Duration              // the limit, if it is to be reached
 	crash     func()                     // ends the latest without a word
 
 	mu     sync.Mutex
@@ -193,7 +195,7 @@ func startWith(t *testing.T, settings map[string]string, fake *fakeProver, resta
 	var latest atomic.Pointer[net.Conn]
 	fake.crash = func() { _ = (*latest.Load()).Close() }
 	h := inProcess(nil)
-	h.restarts = restarts
+	h.restarts, h.limits.Outage = restarts, cmp.Or(fake.outage, h.limits.Outage)
 	h.program = func(log, _ io.Writer) (supervisor.Program, error) {
 		return supervisor.InProcess(func(conn net.Conn) error {
 			return child.Serve(conn, log, func(ctx context.Context, env child.Environment) (child.Engine, error) {
@@ -217,7 +219,9 @@ func start(t *testing.T, settings map[string]string, h host) *testDaemon {
 	maps.Copy(all, settings)
 	d := &testDaemon{logged: new(logText), keyDir: all["srs.param_cache"], file: filepath.Join(t.TempDir(), "kiln.toml")}
 	d.configure(t, "")
-	h.limits.Outage = patience // so that no state depends on the machine's speed
+	if h.limits == supervisor.UsualLimits() {
+		h.limits.Outage = patience // so that no state depends on the machine's speed
+	}
 	var err error
 	d.service, err = newService(Options{ConfigFile: d.file, Settings: all, Log: d.logged}, h)
 	require.NoError(t, err)

@@ -58,6 +58,7 @@ func (s *service) replaceProver(ctx context.Context) (link.Plan, error) {
 		return link.Plan{}, err
 	}
 	var next *settings
+	wasDown := s.provers.State().Down
 	plan, err := s.provers.Reload(ctx, supervisor.Release{Program: program, Setup: setup}, func(plan link.Plan) (err error) {
 		if key := firstChange(now.Fixed, plan.Settings.Fixed); key != "" {
 			return fmt.Errorf("%s has changed, which takes a restart of the daemon", key)
@@ -65,8 +66,14 @@ func (s *service) replaceProver(ctx context.Context) (link.Plan, error) {
 		next, err = newSettings(plan.Settings)
 		return err
 	})
-	if err == nil {
+	switch {
+	case err == nil:
 		s.adopt(next, plan.Warnings)
+	case wasDown && next != nil && next.Fallback != now.Fallback: // which is needed most when no prover can start
+		only := &settings{Settings: now.Settings, secure: now.secure}
+		only.Fallback = next.Fallback
+		s.adopt(only, nil)
+		err = fmt.Errorf("%w; as there was no prover before either, the new daemon.fallback is in force", err)
 	}
 	return plan, err
 }

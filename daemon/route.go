@@ -65,10 +65,13 @@ func (s *service) route(ctx context.Context, job *jobs.Job, req *intake.Request,
 
 // cover sends a job to the fallback whenever this host has no prover, and returns an answer
 // that settles the job, if it gets one: a proof, or sectors that the operator must see to in time.
-// A WinningPoSt cannot wait to see whether a gap is short.
 // A forwarded job goes back instead, so that it takes no room from this daemon's own.
 func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) {
-	for s.provers.AwaitOutage(ctx, e.job.Kind == fil.WinningPoSt && !e.job.Forwarded) == nil {
+	var late time.Time
+	if e.job.Kind == fil.WinningPoSt && !e.job.Forwarded {
+		late = e.job.Submitted.Add(s.host.limits.Outage)
+	}
+	for s.provers.AwaitOutage(ctx, late) == nil {
 		if e.job.Forwarded {
 			return answer{err: jobs.ErrReturned}, true
 		}

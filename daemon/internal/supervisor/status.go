@@ -81,12 +81,16 @@ func (s *Supervisor) ask(ctx context.Context, question func(context.Context, *wo
 	}
 }
 
-// AwaitOutage returns when the daemon is down or, for an urgent job, whenever it has no prover.
-func (s *Supervisor) AwaitOutage(ctx context.Context, urgent bool) error {
+// AwaitOutage returns when the daemon is down. A job with a time to be late at cannot wait to
+// see whether a gap is short, or whether a card hangs: it returns whenever there is no prover,
+// and from that time on.
+func (s *Supervisor) AwaitOutage(ctx context.Context, late time.Time) error {
 	for ctx.Err() == nil {
-		// No change marks the moment at which a gap becomes an outage.
-		brief, cancel := context.WithTimeout(ctx, s.opts.Limits.Outage/4)
-		err := s.await(brief, func() bool { return s.state().Down || urgent && s.serving == nil })
+		// No change marks the moment at which a gap becomes an outage, or a job late.
+		brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+		err := s.await(brief, func() bool {
+			return s.state().Down || !late.IsZero() && (s.serving == nil || time.Now().After(late))
+		})
 		if cancel(); err == nil {
 			return nil
 		}
