@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,6 +22,7 @@ import (
 var (
 	soundSectors = flag.Int("sectors", 2349, "how many sound sectors BenchmarkPartition reads")
 	readTimeout  = flag.Duration("read-timeout", 2*time.Second, "its time limit for a sector")
+	useFUSE      = flag.Bool("fuse", false, "have it mount a file system that hangs, which takes root")
 )
 
 // BenchmarkPartition reads a partition of sparse 32 GiB files, and before them in the same call 100
@@ -66,22 +66,18 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-// hungMount returns a FUSE mount whose server never answers. Where it may not mount one, it
-// makes the reader block a thread for each file under the folder that it returns.
+// hungMount returns a FUSE mount whose server never answers. Without -fuse, it makes the
+// reader block a thread for each file under the folder that it returns.
 func hungMount(b *testing.B, reader *sector.Reader) string {
 	dir := filepath.Join(b.TempDir(), "hung")
-	require.NoError(b, os.Mkdir(dir, 0o755))
-	fd, err := syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0)
-	if err == nil {
-		abort := sync.OnceValue(func() error { return syscall.Close(fd) })
-		b.Cleanup(func() { _ = abort() })
-		if err = syscall.Mount("hung", dir, "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", fd)); err == nil {
-			b.Cleanup(func() { require.NoError(b, errors.Join(abort(), syscall.Unmount(dir, syscall.MNT_DETACH))) })
-			b.Log("the mount that hangs is FUSE")
-			return dir
-		}
+	if *useFUSE {
+		require.NoError(b, os.Mkdir(dir, 0o755))
+		fd, err := syscall.Open("/dev/fuse", syscall.O_RDWR|syscall.O_CLOEXEC, 0)
+		require.NoError(b, err)
+		require.NoError(b, syscall.Mount("hung", dir, "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", fd)))
+		b.Cleanup(func() { require.NoError(b, errors.Join(syscall.Close(fd), syscall.Unmount(dir, syscall.MNT_DETACH))) })
+		return dir
 	}
-	b.Logf("reads of a pipe stand for the mount that hangs: FUSE: %v", err)
 	var pipe [2]int
 	require.NoError(b, syscall.Pipe(pipe[:]))
 	b.Cleanup(func() { _, _ = syscall.Close(pipe[1]), syscall.Close(pipe[0]) })
