@@ -56,7 +56,7 @@ test: ## Run the tests that need no card, and list those that were skipped
 	@echo "The tests that need a card, and those behind the cuda tag, run in: make test-emulated, make test-gpu"
 
 test-race: ## Run the concurrent packages' tests under the race detector
-	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/snark/keys/... ./internal/sys/parallel/...
+	$(GO) test -race -short -timeout 30m ./engine/... ./daemon/... ./internal/backend/cpu/... ./internal/snark/keys/... ./internal/sys/parallel/... ./internal/fil/sector ./cmd/kiln/internal/processor
 
 test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filecoin-ffi
 	cd lotus && CGO_ENABLED=0 $(GO) test -count=1 ./...

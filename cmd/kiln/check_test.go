@@ -75,7 +75,7 @@ func TestCheckFindsDamageInASectorsFiles(t *testing.T) {
 	store := t.TempDir()
 	f, other := sectortest.Write(t, store, fil.Size2KiB, 1, 0), sectortest.Write(t, store, fil.Size2KiB, 2, 0)
 	check := fmt.Sprintf("check --sealed %s --comm-r %s", f.Sealed, fil.Sealed().CID(f.CommR))
-	assert.Contains(t, execute(t, "%s", check).succeeds().stdout, "Valid: a 2KiB sector")
+	assert.Contains(t, execute(t, "%s", check).succeeds().stdout, "Valid: the 2KiB sector")
 	assert.Subset(t, execute(t, "%s --samples 3 --json", check).succeeds().json(), map[string]any{"valid": true, "samples": 3.0})
 
 	execute(t, "%s --cache %s", check, other.Cache).fails(exitFailed, "p_aux does not hash to the sector's comm_r")
@@ -86,6 +86,7 @@ func TestCheckFindsDamageInASectorsFiles(t *testing.T) {
 	execute(t, "%s", check).fails(exitFailed, "it is cut off")
 
 	execute(t, "check --sealed %s", f.Sealed).fails(exitUsage, "needs --comm-r")
+	execute(t, "%s --sealed %s --cache %[2]s", check, store).fails(exitUsage, "is a folder")
 	execute(t, "%s --c1 c1.json", check).fails(exitUsage, "--c1 does not apply")
 	execute(t, "check --vanilla v --samples 1").fails(exitUsage, "--samples needs --sealed")
 	execute(t, "%s --sealed %s", check, writeTemp(t, nil)).fails(exitUsage, "with --cache")

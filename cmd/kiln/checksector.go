@@ -52,6 +52,9 @@ func (f *sectorFlags) files(size fil.SectorSize) (sector.Files, error) {
 	if err != nil {
 		return files, task.BadInput(err)
 	}
+	if info.IsDir() {
+		return files, usagef("--sealed takes one sector's file, and %s is a folder", f.sealed)
+	}
 	if files.Size = fil.SectorSize(info.Size()); !files.Size.Valid() || files.Size != cmp.Or(size, files.Size) {
 		want := "any sector"
 		if size != 0 {
@@ -81,7 +84,7 @@ func (c *checkCommand) checkSector(cmd *cobra.Command) error {
 		Valid      bool   `json:"valid"`
 	}{reportVersion, uint64(files.Size), c.sector.samples, true}
 	if c.sector.samples > 0 {
-		return c.output.print(cmd, result, "Valid in %d random places: a %v sector.", c.sector.samples, files.Size)
+		return c.output.print(cmd, result, "Valid: the %v sector is sound in %d random places.", files.Size, c.sector.samples)
 	}
-	return c.output.print(cmd, result, "Valid: a %v sector, which can answer every PoSt challenge.", files.Size)
+	return c.output.print(cmd, result, "Valid: the %v sector can answer every PoSt challenge.", files.Size)
 }

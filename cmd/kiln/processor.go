@@ -64,17 +64,20 @@ func (c *processorCommand) run(cmd *cobra.Command, _ []string) error {
 	slog.SetDefault(log)
 	ctx, fail := context.WithCancelCause(cmd.Context())
 	defer fail(nil)
-	open := func() (preloadingAPI, error) { return c.openProver(ctx, engineConfig, fail) }
+	var daemon *client.Client
 	if c.throughDaemon() {
-		daemon, err := c.dial(cmd, log)
-		if err != nil {
+		if daemon, err = c.dial(cmd, log); err != nil {
 			return err
 		}
-		open = func() (preloadingAPI, error) { return daemon, nil }
 	}
 	room := requestRoom()
 	// damocles waits only 5 s for the greeting, and testing the cards can take longer.
-	open = sync.OnceValues(open)
+	open := sync.OnceValues(func() (preloadingAPI, error) {
+		if daemon != nil {
+			return daemon, nil
+		}
+		return c.openProver(ctx, engineConfig, fail)
+	})
 	go func() {
 		if prover, err := open(); err == nil {
 			preloadAnySize(ctx, prover, c.kind.Proof, log)

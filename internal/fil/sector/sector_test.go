@@ -154,6 +154,9 @@ func TestCheckFindsAFlippedBitAnywhere(t *testing.T) {
 }
 
 func TestCheckReachesLaterParts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it hashes 64 MiB")
+	}
 	f := sectortest.Write(t, t.TempDir(), fil.Size512MiB, 1, 2)
 	sectortest.FlipBit(t, f.Sealed, 32<<20)
 	assert.ErrorContains(t, sector.Reader{}.Check(t.Context(), f, 0, func(_, _ int64) {}), "the 16384 bytes from 33554432")
