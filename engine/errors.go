@@ -47,10 +47,19 @@ func classify(kind, err error) error {
 	return fmt.Errorf("%w: %w", kind, err)
 }
 
-// catch turns a panic in the caller's code into an error. That code runs on the
-// engine's goroutines, where the caller could not recover it.
-func catch(err *error) {
-	if value := recover(); value != nil {
-		*err = fmt.Errorf("panic: %v", value)
-	}
+// contain calls the caller's code, and turns its panic or runtime.Goexit into an error. That code runs
+// on the engine's goroutines, where the caller could not recover it, and whose loss would hang the job.
+func contain(f func() error) error {
+	ended := make(chan error, 1)
+	go func() {
+		err := errors.New("it called runtime.Goexit")
+		defer func() {
+			if value := recover(); value != nil {
+				err = fmt.Errorf("panic: %v", value)
+			}
+			ended <- err
+		}()
+		err = f()
+	}()
+	return <-ended
 }

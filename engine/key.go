@@ -99,7 +99,12 @@ func (e *Engine) acquireKey(j *job) *key {
 
 func (e *Engine) startOpening(k *key, j *job) {
 	e.spawn(func() commit {
-		opened, tag, err := e.open(k.ctx, j)
+		var opened *frontend.Key
+		var tag any
+		err := contain(func() (err error) {
+			opened, tag, err = e.open(k.ctx, j)
+			return err
+		})
 		if err != nil {
 			return func() { e.failKey(k, fmt.Errorf("opening key %s: %w", k.name, err)) }
 		}
@@ -118,7 +123,6 @@ func (e *Engine) startOpening(k *key, j *job) {
 
 // open runs without the mutex.
 func (e *Engine) open(ctx context.Context, j *job) (opened *frontend.Key, tag any, err error) {
-	defer catch(&err)
 	takesOnlyPlain := func(c *card) bool {
 		_, derives := c.device.(snark.Deriver)
 		return !derives

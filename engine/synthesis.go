@@ -132,10 +132,12 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 
 // assign runs without the mutex.
 func (p *partition) assign(b *buffer, threads int) (witness frontend.Witness, err error) {
-	defer catch(&err)
 	j := p.job
-	if witness, err = j.front.Assign(j.ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
-		err = errors.New("its Assign returned no witness")
-	}
+	err = contain(func() (err error) {
+		if witness, err = j.front.Assign(j.ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
+			err = errors.New("its Assign returned no witness")
+		}
+		return err
+	})
 	return witness, err
 }

@@ -67,17 +67,19 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 
 // finish keeps the sums as they are, to be compared with the next attempt's.
 func finish(w frontend.Witness, sums snark.Sums) (proof []byte, err error) {
-	defer catch(&err)
 	copies := make(snark.Sums, len(sums))
 	for i, sum := range sums {
 		copies[i] = bytes.Clone(sum)
 	}
-	return w.Finish(copies)
+	err = contain(func() (err error) {
+		proof, err = w.Finish(copies)
+		return err
+	})
+	return proof, err
 }
 
-func check(ctx context.Context, w frontend.Witness) (err error) {
-	defer catch(&err)
-	return w.Check(ctx)
+func check(ctx context.Context, w frontend.Witness) error {
+	return contain(func() error { return w.Check(ctx) })
 }
 
 // accept records a verified partition, and ends its job if it was the last.

@@ -15,7 +15,7 @@ import (
 )
 
 // A Job is some partitions under one key, each of which yields a proof. Its methods are called
-// concurrently, on the engine's goroutines, and a panic in one becomes an error.
+// concurrently, on the engine's goroutines, and a panic or runtime.Goexit in one becomes an error.
 type Job interface {
 	Partitions() int
 	// KeyOwner returns a comparable value. While the engine holds a key, it refuses the jobs that
