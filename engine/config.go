@@ -131,7 +131,7 @@ func (c *Config) setDefaults() error {
 	// The spare threads keep the cards fed while a dense witness is computed.
 	threads := runtime.GOMAXPROCS(0)
 	c.SynthesisThreads = cmp.Or(c.SynthesisThreads, threads-threads/8)
-	c.WorkersPerDevice = cmp.Or(c.WorkersPerDevice, 2)
+	c.WorkersPerDevice = cmp.Or(c.WorkersPerDevice, defaultWorkersPerDevice)
 	c.MaxJobs = cmp.Or(c.MaxJobs, 1024)
 	c.KeyIdleTime = cmp.Or(c.KeyIdleTime, 5*time.Minute)
 	c.Watchdog = cmp.Or(c.Watchdog, time.Minute)
@@ -147,18 +147,4 @@ func (c *Config) setDefaults() error {
 			bytesize.Format(c.KeyCache), bytesize.Format(c.MemoryBudget))
 	}
 	return nil
-}
-
-// limits are SynthesisWorkers and QueueDepth, whose defaults depend on the kind of witness.
-type limits struct{ workers, depth int }
-
-func (c *Config) limits(defaultWorkers int) limits {
-	workers := cmp.Or(c.SynthesisWorkers, defaultWorkers)
-	return limits{workers, cmp.Or(c.QueueDepth, workers)}
-}
-
-// serialWorkers returns how many witnesses that each keep about two cores busy fill the
-// host. Eight for each device bound their memory.
-func (c *Config) serialWorkers(devices int) int {
-	return max(devices+1, min(c.SynthesisThreads/2, 8*devices))
 }

@@ -30,8 +30,6 @@ import (
 // are safe for concurrent use.
 type Engine struct {
 	cfg          Config
-	limits       limits
-	serialLimits limits // for a key whose witnesses are frontend.Key.Serial
 	watchers     watchers
 	backend      Backend
 	cards        []*card
@@ -102,8 +100,6 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 func assemble(cfg Config, opened []backend.Device) *Engine {
 	e := &Engine{
 		cfg:          cfg,
-		limits:       cfg.limits(len(opened) + 1),
-		serialLimits: cfg.limits(cfg.serialWorkers(len(opened))),
 		backend:      CPU,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),

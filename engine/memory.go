@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine/internal/budget"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// hugeBufferIdleTime is how long the pool keeps a buffer above hugeWitness.
+// hugeBufferIdleTime is how long the pool keeps a buffer above backend.HugeWitness.
 const hugeBufferIdleTime = 30 * time.Second
 
 // memory is the host memory budget and the pool of witness buffers within it.
@@ -96,7 +97,7 @@ func (e *Engine) releaseBuffer(b *buffer) {
 	}
 	b.idleSince = time.Now()
 	m.buffers = append(remove(m.buffers, b), b)
-	if b.size > hugeWitness {
+	if b.size > backend.HugeWitness {
 		m.stopExpiry()
 		m.expiry = time.AfterFunc(hugeBufferIdleTime, func() { e.update(func() {}) })
 	}
@@ -115,7 +116,7 @@ func (e *Engine) trimPool() {
 		if !b.isIdle() {
 			continue
 		}
-		expired := b.size > hugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
+		expired := b.size > backend.HugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
 		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && b.suits(kc.key) })
 		if expired || !wanted {
 			e.freeBuffer(b)

@@ -26,6 +26,7 @@ func TestQueueIsBounded(t *testing.T) {
 		assert.Equal(t, 3, status.Occupancy.Peak[InQueue])
 		assert.Equal(t, 3, status.Occupancy.Peak[Synthesizing])
 		assert.EqualValues(t, 3+2+1, status.Counters.BuffersAllocated, "queue, workers and verification")
+		assert.EqualValues(t, status.Counters.BuffersAllocated, r.cfg.WitnessBuffers(1, mib, 0))
 		assert.Equal(t, 6, r.fakes[0].Stats().Pins, "each buffer is pinned once")
 	})
 }
@@ -36,6 +37,7 @@ func TestSlowVerificationHoldsBackSynthesis(t *testing.T) {
 		seal.verification = time.Minute
 		r.prove(seal, PriorityNormal, 20)
 		assert.EqualValues(t, 5, r.Status().Counters.BuffersAllocated)
+		assert.Equal(t, 5, Config{}.WitnessBuffers(1, mib, 0))
 	})
 }
 

@@ -3,8 +3,6 @@ package engine
 import (
 	"slices"
 	"time"
-
-	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
 // The classes, most urgent first. Each has its own synthesis workers, queue and
@@ -17,11 +15,6 @@ const (
 	ordinaryClass
 	classCount
 )
-
-// hugeWitness is the size above which a class looks only one partition ahead for
-// each card. Unless it is serial, such a witness takes every core, so a second would start
-// no sooner.
-const hugeWitness = 256 * bytesize.MiB
 
 // A class is the host's side of the pipeline for one group of priorities.
 type class struct {
@@ -39,12 +32,7 @@ func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] 
 // is synthesized, so no finished witness waits elsewhere. That is the pipeline's
 // back-pressure.
 func (e *Engine) hasCapacity(class int, k *key, grouped bool) bool {
-	l, limit := &e.classes[class], e.limits
-	if k.opened.Serial {
-		limit = e.serialLimits
-	} else if k.witnessBytes > hugeWitness {
-		limit.depth = min(limit.depth, len(e.cards))
-	}
+	l, limit := &e.classes[class], e.cfg.limits(len(e.cards), k.witnessBytes, k.opened.Serial)
 	waiting, unbound := l.synthesizing, l.live
 	if !grouped {
 		waiting += len(l.queue)
@@ -52,10 +40,7 @@ func (e *Engine) hasCapacity(class int, k *key, grouped bool) bool {
 	for _, c := range e.cards {
 		unbound -= c.bound[class]
 	}
-	// Beyond the queue, each card has its workers' partitions and one in
-	// verification. If verification lags, synthesis waits for it.
-	return l.synthesizing < limit.workers && waiting < limit.depth &&
-		unbound < limit.depth+len(e.cards)*(e.cfg.WorkersPerDevice+1)
+	return l.synthesizing < limit.workers && waiting < limit.depth && unbound < limit.depth+limit.beyondQueue
 }
 
 // enqueue hands a partition with a witness to the cards' workers. One that comes

@@ -8,7 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/cmd/kiln/internal/plan"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -54,10 +56,14 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 		Cards: int(c.cards), VRAM: int64(c.vram.Size), RAM: int64(c.ram.Size), Link: link,
 		InFlight: int(cmp.Or(c.inFlight, 2*c.cards)), PlainKeys: c.plainKeys,
 	}
-	p := newProgress(cmd)
-	result, err := plan.Make(cmd.Context(), host, c.circuits(fil.Size32GiB), p.step)
-	switch p.stop(); {
+	keys, err := c.compile(cmd)
+	if err != nil {
+		return err
+	}
+	result, err := plan.Make(host, *config.Defaults(), keys...)
+	switch {
 	case err != nil:
+		return fmt.Errorf("%w; choose fewer types or a larger card", err)
 	case c.output.json:
 		err = printJSON(cmd, result)
 	default:
@@ -67,6 +73,23 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 		return errors.New("the plan needs more RAM; choose fewer types or a lower --in-flight")
 	}
 	return err
+}
+
+func (c *planCommand) compile(cmd *cobra.Command) (keys []plan.Key, _ error) {
+	p := newProgress(cmd)
+	defer p.stop()
+	for _, circuit := range c.circuits(fil.Size32GiB) {
+		p.step("Compiling the " + circuit.String() + " circuit")
+		key, err := plan.Compile(circuit)
+		if err := cmp.Or(err, cmd.Context().Err()); err != nil {
+			return nil, err
+		}
+		if !c.plainKeys {
+			key.Form = snark.Derived
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
 }
 
 // A memorySize refuses what is surely a number of GiB that lacks its unit.

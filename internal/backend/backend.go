@@ -20,6 +20,10 @@ var (
 	ErrPending = errors.New("waiting for its group")
 )
 
+// HugeWitness is the size above which a witness takes every core to compute, and a second one on a
+// card is worth less than points.
+const HugeWitness = 256 << 20
+
 // A Device is a card, or the CPU. Its methods are safe for concurrent use, also
 // while a run computes. Its errors wrap device.ErrNoRoom, device.ErrFault or
 // snark.ErrBadKey, unless hostmem.IsShortage reports that the host is the cause.

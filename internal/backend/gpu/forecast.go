@@ -19,7 +19,7 @@ type Forecast struct {
 	WholeH, WitnessOnCard     bool
 	// Each partition moves PerRun bytes of points over the link, and each pass PerPass. A pass
 	// serves up to Group partitions; 0 means that each makes its own. A partition also moves
-	// WitnessTraffic, at least.
+	// WitnessTraffic, which is an estimate if the witness is not on the card.
 	PerRun, PerPass, WitnessTraffic int64
 	Group                           int
 	// The host keeps Selections on Go's heap for each card, and each card's reads grow the pinned
@@ -42,11 +42,27 @@ func (paperCard) MSMScratchBytes(group device.Group, b device.Batch) (int, error
 	return b.Count*b.Windows*(8+group.SumBytes()/32) + 24*b.Buckets(), nil
 }
 
-// Predict runs the planner for keys that are all loaded on a card of so much VRAM.
-// It needs no card, and reads no points.
-// If the keys do not fit together, the error wraps device.ErrNoRoom.
-func Predict(vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
-	return predict(paperCard{}, defaultTuning, vram, requests)
+// A Forecaster runs the planner for keys that are all loaded on one card, and reads no points. If
+// they do not fit together, the error wraps device.ErrNoRoom. A device from Open that holds no key
+// is one.
+type Forecaster interface {
+	Forecast(requests []backend.KeyRequest) ([]Forecast, error)
+}
+
+// A PaperCard forecasts for a consumer card, which need not exist, of so many bytes of VRAM.
+type PaperCard int64
+
+// Forecast implements Forecaster.
+func (vram PaperCard) Forecast(requests []backend.KeyRequest) ([]Forecast, error) {
+	return predict(paperCard{}, defaultTuning, int64(vram), requests)
+}
+
+func (d *cudaDevice) Forecast(requests []backend.KeyRequest) ([]Forecast, error) {
+	available, err := d.memory.Available()
+	if err != nil {
+		return nil, d.classify(err)
+	}
+	return predict(d.card, d.tuning, int64(contextBytes+available), requests)
 }
 
 func predict(card device.Card, t tuning, vram int64, requests []backend.KeyRequest) ([]Forecast, error) {
@@ -101,9 +117,13 @@ func (k *key) forecast() Forecast {
 		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
 		Group: k.group, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
 	}
+	passes := 3 // that evaluate rows
 	for a := range k.arrays() {
 		if a.unused || a.count == 0 {
 			continue
+		}
+		if !a.isBits && a.query != hQuery {
+			passes++
 		}
 		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
 		// An array's points cross the link together with the others that lie among them.
@@ -113,6 +133,9 @@ func (k *key) forecast() Forecast {
 		} else {
 			f.PerRun += moved
 		}
+	}
+	if !f.WitnessOnCard { // Each pass over it reads host memory.
+		f.WitnessTraffic += int64((passes - 1) * k.witnessBytes)
 	}
 	transfers := 1 // the load's
 	if f.PerRun > 0 && f.PerPass > 0 {

@@ -30,6 +30,9 @@ func TestAForecastMatchesALoadedKey(t *testing.T) {
 			forecasts, err := forecast(limit)
 			require.NoError(t, err)
 			want, d := forecasts[0], openTest(t, limit)
+			own, err := d.Forecast([]backend.KeyRequest{req})
+			require.NoError(t, err)
+			require.Equal(t, want, own[0])
 			k := loadKey(t, d, req)
 			f.check(t, k) // takes over what the load left free
 			moved := f.check(t, k).moved

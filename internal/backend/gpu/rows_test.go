@@ -232,7 +232,7 @@ func TestTwoToThe24GivenRowsPlanWithin11GiB(t *testing.T) {
 	for _, curve := range device.Curves {
 		for _, size := range []struct{ wires, committed int }{{rows, 0}, {2 * rows, rows}} {
 			req := backend.KeyRequest{Key: paperKey(curve, 24, size.wires, size.committed), Slots: 2}
-			forecasts, err := Predict(vram, []backend.KeyRequest{req})
+			forecasts, err := PaperCard(vram).Forecast([]backend.KeyRequest{req})
 			require.NoError(t, err)
 			f := forecasts[0]
 			t.Logf("%v, %+v: %+v", curve, size, f)
@@ -246,7 +246,7 @@ func TestTwoToThe24GivenRowsPlanWithin11GiB(t *testing.T) {
 }
 
 func TestADomainBeyondTheCurvesRootsIsRefused(t *testing.T) {
-	_, err := Predict(1<<40, []backend.KeyRequest{{Key: paperKey(device.BN254, 28, 64, 0)}})
+	_, err := PaperCard(1 << 40).Forecast([]backend.KeyRequest{{Key: paperKey(device.BN254, 28, 64, 0)}})
 	require.ErrorIs(t, err, device.ErrNoRoom)
 	require.ErrorContains(t, err, "on BN254 the GPU backend takes at most 2^27 constraints")
 }

@@ -12,7 +12,7 @@ type tuning struct {
 	smallLogSize int
 	// reserve is the VRAM that large keys leave for small ones.
 	reserve int
-	// hugeWitness is the size from which a second witness on the card is worth less than points.
+	// hugeWitness is backend.HugeWitness, but in tests.
 	hugeWitness int
 	// mappedRows bounds the rows of one step, if the witness is read from host memory.
 	mappedRows int
@@ -34,7 +34,7 @@ type tuning struct {
 var defaultTuning = tuning{
 	smallLogSize:     backend.SmallLogDomain,
 	reserve:          512 << 20,
-	hugeWitness:      256 << 20,
+	hugeWitness:      backend.HugeWitness,
 	mappedRows:       1 << 21,
 	wideChunkBytes:   96 << 23,
 	bitChunkBytes:    96 << 20,

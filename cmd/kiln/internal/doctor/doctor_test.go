@@ -36,15 +36,29 @@ import (
 
 const gib = 1 << 30
 
-// soundMachine has a 16 GiB card, on which every key needs 10 GiB and has 40 more.
+// A card opens nothing, forecasts as a card of its size would, and notes the last key's form.
+type card struct {
+	backend.Device
+	gpu.PaperCard
+	basis frontend.Basis
+}
+
+func newCard(vram int64) *card {
+	return &card{Device: fake.New(fake.Options{Memory: vram}), PaperCard: gpu.PaperCard(vram)}
+}
+
+func (c *card) Forecast(requests []backend.KeyRequest) ([]gpu.Forecast, error) {
+	c.basis = requests[0].Key.H
+	return c.PaperCard.Forecast(requests)
+}
+
+// soundMachine has a 16 GiB card.
 func soundMachine() machine {
 	return machine{
 		driverVersion: func() (string, error) { return "13.0", nil },
 		cards:         func() ([]device.Info, error) { return []device.Info{{Name: "Card A", TotalMemory: 16 * gib}}, nil },
 		openCard: func(_ int, options gpu.Options) (backend.Device, error) {
-			limit := options.MemoryLimit
-			costs := func(*frontend.KeySpec) fake.Costs { return fake.Costs{Workspace: 10 * gib, Points: 40 * gib} }
-			return fake.New(fake.Options{Memory: cmp.Or(limit, 16*gib), Model: costs}), nil
+			return newCard(cmp.Or(options.MemoryLimit, 16*gib)), nil
 		},
 		memoryLimit:  func() (memlimit.Limit, error) { return memlimit.Limit{Bytes: 64 * gib, Source: "the cgroup"}, nil },
 		hugePageMode: func() ([]byte, error) { return []byte("always [madvise] never\n"), nil },
@@ -87,7 +101,9 @@ func TestFindings(t *testing.T) {
 		{OK, `supports CUDA 13.0`, nil, nil},
 		{OK, `card 0: Card A, 16 GiB`, nil, nil},
 		{OK, `64 GiB of memory, limited by the cgroup`, nil, nil},
-		{OK, `wpost-2k on card 0: 0 B of host memory.* 34\.\d GiB streamed`, nil, nil},
+		{OK, `wpost-2k on card 0: .*MiB of RAM, .*MiB of VRAM, and .*KiB over the link`, nil, nil},
+		{OK, `wpost-2k on the CPU: .*MiB of RAM$`, settings{"gpus.backend": "cpu"}, nil},
+		{Warning, `the budget is tight`, settings{"memory.total_budget": "256MiB"}, nil},
 		{OK, `wpost-2k: no derived key.* --type window-post --sector-size 2KiB`, nil, nil},
 		{OK, `wpost-2k: the plain key`, settings{"srs.param_cache": foreign, "srs.plain_keys": "true"}, nil},
 		{Problem, `\.derived: not a derived key`, settings{"srs.param_cache": foreign}, nil},
@@ -106,9 +122,9 @@ func TestFindings(t *testing.T) {
 		{Problem, `porep-64g is in srs.preload`, settings{"srs.preload": "porep-64g"}, nil},
 		{Problem, `the daemon refuses it`, settings{"srs.allow_unpublished_keys": "false"}, nil},
 		{Problem, `wpost-2k: bad proving key .*\.params`, settings{"srs.param_cache": keyFolder(t, 1)}, nil},
-		{Problem, `not enough device memory`, settings{"gpus.vram_limit": "8GiB"}, nil},
-		{Problem, `above the budget`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "194500KiB"}, nil},
-		{Problem, `memory.key_cache must be under 190 MiB`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "200MiB"}, nil},
+		{Problem, `not enough device memory`, settings{"gpus.vram_limit": "770MiB"}, nil},
+		{Problem, `over the host memory budget`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "169MiB"}, nil},
+		{Problem, `memory.key_cache must be under 1.* MiB`, settings{"memory.total_budget": "256MiB", "memory.key_cache": "200MiB"}, nil},
 		{Problem, `safety_margin takes`, settings{"memory.safety_margin": "64GiB"}, nil},
 	} {
 		all, m := maps.Clone(usual), soundMachine()
@@ -229,17 +245,6 @@ func TestARunningDaemonIsNoProblem(t *testing.T) {
 	}
 }
 
-// A formRecorder is a card that notes in which form it is asked to plan a key.
-type formRecorder struct {
-	backend.Device
-	basis frontend.Basis
-}
-
-func (r *formRecorder) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	r.basis = req.Key.H
-	return r.Device.PlanKey(req)
-}
-
 func TestThePlanIsForTheFormThatWouldBeUsed(t *testing.T) {
 	circuit, dir := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}, t.TempDir()
 	compiled, err := circuits.Compile(circuit)
@@ -248,7 +253,7 @@ func TestThePlanIsForTheFormThatWouldBeUsed(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, key.WriteWithDerived(t.Context(), filepath.Join(dir, circuit.ParamsFile()), cpu.Open(), gib, nil))
 	for plainKeys, want := range map[string]frontend.Basis{"false": frontend.Derived, "true": frontend.Coefficients} {
-		m, card := soundMachine(), &formRecorder{Device: fake.New(fake.Options{})}
+		m, card := soundMachine(), newCard(16*gib)
 		m.openCard = func(int, gpu.Options) (backend.Device, error) { return card, nil }
 		text := reportText(t, map[string]string{
 			"daemon.listen": "127.0.0.1:0", "srs.param_cache": dir, "srs.allow_unpublished_keys": "true", "srs.plain_keys": plainKeys,

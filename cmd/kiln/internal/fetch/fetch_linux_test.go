@@ -104,7 +104,7 @@ func (s *scene) succeeds() Result {
 	require.NoError(s, err)
 	got, err := os.ReadFile(s.path())
 	require.NoError(s, err)
-	require.Equal(s, content, got)
+	require.True(s, bytes.Equal(content, got))
 	require.EqualValues(s, len(content), result.Bytes)
 	left, _ := os.ReadDir(s.options.Dir)
 	require.Len(s, left, 1)

@@ -1,28 +1,30 @@
-// Package plan works out what proving would take on a host that need not exist. It compiles the
-// circuits and runs the cards' own planner, and needs neither keys nor a card.
+// Package plan works out what a daemon would take on a host, which need not exist. It asks the
+// cards' own planner where the keys go, the daemon how it divides memory, and the engine what it
+// holds. It needs no key files.
 package plan
 
 import (
-	"context"
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
 // planVersion changes when a JSON field is removed or changes its meaning.
 const planVersion = 1
 
-// workers is the default of engine.Config.WorkersPerDevice.
-const workers = 2
-
-// A Host is what to plan for. Sizes are in bytes. All but RAM must be positive.
+// A Host is what to plan for. Sizes are in bytes. Without cards it proves on the CPU.
 type Host struct {
 	Cards int   `json:"cards"`
 	VRAM  int64 `json:"vram_bytes"` // of each card, as a VRAM limit counts it
@@ -31,6 +33,8 @@ type Host struct {
 	// InFlight is the proofs of each circuit that are under way at once.
 	InFlight  int  `json:"in_flight"`
 	PlainKeys bool `json:"plain_keys"`
+	// Card, if set, is a real one that stands for each, in place of VRAM.
+	Card gpu.Forecaster `json:"-"`
 }
 
 // A Plan holds for a host on which all the keys are loaded, from files, on every card.
@@ -43,9 +47,11 @@ type Plan struct {
 	// from them again and again.
 	DiskBytes      int64 `json:"disk_bytes"`
 	PageCacheBytes int64 `json:"page_cache_bytes"`
-	// These say whether Host.RAM, if given, holds RAM.Most, and PageCacheBytes beside it.
-	RAMSuffices       *bool `json:"ram_suffices,omitempty"`
-	PageCacheSuffices *bool `json:"page_cache_suffices,omitempty"`
+	// Budget is how the daemon divides Host.RAM, if that is given and is enough to start. The next two
+	// say whether that holds all of RAM and every request, and PageCacheBytes beside them.
+	Budget            *config.MemoryPlan `json:"-"`
+	RAMSuffices       *bool              `json:"ram_suffices,omitempty"`
+	PageCacheSuffices *bool              `json:"page_cache_suffices,omitempty"`
 }
 
 // A Proof describes one circuit while its key is the one that is running. A WindowPoSt counts as
@@ -59,9 +65,13 @@ type Proof struct {
 	ResidentBytes int64 `json:"resident_bytes"`
 	WholeH        bool  `json:"h_resident"`
 	WitnessOnCard bool  `json:"witness_on_card"`
-	// RAMBytes is this circuit's witnesses, compiled form and inputs.
-	RAMBytes  int64 `json:"ram_bytes"`
-	DiskBytes int64 `json:"disk_bytes"`
+	// RAMBytes is this circuit's witnesses, compiled form and inputs, and on the CPU its points.
+	RAMBytes int64 `json:"ram_bytes"`
+	// InFlight is that of the host, or as many as the daemon's queue holds. The others wait.
+	InFlight int `json:"in_flight"`
+	// Refusal is why the daemon could make no such proof at all in Host.RAM.
+	Refusal   string `json:"refusal,omitempty"`
+	DiskBytes int64  `json:"disk_bytes"`
 	// TrafficBytes goes to the cards for one proof, and FileBytes of that comes from key files.
 	TrafficBytes int64 `json:"traffic_bytes"`
 	FileBytes    int64 `json:"file_bytes"`
@@ -69,65 +79,111 @@ type Proof struct {
 	LinkSeconds float64 `json:"link_seconds"`
 }
 
-// Make plans for the circuits. step is told of each that it compiles. If their keys do not fit a
-// card together, the error wraps device.ErrNoRoom.
-func Make(ctx context.Context, host Host, chosen []fil.Circuit, step func(name string)) (*Plan, error) {
-	var systems []*r1cs.System
-	for _, c := range chosen {
-		step("Compiling the " + c.String() + " circuit")
-		compiled, err := circuits.Compile(c)
-		if err != nil {
-			return nil, err
-		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		systems = append(systems, (*r1cs.Handle)(compiled).System())
-	}
-	return host.plan(chosen, systems)
+// A Key is a compiled circuit, and the form of its key.
+type Key struct {
+	Circuit fil.Circuit
+	System  *r1cs.System
+	Form    snark.Form
 }
 
-func (h Host) plan(chosen []fil.Circuit, systems []*r1cs.System) (*Plan, error) {
-	form := snark.Derived
-	if h.PlainKeys {
-		form = snark.Plain
-	}
-	var requests []backend.KeyRequest
-	for _, sys := range systems {
-		requests = append(requests, backend.KeyRequest{Key: backend.CircuitSpec(sys, form, nil), Slots: workers})
-	}
-	forecasts, err := gpu.Predict(h.VRAM, requests)
+// Compile returns a circuit's key in the plain form.
+func Compile(c fil.Circuit) (Key, error) {
+	compiled, err := circuits.Compile(c)
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose fewer types or a larger card", err)
+		return Key{}, err
 	}
-	p := &Plan{Version: planVersion, Host: h}
-	for i, f := range forecasts {
-		proof := h.proof(chosen[i], systems[i], f)
-		proof.RAMBytes = p.RAM.add(h, chosen[i], systems[i], f)
+	return Key{c, (*r1cs.Handle)(compiled).System(), snark.Plain}, nil
+}
+
+// Make plans for a daemon with those settings. If the keys do not fit a card together, the error
+// wraps device.ErrNoRoom.
+func Make(h Host, settings config.Config, keys ...Key) (*Plan, error) {
+	p, engine := &Plan{Version: planVersion, Host: h}, settings.Prover(nil).Engine
+	var budgetErr error
+	if h.RAM > 0 {
+		var budget config.MemoryPlan
+		if budget, budgetErr = settings.PlanMemory(memlimit.Limit{Bytes: h.RAM}); budgetErr == nil {
+			p.Budget, engine.MemoryBudget = &budget, budget.Engine
+		}
+	}
+	placements, err := h.place(keys, engine.WorkersPerDevice)
+	if err != nil {
+		return nil, err
+	}
+	for i, placed := range placements {
+		k, proof := keys[i], h.proof(keys[i], placed.Forecast)
+		witness, in, refusal := int64(k.System.WitnessBytes()), inputOf(k.Circuit), budgetErr
+		if p.Budget != nil {
+			proof.InFlight, refusal = admitted(p.Budget, k.Circuit.Kind, in.request, h.InFlight)
+			refusal = cmp.Or(refusal, engine.CheckMemory(placed.hostBytes, witness))
+		}
+		if refusal != nil {
+			proof.Refusal = refusal.Error()
+		}
+		witnesses := min(proof.InFlight*proof.Partitions, engine.WitnessBuffers(max(1, h.Cards), witness, placed.Group))
+		proof.RAMBytes = p.RAM.add(h.Cards, k.System, placed, int64(witnesses)*witness, in, proof.InFlight)
 		p.Proofs, p.DiskBytes = append(p.Proofs, proof), p.DiskBytes+proof.DiskBytes
-		p.PageCacheBytes += f.PointBytes - f.ResidentBytes
+		p.PageCacheBytes += placed.PointBytes - placed.ResidentBytes
 	}
 	if h.RAM > 0 {
-		spare := memlimit.Limit{Bytes: h.RAM}.Budget() - p.RAM.Most
-		p.RAMSuffices, p.PageCacheSuffices = new(spare >= 0), new(spare >= p.PageCacheBytes)
+		refused := slices.ContainsFunc(p.Proofs, func(proof Proof) bool { return proof.Refusal != "" })
+		enough := !refused && engine.CheckMemory(p.RAM.Points, p.RAM.Witnesses) == nil && p.RAM.Most <= p.Budget.Total
+		p.RAMSuffices, p.PageCacheSuffices = &enough, new(enough && p.RAM.Most+p.PageCacheBytes <= p.Budget.Total)
 	}
 	return p, nil
 }
 
+// A placement is a key's on a card, or else the RAM that its points take on the CPU.
+type placement struct {
+	gpu.Forecast
+	hostBytes int64
+}
+
+func (h Host) place(keys []Key, slots int) ([]placement, error) {
+	requests, placements := make([]backend.KeyRequest, len(keys)), make([]placement, len(keys))
+	for i, k := range keys {
+		requests[i] = backend.KeyRequest{Key: backend.CircuitSpec(k.System, k.Form, nil), Slots: slots}
+		if h.Cards == 0 {
+			onCPU, err := cpu.Open().PlanKey(requests[i])
+			if placements[i].hostBytes = onCPU.HostBytes; err != nil {
+				return nil, err
+			}
+		}
+	}
+	if h.Cards == 0 {
+		return placements, nil
+	}
+	forecasts, err := cmp.Or[gpu.Forecaster](h.Card, gpu.PaperCard(h.VRAM)).Forecast(requests)
+	for i, f := range forecasts {
+		placements[i].Forecast = f
+	}
+	return placements, err
+}
+
+// admitted returns how many of so many requests the daemon takes in at once.
+func admitted(budget *config.MemoryPlan, kind fil.Kind, requestBytes int64, requests int) (int, error) {
+	queue := map[fil.Kind]int64{fil.WindowPoSt: budget.Queued, fil.WinningPoSt: budget.QueuedWinning}[kind]
+	queue = cmp.Or(queue, budget.QueuedSealing)
+	if most := min(queue, budget.Message); requestBytes > most {
+		return 0, fmt.Errorf("a request has %s, and the daemon takes %s", bytesize.Format(requestBytes), bytesize.Format(most))
+	}
+	return min(requests, int(queue/requestBytes)), nil
+}
+
 func partitions(c fil.Circuit) int { return c.Usual().Partitions(1) }
 
-func (h Host) proof(c fil.Circuit, sys *r1cs.System, f gpu.Forecast) Proof {
-	proving, verifying, derived := keys.FileSizes(sys)
-	if h.PlainKeys {
+func (h Host) proof(k Key, f gpu.Forecast) Proof {
+	proving, verifying, derived := keys.FileSizes(k.System)
+	if k.Form == snark.Plain {
 		derived = 0
 	}
-	n := partitions(c)
+	n := partitions(k.Circuit)
 	fromFiles := int64(n)*f.PerRun + int64(h.passes(n, f.Group))*f.PerPass
 	traffic := fromFiles + int64(n)*f.WitnessTraffic
 	return Proof{
-		Circuit: c.ID(), Partitions: n, VRAMBytes: f.VRAM, PointBytes: f.PointBytes, ResidentBytes: f.ResidentBytes,
+		Circuit: k.Circuit.ID(), Partitions: n, InFlight: h.InFlight, VRAMBytes: f.VRAM, PointBytes: f.PointBytes, ResidentBytes: f.ResidentBytes,
 		WholeH: f.WholeH, WitnessOnCard: f.WitnessOnCard, DiskBytes: proving + verifying + derived,
-		TrafficBytes: traffic, FileBytes: fromFiles, LinkSeconds: float64(traffic) / float64(h.Link) / float64(h.Cards),
+		TrafficBytes: traffic, FileBytes: fromFiles, LinkSeconds: float64(traffic) / float64(max(1, h.Link)) / float64(max(1, h.Cards)),
 	}
 }
 

@@ -8,22 +8,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
-	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
-	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 const gib = 1 << 30
 
 func TestSealProofsOf32GiB(t *testing.T) {
-	circuit := fil.Circuit{Kind: fil.PoRep, Size: fil.Size32GiB}
-	compiled, err := circuits.Compile(circuit)
+	key, err := Compile(fil.Circuit{Kind: fil.PoRep, Size: fil.Size32GiB})
 	require.NoError(t, err)
+	key.Form = snark.Derived
 	try := func(h Host) (*Plan, error) {
 		h.Link = links["pcie4"]
-		return h.plan([]fil.Circuit{circuit}, []*r1cs.System{(*r1cs.Handle)(compiled).System()})
+		return Make(h, *config.Defaults(), key)
 	}
 	plan := func(h Host) *Plan {
 		p, err := try(h)
@@ -52,8 +52,27 @@ func TestSealProofsOf32GiB(t *testing.T) {
 		require.NoError(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 2, RAM: ram * gib}).WriteText(&text))
 		assert.Contains(t, text.String(), verdict)
 	}
+	// A C1 has 50 MB, and a daemon in 4 GiB queues 112 MiB of them.
+	var text strings.Builder
+	require.NoError(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 4, RAM: 4 * gib}).WriteText(&text))
+	assert.Contains(t, text.String(), "queue holds 2 of the 4 porep-32g requests")
+	assert.Equal(t, 10, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 10, RAM: 16 * gib}).Proofs[0].InFlight)
+	assert.Contains(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 1, RAM: gib}).Proofs[0].Refusal, "the daemon takes 28 MiB")
+
 	_, err = try(Host{Cards: 1, VRAM: 8 * gib, InFlight: 1})
 	require.ErrorIs(t, err, device.ErrNoRoom)
+}
+
+func TestAWitnessThatStaysInRAMCrossesTheLinkOnEveryPass(t *testing.T) {
+	key, err := Compile(fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size32GiB})
+	require.NoError(t, err)
+	for vram, passes := range map[int64]float64{11: 6, 23: 1} {
+		p, err := Make(Host{Cards: 1, VRAM: vram * gib, InFlight: 1}, *config.Defaults(), key)
+		require.NoError(t, err)
+		proof := p.Proofs[0]
+		assert.Equal(t, passes == 1, proof.WitnessOnCard)
+		assert.InEpsilon(t, passes*float64(key.System.WitnessBytes()), proof.TrafficBytes-proof.FileBytes, 0.02)
+	}
 }
 
 func TestInputsHaveTheSizeOfSimulatedOnes(t *testing.T) {

@@ -3,7 +3,6 @@ package plan
 import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
-	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -13,50 +12,34 @@ import (
 // baseBytes is an estimate of the program, Go's runtime, and the driver's host memory for a card.
 const baseBytes = 256 * bytesize.MiB
 
-// hugeWitness is the size above which the engine looks only one partition ahead for each card.
-const hugeWitness = 256 * bytesize.MiB
-
 // RAM is the process's resident memory, in bytes, with every circuit's proofs in flight at once.
 type RAM struct {
 	Witnesses int64 `json:"witness_bytes"`
+	Points    int64 `json:"-"` // on the CPU
 	Ring      int64 `json:"ring_bytes"`
 	Circuits  int64 `json:"circuit_bytes"` // with their selections
 	Inputs    int64 `json:"input_bytes"`
 	Base      int64 `json:"base_bytes"`
-	// Total is their sum. Most adds the garbage of a long run: Go's collector lets the heap grow
-	// to twice what is live.
+	// Total is their sum. Most adds the copy of each request that the daemon's front keeps, and the
+	// garbage of a long run: Go's collector lets the heap grow to twice what is live.
 	Total int64 `json:"total_bytes"`
 	Most  int64 `json:"most_bytes"`
 
-	garbage int64
+	extra int64
 }
 
 // add counts a circuit in, and returns the part that it shares with no other.
-func (r *RAM) add(h Host, c fil.Circuit, sys *r1cs.System, f gpu.Forecast) int64 {
-	cards, inFlight, in := int64(h.Cards), int64(h.InFlight), inputOf(c)
-	witnesses := int64(h.witnesses(partitions(c), sys.WitnessBytes(), f.Group)) * int64(sys.WitnessBytes())
-	circuit := systemBytes(sys) + cards*f.Selections
-	inputs := inFlight * (in.request + in.decoded + in.parsed)
+func (r *RAM) add(cards int, sys *r1cs.System, p placement, witnesses int64, in input, inFlight int) int64 {
+	circuit := systemBytes(sys) + int64(cards)*p.Selections
+	inputs := int64(inFlight) * (in.request + in.decoded + in.parsed)
 
-	r.Witnesses, r.Circuits, r.Inputs = r.Witnesses+witnesses, r.Circuits+circuit, r.Inputs+inputs
-	r.Ring, r.Base = max(r.Ring, cards*f.Ring), cards*baseBytes
-	r.Total = r.Witnesses + r.Ring + r.Circuits + r.Inputs + r.Base
+	r.Witnesses, r.Points, r.Circuits, r.Inputs = r.Witnesses+witnesses, r.Points+p.hostBytes, r.Circuits+circuit, r.Inputs+inputs
+	r.Ring, r.Base = max(r.Ring, int64(cards)*p.Ring), int64(max(1, cards))*baseBytes
+	r.Total = r.Witnesses + r.Points + r.Ring + r.Circuits + r.Inputs + r.Base
 	// A decoded request is garbage that Total has already.
-	r.garbage += circuit + inFlight*(in.request+in.parsed-in.decoded)
-	r.Most = r.Total + r.garbage
-	return witnesses + circuit + inputs
-}
-
-// witnesses returns the buffers that the engine holds for a circuit. Each card has one for each
-// worker and one in verification, and beyond those a group, or else its share of the queue.
-func (h Host) witnesses(partitions, witnessBytes, group int) int {
-	ahead := h.Cards * group
-	if group == 0 && witnessBytes > hugeWitness {
-		ahead = h.Cards
-	} else if group == 0 {
-		ahead = h.Cards + 1
-	}
-	return min(h.InFlight*partitions, ahead+h.Cards*(workers+1))
+	r.extra += circuit + int64(inFlight)*(2*in.request+in.parsed-in.decoded)
+	r.Most = r.Total + r.extra
+	return witnesses + p.hostBytes + circuit + inputs
 }
 
 // systemBytes returns the size of a compiled circuit's arrays.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"text/tabwriter"
 
+	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -19,12 +20,22 @@ func (p *Plan) WriteText(out io.Writer) error {
 	p.writeProofs(w)
 
 	r := p.RAM
-	fmt.Fprintf(w, "\nRAM\t%s, and up to %s with the garbage of a long run\n", size(r.Total), size(r.Most))
+	fmt.Fprintf(w, "\nRAM\t%s, and up to %s in a daemon that runs for long\n", size(r.Total), size(r.Most))
 	fmt.Fprintf(w, "\twitnesses %s, circuits %s, inputs %s, pinned ring %s, program and driver %s\n",
 		size(r.Witnesses), size(r.Circuits), size(r.Inputs), size(r.Ring), size(r.Base))
 	fmt.Fprintf(w, "Disk\t%s of keys\n", size(p.DiskBytes))
 	if p.PageCacheBytes > 0 {
 		fmt.Fprintf(w, "Page cache\t%s more keeps the streamed points off the disk\n", size(p.PageCacheBytes))
+	}
+	if b := p.Budget; b != nil {
+		fmt.Fprintf(w, "The daemon's budget\t%s\n", DescribeBudget(b))
+	}
+	for _, proof := range p.Proofs {
+		if proof.Refusal != "" {
+			fmt.Fprintf(w, "\n%s cannot be proved: %s.\n", proof.Circuit, proof.Refusal)
+		} else if proof.InFlight < h.InFlight {
+			fmt.Fprintf(w, "\nThe daemon's queue holds %d of the %d %s requests, and the others wait for room.\n", proof.InFlight, h.InFlight, proof.Circuit)
+		}
 	}
 	switch {
 	case p.RAMSuffices == nil:
@@ -37,6 +48,12 @@ func (p *Plan) WriteText(out io.Writer) error {
 	}
 	fmt.Fprintln(w, "\nThe link's time is a lower bound, and the kernels may take longer: `kiln bench batch` measures a card.")
 	return w.Flush()
+}
+
+// DescribeBudget says how the daemon divides its memory.
+func DescribeBudget(b *config.MemoryPlan) string {
+	size := bytesize.Format
+	return fmt.Sprintf("%s: %s for witnesses and keys, %s for requests, %s for the rest", size(b.Total), size(b.Engine), size(b.Requests), size(b.Runtime))
 }
 
 // writeProofs gives each circuit a column.
