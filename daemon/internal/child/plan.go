@@ -114,7 +114,7 @@ func (env Environment) checkKey(ctx context.Context, circuit fil.Circuit) error 
 	})
 	switch {
 	case !errors.Is(err, filecoin.ErrUnpublishedKey):
-		return err
+		return params.Suspect(err, circuit, path)
 	case env.Config.AllowUnpublished:
 		return nil
 	}
