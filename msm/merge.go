@@ -178,7 +178,7 @@ func (m *merger) chunk() int {
 }
 
 func (m *merger) layOut(scratchBytes int, withTable bool) {
-	m.span = min(device.LongestSpan, 1<<bits.Len(uint(m.chunk()-1)))
+	m.span = min(device.LongestSpan, 1<<bits.Len(uint(m.chunk()-1)|3))
 	lists, p := &m.lists, device.Packer{}
 	// There is at most a bundle for two members.
 	lists.MostMembers = min(m.Count, scratchBytes/listsShare/(indexBytes+indexBytes/2))

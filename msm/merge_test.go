@@ -59,7 +59,7 @@ func TestBundlesListEqualScalarsAndSumTheirPoints(t *testing.T) {
 			"short spans":     {512, n, n / 2, true},
 			"few members":     {1024, 601, n / 2, false},
 			"few bundles":     {1024, n, 130, true},
-			"spans of two":    {2, n, n / 2, false},
+			"spans of four":   {4, n, n / 2, false},
 			"room for no one": {2048, 1, 1, true},
 		} {
 			t.Run(group.String()+"/"+name, func(t *testing.T) {

@@ -14,9 +14,9 @@ namespace {
 
 constexpr uint32_t kThreads = 256, kFollows = 1u << 31;
 
-// The table is at most half full, so only scalars that were made to collide need more probes. They
-// stay unmerged.
-constexpr uint32_t kMostProbes = 64;
+// A search begins at a group of four slots, which one load reads. The table is at most half full,
+// so only scalars that were made to collide need more probes than this. They stay unmerged.
+constexpr uint32_t kGroup = 4, kMostProbes = 128;
 
 // Scalars that are compared with each other.
 struct Span {
@@ -58,10 +58,20 @@ __global__ void find_leaders(Span span) {
   uint64_t hash = hash_of(scalar);
   uint32_t tag = (hash >> 32 | 1u << 31) & ~kIndexMask;
   for (uint32_t probe = 0; probe < kMostProbes; probe++) {
-    // Bits and other narrow values repeat by the million, and a load is served far faster than an
-    // atomic operation on one word. A slot never changes once it is taken.
-    uint32_t *slot = span.slots + ((hash + probe) & span.slot_mask), found = *slot;
-    if (!found && !(found = atomicCAS(slot, 0, tag | i)))
+    // A slot never changes once it is taken, so a load may pass over those of other values. It also
+    // spares the atomic operation for bits and other narrow values, which repeat by the million.
+    uint32_t *group = span.slots + ((hash + probe / kGroup) * kGroup & span.slot_mask);
+    const uint4 loaded = *reinterpret_cast<uint4 *>(group);
+    const uint32_t slots[kGroup] = {loaded.x, loaded.y, loaded.z, loaded.w};
+    uint32_t place = kGroup, found = 0;
+#pragma unroll
+    for (int k = kGroup - 1; k >= 0; k--)
+      if (k >= probe % kGroup && (!slots[k] || (slots[k] & ~kIndexMask) == tag))
+        place = k, found = slots[k];
+    probe += min(place, kGroup - 1) - probe % kGroup;
+    if (place == kGroup)
+      continue;
+    if (!found && !(found = atomicCAS(group + place, 0, tag | i)))
       return;
     uint32_t leader = found & kIndexMask;
     if (found - leader != tag || !(span.scalars[leader] - scalar).is_zero())
@@ -121,7 +131,7 @@ __global__ void clear_scalars(kiln_bundles lists, Fr *scalars, Fr *table) {
 
 int EntryPoints::merge_scalars(kiln_stream stream, kiln_bundles lists, kiln_ptr scalars,
                                kiln_ptr table, uint32_t span_size, kiln_ptr scratch) {
-  if (span_size == 0 || span_size > KILN_LONGEST_SPAN || span_size & (span_size - 1))
+  if (span_size < kGroup || span_size > KILN_LONGEST_SPAN || span_size & (span_size - 1))
     return cudaErrorInvalidValue;
   KILN_TRY(kiln_copy(stream, lists.tallies + sizeof(Tally), lists.tallies, sizeof(Tally)));
   uint32_t *words = as<uint32_t>(scratch);
