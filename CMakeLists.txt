@@ -22,6 +22,7 @@ set(kernels
     cuda/src/merge/gather.cu
     cuda/src/ntt/tensor.cu
     cuda/src/r1cs/evaluate.cu
+    cuda/src/r1cs/truth_tables.cu
     cuda/src/derive/dft.cu
     cuda/src/derive/pool.cu
     cuda/src/msm/sort.cu

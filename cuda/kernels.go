@@ -29,7 +29,7 @@ func cInteger(curve device.Curve, s device.Scalar) C.kiln_scalar {
 func cGroup(group device.Group) C.int { return C.int(group.Degree() - 1) }
 
 func cTwiddles(t device.RootTable) C.kiln_twiddles {
-	return C.kiln_twiddles{table: ptr(t.Table), low_bits: u32(t.LowBits), high_bits: u32(t.HighBits)}
+	return C.kiln_twiddles{table: ptr(t.Table), low_bits: u32(t.LowBits), high_bits: u32(t.HighBits), twist_bits: u32(t.TwistBits)}
 }
 
 func cBatch(b device.Batch) C.kiln_batch {
@@ -106,9 +106,9 @@ func (s *stream) NTT(values device.Ptr, t device.Transform) {
 	})
 }
 
-func (s *stream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
+func (s *stream) Differentiate(values device.Ptr, logSize int, twiddles device.RootTable) {
 	s.enqueue("differentiate", func() C.int {
-		return C.kiln_differentiate(s.on(forward.Curve), ptr(values), u32(logSize), cTwiddles(forward), cTwiddles(inverse))
+		return C.kiln_differentiate(s.on(twiddles.Curve), ptr(values), u32(logSize), cTwiddles(twiddles))
 	})
 }
 
@@ -135,6 +135,7 @@ func cBlock(b device.Block) C.kiln_block {
 		row_start: ptr(b.RowStart), terms: ptr(b.Terms), instances: ptr(b.Instances),
 		imports: ptr(b.Imports), coefficients: ptr(b.Coefficients),
 		rows: u32(b.Rows), instance_count: u32(b.InstanceCount), import_count: u32(b.ImportCount),
+		truth_tables: ptr(b.TruthTables), other_rows: ptr(b.OtherRows), other_count: u32(b.OtherCount),
 	}
 }
 

@@ -53,20 +53,50 @@ func randomSystem(rows, instances int, lengths []int) (*r1cs.System, *r1cs.Witne
 	return sys, w
 }
 
-// putMatrix copies a matrix of a system's only block to the card.
-func putMatrix(b *devicetest.Bench, sys *r1cs.System, matrix int) device.Block {
+// mostlyBits rewrites a random system, but for every seventh row, to small multiples of bits. Some of
+// those sums are too large for a truth table, and some read the one import that is not always a bit.
+func mostlyBits(sys *r1cs.System) {
+	random, firstSmall := rand.New(rand.NewPCG(3, 4)), len(sys.Coefficients)
+	for _, n := range []int64{1, -1, 1, -1, 2, -2, 3, 7, -8, 8} {
+		sys.Coefficients = append(sys.Coefficients, *new(fr.Element).SetInt64(n))
+	}
+	for _, in := range sys.Instances {
+		for i := range in.Imports[1:] {
+			in.Imports[1+i] &^= r1cs.Import
+		}
+	}
+	for _, m := range sys.Blocks[0].Matrices {
+		for row := range sys.Blocks[0].Rows {
+			for i := 0; i < len(m.Row(row)) && row%7 != 6; i++ {
+				kind := []r1cs.Ref{r1cs.Bit, r1cs.Bit, r1cs.Import, r1cs.One}[random.IntN(4)]
+				m.Row(row)[i] = r1cs.Term{Ref: kind | r1cs.Ref(random.IntN(variablesOfAKind)), Coefficient: uint32(firstSmall + random.IntN(10))}
+			}
+		}
+	}
+}
+
+// putMatrices copies A and B of a system's only block to the card, as they are or with truth tables.
+func putMatrices(b *devicetest.Bench, sys *r1cs.System, withTables bool) (blockA, blockB device.Block) {
 	var instances []uint32
 	var imports []r1cs.Ref
 	for _, in := range sys.Instances {
 		instances = append(instances, uint32(in.FirstRow), uint32(in.FirstInput), uint32(in.FirstAux), uint32(in.FirstWide))
 		imports = append(imports, in.Imports...)
 	}
-	m := &sys.Blocks[0].Matrices[matrix]
-	return device.Block{
-		RowStart: devicetest.Put(b, m.RowStart), Terms: devicetest.Put(b, m.Terms), Coefficients: devicetest.Put(b, sys.Coefficients),
-		Instances: devicetest.Put(b, instances), Imports: devicetest.Put(b, imports),
+	block := device.Block{
+		Coefficients: devicetest.Put(b, sys.Coefficients), Instances: devicetest.Put(b, instances), Imports: devicetest.Put(b, imports),
 		Rows: sys.Blocks[0].Rows, InstanceCount: len(sys.Instances), ImportCount: variablesOfAKind,
 	}
+	put := func(matrix int) device.Block {
+		m := sys.Blocks[0].Matrices[matrix]
+		if withTables {
+			t := r1cs.Tabulate(sys.Blocks[0].Matrices, sys.Coefficients, imports, len(sys.Instances), block.Rows)
+			m, block.TruthTables, block.OtherRows, block.OtherCount = t.Others[matrix], devicetest.Put(b, t.Tables[matrix]), devicetest.Put(b, t.OtherRows), len(t.OtherRows)
+		}
+		block.RowStart, block.Terms = devicetest.Put(b, m.RowStart), devicetest.Put(b, m.Terms)
+		return block
+	}
+	return put(r1cs.A), put(r1cs.B)
 }
 
 func TestBlocksOfEveryShapeEvaluateAsOnTheCPU(t *testing.T) {
@@ -85,34 +115,55 @@ func checkEveryShape(t *testing.T, card device.Card) {
 		{35, 17, mixed}, {32, 32, []int{40}}, {49, 33, mixed}, {3, 70, []int{1, 1000}},
 	} {
 		t.Run(fmt.Sprint(c.rows, "x", c.instances), func(t *testing.T) {
-			b := devicetest.BenchOn(t, card)
 			sys, w := randomSystem(c.rows, c.instances, c.lengths)
-			logSize, wide, bitmap := sys.LogDomain(), devicetest.Put(b, w.Wide), devicetest.Put(b, w.Bits)
-			n, blockA, blockB := 1<<logSize, putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B)
-			// Rows outside the block must keep what they hold.
-			before, da, db := devicetest.Scalars(3, n), devicetest.Scalars(4, n), devicetest.Scalars(5, n)
-			rowsA, rowsB := slices.Clone(before), make(fr.Vector, n)
-			require.NoError(t, sys.Evaluate(t.Context(), w, rowsA, rowsB, make(fr.Vector, n)))
-
-			values := devicetest.Put(b, before)
-			b.Evaluate(values, 0, blockA, wide, bitmap)
-			require.True(t, slices.Equal(rowsA, devicetest.Get[fr.Element](b, values, n)), "in natural order")
-
-			values = devicetest.Put(b, reversed(before))
-			b.Evaluate(values, logSize, blockA, wide, bitmap)
-			require.True(t, slices.Equal(reversed(rowsA), devicetest.Get[fr.Element](b, values, n)), "in reversed order")
-
-			want := slices.Clone(da)
-			for _, in := range sys.Instances {
-				for i := in.FirstRow; i < in.FirstRow+c.rows; i++ {
-					want[i] = productRule(da[i], db[i], rowsA[i], rowsB[i])
-				}
-			}
-			values = devicetest.Put(b, da)
-			b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, wide, bitmap)
-			require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, values, n)), "the product rule")
+			checkBlock(t, devicetest.BenchOn(t, card), sys, w, false)
 		})
 	}
+}
+
+func TestTruthTablesEvaluateAsOnTheCPU(t *testing.T) {
+	mixed := []int{0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 50}
+	for _, c := range []struct {
+		rows, instances int
+		lengths         []int
+	}{{1, 1, []int{0}}, {1, 1, []int{9}}, {257, 1, mixed}, {128, 8, mixed}, {300, 9, mixed}, {40, 33, mixed}} {
+		t.Run(fmt.Sprint(c.rows, "x", c.instances), func(t *testing.T) {
+			sys, w := randomSystem(c.rows, c.instances, c.lengths)
+			mostlyBits(sys)
+			checkBlock(t, devicetest.NewBench(t), sys, w, true)
+		})
+	}
+}
+
+func checkBlock(t *testing.T, b *devicetest.Bench, sys *r1cs.System, w *r1cs.Witness, withTables bool) {
+	logSize, wide, bitmap := sys.LogDomain(), devicetest.Put(b, w.Wide), devicetest.Put(b, w.Bits)
+	n := 1 << logSize
+	blockA, blockB := putMatrices(b, sys, withTables)
+	if withTables && blockA.Rows > 1 {
+		require.Less(t, blockA.OtherCount, blockA.Rows*7/8)
+	}
+	// Rows outside the block must keep what they hold.
+	before, da, db := devicetest.Scalars(3, n), devicetest.Scalars(4, n), devicetest.Scalars(5, n)
+	rowsA, rowsB := slices.Clone(before), make(fr.Vector, n)
+	require.NoError(t, sys.Evaluate(t.Context(), w, rowsA, rowsB, make(fr.Vector, n)))
+
+	values := devicetest.Put(b, before)
+	b.Evaluate(values, 0, blockA, wide, bitmap)
+	require.True(t, slices.Equal(rowsA, devicetest.Get[fr.Element](b, values, n)), "in natural order")
+
+	values = devicetest.Put(b, reversed(before))
+	b.Evaluate(values, logSize, blockA, wide, bitmap)
+	require.True(t, slices.Equal(reversed(rowsA), devicetest.Get[fr.Element](b, values, n)), "in reversed order")
+
+	want := slices.Clone(da)
+	for _, in := range sys.Instances {
+		for i := in.FirstRow; i < in.FirstRow+blockA.Rows; i++ {
+			want[i] = productRule(da[i], db[i], rowsA[i], rowsB[i])
+		}
+	}
+	values = devicetest.Put(b, da)
+	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, wide, bitmap)
+	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, values, n)), "the product rule")
 }
 
 func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
@@ -154,7 +205,8 @@ func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
 	block.Matrices[r1cs.B].RowStart = block.Matrices[r1cs.A].RowStart
 
 	values := devicetest.Put(b, da)
-	b.ProductRule(values, devicetest.Put(b, db), putMatrix(b, sys, r1cs.A), putMatrix(b, sys, r1cs.B), 0, 0)
+	blockA, blockB := putMatrices(b, sys, false)
+	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, 0, 0)
 	for i, got := range devicetest.Get[fr.Element](b, values, len(want)) {
 		if got != want[i] {
 			require.Failf(t, "wrong value", "row %d", i)

@@ -17,40 +17,32 @@ import (
 )
 
 func TestTransformsAgreeWithGnark(t *testing.T) {
-	// These reach every count of levels in a round, a tenth level, and three passes.
-	logSizes := []int{0, 1, 2, 5, 10, 11, 12, 13, 14, 16}
+	// These reach every count of levels in a pass. A twisted pass begins with the coset of 2^18.
+	logSizes := []int{0, 1, 2, 5, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}
 	if !devicetest.Slow(t) {
-		logSizes = append(logSizes, 15, 17, 18, 19, 20, 21, 22)
+		logSizes = append(logSizes, 20, 21, 22)
 	}
 	for _, curve := range device.Curves {
-		cards := devicetest.SharedSizes(t)
-		if curve == device.BN254 {
-			cards = cards[len(cards)-1:] // It has the same kernels under all.
-		}
 		for _, logSize := range logSizes {
 			for _, coset := range []bool{false, true} {
-				for _, card := range cards {
-					t.Run(fmt.Sprint(curve, "/", logSize, coset, card.Properties().Tuning.SharedBytes), func(t *testing.T) {
-						b := devicetest.BenchOn(t, card)
-						// Tables serve smaller sizes too.
-						checkTransforms(t, b, curve, tabulate(b, curve, logSize+logSize%2), logSize, coset)
-					})
-				}
+				t.Run(fmt.Sprint(curve, "/", logSize, coset), func(t *testing.T) {
+					b := devicetest.NewBench(t)
+					// Tables serve smaller sizes too.
+					checkTransforms(t, b, curve, tabulate(b, curve, logSize+logSize%2), logSize, coset)
+				})
 			}
 		}
 	}
 }
 
 func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
-	logSizes := []int{0, 1, 6, 12}
+	logSizes := []int{0, 1, 6, 10, 12, 19}
 	if !devicetest.Slow(t) {
-		logSizes = append(logSizes, 19, 21)
+		logSizes = append(logSizes, 18, 21)
 	}
 	for _, logSize := range logSizes {
-		for _, card := range devicetest.SharedSizes(t) {
-			b := devicetest.BenchOn(t, card)
-			checkDifferentiation(t, b, tabulate(b, device.BLS12381, logSize), logSize)
-		}
+		b := devicetest.NewBench(t)
+		checkDifferentiation(t, b, tabulate(b, device.BLS12381, logSize), logSize)
 	}
 }
 

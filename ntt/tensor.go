@@ -31,7 +31,7 @@ func (t tensorTransforms) Forward(stream device.Stream, values device.Ptr, logSi
 		t.twiddles.Forward(stream, values, logSize, coset)
 		return
 	}
-	t.run(stream, values, device.Transform{LogSize: logSize, Coset: coset, Twiddles: t.forward}, false)
+	t.run(stream, values, device.Transform{LogSize: logSize, Coset: coset, Twiddles: t.table}, false)
 }
 
 func (t tensorTransforms) Inverse(stream device.Stream, values device.Ptr, logSize int, coset bool, factors device.Ptr) {
@@ -40,9 +40,9 @@ func (t tensorTransforms) Inverse(stream device.Stream, values device.Ptr, logSi
 		return
 	}
 	if factors != 0 {
-		stream.Multiply(t.inverse.Curve, values, factors, 1<<logSize)
+		stream.Multiply(t.table.Curve, values, factors, 1<<logSize)
 	}
-	t.run(stream, values, device.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse}, false)
+	t.run(stream, values, device.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.table}, false)
 }
 
 func (t tensorTransforms) Differentiate(stream device.Stream, values device.Ptr, logSize int) {
@@ -50,7 +50,7 @@ func (t tensorTransforms) Differentiate(stream device.Stream, values device.Ptr,
 		t.twiddles.Differentiate(stream, values, logSize)
 		return
 	}
-	t.run(stream, values, device.Transform{LogSize: logSize, Twiddles: t.forward}, true)
+	t.run(stream, values, device.Transform{LogSize: logSize, Twiddles: t.table}, true)
 	t.Inverse(stream, values, logSize, false, 0)
 }
 

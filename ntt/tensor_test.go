@@ -99,10 +99,7 @@ func plainPass(values fr.Vector, p device.TensorPass) {
 
 // checkPass compares a pass with plainPass.
 func checkPass(t *testing.T, b *devicetest.Bench, tables twiddles, p device.TensorPass, values fr.Vector) {
-	p.Values, p.Scratch, p.Twiddles = devicetest.Put(b, values), b.Alloc(b.Card.TensorPassScratchBytes()), tables.forward
-	if p.Inverse {
-		p.Twiddles = tables.inverse
-	}
+	p.Values, p.Scratch, p.Twiddles = devicetest.Put(b, values), b.Alloc(b.Card.TensorPassScratchBytes()), tables.table
 	b.TensorPass(p)
 	got := devicetest.Get[fr.Element](b, p.Values, len(values))
 	plainPass(values, p)

@@ -3,18 +3,21 @@ package ntt
 import "github.com/kilnzk/kiln/internal/device"
 
 // twiddles serve transforms of both directions, up to some size, with the word kernels.
-type twiddles struct{ forward, inverse device.RootTable }
+type twiddles struct{ table device.RootTable }
 
-// tableLayout keeps the low table as small as the strided passes allow.
+// tableLayout has the twists of every node that a last round meets, on the coset too: in the pass
+// of the lowest nine bits, which has at most 512 nodes of its own, and in the pass above it.
 func tableLayout(logSize int) (layout device.RootTable, bytes int) {
-	high := min(logSize, 9)
-	layout = device.RootTable{LowBits: logSize - high, HighBits: high}
-	return layout, device.Align((5<<layout.LowBits + 1<<layout.HighBits) * device.ScalarBytes)
+	const roundLevels, factorBytes = 3, 4 * device.ScalarBytes
+	twistBits := max(0, min(logSize+1, lowLevels)-roundLevels, logSize+1-passLevels-roundLevels)
+	layout = device.RootTable{LowBits: logSize / 2, HighBits: (logSize + 1) / 2, TwistBits: twistBits}
+	twists := (1<<twistBits/device.TwistsTogether + 1) * device.TwistsTogether
+	return layout, device.Align(device.ScalarBytes<<layout.HighBits + (device.ScalarBytes+factorBytes)<<layout.LowBits + 7*factorBytes*twists)
 }
 
 func twiddleBytes(logSize int) int {
 	_, bytes := tableLayout(logSize)
-	return 2 * bytes
+	return bytes
 }
 
 func (p *planner) usesTensorCores(curve device.Curve, logSize int) bool {
@@ -37,24 +40,20 @@ func (p *planner) Tabulate(stream device.Stream, curve device.Curve, memory devi
 }
 
 func fillTwiddles(stream device.Stream, curve device.Curve, memory device.Ptr, logSize int) twiddles {
-	layout, bytes := tableLayout(logSize)
-	layout.Curve = curve
-	t := twiddles{layout, layout}
-	t.forward.Table, t.inverse.Table = memory, memory.Add(bytes)
-	root := curve.RootOfUnity(logSize + 1)
-	stream.FillTwiddles(t.forward, root)
-	stream.FillTwiddles(t.inverse, curve.Inverse(root))
-	return t
+	table, _ := tableLayout(logSize)
+	table.Curve, table.Table = curve, memory
+	stream.FillTwiddles(table, curve.RootOfUnity(logSize+1))
+	return twiddles{table}
 }
 
 func (t twiddles) Forward(stream device.Stream, values device.Ptr, logSize int, coset bool) {
-	stream.NTT(values, device.Transform{LogSize: logSize, Coset: coset, Twiddles: t.forward})
+	stream.NTT(values, device.Transform{LogSize: logSize, Coset: coset, Twiddles: t.table})
 }
 
 func (t twiddles) Inverse(stream device.Stream, values device.Ptr, logSize int, coset bool, factors device.Ptr) {
-	stream.NTT(values, device.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.inverse, Factors: factors})
+	stream.NTT(values, device.Transform{LogSize: logSize, Inverse: true, Coset: coset, Twiddles: t.table, Factors: factors})
 }
 
 func (t twiddles) Differentiate(stream device.Stream, values device.Ptr, logSize int) {
-	stream.Differentiate(values, logSize, t.forward, t.inverse)
+	stream.Differentiate(values, logSize, t.table)
 }

@@ -18,6 +18,7 @@
 #define __host__
 #define __device__
 #define __global__
+#define __constant__ const
 #define __shared__ static
 #define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 4
+#define KILN_ABI_VERSION 5
 
 typedef uint64_t kiln_ptr; // an address on the device
 
@@ -138,28 +138,31 @@ int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_p
 
 // NTT.
 
-// Twiddle k is the product, over the set bits b of k, of a root of order 2^(b+2). It
-// is stored as table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)]. Four more
-// elements for each of the low level follow.
+enum { KILN_TWISTS_TOGETHER = 16 };
+
+// Twiddle k is the product, over the set bits b of k, of a root of order 2^(b+2). It is stored as
+// table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)]. Four more elements for each of the
+// low level follow. Then come 28 for each of 2^twist_bits + 1 nodes, whose number is rounded up to
+// a multiple of KILN_TWISTS_TOGETHER. The tables serve both directions.
 typedef struct {
   kiln_ptr table;
-  uint32_t low_bits, high_bits;
+  uint32_t low_bits, high_bits, twist_bits;
 } kiln_twiddles;
 
-// `root` has order 2^(low_bits + high_bits + 1).
+// `root` has order 2^(low_bits + high_bits + 1), and is a power of the curve's usual generator of
+// the nonzero scalars: 7^((r - 1) / order) on BLS12-381, and 5^((r - 1) / order) on BN254.
 int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root);
 
-// The forward transform takes coefficients to values in bit-reversed order. The
-// inverse one, with the inverse root's twiddles, takes those back to 2^log_size times
-// the coefficients; it first multiplies by `factors`, if given. With `coset` the
-// points are the roots of x^n + 1, not of x^n - 1. log_size is at most
-// low_bits + high_bits. Only the levels of the index bits from first_bit up are run: all with 0,
-// and otherwise it is at least 11, and there are no factors.
+// The forward transform takes coefficients to values in bit-reversed order. The inverse one takes
+// those back to 2^log_size times the coefficients; it first multiplies by `factors`, if given. With
+// `coset` the points are the roots of x^n + 1, not of x^n - 1. log_size is at most low_bits +
+// high_bits. Only the levels of the index bits from first_bit up are run: all with 0, and otherwise
+// it is 18 or 27, and there are no factors.
 int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
              int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors);
 // Replaces the values of P at the roots of x^n - 1, in natural order, by those of n x P'(x).
 int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
-                       kiln_twiddles forward, kiln_twiddles inverse);
+                       kiln_twiddles twiddles);
 // Multiplies each of `count` values by its factor.
 int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count);
 
@@ -167,9 +170,9 @@ enum { KILN_STRIDED, KILN_TWISTED, KILN_ADJACENT };
 
 // Nine levels of a transform on the tensor cores, which needs sm_90. With z(k) for the square of
 // twiddle k, and for each column of each node H, row k becomes the sum over i of row i times
-// z(512H + k)^i. An inverse pass is the transpose. The values are indexed by [node][row][column],
-// or in an adjacent pass by [column][node][row]. A twisted pass also multiplies column c by
-// z(2^18 H)^c.
+// z(512H + k)^i. An inverse pass is the transpose, with 1 / z. The values are indexed by
+// [node][row][column], or in an adjacent pass by [column][node][row]. A twisted pass also
+// multiplies column c by z(2^18 H)^c.
 typedef struct {
   kiln_ptr values;
   int kind, inverse;
@@ -188,12 +191,18 @@ int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kil
 
 // Constraints.
 
+enum { KILN_NO_TRUTH_TABLE = 1 << 30 };
+
 typedef struct {
   kiln_ptr row_start, terms; // one matrix of the block; without row_start, rows are zero
   kiln_ptr instances;        // four words each: first row, input, aux and wide index
   kiln_ptr imports;          // import_count words for each instance
   kiln_ptr coefficients;
-  uint32_t rows, instance_count, import_count;
+  // If given, four words for each row: up to three references to bits, and a signed 4-bit value for
+  // each setting of those. A row that has KILN_NO_TRUTH_TABLE there is listed in other_rows, and
+  // the matrix has only those. Two matrices of one block have the same other rows.
+  kiln_ptr truth_tables, other_rows;
+  uint32_t rows, instance_count, import_count, other_count;
 } kiln_block;
 
 // Writes the value of each row of each instance at its index or, unless `reversal` is
@@ -226,8 +235,8 @@ typedef struct {
 // Copies those of `count` scalars that are in the selection, or all without one.
 int kiln_gather_scalars(kiln_stream stream, kiln_ptr dst, kiln_ptr src, kiln_ptr selection,
                         uint32_t count);
-// Lists the bundles within each span of so many scalars, a power of two. Scalars within 2^64 of
-// zero join none. The scalars of a bundle become zero, but for its first member's. With a table,
+// Lists the bundles within each span of so many scalars, a power of two from 4. Scalars within 2^64
+// of zero join none. The scalars of a bundle become zero, but for its first member's. With a table,
 // that one moves to table[b].
 int kiln_merge_scalars(kiln_stream stream, kiln_bundles bundles, kiln_ptr scalars, kiln_ptr table,
                        uint32_t span, kiln_ptr scratch);

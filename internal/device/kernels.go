@@ -20,7 +20,7 @@ type Kernels interface {
 
 	FillTwiddles(twiddles RootTable, root Scalar)
 	NTT(values Ptr, transform Transform)
-	Differentiate(values Ptr, logSize int, forward, inverse RootTable)
+	Differentiate(values Ptr, logSize int, twiddles RootTable)
 	Multiply(curve Curve, values, factors Ptr, count int)
 	TensorPass(TensorPass)
 	BitReverse(curve Curve, values Ptr, logSize int, scale Scalar)
@@ -71,12 +71,15 @@ type PointRange struct {
 	First, End int
 }
 
-// A RootTable is a table of roots of unity in two levels.
+// A RootTable is a table of roots of unity in two levels, and of the twists of 2^TwistBits nodes.
 type RootTable struct {
-	Curve             Curve
-	Table             Ptr
-	LowBits, HighBits int
+	Curve                        Curve
+	Table                        Ptr
+	LowBits, HighBits, TwistBits int
 }
+
+// TwistsTogether is the number of nodes whose twists are interleaved.
+const TwistsTogether = 16
 
 // A Transform describes an NTT, or its levels for the index bits from FirstBit up.
 type Transform struct {
@@ -110,6 +113,9 @@ const (
 type Block struct {
 	RowStart, Terms, Instances, Imports, Coefficients Ptr
 	Rows, InstanceCount, ImportCount                  int
+	// With TruthTables, the matrix has only the OtherCount rows that OtherRows lists.
+	TruthTables, OtherRows Ptr
+	OtherCount             int
 }
 
 // Bundles are lists of indexes whose scalars are equal, and a range of Count scalars.

@@ -31,6 +31,13 @@ struct FrParams {
              0xd66282b7, 0x8c1258ac)
   KILN_WORDS(one, 0xfffffffe, 0x00000001, 0x00034802, 0x5884b7fa, 0xecbc4ff5, 0x998c4fef,
              0xacc5056f, 0x1824b159)
+  // z^2, (z - z^3) / 2 and (z + z^3) / 2 as integers, for z = 7^((r - 1) / 8).
+  KILN_WORDS(fourth_root, 0x00000000, 0x00010000, 0x76030000, 0xec030002, 0x760304d0, 0x8d51ccce,
+             0x00000000, 0x00000000)
+  KILN_WORDS(eighth_cosine, 0xf46d77a6, 0x08f87f58, 0xf931b394, 0x928b48c5, 0xd3285ebe, 0x68a4e566,
+             0xd38cab51, 0x1091da63)
+  KILN_WORDS(eighth_sine, 0xa306c7d4, 0x69307dda, 0x8de2036c, 0x20ffd8fc, 0x9daf1e24, 0x23614066,
+             0x306dbb96, 0x23c58c92)
 };
 
 } // namespace kiln::bls12_381

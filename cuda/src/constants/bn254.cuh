@@ -31,6 +31,13 @@ struct FrParams {
              0x1ece5fd6, 0xcf9bb18d)
   KILN_WORDS(one, 0x4ffffffb, 0xac96341c, 0x9f60cd29, 0x36fc7695, 0x7879462e, 0x666ea36f,
              0x9a07df2f, 0x0e0a77c1)
+  // z^2, (z - z^3) / 2 and (z + z^3) / 2 as integers, for z = 5^((r - 1) / 8).
+  KILN_WORDS(fourth_root, 0x8f703636, 0x23120470, 0xfd736bec, 0x5cea24f6, 0x3fd84104, 0x048b6e19,
+             0xe131a029, 0x30644e72)
+  KILN_WORDS(eighth_cosine, 0xecbb5c8d, 0xeddec8b0, 0xdfe25c67, 0xa54fcce5, 0xa3135a63, 0x17c311b3,
+             0x3f83faab, 0x06ed2340)
+  KILN_WORDS(eighth_sine, 0xd50201f3, 0xa6aee499, 0x1834ada2, 0xad12a681, 0xf39c94d2, 0xd4d88c7b,
+             0x893d5477, 0x24465aa1)
 };
 
 } // namespace kiln::bn254

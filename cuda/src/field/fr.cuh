@@ -102,10 +102,10 @@ struct alignas(16) Fr {
   // Converts from Montgomery form.
   __device__ __forceinline__ Fr to_integer() const { return Fr{{1}} * *this; }
 
-  // The product with an integer below 2^28. The quotient by r comes from the top words, and
-  // falls short by less than 2.
+  // The product of a value below 2r with an integer below 2^28. The quotient by r comes from the
+  // top words, and falls short by less than 2.
   __device__ __forceinline__ Fr times(uint32_t small) const {
-    static_assert(1 + (0x1p28 + 1) / FrParams::modulus(7) < 2);
+    static_assert(1 + (0x1p29 + 1) / FrParams::modulus(7) < 2);
     uint64_t carry = 0;
     auto multiple = [&](const Fr &a, uint32_t factor) {
       Fr product;
@@ -225,6 +225,7 @@ struct FrFactor {
     return factor;
   }
 
+  // b may be any 256 bits. The result is below r.
   KILN_HOT Fr operator*(Fr b) const {
     FrRows<kReductions> rows;
 #pragma unroll

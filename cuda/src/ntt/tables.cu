@@ -21,6 +21,18 @@ __global__ void fill_twiddles(kiln_twiddles twiddles, kiln_scalar top_root) {
     low_factors(twiddles)[i] = FrFactor::of(product);
 }
 
+// A thread makes one factor.
+__global__ void fill_twists(kiln_twiddles twiddles) {
+  uint32_t node = thread_index() / 8, power = thread_index() % 8, count = 1u << twiddles.twist_bits;
+  if (node > count || power == 0)
+    return;
+  uint32_t exponent = power * exponent_of(twiddles, node < count ? 4 * node : 2);
+  FrFactor factor = FrFactor::of(power_of_root(twiddles, exponent));
+#pragma unroll
+  for (int part = 0; part < FrFactor::kParts; part++)
+    Twist::at(twiddles, node).set_part(power, part, factor.parts[part]);
+}
+
 __global__ void swap_reversed(Fr *values, uint32_t log_size, kiln_scalar scale) {
   uint32_t i = thread_index(), j = reverse_bits(i, log_size);
   if (i > j)
@@ -34,7 +46,8 @@ __global__ void swap_reversed(Fr *values, uint32_t log_size, kiln_scalar scale) 
 
 int EntryPoints::ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar root) {
   uint32_t count = (1u << twiddles.low_bits) + (1u << twiddles.high_bits);
-  return launch(stream, cover(count, 128), fill_twiddles, twiddles, root);
+  KILN_TRY(launch(stream, cover(count, 128), fill_twiddles, twiddles, root));
+  return launch(stream, cover(8 + (8 << twiddles.twist_bits), 128), fill_twists, twiddles);
 }
 
 int EntryPoints::bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size,

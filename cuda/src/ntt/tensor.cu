@@ -134,6 +134,10 @@ private:
 
   // Matrices. A quad makes one.
 
+  __device__ __forceinline__ void make(uint4 *matrix, uint32_t exponent, bool fresh) const {
+    make_matrix(matrix, pass.twiddles, Inverse ? -exponent : exponent, fresh);
+  }
+
   __device__ __forceinline__ auto *column_matrices() const {
     return reinterpret_cast<Scratch::Columns *>(&scratch + 1)[blockIdx.x].matrices;
   }
@@ -141,7 +145,7 @@ private:
   __device__ __forceinline__ void make_fixed_matrices() {
     uint32_t exponent = threadIdx.x / 4;
     if (kFixedExponents >> exponent & 1)
-      make_matrix(fixed(exponent), pass.twiddles, exponent * exponent_of(pass.twiddles, 16), false);
+      make(fixed(exponent), exponent * exponent_of(pass.twiddles, 16), false);
     __syncthreads();
     if (K == kRoot) {
 #pragma unroll
@@ -159,7 +163,7 @@ private:
     // The inner round's twiddles pass through the same memory, on their way to registers.
     __syncthreads();
     if (i < 7 * kTileWarps)
-      make_matrix(shared.node[i], pass.twiddles, in_heap(8 * (8 * node + i / 7), i % 7), false);
+      make(shared.node[i], in_heap(8 * (8 * node + i / 7), i % 7), false);
     __syncthreads();
 #pragma unroll
     for (uint32_t place = 0; place < 7; place++)
@@ -169,8 +173,8 @@ private:
     __syncthreads();
     uint32_t p = (i + 1) % 8, q = (i + 1) / 8; // z(8X) is twiddle 4X
     if (i < kNodeMatrices)
-      make_matrix(shared.node[i], pass.twiddles,
-                  q ? q * exponent_of(pass.twiddles, 4 * (8 * node + p)) : in_heap(node, i), false);
+      make(shared.node[i],
+           q ? q * exponent_of(pass.twiddles, 4 * (8 * node + p)) : in_heap(node, i), false);
     __syncthreads();
   }
 
@@ -181,7 +185,7 @@ private:
     __syncthreads();
 #pragma unroll 1
     for (uint32_t i = threadIdx.x / 4, tile; (tile = first + i / 2 * step) < end; i += kThreads / 4)
-      make_matrix(column_matrices()[i], pass.twiddles, base * (column_of(tile) + i % 2), true);
+      make(column_matrices()[i], base * (column_of(tile) + i % 2), true);
   }
 
   __device__ __forceinline__ void fetch_columns(uint32_t place_in_run) {

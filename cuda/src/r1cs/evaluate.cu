@@ -1,6 +1,7 @@
 // Constraint evaluation from a compact witness.
 #include "r1cs/small.cuh"
 #include "r1cs/tile.cuh"
+#include "r1cs/truth_tables.cuh"
 
 using namespace kiln;
 
@@ -102,15 +103,17 @@ bool large_tiles_fit(kiln_stream stream) {
 
 int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_block block,
                   kiln_ptr wide, kiln_ptr bits) {
-  auto launcher =
-      large_tiles_fit(stream) ? launch_evaluate<kMostLogCells> : launch_evaluate<kMostLogCells - 1>;
+  auto launcher = block.truth_tables        ? evaluate_by_tables
+                  : large_tiles_fit(stream) ? launch_evaluate<kMostLogCells>
+                                            : launch_evaluate<kMostLogCells - 1>;
   return launcher(stream, as<Fr>(values), reversal, block, {as<Fr>(wide), as<uint32_t>(bits)});
 }
 
 // It has a tile for each matrix, so they are half as large.
 int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
                       kiln_ptr wide, kiln_ptr bits) {
-  auto launcher = large_tiles_fit(stream) ? launch_product_rule<kMostLogCells - 1>
-                                          : launch_product_rule<kMostLogCells - 2>;
+  auto launcher = a.truth_tables            ? product_rule_by_tables
+                  : large_tiles_fit(stream) ? launch_product_rule<kMostLogCells - 1>
+                                            : launch_product_rule<kMostLogCells - 2>;
   return launcher(stream, as<Fr>(da), as<Fr>(db), a, b, {as<Fr>(wide), as<uint32_t>(bits)});
 }

@@ -15,11 +15,18 @@ struct Witness {
   const uint32_t *bits;
 };
 
+// A reference to a variable is its kind above an index, or kOne.
+enum RefKind : uint32_t { kBit, kWide, kInput, kImport };
+constexpr uint32_t kKindShift = 30, kIndexMask = (1u << kKindShift) - 1, kOne = ~0u;
+
+// The absolute reference that an instance binds an import to.
+__device__ __forceinline__ uint32_t imported(const kiln_block &block, uint32_t number,
+                                             uint32_t ref) {
+  return as<uint32_t>(block.imports)[uint64_t(number) * block.import_count + (ref & kIndexMask)];
+}
+
 // One matrix of one instance of a block.
 class Terms {
-  enum Kind : uint32_t { kBit, kWide, kInput, kImport };
-  static constexpr uint32_t kKindShift = 30, kIndexMask = (1u << kKindShift) - 1, kOne = ~0u;
-
   struct alignas(8) Term {
     uint32_t ref, coefficient;
   };
@@ -36,8 +43,7 @@ class Terms {
   __device__ __forceinline__ uint32_t resolve(uint32_t ref) const {
     uint32_t kind = ref >> kKindShift;
     if (kind == kImport)
-      return as<uint32_t>(
-          block.imports)[uint64_t(number) * block.import_count + (ref & kIndexMask)];
+      return imported(block, number, ref);
     return ref + (kind == kWide ? instance.first_wide : instance.first_input);
   }
 
@@ -83,6 +89,12 @@ public:
         total = value;
     }
     return total;
+  }
+
+  // The same for one of so many equal parts of those terms.
+  __device__ __forceinline__ Fr slice(uint32_t first, uint32_t end, uint32_t part, uint32_t parts) {
+    uint64_t length = end - first;
+    return sum(first + length * part / parts, first + length * (part + 1) / parts);
   }
 };
 

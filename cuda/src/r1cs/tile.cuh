@@ -93,12 +93,10 @@ public:
       bool busy = done + place < values.long_count && column < columns;
       Cell cell = {busy ? values.long_rows[done + place] : 0u, column};
       Fr slice = Fr::zero();
-      if (busy) {
-        uint32_t first = row_start(matrix, cell.row);
-        uint64_t length = row_start(matrix, cell.row + 1) - first;
-        slice = Terms(matrix, witness, instance, first_instance + column)
-                    .sum(first + length * warp / kWarps, first + length * (warp + 1) / kWarps);
-      }
+      if (busy)
+        slice =
+            Terms(matrix, witness, instance, first_instance + column)
+                .slice(row_start(matrix, cell.row), row_start(matrix, cell.row + 1), warp, kWarps);
 #pragma unroll 1
       for (uint32_t turn = 0; turn < kWarps; turn++) {
         if (busy && turn == warp)

@@ -73,6 +73,9 @@ func (s *shape) uploadCircuit(card device.Card, stream device.Stream, memory dev
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
+// rowsForOtherRow is about as many rows as truth tables evaluate in the time of one row without.
+const rowsForOtherRow = 64
+
 func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launches [3][]device.Block) {
 	if sys == nil {
 		return launches
@@ -94,7 +97,15 @@ func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launc
 			Instances: p.Put(device.Bytes(instances[i])), Imports: p.Put(device.Bytes(imports[i])), Coefficients: coefficients,
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
-		for m, matrix := range matricesOf(block, basis) {
+		matrices := matricesOf(block, basis)
+		tabulated := r1cs.Tabulate(matrices, sys.Coefficients, imports[i], len(instances[i]), block.Rows/rowsForOtherRow)
+		if tabulated != nil {
+			matrices, launch.OtherRows, launch.OtherCount = tabulated.Others, p.Put(device.Bytes(tabulated.OtherRows)), len(tabulated.OtherRows)
+		}
+		for m, matrix := range matrices {
+			if tabulated != nil {
+				launch.TruthTables = p.Put(device.Bytes(tabulated.Tables[m]))
+			}
 			launch.RowStart, launch.Terms = p.Put(device.Bytes(matrix.RowStart)), p.Put(device.Bytes(matrix.Terms))
 			launches[m] = append(launches[m], launch)
 		}

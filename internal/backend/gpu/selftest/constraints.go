@@ -40,10 +40,9 @@ func (k *block) value(instance int, ref r1cs.Ref) fr.Element {
 	return k.wide[imported(instance, ref.Index())]
 }
 
-// matrix puts on the card one whose rows have these lengths in turn, and returns their values.
-// A row's first two terms are plain bits, so short rows are the small integers that the product
-// rule treats apart.
-func (k *block) matrix(lengths ...int) (device.Block, fr.Vector) {
+// matrix returns one whose rows have these lengths in turn, and their values. A row's first two
+// terms are plain bits, so short rows are small integers, and have truth tables.
+func (k *block) matrix(lengths ...int) (r1cs.Matrix, fr.Vector) {
 	kinds := []r1cs.Ref{r1cs.Bit, r1cs.Bit, r1cs.Wide, r1cs.Import, r1cs.One, r1cs.Input}
 	rowStart, values := []uint32{0}, make(fr.Vector, 1<<logDomain)
 	var terms []r1cs.Term
@@ -58,26 +57,41 @@ func (k *block) matrix(lengths ...int) (device.Block, fr.Vector) {
 		}
 		rowStart = append(rowStart, uint32(len(terms)))
 	}
-	var firsts, imports []uint32
+	return r1cs.Matrix{RowStart: rowStart, Terms: terms}, values
+}
+
+// put copies matrices A and B to the card, as they are or with truth tables.
+func (k *block) put(matrices [3]r1cs.Matrix, withTables bool) (blocks [2]device.Block) {
+	var firsts []uint32
+	var imports []r1cs.Ref
 	for i := range uint32(instances) {
 		firsts = append(firsts, i*rows, 0, i*variables, i*variables)
 		for index := range variables {
-			imports = append(imports, uint32(r1cs.Wide)|uint32(imported(int(i), index)))
+			imports = append(imports, r1cs.Wide|r1cs.Ref(imported(int(i), index)))
 		}
 	}
-	return device.Block{
-		RowStart: put(k.bench, rowStart), Terms: put(k.bench, terms), Coefficients: put(k.bench, k.coefficients),
-		Instances: put(k.bench, firsts), Imports: put(k.bench, imports),
-		Rows: rows, InstanceCount: instances, ImportCount: variables,
-	}, values
+	tabulated := r1cs.Tabulate(matrices, k.coefficients, imports, instances, rows)
+	for m, matrix := range matrices[:len(blocks)] {
+		b := &blocks[m]
+		b.Coefficients, b.Instances, b.Imports = put(k.bench, k.coefficients), put(k.bench, firsts), put(k.bench, imports)
+		b.Rows, b.InstanceCount, b.ImportCount = rows, instances, variables
+		if withTables {
+			b.TruthTables, b.OtherRows, b.OtherCount = put(k.bench, tabulated.Tables[m]), put(k.bench, tabulated.OtherRows), len(tabulated.OtherRows)
+			matrix = tabulated.Others[m]
+		}
+		b.RowStart, b.Terms = put(k.bench, matrix.RowStart), put(k.bench, matrix.Terms)
+	}
+	return blocks
 }
 
-func constraints(b *bench) error {
+func constraints(b *bench, withTables bool) error {
 	const n = 1 << logDomain
 	k := block{b, dense(3, instances*variables), dense(5, 7), device.Values[uint32](device.Bytes(dense(7, instances)))}
 	// Rows of over 32 terms are shared among the warps.
-	blockA, rowsA := k.matrix(1, 2, 0, 7, 70)
-	blockB, rowsB := k.matrix(2, 1, 33)
+	matrixA, rowsA := k.matrix(1, 2, 0, 7, 70)
+	matrixB, rowsB := k.matrix(2, 1, 33)
+	blocks := k.put([3]r1cs.Matrix{matrixA, matrixB, matrixB}, withTables)
+	blockA, blockB := blocks[r1cs.A], blocks[r1cs.B]
 	da, db := dense(11, n), dense(13, n)
 	wide, bits, daOnCard, dbOnCard := put(b, k.wide), put(b, k.bits), put(b, da), put(b, db)
 	natural, reversed := put(b, make(fr.Vector, n)), put(b, make(fr.Vector, n))

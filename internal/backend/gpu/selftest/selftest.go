@@ -45,7 +45,8 @@ func checksFor(card device.Properties) []check {
 	g2 := func(m msmCase) func(*bench) error { return sumIn[bls12381.G2Affine](device.G2, m) }
 	checks := []check{
 		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
-		{"constraints", constraints},
+		{"constraints", func(b *bench) error { return constraints(b, false) }},
+		{"truth tables", func(b *bench) error { return constraints(b, true) }},
 		{"merging in G1", mergeIn[bls12381.G1Affine](device.G1)}, {"merging in G2", mergeIn[bls12381.G2Affine](device.G2)},
 		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
 		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},

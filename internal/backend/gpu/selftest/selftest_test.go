@@ -57,7 +57,11 @@ func (s faultyStream) isFaulty(kernel string) bool {
 func (s faultyStream) FillTwiddles(twiddles device.RootTable, root device.Scalar) {
 	s.Stream.FillTwiddles(twiddles, root)
 	s.card.curves = append(s.card.curves, twiddles.Curve)
-	s.wrote("FillTwiddles", twiddles.Table.Add(fr.Bytes), 4)
+	// Twiddle 1, and the twists, which follow the two levels and the low one's factors.
+	if s.isFaulty("FillTwiddles") {
+		s.Fill(twiddles.Table.Add(fr.Bytes), 0, 4)
+		s.Fill(twiddles.Table.Add(5*fr.Bytes<<twiddles.LowBits+fr.Bytes<<twiddles.HighBits), 0, 64)
+	}
 }
 
 func (s faultyStream) NTT(values device.Ptr, t device.Transform) {
@@ -72,8 +76,8 @@ func (s faultyStream) TensorPass(pass device.TensorPass) {
 	}
 }
 
-func (s faultyStream) Differentiate(values device.Ptr, logSize int, forward, inverse device.RootTable) {
-	s.Stream.Differentiate(values, logSize, forward, inverse)
+func (s faultyStream) Differentiate(values device.Ptr, logSize int, twiddles device.RootTable) {
+	s.Stream.Differentiate(values, logSize, twiddles)
 	s.wrote("Differentiate", values.Add(1234*fr.Bytes), 4)
 }
 
