@@ -66,6 +66,14 @@ func TestKeyFiles(t *testing.T) {
 	_, _, _, err = strict.keys.openProvingKey(ctx, circuit)
 	require.ErrorIs(t, err, params.ErrNotPublished)
 
+	sharing, err := New(testhook.With(ctx, &testhook.Hooks{Devices: []backend.Device{fake.New(fake.Options{})}, SkipSelfTest: true}), Config{KeyDir: t.TempDir()})
+	require.NoError(t, err)
+	defer sharing.Close()
+	_, err = sharing.Engine().Preload(ctx, engine.Key{Name: circuit.ID(), Open: p.key(circuit).Open})
+	require.NoError(t, err)
+	_, err = sharing.Prove(ctx, work)
+	require.ErrorContains(t, err, "another key named wpost-2k", "a key from past the key folder's checks")
+
 	other := fil.Circuit{Kind: fil.Snap, Size: fil.Size2KiB}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, other.VerifyingKeyFile()), key.VerifyingKey().Bytes(), 0o600))
 	_, err = p.verifyInputs(ctx, other, work.Inputs, result.Proof)

@@ -2,6 +2,7 @@ package filecoin
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
@@ -56,7 +57,10 @@ func (p *Prover) provePartitions(ctx context.Context, t *Task) (Result, error) {
 	if err != nil {
 		return Result{}, p.keys.suspect(err, t.Proof.Circuit, t.Proof.ParamsFile())
 	}
-	key, _ := done.KeyTag.(KeyTag)
+	key, isOurs := done.KeyTag.(KeyTag)
+	if !isOurs { // so nothing has checked where it came from
+		return Result{}, fmt.Errorf("%w: the engine was given another key named %s; choose another name for that one", engine.ErrBadKey, t.Proof.ID())
+	}
 	result := Result{KeyInfo: key.KeyInfo, Timings: done.Timings}
 	for _, proof := range done.Proofs {
 		result.Proof = append(result.Proof, proof[:]...)

@@ -11,6 +11,7 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bn254"
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr"
 	"github.com/consensys/gnark-crypto/ecc/bn254/fr/fft"
+	"github.com/consensys/gnark-crypto/utils"
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/frontend"
@@ -133,7 +134,7 @@ func setUp() *keyPair {
 	powers, lagrange := make(fr.Vector, len(rows)+1), make(fr.Vector, len(rows))
 	fft.BuildExpTable(tau, powers)
 	copy(lagrange, powers)
-	fft.BitReverse(lagrange)
+	utils.BitReverse(lagrange)
 	fft.NewDomain(uint64(len(rows))).FFTInverse(lagrange, fft.DIT)
 	var sides [3][wires]fr.Element
 	for i, row := range rows {
