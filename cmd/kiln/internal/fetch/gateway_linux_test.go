@@ -206,9 +206,9 @@ func TestTroubleThatCannotPassStopsAtOnce(t *testing.T) {
 		require.False(t, s.noted("trying again"), c.remedy)
 	}
 
-	kind, _ := lasting(&net.OpError{Err: &net.DNSError{IsNotFound: true}})
+	_, kind := lasting(&net.OpError{Err: &net.DNSError{IsNotFound: true}})
 	require.ErrorIs(t, kind, ErrRefused)
-	kind, _ = lasting(&net.OpError{Err: &net.DNSError{IsTimeout: true}})
+	_, kind = lasting(&net.OpError{Err: &net.DNSError{IsTimeout: true}})
 	require.NoError(t, kind)
 }
 

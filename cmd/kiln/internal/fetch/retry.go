@@ -23,7 +23,7 @@ func (s source) retry(ctx context.Context, attempts int, attempt func() (reached
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if kind, remedy := lasting(err); kind != nil {
+		if remedy, kind := lasting(err); kind != nil {
 			return fmt.Errorf("%w: %v: %w; %s", kind, s, err, remedy)
 		}
 		if reached > furthest {
@@ -64,8 +64,8 @@ var (
 	errTooLong   = errors.New("its answer goes on past the size of the file")
 )
 
-// lasting returns the kind and the remedy of a failure that would only come again, or else nil.
-func lasting(err error) (kind error, remedy string) {
+// lasting returns the remedy and the kind of a failure that would only come again, or else nil.
+func lasting(err error) (remedy string, kind error) {
 	const proxyVariable = "HTTPS_PROXY, or HTTP_PROXY for an http gateway"
 	code := 0
 	if answer, ok := errors.AsType[statusError](err); ok {
@@ -76,21 +76,21 @@ func lasting(err error) (kind error, remedy string) {
 	lookup, _ := errors.AsType[*net.DNSError](err)
 	switch {
 	case distrusted:
-		return ErrRefused, "check this host's clock, and install the certificate's authority or name its file in SSL_CERT_FILE"
+		return "check this host's clock, and install the certificate's authority or name its file in SSL_CERT_FILE", ErrRefused
 	case notTLS || errors.Is(err, http.ErrSchemeMismatch):
-		return ErrRefused, "it does not speak TLS, so check the URL's scheme and port"
+		return "it does not speak TLS, so check the URL's scheme and port", ErrRefused
 	case lookup != nil && lookup.IsNotFound:
-		return ErrRefused, "check the name, and whether this host needs " + proxyVariable
+		return "check the name, and whether this host needs " + proxyVariable, ErrRefused
 	case code == http.StatusProxyAuthRequired:
-		return ErrRefused, "put the proxy's user and password in " + proxyVariable
+		return "put the proxy's user and password in " + proxyVariable, ErrRefused
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
-		return ErrRefused, "check the URL's password or token, and that any proxy lets this host through"
+		return "check the URL's password or token, and that any proxy lets this host through", ErrRefused
 	case code == http.StatusNotFound || code == http.StatusGone:
-		return errAbsent, "check the URL's path"
+		return "check the URL's path", errAbsent
 	case errors.Is(err, errRedirects) || errors.Is(err, errTooLong) || code != 0 && code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
-		return ErrRefused, "check the URL"
+		return "check the URL", ErrRefused
 	}
-	return nil, ""
+	return "", nil
 }
 
 // retryAfter returns the pause that an answer asks for, if any.
