@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
 func TestPlan(t *testing.T) {
@@ -20,4 +22,10 @@ func TestPlan(t *testing.T) {
 	execute(t, command, "--vram 512MiB").fails(exitFailed, "need at least")
 	execute(t, command, "--vram 4GiB --link fast").fails(exitUsage, "--link", "pcie4")
 	execute(t, command, "").fails(exitUsage, "vram")
+}
+
+func TestGPUTheDoctorPlansOnTheRealCard(t *testing.T) {
+	devicetest.Device(t)
+	const command = "doctor --config= --listen 127.0.0.1:0 --backend cuda --devices 0 --kernel-set words --allow-unpublished-keys --params %s"
+	require.Regexp(t, `ok +wpost-2k on card 0: .* of VRAM`, execute(t, command, newKeyFolder(t).dir).succeeds().stdout)
 }
