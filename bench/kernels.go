@@ -33,7 +33,7 @@ const (
 // the engine.
 func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []int, repeats int) (Report, error) {
 	config := options.Engine
-	opened, err := devices.Open(devices.Choice{
+	opened, err := devices.Open(ctx, devices.Choice{
 		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, Kernels: config.Kernels,
 		FirstOnly: true, Logger: config.Logger,
 	})

@@ -17,24 +17,22 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// The values of cudaError_t that have an explanation of their own.
-const (
-	codeOutOfMemory   = 2
-	codeOldDriver     = 35
-	codeNoDevice      = 100
-	codeNoKernelImage = 209
-)
-
 // check turns the status of a C call into an error that names the call.
 func check(code C.int, doing string) error {
-	switch code {
-	case 0:
+	if code == 0 {
 		return nil
-	case codeOutOfMemory:
-		return fmt.Errorf("%s: %w", doing, device.ErrOutOfMemory)
-	default:
-		return fmt.Errorf("%s: CUDA error %d: %s", doing, code, C.GoString(C.kiln_error_string(code)))
 	}
+	return errorOf(int(code), C.GoString(C.kiln_error_string(code)), doing)
+}
+
+// call and always make a C call as the monitor's methods of those names do. Every call that can wait
+// for the card goes through one of them.
+func (c *card) call(doing string, call func() C.int) error {
+	return c.monitor.Call(doing, func() error { return check(call(), doing) })
+}
+
+func (c *card) always(doing string, call func() C.int) error {
+	return c.monitor.Always(doing, func() error { return check(call(), doing) })
 }
 
 func driverVersion() (int, error) {
@@ -68,11 +66,9 @@ func findCards() ([]device.Card, error) {
 	cards := make([]device.Card, count)
 	for i := range cards {
 		var found C.kiln_properties
-		if err := check(C.kiln_device_properties(C.int(i), &found), fmt.Sprintf("describe card %d", i)); err != nil {
-			return nil, err
-		}
+		err := check(C.kiln_device_properties(C.int(i), &found), "describe the card")
 		tuning := device.TuningFor(int(found.major), int(found.shared_bytes))
-		cards[i] = &card{C.int(i), device.Properties{
+		cards[i] = &card{C.int(i), new(device.Monitor), err, device.Properties{
 			Ordinal:         i,
 			Name:            C.GoString(&found.name[0]),
 			PCIBusID:        C.GoString(&found.pci_bus_id[0]),
@@ -88,10 +84,14 @@ func findCards() ([]device.Card, error) {
 
 type card struct {
 	device     C.int
+	monitor    *device.Monitor
+	broken     error // of finding its properties, which Open reports
 	properties device.Properties
 }
 
 func (c *card) Properties() device.Properties { return c.properties }
+
+func (c *card) Monitor() *device.Monitor { return c.monitor }
 
 func (c *card) Retuned(tuning device.Tuning) device.Card {
 	retuned := *c
@@ -100,31 +100,39 @@ func (c *card) Retuned(tuning device.Tuning) device.Card {
 }
 
 func (c *card) Open() error {
-	code := C.kiln_device_open(c.device)
+	if c.broken != nil {
+		return c.broken
+	}
+	var code C.int
+	err := c.call("open the card", func() C.int { code = C.kiln_device_open(c.device); return code })
 	if p := c.properties; code == codeNoKernelImage {
 		return fmt.Errorf("this build has no kernels for sm_%d%d (%s); kiln needs sm_75 or later, and a build that includes the card's architecture", p.Major, p.Minor, p.Name)
 	}
-	return check(code, "open the card")
+	return err
 }
 
 func (c *card) FreeMemory() (int64, error) {
 	var bytes C.uint64_t
-	err := check(C.kiln_free_memory(c.device, &bytes), "ask for the free memory")
+	err := c.call("ask for the free memory", func() C.int { return C.kiln_free_memory(c.device, &bytes) })
 	return int64(bytes), err
 }
 
 func (c *card) Alloc(bytes int) (device.Ptr, error) {
 	var address C.kiln_ptr
-	err := check(C.kiln_alloc(c.device, C.uint64_t(bytes), &address), fmt.Sprintf("allocate %d bytes", bytes))
+	err := c.call(fmt.Sprintf("allocate %d bytes", bytes), func() C.int { return C.kiln_alloc(c.device, C.uint64_t(bytes), &address) })
 	return device.Ptr(address), err
 }
 
 // Free reports no error: it fails only once the context is lost, which has freed everything.
-func (c *card) Free(address device.Ptr) { C.kiln_free(c.device, C.kiln_ptr(address)) }
+func (c *card) Free(address device.Ptr) {
+	_ = c.always("free memory", func() C.int { return C.kiln_free(c.device, C.kiln_ptr(address)) })
+}
 
 func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, error) {
 	var bytes C.uint64_t
-	err := check(C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), C.int(group.Curve()), cGroup(group), cBatch(batch), &bytes), "size an MSM")
+	err := c.call("size an MSM", func() C.int {
+		return C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), C.int(group.Curve()), cGroup(group), cBatch(batch), &bytes)
+	})
 	return int(bytes), err
 }
 

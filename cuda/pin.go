@@ -34,9 +34,9 @@ func pieces(buf []byte) iter.Seq2[int, []byte] {
 
 func (c *card) Pin(buf []byte) error {
 	for offset, piece := range pieces(buf) {
-		if code := C.kiln_pin(c.device, start(piece), C.uint64_t(len(piece))); code != 0 {
-			c.Unpin(buf[:offset])
-			return fmt.Errorf("pin %d bytes of host memory, at byte %d: %s", len(buf), offset, C.GoString(C.kiln_error_string(code)))
+		if err := c.call("pin host memory", func() C.int { return C.kiln_pin(c.device, start(piece), C.uint64_t(len(piece))) }); err != nil {
+			_ = c.Unpin(buf[:offset])
+			return fmt.Errorf("at byte %d of %d: %s", offset, len(buf), err.Error()) // It is not the card's memory that is short.
 		}
 	}
 	return nil
@@ -44,19 +44,21 @@ func (c *card) Pin(buf []byte) error {
 
 // If this card's context is lost, the others still hold the registration. They would then read
 // the old pages for any new buffer at the same address.
-func (c *card) Unpin(buf []byte) {
+func (c *card) Unpin(buf []byte) (err error) {
 	for _, piece := range pieces(buf) {
-		if C.kiln_unpin(c.device, start(piece)) != 0 {
+		if failure := c.call("unpin host memory", func() C.int { return C.kiln_unpin(c.device, start(piece)) }); failure != nil {
 			hostmem.Keep(piece)
+			err = failure
 		}
 	}
+	return err
 }
 
 func (c *card) Mapped(buf []byte) (device.Ptr, error) {
 	var first device.Ptr
 	for offset, piece := range pieces(buf) {
 		var address C.kiln_ptr
-		if err := check(C.kiln_mapped_address(c.device, start(piece), &address), "map host memory"); err != nil {
+		if err := c.call("map host memory", func() C.int { return C.kiln_mapped_address(c.device, start(piece), &address) }); err != nil {
 			return 0, err
 		}
 		if offset == 0 {

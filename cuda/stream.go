@@ -13,8 +13,9 @@ import (
 )
 
 type stream struct {
-	c   C.kiln_stream
-	err error
+	card *card
+	c    C.kiln_stream
+	err  error
 }
 
 func (c *card) NewStream(highPriority bool) (device.Stream, error) {
@@ -22,10 +23,10 @@ func (c *card) NewStream(highPriority bool) (device.Stream, error) {
 		device: c.device, multiprocessors: C.int(c.properties.Multiprocessors),
 		tensor_field: flag(c.properties.Tuning.TensorField), shared_bytes: u32(c.properties.Tuning.SharedBytes),
 	}
-	if err := check(C.kiln_stream_create(&created, flag(highPriority)), "create a stream"); err != nil {
+	if err := c.call("create a stream", func() C.int { return C.kiln_stream_create(&created, flag(highPriority)) }); err != nil {
 		return nil, err
 	}
-	return &stream{c: created}, nil
+	return &stream{card: c, c: created}, nil
 }
 
 // on returns the stream for a call to a curve's kernels.
@@ -39,7 +40,7 @@ func (s *stream) on(curve device.Curve) C.kiln_stream {
 // failed one's undefined output as indexes.
 func (s *stream) enqueue(doing string, call func() C.int) {
 	if s.err == nil {
-		s.err = check(call(), doing)
+		s.err = s.card.call(doing, call)
 	}
 }
 
@@ -66,15 +67,18 @@ func (s *stream) Fill(dst device.Ptr, value byte, bytes int) {
 // Record works after a failure too, so that earlier work can be waited for.
 func (s *stream) Record() device.Event {
 	var handle C.uintptr_t
-	code := C.kiln_event_create(s.c.device, &handle)
-	if code == 0 {
-		if code = C.kiln_record(s.c, handle); code != 0 {
-			C.kiln_event_destroy(s.c.device, handle)
-			handle = 0
+	err := s.card.always("record an event", func() C.int {
+		code := C.kiln_event_create(s.c.device, &handle)
+		if code == 0 {
+			if code = C.kiln_record(s.c, handle); code != 0 {
+				C.kiln_event_destroy(s.c.device, handle)
+				handle = 0
+			}
 		}
-	}
-	s.err = cmp.Or(s.err, check(code, "record an event"))
-	return &event{s.c.device, handle, s.err}
+		return code
+	})
+	s.err = cmp.Or(s.err, err)
+	return &event{s.card, handle, s.err}
 }
 
 func (s *stream) After(other device.Event) {
@@ -94,11 +98,11 @@ func (s *stream) Sync() error {
 
 func (s *stream) Close() {
 	_ = s.Sync() // Whoever needed the work has seen its error.
-	C.kiln_stream_destroy(s.c)
+	_ = s.card.always("destroy a stream", func() C.int { return C.kiln_stream_destroy(s.c) })
 }
 
 type event struct {
-	device C.int
+	card   *card
 	handle C.uintptr_t // zero if it could not be recorded
 	err    error       // of the work before it
 }
@@ -107,7 +111,7 @@ func (e *event) Wait() error {
 	if e.handle == 0 {
 		return e.err
 	}
-	return cmp.Or(e.err, check(C.kiln_event_wait(e.device, e.handle), "wait for the card"))
+	return cmp.Or(e.err, e.card.always("wait for the card", func() C.int { return C.kiln_event_wait(e.card.device, e.handle) }))
 }
 
 func (e *event) Since(other device.Event) (time.Duration, error) {
@@ -116,13 +120,13 @@ func (e *event) Since(other device.Event) (time.Duration, error) {
 		return 0, err
 	}
 	var milliseconds C.float
-	err := check(C.kiln_event_elapsed(e.device, from.handle, e.handle, &milliseconds), "time an event")
+	err := e.card.call("time an event", func() C.int { return C.kiln_event_elapsed(e.card.device, from.handle, e.handle, &milliseconds) })
 	return time.Duration(float64(milliseconds) * float64(time.Millisecond)), err
 }
 
 func (e *event) Free() {
 	if e.handle != 0 {
-		C.kiln_event_destroy(e.device, e.handle)
+		_ = e.card.always("destroy an event", func() C.int { return C.kiln_event_destroy(e.card.device, e.handle) })
 		e.handle = 0
 	}
 }

@@ -25,7 +25,6 @@ type attempt struct {
 	options   backend.RunOptions
 	mustPin   bool
 	switches  testhook.Switches
-	watchdog  *watchdog
 	cancel    context.CancelFunc
 
 	// These three are set before pickedUp is closed. Events go on naming the worker after
@@ -46,11 +45,9 @@ func (a *attempt) do(ctx context.Context) (sums snark.Sums, err error) {
 		a.e.pin(a.buffer, a.key.card)
 	}
 	a.run = a.key.loaded.Enqueue(a.key.key.witnessIn(a.buffer), a.options)
-	a.watchdog.pause()
 	select {
 	case <-a.pickedUp:
 	case <-ctx.Done():
-		a.watchdog.feed()
 		a.run.Release()
 		return nil, ctx.Err()
 	}
@@ -87,7 +84,6 @@ func (a *attempt) uploadAndCompute(ctx context.Context) error {
 
 func (a *attempt) upload() error {
 	a.uploaded = true
-	a.watchdog.feed()
 	return a.run.Upload()
 }
 
@@ -95,13 +91,11 @@ func (a *attempt) upload() error {
 // on itself when none is left to.
 func (a *attempt) awaitPass(ctx context.Context) error {
 	for {
-		a.watchdog.pause() // the run that computes has its own
 		finished, err := a.run.Await(ctx)
 		switch {
 		case err != nil:
 			return fmt.Errorf("waiting for its group: %w", err)
 		case finished:
-			a.watchdog.feed()
 			a.e.locked(func() { a.enter(Collecting) })
 			return nil
 		}
@@ -116,7 +110,6 @@ func (a *attempt) awaitPass(ctx context.Context) error {
 func (a *attempt) computeAll(ctx context.Context) error {
 	sem := a.key.card.semaphore
 	for acquire := sem.acquire; ; acquire = sem.yield {
-		a.watchdog.pause() // the holder has its own
 		waited := a.e.begin(a.event(WaitStart), WaitEnd)
 		err := acquire(ctx, a.class)
 		waited(err)
@@ -144,10 +137,8 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 		err = a.upload()
 	}
 	if err == nil {
-		a.watchdog.feed()
 		err = a.run.Compute(ctx, backend.ComputeOptions{Preempt: a.shouldYield, SingleBuffer: a.switches.SingleBuffer})
 	}
-	a.watchdog.feed()
 	preempted, next, reported := errors.Is(err, backend.ErrPreempted), Collecting, err
 	if preempted {
 		next = Staging
@@ -165,20 +156,16 @@ func (a *attempt) computeSome(ctx context.Context) (err error) {
 	return err
 }
 
-// shouldYield is polled between kernel batches, which shows that the card lives.
 func (a *attempt) shouldYield() bool {
-	a.watchdog.feed()
 	return a.key.card.semaphore.isWantedAbove(a.class)
 }
 
 func (a *attempt) release() {
-	a.watchdog.feed()
 	var spans []device.Span
 	if a.e.cfg.OnEvent != nil {
 		spans = a.run.Spans()
 	}
 	a.run.Release()
-	a.watchdog.pause()
 	for _, span := range spans {
 		event := a.event(DeviceSpan)
 		event.Span, event.Time, event.Elapsed = publicSpan(span), span.End, span.End.Sub(span.Start)

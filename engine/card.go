@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// strikesToRetire is how many of a card's last eight outcomes must be failures
-// for it to be taken out of service. One that has lost its context fails every
-// call, so it goes at once.
-const strikesToRetire = 3
+// failuresToRetire is how many of a card's last eight outcomes must be failures
+// for it to be taken out of service.
+const failuresToRetire = 3
 
 // A card is a device as the engine sees it. The CPU backend is one too.
 type card struct {
@@ -42,6 +42,9 @@ type card struct {
 func newCard(ctx context.Context, index int, dev backend.Device, workers int) *card {
 	c := &card{index: index, device: dev, info: dev.Info(), semaphore: newComputeSemaphore()}
 	c.ctx, c.cancel = context.WithCancel(ctx)
+	if failed, ok := dev.(*devices.Failed); ok {
+		c.fault, c.closed = fmt.Errorf("%v is out of service: %w", c, failed.Err), true
+	}
 	for class := range c.workers {
 		for i := range workers {
 			// The ordinary class's workers have the lowest numbers.
@@ -55,6 +58,8 @@ func newCard(ctx context.Context, index int, dev backend.Device, workers int) *c
 func (c *card) String() string {
 	if !c.info.GPU {
 		return "the CPU"
+	} else if c.info.Name == "" {
+		return fmt.Sprintf("card %d", c.info.Ordinal)
 	}
 	return fmt.Sprintf("card %d (%s)", c.info.Ordinal, c.info.Name)
 }
@@ -80,23 +85,35 @@ func (c *card) busyWorkers() int {
 	return busy
 }
 
-// setAside keeps the cards with the given ordinals for urgent jobs.
+// setAside keeps the cards with the given ordinals for urgent jobs. That lapses if they are the only
+// ones in service, since a card that has died must not keep the rest from starting.
 func (e *Engine) setAside(ordinals []int) error {
 	for _, ordinal := range ordinals {
 		c := e.cardAt(ordinal)
-		if c == nil {
+		if c == nil || !c.info.GPU {
 			return fmt.Errorf("card %d is set aside for urgent jobs, but is not among those in use", ordinal)
 		}
 		c.setAside = true
 	}
-	if !e.hasOrdinaryCard() {
+	if len(e.cfg.Devices) > 0 && !slices.ContainsFunc(e.cards, func(c *card) bool { return !c.setAside }) {
 		return errors.New("no card is left beside those set aside for urgent jobs")
 	}
+	e.shareIfLast()
 	return nil
 }
 
-func (e *Engine) hasOrdinaryCard() bool {
-	return slices.ContainsFunc(e.cards, func(c *card) bool { return c.fault == nil && !c.setAside })
+// shareIfLast opens the cards that are set aside to all jobs, if no other is in service. Urgent jobs
+// still preempt, so that costs less than failing the rest.
+func (e *Engine) shareIfLast() {
+	if slices.ContainsFunc(e.cards, func(c *card) bool { return c.fault == nil && !c.setAside }) {
+		return
+	}
+	for _, c := range e.cards {
+		if c.setAside && c.fault == nil {
+			e.cfg.Logger.Warn("no card is in service beside those set aside for urgent jobs, so this one takes every job", "device", c.info.Ordinal)
+		}
+		c.setAside = false
+	}
 }
 
 // cardAt returns the card with an ordinal, or nil.
@@ -114,32 +131,58 @@ func (c *card) recordSuccess() {
 	c.history <<= 1
 }
 
-// strike counts a failure against a card, and retires one that keeps failing.
-func (e *Engine) strike(c *card, cause error) {
+// recordFailure counts a failure against a card, and retires one that keeps failing.
+func (e *Engine) recordFailure(c *card, cause error) {
 	c.failures++
 	c.history = c.history<<1 | 1
-	if bits.OnesCount8(c.history) >= strikesToRetire {
+	if errors.Is(cause, device.ErrLost) {
+		e.lose(c, cause)
+	} else if bits.OnesCount8(c.history) >= failuresToRetire {
 		e.retire(c, fmt.Errorf("it keeps failing: %w", cause))
 	}
 }
 
-// strikeForPass is strike for a run's failure. One fault spoils all the runs of a pass, so
+// lose retires a card after an error that, by CUDA's manual, ends CUDA for the process. Whether it
+// does for the other cards depends on the driver, so each is asked at once, busy or not.
+func (e *Engine) lose(c *card, cause error) {
+	if e.cudaEnded == nil {
+		e.cudaEnded = &CUDAEndedError{Device: c.info.Ordinal, PCIBusID: c.info.PCIBusID, Err: errors.New(cause.Error())}
+	}
+	if c.fault != nil {
+		return
+	}
+	e.retire(c, e.cudaEnded)
+	for _, other := range e.cards {
+		if other.fault == nil && !other.closed {
+			e.spawnOn(other, func() {}, func() commit {
+				err := other.device.Probe()
+				return func() {
+					if err != nil {
+						e.retire(other, e.cudaEnded)
+					}
+				}
+			})
+		}
+	}
+}
+
+// recordRunFailure is recordFailure for a run's failure. One fault spoils all the runs of a pass, so
 // they count as one. A card whose passes keep failing stops forming groups, and starts with a
 // clean history: it may still be right for lone partitions, and be the only card there is.
-func (e *Engine) strikeForPass(c *card, pass uint64, cause error) {
+func (e *Engine) recordRunFailure(c *card, pass uint64, cause error) {
 	switch {
 	case pass == 0:
-		e.strike(c, cause)
+		e.recordFailure(c, cause)
 	case !c.passes.blame(pass):
 	case c.ungrouped:
 		c.failures++
 	case c.passes.keepFailing():
 		c.failures++
 		c.ungrouped, c.history = true, 0
-		e.cfg.Logger.Error("a device keeps spoiling the passes that partitions share; until a restart it proves each alone, which is slower",
+		e.cfg.Logger.Error("a device keeps giving wrong results in the passes that partitions share; until a restart it proves each alone, which is slower",
 			"device", c.info.Ordinal, "error", cause)
 	default:
-		e.strike(c, cause)
+		e.recordFailure(c, cause)
 	}
 }
 
@@ -152,24 +195,13 @@ func (e *Engine) retire(c *card, cause error) {
 	c.fault = fmt.Errorf("%v is out of service: %w", c, cause)
 	c.cancel()
 	e.cfg.Logger.Error("taking a device out of service", "device", c.info.Ordinal, "error", cause)
-	if !e.hasOrdinaryCard() {
-		// Urgent jobs still preempt, so sharing their cards costs less than failing the rest.
-		for _, other := range e.cards {
-			other.setAside = false
-		}
-	}
+	e.shareIfLast()
 	for _, kc := range e.copies {
 		if kc.card == c {
 			e.evict(kc, "its device is out of service")
 		}
 	}
-	for _, a := range slices.Clone(c.attempts) {
-		p := a.partition
-		e.unbind(p)
-		if p.stage != InQueue {
-			e.enqueue(p)
-		}
-	}
+	e.withdraw(c.attempts, func(*attempt) bool { return true })
 	for _, j := range e.jobs {
 		if err := e.checkService(j); err != nil {
 			e.finish(j, err)
@@ -208,7 +240,7 @@ func (e *Engine) closeDevices() {
 			continue
 		}
 		c.closed = true
-		e.spawnOn(c, e.cfg.Watchdog, func() {}, func(*watchdog) commit {
+		e.spawnOn(c, func() {}, func() commit {
 			err := c.device.Close()
 			return func() {
 				if err != nil {

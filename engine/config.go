@@ -50,12 +50,15 @@ type Config struct {
 	// Backend defaults to DefaultBackend.
 	Backend Backend
 	// Devices lists the CUDA ordinals to use, and so rules out the CPU. The
-	// default is every card.
+	// default is every card. One that is absent is shown as out of service.
 	Devices []int
 	// UrgentDevices lists the ordinals that are set aside for PriorityHigh and
 	// PriorityCritical. At least one other device must be in use. If all of those
 	// go out of service, these take every job.
 	UrgentDevices []int
+	// SkipDevices has the PCI bus ids of cards that are not to be opened, such as those that failed
+	// in an earlier process. They are shown as out of service, for the reason given.
+	SkipDevices map[string]error
 	// VRAMLimit caps the bytes used on each card. The default is what is free.
 	VRAMLimit int64
 	// Kernels chooses the cards' kernels. With "auto", the default, each card times the
@@ -99,8 +102,8 @@ type Config struct {
 	// keep more of another key on a card. A key that was preloaded, or whose last job was
 	// urgent, is not. The default is five minutes.
 	KeyIdleTime time.Duration
-	// Watchdog is how long a card may show no progress before it is taken out of
-	// service. Loading a key may take five times that. The default is one minute.
+	// Watchdog is how long one call into a card's driver may take before the card is taken out
+	// of service. Waiting for a disk does not count. The default is one minute.
 	Watchdog time.Duration
 }
 

@@ -86,7 +86,7 @@ func TestCardSetAsideTakesAllWorkWhenItIsTheLast(t *testing.T) {
 func TestOnlyASpareCardCanBeSetAside(t *testing.T) {
 	for want, ordinal := range map[string]int{"no card is left": 0, "card 3": 3} {
 		card := fake.New(fake.Options{})
-		_, err := New(testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}}), Config{UrgentDevices: []int{ordinal}})
+		_, err := New(testhook.With(t.Context(), &testhook.Hooks{Devices: []backend.Device{card}}), Config{Devices: []int{0}, UrgentDevices: []int{ordinal}})
 		require.ErrorContains(t, err, want)
 		assert.NoError(t, card.Check())
 	}

@@ -49,8 +49,8 @@ type Engine struct {
 	classes   [classCount]class
 	keys      map[string]*key
 	copies    []*keyCopy
-	loading   map[bool]*load // by whether the key is small
-	lingering *time.Timer    // schedules when a key has stopped lingering
+	loading   map[lane]*load
+	lingering *time.Timer // schedules when a key has stopped lingering
 	memory    memory
 	switches  testhook.Switches
 
@@ -59,11 +59,12 @@ type Engine struct {
 
 	draining, closed bool
 	closeErr         error
+	cudaEnded        *CUDAEndedError
 }
 
-// New opens the configured devices and puts each card through a known-answer
-// test. A card that fails is left out of service; if all do, the error matches
-// ErrNoDevice. ctx bounds only this call.
+// New opens the configured devices side by side, and puts each card through a known-answer
+// test. A card that is absent, fails or hangs is shown as out of service; if all are, the error
+// matches ErrNoDevice. ctx bounds only this call.
 func New(ctx context.Context, cfg Config) (*Engine, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
@@ -77,8 +78,11 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	opened := hooks.Devices
 	if len(opened) == 0 {
 		var err error
-		choice := devices.Choice{Backend: string(cfg.Backend), Ordinals: cfg.Devices, MemoryLimit: cfg.VRAMLimit, Kernels: cfg.Kernels, KeyCache: cfg.KeyCache, Logger: cfg.Logger}
-		if opened, err = devices.Open(choice); err != nil {
+		choice := devices.Choice{
+			Backend: string(cfg.Backend), Ordinals: cfg.Devices, Expected: cfg.UrgentDevices, Skip: cfg.SkipDevices, Watchdog: cfg.Watchdog,
+			MemoryLimit: cfg.VRAMLimit, Kernels: cfg.Kernels, KeyCache: cfg.KeyCache, Logger: cfg.Logger,
+		}
+		if opened, err = devices.Open(ctx, choice); err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +107,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		backend:      CPU,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
-		loading:      make(map[bool]*load),
+		loading:      make(map[lane]*load),
 		memory:       memory{budget: budget.New(cfg.MemoryBudget - cfg.KeyCache)},
 		occupancy:    newOccupancy(),
 	}
@@ -112,6 +116,9 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 	for i, device := range opened {
 		c := newCard(e.ctx, i, device, cfg.WorkersPerDevice)
 		e.cards = append(e.cards, c)
+		if c.fault != nil {
+			continue
+		}
 		names = append(names, c.String())
 		if c.info.GPU {
 			e.backend = CUDA

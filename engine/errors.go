@@ -63,3 +63,18 @@ func contain(f func() error) error {
 	}()
 	return <-ended
 }
+
+// A CUDAEndedError reports an error after which, by CUDA's manual, the process must start again to
+// use CUDA. It is the Fault of the card that reported it first, and of every other that then fails a
+// probe. If no card is left, jobs fail with ErrNoDevice, which wraps it. No job is at fault.
+type CUDAEndedError struct {
+	// Device is the ordinal of the card that reported it first.
+	Device   int
+	PCIBusID string
+	Err      error
+}
+
+func (e *CUDAEndedError) Error() string { return fmt.Sprintf("%v; restart the process", e.Err) }
+
+// Unwrap returns Err.
+func (e *CUDAEndedError) Unwrap() error { return e.Err }

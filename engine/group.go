@@ -96,13 +96,13 @@ func (r *passRecord) blame(pass uint64) bool {
 	return true
 }
 
-// keepFailing reports whether strikesToRetire passes in a row have been blamed.
+// keepFailing reports whether failuresToRetire passes in a row have been blamed.
 func (r *passRecord) keepFailing() bool {
 	inARow := 0
 	for _, pass := range r.latest {
 		if !slices.Contains(r.blamed, pass) {
 			inARow = 0
-		} else if inARow++; inARow == strikesToRetire {
+		} else if inARow++; inARow == failuresToRetire {
 			return true
 		}
 	}

@@ -96,7 +96,7 @@ func TestACardThatSpoilsEverySharedPassStopsGrouping(t *testing.T) {
 	for _, c := range []struct{ jobs, partitions int }{{1, 10}, {1, 2}, {4, 10}, {4, 2}} {
 		runRig(t, setup{cards: []fake.Options{failing(fake.SharedBatch, fake.ErrCorrupt, broken)}}, func(t *testing.T, r *rig) {
 			m := groupedModel()
-			for range strikesToRetire {
+			for range failuresToRetire {
 				r.succeed(r.startMany(c.jobs, m, PriorityNormal, c.partitions)...)
 			}
 			before := r.Status()
@@ -104,7 +104,7 @@ func TestACardThatSpoilsEverySharedPassStopsGrouping(t *testing.T) {
 			after := r.Status()
 			require.NoError(t, after.Devices[0].Fault, c)
 			assert.True(t, after.Devices[0].Ungrouped, c)
-			assert.GreaterOrEqual(t, before.Devices[0].Failures, int64(strikesToRetire), c)
+			assert.GreaterOrEqual(t, before.Devices[0].Failures, int64(failuresToRetire), c)
 			assert.Equal(t, before.Counters.Retries, after.Counters.Retries, c)
 		})
 	}
@@ -133,7 +133,7 @@ func TestAGroupMovesOffACardThatFailsInMidPass(t *testing.T) {
 			r.succeed(r.startMany(2, m, PriorityNormal, 10)...)
 			require.Error(t, r.Status().Devices[0].Fault)
 			assert.Len(t, r.events(SynthStart), 20, "no witness is thrown away")
-			assert.LessOrEqual(t, r.fakes[1].Stats().Passes, 3+strikesToRetire)
+			assert.LessOrEqual(t, r.fakes[1].Stats().Passes, 3+failuresToRetire)
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
@@ -125,9 +126,14 @@ func (e *Engine) startOpening(k *key, j *job) {
 func (e *Engine) open(ctx context.Context, j *job) (opened *frontend.Key, tag any, err error) {
 	takesOnlyPlain := func(c *card) bool {
 		_, derives := c.device.(snark.Deriver)
-		return !derives
+		_, failed := c.device.(*devices.Failed)
+		return !derives && !failed
 	}
-	opened, err = j.front.Open(ctx, frontend.OpenOptions{Derived: !e.cfg.PlainKeys && !slices.ContainsFunc(e.cards, takesOnlyPlain)})
+	options := frontend.OpenOptions{Derived: !e.cfg.PlainKeys && !slices.ContainsFunc(e.cards, takesOnlyPlain)}
+	err = snark.Persist(ctx, func() error {
+		opened, err = j.front.Open(ctx, options)
+		return err
+	})
 	switch {
 	case err != nil:
 		return nil, nil, err
@@ -196,16 +202,15 @@ func (e *Engine) closeKeys() {
 
 func (e *Engine) startClosing(kc *keyCopy) {
 	kc.state = closing
-	e.spawnOn(kc.card, loadPatience*e.cfg.Watchdog, func() { kc.stuck = true }, func(dog *watchdog) commit {
+	e.spawnOn(kc.card, func() { kc.stuck = true }, func() commit {
 		event := kc.event(KeyEvicted)
 		event.Err = kc.loaded.Close()
-		dog.pause()
 		e.emit(event)
 		return func() {
 			e.removeCopy(kc)
 			if event.Err != nil && kc.card.fault == nil {
 				e.cfg.Logger.Warn("cannot free a key", "key", kc.key.name, "device", kc.card.info.Ordinal, "error", event.Err)
-				e.strike(kc.card, event.Err)
+				e.recordFailure(kc.card, event.Err)
 			}
 		}
 	})

@@ -15,9 +15,29 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// loadPatience multiplies the watchdog's time for work on a key, which may wait
-// for a disk.
-const loadPatience = 5
+// A lane has one load at a time, which lets the copies of a key share its computed points, and the
+// disk serve one file. A load never waits for one that is larger or less urgent.
+type lane struct {
+	small bool
+	class int
+}
+
+func (j *job) lane() lane {
+	if j.urgentPreload {
+		return lane{j.key.small, highClass}
+	}
+	return lane{j.key.small, j.Priority.class()}
+}
+
+// isBusy reports whether a lane has a load, or a more urgent one of its size has.
+func (e *Engine) isBusy(l lane) bool {
+	for other := range e.loading {
+		if other.small == l.small && other.class <= l.class {
+			return true
+		}
+	}
+	return false
+}
 
 // A load puts a key on a card for a job, in two tasks: the card plans where the
 // key would go, and if the engine agrees, it reads the key.
@@ -36,10 +56,10 @@ func (e *Engine) startPlan(j *job, c *card) {
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
 	l := &load{job: j, copy: kc, layout: e.layout()}
-	e.loading[k.small] = l
+	e.loading[j.lane()] = l
 
-	request := backend.KeyRequest{Key: &k.opened.KeySpec, Slots: kc.freeSlots}
-	e.spawnLoadTask(l, func(*watchdog) commit {
+	request := backend.KeyRequest{Key: &k.opened.KeySpec, Slots: kc.freeSlots, Urgent: j.lane().class < ordinaryClass}
+	e.spawnLoadTask(l, func() commit {
 		placement, err := c.device.PlanKey(request)
 		return func() {
 			kc.placement = placement
@@ -48,18 +68,18 @@ func (e *Engine) startPlan(j *job, c *card) {
 	})
 }
 
-func (e *Engine) spawnLoadTask(l *load, work func(*watchdog) commit) {
+func (e *Engine) spawnLoadTask(l *load, work func() commit) {
 	onHang := func() {
 		l.copy.stuck = true
 		e.endLoad(l)
 	}
-	e.spawnOn(l.copy.card, loadPatience*e.cfg.Watchdog, onHang, work)
+	e.spawnOn(l.copy.card, onHang, work)
 }
 
 // endLoad lets the next load begin. It may be called again.
 func (e *Engine) endLoad(l *load) {
-	if small := l.copy.key.small; e.loading[small] == l {
-		delete(e.loading, small)
+	if e.loading[l.job.lane()] == l {
+		delete(e.loading, l.job.lane())
 	}
 }
 
@@ -86,8 +106,8 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 	kc.state = loading
 	r := &l.job.refusals[kc.card.index]
 	*r = refusal{faults: r.faults}
-	e.spawnLoadTask(l, func(dog *watchdog) commit {
-		loaded, err := e.readKey(kc, request, dog)
+	e.spawnLoadTask(l, func() commit {
+		loaded, err := e.readKey(kc, request)
 		var placement backend.Placement
 		if err == nil {
 			if unpinned {
@@ -111,19 +131,16 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 
 // readKey runs without the mutex. It goes on if the job is cancelled, or else a
 // caller with a short timeout could never get its key loaded.
-func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest, dog *watchdog) (backend.Key, error) {
+func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest) (backend.Key, error) {
 	k, c := kc.key, kc.card
 	ctx, cancel := context.WithCancel(k.ctx)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 
 	request.ReserveHost = func(bytes int64) (func(), error) {
-		dog.pause()
-		defer dog.feed()
 		return e.reserveForKey(ctx, k, bytes)
 	}
 	request.Progress = func(done, total int64) {
-		dog.feed()
 		event := kc.event(KeyProgress)
 		event.Done, event.Total = done, total
 		e.emit(event)
@@ -175,10 +192,10 @@ func (e *Engine) loadFailed(l *load, err error) {
 		r.answer, r.err = residency.Never, hostmem.Shortage{Cause: fmt.Errorf("loading key %s: %w", j.key.name, err)}
 	case errors.Is(err, device.ErrFault):
 		e.cfg.Logger.Warn("cannot load a key", "key", j.key.name, "device", c.info.Ordinal, "error", err)
-		if r.faults++; r.faults >= strikesToRetire {
+		if r.faults++; r.faults >= failuresToRetire {
 			r.answer, r.err = residency.Never, fmt.Errorf("loading key %s on %v: %w", j.key.name, c, err)
 		}
-		e.strike(c, err)
+		e.recordFailure(c, err)
 	default:
 		e.failKey(j.key, err)
 	}

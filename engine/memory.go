@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -36,9 +37,9 @@ type buffer struct {
 	idleSince time.Time
 	freeing   bool
 
-	pinTried bool
-	pinnedBy *card
-	unpin    func()
+	// A pinning serves every card. pinning is the card through which one is under way, and refusedOn
+	// that through which the system refused the last.
+	pinnedBy, pinning, refusedOn *card
 }
 
 func roundToPages(bytes int) int64 {
@@ -118,7 +119,8 @@ func (e *Engine) trimPool() {
 		}
 		expired := b.size > backend.HugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
 		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && b.suits(kc.key) })
-		if expired || !wanted {
+		// No card is left to depend on a pinning that a lost context made.
+		if expired || !wanted || b.pinnedBy != nil && b.pinnedBy.fault != nil {
 			e.freeBuffer(b)
 		}
 	}
@@ -143,40 +145,77 @@ func (e *Engine) freeIdleBuffers(bytes int64) {
 	}
 }
 
-// freeBuffer starts to free an idle buffer, which counts against the budget until
-// that is done.
-func (e *Engine) freeBuffer(b *buffer) {
+// freeBuffer starts to free an idle buffer, which counts against the budget until that is done. It
+// is unpinned through the card that pinned it or, if that fails, through the others in turn.
+func (e *Engine) freeBuffer(b *buffer, tried ...*card) {
 	b.freeing = true
 	free := func() commit {
-		if b.unpin != nil {
-			b.unpin()
-		}
-		if b.bytes != nil {
-			hostmem.Free(b.bytes)
-		}
+		hostmem.Free(b.bytes)
 		return func() {
 			e.memory.buffers = remove(e.memory.buffers, b)
 			e.memory.budget.FreeBuffer(b.size)
 		}
 	}
-	if b.pinnedBy == nil {
+	c := e.unpinner(b, tried)
+	if c == nil {
 		e.spawn(free)
 		return
 	}
-	e.spawnOn(b.pinnedBy, e.cfg.Watchdog, func() { b.hungRefs++ }, func(*watchdog) commit { return free() })
+	e.spawnOn(c, func() { b.hungRefs++ }, func() commit {
+		if c.device.Unpin(b.bytes) != nil {
+			return func() {
+				b.hungRefs = 0
+				e.freeBuffer(b, append(tried, c)...)
+			}
+		}
+		return free()
+	})
 }
 
-// pin registers a buffer for asynchronous upload. If that is refused, the buffer
-// serves unpinned. It takes the mutex.
+// unpinner returns the next card through which to unpin a buffer, or nil. One that is slow to answer
+// or out of service is the last resort, as it might hang.
+func (e *Engine) unpinner(b *buffer, tried []*card) *card {
+	if b.pinnedBy == nil {
+		return nil
+	}
+	for _, c := range append([]*card{b.pinnedBy}, e.cards...) {
+		if c.fault == nil && !c.closed && c.device.Stalled() < e.cfg.Watchdog/16 && !slices.Contains(tried, c) {
+			return c
+		}
+	}
+	if slices.Contains(tried, b.pinnedBy) {
+		return nil
+	}
+	return b.pinnedBy
+}
+
+// claimPinning reports whether a buffer is to be pinned on its way to a card. A refusal is costly, so
+// that card asks again only for a partition that has failed, as one does that must be read in place.
+func (b *buffer) claimPinning(c *card, insist bool) bool {
+	if b.pinnedBy != nil || b.pinning != nil && b.pinning.fault == nil || b.refusedOn == c && !insist {
+		return false
+	}
+	b.pinning = c
+	return true
+}
+
+// pin registers a buffer for asynchronous upload. If that is refused, the buffer serves unpinned. A
+// card that has failed is left to fail the upload. It takes the mutex.
 func (e *Engine) pin(b *buffer, c *card) {
-	unpin, err := c.device.Pin(b.bytes)
+	err := c.device.Pin(b.bytes)
 	e.locked(func() {
+		if b.pinning == c {
+			b.pinning = nil
+		}
 		switch {
 		case err == nil:
-			b.pinnedBy, b.unpin = c, unpin
-		case !e.memory.pinWarned:
-			e.memory.pinWarned = true
-			e.cfg.Logger.Warn("cannot pin witness buffers, so uploads will be slower; check the host's free memory and the driver's messages in dmesg", "error", err)
+			b.pinnedBy = c
+		case errors.Is(err, ErrDeviceFault) || c.fault != nil:
+		default:
+			if b.refusedOn = c; !e.memory.pinWarned {
+				e.memory.pinWarned = true
+				e.cfg.Logger.Warn("cannot pin witness buffers, so uploads will be slower; check the host's free memory and the driver's messages in dmesg", "error", err)
+			}
 		}
 	})
 }

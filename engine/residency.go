@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -126,13 +127,11 @@ func (e *Engine) evictIdleKeys(retries *[]time.Duration) {
 	}
 }
 
-// seekCard takes the next step towards a card for a job's key. One large key loads at a
-// time, which keeps each plan true and lets the copies share a computed key's points. A small key
-// need not wait for it.
+// seekCard takes the next step towards a card for a job's key.
 func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	demand := residency.Demand{
 		Class: j.Priority.class(), Critical: j.Priority == PriorityCritical, Small: j.key.small, WitnessBytes: j.key.witnessBytes,
-		Required: !j.isReady(), LoaderBusy: e.loading[j.key.small] != nil, Candidates: e.candidates(j),
+		Required: !j.isReady(), LoaderBusy: e.isBusy(j.lane()), Candidates: e.candidates(j),
 	}
 	demand.Rank, _ = slices.BinarySearchFunc(e.jobs, j, compareJobs)
 	var copies []residency.Copy
@@ -144,7 +143,10 @@ func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	case j.step == residency.Load:
 		e.startPlan(j, e.cards[choice.Card])
 	case j.step == residency.Evict:
-		e.evict(e.copies[choice.Victim], "key "+j.key.name+" needs its memory")
+		victim := e.copies[choice.Victim]
+		e.evict(victim, "key "+j.key.name+" needs its memory")
+		// From a slow disk, the partitions on the card might take longer than an urgent job has.
+		e.withdraw(victim.card.attempts, func(a *attempt) bool { return a.key == victim && a.class > demand.Class })
 	case choice.Retry > 0:
 		*retries = append(*retries, choice.Retry)
 	}
@@ -193,12 +195,19 @@ func (e *Engine) describeCopies(own *key) (copies []residency.Copy) {
 	return copies
 }
 
-// lastRefusal returns the error of a job that every card has refused for good.
-func (e *Engine) lastRefusal(j *job) (err error) {
+// lastRefusal returns the error of a job that every card has refused for good. It names the cards
+// that are out of service too, since one of them may have been the card for this key.
+func (e *Engine) lastRefusal(j *job) error {
+	var refusal, faults error
 	for _, c := range e.cards {
 		if j.mayUse(c) {
-			err = j.refusals[c.index].err
+			refusal = j.refusals[c.index].err
+		} else if c.fault != nil && j.only == nil {
+			faults = errors.Join(faults, classify(ErrDeviceFault, c.fault))
 		}
 	}
-	return err
+	if faults == nil {
+		return refusal
+	}
+	return errors.Join(refusal, faults)
 }

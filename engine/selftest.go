@@ -13,6 +13,8 @@ import (
 	"github.com/kilnzk/kiln/engine/internal/circuitjob"
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/devices"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/synth"
 )
 
@@ -48,7 +50,9 @@ func (e *Engine) selfTest(ctx context.Context) error {
 	}
 	var group errgroup.Group
 	for _, c := range e.cards {
-		group.Go(func() error { return e.testCard(ctx, c, circuit) })
+		if _, failed := c.device.(*devices.Failed); !failed {
+			group.Go(func() error { return e.testCard(ctx, c, circuit) })
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -106,7 +110,7 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 func (e *Engine) testKernels(ctx context.Context, c *card, tester backend.KernelTester) error {
 	over := false
 	e.update(func() {
-		e.spawnOn(c, e.cfg.Watchdog, func() { over = true }, func(*watchdog) commit {
+		e.spawnOn(c, func() { over = true }, func() commit {
 			err := tester.TestKernels(ctx)
 			return func() {
 				if over = true; err != nil && ctx.Err() == nil {
@@ -120,6 +124,9 @@ func (e *Engine) testKernels(ctx context.Context, c *card, tester backend.Kernel
 
 // failSelfTest keeps the cause as text: whatever its kind, the fault is the card's.
 func (e *Engine) failSelfTest(c *card, cause error) {
+	if errors.Is(cause, device.ErrLost) {
+		e.lose(c, cause)
+	}
 	e.retire(c, fmt.Errorf("it failed its self-test: %s", cause.Error()))
 }
 

@@ -11,15 +11,18 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 type kernelTester struct {
 	backend.Device
-	test func() error
+	test    func() error
+	monitor *device.Monitor
 }
 
-func (d kernelTester) TestKernels(context.Context) error { return d.test() }
+func (d kernelTester) TestKernels(context.Context) error { return d.monitor.Call("test", d.test) }
+func (d kernelTester) Stalled() time.Duration            { return d.monitor.Stalled() }
 
 func TestACardWhoseLargeKernelsFailOrHangIsLeftOut(t *testing.T) {
 	release := make(chan struct{})
@@ -30,7 +33,7 @@ func TestACardWhoseLargeKernelsFailOrHangIsLeftOut(t *testing.T) {
 		func() error { <-release; return nil },
 		func() error { return nil },
 	} {
-		cards = append(cards, kernelTester{fake.New(fake.Options{Ordinal: ordinal}), test})
+		cards = append(cards, kernelTester{fake.New(fake.Options{Ordinal: ordinal}), test, new(device.Monitor)})
 	}
 	e := start(t, engine.Config{MemoryBudget: 32 << 20, Watchdog: 2 * time.Second}, &testhook.Hooks{Devices: cards})
 	status := e.Status()

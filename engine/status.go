@@ -30,7 +30,7 @@ type DeviceStatus struct {
 	TotalMemory, UsedMemory, PeakMemory int64
 
 	SetAside   bool  // it takes only urgent jobs; see Config.UrgentDevices
-	Ungrouped  bool  // it kept spoiling the passes that partitions share, and proves each alone
+	Ungrouped  bool  // it kept giving wrong results in the passes that partitions share, and proves each alone
 	Fault      error // why it is out of service; nil while it serves
 	Partitions int64 // verified
 	Failures   int64 // errors, hangs and invalid proofs

@@ -27,17 +27,16 @@ func (e *Engine) setSwitches(ctx context.Context, s testhook.Switches) error {
 
 // setPinned pins or unpins the streamed points. Buffers are unpinned at once, and
 // pinned when they are next used.
-func (e *Engine) setPinned(pinned bool) error {
+func (e *Engine) setPinned(pinned bool) (errs error) {
 	for _, b := range e.memory.buffers {
 		if !b.isIdle() {
 			continue
 		}
-		if b.unpin != nil {
-			b.unpin()
+		if b.pinnedBy != nil {
+			errs = errors.Join(errs, b.pinnedBy.device.Unpin(b.bytes))
 		}
-		b.pinTried, b.pinnedBy, b.unpin = false, nil, nil
+		b.pinnedBy, b.refusedOn = nil, nil
 	}
-	var errs error
 	for _, kc := range e.copies {
 		if !kc.isReady() {
 			continue

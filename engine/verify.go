@@ -110,6 +110,10 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 		e.blame(last)
 		last.from.damaged = true
 		e.evict(last.from, "it gives wrong results")
+	case p.job.only != nil && len(e.cards) > 1:
+		// No other card can give a second opinion, so the key's other jobs must not pay.
+		e.fail(p, ErrDeviceFault, fmt.Errorf("%v gives the same invalid proof again; it or key %s is damaged", wrong.from.card, k.name))
+		return
 	default:
 		e.drop(p)
 		e.failKey(k, fmt.Errorf("key %s gives the same invalid proof again for a witness that satisfies the circuit; "+
@@ -123,7 +127,7 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 // of a key count as one.
 func (e *Engine) blame(wrong *outcome) {
 	if wrong != nil && !wrong.from.damaged {
-		e.strikeForPass(wrong.from.card, wrong.pass, errWrongResult)
+		e.recordRunFailure(wrong.from.card, wrong.pass, errWrongResult)
 	}
 }
 
@@ -134,7 +138,7 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	switch {
 	case p.job.over:
 		e.drop(p)
-	case p.failures > strikesToRetire*len(e.cards):
+	case p.failures > failuresToRetire*len(e.cards):
 		kind := ErrDeviceFault
 		if isShortage(cause) {
 			kind = ErrOutOfMemory

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -31,14 +32,13 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 			SumUnused: j.sumUnused,
 			Grouping:  backend.Grouping{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
 		},
-		mustPin: c.info.GPU && !e.switches.NoPinning && !p.buffer.pinTried, pickedUp: make(chan struct{}),
+		mustPin: c.info.GPU && !e.switches.NoPinning && p.buffer.claimPinning(c, p.failures > 0), pickedUp: make(chan struct{}),
 	}
 	ctx, cancel := context.WithCancel(j.ctx)
 	a.cancel, p.attempt = cancel, a
 	c.attempts = append(c.attempts, a)
 	kc.attempts++
 	a.buffer.refs++
-	a.buffer.pinTried = a.buffer.pinTried || a.mustPin
 
 	hung := false
 	onHang := func() {
@@ -46,8 +46,7 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 		kc.stuck = true
 		a.buffer.hungRefs++
 	}
-	e.spawnOn(c, e.cfg.Watchdog, onHang, func(dog *watchdog) commit {
-		a.watchdog = dog
+	e.spawnOn(c, onHang, func() commit {
 		sums, err := a.do(ctx)
 		return func() {
 			if hung {
@@ -93,6 +92,17 @@ func (e *Engine) unbind(p *partition) {
 	}
 }
 
+// withdraw sends partitions back to the queue, without waiting for their card to give them up.
+func (e *Engine) withdraw(attempts []*attempt, which func(*attempt) bool) {
+	for _, a := range slices.Clone(attempts) {
+		if p := a.partition; which(a) {
+			if e.unbind(p); p.stage != InQueue {
+				e.enqueue(p)
+			}
+		}
+	}
+}
+
 // complete takes an attempt's result, unless its partition has moved on. One that never
 // had a worker always has: only that stops its wait.
 func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
@@ -107,6 +117,9 @@ func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	c.passes.note(a.pass)
 	p.job.spend(&p.job.timings.Compute, a.compute)
 	switch {
+	case errors.Is(err, device.ErrLost):
+		e.recordFailure(c, err)
+		e.enqueue(p)
 	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):
 		e.drop(p)
 	case err == nil:
@@ -119,7 +132,7 @@ func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	case errors.Is(err, device.ErrNoRoom):
 		e.retry(p, c, err) // the card is sound, but another may have more free memory
 	default:
-		e.strikeForPass(c, a.pass, err)
+		e.recordRunFailure(c, a.pass, err)
 		e.retry(p, c, err)
 	}
 }

@@ -1,13 +1,16 @@
 package filecoin
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
@@ -56,7 +59,8 @@ func (p *Prover) Load(ctx context.Context, kind Kind, size abi.SectorSize) (alre
 
 // Preload loads a key and proves a simulated partition with it on each device, so that
 // a missing key or a broken card shows at start-up, and the first real proof is as
-// fast as the rest. A block producer should preload [WinningPoSt].
+// fast as the rest. It fails only if no device made the proof, and warns of those that
+// did not. A block producer should preload [WinningPoSt].
 func (p *Prover) Preload(ctx context.Context, kind Kind, size abi.SectorSize) (KeyInfo, error) {
 	if _, err := p.Load(ctx, kind, size); err != nil {
 		return KeyInfo{}, err
@@ -68,28 +72,48 @@ func (p *Prover) Preload(ctx context.Context, kind Kind, size abi.SectorSize) (K
 	}
 	job := p.With(CallOptions{}).Job(t)
 	job.Partitions, job.Due = job.Partitions[:1], time.Time{}
-	var group errgroup.Group
-	var tag atomic.Value
-	for _, device := range p.Status().Devices {
-		if device.Fault != nil || device.SetAside && !kind.IsPoSt() {
-			continue
+	return p.warmUp(ctx, c, job)
+}
+
+// warmUp proves a job on each device that holds its key, and warns of those that cannot.
+func (p *Prover) warmUp(ctx context.Context, c fil.Circuit, job engine.Job) (KeyInfo, error) {
+	status := p.Status()
+	var holders []int
+	if i := slices.IndexFunc(status.Keys, func(key engine.KeyStatus) bool { return key.Name == c.ID() }); i >= 0 {
+		holders = status.Keys[i].Devices
+	}
+	results, failures := make([]*engine.Result, len(status.Devices)), make([]error, len(status.Devices))
+	var proving sync.WaitGroup
+	for i, device := range status.Devices {
+		switch {
+		case device.Fault != nil:
+			failures[i] = fmt.Errorf("%w: %w", engine.ErrDeviceFault, device.Fault)
+		case device.SetAside && !c.Kind.IsPoSt():
+		case holders != nil && !slices.Contains(holders, device.Ordinal): // If none does, another key has just taken its place.
+			failures[i] = fmt.Errorf("card %d (%s) has no room for the key, or cannot load it", device.Ordinal, device.Name)
+		default:
+			proving.Go(func() {
+				confined := job
+				confined.ID, confined.Device = fmt.Sprintf("warm-up-%s-%d", c.ID(), p.warmUps.Add(1)), &device.Ordinal
+				if done, err := p.engine.Prove(ctx, confined); err != nil {
+					failures[i] = fmt.Errorf("on %s: %w", device.Name, p.keys.suspect(err, c, c.ParamsFile()))
+				} else {
+					results[i] = &done
+				}
+			})
 		}
-		group.Go(func() error {
-			confined := job
-			confined.ID = fmt.Sprintf("warm-up-%s-%d", c.ID(), p.warmUps.Add(1))
-			confined.Device = &device.Ordinal
-			done, err := p.engine.Prove(ctx, confined)
-			if err != nil {
-				return fmt.Errorf("warming up %v on %s: %w", c, device.Name, p.keys.suspect(err, c, c.ParamsFile()))
-			}
-			tag.Store(done.KeyTag)
-			return nil
-		})
 	}
-	if err := group.Wait(); err != nil {
-		return KeyInfo{}, err
+	proving.Wait()
+	proved := cmp.Or(results...)
+	if proved == nil || ctx.Err() != nil {
+		return KeyInfo{}, fmt.Errorf("warming up %v: %w", c, cmp.Or(ctx.Err(), errors.Join(failures...)))
 	}
-	key, _ := tag.Load().(KeyTag)
+	for i, err := range failures {
+		if err != nil {
+			p.keys.log.Warn("a card made no proof in the warm-up, and the others did", "circuit", c.ID(), "device", status.Devices[i].Ordinal, "error", err)
+		}
+	}
+	key, _ := proved.KeyTag.(KeyTag)
 	return key.KeyInfo, nil
 }
 

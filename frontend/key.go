@@ -77,7 +77,8 @@ const (
 
 // A Source has a key's points. A card keeps those that fit, and reads the others for each proof.
 type Source interface {
-	// Open is called for each device that loads the key.
+	// Open is called for each device that loads the key, and again after a read has failed with EIO,
+	// ESTALE or the like. It must fail if the points have become another key's.
 	Open(ctx context.Context) (Reader, error)
 }
 

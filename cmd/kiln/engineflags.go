@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -57,7 +58,7 @@ func (f *engineFlags) openFirst(log io.Writer) (backend.Device, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
-	opened, err := devices.Open(devices.Choice{
+	opened, err := devices.Open(context.Background(), devices.Choice{
 		Backend: f.Backend, Ordinals: f.Devices, MemoryLimit: f.VRAMLimit,
 		Kernels: f.KernelSet, FirstOnly: true, Logger: newLogger(log, f.LogLevel),
 	})

@@ -5,6 +5,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
@@ -32,11 +33,20 @@ type Device interface {
 	// Memory returns the device memory that kiln holds now, and the most it has.
 	Memory() (used, peak int64)
 	// Pin registers page-aligned memory outside the Go heap for asynchronous
-	// transfer. The registration serves every card, so pin a buffer only once.
-	Pin(buf []byte) (unpin func(), err error)
+	// transfer. The registration serves every card, so pin a buffer only once. The error
+	// wraps device.ErrFault only if the card has failed, and otherwise the system refused.
+	Pin(buf []byte) error
+	// Unpin undoes the Pin of any card.
+	Unpin(buf []byte) error
+	// Stalled returns how long the oldest call into the card's driver has taken so far. It does
+	// not block. Time in which the device waits for a disk or for its own locks does not count.
+	Stalled() time.Duration
+	// Probe makes one cheap call, which fails if the card's context is lost.
+	Probe() error
 	// PlanKey says where LoadKey would put the key now, without allocating.
 	PlanKey(req KeyRequest) (Placement, error)
-	// LoadKey reads and checks a key, and allocates all that its runs need.
+	// LoadKey reads and checks a key, and allocates all that its runs need. For that, and for
+	// Key.Close, a run that is computing pauses after its batch.
 	LoadKey(ctx context.Context, req KeyRequest) (Key, error)
 	NewMultiplier() (snark.Multiplier, error)
 	// Close frees the device. Its keys must have been closed.
@@ -55,6 +65,8 @@ type KeyRequest struct {
 	Key *frontend.KeySpec
 	// Slots bounds the runs that have been uploaded, and are neither pending nor released.
 	Slots int
+	// Urgent gives the load nearly all of the disk, which other keys may be streaming from.
+	Urgent bool
 	// ReserveHost, if set, is asked before host memory is taken. The device calls release when it
 	// has freed that memory.
 	ReserveHost func(bytes int64) (release func(), err error)
@@ -109,7 +121,7 @@ type Grouping struct {
 	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
 	Job     uint64
 	JobSize int
-	// Urgency is equal within a group. A more urgent run makes a pass start over.
+	// Urgency is equal within a group. A more urgent run suspends a pass.
 	Urgency int
 	// Alone gives the run a pass of its own.
 	Alone bool
@@ -123,8 +135,8 @@ type Run interface {
 	Upload() error
 	// Compute runs the kernels and returns when the last has finished, also after
 	// an error. The caller allows one Compute at a time on each device. After
-	// ErrPreempted, call it again to go on; it starts over if the run in between
-	// needed the same workspace. ErrPending gives up the slot.
+	// ErrPreempted, call it again to go on. If the run in between needed the same
+	// workspace, it keeps the sums over the points that it has read. ErrPending gives up the slot.
 	Compute(ctx context.Context, opts ComputeOptions) error
 	// Await follows ErrPending, and calls no driver. It returns true once the run can be
 	// collected, or false if no other run is left to carry its pass on, or the pass was

@@ -75,7 +75,7 @@ func (req KeyRequest) OpenPoints(ctx context.Context, dev Device) (frontend.Read
 	case Computed:
 		return source.Compute(ctx, dev, req)
 	default:
-		return source.Open(ctx)
+		return openPersistent(ctx, source)
 	}
 }
 

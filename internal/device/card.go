@@ -31,6 +31,8 @@ type Card interface {
 	Properties() Properties
 	// Retuned returns the same card under another tuning.
 	Retuned(Tuning) Card
+	// Monitor is shared with the card's retuned forms, and with no other handle of the same GPU.
+	Monitor() *Monitor
 	// Open makes the card ready, or says why kiln cannot run on it.
 	Open() error
 	FreeMemory() (int64, error)
@@ -38,8 +40,9 @@ type Card interface {
 	Free(Ptr)
 	// Pin registers memory outside the Go heap with every card.
 	Pin(buf []byte) error
-	// Unpin takes the same slice. If it fails, hostmem.Free will not unmap the memory.
-	Unpin(buf []byte)
+	// Unpin takes the same slice. Any card can unpin it. If one fails to, hostmem.Free will not
+	// unmap the memory.
+	Unpin(buf []byte) error
 	// Mapped returns the address at which kernels, but not Copy, read a pinned buffer.
 	Mapped(buf []byte) (Ptr, error)
 	NewStream(highPriority bool) (Stream, error)

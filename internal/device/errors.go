@@ -16,6 +16,8 @@ var (
 	ErrNoRoom = errors.New("not enough device memory")
 	// ErrFault means that a device or its driver failed.
 	ErrFault = errors.New("device fault")
+	// ErrLost marks the errors after which, by CUDA's manual, the process must start again to use CUDA.
+	ErrLost = errors.New("this ends CUDA for the process")
 )
 
 // Classify turns an error of a card, if there is one, into ErrNoRoom or ErrFault.

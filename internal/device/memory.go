@@ -103,7 +103,7 @@ func (s *Scope) Host(bytes int) []byte {
 	s.undo = append(s.undo, func() { hostmem.Free(buf) })
 	hostmem.Touch(buf)
 	if card := s.memory.card; bytes > 0 && card.Pin(buf) == nil {
-		s.undo = append(s.undo, func() { card.Unpin(buf) })
+		s.undo = append(s.undo, func() { _ = card.Unpin(buf) })
 	}
 	return buf
 }

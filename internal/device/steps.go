@@ -70,6 +70,9 @@ func (r *Runner) Run(interrupt func() error, singleBuffer bool) error {
 	return r.foldUpTo(r.issued - 1)
 }
 
+// Issued returns the number of steps that have been issued. Those after them may be changed.
+func (r *Runner) Issued() int { return r.issued }
+
 // Finish waits for the steps that have been issued, and folds their results.
 func (r *Runner) Finish() error { return r.foldUpTo(r.issued) }
 

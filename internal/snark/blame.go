@@ -1,10 +1,14 @@
 package snark
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
 
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
@@ -39,4 +43,32 @@ func BlameKey(name string, err error) error {
 		kind = ErrBadSRS
 	}
 	return fmt.Errorf("%w %s: %w", kind, name, err)
+}
+
+// ErrChanged means that a key's file has been written to, or touched, since it was opened.
+var ErrChanged = errors.New("changed in place while it was in use")
+
+// mayPass lists the errors of a disk or a mount that say nothing of a file's contents.
+var mayPass = []error{ErrChanged, syscall.EIO, syscall.ESTALE, syscall.ETIMEDOUT, syscall.ENOTCONN, syscall.EHOSTDOWN, syscall.EAGAIN}
+
+// MayPass reports whether opening a key again might mend an error.
+func MayPass(err error) bool {
+	return slices.ContainsFunc(mayPass, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// Persist calls try again, over about five seconds, while its error may pass.
+func Persist(ctx context.Context, try func() error) error {
+	err := try()
+	for _, pause := range []time.Duration{0, time.Second / 4, time.Second, 4 * time.Second} {
+		if !MayPass(err) {
+			break
+		}
+		select {
+		case <-time.After(pause):
+			err = try()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return err
 }

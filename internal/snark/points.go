@@ -3,6 +3,7 @@ package snark
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
@@ -64,7 +65,7 @@ func DecodeInPlace(name, section string, isG2, identities bool, first int, data 
 func decodeAll[A any](data []byte, identities bool, decode func(*A, []byte) error) (bad int, err error) {
 	points, p := device.Values[A](data), new(A)
 	for i := range points {
-		if err := decode(p, device.Bytes(points[i:i+1])); identities && errors.Is(err, errInfinity) {
+		if err := decode(p, device.Bytes(points[i:i+1])); identities && isIdentity(device.Bytes(points[i:i+1])) {
 			*p = *new(A)
 		} else if err != nil {
 			return i, err
@@ -72,6 +73,10 @@ func decodeAll[A any](data []byte, identities bool, decode func(*A, []byte) erro
 		points[i] = *p
 	}
 	return 0, nil
+}
+
+func isIdentity(encoded []byte) bool {
+	return encoded[0] == flagInfinity && !slices.ContainsFunc(encoded[1:], func(b byte) bool { return b != 0 })
 }
 
 type affine interface {

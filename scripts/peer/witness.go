@@ -47,7 +47,7 @@ func allocPinned(dev backend.Device, size int) ([]byte, error) {
 	buf, err := hostmem.Alloc(size)
 	if err == nil {
 		hostmem.Touch(buf)
-		_, err = dev.Pin(buf)
+		err = dev.Pin(buf)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("pinning %d MiB: %w", size>>20, err)

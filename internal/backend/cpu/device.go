@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
@@ -28,7 +29,12 @@ func (cpuDevice) Info() device.Info {
 
 func (cpuDevice) Memory() (used, peak int64) { return 0, 0 }
 
-func (cpuDevice) Pin([]byte) (unpin func(), err error) { return func() {}, nil }
+func (cpuDevice) Pin([]byte) error   { return nil }
+func (cpuDevice) Unpin([]byte) error { return nil }
+func (cpuDevice) Probe() error       { return nil }
+
+// Stalled is zero: the CPU is slow, but does not hang.
+func (cpuDevice) Stalled() time.Duration { return 0 }
 
 func (cpuDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
 	spec, variables := req.Key, req.Key.Scalars

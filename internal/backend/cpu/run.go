@@ -28,11 +28,11 @@ type run struct {
 	witness []byte
 	steps   []step
 	next    int
-	// firstInWorkspace is the step that a run restarts from if another run has overwritten
-	// the workspace.
-	firstInWorkspace int
-	sums             []device.Sum
-	spans            []device.Span
+	// The steps from firstInWorkspace to firstOfH are repeated if another run has overwritten the
+	// workspace. Those up to reached are not.
+	firstInWorkspace, firstOfH, reached int
+	sums                                []device.Sum
+	spans                               []device.Span
 }
 
 // newRun plans a run whose sums take batch points, a multiple of 64, at a time.
@@ -52,6 +52,7 @@ func newRun(k *key, witness []byte, opts backend.RunOptions, batch int) *run {
 	for _, transform := range k.quotientSteps() {
 		r.add("ntt", func(context.Context) error { transform(); return nil })
 	}
+	r.firstOfH = len(r.steps)
 	r.planSum(0, k.a[:len(k.a)-device.ScalarBytes], nil, batch)
 	return r
 }
@@ -62,7 +63,7 @@ func (r *run) add(name string, do func(context.Context) error) {
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	if r.key.owner != r && r.next < len(r.steps) {
-		r.next = min(r.next, r.firstInWorkspace)
+		r.reached, r.next = max(r.reached, r.next), min(r.next, r.firstInWorkspace)
 	}
 	// Preempt is first asked after a step, so that every call makes progress.
 	for first := r.next; r.next < len(r.steps); r.next++ {
@@ -71,6 +72,9 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 		}
 		if r.next > first && opts.Preempt != nil && opts.Preempt() {
 			return backend.ErrPreempted
+		}
+		if r.next >= r.firstOfH {
+			r.next = max(r.next, r.reached)
 		}
 		step, start := r.steps[r.next], time.Now()
 		err := step.do(ctx)
@@ -101,7 +105,7 @@ func (r *run) Release()                            {}
 // fillRows takes the workspace, and puts the values of a, b and c there.
 func (r *run) fillRows(ctx context.Context) error {
 	k := r.key
-	k.owner, r.sums[0] = r, device.Sum{}
+	k.owner = r
 	if k.sys == nil {
 		size := k.spec.Rows * device.ScalarBytes
 		for i, rows := range [][]byte{k.a, k.b, k.c} {

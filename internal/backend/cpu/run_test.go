@@ -124,6 +124,7 @@ func TestARunResumesAfterAnyStep(t *testing.T) {
 			if !intruder {
 				require.Len(t, r.Spans(), len(r.steps), "no step is repeated")
 			}
+			require.LessOrEqual(t, len(r.Spans()), len(r.steps)+r.firstOfH-r.firstInWorkspace, "no sum is repeated")
 		}
 	}
 }

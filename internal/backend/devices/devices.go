@@ -4,10 +4,12 @@ package devices
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
@@ -21,24 +23,30 @@ var ErrNone = fmt.Errorf("%w: no device is in service", device.ErrFault)
 // A Choice says which devices to open. The zero value is every card, or the CPU
 // in a build without CUDA.
 type Choice struct {
-	Backend     string // auto, cuda or cpu; the default is DefaultBackend
-	Ordinals    []int  // if set, the cards to use
-	MemoryLimit int64  // for each card; zero is what is free
+	Backend  string // auto, cuda or cpu; the default is DefaultBackend
+	Ordinals []int  // if set, the cards to use
+	// Expected are cards that a setting names. Without Ordinals, any that is absent is listed as Failed.
+	Expected []int
+	// Skip has, by PCI bus id, why a card is not to be opened.
+	Skip map[string]error
+	// Watchdog is how long cards that have opened wait for the rest. The default is a minute.
+	Watchdog    time.Duration
+	MemoryLimit int64 // for each card; zero is what is free
 	// KeyCache is the pinned host memory, shared by all cards, that caches the streamed
 	// points of key files.
 	KeyCache  int64
 	Kernels   string // one of device.KernelSets, or empty
-	FirstOnly bool   // stop at the first card that opens
+	FirstOnly bool   // stop at the first card that opens, and list none as Failed
 	// Logger, if set, is told of a card that is left out, and why the CPU was
 	// taken unasked.
 	Logger *slog.Logger
 }
 
-// Open returns at least one device. With "auto" it takes the CPU only when there is
+// Open returns at least one device that works. With "auto" it takes the CPU only when there is
 // no card at all: a prover that turns a hundred times slower after a driver
 // upgrade misses its deadlines without a word.
-func Open(choice Choice) ([]backend.Device, error) {
-	return driver{gpu.Devices, gpu.Open, DefaultBackend}.open(choice)
+func Open(ctx context.Context, choice Choice) ([]backend.Device, error) {
+	return driver{gpu.Devices, gpu.Open, DefaultBackend}.open(ctx, choice)
 }
 
 // A driver finds and opens cards.
@@ -63,7 +71,7 @@ func (c *Choice) validate() error {
 	return device.CheckKernelSet(c.Kernels)
 }
 
-func (d driver) open(choice Choice) ([]backend.Device, error) {
+func (d driver) open(ctx context.Context, choice Choice) ([]backend.Device, error) {
 	if err := choice.validate(); err != nil {
 		return nil, err
 	}
@@ -71,13 +79,16 @@ func (d driver) open(choice Choice) ([]backend.Device, error) {
 		return []backend.Device{cpu.Open()}, nil
 	}
 	choice.Logger = cmp.Or(choice.Logger, slog.New(slog.DiscardHandler))
-	found, err := d.list()
+	choice.Watchdog = cmp.Or(choice.Watchdog, time.Minute)
+	ctx, cancel := context.WithTimeoutCause(ctx, lonePatience*choice.Watchdog, stalled(lonePatience*choice.Watchdog))
+	defer cancel()
+	found, err := unlessEnded(ctx, d.list, func([]device.Info) {})
 	if err == nil && len(found) == 0 {
 		err = errors.New("no CUDA card was found")
 	}
 	switch {
 	case err == nil:
-		return d.openCards(choice, found)
+		return d.openCards(ctx, choice, found)
 	case choice.Backend == "cuda" && len(choice.Ordinals) == 0:
 		return nil, fmt.Errorf("%w: %w; to work without a card, ask for the cpu backend", ErrNone, err)
 	case len(choice.Ordinals) > 0 || errors.Is(err, device.ErrFault):
@@ -85,37 +96,4 @@ func (d driver) open(choice Choice) ([]backend.Device, error) {
 	}
 	choice.Logger.Warn("using the CPU", "reason", err.Error())
 	return []backend.Device{cpu.Open()}, nil
-}
-
-func (d driver) openCards(choice Choice, found []device.Info) ([]backend.Device, error) {
-	var ordinals []int
-	for _, info := range found {
-		ordinals = append(ordinals, info.Ordinal)
-	}
-	for _, ordinal := range choice.Ordinals {
-		if !slices.Contains(ordinals, ordinal) {
-			return nil, fmt.Errorf("there is no card %d; this machine has %v", ordinal, ordinals)
-		}
-	}
-	if len(choice.Ordinals) > 0 {
-		ordinals = choice.Ordinals
-	}
-	var devices []backend.Device
-	var failures error
-	host := gpu.NewHost(choice.KeyCache)
-	for _, ordinal := range ordinals {
-		dev, err := d.openCard(ordinal, gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels, Host: host})
-		if err != nil {
-			choice.Logger.Error("cannot open a card", "device", ordinal, "error", err)
-			failures = errors.Join(failures, fmt.Errorf("card %d: %w", ordinal, err))
-			continue
-		}
-		if devices = append(devices, dev); choice.FirstOnly {
-			break
-		}
-	}
-	if len(devices) == 0 {
-		return nil, fmt.Errorf("%w: %w", ErrNone, failures)
-	}
-	return devices, nil
 }

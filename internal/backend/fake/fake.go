@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 // An Op is a place where a fault can be injected.
@@ -36,6 +37,7 @@ const (
 	Release
 	CloseKey
 	SharedBatch // after PassBatch, and like it, if the pass has several runs
+	Probe
 )
 
 // ErrCorrupt makes Collect return wrong sums and no error. They differ each time.
@@ -83,18 +85,18 @@ type Stats struct {
 
 // A Device is a fake card.
 type Device struct {
-	opts Options
+	opts    Options
+	monitor device.Monitor
 
-	mu          sync.Mutex
-	used, peak  int64
-	stats       Stats
-	pinned      map[*byte]bool
-	computing   bool
-	workspace   map[bool]*run // its last user, by Costs.Small
-	keys        []*key
-	corruptions int64
-	closed      bool
-	breaches    []error
+	mu                  sync.Mutex
+	used, peak          int64
+	stats               Stats
+	computing           bool
+	workspace           map[bool]*run // its last user, by Costs.Small
+	keys                []*key
+	corruptions         int64
+	closed, unpinFailed bool
+	breaches            []error
 }
 
 // New returns a fake card.
@@ -111,7 +113,7 @@ func New(opts Options) *Device {
 	if opts.Inject == nil {
 		opts.Inject = func(Op) error { return nil }
 	}
-	return &Device{opts: opts, pinned: make(map[*byte]bool), workspace: make(map[bool]*run)}
+	return &Device{opts: opts, workspace: make(map[bool]*run)}
 }
 
 // Stats returns the device's counts.
@@ -157,26 +159,51 @@ func (d *Device) Memory() (used, peak int64) {
 	return d.used, d.peak
 }
 
+// pinned maps the address of each pinned buffer to the card that pinned it. As with a driver, the
+// cards of a process share that.
+var pinned sync.Map
+
 // Pin implements backend.Device.
-func (d *Device) Pin(buf []byte) (unpin func(), err error) {
-	if err := d.opts.Inject(Pin); err != nil {
-		return nil, err
+func (d *Device) Pin(buf []byte) error {
+	if err := d.inject(Pin); err != nil {
+		return err
+	}
+	owner, taken := pinned.LoadOrStore(&buf[0], d)
+	if taken && owner != d {
+		return errors.New("another card has pinned the buffer")
 	}
 	d.locked(func() {
-		d.require(!d.pinned[&buf[0]], "a buffer was pinned twice")
-		d.pinned[&buf[0]] = true
+		d.require(!taken, "a buffer was pinned twice")
 		d.stats.Pins++
 		d.stats.PinnedBuffers++
 	})
-	return func() {
-		_ = d.opts.Inject(Unpin) // it can only hang
-		d.locked(func() {
-			d.require(d.pinned[&buf[0]] && !d.closed, "a buffer was unpinned twice, or after Close")
-			delete(d.pinned, &buf[0])
-			d.stats.PinnedBuffers--
-		})
-	}, nil
+	return nil
 }
+
+// Unpin implements backend.Device. A failure leaves the buffer to another card.
+func (d *Device) Unpin(buf []byte) error {
+	if err := d.inject(Unpin); err != nil {
+		hostmem.Keep(buf)
+		d.locked(func() { d.unpinFailed = true })
+		return err
+	}
+	owner, found := pinned.LoadAndDelete(&buf[0])
+	d.locked(func() { d.require(found && !d.closed, "a buffer was unpinned twice, or after Close") })
+	if pinner, ok := owner.(*Device); ok {
+		pinner.locked(func() { pinner.stats.PinnedBuffers-- })
+	}
+	return nil
+}
+
+func (d *Device) inject(op Op) error {
+	return d.monitor.Call("", func() error { return d.opts.Inject(op) })
+}
+
+// Stalled implements backend.Device. Only the time in Options.Inject counts.
+func (d *Device) Stalled() time.Duration { return d.monitor.Stalled() }
+
+// Probe implements backend.Device.
+func (d *Device) Probe() error { return d.inject(Probe) }
 
 // NewMultiplier implements backend.Device.
 func (d *Device) NewMultiplier() (snark.Multiplier, error) { return d.opts.Inner.NewMultiplier() }
@@ -186,7 +213,7 @@ func (d *Device) Close() error {
 	d.locked(func() {
 		d.require(!d.closed, "the device was closed twice")
 		d.require(d.stats.Keys == 0 && d.used == 0, "the device was closed with keys loaded")
-		d.require(len(d.pinned) == 0, "the device was closed with buffers pinned")
+		d.require(d.stats.PinnedBuffers == 0 || d.unpinFailed, "the device was closed with buffers pinned")
 		d.closed = true
 	})
 	return nil

@@ -27,7 +27,7 @@ type key struct {
 
 // PlanKey implements backend.Device.
 func (d *Device) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	if err := d.opts.Inject(Plan); err != nil {
+	if err := d.inject(Plan); err != nil {
 		return backend.Placement{}, err
 	}
 	d.mu.Lock()
@@ -104,7 +104,7 @@ func (k *key) load(ctx context.Context, req backend.KeyRequest) (err error) {
 		}
 		k.release = release
 	}
-	if err := k.device.opts.Inject(Load); err != nil {
+	if err := k.device.inject(Load); err != nil {
 		return err
 	}
 	if err := sleep(ctx, k.costs.Load); err != nil {
@@ -147,7 +147,7 @@ func (k *key) SetPinned(pinned bool) error {
 
 func (k *key) Close() error {
 	d := k.device
-	err := d.opts.Inject(CloseKey)
+	err := d.inject(CloseKey)
 	d.locked(func() {
 		d.require(!k.closed.Swap(true), "a key was closed twice")
 		d.require(len(k.runs) == 0, "a key was closed while a run exists")

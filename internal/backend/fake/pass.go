@@ -92,9 +92,9 @@ func (r *run) passBatch(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	err := d.opts.Inject(PassBatch)
+	err := d.inject(PassBatch)
 	if err == nil && r.Pass() != 0 {
-		err = d.opts.Inject(SharedBatch)
+		err = d.inject(SharedBatch)
 	}
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		d.locked(func() { r.pass.left = r.key.passBatches() })

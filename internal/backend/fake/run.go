@@ -53,7 +53,7 @@ func (k *key) Enqueue(w []byte, opts backend.RunOptions) backend.Run {
 
 func (r *run) Upload() error {
 	k, d := r.key, r.key.device
-	if err := d.opts.Inject(Upload); err != nil {
+	if err := d.inject(Upload); err != nil {
 		return err
 	}
 	now := time.Now()
@@ -113,7 +113,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 // batch does one kernel batch. The last one holds all of the real work.
 func (r *run) batch(ctx context.Context, opts backend.ComputeOptions) error {
 	d, costs := r.key.device, r.key.costs
-	if err := errors.Join(ctx.Err(), d.opts.Inject(Batch)); err != nil {
+	if err := errors.Join(ctx.Err(), d.inject(Batch)); err != nil {
 		return err
 	}
 	start := time.Now()
@@ -150,7 +150,7 @@ func (r *run) Collect() (snark.Sums, error) {
 func (r *run) download() (corrupt bool, err error) {
 	d := r.key.device
 	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
-	injected := d.opts.Inject(Collect)
+	injected := d.inject(Collect)
 	if injected != nil && !errors.Is(injected, ErrCorrupt) {
 		return false, injected
 	}
@@ -174,7 +174,7 @@ func (r *run) Spans() []device.Span { return slices.Clone(r.spans) }
 
 func (r *run) Release() {
 	d := r.key.device
-	_ = d.opts.Inject(Release) // it can only hang
+	_ = d.inject(Release) // it can only hang
 	time.Sleep(time.Until(r.uploaded))
 	d.locked(func() {
 		d.require(!r.released, "a run was released twice")

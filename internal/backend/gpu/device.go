@@ -6,8 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kilnzk/kiln/cuda"
 	"github.com/kilnzk/kiln/internal/backend"
@@ -36,7 +36,7 @@ type cudaDevice struct {
 
 	// placing is held from the choice of a placement to its allocation, and guards keys, of
 	// which the last to run is last.
-	placing      sync.Mutex
+	placing      lock
 	keys         []*key
 	small, large workspace
 	// testedBN254 says that those kernels have passed their self-test. placing guards it too.
@@ -74,11 +74,20 @@ func Open(ordinal int, options Options) (backend.Device, error) {
 	if ordinal < 0 || ordinal >= len(cards) {
 		return nil, fmt.Errorf("there is no GPU %d; the cards are numbered 0 to %d", ordinal, len(cards)-1)
 	}
-	card, err := pickKernels(cards[ordinal], options)
+	return OpenCard(cards[ordinal], options)
+}
+
+// OpenCard is Open for a card that the caller has found.
+func OpenCard(card device.Card, options Options) (backend.Device, error) {
+	card, err := pickKernels(card, options)
 	if err != nil {
 		return nil, err
 	}
-	return openCard(card, options.MemoryLimit, options.Host, defaultTuning)
+	d, err := openCard(card, options.MemoryLimit, options.Host, defaultTuning)
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
 func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*cudaDevice, error) {
@@ -138,11 +147,20 @@ func (d *cudaDevice) Memory() (used, peak int64) {
 	return int64(now), int64(most)
 }
 
-func (d *cudaDevice) Pin(buf []byte) (func(), error) {
+func (d *cudaDevice) Pin(buf []byte) error {
 	if err := d.card.Pin(buf); err != nil {
-		return nil, err
+		return cmp.Or(d.Probe(), err)
 	}
-	return func() { d.card.Unpin(buf) }, nil
+	return nil
+}
+
+func (d *cudaDevice) Unpin(buf []byte) error { return d.classify(d.card.Unpin(buf)) }
+
+func (d *cudaDevice) Stalled() time.Duration { return d.card.Monitor().Stalled() }
+
+func (d *cudaDevice) Probe() error {
+	_, err := d.card.FreeMemory()
+	return d.classify(err)
 }
 
 // Derive makes the device a snark.Deriver.
@@ -151,6 +169,7 @@ func (d *cudaDevice) Derive(ctx context.Context, req snark.DeriveRequest) error 
 }
 
 func (d *cudaDevice) Close() error {
+	d.host.trim(d)
 	d.scope.Free()
 	return nil
 }

@@ -16,11 +16,17 @@ type feed struct {
 	ring     device.Ptr
 	uploader *uploader
 	trace    *device.Trace
+	// fills says that the chunks continue those that the block has.
+	fills bool
 	// current is the transfer of the first chunk that has not arrived, once that is known.
 	current *transfer
 }
 
-// chunk is a device.Feed.
+// newFeed returns the feed of a sum that leaves out the first skip points.
+func newFeed(k *key, a *array, skip int, ring device.Ptr, uploader *uploader, trace *device.Trace) device.Feed {
+	return (&feed{key: k, array: a, ring: ring, uploader: uploader, trace: trace, fills: skip <= a.filled}).chunk
+}
+
 func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, error) {
 	a := f.array
 	dst, kept := f.place(first)
@@ -47,7 +53,7 @@ func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, erro
 func (f *feed) place(first int) (dst device.PointRange, kept bool) {
 	a, size := f.array, f.array.group.AffineBytes()
 	dst = device.PointRange{Points: a.address.Add(first * size), First: first, End: min(first+a.chunk, a.count)}
-	if kept = dst.End*size <= a.held; !kept {
+	if kept = dst.End <= a.filled || f.fills && dst.End*size <= a.held; !kept {
 		dst.Points = f.ring.Add(first / a.chunk % 2 * a.chunk * size)
 	}
 	return dst, kept
@@ -61,8 +67,9 @@ func (f *feed) newTransfer(chunkStart int) *transfer {
 		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
 	}
 	t := k.newTransfer(a.query, first, end)
+	t.yields = func() bool { return a.isBits && k.workspace.awaitsPoints.Load() || k.diskIsWanted() }
 	if a.isBits {
-		t.bits, t.worth, t.yields = dst, readByEachPass, k.workspace.awaitsPoints.Load
+		t.bits, t.worth = dst, readByEachPass
 	} else {
 		t.wide, t.worth = dst, readByEachRun
 	}

@@ -19,7 +19,7 @@ type stagedRuns struct {
 
 // groupState is how far a run's sums of bits have come.
 type groupState struct {
-	// pass is nil until the run joins one, and again once that has ended or is lost.
+	// pass is nil until the run joins one, and again once that has ended or has failed.
 	pass *pass
 	// pending is set while the run leaves its pass to the other members.
 	pending bool

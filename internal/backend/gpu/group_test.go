@@ -5,8 +5,10 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
@@ -135,7 +137,7 @@ func TestAPendingRunFinishesAPassThatTheOthersLeave(t *testing.T) {
 	p.collect(1)
 }
 
-func TestAPassThatIsLostStartsOver(t *testing.T) {
+func TestAPassThatLosesTheWorkspaceGoesOn(t *testing.T) {
 	for name, lose := range map[string]func(p *party){
 		"to an urgent run with B1": func(p *party) {
 			w := p.samples[2].Witness
@@ -150,10 +152,10 @@ func TestAPassThatIsLostStartsOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newParty(t, 3)
 			p.leavePending(0)
+			pass := p.runs[0].(*run).pass
 			lose(p)
-			require.False(t, p.await(0))
-			require.ErrorIs(t, p.runs[0].Compute(t.Context(), backend.ComputeOptions{}), backend.ErrPending)
 			p.leavePending(1)
+			require.Same(t, pass, p.key.(*key).workspace.pass)
 			p.finish(2)
 			for i := range p.runs {
 				require.True(t, i == 2 || p.await(i))
@@ -161,6 +163,54 @@ func TestAPassThatIsLostStartsOver(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPassThatFailsStartsOver(t *testing.T) {
+	p := newParty(t, 3)
+	p.leavePending(0)
+	require.NoError(t, p.runs[2].Upload())
+	p.cutOff.Store(new(snark.B2))   // Only the pass streams it.
+	p.runs[1].(*run).pending = true // So the third does not leave the pass to the second.
+	require.ErrorIs(t, p.runs[2].Compute(t.Context(), backend.ComputeOptions{}), snark.ErrBadKey)
+	p.runs[2].Release()
+	p.cutOff.Store(nil)
+	require.False(t, p.await(0))
+	require.ErrorIs(t, p.runs[0].Compute(t.Context(), backend.ComputeOptions{}), backend.ErrPending)
+	p.finish(1)
+	require.True(t, p.await(0))
+	p.collect(0)
+	p.collect(1)
+}
+
+func TestARunIsNotReleasedWhileAPassUploadsItsBits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newParty(t, 2)
+		k, proceed, released := p.key.(*key), make(chan struct{}), make(chan struct{})
+		pass, _ := p.runs[0].(*run).nextPass(true)
+		k.device.card.Monitor().Inject = func(doing string) error {
+			if doing == "wait for the card" {
+				<-proceed
+			}
+			return nil
+		}
+		go func() { assert.NoError(t, pass.uploadBitmaps(nil)) }()
+		synctest.Wait()
+		go func() {
+			p.runs[1].Release()
+			close(released)
+		}()
+		synctest.Wait()
+		select {
+		case <-released:
+			t.Error("its witness could be reused while the card reads it")
+		default:
+		}
+		close(proceed)
+		<-released
+		synctest.Wait()
+		p.finish(0)
+		p.collect(0)
+	})
 }
 
 func TestARunDoesNotWaitForCompanyThatIsNotStaged(t *testing.T) {

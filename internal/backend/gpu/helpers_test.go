@@ -57,6 +57,7 @@ type memoryKey struct {
 	sys      *r1cs.System
 	form     snark.Form
 	sections [snark.Sections][]byte
+	inMemory bool // it has no identity
 	// onRead, if set, is called before each read. Reads of the section cutOff fail.
 	onRead    atomic.Pointer[func(snark.Section)]
 	cutOff    atomic.Pointer[snark.Section]
@@ -103,8 +104,14 @@ func (k *memoryKey) ReadPoints(_ context.Context, query, first int, dst []byte) 
 	return nil
 }
 
-func (k *memoryKey) Identity() string { return fmt.Sprintf("%p", k) }
-func (k *memoryKey) Close() error     { return nil }
+func (k *memoryKey) Identity() string {
+	if k.inMemory {
+		return ""
+	}
+	return fmt.Sprintf("%p", k)
+}
+
+func (k *memoryKey) Close() error { return nil }
 
 // request presents the points as a file.
 func (k *memoryKey) request() backend.KeyRequest {
@@ -214,10 +221,9 @@ func pinned(t *testing.T, d *cudaDevice, sample testcircuit.Sample) *r1cs.Witnes
 	buf, err := hostmem.Alloc(sample.System.WitnessBytes())
 	require.NoError(t, err)
 	copy(buf, sample.Witness.Buffer)
-	unpin, err := d.Pin(buf)
-	require.NoError(t, err)
+	require.NoError(t, d.Pin(buf))
 	t.Cleanup(func() {
-		unpin()
+		require.NoError(t, d.Unpin(buf))
 		hostmem.Free(buf)
 	})
 	return sample.System.WitnessIn(buf)

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -15,10 +16,15 @@ import (
 // of a file. A few go round as a ring, and up to a limit more keep their pieces as a cache.
 // The cards of an engine share one. It is safe for concurrent use, and holds no memory while
 // no file is open.
+//
+// A pinning serves every card. Each caller pins and unpins through its own, so that none depends on
+// another that has failed.
 type Host struct {
 	cacheBytes int64
 	// pinError is the first refusal to pin a buffer.
 	pinError atomic.Pointer[error]
+	// urgentLoads counts the loads that other reads of files leave the disk to.
+	urgentLoads atomic.Int32
 
 	// mu is never held across a call to a card, which might hang.
 	mu       sync.Mutex
@@ -36,7 +42,6 @@ func NewHost(cacheBytes int64) *Host {
 
 type buffer struct {
 	bytes  []byte
-	card   device.Card // which pins it, for all of them
 	pinned bool
 	users  int
 	cached bool
@@ -66,7 +71,7 @@ type cachedFile struct {
 }
 
 // take returns a buffer of the ring, which grows to what the transfers under way hold.
-func (h *Host) take(card device.Card, bytes int) (*buffer, error) {
+func (h *Host) take(d *cudaDevice, bytes int) (*buffer, error) {
 	h.mu.Lock()
 	if i := slices.IndexFunc(h.idle, func(b *buffer) bool { return len(b.bytes) == bytes }); i >= 0 {
 		defer h.mu.Unlock()
@@ -82,8 +87,11 @@ func (h *Host) take(card device.Card, bytes int) (*buffer, error) {
 		return nil, err
 	}
 	hostmem.Touch(memory)
-	b := &buffer{bytes: memory, card: card, users: 1}
-	if err := b.setPinned(pin); err != nil {
+	b := &buffer{bytes: memory, users: 1}
+	if err := b.setPinned(d, pin); errors.Is(err, device.ErrFault) {
+		hostmem.Free(memory) // The other cards must not be left with a buffer that they could have pinned.
+		return nil, err
+	} else if err != nil {
 		h.pinError.CompareAndSwap(nil, &err)
 	}
 	h.mu.Lock()
@@ -93,7 +101,7 @@ func (h *Host) take(card device.Card, bytes int) (*buffer, error) {
 }
 
 // put gives back a buffer from take or find, unless it is nil.
-func (h *Host) put(b *buffer) {
+func (h *Host) put(d *cudaDevice, b *buffer) {
 	if b == nil {
 		return
 	}
@@ -101,11 +109,11 @@ func (h *Host) put(b *buffer) {
 	if b.users--; b.users == 0 && !b.cached {
 		h.idle = append(h.idle, b)
 	}
-	h.unlockAndTrim(len(h.idle))
+	h.unlockAndTrim(d, len(h.idle))
 }
 
 // unlockAndTrim frees all but so many idle buffers, or all if no file is open.
-func (h *Host) unlockAndTrim(keep int) {
+func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
 	if len(h.files) == 0 {
 		keep = 0
 	}
@@ -116,9 +124,20 @@ func (h *Host) unlockAndTrim(keep int) {
 	}
 	h.mu.Unlock()
 	for _, b := range surplus {
-		_ = b.setPinned(false) // Only pinning reports a failure.
-		hostmem.Free(b.bytes)
+		if b.setPinned(d, false) == nil {
+			hostmem.Free(b.bytes)
+			continue
+		}
+		h.mu.Lock() // It waits for a card that works.
+		h.all[b], h.idle = true, append(h.idle, b)
+		h.mu.Unlock()
 	}
+}
+
+// trim frees the buffers if no file is open.
+func (h *Host) trim(d *cudaDevice) {
+	h.mu.Lock()
+	h.unlockAndTrim(d, len(h.idle))
 }
 
 // find returns the buffer that has a piece, or nil.
@@ -172,6 +191,21 @@ func (h *Host) evict(file *cachedFile, w worth) {
 	}
 }
 
+// forget empties a file's share of the cache.
+func (h *Host) forget(file *cachedFile) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.evictAll(file)
+}
+
+func (h *Host) evictAll(file *cachedFile) {
+	for w := range file.byWorth {
+		for len(file.byWorth[w]) > 0 {
+			h.evict(file, worth(w))
+		}
+	}
+}
+
 // open and close count the keys that read a file. Its pieces go with the last.
 func (h *Host) open(identity string) *cachedFile {
 	h.mu.Lock()
@@ -183,39 +217,35 @@ func (h *Host) open(identity string) *cachedFile {
 	return h.files[identity]
 }
 
-func (h *Host) close(file *cachedFile) {
+func (h *Host) close(d *cudaDevice, file *cachedFile) {
 	h.mu.Lock()
 	ring := len(h.idle)
 	if file.keys--; file.keys == 0 {
-		for w := range file.byWorth {
-			for len(file.byWorth[w]) > 0 {
-				h.evict(file, worth(w))
-			}
-		}
+		h.evictAll(file)
 		delete(h.files, file.identity)
 	}
-	h.unlockAndTrim(ring)
+	h.unlockAndTrim(d, ring)
 }
 
 // setPinned applies to the buffers that there are, which must be idle, and to later ones.
-func (h *Host) setPinned(pinned bool) (err error) {
+func (h *Host) setPinned(d *cudaDevice, pinned bool) (err error) {
 	h.mu.Lock()
 	h.unpinned = !pinned
 	all := slices.Collect(maps.Keys(h.all))
 	h.mu.Unlock()
 	for _, b := range all {
-		err = cmp.Or(err, b.setPinned(pinned))
+		err = cmp.Or(err, b.setPinned(d, pinned))
 	}
 	return err
 }
 
-func (b *buffer) setPinned(pinned bool) (err error) {
+func (b *buffer) setPinned(d *cudaDevice, pinned bool) (err error) {
 	switch {
 	case pinned == b.pinned:
 	case pinned:
-		err = b.card.Pin(b.bytes)
+		err = d.Pin(b.bytes)
 	default:
-		b.card.Unpin(b.bytes)
+		err = d.Unpin(b.bytes)
 	}
 	if err == nil {
 		b.pinned = pinned

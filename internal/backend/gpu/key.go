@@ -55,15 +55,20 @@ func (k *key) Placement() backend.Placement {
 	return report
 }
 
-func (k *key) SetPinned(pinned bool) error { return k.device.host.setPinned(pinned) }
+func (k *key) SetPinned(pinned bool) error { return k.device.host.setPinned(k.device, pinned) }
 
 func (k *key) Close() error {
 	k.leave()
 	if k.file == nil {
 		return nil
 	}
-	k.device.host.close(k.file.cache)
+	k.device.host.close(k.device, k.file.cache)
 	return k.file.Close()
+}
+
+// diskIsWanted reports whether an urgent key is being loaded from a file, while this has one too.
+func (k *key) diskIsWanted() bool {
+	return k.device.host.urgentLoads.Load() > 0 && k.file.cache.identity != ""
 }
 
 // leave frees the key's VRAM.

@@ -57,7 +57,7 @@ func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backe
 	return k, nil
 }
 
-// join places the key and takes its VRAM. A small key waits for a large partition only if the
+// join places the key and takes its VRAM. A small key makes a large partition pause only if the
 // reserve cannot hold it.
 func (l *load) join() error {
 	if l.small {
@@ -115,6 +115,12 @@ func (l *load) read(ctx context.Context) error {
 		return err
 	}
 	k.file = &pointFile{reader, d.host.open(reader.Identity()), semaphore.NewWeighted(d.tuning.readsOfFile())}
+	yields := k.diskIsWanted
+	if l.request.Urgent && reader.Identity() != "" {
+		yields = nil
+		d.host.urgentLoads.Add(1)
+		defer d.host.urgentLoads.Add(-1)
+	}
 	for query := range k.wide {
 		wide, bits, end := &k.wide[query], &k.bits[query], k.points(query)
 		if k.spec.Encoding == frontend.Native { // It has been checked, so only what stays on the card is read.
@@ -122,7 +128,7 @@ func (l *load) read(ctx context.Context) error {
 			l.progress(wide.bytes - wide.held)
 		}
 		t := k.newTransfer(query, 0, end)
-		t.wide, t.bits, t.arrived = wide.heldRange(), bits.heldRange(), l.progress
+		t.wide, t.bits, t.arrived, t.yields = wide.heldRange(), bits.heldRange(), l.progress, yields
 		if err := l.uploader.run(ctx, t, nil, ctx.Err); err != nil {
 			return err
 		}

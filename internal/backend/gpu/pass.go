@@ -12,14 +12,15 @@ import (
 
 // A pass sums the points of bits for a group of runs, reading each point once. It runs on the
 // side stream, beside the kernels of whichever run of its key is computing, and rests in between.
-// A workspace has one at a time.
+// A workspace has one at a time. One that has lost it is suspended, and its members refer to it.
 type pass struct {
 	key     *key
 	urgency int
 	// members has a place for each bit of a digit, which is nil once its run has left.
 	members []*run
-	sums    [][]device.Sum // by query and member
-	runner  device.Runner
+	queries []int
+	sums    []partialSum // by query
+	runner  stepList
 	trace   device.Trace
 }
 
@@ -32,13 +33,15 @@ var errStopped = errors.New("stopped")
 func (r *run) nextPass(force bool) (*pass, <-chan struct{}) {
 	k, ws := r.key, r.key.workspace
 	if p := ws.pass; p != nil && (p.key != k || p.urgency < r.Urgency || p.isDeserted()) {
-		ws.dropPass()
+		ws.suspendPass()
 	}
 	k.staged.Lock()
 	defer k.staged.Unlock()
 	if ws.pass == nil {
-		if members := k.staged.gather(r, force); members != nil {
-			ws.pass = newPass(members)
+		if i := slices.IndexFunc(k.staged.runs, func(m *run) bool { return m.pass != nil && m.Urgency == r.Urgency }); i >= 0 {
+			ws.pass = k.staged.runs[i].pass.plan()
+		} else if members := k.staged.gather(r, force); members != nil {
+			ws.pass = newPass(members).plan()
 		}
 	}
 	return ws.pass, k.staged.next()
@@ -53,30 +56,35 @@ func (p *pass) isDeserted() bool {
 // newPass needs the lock of the staged runs.
 func newPass(members []*run) *pass {
 	k := members[0].key
-	p := &pass{key: k, urgency: members[0].Urgency, members: members, sums: make([][]device.Sum, len(k.bits))}
-	queries, ws := members[0].queries, k.workspace
+	p := &pass{key: k, urgency: members[0].Urgency, members: members, sums: newPartialSums(len(k.bits), len(members))}
 	for _, m := range members {
-		if m.pass = p; len(m.queries) > len(queries) {
-			queries = m.queries
+		if m.pass = p; len(m.queries) > len(p.queries) {
+			p.queries = m.queries
 		}
 	}
-	p.runner = device.Runner{Stream: k.device.side, Trace: &p.trace, Results: ws.passResults}
+	return p
+}
+
+// plan lists the steps that the pass has left.
+func (p *pass) plan() *pass {
+	k, ws := p.key, p.key.workspace
+	p.runner = stepList{Runner: device.Runner{Stream: k.device.side, Trace: &p.trace, Results: ws.passResults}}
 	p.runner.Steps = []device.Step{{Await: p.uploadBitmaps, Issue: func() {}}}
-	for _, query := range queries {
+	for _, query := range p.queries {
 		a, scalars := &k.bits[query], k.circuit.selections[query].bitScalars
-		p.sums[query] = make([]device.Sum, len(members))
-		f := &feed{key: k, array: a, ring: ws.bitRing, uploader: ws.passUploader, trace: &p.trace}
-		p.runner.Steps = append(p.runner.Steps, a.subsets.Steps(&device.SubsetJob{
-			Name: k.spec.Queries[query].Name + "-ones", Stream: k.device.side, Trace: &p.trace,
-			Feed: f.chunk, Scratch: ws.passScratch, Sums: p.sums[query],
-			Subsets: func(first, count int) device.Subsets {
-				firstWord := scalars.onHost.item(first, true) / 32
-				return device.Subsets{
-					Selection: scalars.onCard, Bitmaps: ws.bitmaps, Subsets: len(members), StrideBytes: k.bitmapBytes(),
-					First: first, Count: count, FirstWord: firstWord, Words: scalars.onHost.item(first+count-1, true)/32 + 1 - firstWord,
-				}
-			},
-		})...)
+		p.runner.add(&p.sums[query], a.count, func(skip int, sums []device.Sum) []device.Step {
+			return a.subsets.Steps(&device.SubsetJob{
+				Name: k.spec.Queries[query].Name + "-ones", Stream: k.device.side, Trace: &p.trace,
+				Feed: newFeed(k, a, skip, ws.bitRing, ws.passUploader, &p.trace), Skip: skip, Scratch: ws.passScratch, Sums: sums,
+				Subsets: func(first, count int) device.Subsets {
+					firstWord := scalars.onHost.item(first, true) / 32
+					return device.Subsets{
+						Selection: scalars.onCard, Bitmaps: ws.bitmaps, Subsets: len(p.members), StrideBytes: k.bitmapBytes(),
+						First: first, Count: count, FirstWord: firstWord, Words: scalars.onHost.item(first+count-1, true)/32 + 1 - firstWord,
+					}
+				},
+			})
+		})
 	}
 	return p
 }
@@ -103,12 +111,12 @@ func (p *pass) uploadBitmaps(func() error) error {
 	return side.Sync()
 }
 
-// advance carries a pass on until it ends or is interrupted, and leaves the side stream idle. A
+// advance carries a pass on until its steps end or it is interrupted, and leaves the side stream idle. A
 // pass that fails is dropped, so that its runs start another.
 func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error {
 	d, ws := r.key.device, r.key.workspace
 	p.trace.Anchor(d.side)
-	interrupted, failure := runSteps(&p.runner, interrupt, singleBuffer)
+	interrupted, failure := runSteps(&p.runner.Runner, interrupt, singleBuffer)
 	ws.passUploader.rest()
 	if interrupted == nil && failure == nil {
 		failure = p.runner.Finish()
@@ -121,8 +129,9 @@ func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error 
 		ws.dropPass()
 		return d.blame(failure)
 	case interrupted == nil:
-		p.deliver(d.passes.Add(1))
-		ws.pass = nil
+		if ws.pass = nil; !slices.ContainsFunc(p.queries, func(query int) bool { return p.sums[query].points < p.key.bits[query].count }) {
+			p.deliver(d.passes.Add(1))
+		}
 	}
 	return interrupted
 }
@@ -139,20 +148,24 @@ func (p *pass) deliver(number uint64) {
 		}
 		m.bitSums = make([]device.Sum, len(p.sums))
 		for _, query := range m.queries {
-			m.bitSums[query] = p.sums[query][i]
+			m.bitSums[query] = p.sums[query].sums[i]
 		}
 	}
 	p.key.staged.notify()
 }
 
-// dropPass ends the pass, if there is one, whose stream must be idle.
+// suspendPass takes the workspace from its pass, if there is one, whose stream must be idle.
+func (w *workspace) suspendPass() {
+	if w.pass != nil {
+		w.pass.runner.Abandon()
+		w.pass = nil
+	}
+}
+
+// dropPass also sends the members to another.
 func (w *workspace) dropPass() {
 	p := w.pass
-	if p == nil {
-		return
-	}
-	w.pass = nil
-	p.runner.Abandon()
+	w.suspendPass()
 	p.key.staged.Lock()
 	defer p.key.staged.Unlock()
 	for _, m := range p.members {

@@ -29,16 +29,22 @@ type run struct {
 	trace     device.Trace
 	passSpans []device.Span
 
-	// These belong to one attempt, and start anew if another run takes the workspace.
+	// sums are by query, and outlast the workspace.
+	sums     []partialSum
+	computed bool // its own kernels have finished
+
+	// saving is held while another run's goroutine finishes this one's steps, and guards released.
+	saving   lock
+	released bool
+
+	// These start anew if another run takes the workspace.
 	wide, bits device.Ptr
 	onCard     bool // or else those point into host memory
-	runner     device.Runner
-	sums       []device.Sum
-	computed   bool // its own kernels have finished
+	runner     stepList
 }
 
 func (k *key) Enqueue(witness []byte, opts backend.RunOptions) backend.Run {
-	r := &run{key: k, Grouping: opts.Grouping, witness: witness, sums: make([]device.Sum, len(k.wide))}
+	r := &run{key: k, Grouping: opts.Grouping, witness: witness, sums: newPartialSums(len(k.wide), 1)}
 	for query, q := range k.spec.Queries {
 		if opts.SumUnused || !q.Unused {
 			r.queries = append(r.queries, query)
@@ -100,19 +106,42 @@ func (r *run) vacate() {
 	}
 }
 
+// errPaused interrupts a run for a load or a close that waits for its workspace.
+var errPaused = errors.New("paused")
+
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
+	ws := r.key.workspace
+	for {
+		ws.inUse.Lock()
+		err := r.compute(ctx, opts)
+		paused := errors.Is(err, errPaused)
+		if paused {
+			err = cmp.Or(ws.saveOwner(), r.savePass())
+		}
+		if ws.inUse.Unlock(); err != nil || !paused {
+			return err
+		}
+	}
+}
+
+func (r *run) compute(ctx context.Context, opts backend.ComputeOptions) error {
 	d, ws := r.key.device, r.key.workspace
-	ws.inUse.Lock()
-	defer ws.inUse.Unlock()
 	if err := ws.allocate(); err != nil {
 		return d.classify(err)
+	}
+	if err := r.saveDisplaced(); err != nil {
+		return err
 	}
 	if err := d.takeOver(r.key); err != nil {
 		return d.classify(err)
 	}
 	interrupt := func() error {
-		if ctx.Err() == nil && opts.Preempt != nil && opts.Preempt() {
+		switch {
+		case ctx.Err() != nil:
+		case opts.Preempt != nil && opts.Preempt():
 			return backend.ErrPreempted
+		case ws.inUse.isWanted():
+			return errPaused
 		}
 		return ctx.Err()
 	}
@@ -142,7 +171,7 @@ func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
 	}
 	var passFailed atomic.Bool
 	stop := r.carryPasses(singleBuffer, &passFailed)
-	interrupted, failure := runSteps(&r.runner, func() error {
+	interrupted, failure := runSteps(&r.runner.Runner, func() error {
 		if passFailed.Load() {
 			return errStopped
 		}
@@ -160,7 +189,7 @@ func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
 	return interrupted
 }
 
-// start makes the run the workspace's owner, with all its steps ahead.
+// start makes the run the workspace's owner, with the steps that it has left.
 func (r *run) start() (err error) {
 	d, ws := r.key.device, r.key.workspace
 	if err := r.uploadWitness(true); err != nil {
@@ -170,13 +199,12 @@ func (r *run) start() (err error) {
 		r.wide = r.slot.address
 		d.main.After(r.uploaded)
 	} else if r.wide, err = d.card.Mapped(r.witness); err != nil {
-		return fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; raise the VRAM limit or the locked-memory limit: %w",
-			device.ErrNoRoom, d.info.Ordinal, err)
+		return cmp.Or(d.Probe(), fmt.Errorf("%w: GPU %d cannot hold the witness, nor read it from host memory that is not pinned; "+
+			"raise the VRAM limit, or see in the log why pinning was refused: %w", device.ErrNoRoom, d.info.Ordinal, err))
 	}
 	r.bits = r.wide.Add(r.key.scalars * device.ScalarBytes)
 	r.runner.Abandon()
-	clear(r.sums)
-	r.runner = device.Runner{Stream: d.main, Trace: &r.trace, Results: r.results, Steps: r.steps()}
+	r.plan()
 	ws.owner = r
 	return nil
 }
@@ -198,7 +226,10 @@ func (r *run) Collect() (snark.Sums, error) {
 	if err := r.runner.Finish(); err != nil {
 		return nil, r.key.device.classify(err)
 	}
-	sums := slices.Clone(r.sums)
+	sums := make([]device.Sum, len(r.sums))
+	for query := range sums {
+		sums[query] = r.sums[query].sums[0]
+	}
 	for query := range r.bitSums {
 		sums[query].Add(&r.bitSums[query])
 	}
@@ -207,10 +238,17 @@ func (r *run) Collect() (snark.Sums, error) {
 
 func (r *run) Pass() uint64 { return r.passNumber }
 
-func (r *run) Spans() []device.Span { return slices.Concat(r.trace.Spans(), r.passSpans) }
+func (r *run) Spans() []device.Span {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	return slices.Concat(r.trace.Spans(), r.passSpans)
+}
 
 func (r *run) Release() {
 	r.key.staged.leave(r)
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	r.released = true
 	if r.uploaded != nil {
 		_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
 		r.vacate()

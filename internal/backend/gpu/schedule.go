@@ -2,29 +2,31 @@ package gpu
 
 import "github.com/kilnzk/kiln/internal/device"
 
-// steps lists a partition's own kernels, in order.
-func (r *run) steps() (work []device.Step) {
+// plan lists what is left of a partition's own kernels, in order.
+func (r *run) plan() {
 	k := r.key
+	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results}}
 	for _, query := range r.queries {
-		scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}
-		if query == hQuery && k.wide[hQuery].count > 0 {
-			work, scalars = r.quotient()
-		}
-		work = append(work, r.msmSteps(query, scalars)...)
+		r.runner.add(&r.sums[query], k.wide[query].count, func(skip int, sums []device.Sum) (steps []device.Step) {
+			scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}
+			if query == hQuery {
+				steps, scalars = r.quotient()
+			}
+			return append(steps, r.msmSteps(query, scalars, skip, &sums[0])...)
+		})
 	}
-	return work
 }
 
-func (r *run) msmSteps(query int, scalars device.Scalars) []device.Step {
+func (r *run) msmSteps(query int, scalars device.Scalars, skip int, sum *device.Sum) []device.Step {
 	k, ws, a := r.key, r.key.workspace, &r.key.wide[query]
 	job := &device.MSMJob{
 		Name: k.spec.Queries[query].Name, Stream: k.device.main, Trace: &r.trace,
-		Points: a.address, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: &r.sums[query],
+		Points: a.address, Skip: skip, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: sum,
 	}
-	if a.filled == a.count {
+	if a.filled == a.count && skip == 0 {
 		return a.resident.Steps(job)
 	}
-	job.Feed = (&feed{key: k, array: a, ring: ws.scratch.Add(k.ringOffset()), uploader: ws.mainUploader, trace: &r.trace}).chunk
+	job.Feed = newFeed(k, a, skip, ws.scratch.Add(k.ringOffset()), ws.mainUploader, &r.trace)
 	job.Disposable = a.held == 0
 	return a.streamed.Steps(job)
 }

@@ -2,11 +2,14 @@ package gpu
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A pointFile is a key's source, with a bound on the reads under way. A read of a disk cannot
@@ -27,7 +30,7 @@ type transfer struct {
 	// wide and bits say which of those to keep, and where.
 	wide, bits device.PointRange
 	worth      worth
-	// yields, if set, says when to leave the link to a more pressing transfer.
+	// yields, if set, says when to leave the link and the disk to a more pressing transfer.
 	yields func() bool
 	// arrived is told the size of each piece that the card has decoded.
 	arrived func(bytes int)
@@ -37,10 +40,43 @@ type transfer struct {
 
 func (k *key) newTransfer(query int, first, end int) *transfer {
 	t := &transfer{key: k, query: query, first: first, end: end}
-	for number := first / t.piecePoints(); number*t.piecePoints() < end; number++ {
+	t.rewind()
+	return t
+}
+
+func (t *transfer) rewind() {
+	t.lacking = nil
+	for number := t.first / t.piecePoints(); number*t.piecePoints() < t.end; number++ {
 		t.lacking = append(t.lacking, number)
 	}
-	return t
+}
+
+// blamePoint has the host read and check a point that the card has refused. If that is sound, the
+// card or the way to it has failed, and the key's jobs can go on.
+func (t *transfer) blamePoint(ctx context.Context, index int, interrupt func() error) error {
+	k, q, verdict := t.key, &t.key.spec.Queries[t.query], make(chan error, 1)
+	t.rewind()
+	k.device.host.forget(k.file.cache)
+	go func() {
+		point, name := make([]byte, k.pointSize(t.query)), k.file.Name(t.query)
+		if err := k.file.ReadPoints(ctx, t.query, index, point); err != nil {
+			verdict <- err
+		} else if snark.DecodeInPlace(name, q.Title, q.G2, q.Identities, index, point) != nil {
+			verdict <- snark.BadPoint(name, q.Title, index)
+		} else {
+			verdict <- k.device.classify(fmt.Errorf("it refused point %d of %s, which is sound in %s", index, q.Title, name))
+		}
+	}()
+	for {
+		select {
+		case err := <-verdict:
+			return err
+		case <-time.After(pollInterval):
+			if err := interrupt(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (t *transfer) piecePoints() int {
@@ -68,7 +104,7 @@ func (t *transfer) read(ctx context.Context, number int) piece {
 			return p
 		}
 		defer t.key.file.reads.Release(1)
-		if p.buffer, p.err = d.host.take(d.card, t.key.needs.piece); p.err != nil {
+		if p.buffer, p.err = d.host.take(d, t.key.needs.piece); p.err != nil {
 			return p
 		}
 		from, to, keeps := p.first, end, d.host.mayKeep(t.key.file.cache, t.worth)

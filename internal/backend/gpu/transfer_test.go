@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -8,8 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
@@ -103,4 +107,103 @@ func TestARunYieldsWhileADiskStalls(t *testing.T) {
 		require.ErrorIs(t, err, backend.ErrPreempted)
 	}
 	requireSums(t, f.want[0], finish(t, r, backend.ComputeOptions{}))
+}
+
+func TestAPieceWhoseReadFailedIsNotCached(t *testing.T) {
+	f := newFixture(t, 9, 1)
+	k := f.streamedKey(t, NewHost(1<<30)).(*key)
+	transfer := k.newTransfer(hQuery, 0, 1)
+	transfer.worth = readByEachRun
+	f.cutOff.Store(new(snark.H))
+	failed := transfer.read(t.Context(), 0)
+	require.Error(t, failed.err)
+	k.device.host.put(k.device, failed.buffer)
+	require.Zero(t, k.Placement().CachedBytes)
+	f.cutOff.Store(nil)
+	f.check(t, k)
+}
+
+func TestKeysInMemoryShareNoPieces(t *testing.T) {
+	host := NewHost(1 << 30)
+	fixtures := []*fixture{newFixture(t, 9, 1), newFixture(t, 12, 1)}
+	var loaded []backend.Key
+	for _, f := range fixtures {
+		f.inMemory = true
+		loaded = append(loaded, f.streamedKey(t, host))
+	}
+	for i, f := range fixtures {
+		require.Positive(t, f.check(t, loaded[i]).read)
+		require.Zero(t, loaded[i].Placement().CachedBytes)
+	}
+}
+
+// garbling is a reader that returns a damaged point once.
+type garbling struct {
+	frontend.Reader
+	done atomic.Bool
+}
+
+func (g *garbling) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
+	err := g.Reader.ReadPoints(ctx, query, first, dst)
+	if query == hQuery && first == 0 && !g.done.Swap(true) {
+		dst[20] ^= 1
+	}
+	return err
+}
+
+func TestAPointThatOnlyTheCardFindsBadDoesNotDiscreditTheKey(t *testing.T) {
+	f := newFixture(t, 9, 1)
+	k := f.streamedKey(t, NewHost(1<<30)).(*key)
+	k.file.Reader = &garbling{Reader: k.file.Reader}
+	r := stageWith(t, k, f.samples[0].Witness, skipB1)
+	err := r.Compute(t.Context(), backend.ComputeOptions{})
+	r.Release()
+	require.ErrorIs(t, err, device.ErrFault)
+	require.NotErrorIs(t, err, snark.ErrBadKey)
+	f.check(t, k)
+}
+
+func TestTheRingIsPinnedAndFreedThroughCardsThatWork(t *testing.T) {
+	f, host := newFixture(t, 5, 1), NewHost(0)
+	var dead atomic.Bool
+	card := devicetest.Twin(t, 0)
+	card.Monitor().Inject = func(string) error { return map[bool]error{true: errors.New("it is dead")}[dead.Load()] }
+	first, err := openCard(card, 0, host, testTuning)
+	require.NoError(t, err)
+	k, err := first.LoadKey(t.Context(), f.request())
+	require.NoError(t, err)
+	dead.Store(true)
+	_, err = host.take(first, 4096)
+	require.ErrorIs(t, err, device.ErrFault)
+	require.NoError(t, k.Placement().PinError)
+
+	require.NoError(t, errors.Join(k.Close(), first.Close()))
+	require.NotEmpty(t, host.all, "it cannot unpin them")
+	t.Run("another card", func(t *testing.T) { openWith(t, 0, host) })
+	require.Empty(t, host.all)
+}
+
+func TestARunThatLosesTheWorkspaceAfterEveryChunkEnds(t *testing.T) {
+	f, other := newFixture(t, 17, 1), newFixture(t, 5, 1)
+	k := f.streamedKey(t, nil).(*key)
+	intruder := loadKey(t, k.device, other.request())
+	require.Same(t, k.workspace, intruder.(*key).workspace)
+	r := stageWith(t, k, f.samples[0].Witness, skipB1).(*run)
+	defer r.Release()
+	// It yields after each chunk of its own sums, when no other is on its way.
+	afterAChunk := func() bool {
+		next := r.runner.Issued()
+		return !r.computed && next > 0 && r.runner.Steps[next-1].Points > 0
+	}
+	pauses := 0
+	for err := r.Compute(t.Context(), backend.ComputeOptions{Preempt: afterAChunk}); err != nil; pauses++ {
+		require.ErrorIs(t, err, backend.ErrPreempted)
+		require.Less(t, pauses, 100)
+		other.check(t, intruder)
+		err = r.Compute(t.Context(), backend.ComputeOptions{Preempt: afterAChunk})
+	}
+	got, err := r.Collect()
+	require.NoError(t, err)
+	requireSums(t, f.want[0], got)
+	require.Greater(t, pauses, 4)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // pollInterval is how often a transfer that waits for a disk asks whether to go on.
@@ -75,8 +74,7 @@ func (u *uploader) rest() {
 }
 
 // run goes on with a transfer until it is complete, or until interrupt or the card or a read
-// fails. It leaves its streams idle. It calls interrupt only while the card makes progress or
-// has no work, so that a watchdog can tell a slow disk from a card that hangs.
+// fails. It leaves its streams idle.
 //
 // If next is not nil, its first pieces are read as the last of t cross the link. Then call run
 // or rest.
@@ -101,7 +99,7 @@ func (u *uploader) run(ctx context.Context, t, next *transfer, interrupt func() 
 		return cardErr
 	}
 	if bad := binary.LittleEndian.Uint32(u.status); bad != math.MaxUint32 {
-		return snark.BadPoint(t.key.file.Name(t.query), t.key.spec.Queries[t.query].Title, int(bad))
+		return t.blamePoint(ctx, int(bad), interrupt)
 	}
 	return err
 }
@@ -155,7 +153,7 @@ func (up *upload) readUpTo(most int) {
 			select {
 			case up.ready <- p:
 			case <-up.ctx.Done():
-				up.device.host.put(p.buffer)
+				up.device.host.put(up.device, p.buffer)
 			}
 		}()
 	}
@@ -164,7 +162,7 @@ func (up *upload) readUpTo(most int) {
 // send enqueues the upload and the decoding of a piece that has been read.
 func (up *upload) send(p piece) error {
 	if up.reading--; p.err != nil {
-		up.device.host.put(p.buffer)
+		up.device.host.put(up.device, p.buffer)
 		return p.err
 	}
 	if up.key.spec.Encoding == frontend.Native {
@@ -199,7 +197,7 @@ func (up *upload) retire() error {
 	up.onCard = up.onCard[1:]
 	err := p.done.Wait()
 	p.done.Free()
-	up.device.host.put(p.buffer)
+	up.device.host.put(up.device, p.buffer)
 	if err != nil {
 		return up.device.classify(err)
 	}

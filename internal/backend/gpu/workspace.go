@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -62,7 +61,7 @@ type workspace struct {
 	device *cudaDevice
 	// upload carries the witnesses of this class, so that a small one never queues
 	// behind a large one. uploading guards it, and who has which witness slot.
-	uploading sync.Mutex
+	uploading lock
 	upload    device.Stream
 
 	// keys and size change under inUse and the device's placing.
@@ -73,8 +72,8 @@ type workspace struct {
 	// awaitsPoints is set while an MSM's points are on their way.
 	awaitsPoints atomic.Bool
 
-	// inUse is held while a run computes, and guards the rest.
-	inUse sync.Mutex
+	// inUse is held while a run computes, and guards the rest. The run pauses for whoever waits.
+	inUse lock
 	scope *device.Scope
 	buffers
 	tables                     device.Transforms
@@ -113,18 +112,18 @@ func (w *workspace) leave() {
 }
 
 func (w *workspace) resize(size needs) {
-	w.dropPass()
+	w.suspendPass()
 	w.scope.Free()
 	w.size, w.buffers, w.owner = size, buffers{}, nil
 }
 
-// forgetWorkOf makes a key's interrupted run and pass start over.
+// forgetWorkOf sends a key's interrupted run and pass back to the progress that they have saved.
 func (w *workspace) forgetWorkOf(k *key) {
 	if w.owner != nil && w.owner.key == k {
 		w.owner = nil
 	}
 	if w.pass != nil && w.pass.key == k {
-		w.dropPass()
+		w.suspendPass()
 	}
 }
 

@@ -124,3 +124,25 @@ func Get[T any](b *Bench, address device.Ptr, count int) []T {
 	require.NoError(b.t, b.Sync())
 	return values
 }
+
+// Twin returns Card once more, as if it were another GPU with the given ordinal. It has a monitor of
+// its own, so a test can make it fail alone. Twins share the card's memory: give each a limit.
+func Twin(t testing.TB, ordinal int) device.Card {
+	t.Helper()
+	return twin{Card(t), ordinal}
+}
+
+type twin struct {
+	device.Card
+	ordinal int
+}
+
+func (c twin) Properties() device.Properties {
+	properties := c.Card.Properties()
+	properties.Ordinal = c.ordinal
+	return properties
+}
+
+func (c twin) Retuned(tuning device.Tuning) device.Card {
+	return twin{c.Card.Retuned(tuning), c.ordinal}
+}

@@ -53,7 +53,7 @@ func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, firs
 	case err != nil:
 		err = fmt.Errorf("cannot read section %s: %w; check the disk or mount that holds it", section, err)
 	case now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()):
-		err = errors.New("changed in place while it was in use; check the file and try again, and replace a key only by renaming another over it")
+		err = fmt.Errorf("%w; check the file and try again, and replace a key only by renaming another over it", snark.ErrChanged)
 	default:
 		return nil
 	}

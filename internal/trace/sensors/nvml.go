@@ -21,6 +21,7 @@ func openLibrary(library nvml.Interface, gpus []engine.DeviceStatus) (*Monitor, 
 		return nil, fmt.Errorf("%w: starting the driver's libnvidia-ml.so.1: %s", ErrUnavailable, status.Error())
 	}
 	m := &Monitor{shutdown: func() { _ = library.Shutdown() }}
+	var failure error
 	for _, gpu := range gpus {
 		// CUDA and NVML number the cards differently; the bus id is common to both.
 		card, status := library.DeviceGetHandleByPciBusId(gpu.PCIBusID)
@@ -31,11 +32,14 @@ func openLibrary(library nvml.Interface, gpus []engine.DeviceStatus) (*Monitor, 
 			}
 		}
 		if status != nvml.SUCCESS {
-			err := fmt.Errorf("%w: GPU %d at %s: %s", ErrUnavailable, gpu.Ordinal, gpu.PCIBusID, status.Error())
-			m.Close()
-			return nil, err
+			failure = fmt.Errorf("%w: GPU %d at %s: %s", ErrUnavailable, gpu.Ordinal, gpu.PCIBusID, status.Error())
+			continue
 		}
 		m.cards = append(m.cards, func() gauge.Reading { return read(card, gpu.Ordinal) })
+	}
+	if len(m.cards) == 0 {
+		m.Close()
+		return nil, failure
 	}
 	return m, nil
 }

@@ -38,3 +38,20 @@ func TestGPUReadingConvertsUnitsAndMarksWhatIsUnsupported(t *testing.T) {
 		Time: r.Time, Device: 3, Watts: 612.5, RxBytes: 51.2e9, TxBytes: 2048, MemoryBytes: 1 << 36, Celsius: 60, ClockMHz: 1980,
 	}, r)
 }
+
+func TestGPUWithoutSensorsLeavesTheOthersTheirs(t *testing.T) {
+	library := &mock.Interface{
+		InitFunc:           func() nvml.Return { return nvml.SUCCESS },
+		ShutdownFunc:       func() nvml.Return { return nvml.SUCCESS },
+		DeviceGetCountFunc: func() (int, nvml.Return) { return 2, nvml.SUCCESS },
+		DeviceGetHandleByPciBusIdFunc: func(bus string) (nvml.Device, nvml.Return) {
+			return &mock.Device{}, map[string]nvml.Return{"lost": nvml.ERROR_GPU_IS_LOST}[bus]
+		},
+	}
+	gpus := []engine.DeviceStatus{{PCIBusID: "lost"}, {Ordinal: 1, PCIBusID: "sound"}}
+	m, err := openLibrary(library, gpus)
+	require.NoError(t, err)
+	assert.Len(t, m.cards, 1)
+	_, err = openLibrary(library, gpus[:1])
+	require.ErrorIs(t, err, ErrUnavailable)
+}

@@ -23,12 +23,12 @@ type Monitor struct {
 	shutdown func()
 }
 
-// Open finds the sensors of those devices that are GPUs. Every error wraps
-// ErrUnavailable.
+// Open finds the sensors of those devices that are GPUs in service, and leaves out any that has
+// none. Every error wraps ErrUnavailable.
 func Open(devices []engine.DeviceStatus) (*Monitor, error) {
 	var gpus []engine.DeviceStatus
 	for _, dev := range devices {
-		if dev.GPU {
+		if dev.GPU && dev.Fault == nil {
 			gpus = append(gpus, dev)
 		}
 	}
