@@ -153,7 +153,7 @@ func (s *stream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits de
 
 func cBundles(b device.Bundles) C.kiln_bundles {
 	return C.kiln_bundles{
-		members: ptr(b.Members), ends: ptr(b.Ends), tallies: ptr(b.Tallies),
+		members: ptr(b.Members), ends: ptr(b.Ends), order: ptr(b.Order), tallies: ptr(b.Tallies),
 		most_members: u32(b.MostMembers), most_bundles: u32(b.MostBundles), count: u32(b.Count),
 	}
 }

@@ -80,7 +80,7 @@ func (p *mergingPlan) take() *merger {
 
 // learn plans again if a merger found other than it expected.
 func (p *mergingPlan) learn(m *merger, found device.Tally) {
-	near := func(a, b uint32) bool { return max(a, b)-min(a, b) <= b/16 }
+	near := func(a, b uint32) bool { return max(a, b)-min(a, b) <= b/8 }
 	if !near(found.Members, m.expected.Members) || !near(found.Bundles, m.expected.Bundles) {
 		m, _ = p.choose(found) // Only a failed card gives an error, and the run reports that.
 	}
@@ -178,16 +178,18 @@ func (m *merger) chunk() int {
 }
 
 func (m *merger) layOut(scratchBytes int, withTable bool) {
-	m.span = min(device.LongestSpan, 1<<bits.Len(uint(m.chunk()-1)|3))
+	m.span = min(device.LongestSpan, max(device.ShortestSpan, 1<<bits.Len(uint(m.chunk()-1))))
 	lists, p := &m.lists, device.Packer{}
-	// There is at most a bundle for two members.
-	lists.MostMembers = min(m.Count, scratchBytes/listsShare/(indexBytes+indexBytes/2))
-	lists.MostBundles = lists.MostMembers / 2
+	// There is at most a bundle for two members, and it has two words. Where room is short, the
+	// members get two thirds of it.
+	room := scratchBytes / listsShare / indexBytes
+	lists.MostMembers, lists.MostBundles = min(m.Count, room*2/3), min(m.Count/2, room/6)
 	if withTable {
 		lists.MostBundles = min(lists.MostBundles, int(m.expected.Bundles+m.expected.Bundles/8), scratchBytes/2/m.Group.AffineBytes())
 	}
 	lists.Tallies = p.Take((m.Count/m.chunk() + 2) * tallyBytes)
-	lists.Members, lists.Ends = p.Take(lists.MostMembers*indexBytes), p.Take(lists.MostBundles*indexBytes)
+	lists.Members = p.Take(lists.MostMembers * indexBytes)
+	lists.Ends, lists.Order = p.Take(lists.MostBundles*indexBytes), p.Take(lists.MostBundles*indexBytes)
 	if withTable {
 		m.tableScalarsAt, m.tableAt = p.Take(device.PreparedBytes(lists.MostBundles)), p.Take(lists.MostBundles*m.Group.AffineBytes())
 	} else if m.Chunk == 0 {

@@ -69,8 +69,8 @@ func (j mergeJob) feed(first, count int, interrupt func() error) (device.Ptr, er
 // bundles returns those of the chunk that begins at a point.
 func (j mergeJob) bundles(first int) device.Bundles {
 	m, lists := j.merger, j.merger.lists
-	lists.Members, lists.Ends, lists.Tallies = j.at(lists.Members), j.at(lists.Ends), j.at(lists.Tallies).Add(first/m.chunk()*tallyBytes)
-	lists.Count = min(m.chunk(), m.Count-first)
+	lists.Members, lists.Ends, lists.Order = j.at(lists.Members), j.at(lists.Ends), j.at(lists.Order)
+	lists.Tallies, lists.Count = j.at(lists.Tallies).Add(first/m.chunk()*tallyBytes), min(m.chunk(), m.Count-first)
 	return lists
 }
 

@@ -59,14 +59,14 @@ func TestBundlesListEqualScalarsAndSumTheirPoints(t *testing.T) {
 			"short spans":     {512, n, n / 2, true},
 			"few members":     {1024, 601, n / 2, false},
 			"few bundles":     {1024, n, 130, true},
-			"spans of four":   {4, n, n / 2, false},
+			"shortest spans":  {device.ShortestSpan, n, n / 2, false},
 			"room for no one": {2048, 1, 1, true},
 		} {
 			t.Run(group.String()+"/"+name, func(t *testing.T) {
 				b := devicetest.NewBench(t)
 				lists := device.Bundles{
-					Members: b.Alloc(c.members * indexBytes), Ends: b.Alloc(c.bundles * indexBytes), Tallies: devicetest.Put(b, make([]device.Tally, 3)),
-					MostMembers: c.members, MostBundles: c.bundles,
+					Members: b.Alloc(c.members * indexBytes), Ends: b.Alloc(c.bundles * indexBytes), Order: b.Alloc(c.bundles * indexBytes),
+					Tallies: devicetest.Put(b, make([]device.Tally, 3)), MostMembers: c.members, MostBundles: c.bundles,
 				}
 				// The second range goes on from the first one's lists.
 				for scalars := range slices.Chunk(repeatingScalars(group.Curve(), n), 1100) {
@@ -107,6 +107,7 @@ func checkBundles(t *testing.T, b *devicetest.Bench, group device.Group, lists d
 	tallies, found := devicetest.Get[device.Tally](b, lists.Tallies, 2), plainTally(curve, scalars, span)
 	require.Equal(t, device.Tally{Members: tallies[0].Members + found.Members, Bundles: tallies[0].Bundles + found.Bundles}, tallies[1])
 	members, ends := devicetest.Get[uint32](b, lists.Members, lists.MostMembers), devicetest.Get[uint32](b, lists.Ends, lists.MostBundles)
+	sizes := map[uint32]int{}
 	seen, begin := map[uint32]bool{}, tallies[0].Members
 	for number := int(tallies[0].Bundles); number < min(int(tallies[1].Bundles), len(ends)) && int(ends[number]) <= len(members); number++ {
 		bundle, sum := members[begin:ends[number]], 0
@@ -118,11 +119,18 @@ func checkBundles(t *testing.T, b *devicetest.Bench, group device.Group, lists d
 			seen[member], wantScalars[member], sum = true, device.Scalar{}, sum+weightOf(member)
 		}
 		place := int(bundle[0])
+		sizes[uint32(number)] = len(bundle)
 		if withTable {
 			place = n + number
 		}
 		wantScalars[place], begin = scalars[bundle[0]], ends[number]
 		copy(wantPoints[place*size:], point(sum))
+	}
+	first, end := min(int(tallies[0].Bundles), len(ends)), min(int(tallies[1].Bundles), len(ends))
+	order := devicetest.Get[uint32](b, lists.Order, len(ends))[first:end]
+	require.True(t, slices.IsSortedFunc(order, func(a, b uint32) int { return sizes[b] - sizes[a] }), "the largest come first")
+	for i, number := range slices.Sorted(slices.Values(order)) {
+		require.EqualValues(t, first+i, number)
 	}
 	if int(tallies[1].Members) <= len(members) && int(tallies[1].Bundles) <= len(ends) {
 		require.Len(t, seen, int(found.Members))

@@ -218,6 +218,7 @@ int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a
 
 enum {
   KILN_LARGEST_BUNDLE = 16,
+  KILN_SHORTEST_SPAN = 16,
   KILN_LONGEST_SPAN = 1 << 21,
   KILN_SPAN_SCRATCH = 12 // bytes for each scalar of a span
 };
@@ -226,6 +227,7 @@ enum {
 // is the members from ends[b - 1], or 0, up to ends[b]. A member is an index within its range.
 typedef struct {
   kiln_ptr members, ends;
+  kiln_ptr order; // the numbers of each range's bundles, from the largest to the smallest
   // The lists' numbers of members and of bundles before the range, then those after it: four words.
   // They include what is beyond the lists' room, and is left unmerged.
   kiln_ptr tallies;
@@ -235,7 +237,7 @@ typedef struct {
 // Copies those of `count` scalars that are in the selection, or all without one.
 int kiln_gather_scalars(kiln_stream stream, kiln_ptr dst, kiln_ptr src, kiln_ptr selection,
                         uint32_t count);
-// Lists the bundles within each span of so many scalars, a power of two from 4. Scalars within 2^64
+// Lists the bundles within each span of so many scalars, a power of two. Scalars within 2^64
 // of zero join none. The scalars of a bundle become zero, but for its first member's. With a table,
 // that one moves to table[b].
 int kiln_merge_scalars(kiln_stream stream, kiln_bundles bundles, kiln_ptr scalars, kiln_ptr table,

@@ -120,7 +120,7 @@ type Block struct {
 
 // Bundles are lists of indexes whose scalars are equal, and a range of Count scalars.
 type Bundles struct {
-	Members, Ends, Tallies          Ptr
+	Members, Ends, Order, Tallies   Ptr
 	MostMembers, MostBundles, Count int
 }
 
@@ -130,6 +130,7 @@ type Tally struct{ Members, Bundles uint32 }
 // The limits of merging. A span needs SpanScratchBytes for each of its scalars.
 const (
 	LargestBundle    = 16
+	ShortestSpan     = 16
 	LongestSpan      = 1 << 21
 	SpanScratchBytes = 12
 )

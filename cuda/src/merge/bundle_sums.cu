@@ -38,24 +38,25 @@ template <class F> __device__ __forceinline__ F inverse_in_block(const F &a) {
 template <class F>
 KILN_CURVE_KERNEL(F)
 sum_bundles(kiln_bundles lists, kiln_ptr point_array, kiln_ptr table) {
-  if (!Bundle(lists, blockIdx.x * blockDim.x).size) // The empty ones come last.
-    return;
   Affine<F> *points = as<Affine<F>>(point_array);
-  Bundle bundle(lists, thread_index());
-  Xyzz<F> sum = Xyzz<F>::identity();
+  visit_bundles(lists, [&](uint32_t place, bool exists) {
+    uint32_t number = exists ? as<uint32_t>(lists.order)[place] : 0;
+    Bundle bundle(lists, number, exists);
+    Xyzz<F> sum = Xyzz<F>::identity();
 #pragma unroll 1
-  for (uint32_t i = 0; i < bundle.size; i++)
-    sum.add(points[bundle.members[i]]);
-  F zzz_inverse = inverse_in_block(sum.is_identity() ? F::one() : sum.zzz);
-  if (bundle.size)
-    *(table ? as<Affine<F>>(table) + bundle.number : points + bundle.members[0]) =
-        sum.to_affine(zzz_inverse);
+    for (uint32_t i = 0; i < bundle.size; i++)
+      sum.add(points[bundle.members[i]]);
+    F zzz_inverse = inverse_in_block(sum.is_identity() ? F::one() : sum.zzz);
+    if (bundle.size)
+      *(table ? as<Affine<F>>(table) + number : points + bundle.members[0]) =
+          sum.to_affine(zzz_inverse);
+  });
 }
 
 } // namespace
 
 int EntryPoints::merge_points(kiln_stream stream, int group, kiln_bundles lists, kiln_ptr points,
                               kiln_ptr table) {
-  return launch(stream, bundle_grid(lists, kCurveThreads), KILN_FOR_GROUP(group, sum_bundles),
-                lists, points, table);
+  return launch(stream, bundle_grid(stream, lists, kCurveThreads),
+                KILN_FOR_GROUP(group, sum_bundles), lists, points, table);
 }

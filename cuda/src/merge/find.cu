@@ -84,8 +84,7 @@ __global__ void find_leaders(Span span) {
   }
 }
 
-// A block's bundles are adjacent and in their leaders' order. Neighbouring variables mostly repeat
-// equally often, so a warp later sums bundles of one size.
+// A block claims the places of all its bundles at once.
 __global__ void open_bundles(Span span, kiln_bundles lists) {
   using Counts = unsigned long long; // a Tally
   using Scan = cub::BlockScan<Counts, kThreads>;
@@ -119,19 +118,58 @@ __global__ void list_followers(Span span, kiln_bundles lists) {
     as<uint32_t>(lists.members)[place] = span.first + i;
 }
 
-__global__ void clear_scalars(kiln_bundles lists, Fr *scalars, Fr *table) {
-  Bundle bundle(lists, thread_index());
-  if (table && bundle.size)
-    table[bundle.number] = scalars[bundle.members[0]];
-  for (uint32_t i = table ? 0 : 1; i < bundle.size; i++)
-    scalars[bundle.members[i]] = Fr::zero();
+// A counting sort puts the largest bundles first, so that a warp sums bundles of one size.
+struct Sizes {
+  static constexpr uint32_t kCount = KILN_LARGEST_BUNDLE + 1;
+  uint32_t counts[kCount], placed[kCount];
+};
+
+// Counts the block's bundles of each size into `totals`. Returns how many of this one's size were
+// counted before it, in any block.
+__device__ uint32_t count_by_size(uint32_t *totals, uint32_t size, bool exists) {
+  __shared__ uint32_t counts[Sizes::kCount];
+  __syncthreads();
+  if (threadIdx.x < Sizes::kCount)
+    counts[threadIdx.x] = 0;
+  __syncthreads();
+  uint32_t rank = exists ? atomicAdd(counts + size, 1) : 0;
+  __syncthreads();
+  if (threadIdx.x < Sizes::kCount && counts[threadIdx.x])
+    counts[threadIdx.x] = atomicAdd(totals + threadIdx.x, counts[threadIdx.x]);
+  __syncthreads();
+  return counts[size] + rank;
+}
+
+__global__ void clear_scalars(kiln_bundles lists, Sizes *sizes, Fr *scalars, Fr *table) {
+  visit_bundles(lists, [&](uint32_t number, bool exists) {
+    Bundle bundle(lists, number, exists);
+    count_by_size(sizes->counts, bundle.size, exists);
+    if (table && bundle.size)
+      table[number] = scalars[bundle.members[0]];
+    for (uint32_t i = table ? 0 : 1; i < bundle.size; i++)
+      scalars[bundle.members[i]] = Fr::zero();
+  });
+}
+
+__global__ void order_bundles(kiln_bundles lists, Sizes *sizes) {
+  visit_bundles(lists, [&](uint32_t number, bool exists) {
+    uint32_t size = Bundle(lists, number, exists).size;
+    uint32_t place = as<Tally>(lists.tallies)->bundles + count_by_size(sizes->placed, size, exists);
+    for (uint32_t larger = size + 1; larger < Sizes::kCount; larger++)
+      place += sizes->counts[larger];
+    if (exists)
+      as<uint32_t>(lists.order)[place] = number;
+  });
 }
 
 } // namespace
 
 int EntryPoints::merge_scalars(kiln_stream stream, kiln_bundles lists, kiln_ptr scalars,
                                kiln_ptr table, uint32_t span_size, kiln_ptr scratch) {
-  if (span_size < kGroup || span_size > KILN_LONGEST_SPAN || span_size & (span_size - 1))
+  static_assert(KILN_SHORTEST_SPAN >= kGroup &&
+                KILN_SHORTEST_SPAN * KILN_SPAN_SCRATCH >= sizeof(Sizes));
+  if (span_size < KILN_SHORTEST_SPAN || span_size > KILN_LONGEST_SPAN ||
+      span_size & (span_size - 1))
     return cudaErrorInvalidValue;
   KILN_TRY(kiln_copy(stream, lists.tallies + sizeof(Tally), lists.tallies, sizeof(Tally)));
   uint32_t *words = as<uint32_t>(scratch);
@@ -144,6 +182,9 @@ int EntryPoints::merge_scalars(kiln_stream stream, kiln_bundles lists, kiln_ptr 
     KILN_TRY(launch(stream, grid, open_bundles, span, lists));
     KILN_TRY(launch(stream, grid, list_followers, span, lists));
   }
-  return launch(stream, bundle_grid(lists, kThreads), clear_scalars, lists, as<Fr>(scalars),
-                as<Fr>(table));
+  Grid grid = bundle_grid(stream, lists, kThreads);
+  KILN_TRY(kiln_fill(stream, scratch, 0, sizeof(Sizes)));
+  KILN_TRY(launch(stream, grid, clear_scalars, lists, as<Sizes>(scratch), as<Fr>(scalars),
+                  as<Fr>(table)));
+  return launch(stream, grid, order_bundles, lists, as<Sizes>(scratch));
 }

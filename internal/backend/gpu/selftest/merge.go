@@ -25,8 +25,8 @@ func mergeIn[T any, P affine[T]](group device.Group) func(*bench) error {
 			want[scalars[j]] = sum
 		}
 		lists := device.Bundles{
-			Members: b.scope.Alloc(4 * len(points)), Ends: b.scope.Alloc(4 * period), Tallies: put(b, make([]device.Tally, 2)),
-			MostMembers: len(points), MostBundles: period, Count: len(points),
+			Members: b.scope.Alloc(4 * len(points)), Ends: b.scope.Alloc(4 * period), Order: b.scope.Alloc(4 * period),
+			Tallies: put(b, make([]device.Tally, 2)), MostMembers: len(points), MostBundles: period, Count: len(points),
 		}
 		scalarsOnCard, pointsOnCard, scratch := repeat(b, scalars, times), put(b, points), b.scope.Alloc(span*device.SpanScratchBytes)
 		scalarTable, pointTable := b.scope.Alloc(period*device.ScalarBytes), b.scope.Alloc(period*group.AffineBytes())
