@@ -47,9 +47,10 @@ func (r *run) copyRows(matrix int, values device.Ptr, reversal int) {
 }
 
 // productRule returns the steps that turn DA in values and DB in scratch into DA B + (A - K) DB.
+// They leave out the last block, the padding, which H has no points for.
 func (r *run) productRule() []device.Step {
 	ws, a, b := r.key.workspace, r.key.circuit.blocks[shiftedA], r.key.circuit.blocks[r1cs.B]
-	return r.constraintSteps(a, func(part instanceRange) {
+	return r.constraintSteps(a[:len(a)-1], func(part instanceRange) {
 		r.key.device.main.ProductRule(ws.values, ws.scratch, part.of(a), part.of(b), r.wide, r.bits)
 	})
 }

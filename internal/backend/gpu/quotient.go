@@ -57,7 +57,7 @@ func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 		return r.afterFilling(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
 	return slices.Concat(differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), r.productRule()),
-		device.Scalars{A: ws.values, Count: 1 << logSize, AScale: reciprocal(r.key.curve, 1, 3*logSize)}
+		device.Scalars{A: ws.values, Count: r.key.sys.Rows, AScale: reciprocal(r.key.curve, 1, 3*logSize)}
 }
 
 func (r *run) transformStep(enqueue func()) device.Step {

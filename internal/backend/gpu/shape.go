@@ -86,7 +86,9 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 	if most := s.curve.MaxLogTransform(); s.logDomain > most || spec.Scalars+s.bitCount > 1<<device.MaxLogSize {
 		return nil, fmt.Errorf("%w: on %v the GPU backend takes at most 2^%d constraints and 2^%d variables", device.ErrNoRoom, s.curve, most, device.MaxLogSize)
 	}
-	s.wide[hQuery].count = spec.PointCount(hQuery)
+	if s.wide[hQuery].count = spec.PointCount(hQuery); spec.H == frontend.Derived {
+		s.wide[hQuery].count = s.sys.Rows // The scalars of the domain's padding are zero.
+	}
 	mostBits := 0
 	for query := hQuery + 1; query < len(s.wide); query++ {
 		s.wide[query].count, s.bits[query].count = densityOf(spec, query).counts()
