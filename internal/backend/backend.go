@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -111,20 +112,7 @@ type Key interface {
 type RunOptions struct {
 	// SumUnused includes the queries that are marked Unused, which a proof with a given r needs.
 	SumUnused bool
-	Grouping
-}
-
-// Grouping says which runs may share a pass. A group is the first staged runs of one job, and
-// after them whole jobs that fit. It forms once the first job's runs are all staged, and at
-// the latest when a run has done its own kernels: so none waits for a run that is not staged.
-type Grouping struct {
-	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
-	Job     uint64
-	JobSize int
-	// Urgency is equal within a group. A more urgent run suspends a pass.
-	Urgency int
-	// Alone gives the run a pass of its own.
-	Alone bool
+	Grouping  grouping.Rule
 }
 
 // A Run is one partition on its way through a device, used by one goroutine. Every staged run

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -25,20 +26,15 @@ func (p *pass) notify() {
 	p.changed = make(chan struct{})
 }
 
-// formGroup gives r a pass, with the staged runs of its job and then whole jobs that fit.
-// It needs the mutex.
-func (r *run) formGroup() {
-	k, members := r.key, []*run{r}
-	joins := func(other *run, job uint64) bool {
-		g := other.grouping
-		return other.pass == nil && !g.Alone && !r.grouping.Alone && g.Job == job && g.Urgency == r.grouping.Urgency &&
-			!slices.Contains(members, other)
+// formGroup gives r a pass if it has none, and its group is there or force is set. It needs the mutex.
+func (r *run) formGroup(force bool) {
+	k := r.key
+	if r.pass != nil {
+		return
 	}
-	for _, first := range append([]*run{r}, k.runs...) {
-		job := slices.DeleteFunc(slices.Clone(k.runs), func(other *run) bool { return !joins(other, first.grouping.Job) })
-		if free := k.costs.Group - len(members); first == r || len(job) >= first.grouping.JobSize && len(job) <= free {
-			members = append(members, job[:min(len(job), free)]...)
-		}
+	members := grouping.Next(slices.DeleteFunc(slices.Clone(k.runs), func(other *run) bool { return other.pass != nil }), r, k.costs.Group, force)
+	if members == nil {
+		return
 	}
 	stats := &k.device.stats
 	stats.Passes++
@@ -59,9 +55,7 @@ func (r *run) carryPass(ctx context.Context, opts backend.ComputeOptions) error 
 	d := r.key.device
 	var part int
 	d.locked(func() {
-		if r.pass == nil {
-			r.formGroup()
-		}
+		r.formGroup(true)
 		toCome := slices.DeleteFunc(slices.Clone(r.pass.members), func(other *run) bool { return other.computed })
 		part = r.pass.left / (len(toCome) + 1)
 	})
@@ -107,17 +101,6 @@ func (r *run) passBatch(ctx context.Context) error {
 		r.pass.corrupt = r.pass.corrupt || err != nil
 	})
 	return nil
-}
-
-// restartLessUrgentPasses needs the mutex.
-func (r *run) restartLessUrgentPasses() {
-	for _, k := range r.key.device.keys {
-		for _, other := range k.runs {
-			if p := other.pass; p != nil && p.left > 0 && k.costs.Small == r.key.costs.Small && other.grouping.Urgency < r.grouping.Urgency {
-				p.left = k.passBatches()
-			}
-		}
-	}
 }
 
 func (r *run) Await(ctx context.Context) (finished bool, err error) {

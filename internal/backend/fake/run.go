@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -24,7 +25,7 @@ type run struct {
 	head     []byte
 	uploaded time.Time
 	batches  int // done
-	grouping backend.Grouping
+	grouping.Rule
 	pass     *pass
 	pending  bool
 	computed bool // its own kernels
@@ -38,7 +39,7 @@ func head(witness []byte) []byte { return witness[:min(len(witness), watchedByte
 
 func (k *key) Enqueue(w []byte, opts backend.RunOptions) backend.Run {
 	d := k.device
-	r := &run{key: k, inner: k.inner.Enqueue(w, backend.RunOptions{SumUnused: opts.SumUnused}), grouping: opts.Grouping, witness: w, head: slices.Clone(head(w))}
+	r := &run{key: k, inner: k.inner.Enqueue(w, backend.RunOptions{SumUnused: opts.SumUnused}), Rule: opts.Grouping, witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
 		d.require(!k.closed.Load(), "a closed key was staged")
 		k.runs = append(k.runs, r)
@@ -83,7 +84,9 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 		d.computing = true
 		d.require(!r.pending && !r.finished, "a pending or finished run computed")
 		r.key.cached += r.key.take(costs.Points - r.key.cached)
-		r.restartLessUrgentPasses()
+		if costs.Group > 0 {
+			r.formGroup(false)
+		}
 		if r.batches > 0 && !r.computed && d.workspace[costs.Small] != r {
 			r.batches = 0
 			d.stats.Restarts++

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
@@ -65,62 +65,11 @@ func (s *stagedRuns) leave(r *run) {
 	r.bitUploads.Wait()
 }
 
-// chooseGroup returns the indexes of the waiting runs that share a pass with the leader, up to
-// `most`, and whether the leader's job has no more to add. They must be of one urgency.
-func chooseGroup(waiting []backend.Grouping, leader, most int) (members []int, complete bool) {
-	lead := waiting[leader]
-	members = []int{leader}
-	if lead.Alone || most <= 1 {
-		return members, true
-	}
-	// add appends a job's runs, and reports whether those are all.
-	add := func(job uint64) bool {
-		count, size := 0, 0
-		for i, run := range waiting {
-			if run.Job != job || run.Alone {
-				continue
-			}
-			if count, size = count+1, run.JobSize; i != leader {
-				members = append(members, i)
-			}
-		}
-		return count >= size
-	}
-	complete = add(lead.Job) || len(members) >= most
-	members = members[:min(most, len(members))]
-	seen := []uint64{lead.Job}
-	for _, run := range waiting {
-		if before := len(members); !slices.Contains(seen, run.Job) {
-			if seen = append(seen, run.Job); !add(run.Job) || len(members) > most {
-				members = members[:before]
-			}
-		}
-	}
-	return members, complete
-}
-
 // gather returns the runs of the next pass that r is to carry on, if they are there: its own,
 // or else a later one. With force, it starts with whichever are. It needs the lock.
-func (s *stagedRuns) gather(r *run, force bool) (members []*run) {
-	var waiting []*run
-	var groupings []backend.Grouping
-	for _, other := range s.runs {
-		if other.pass == nil && !other.summed && other.Urgency == r.Urgency {
-			waiting, groupings = append(waiting, other), append(groupings, other.Grouping)
-		}
-	}
-	leader := slices.Index(waiting, r)
-	if leader < 0 && (len(waiting) == 0 || r.key.group == 0) {
-		return nil
-	}
-	indexes, complete := chooseGroup(groupings, max(0, leader), r.key.group)
-	if !complete && !force {
-		return nil
-	}
-	for _, i := range indexes {
-		members = append(members, waiting[i])
-	}
-	return members
+func (s *stagedRuns) gather(r *run, force bool) []*run {
+	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
+	return grouping.Next(waiting, r, r.key.group, force)
 }
 
 // standBy makes the run pending if another member of its pass is yet to compute, and reports

@@ -13,33 +13,9 @@ import (
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/snark"
 )
-
-func TestChooseGroup(t *testing.T) {
-	job := func(number uint64, staged, size int) []backend.Grouping {
-		return slices.Repeat([]backend.Grouping{{Job: number, JobSize: size}}, staged)
-	}
-	alone := []backend.Grouping{{Job: 1, JobSize: 2, Alone: true}}
-	for name, c := range map[string]struct {
-		waiting  []backend.Grouping
-		leader   int
-		members  []int
-		complete bool
-	}{
-		"a lone run":              {job(1, 1, 1), 0, []int{0}, true},
-		"more to come":            {job(1, 2, 3), 0, []int{0, 1}, false},
-		"a job too large":         {job(1, 6, 100), 1, []int{1, 0, 2, 3}, true},
-		"no part of a later job":  {slices.Concat(job(1, 3, 3), job(2, 1, 3)), 0, []int{0, 1, 2}, true},
-		"whole jobs that fit":     {slices.Concat(job(1, 2, 2), job(2, 3, 3), job(3, 1, 1), job(4, 1, 1), job(5, 1, 1)), 0, []int{0, 1, 5, 6}, true},
-		"a redone run leads none": {slices.Concat(alone, job(1, 1, 1)), 0, []int{0}, true},
-		"and joins none":          {slices.Concat(alone, job(1, 1, 1)), 1, []int{1}, true},
-	} {
-		members, complete := chooseGroup(c.waiting, c.leader, 4)
-		require.Equal(t, c.members, members, name)
-		require.Equal(t, c.complete, complete, name)
-	}
-}
 
 // A party is the staged runs of one job, over a key whose bits all stream.
 type party struct {
@@ -70,7 +46,7 @@ func newParty(t *testing.T, size int) *party {
 	t.Cleanup(func() { p.held.Store(false) })
 	p.key = k
 	for _, sample := range p.samples {
-		p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: backend.Grouping{Job: 1, JobSize: size}}))
+		p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 1, JobSize: size}}))
 	}
 	return p
 }
@@ -141,7 +117,7 @@ func TestAPassThatLosesTheWorkspaceGoesOn(t *testing.T) {
 	for name, lose := range map[string]func(p *party){
 		"to an urgent run with B1": func(p *party) {
 			w := p.samples[2].Witness
-			urgent := stageWith(p.t, p.key, w, backend.RunOptions{SumUnused: true, Grouping: backend.Grouping{Urgency: 1}})
+			urgent := stageWith(p.t, p.key, w, backend.RunOptions{SumUnused: true, Grouping: grouping.Rule{Urgency: 1}})
 			requireSums(p.t, prove(p.t, loadKey(p.t, cpu.Open(), p.request()), w), finish(p.t, urgent, backend.ComputeOptions{}))
 		},
 		"to another key": func(p *party) {
@@ -224,7 +200,7 @@ func TestARunDoesNotWaitForCompanyThatIsNotStaged(t *testing.T) {
 func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	p := newParty(t, 2)
 	p.runs[1].Release()
-	p.runs[1] = p.key.Enqueue(p.samples[1].Witness.Buffer, backend.RunOptions{SumUnused: true, Grouping: backend.Grouping{Job: 1, JobSize: 2}})
+	p.runs[1] = p.key.Enqueue(p.samples[1].Witness.Buffer, backend.RunOptions{SumUnused: true, Grouping: grouping.Rule{Job: 1, JobSize: 2}})
 	p.want[1] = prove(t, loadKey(t, cpu.Open(), p.request()), p.samples[1].Witness)
 	p.leavePending(0)
 	p.finish(1)

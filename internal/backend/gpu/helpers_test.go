@@ -145,7 +145,7 @@ func stage(t *testing.T, k backend.Key, w *r1cs.Witness) backend.Run {
 
 func stageWith(t *testing.T, k backend.Key, w *r1cs.Witness, opts backend.RunOptions) backend.Run {
 	t.Helper()
-	opts.Alone = true
+	opts.Grouping.Alone = true
 	r := k.Enqueue(w.Buffer, opts)
 	require.NoError(t, r.Upload())
 	return r

@@ -9,13 +9,14 @@ import (
 	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
 type run struct {
 	key *key
-	backend.Grouping
+	grouping.Rule
 	queries []int // those that it sums
 	witness []byte
 	groupState
@@ -44,7 +45,7 @@ type run struct {
 }
 
 func (k *key) Enqueue(witness []byte, opts backend.RunOptions) backend.Run {
-	r := &run{key: k, Grouping: opts.Grouping, witness: witness, sums: newPartialSums(len(k.wide), 1)}
+	r := &run{key: k, Rule: opts.Grouping, witness: witness, sums: newPartialSums(len(k.wide), 1)}
 	for query, q := range k.spec.Queries {
 		if opts.SumUnused || !q.Unused {
 			r.queries = append(r.queries, query)

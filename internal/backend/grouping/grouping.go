@@ -1,0 +1,70 @@
+// Package grouping chooses the runs that share a pass over the points of bits. It holds no state, and
+// serves real and fake cards alike.
+//
+// A group is the first waiting runs of one job, and after them whole jobs that fit. It forms once the
+// first job's runs are all there, and at the latest when a run has done its own kernels: so none waits
+// for a run that has not been enqueued.
+package grouping
+
+import "slices"
+
+// A Rule says with which others a run may share a pass.
+type Rule struct {
+	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
+	Job     uint64
+	JobSize int
+	// Urgency is equal within a group. A more urgent run suspends a pass.
+	Urgency int
+	// Alone gives the run a pass of its own.
+	Alone bool
+}
+
+func (r Rule) rule() Rule { return r }
+
+// A Run embeds its Rule.
+type Run interface {
+	comparable
+	rule() Rule
+}
+
+// Next returns up to `most` of the waiting runs, for the next pass that r is to carry on: its own if
+// it is waiting, or else a later one. It returns none while their first job has runs to come, unless
+// force is set.
+func Next[R Run](waiting []R, r R, most int, force bool) []R {
+	waiting = slices.DeleteFunc(slices.Clone(waiting), func(other R) bool { return other.rule().Urgency != r.rule().Urgency })
+	if !slices.Contains(waiting, r) {
+		if len(waiting) == 0 || most == 0 {
+			return nil
+		}
+		r = waiting[0]
+	}
+	members := []R{r}
+	if r.rule().Alone || most <= 1 {
+		return members
+	}
+	// add appends a job's runs, and reports whether those are all.
+	add := func(job uint64) bool {
+		count, size := 0, 0
+		for _, run := range waiting {
+			if rule := run.rule(); rule.Job == job && !rule.Alone {
+				if count, size = count+1, rule.JobSize; run != r {
+					members = append(members, run)
+				}
+			}
+		}
+		return count >= size
+	}
+	if !add(r.rule().Job) && len(members) < most && !force {
+		return nil
+	}
+	members = members[:min(most, len(members))]
+	seen := []uint64{r.rule().Job}
+	for _, run := range waiting {
+		if job, before := run.rule().Job, len(members); !slices.Contains(seen, job) {
+			if seen = append(seen, job); !add(job) || len(members) > most {
+				members = members[:before]
+			}
+		}
+	}
+	return members
+}
