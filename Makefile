@@ -37,7 +37,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-emulated-race test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -82,6 +82,9 @@ test-monitoring: ## Test the alerts and the dashboard against a daemon; needs Pr
 
 test-emulated: ## Run the card's tests on a CPU emulation of CUDA; needs no toolkit
 	$(MAKE) test-gpu BUILD_DIR=build/emulated EMULATE=ON
+
+test-emulated-race: ## Run the GPU backend and its simulation under the race detector, on the emulation
+	$(MAKE) test-emulated GPU_PACKAGES=./internal/backend/gpu TESTFLAGS="-race $(TESTFLAGS)"
 
 test-gpu: library ## Run the tests that need a card
 	$(call cuda_test,$(filter-out $(MIXED_PACKAGES),$(ROOT_PACKAGES)))
