@@ -24,8 +24,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 )
 
-// fullVariable makes TestCurioLosesNothing prove for real, and at length, and
-// TestAHundredLargeRequestsWaitWithinTheBudget run. `make test-daemon-full` sets it.
+// fullVariable makes TestCurioLosesNothing run at full length, with real proofs unless its value
+// is "stand-in", and TestAHundredLargeRequestsWaitWithinTheBudget run at all.
 const fullVariable = "KILN_DAEMON_FULL"
 
 // A curio calls as Curio does: over one connection with grpc-go's defaults, for which it does not
@@ -98,15 +98,18 @@ func realRequests(t *testing.T) (func(fil.Kind, uint64) (*pb.SubmitProofRequest,
 func TestCurioLosesNothing(t *testing.T) {
 	t.Parallel()
 	full := os.Getenv(fullVariable) != ""
+	inEarnest := full && os.Getenv(fullVariable) != "stand-in"
 	c, each, kills, upgrades := &curio{next: fakeRequests}, 2, 3, 2
 	settings := []string{fmt.Sprintf("srs.param_cache = %q", t.TempDir()), "srs.allow_unpublished_keys = true"}
-	if full {
+	if inEarnest {
 		c.next, settings = realRequests(t)
+	}
+	if full {
 		each, kills, upgrades = 6, 20, 10
 	}
 	start := func() *spawned {
 		d := install(t, append(settings, "daemon.drain_timeout = 0")...) // so that a reload waits for no held job
-		if full {
+		if inEarnest {
 			d.write(t, realName, "")
 		}
 		d.start(t, nil)

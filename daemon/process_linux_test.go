@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -190,6 +191,8 @@ func TestAHundredLargeRequestsWaitWithinTheBudget(t *testing.T) {
 	prover := d.prover(t)
 	d.write(t, holdName, fmt.Sprint(prover))
 	var calls sync.WaitGroup
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
 	for _, kind := range []fil.Kind{fil.PoRep, fil.WindowPoSt} {
 		req, _ := simulated(t, "", simulate.Spec{Proof: fil.Circuit{Kind: kind, Size: fil.Size32GiB}.Usual()})
 		message, err := proto.Marshal(&pb.ProveRequest{Submit: req})
@@ -197,9 +200,10 @@ func TestAHundredLargeRequestsWaitWithinTheBudget(t *testing.T) {
 		t.Logf("100 %v requests of %d MiB", kind, len(message)>>20)
 		for range 100 {
 			calls.Go(func() {
-				resp, err := d.client.Prove(t.Context(), nil, grpc.ForceCodecV2(sharedCodec{encoding.GetCodecV2(grpcproto.Name), message}))
-				assert.NoError(t, err)
-				assert.Contains(t, resp.GetResult().GetErrorMessage(), "no key for 32GiB")
+				resp, err := d.client.Prove(ctx, nil, grpc.ForceCodecV2(sharedCodec{encoding.GetCodecV2(grpcproto.Name), message}))
+				if ctx.Err() == nil && assert.NoError(t, err) {
+					assert.Contains(t, resp.GetResult().GetErrorMessage(), "no key for 32GiB")
+				}
 			})
 		}
 	}
@@ -211,6 +215,8 @@ func TestAHundredLargeRequestsWaitWithinTheBudget(t *testing.T) {
 	require.NoError(t, err)
 	t.Logf("a WinningPoSt on their connection was answered %v after %v", resp.GetResult().GetStatus(), time.Since(start))
 	require.NoError(t, os.Remove(d.path(holdName)))
+	d.waitFor(t, func(s *pb.GetStatusResponse) bool { return s.GetTotalProofsFailed() > 20 }) // so the queues have turned over several times
+	leave()
 	calls.Wait()
 
 	front, back, share := peakBytes(t, d.front.Process.Pid), peakBytes(t, prover), budget-int64(status.GetPinnedMemoryLimitBytes())

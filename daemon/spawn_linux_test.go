@@ -177,6 +177,7 @@ func (d *spawned) start(t *testing.T, prepare func(*exec.Cmd)) {
 	t.Helper()
 	front := exec.CommandContext(t.Context(), d.path("kiln"), "front")
 	front.Dir, front.Stderr, front.Env = d.dir, d.logged, os.Environ()
+	front.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // for a test that times out
 	if prepare != nil {
 		prepare(front)
 	}
