@@ -72,7 +72,7 @@ test-damocles: ## Test `kiln processor` through damocles' own producer; needs Ru
 	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
 	KILN_DAMOCLES_PRODUCER=$(CURDIR)/build/damocles/debug/damocles-producer $(GO) test -count=1 -run '^TestProcessor' ./cmd/kiln
 
-test-daemon-full: ## Prove 420 PoSts on the CPU through kills and upgrades, and make 200 requests of 32 GiB wait
+test-daemon-full: ## Prove 408 PoSts on the CPU through kills and upgrades, and make 200 requests of 32 GiB wait
 	KILN_DAEMON_FULL=1 $(GO) test -count=1 -v -timeout 3h -run '^Test(CurioLosesNothing|AHundredLarge.*)$$' ./daemon
 
 test-monitoring: ## Test the alerts and the dashboard against a daemon; needs Prometheus

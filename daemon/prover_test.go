@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -65,20 +66,30 @@ func simulated(t *testing.T, id string, spec simulate.Spec) (*pb.SubmitProofRequ
 	return cuzk.NewSubmitProofRequest(id, req), parsed
 }
 
+// madeKeys holds the file of each circuit's key, which takes seconds to make.
+var madeKeys sync.Map
+
 func developmentKeyDir(t *testing.T, list ...fil.Circuit) string {
 	t.Helper()
 	dir := t.TempDir()
 	for _, circuit := range list {
+		path := filepath.Join(dir, circuit.ParamsFile())
+		if made, ok := madeKeys.Load(circuit); ok {
+			require.NoError(t, os.WriteFile(path, made.([]byte), 0o600))
+			continue
+		}
 		compiled, err := circuits.Compile(circuit)
 		require.NoError(t, err)
 		key, err := groth16.DevelopmentKey(t.Context(), compiled)
 		require.NoError(t, err)
-		require.NoError(t, key.WriteFile(t.Context(), filepath.Join(dir, circuit.ParamsFile())))
+		require.NoError(t, key.WriteFile(t.Context(), path))
+		made, err := os.ReadFile(path)
+		require.NoError(t, err)
+		madeKeys.Store(circuit, made)
 	}
 	return dir
 }
 
-// One test covers the real prover, since its key takes seconds to make.
 func TestRealProver(t *testing.T) {
 	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
 	dir := developmentKeyDir(t, circuit)

@@ -1,11 +1,13 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,8 +18,13 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/child"
 	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
+	"github.com/kilnzk/kiln/internal/testhook"
 )
 
 func (d *testDaemon) waitForRestarts(t *testing.T, n uint64) {
@@ -179,4 +186,55 @@ func TestWithoutAPreloadAWinningPoStKeyInTheFolderIsTried(t *testing.T) {
 	d.waitForState(t, ready) // since nobody asked for that key
 	assert.Regexp(t, "WARN.*cannot be used.*winning-32g.*it is empty", d.output())
 	assert.EqualValues(t, 1, d.fake.preloads.Load())
+}
+
+func TestACardThatEndsCUDAIsLeftOutAndNoJobIsBlamed(t *testing.T) {
+	ended := &engine.CUDAEndedError{Device: 1, PCIBusID: "b", Err: errors.New("error 719")}
+	fake := newFakeProver()
+	fake.openError.Store(new(func(env child.Environment) error {
+		if env.LeftOut["a"] == "" { // already in its self-test
+			return errors.Join(engine.ErrNoDevice, &engine.CUDAEndedError{PCIBusID: "a", Err: errors.New("error 700")})
+		}
+		return nil
+	}))
+	d := startWith(t, nil, fake, true)
+	expect := d.goExpectProof(t, request(fil.WindowPoSt, "", nil))
+	d.waitForRuns(t, 1)
+
+	fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{
+		{PCIBusID: "a", Fault: errors.New("skipped")}, {Ordinal: 1, PCIBusID: "b", Fault: ended}, {Ordinal: 2, PCIBusID: "c", Fault: ended},
+	}})
+	fake.engine.Load().loseCards()
+	d.waitForRuns(t, 2)
+	leftOut := fake.engine.Load().env.LeftOut
+	assert.Len(t, leftOut, 2)
+	assert.Contains(t, leftOut["a"], "error 700")
+	assert.Contains(t, leftOut["b"], "error 719")
+	close(fake.finish)
+	expect()
+}
+
+// The engine is the real one, on two simulated cards that share one CUDA.
+func TestAStickyErrorOfTheRealEngineCostsNoProof(t *testing.T) {
+	circuit := fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size2KiB}
+	var provers atomic.Int64
+	h := inProcess(func(ctx context.Context, env child.Environment) (child.Engine, error) {
+		first := provers.Add(1) == 1
+		inject := func(op fake.Op) error {
+			if first && (op == fake.Batch || op == fake.Probe) {
+				return fmt.Errorf("%w: error 719", device.ErrLost)
+			}
+			return nil
+		}
+		cards := []backend.Device{fake.New(fake.Options{Inject: inject}), fake.New(fake.Options{Ordinal: 1, Inject: inject})}
+		return child.OpenFilecoin(testhook.With(ctx, &testhook.Hooks{Devices: cards, SkipSelfTest: true}), env)
+	})
+	h.restarts = true
+	d := start(t, map[string]string{"srs.param_cache": developmentKeyDir(t, circuit), "srs.allow_unpublished_keys": "true"}, h)
+	d.waitForState(t, ready)
+	req, _ := simulated(t, "", simulate.Spec{Proof: circuit.Usual()})
+	result := d.await(t, d.mustSubmit(t, req))
+	assert.Len(t, result.GetProof(), 192, result.GetErrorMessage())
+	assert.Contains(t, d.provers.State().LastReason, "error 719")
+	d.assertSamples(t, "kiln_prover_restarts_total 1", "cuzk_proofs_failed_total 0")
 }

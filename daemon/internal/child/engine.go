@@ -81,6 +81,10 @@ func OpenFilecoin(ctx context.Context, env Environment) (Engine, error) {
 	c := env.Config
 	cfg := c.Prover(env.Log)
 	cfg.Engine.OnEvent, cfg.Engine.MemoryBudget, cfg.Engine.MaxJobs = env.Observe, env.Memory.Engine, c.MaxQueuedJobs+spareJobs
+	cfg.Engine.SkipDevices = map[string]error{}
+	for card, fault := range env.LeftOut {
+		cfg.Engine.SkipDevices[card] = errors.New("under an earlier prover: " + fault)
+	}
 	p, err := filecoin.New(ctx, cfg)
 	if errors.Is(err, engine.ErrNoDevice) {
 		return nil, fmt.Errorf("%w\n`kiln doctor` tells more, and --backend cpu serves without a card", err)

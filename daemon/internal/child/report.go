@@ -1,6 +1,7 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -42,7 +43,7 @@ func (p *prover) Chart(context.Context) (json.RawMessage, error) {
 func (p *prover) report() link.Report {
 	status := p.engine.Status()
 	report := link.Report{
-		Stages: map[string]int{}, LeftOut: leftOut(status.Devices),
+		Stages: map[string]int{}, LeftOut: leftOut(p.env.LeftOut, status.Devices),
 		Used: status.Memory.Used, Pinned: status.Memory.Pinned, Resident: sensors.ResidentBytes(),
 		Totals: link.Totals{
 			DeadlinesAtRisk: uint64(status.Counters.DeadlinesAtRisk), DroppedEvents: uint64(status.Counters.DroppedEvents),
@@ -92,15 +93,14 @@ func keyOrigin(key engine.KeyStatus) string {
 // leftOut returns the cards that the next prover must not open: those that are out of service
 // by their own fault. One could end CUDA for it too, or hang while a WinningPoSt waits. If that
 // would leave none, all are tried again.
-func leftOut(devices []engine.DeviceStatus) link.LeftOut {
+func leftOut(before link.LeftOut, devices []engine.DeviceStatus) link.LeftOut {
 	faulty, usable := link.LeftOut{}, false
 	for _, device := range devices {
-		culprit, ended := endedCUDA(device.Fault)
-		switch {
-		case device.Fault == nil, ended && culprit != device.PCIBusID:
+		switch ended, _ := errors.AsType[*engine.CUDAEndedError](device.Fault); {
+		case device.Fault == nil, ended != nil && ended.Device != device.Ordinal:
 			usable = true
 		case device.PCIBusID != "":
-			faulty[device.PCIBusID] = device.Fault.Error()
+			faulty[device.PCIBusID] = cmp.Or(before[device.PCIBusID], device.Fault.Error())
 		}
 	}
 	if !usable {
@@ -112,17 +112,11 @@ func leftOut(devices []engine.DeviceStatus) link.LeftOut {
 // afterFailedOpen is leftOut for an engine that did not start. Only a card that ended CUDA can
 // have kept another from working.
 func afterFailedOpen(before link.LeftOut, err error) link.LeftOut {
-	culprit, ended := endedCUDA(err)
-	if !ended {
+	ended, ok := errors.AsType[*engine.CUDAEndedError](err)
+	if !ok {
 		return nil
 	}
-	after := link.LeftOut{culprit: err.Error()}
+	after := link.LeftOut{ended.PCIBusID: ended.Error()}
 	maps.Copy(after, before)
 	return after
-}
-
-// endedCUDA returns the bus id of the card that ended CUDA for the process, if err says so.
-func endedCUDA(err error) (culprit string, ended bool) {
-	_ = errors.Is
-	return "", false
 }
