@@ -137,6 +137,13 @@ func TestASlowLoadBlamesNoCardAndHoldsUpNoUrgentKey(t *testing.T) {
 		assert.Equal(t, window.costs.Load, r.prove(window, PriorityHigh, 1).KeyLoad)
 		r.succeed(c)
 		assert.Zero(t, r.Status().Devices[0].Failures)
+
+		// A load is not stopped for a job that needs it too.
+		snap := sealModel().named("snap")
+		ordinary := r.start(r.job(snap, PriorityNormal, 1))
+		time.Sleep(5 * time.Second)
+		assert.Equal(t, snap.costs.Load-5*time.Second, r.prove(snap, PriorityHigh, 1).KeyLoad)
+		r.succeed(ordinary)
 	})
 }
 

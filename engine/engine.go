@@ -49,8 +49,8 @@ type Engine struct {
 	classes   [classCount]class
 	keys      map[string]*key
 	copies    []*keyCopy
-	loading   map[lane]*load
-	lingering *time.Timer // schedules when a key has stopped lingering
+	loading   map[bool]*load // by whether the key is small
+	lingering *time.Timer    // schedules when a key has stopped lingering
 	memory    memory
 	switches  testhook.Switches
 
@@ -107,7 +107,7 @@ func assemble(cfg Config, opened []backend.Device) *Engine {
 		backend:      CPU,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
-		loading:      make(map[lane]*load),
+		loading:      make(map[bool]*load),
 		memory:       memory{budget: budget.New(cfg.MemoryBudget - cfg.KeyCache)},
 		occupancy:    newOccupancy(),
 	}

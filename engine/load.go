@@ -15,36 +15,28 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A lane has one load at a time, which lets the copies of a key share its computed points, and the
-// disk serve one file. A load never waits for one that is larger or less urgent.
-type lane struct {
-	small bool
-	class int
-}
-
-func (j *job) lane() lane {
-	if j.urgentPreload {
-		return lane{j.key.small, highClass}
-	}
-	return lane{j.key.small, j.Priority.class()}
-}
-
-// isBusy reports whether a lane has a load, or a more urgent one of its size has.
-func (e *Engine) isBusy(l lane) bool {
-	for other := range e.loading {
-		if other.small == l.small && other.class <= l.class {
-			return true
-		}
-	}
-	return false
-}
-
 // A load puts a key on a card for a job, in two tasks: the card plans where the
 // key would go, and if the engine agrees, it reads the key.
 type load struct {
 	job    *job
 	copy   *keyCopy
 	layout layout // when it began
+	// ctx ends when the key is forgotten, the card leaves service, or a more urgent key needs the loader.
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// makeWayFor stops the load under way, if no job of j's class or above needs its key. From a slow
+// disk it might take longer than j has, and it holds the card's free memory until it ends.
+func (e *Engine) makeWayFor(j *job) {
+	l := e.loading[j.key.small]
+	if l == nil {
+		return
+	}
+	needs := func(other *job) bool { return other.key == l.copy.key && other.Priority.class() <= j.Priority.class() }
+	if j.Priority.class() < l.job.Priority.class() && !slices.ContainsFunc(e.jobs, needs) {
+		l.cancel()
+	}
 }
 
 func (e *Engine) startPlan(j *job, c *card) {
@@ -56,9 +48,10 @@ func (e *Engine) startPlan(j *job, c *card) {
 	k.copies[c.index] = kc
 	e.copies = append(e.copies, kc)
 	l := &load{job: j, copy: kc, layout: e.layout()}
-	e.loading[j.lane()] = l
+	l.ctx, l.cancel = context.WithCancel(k.ctx)
+	e.loading[k.small] = l
 
-	request := backend.KeyRequest{Key: &k.opened.KeySpec, Slots: kc.freeSlots, Urgent: j.lane().class < ordinaryClass}
+	request := backend.KeyRequest{Key: &k.opened.KeySpec, Slots: kc.freeSlots, Urgent: j.Priority >= PriorityHigh || j.urgentPreload}
 	e.spawnLoadTask(l, func() commit {
 		placement, err := c.device.PlanKey(request)
 		return func() {
@@ -78,8 +71,9 @@ func (e *Engine) spawnLoadTask(l *load, work func() commit) {
 
 // endLoad lets the next load begin. It may be called again.
 func (e *Engine) endLoad(l *load) {
-	if e.loading[l.job.lane()] == l {
-		delete(e.loading, l.job.lane())
+	l.cancel()
+	if small := l.copy.key.small; e.loading[small] == l {
+		delete(e.loading, small)
 	}
 }
 
@@ -87,7 +81,7 @@ func (e *Engine) endLoad(l *load) {
 // card is simply asked again.
 func (e *Engine) judgePlan(l *load, request backend.KeyRequest, err error) {
 	j, kc := l.job, l.copy
-	if !j.over && kc.card.fault == nil && slices.Equal(l.layout, e.layout()) {
+	if !j.over && l.ctx.Err() == nil && kc.card.fault == nil && slices.Equal(l.layout, e.layout()) {
 		if err == nil {
 			err = e.checkBudget(kc.key, kc.placement.HostBytes)
 		}
@@ -107,7 +101,7 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 	r := &l.job.refusals[kc.card.index]
 	*r = refusal{faults: r.faults}
 	e.spawnLoadTask(l, func() commit {
-		loaded, err := e.readKey(kc, request)
+		loaded, err := e.readKey(l, request)
 		var placement backend.Placement
 		if err == nil {
 			if unpinned {
@@ -116,13 +110,13 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 			placement = loaded.Placement()
 		}
 		return func() {
-			e.endLoad(l)
-			if err == nil {
+			stopped := l.ctx.Err() != nil
+			if e.endLoad(l); err == nil {
 				e.install(l, loaded, placement)
 				return
 			}
 			e.removeCopy(kc)
-			if kc.card.fault == nil && kc.key.ctx.Err() == nil && (!isShortage(err) || slices.Equal(l.layout, e.layout())) {
+			if !stopped && kc.card.fault == nil && (!isShortage(err) || slices.Equal(l.layout, e.layout())) {
 				e.loadFailed(l, err)
 			}
 		}
@@ -131,11 +125,9 @@ func (e *Engine) startReading(l *load, request backend.KeyRequest) {
 
 // readKey runs without the mutex. It goes on if the job is cancelled, or else a
 // caller with a short timeout could never get its key loaded.
-func (e *Engine) readKey(kc *keyCopy, request backend.KeyRequest) (backend.Key, error) {
-	k, c := kc.key, kc.card
-	ctx, cancel := context.WithCancel(k.ctx)
-	defer cancel()
-	defer context.AfterFunc(c.ctx, cancel)()
+func (e *Engine) readKey(l *load, request backend.KeyRequest) (backend.Key, error) {
+	ctx, kc, k, c := l.ctx, l.copy, l.copy.key, l.copy.card
+	defer context.AfterFunc(c.ctx, l.cancel)()
 
 	request.ReserveHost = func(bytes int64) (func(), error) {
 		return e.reserveForKey(ctx, k, bytes)

@@ -127,11 +127,13 @@ func (e *Engine) evictIdleKeys(retries *[]time.Duration) {
 	}
 }
 
-// seekCard takes the next step towards a card for a job's key.
+// seekCard takes the next step towards a card for a job's key. One large key loads at a time, which
+// keeps each plan true and lets the copies share a computed key's points. A small key need not wait
+// for it.
 func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	demand := residency.Demand{
 		Class: j.Priority.class(), Critical: j.Priority == PriorityCritical, Small: j.key.small, WitnessBytes: j.key.witnessBytes,
-		Required: !j.isReady(), LoaderBusy: e.isBusy(j.lane()), Candidates: e.candidates(j),
+		Required: !j.isReady(), LoaderBusy: e.loading[j.key.small] != nil, Candidates: e.candidates(j),
 	}
 	demand.Rank, _ = slices.BinarySearchFunc(e.jobs, j, compareJobs)
 	var copies []residency.Copy
@@ -142,6 +144,8 @@ func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	switch j.step = choice.Action; {
 	case j.step == residency.Load:
 		e.startPlan(j, e.cards[choice.Card])
+	case j.step == residency.AwaitLoad && demand.Required && slices.ContainsFunc(demand.Candidates, isUnasked):
+		e.makeWayFor(j)
 	case j.step == residency.Evict:
 		victim := e.copies[choice.Victim]
 		e.evict(victim, "key "+j.key.name+" needs its memory")
@@ -151,6 +155,8 @@ func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 		*retries = append(*retries, choice.Retry)
 	}
 }
+
+func isUnasked(c residency.Candidate) bool { return c.Answer == residency.Unasked }
 
 func (e *Engine) candidates(j *job) (candidates []residency.Candidate) {
 	for _, c := range e.cards {

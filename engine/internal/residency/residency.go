@@ -82,7 +82,7 @@ type Demand struct {
 	WitnessBytes int64
 	// Required says that no card that the job may use holds its key.
 	Required bool
-	// LoaderBusy says that another key of its size is being loaded, and is no less urgent.
+	// LoaderBusy says that another key of its size is being loaded.
 	LoaderBusy bool
 	Candidates []Candidate
 }

@@ -23,8 +23,8 @@ type Host struct {
 	cacheBytes int64
 	// pinError is the first refusal to pin a buffer.
 	pinError atomic.Pointer[error]
-	// urgentLoads counts the loads that other reads of files leave the disk to.
-	urgentLoads atomic.Int32
+	// Other reads of files leave the disk to urgent loads, and other loads to urgent runs too.
+	urgentLoads, urgentRuns atomic.Int32
 
 	// mu is never held across a call to a card, which might hang.
 	mu       sync.Mutex

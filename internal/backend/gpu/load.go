@@ -115,9 +115,12 @@ func (l *load) read(ctx context.Context) error {
 		return err
 	}
 	k.file = &pointFile{reader, d.host.open(reader.Identity()), semaphore.NewWeighted(d.tuning.readsOfFile())}
-	yields := k.diskIsWanted
-	if l.request.Urgent && reader.Identity() != "" {
-		yields = nil
+	var yields func() bool
+	switch {
+	case reader.Identity() == "":
+	case !l.request.Urgent:
+		yields = func() bool { return d.host.urgentLoads.Load()+d.host.urgentRuns.Load() > 0 }
+	default:
 		d.host.urgentLoads.Add(1)
 		defer d.host.urgentLoads.Add(-1)
 	}

@@ -112,6 +112,10 @@ var errPaused = errors.New("paused")
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	ws := r.key.workspace
+	if host := r.key.device.host; r.Urgency > 0 {
+		host.urgentRuns.Add(1)
+		defer host.urgentRuns.Add(-1)
+	}
 	for {
 		ws.inUse.Lock()
 		err := r.compute(ctx, opts)

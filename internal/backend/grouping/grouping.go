@@ -13,7 +13,7 @@ type Rule struct {
 	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
 	Job     uint64
 	JobSize int
-	// Urgency is equal within a group. A more urgent run suspends a pass.
+	// Urgency is equal within a group, and above zero for an urgent run. A more urgent run suspends a pass.
 	Urgency int
 	// Alone gives the run a pass of its own.
 	Alone bool
