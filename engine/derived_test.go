@@ -13,6 +13,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/groth16"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -64,7 +65,7 @@ func TestGPUPrefersDerivedKeys(t *testing.T) {
 
 	device, err := gpu.Open(0, gpu.Options{})
 	require.NoError(t, err)
-	require.NoError(t, (*keys.ProvingKey)(file).WriteDerived(t.Context(), keys.DerivedPath(path), device.(snark.Deriver), nil))
+	require.NoError(t, (*keys.ProvingKey)(file).WriteDerived(t.Context(), keys.DerivedPath(path), device.(backend.Deriver), nil))
 	require.NoError(t, device.Close())
 	requireForm(snark.Derived, file, false)
 

@@ -125,7 +125,7 @@ func (e *Engine) startOpening(k *key, j *job) {
 // open runs without the mutex.
 func (e *Engine) open(ctx context.Context, j *job) (opened *frontend.Key, tag any, err error) {
 	takesOnlyPlain := func(c *card) bool {
-		_, derives := c.device.(snark.Deriver)
+		_, derives := c.device.(backend.Deriver)
 		_, failed := c.device.(*devices.Failed)
 		return !derives && !failed
 	}

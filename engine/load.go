@@ -140,9 +140,7 @@ func (e *Engine) readKey(l *load, request backend.KeyRequest) (backend.Key, erro
 	log := e.keyLog().With("key", k.name, "device", c.info.Ordinal)
 	log.Info("loading a key")
 	start := kc.event(KeyLoadStart)
-	for query := range request.Key.Queries {
-		start.Total += int64(request.Key.PointCount(query) * request.Key.PointBytes(query))
-	}
+	start.Total = backend.TotalBytes(request.Key)
 	end := e.begin(start, KeyLoadEnd)
 	loaded, err := c.device.LoadKey(ctx, request)
 	elapsed := end(err)

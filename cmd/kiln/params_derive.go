@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/params"
@@ -137,7 +138,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
 	c.progress.step(fmt.Sprintf("Deriving the %v key on %s", circuit, r.Device))
-	err = key.WriteDerived(ctx, r.DerivedKey, device.(snark.Deriver), func(done, total int64) {
+	err = key.WriteDerived(ctx, r.DerivedKey, device.(backend.Deriver), func(done, total int64) {
 		c.progress.detailf("%d%%", 100*done/total)
 	})
 	if errors.Is(err, fs.ErrPermission) {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 )
 
@@ -45,7 +45,7 @@ func TestAnUnfitDerivedKeyIsNamedAndLeftAlone(t *testing.T) {
 // A blankDeriver leaves a file with a sound header, which is all that opening reads.
 type blankDeriver struct{}
 
-func (blankDeriver) Derive(context.Context, snark.DeriveRequest) error { return nil }
+func (blankDeriver) Derive(context.Context, backend.DeriveRequest) error { return nil }
 
 // markAsVersion1 changes the version in a derived key's header.
 func markAsVersion1(t *testing.T, path string) {

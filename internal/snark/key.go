@@ -1,12 +1,9 @@
 package snark
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-
-	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
 // A Section is one of the five point vectors of a proving key, in file order.
@@ -30,20 +27,6 @@ func (s Section) PointBytes() int {
 		return 192
 	}
 	return 96
-}
-
-// Points returns the number of points that the section has in a key for sys.
-func (s Section) Points(sys *r1cs.System) int {
-	switch s {
-	case H:
-		return 1<<sys.LogDomain() - 1
-	case L:
-		return sys.Aux
-	case A:
-		return sys.Inputs + sys.InA.Count()
-	default:
-		return sys.InputInB.Count() + sys.InB.Count()
-	}
 }
 
 // A Form is a representation of a proving key. All forms give the same proofs.
@@ -79,29 +62,6 @@ func (f Form) String() string {
 
 // Replaces reports whether the form has other points in a section than a .params file.
 func (f Form) Replaces(s Section) bool { return f != Plain && s <= L }
-
-// Points returns the number of points that a section has in this form of a key for sys.
-func (f Form) Points(s Section, sys *r1cs.System) int {
-	switch {
-	case !f.Replaces(s):
-		return s.Points(sys)
-	case s == H:
-		return 1 << sys.LogDomain()
-	default:
-		return sys.Inputs + sys.Aux
-	}
-}
-
-// A KeySource yields the points of a proving key whose section sizes are known
-// to match the circuit.
-type KeySource interface {
-	// Name says in messages where a section comes from, such as by a path.
-	Name(section Section) string
-	// ReadPoints fills dst with whole points of a section, from index first on,
-	// encoded as in a key file. One section is read at a time, in file order;
-	// calls within it are concurrent and roughly ascending.
-	ReadPoints(ctx context.Context, section Section, first int, dst []byte) error
-}
 
 // BadPoint returns the error for a point that a card has refused.
 func BadPoint(name, section string, index int) error {

@@ -54,10 +54,8 @@ func (cpuDevice) Close() error { return nil }
 // keyBytes returns the size of the vectors a, b and c, and of the points if they must be decoded.
 func keyBytes(spec *frontend.KeySpec) int {
 	size := 3 * fr.Bytes << spec.LogDomain
-	for query := range spec.Queries {
-		if spec.Encoding != frontend.Native {
-			size += spec.PointCount(query) * spec.PointBytes(query)
-		}
+	if spec.Encoding != frontend.Native {
+		size += int(backend.TotalBytes(spec))
 	}
 	return size
 }

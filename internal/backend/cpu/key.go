@@ -3,7 +3,6 @@ package cpu
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
@@ -12,7 +11,6 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
-	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A key holds its decoded points and one workspace outside the Go heap, where they do not raise
@@ -53,36 +51,22 @@ func (d cpuDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (_ backe
 	return k, nil
 }
 
-// decode reads all the points into memory, a query at a time.
+// decode reads all the points into memory.
 func (k *key) decode(ctx context.Context, req backend.KeyRequest, memory []byte) error {
 	reader, err := req.OpenPoints(ctx, Open())
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	var reporting sync.Mutex
-	done, total := int64(0), int64(len(memory))
 	k.points = make([][]byte, len(k.spec.Queries))
-	for query, q := range k.spec.Queries {
-		count, size := k.spec.PointCount(query), k.spec.PointBytes(query)
-		k.points[query], memory = memory[:count*size], memory[count*size:]
-		err := parallel.Chunks(ctx, count, 1<<14, func(first, end int) error {
-			data := k.points[query][first*size : end*size]
-			if err := reader.ReadPoints(ctx, query, first, data); err != nil {
-				return err
-			}
-			reporting.Lock()
-			if done += int64(len(data)); req.Progress != nil {
-				req.Progress(done, total)
-			}
-			reporting.Unlock()
-			return snark.DecodeInPlace(reader.Name(query), q.Title, q.G2, q.Identities, first, data)
-		})
-		if err != nil {
-			return err
-		}
+	for query := range k.points {
+		size := k.spec.PointCount(query) * k.spec.PointBytes(query)
+		k.points[query], memory = memory[:size], memory[size:]
 	}
-	return nil
+	return backend.Scan{Key: k.spec, Reader: reader, Progress: req.Progress}.Run(ctx, func(query, first int, data []byte) error {
+		q, points := &k.spec.Queries[query], k.points[query][first*k.spec.PointBytes(query):]
+		return snark.DecodeInPlace(reader.Name(query), q.Title, q.G2, q.Identities, first, points[:copy(points, data)])
+	})
 }
 
 func (k *key) Placement() backend.Placement { return k.placement }

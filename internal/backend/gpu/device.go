@@ -13,7 +13,6 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu/derive"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // contextBytes is what the driver takes for a process before any allocation. It
@@ -163,8 +162,8 @@ func (d *cudaDevice) Probe() error {
 	return d.classify(err)
 }
 
-// Derive makes the device a snark.Deriver.
-func (d *cudaDevice) Derive(ctx context.Context, req snark.DeriveRequest) error {
+// Derive makes the device a backend.Deriver.
+func (d *cudaDevice) Derive(ctx context.Context, req backend.DeriveRequest) error {
 	return derive.Run(ctx, d.card, d.memory, d.tuning.deriveWindow, req)
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/snark"
 )
 
 // A disk serves one read at a time.
@@ -52,13 +51,13 @@ func (d *disk) serve(bytes int) error {
 
 // attach returns a card that reads its keys through the disk.
 func (d *disk) attach(card backend.Device) backend.Device {
-	return onDisk{card, card.(snark.Deriver), d}
+	return onDisk{card, card.(backend.Deriver), d}
 }
 
 type (
 	onDisk struct {
 		backend.Device
-		snark.Deriver
+		backend.Deriver
 		disk *disk
 	}
 	diskSource struct {

@@ -81,7 +81,7 @@ func newMemoryKey(t *testing.T, sys *r1cs.System) *memoryKey {
 }
 
 func memoryKeyLogs(sys *r1cs.System, section snark.Section) []fr.Element {
-	logs := devicetest.Scalars(uint64(section), section.Points(sys))
+	logs := devicetest.Scalars(uint64(section), backend.CircuitSpec(sys, snark.Plain, nil).PointCount(int(section)))
 	if len(logs) > 4 { // Equal and opposite points.
 		logs[3] = logs[2]
 		logs[4].Neg(&logs[2])

@@ -41,7 +41,7 @@ func TestDamagedPointsAreNamed(t *testing.T) {
 		},
 	} {
 		for _, section := range []snark.Section{snark.H, snark.A, snark.B2} {
-			index := section.Points(sample.System) - 2
+			index := backend.CircuitSpec(sample.System, snark.Plain, nil).PointCount(int(section)) - 2
 			point := source.sections[section][index*section.PointBytes():][:section.PointBytes()]
 			original := slices.Clone(point)
 			damage(point)

@@ -51,12 +51,7 @@ func DerivedPath(keyPath string) string { return strings.TrimSuffix(keyPath, ".p
 func (k *ProvingKey) DerivedSize() int64 { return derivedLayout(k.sys).size }
 
 func derivedLayout(sys *r1cs.System) layout {
-	l := layout{size: derivedHeaderBytes}
-	for _, s := range []snark.Section{snark.H, snark.L} {
-		l.points[s], l.start[s] = snark.Derived.Points(s, sys), l.size
-		l.size = l.offset(s, l.points[s])
-	}
-	return l
+	return newLayout(sys, snark.Derived, snark.L+1, derivedHeaderBytes, 0)
 }
 
 // A derivedFile is a .derived file that has been found to belong to a key.
@@ -159,7 +154,7 @@ func (k *ProvingKey) checkDerivedHeader(ctx context.Context, h *derivedHeader, s
 }
 
 func (l *layout) derivedPoints() [2]uint32 {
-	return [2]uint32{uint32(l.points[snark.H]), uint32(l.points[snark.L])}
+	return [2]uint32{uint32(l.points(snark.H)), uint32(l.points(snark.L))}
 }
 
 func circuitDigest(ctx context.Context, sys *r1cs.System) (d digest, err error) {
@@ -193,17 +188,17 @@ func (d *derivedFile) reopen(sys *r1cs.System) (*fileSource, error) {
 // A derivedSource reads H and L from a .derived file, and the rest from the key's own.
 type derivedSource struct{ plain, derived *fileSource }
 
-func (s derivedSource) fileOf(section snark.Section) *fileSource {
-	if snark.Derived.Replaces(section) {
+func (s derivedSource) fileOf(query int) *fileSource {
+	if snark.Derived.Replaces(snark.Section(query)) {
 		return s.derived
 	}
 	return s.plain
 }
 
-func (s derivedSource) Name(section snark.Section) string { return s.fileOf(section).Name(section) }
+func (s derivedSource) Name(query int) string { return s.fileOf(query).Name(query) }
 
-func (s derivedSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
-	return s.fileOf(section).ReadPoints(ctx, section, first, dst)
+func (s derivedSource) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
+	return s.fileOf(query).ReadPoints(ctx, query, first, dst)
 }
 
 func (s derivedSource) Identity() string { return s.plain.Identity() + "+" + s.derived.Identity() }

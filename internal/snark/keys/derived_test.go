@@ -39,9 +39,9 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 		src := openLogarithms(t, sys, snark.Derived)
 		for s := range snark.Sections {
 			// The cuts fall among the inputs and after them.
-			data, first := make([]byte, snark.Derived.Points(s, sys)*s.PointBytes()), 0
+			data, first := make([]byte, backend.CircuitSpec(sys, snark.Derived, nil).PointCount(int(s))*s.PointBytes()), 0
 			for piece := range slices.Chunk(data, (3+sys.Rows/2*int(1-s%2))*s.PointBytes()) {
-				require.NoError(t, src.ReadPoints(t.Context(), s, first, piece))
+				require.NoError(t, src.ReadPoints(t.Context(), int(s), first, piece))
 				first += len(piece) / s.PointBytes()
 			}
 			require.True(t, slices.Equal(want[s], scalarsIn(s, data)), "section %v of %d rows", s, sys.Rows)
@@ -52,15 +52,15 @@ func TestDerivedScalarsFollowTheDefinition(t *testing.T) {
 // A trapdoorDeriver derives development keys without a card, and then returns its error.
 type trapdoorDeriver struct{ err error }
 
-func (d trapdoorDeriver) Derive(ctx context.Context, req snark.DeriveRequest) error {
+func (d trapdoorDeriver) Derive(ctx context.Context, req backend.DeriveRequest) error {
 	src, err := newComputedSource(req.System, snark.Derived, cpu.Open(), func() {})
 	if err != nil {
 		return err
 	}
 	defer src.Close()
 	for _, s := range []snark.Section{snark.H, snark.L} {
-		data := make([]byte, snark.Derived.Points(s, req.System)*s.PointBytes())
-		if err := errors.Join(src.ReadPoints(ctx, s, 0, data), req.Write(data)); err != nil {
+		data := make([]byte, backend.CircuitSpec(req.System, snark.Derived, nil).PointCount(int(s))*s.PointBytes())
+		if err := errors.Join(src.ReadPoints(ctx, int(s), 0, data), req.Write(data)); err != nil {
 			return err
 		}
 	}
@@ -94,11 +94,11 @@ func TestADerivedFileServesThePointsThatWereWritten(t *testing.T) {
 	var sections [2][snark.Sections][]byte
 	for i, k := range []*ProvingKey{derived, computed} {
 		require.Equal(t, snark.Derived, k.Form())
-		src, err := k.openSource(cpu.Open())
+		src, err := k.openSource(t.Context(), cpu.Open())
 		require.NoError(t, err)
 		for s := range snark.Sections {
-			sections[i][s] = make([]byte, snark.Derived.Points(s, k.sys)*s.PointBytes())
-			require.NoError(t, src.ReadPoints(t.Context(), s, 0, sections[i][s]))
+			sections[i][s] = make([]byte, backend.CircuitSpec(k.sys, snark.Derived, nil).PointCount(int(s))*s.PointBytes())
+			require.NoError(t, src.ReadPoints(t.Context(), int(s), 0, sections[i][s]))
 		}
 		require.NoError(t, src.Close())
 	}
@@ -210,7 +210,7 @@ func TestTheFullCheckFindsWhatOpeningCannot(t *testing.T) {
 	}
 
 	require.NoError(t, os.WriteFile(path, flipped(data, keyAt), 0o600))
-	_, err = before.openSource(nil)
+	_, err = before.openSource(t.Context(), nil)
 	requireBadKey(t, err, path, "replaced")
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/blake2b"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
@@ -26,8 +27,8 @@ func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagno
 // WriteDerived derives a key that Open returned, and stores the result as a .derived
 // file, which appears checked and whole or not at all. It replaces this key's file of
 // version 1; if anything else is at path, the error wraps fs.ErrExist. progress is a
-// snark.DeriveRequest's.
-func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snark.Deriver, progress func(done, total int64)) error {
+// backend.DeriveRequest's.
+func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver backend.Deriver, progress func(done, total int64)) error {
 	l := derivedLayout(k.sys)
 	file, err := k.createDerived(ctx, path)
 	if err != nil {
@@ -62,7 +63,7 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver snar
 		})
 	}
 	group.Go(func() error {
-		return deriver.Derive(ctx, snark.DeriveRequest{
+		return deriver.Derive(ctx, backend.DeriveRequest{
 			System: k.sys, Source: src, Write: write, Scratch: fileTail{file, l.start[snark.L]}, Progress: progress,
 		})
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -59,7 +60,7 @@ type computedSource struct {
 }
 
 // newComputedSource calls release when the source is closed, or at once if it fails.
-func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, release func()) (source, error) {
+func newComputedSource(sys *r1cs.System, form snark.Form, dev backend.Device, release func()) (frontend.Reader, error) {
 	s := &computedSource{trapdoor: snark.DevelopmentTrapdoor(), form: form, release: release}
 	s.buffers.New = func() any { return new([]fr.Element) }
 	var err error
@@ -81,7 +82,7 @@ func scalarBytes(sys *r1cs.System, form snark.Form) int64 {
 	return int64(tableBytes(sys, false))
 }
 
-func (s *computedSource) Name(snark.Section) string { return computedName }
+func (s *computedSource) Name(int) string { return computedName }
 
 func (s *computedSource) Identity() string { return "" }
 
@@ -91,10 +92,11 @@ func (s *computedSource) Close() error {
 	return s.multiplier.Close()
 }
 
-func (s *computedSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
+func (s *computedSource) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	section := snark.Section(query)
 	n := len(dst) / section.PointBytes()
 	buffer := s.buffers.Get().(*[]fr.Element)
 	defer s.buffers.Put(buffer)

@@ -96,16 +96,16 @@ func TestScalarsFollowTheDefinition(t *testing.T) {
 		}
 	})
 	for _, sample := range []testcircuit.Sample{testcircuit.New(t, 1, 1), testcircuit.New(t, 40, 1), longBlock} {
-		want := textbookScalars(sample.System)
+		want, spec := textbookScalars(sample.System), backend.CircuitSpec(sample.System, snark.Plain, nil)
 		for _, chunk := range []int{3, 64, 1 << 20} {
 			var got [snark.Sections][]fr.Element
 			for s := range snark.Sections {
-				got[s] = make([]fr.Element, s.Points(sample.System))
+				got[s] = make([]fr.Element, spec.PointCount(int(s)))
 			}
 			src := openLogarithms(t, sample.System, snark.Plain)
-			scan := snark.Scan{System: sample.System, Source: src, Chunk: chunk}
-			require.NoError(t, scan.Run(t.Context(), func(s snark.Section, first int, data []byte) error {
-				copy(got[s][first:], scalarsIn(s, data))
+			scan := backend.Scan{Key: spec, Reader: src, Chunk: chunk}
+			require.NoError(t, scan.Run(t.Context(), func(query, first int, data []byte) error {
+				copy(got[query][first:], scalarsIn(snark.Section(query), data))
 				return nil
 			}))
 			require.Equal(t, want, got, "chunks of %d", chunk)
@@ -123,7 +123,7 @@ func TestPointsCanBeReadInAnyOrderAndAgain(t *testing.T) {
 		first := random.IntN(len(want[s]))
 		n := 1 + random.IntN(len(want[s])-first)
 		data := make([]byte, n*s.PointBytes())
-		require.NoError(t, src.ReadPoints(t.Context(), s, first, data))
+		require.NoError(t, src.ReadPoints(t.Context(), int(s), first, data))
 		require.Equal(t, want[s][first:first+n], scalarsIn(s, data))
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/infile"
@@ -16,27 +18,35 @@ import (
 
 const countBytes = 4 // of the big-endian count before each section
 
-// A layout says where a circuit's .params file has what.
+// A layout says where a file has the points of a key's first sections.
 type layout struct {
-	vkBytes int
-	points  [snark.Sections]int
-	start   [snark.Sections]int64 // of the first point, after the count
-	size    int64
+	key   *frontend.KeySpec // of those sections
+	start [snark.Sections]int64
+	size  int64
 }
 
-func layoutOf(sys *r1cs.System) layout {
-	l := layout{vkBytes: snark.HeadBytes + sys.Inputs*snark.G1Bytes}
-	l.size = int64(l.vkBytes)
-	for s := range snark.Sections {
-		l.points[s] = s.Points(sys)
-		l.start[s] = l.size + countBytes
-		l.size = l.offset(s, l.points[s])
+// newLayout places the sections before end from an offset on, each after a gap.
+func newLayout(sys *r1cs.System, form snark.Form, end snark.Section, offset, gap int64) layout {
+	l := layout{key: backend.CircuitSpec(sys, form, nil), size: offset}
+	l.key.Queries = l.key.Queries[:end]
+	for query := range l.key.Queries {
+		l.start[query] = l.size + gap
+		l.size = l.offset(query, l.key.PointCount(query))
 	}
 	return l
 }
 
-func (l *layout) offset(s snark.Section, point int) int64 {
-	return l.start[s] + int64(point)*int64(s.PointBytes())
+// layoutOf returns that of a circuit's .params file, which starts with the verifying key.
+func layoutOf(sys *r1cs.System) layout {
+	return newLayout(sys, snark.Plain, snark.Sections, int64(snark.HeadBytes+sys.Inputs*snark.G1Bytes), countBytes)
+}
+
+func (l *layout) vkBytes() int { return int(l.start[snark.H] - countBytes) }
+
+func (l *layout) points(s snark.Section) int { return l.key.PointCount(int(s)) }
+
+func (l *layout) offset(query, point int) int64 {
+	return l.start[query] + int64(point)*int64(l.key.PointBytes(query))
 }
 
 // Open checks that the .params file at path has the length and the section
@@ -121,11 +131,11 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(head) != l.vkBytes && size > int64(len(head)) && !isWhole(file, int64(len(head)), size) {
+	if len(head) != l.vkBytes() && size > int64(len(head)) && !isWhole(file, int64(len(head)), size) {
 		return nil, errors.New("unfinished or damaged: its counts of inputs and points fit no circuit; fetch or make it again")
-	} else if len(head) != l.vkBytes {
+	} else if len(head) != l.vkBytes() {
 		return nil, fmt.Errorf("made for another circuit: it has %d inputs, and this circuit has %d",
-			(len(head)-snark.HeadBytes)/snark.G1Bytes, (l.vkBytes-snark.HeadBytes)/snark.G1Bytes)
+			(len(head)-snark.HeadBytes)/snark.G1Bytes, (l.vkBytes()-snark.HeadBytes)/snark.G1Bytes)
 	}
 	for s := range snark.Sections {
 		if size < l.start[s] {
@@ -134,11 +144,11 @@ func (l *layout) check(file io.ReaderAt, size int64) ([]byte, error) {
 		switch n, err := readCount(file, l.start[s]-countBytes); {
 		case err != nil:
 			return nil, err
-		case n == int64(l.points[s]):
+		case n == int64(l.points(s)):
 		case isWhole(file, int64(len(head)), size):
-			return nil, fmt.Errorf("made for another circuit: section %s has %d points, and this circuit needs %d", s, n, l.points[s])
+			return nil, fmt.Errorf("made for another circuit: section %s has %d points, and this circuit needs %d", s, n, l.points(s))
 		default:
-			return nil, fmt.Errorf("unfinished or damaged: section %s claims %d points, and should have %d; fetch or make it again", s, n, l.points[s])
+			return nil, fmt.Errorf("unfinished or damaged: section %s claims %d points, and should have %d; fetch or make it again", s, n, l.points(s))
 		}
 	}
 	if size < l.size {
@@ -192,8 +202,8 @@ func (k *ProvingKey) CheckPoints(ctx context.Context, progress func(done, total 
 		return err
 	}
 	defer src.Close()
-	scan := snark.Scan{System: k.sys, Source: src, Progress: progress}
-	return scan.Run(ctx, func(s snark.Section, first int, data []byte) error {
-		return snark.DecodeInPlace(k.path, s.String(), s == snark.B2, false, first, data)
+	return backend.Scan{Key: src.layout.key, Reader: src, Progress: progress}.Run(ctx, func(query, first int, data []byte) error {
+		q := &src.layout.key.Queries[query]
+		return snark.DecodeInPlace(k.path, q.Title, q.G2, q.Identities, first, data)
 	})
 }

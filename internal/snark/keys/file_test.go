@@ -60,7 +60,7 @@ func TestAKeySurvivesACopyWithoutItsTrailer(t *testing.T) {
 func TestACutOffKeyIsRefusedAtOpen(t *testing.T) {
 	sys, path, data := written(t, 1)
 	l := layoutOf(sys)
-	sizes := []int64{0, 322, int64(l.vkBytes) - 1, l.size - 1, l.size - 96*int64(l.points[snark.B2])}
+	sizes := []int64{0, 322, int64(l.vkBytes()) - 1, l.size - 1, l.size - 96*int64(l.points(snark.B2))}
 	for _, start := range l.start {
 		sizes = append(sizes, start-countBytes, start-1, start, start+96)
 	}
@@ -152,7 +152,7 @@ func TestAFileThatChangesAfterOpenIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	defer src.Close()
 	require.NoError(t, os.Truncate(path, 2000))
-	requireBadKey(t, src.ReadPoints(t.Context(), snark.L, 0, make([]byte, 96)), path, "cut off in section l")
+	requireBadKey(t, src.ReadPoints(t.Context(), int(snark.L), 0, make([]byte, 96)), path, "cut off in section l")
 
 	copy(data, data[snark.G1Bytes:2*snark.G1Bytes]) // β for α makes another valid verifying key
 	require.NoError(t, os.WriteFile(path, data, 0o600))

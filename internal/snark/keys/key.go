@@ -49,7 +49,7 @@ func (k *ProvingKey) Size() int64 { return layoutOf(k.sys).size }
 // its .vk file, and of its .derived file.
 func FileSizes(sys *r1cs.System) (proving, verifying, derived int64) {
 	l := layoutOf(sys)
-	return l.size, int64(l.vkBytes), derivedLayout(sys).size
+	return l.size, int64(l.vkBytes()), derivedLayout(sys).size
 }
 
 // Spec describes the key to devices. Those that load one result share the points of a key that
@@ -61,49 +61,27 @@ func (k *ProvingKey) Spec() *frontend.KeySpec {
 	return backend.CircuitSpec(k.sys, k.form, keyFiles{k})
 }
 
-// A source is an open key.
-type source interface {
-	snark.KeySource
-	// Identity is a frontend.Reader's.
-	Identity() string
-	Close() error
-}
-
-// A reader is a source as devices take it.
-type reader struct{ source }
-
-func (r reader) Name(query int) string { return r.source.Name(snark.Section(query)) }
-
-func (r reader) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
-	return r.source.ReadPoints(ctx, snark.Section(query), first, dst)
-}
-
 // keyFiles is the frontend.Source of a key that has a file.
 type keyFiles struct{ key *ProvingKey }
 
 func (f keyFiles) Open(context.Context) (frontend.Reader, error) {
-	src, err := f.key.openKeyFile()
-	return reader{src}, err
-}
-
-func (k *ProvingKey) openSource(dev backend.Device) (source, error) {
-	if k.path == "" {
-		return newComputedSource(k.sys, k.form, dev, func() {})
-	}
-	return k.openKeyFile()
-}
-
-func (k *ProvingKey) openKeyFile() (source, error) {
-	plain, err := k.reopen()
+	plain, err := f.key.reopen()
 	if err != nil {
 		return nil, err
 	}
-	if k.derived == nil {
+	if f.key.derived == nil {
 		return plain, nil
 	}
-	own, err := k.derived.reopen(k.sys)
+	own, err := f.key.derived.reopen(f.key.sys)
 	if err != nil {
 		return nil, errors.Join(err, plain.Close())
 	}
 	return derivedSource{plain, own}, nil
+}
+
+func (k *ProvingKey) openSource(ctx context.Context, dev backend.Device) (frontend.Reader, error) {
+	if k.path == "" {
+		return newComputedSource(k.sys, k.form, dev, func() {})
+	}
+	return keyFiles{k}.Open(ctx)
 }

@@ -30,18 +30,19 @@ func newFileSource(file *os.File, l layout) (*fileSource, error) {
 	return &fileSource{File: file, layout: l, opened: info}, nil
 }
 
-func (f *fileSource) Name(snark.Section) string { return f.File.Name() }
+func (f *fileSource) Name(int) string { return f.File.Name() }
 
 func (f *fileSource) Identity() string {
 	stat := f.opened.Sys().(*syscall.Stat_t)
 	return fmt.Sprintf("%d:%d:%d:%d", stat.Dev, stat.Ino, f.opened.Size(), f.opened.ModTime().UnixNano())
 }
 
-func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, first int, dst []byte) error {
+func (f *fileSource) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	_, err := f.ReadAt(dst, f.layout.offset(section, first))
+	_, err := f.ReadAt(dst, f.layout.offset(query, first))
+	section := snark.Section(query)
 	var now fs.FileInfo
 	if err == nil {
 		now, err = f.Stat() // after the read, so that it shows a write that overlapped it
@@ -57,5 +58,5 @@ func (f *fileSource) ReadPoints(ctx context.Context, section snark.Section, firs
 	default:
 		return nil
 	}
-	return snark.BlameKey(f.Name(section), err)
+	return snark.BlameKey(f.Name(query), err)
 }

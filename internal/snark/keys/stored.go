@@ -44,7 +44,7 @@ func (c *computedKey) Compute(ctx context.Context, dev backend.Device, req backe
 	stored := c.stored
 	c.mu.Unlock()
 	if stored != nil && stored.share() {
-		return reader{stored}, nil
+		return stored, nil
 	}
 	release, err := req.Reserve(scalarBytes(c.key.sys, c.key.form))
 	if err != nil {
@@ -53,20 +53,20 @@ func (c *computedKey) Compute(ctx context.Context, dev backend.Device, req backe
 	multiplying := cmp.Or(c.multiplying, dev)
 	src, err := newComputedSource(c.key.sys, c.key.form, multiplying, release)
 	if err != nil || !dev.Info().GPU { // The CPU reads a key once, and in order.
-		return reader{src}, err
+		return src, err
 	}
 	defer src.Close()
-	if stored, err = newStore(req); err != nil {
+	if stored, err = c.newStore(req); err != nil {
 		return nil, err
 	}
-	scan := snark.Scan{System: c.key.sys, Source: src, Form: c.key.form, Whole: true, Chunk: chunkFor(multiplying), Progress: req.Progress}
+	scan := backend.Scan{Key: req.Key, Reader: src, Chunk: chunkFor(multiplying), Progress: req.Progress}
 	if err := scan.Run(ctx, stored.put); err != nil {
 		return nil, errors.Join(err, stored.Close())
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stored = stored
-	return reader{stored}, nil
+	return stored, nil
 }
 
 // StoreDir returns the folder for a development key that the memory budget cannot hold. It is not
@@ -85,12 +85,8 @@ type store struct {
 }
 
 // newStore returns a store that has one user.
-func newStore(req backend.KeyRequest) (s *store, err error) {
-	s = &store{users: 1}
-	for section := range snark.Sections {
-		s.layout.start[section] = s.layout.size
-		s.layout.size = s.layout.offset(section, req.Key.PointCount(int(section)))
-	}
+func (c *computedKey) newStore(req backend.KeyRequest) (s *store, err error) {
+	s = &store{users: 1, layout: newLayout(c.key.sys, c.key.form, snark.Sections, 0, 0)}
 	if s.release, err = req.Reserve(s.layout.size); err == nil {
 		if s.memory, err = hostmem.Alloc(int(s.layout.size)); err != nil {
 			s.release()
@@ -112,10 +108,10 @@ func (s *store) noRoom(cause error) error {
 		syscall.ENOMEM, bytesize.Format(s.layout.size), StoreDir(), cause.Error())
 }
 
-func (s *store) put(section snark.Section, first int, data []byte) error {
+func (s *store) put(query, first int, data []byte) error {
 	if s.file == nil {
-		copy(s.memory[s.layout.offset(section, first):], data)
-	} else if _, err := s.file.WriteAt(data, s.layout.offset(section, first)); err != nil {
+		copy(s.memory[s.layout.offset(query, first):], data)
+	} else if _, err := s.file.WriteAt(data, s.layout.offset(query, first)); err != nil {
 		return s.noRoom(err)
 	}
 	return nil
@@ -131,12 +127,12 @@ func (s *store) share() bool {
 	return s.users > 0
 }
 
-func (s *store) Name(snark.Section) string { return computedName }
-func (s *store) Identity() string          { return "" }
+func (s *store) Name(int) string  { return computedName }
+func (s *store) Identity() string { return "" }
 
-func (s *store) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
+func (s *store) ReadPoints(_ context.Context, query, first int, dst []byte) error {
 	if s.file != nil {
-		if _, err := s.file.ReadAt(dst, s.layout.offset(section, first)); err != nil {
+		if _, err := s.file.ReadAt(dst, s.layout.offset(query, first)); err != nil {
 			return snark.BlameKey(computedName, err)
 		}
 		return nil
@@ -146,7 +142,7 @@ func (s *store) ReadPoints(_ context.Context, section snark.Section, first int, 
 	if s.users == 0 {
 		return os.ErrClosed
 	}
-	copy(dst, s.memory[s.layout.offset(section, first):])
+	copy(dst, s.memory[s.layout.offset(query, first):])
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
@@ -44,7 +45,8 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	buf := unsafe.Slice((*fr.Element)(unsafe.Pointer(&memory[0])), len(memory)/fr.Bytes)
 	all := buf[:sys.Inputs+sys.Aux]
 	t := &scalarTable{section: min(section, snark.B1), memory: memory, aux: all[sys.Inputs:]}
-	t.unread.Store(int64(form.Points(section, sys)))
+	points := int64(backend.CircuitSpec(sys, form, nil).PointCount(int(section)))
+	t.unread.Store(points)
 
 	var w weights
 	hasPoint := func(int) bool { return section == snark.A || derivedL }
@@ -54,7 +56,7 @@ func newScalarTable(ctx context.Context, q *qap, trapdoor *snark.Trapdoor, form 
 	case snark.A:
 		w.of[r1cs.A], t.dense = fr.One(), sys.InA
 	case snark.B1:
-		t.unread.Add(int64(snark.B2.Points(sys)))
+		t.unread.Add(points) // B2 has as many
 		fallthrough
 	default:
 		w.of[r1cs.B], t.dense, hasPoint = fr.One(), sys.InB, sys.InputInB.Get

@@ -36,7 +36,7 @@ func (k *ProvingKey) writeParams(ctx context.Context, put putter, dev backend.De
 		return err
 	}
 	for s := range snark.Sections {
-		count := binary.BigEndian.AppendUint32(nil, uint32(l.points[s]))
+		count := binary.BigEndian.AppendUint32(nil, uint32(l.points(s)))
 		if err := put(count, l.start[s]-countBytes); err != nil {
 			return err
 		}
@@ -44,14 +44,14 @@ func (k *ProvingKey) writeParams(ctx context.Context, put putter, dev backend.De
 	return k.writePoints(ctx, put, l, dev, progress)
 }
 
-// writePoints writes the sections that a file of the key's form holds, roughly in order.
+// writePoints writes the sections of a layout, roughly in order.
 func (k *ProvingKey) writePoints(ctx context.Context, put putter, l layout, dev backend.Device, progress func(done, total int64)) error {
-	src, err := k.openSource(dev)
+	src, err := k.openSource(ctx, dev)
 	if err != nil {
 		return err
 	}
-	scan := snark.Scan{System: k.sys, Source: src, Form: k.form, Chunk: chunkFor(dev), Progress: progress}
-	err = scan.Run(ctx, func(s snark.Section, first int, data []byte) error { return put(data, l.offset(s, first)) })
+	scan := backend.Scan{Key: l.key, Reader: src, Chunk: chunkFor(dev), Progress: progress}
+	err = scan.Run(ctx, func(query, first int, data []byte) error { return put(data, l.offset(query, first)) })
 	return errors.Join(err, src.Close())
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
@@ -44,10 +45,10 @@ func (c *checker) add(ctx context.Context, first, count int, scalars sequence) e
 
 // verify checks that the sum is the identity, once all terms of a section's equation
 // have been added.
-func (c *checker) verify(section snark.Section, source snark.KeySource) error {
+func (c *checker) verify(section snark.Section, source frontend.Reader) error {
 	if c.job.Sum.G1.Z.IsZero() {
 		return nil
 	}
 	return fmt.Errorf("the derived section %s does not agree with %s: either the card computes wrongly, or the key has a point outside its group; "+
-		"check the key with `kiln params check`, and try another card", section, source.Name(section))
+		"check the key with `kiln params check`, and try another card", section, source.Name(int(section)))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
@@ -29,7 +30,7 @@ const (
 
 // A derivation is the state of one Run.
 type derivation struct {
-	snark.DeriveRequest
+	backend.DeriveRequest
 	shape
 	card   device.Card
 	stream device.Stream
@@ -58,9 +59,9 @@ type buffers struct {
 	scalars, scratch device.Ptr
 }
 
-// Run is snark.Deriver's Derive, within the given memory of a card. window is the number
+// Run is backend.Deriver's Derive, within the given memory of a card. window is the number
 // of points that it reads or writes at a time.
-func Run(ctx context.Context, card device.Card, memory *device.Memory, window int, req snark.DeriveRequest) error {
+func Run(ctx context.Context, card device.Card, memory *device.Memory, window int, req backend.DeriveRequest) error {
 	sys := req.System
 	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
 		return fmt.Errorf("%w: a card derives keys of at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)

@@ -12,6 +12,8 @@ import (
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -30,6 +32,8 @@ func encode(logs []fr.Element) []byte {
 
 // A sampleKey has points of known logarithms, unrelated to the circuit.
 type sampleKey struct {
+	frontend.Reader // of which only Name and ReadPoints are called
+
 	sys      *r1cs.System
 	h, l     []fr.Element
 	sections [2][]byte
@@ -40,15 +44,15 @@ type sampleKey struct {
 func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
 	k := &sampleKey{sys: sys, h: h, l: devicetest.Scalars(2, sys.Aux)}
 	if h == nil {
-		k.h = devicetest.Scalars(1, snark.H.Points(sys))
+		k.h = devicetest.Scalars(1, 1<<sys.LogDomain()-1)
 	}
 	k.sections = [2][]byte{encode(k.h), encode(k.l)}
 	return k
 }
 
-func (*sampleKey) Name(snark.Section) string { return "sample.params" }
+func (*sampleKey) Name(int) string { return "sample.params" }
 
-func (k *sampleKey) ReadPoints(_ context.Context, section snark.Section, first int, dst []byte) error {
+func (k *sampleKey) ReadPoints(_ context.Context, section, first int, dst []byte) error {
 	copy(dst, k.sections[section][first*pointBytes:])
 	return nil
 }
@@ -76,7 +80,7 @@ func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, 
 	memory, hBytes := device.NewMemory(card, math.MaxInt), pointBytes<<k.sys.LogDomain()
 	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
 	written = file[:0]
-	err = Run(ctx, card, memory, window, snark.DeriveRequest{
+	err = Run(ctx, card, memory, window, backend.DeriveRequest{
 		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.corrupt}, Progress: progress,
 		Write: func(encoded []byte) error {
 			written = append(written, encoded...)
@@ -107,7 +111,7 @@ func longColumns(t *testing.T, rows int) *r1cs.System {
 func TestTheResultFollowsTheDefinition(t *testing.T) {
 	card, small := devicetest.Card(t), testcircuit.New(t, 1, 1).System
 	// Equal points make butterflies double and cancel, and leave identities.
-	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, snark.H.Points(small))
+	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, 1<<small.LogDomain()-1)
 	type sample struct {
 		key    *sampleKey
 		window int
@@ -275,7 +279,7 @@ func TestCancellationEndsTheWorkAtTheNextLaunch(t *testing.T) {
 func TestTheLargestCircuitsFitACardOf24GB(t *testing.T) {
 	card := devicetest.Card(t)
 	sys := &r1cs.System{Rows: 1 << 27, Inputs: 1, Aux: 1 << 27}
-	err := Run(t.Context(), card, device.NewMemory(card, 16<<30), 1<<21, snark.DeriveRequest{System: sys})
+	err := Run(t.Context(), card, device.NewMemory(card, 16<<30), 1<<21, backend.DeriveRequest{System: sys})
 	require.ErrorIs(t, err, device.ErrNoRoom)
 	require.ErrorContains(t, err, "derive on a larger one")
 	require.Regexp(t, `needs (19|20)\.\d+ ?GiB`, err.Error())

@@ -17,15 +17,15 @@ const hostChunk = 1 << 15
 // checker. The points are numbered as in the derived form; those that the plain form
 // lacks, the last of H and the inputs' of L, are the identity.
 func (d *derivation) read(ctx context.Context, section snark.Section, first, count int, scalars sequence) error {
-	missing := 0
+	missing, end := 0, 1<<d.System.LogDomain()-1
 	if section == snark.L {
-		missing = d.System.Inputs
+		missing, end = d.System.Inputs, d.System.Aux
 	}
-	from, to := max(first-missing, 0), min(first+count-missing, section.Points(d.System))
+	from, to := max(first-missing, 0), min(first+count-missing, end)
 	d.stream.Fill(d.affine, 0, count*pointBytes)
 	if from < to {
 		err := d.eachChunk(ctx, from, to-from, func(first int, chunk []byte) error {
-			return d.Source.ReadPoints(ctx, section, first, chunk)
+			return d.Source.ReadPoints(ctx, int(section), first, chunk)
 		})
 		if err != nil {
 			return err
@@ -33,7 +33,7 @@ func (d *derivation) read(ctx context.Context, section snark.Section, first, cou
 		if bad, err := d.decode(d.affine.Add((from+missing-first)*pointBytes), to-from, false); err != nil {
 			return err
 		} else if bad >= 0 {
-			return snark.BadPoint(d.Source.Name(section), section.String(), from+bad)
+			return snark.BadPoint(d.Source.Name(int(section)), section.String(), from+bad)
 		}
 	}
 	if err := d.check.add(ctx, first, count, scalars); err != nil {

@@ -1,8 +1,9 @@
-package snark
+package backend
 
 import (
 	"context"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
@@ -17,7 +18,7 @@ type Deriver interface {
 // A DeriveRequest describes a key to derive.
 type DeriveRequest struct {
 	System *r1cs.System
-	Source KeySource // in the plain form
+	Source frontend.Reader // in the plain form
 	// Write is given all of H' and then all of L', in order and in pieces that it must
 	// not keep, encoded as in a key file.
 	Write func(encoded []byte) error
