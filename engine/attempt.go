@@ -76,7 +76,7 @@ func (a *attempt) do(ctx context.Context) (sums snark.Sums, err error) {
 func (a *attempt) uploadAndCompute(ctx context.Context) error {
 	if !a.switches.NoPrestaging {
 		if err := a.upload(); err != nil {
-			return fmt.Errorf("staging: %w", err)
+			return fmt.Errorf("uploading: %w", err)
 		}
 	}
 	return a.computeAll(ctx)

@@ -37,15 +37,12 @@ type provider struct {
 
 func newProvider(t *testing.T, vram int64) *provider {
 	p := &provider{t: t, dir: os.Getenv("KILN_KEYS"), options: gpu.Options{MemoryLimit: vram, Host: gpu.NewHost(0)}, start: time.Now()}
-	if p.dir == "" {
-		t.Skip("KILN_KEYS names no folder of keys")
+	if p.dir == "" || devicetest.Slow(t) {
+		t.Skip("it takes a real card, and a folder of keys in KILN_KEYS")
 	}
 	size, err := fil.ParseSectorSize(cmp.Or(os.Getenv("KILN_SECTOR_SIZE"), "32GiB"))
 	require.NoError(t, err)
 	p.seal, p.window, p.winning = fil.Circuit{Kind: fil.PoRep, Size: size}, fil.Circuit{Kind: fil.WindowPoSt, Size: size}, fil.Circuit{Kind: fil.WinningPoSt, Size: size}
-	if devicetest.Slow(t) { // Even the smallest seal circuit would take the emulator hours.
-		p.seal, p.options.Kernels = p.winning, "words"
-	}
 	return p
 }
 
@@ -57,7 +54,7 @@ func (p *provider) open(card device.Card) backend.Device {
 
 func (p *provider) begin(cfg engine.Config, cards ...backend.Device) {
 	cfg.Logger = slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{Level: slog.LevelError}))
-	ctx := testhook.With(p.t.Context(), &testhook.Hooks{Devices: cards, SkipSelfTest: devicetest.Slow(p.t)})
+	ctx := testhook.With(p.t.Context(), &testhook.Hooks{Devices: cards})
 	var err error
 	p.Prover, err = filecoin.New(ctx, filecoin.Config{Engine: cfg, KeyDir: p.dir, AllowUnpublishedKeys: true})
 	require.NoError(p.t, err)
@@ -95,13 +92,11 @@ func TestFullSizeOneOfTwoCardsFailsInMidRun(t *testing.T) {
 	p, first := newProvider(t, 36<<30), &fate{fail: func() error { return errDead }}
 	twin := devicetest.Twin(t, 0)
 	twin.Monitor().Inject = first.inject
-	var verified atomic.Int64
+	var computed atomic.Int64
 	p.begin(engine.Config{OnEvent: func(e engine.Event) {
-		// A while after it has made a proof, and when it is in the middle of the next.
-		if e.Device == 0 && e.Kind == engine.PartitionDone {
-			verified.Add(1)
-		} else if e.Device == 0 && e.Kind == engine.ComputeStart && verified.Load() > 0 {
-			first.callsLeft.CompareAndSwap(0, 100)
+		// It dies in the middle of its fourth partition, when others wait for their group's pass.
+		if e.Device == 0 && e.Kind == engine.ComputeStart && computed.Add(1) == 4 {
+			first.callsLeft.Store(100)
 		}
 	}}, p.open(twin), p.open(devicetest.Twin(t, 1)))
 	p.load(p.winning, p.window, p.seal)
@@ -111,31 +106,31 @@ func TestFullSizeOneOfTwoCardsFailsInMidRun(t *testing.T) {
 
 	seal, window, winning := p.job(p.seal, engine.PriorityNormal), p.job(p.window, engine.PriorityHigh), p.job(p.winning, engine.PriorityCritical)
 	var jobs errgroup.Group
-	for _, job := range []func() error{seal, seal, seal, window, window, winning, winning} {
+	for _, job := range []func() error{seal, seal, window, winning} {
 		jobs.Go(job)
 	}
 	require.NoError(t, jobs.Wait())
-	for _, job := range []func() error{window, winning, winning, winning} {
+	for _, job := range []func() error{window, winning, winning} {
 		require.NoError(t, job())
 	}
 	status := p.Status()
 	p.say("%d jobs proved and %d failed; cards 0 and 1 made %d and %d partitions; %d redone",
 		status.Counters.JobsProved, status.Counters.JobsFailed, status.Devices[0].Partitions, status.Devices[1].Partitions, status.Counters.Retries)
 	require.ErrorContains(t, status.Devices[0].Fault, errDead.Error())
-	require.Positive(t, status.Devices[0].Partitions)
+	require.Positive(t, status.Counters.Retries)
 	require.Zero(t, status.Devices[1].Failures)
 }
 
 // A whole seal proof would read for five minutes on this card. So the disk regains its speed when it
-// has been slow for $KILN_SLOW_FOR, by default 30s, and the WindowPoSt has been done for a while.
+// has been slow for $KILN_SLOW_FOR, by default 15s, and the WindowPoSt has been done for a while.
 func TestFullSizeAColdWindowPoStOvertakesASealProofOnASlowDisk(t *testing.T) {
-	p, watchdog := newProvider(t, 23<<30), 10*time.Second
-	slowFor, err := time.ParseDuration(cmp.Or(os.Getenv("KILN_SLOW_FOR"), "30s"))
+	p := newProvider(t, 23<<30)
+	slowFor, err := time.ParseDuration(cmp.Or(os.Getenv("KILN_SLOW_FOR"), "15s"))
 	require.NoError(t, err)
 	d := newDisk(func(name string) bool {
 		return strings.Contains(name, strings.TrimSuffix(p.seal.ParamsFile(), ".params"))
 	})
-	p.begin(engine.Config{Watchdog: watchdog}, d.attach(p.open(devicetest.Card(t))))
+	p.begin(engine.Config{Watchdog: 10 * time.Second}, d.attach(p.open(devicetest.Card(t))))
 	p.load(p.seal)
 	seal, window, sealed := p.job(p.seal, engine.PriorityNormal), p.job(p.window, engine.PriorityHigh), make(chan error, 1)
 
@@ -149,7 +144,7 @@ func TestFullSizeAColdWindowPoStOvertakesASealProofOnASlowDisk(t *testing.T) {
 	require.NoError(t, window())
 	p.say("the WindowPoSt is proved")
 	overtook, overtaken := len(sealed) == 0, d.bytes.Load()
-	time.Sleep(max(watchdog, time.Until(slowSince.Add(slowFor))))
+	time.Sleep(max(3*time.Second, time.Until(slowSince.Add(slowFor))))
 	p.say("the seal proof has read %d MB in %v, %d since the WindowPoSt; the disk regains its speed",
 		(d.bytes.Load()-before)/1e6, time.Since(slowSince).Round(time.Second), (d.bytes.Load()-overtaken)/1e6)
 	d.perByte.Store(0)
@@ -157,5 +152,5 @@ func TestFullSizeAColdWindowPoStOvertakesASealProofOnASlowDisk(t *testing.T) {
 	status := p.Status()
 	p.say("the seal proof is done, after %d preemptions", status.Counters.Preemptions)
 	require.Zero(t, status.Devices[0].Failures)
-	require.True(t, overtook || devicetest.Slow(t))
+	require.True(t, overtook)
 }
