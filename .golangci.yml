@@ -110,7 +110,7 @@ linters:
           <<: *layer
         lotus:
           files: ["${config-path}/lotus/**", "!${config-path}/lotus/chaintest/**", "!$test"]
-          allow: [*engine, *filecoin, *daemon]
+          allow: [*sys, *engine, *filecoin, *daemon]
           <<: *layer
         gnark:
           files: ["${config-path}/gnark/**", "!$test"]

@@ -1,11 +1,14 @@
 // Package lotus gives Lotus's sealer its SNARKs from kiln, in process or through a daemon.
 // It is a module of its own, so that kiln does not depend on Lotus, and it needs no cgo.
-// docs/lotus.md has the patch that puts it into lotus-worker and lotus-miner.
+// The file lotus.patch puts it into lotus-worker and lotus-miner.
 package lotus
 
 import (
 	"context"
+	"log/slog"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/go-state-types/proof"
@@ -15,15 +18,25 @@ import (
 )
 
 // An Adapter is Lotus's Prover and Verifier, and wraps its Storage. It is safe for concurrent use.
-type Adapter struct{ api filecoin.API }
+type Adapter struct {
+	api filecoin.API
+	log *slog.Logger
+	// pause is between the attempts at something that must not fail.
+	pause time.Duration
+	// post is set in a PoSt worker.
+	post atomic.Pointer[workerKey]
+}
 
 var (
 	_ storiface.Prover   = (*Adapter)(nil)
 	_ storiface.Verifier = (*Adapter)(nil)
 )
 
-// New adapts a [filecoin.Prover] or a daemon's client, which stays the caller's to close.
-func New(api filecoin.API) *Adapter { return &Adapter{api} }
+// New adapts a [filecoin.Prover] or a daemon's client, which stays the caller's to close. It
+// logs to the default logger of package slog, which in Lotus is Lotus's.
+func New(api filecoin.API) *Adapter {
+	return &Adapter{api: api, log: newLogger(), pause: 5 * time.Second}
+}
 
 // AggregateSealProofs implements [storiface.Prover].
 func (a *Adapter) AggregateSealProofs(info proof.AggregateSealVerifyProofAndInfos, proofs [][]byte) ([]byte, error) {
