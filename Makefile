@@ -37,7 +37,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-emulated-race test-gpu gpu-tests library lint lint-lotus lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-chain test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-emulated-race test-gpu gpu-tests library lint lint-lotus lint-chain lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -60,6 +60,9 @@ test-race: ## Run the concurrent packages' tests under the race detector
 
 test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filecoin-ffi
 	cd lotus && CGO_ENABLED=0 $(GO) test -count=1 ./...
+
+test-chain: ## Have a closed Lotus chain judge kiln's proofs. TESTFLAGS=-snap adds SnapDeals
+	lotus/chaintest/run.sh test $(TESTFLAGS)
 
 test-gnark: ## Test the gnark adapter, a module of its own, on the CPU
 	cd gnark && $(GO) test -count=1 ./...
@@ -111,6 +114,9 @@ lint: ## Check formatting, run the linters, and compare the exported API with it
 
 lint-lotus: ## Run the Go linters on the Lotus adapter
 	cd lotus && export CGO_ENABLED=0 && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./...
+
+lint-chain: ## Run the Go linters on the closed chain's module
+	lotus/chaintest/run.sh lint
 
 lint-gnark: ## Run the Go linters on the gnark adapter, and compare its API with its record
 	cd gnark && gofmt -s -d . && $(GO) mod tidy -diff && $(GO) vet ./... && golangci-lint run ./... && $(GO) run $(API) api.txt
