@@ -37,9 +37,9 @@ func TestStandardCircuits(t *testing.T) {
 		{"merkle", 3, samples.Merkle(2, 3, 3), false},
 		{"emulated", 1, samples.Emulated(0), false},
 		{"emulated", 3, samples.Emulated(2), true},
-		{"eddsa", 0, samples.EdDSA(0), false},
-		{"eddsa", 1, samples.EdDSA(1), false},
-		{"eddsa", 3, samples.EdDSA(3), false},
+		{"eddsa", 0, samples.EdDSA(1, 0), false},
+		{"eddsa", 1, samples.EdDSA(1, 1), false},
+		{"eddsa", 3, samples.EdDSA(1, 3), false},
 		{"sha256", 1, samples.SHA256(1, 0), false},
 		{"sha256", 3, samples.SHA256(1, 2), false},
 	} {

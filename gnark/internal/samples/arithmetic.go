@@ -4,67 +4,10 @@ import (
 	"math/big"
 
 	"github.com/consensys/gnark-crypto/ecc"
-	blseddsa "github.com/consensys/gnark-crypto/ecc/bls12-381/twistededwards/eddsa"
-	bn254eddsa "github.com/consensys/gnark-crypto/ecc/bn254/twistededwards/eddsa"
-	edwards "github.com/consensys/gnark-crypto/ecc/twistededwards"
-	"github.com/consensys/gnark-crypto/signature"
 	"github.com/consensys/gnark/frontend"
-	"github.com/consensys/gnark/std/algebra/native/twistededwards"
-	"github.com/consensys/gnark/std/hash/mimc"
 	"github.com/consensys/gnark/std/lookup/logderivlookup"
 	"github.com/consensys/gnark/std/math/emulated"
-	"github.com/consensys/gnark/std/signature/eddsa"
 )
-
-type eddsaCircuit struct {
-	Key       eddsa.PublicKey   `gnark:",public"`
-	Message   frontend.Variable `gnark:",public"`
-	Signature eddsa.Signature
-	Extra     Commitments
-
-	curve edwards.ID
-}
-
-// EdDSA knows a signature of a message.
-func EdDSA(commitments int) Sample {
-	return func(curve ecc.ID, seed uint64) frontend.Circuit {
-		random := newRandom(seed)
-		message := new(big.Int).SetUint64(random.Uint64())
-		c := &eddsaCircuit{Message: message, Extra: newCommitments(commitments, random)}
-		var signer signature.Signer
-		if curve == ecc.BN254 {
-			c.curve, signer = edwards.BN254, must(bn254eddsa.GenerateKey(random))
-		} else {
-			c.curve, signer = edwards.BLS12_381, must(blseddsa.GenerateKey(random))
-		}
-		c.Key.Assign(c.curve, signer.Public().Bytes())
-		c.Signature.Assign(c.curve, must(signer.Sign(message.FillBytes(make([]byte, 32)), newMiMC(curve))))
-		return c
-	}
-}
-
-// must is for calls that fail only on arguments which this package never passes.
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func (c *eddsaCircuit) Define(api frontend.API) error {
-	curve, err := twistededwards.NewEdCurve(api, c.curve)
-	if err != nil {
-		return err
-	}
-	hasher, err := mimc.NewMiMC(api)
-	if err != nil {
-		return err
-	}
-	if err := eddsa.Verify(curve, c.Signature, c.Message, c.Key, &hasher); err != nil {
-		return err
-	}
-	return c.Extra.commit(api, c.Message)
-}
 
 type foreign = emulated.Secp256k1Fp
 

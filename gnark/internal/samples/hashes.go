@@ -2,17 +2,22 @@ package samples
 
 import (
 	"crypto/sha256"
+	nativesha3 "crypto/sha3"
 	"hash"
 	"math/big"
 
 	"github.com/consensys/gnark-crypto/ecc"
 	blsmimc "github.com/consensys/gnark-crypto/ecc/bls12-381/fr/mimc"
+	blsposeidon "github.com/consensys/gnark-crypto/ecc/bls12-381/fr/poseidon2"
 	bn254mimc "github.com/consensys/gnark-crypto/ecc/bn254/fr/mimc"
+	bn254poseidon "github.com/consensys/gnark-crypto/ecc/bn254/fr/poseidon2"
 	"github.com/consensys/gnark/frontend"
 	"github.com/consensys/gnark/std/accumulator/merkle"
 	"github.com/consensys/gnark/std/hash/mimc"
 	"github.com/consensys/gnark/std/hash/sha2"
+	"github.com/consensys/gnark/std/hash/sha3"
 	"github.com/consensys/gnark/std/math/uints"
+	"github.com/consensys/gnark/std/permutation/poseidon2"
 )
 
 type sha256Circuit struct {
@@ -47,6 +52,97 @@ func (c *sha256Circuit) Define(api frontend.API) error {
 		bytes.AssertIsEqual(b, c.Digest[i])
 	}
 	return c.Extra.commit(api, c.Digest[0].Val)
+}
+
+type keccakCircuit struct {
+	Digest  [32]uints.U8 `gnark:",public"`
+	Message []uints.U8
+}
+
+// Keccak knows the preimage of a SHA3-256 digest, of so many blocks. It has one commitment.
+func Keccak(blocks int) Sample {
+	return func(_ ecc.ID, seed uint64) frontend.Circuit {
+		message := make([]byte, blocks*KeccakBlockBytes-1)
+		_, _ = newRandom(seed).Read(message) // never fails
+		digest := nativesha3.Sum256(message)
+		return &keccakCircuit{[32]uints.U8(uints.NewU8Array(digest[:])), uints.NewU8Array(message)}
+	}
+}
+
+// KeccakBlockBytes is the rate of SHA3-256.
+const KeccakBlockBytes = 136
+
+func (c *keccakCircuit) Define(api frontend.API) error {
+	hasher, err := sha3.New256(api)
+	if err != nil {
+		return err
+	}
+	hasher.Write(c.Message)
+	for i, b := range hasher.Sum() {
+		api.AssertIsEqual(b.Val, c.Digest[i].Val)
+	}
+	return nil
+}
+
+// Poseidon2's state and rounds, on either curve.
+const poseidonWidth, poseidonFullRounds, poseidonPartialRounds = 3, 8, 56
+
+type poseidonCircuit struct {
+	Digests  []frontend.Variable `gnark:",public"`
+	Messages [][]frontend.Variable
+}
+
+// Poseidon knows some messages, each of which is hashed by a chain of so many Poseidon2 permutations.
+func Poseidon(messages, length int) Sample {
+	return func(curve ecc.ID, seed uint64) frontend.Circuit {
+		random, c := newRandom(seed), new(poseidonCircuit)
+		digest := poseidonOf(blsposeidon.NewPermutation(poseidonWidth, poseidonFullRounds, poseidonPartialRounds).Permutation)
+		if curve == ecc.BN254 {
+			digest = poseidonOf(bn254poseidon.NewPermutation(poseidonWidth, poseidonFullRounds, poseidonPartialRounds).Permutation)
+		}
+		for range messages {
+			message := make([]frontend.Variable, length)
+			for i := range message {
+				message[i] = random.Uint64()
+			}
+			c.Digests, c.Messages = append(c.Digests, digest(message)), append(c.Messages, message)
+		}
+		return c
+	}
+}
+
+func poseidonOf[E any, P interface {
+	*E
+	SetUint64(uint64) *E
+}](permute func([]E) error) func([]frontend.Variable) frontend.Variable {
+	return func(message []frontend.Variable) frontend.Variable {
+		var digest E
+		for _, word := range message {
+			state := [poseidonWidth]E{digest}
+			P(&state[1]).SetUint64(word.(uint64))
+			digest = *must(&state[0], permute(state[:]))
+		}
+		return digest
+	}
+}
+
+func (c *poseidonCircuit) Define(api frontend.API) error {
+	permutation, err := poseidon2.NewPoseidon2FromParameters(api, poseidonWidth, poseidonFullRounds, poseidonPartialRounds)
+	if err != nil {
+		return err
+	}
+	for i, message := range c.Messages {
+		digest := frontend.Variable(0)
+		for _, word := range message {
+			state := []frontend.Variable{digest, word, 0}
+			if err := permutation.Permutation(state); err != nil {
+				return err
+			}
+			digest = state[0]
+		}
+		api.AssertIsEqual(digest, c.Digests[i])
+	}
+	return nil
 }
 
 type merkleCircuit struct {

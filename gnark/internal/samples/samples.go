@@ -29,6 +29,14 @@ func newRandom(seed uint64) *rand.ChaCha8 {
 	return rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16), byte(seed >> 24)})
 }
 
+// must is for calls that fail only on arguments which this package never passes.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // Commitments adds a commitment to a circuit for each of its secrets.
 type Commitments struct{ Secrets []frontend.Variable }
 
