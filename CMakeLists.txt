@@ -34,7 +34,7 @@ set(kernels
 # These are compiled for each curve: as they are for BLS12-381, and through a file that names it for
 # BN254. See cuda/src/curves.cuh.
 foreach(source msm/accumulate msm/reduce msm/prepare ntt/ntt ntt/tables field/probe
-               merge/find merge/bundle_sums)
+               merge/find merge/bundle_sums r1cs/sparse)
   get_filename_component(name ${source} NAME)
   file(CONFIGURE OUTPUT bn254_${name}.cu
        CONTENT "#define KILN_CURVE bn254\n#include \"${source}.cu\"\n")

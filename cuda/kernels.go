@@ -130,6 +130,13 @@ func (s *stream) BitReverse(curve device.Curve, values device.Ptr, logSize int, 
 	s.enqueue("permute", func() C.int { return C.kiln_bit_reverse(s.on(curve), ptr(values), u32(logSize), cScalar(scale)) })
 }
 
+func (s *stream) SparseProduct(curve device.Curve, values device.Ptr, logSize int, m device.SparseMatrix, scalars device.Ptr) {
+	s.enqueue("multiply a sparse matrix", func() C.int {
+		matrix := C.kiln_sparse_matrix{words: ptr(m.Words), starts: ptr(m.Starts), coefficients: ptr(m.Coefficients), rows: u32(m.Rows), which: u32(m.Which)}
+		return C.kiln_sparse_product(s.on(curve), ptr(values), u32(logSize), matrix, ptr(scalars))
+	})
+}
+
 func cBlock(b device.Block) C.kiln_block {
 	return C.kiln_block{
 		row_start: ptr(b.RowStart), terms: ptr(b.Terms), instances: ptr(b.Instances),

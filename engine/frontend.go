@@ -37,6 +37,16 @@ func (e *Engine) PreloadWith(ctx context.Context, spec Job, front frontend.Job) 
 	return j.foundLoaded && j.err == nil, j.err
 }
 
+// OpenedKey returns what a front end's Open gave for the key that the engine holds under a name, or nil.
+func (e *Engine) OpenedKey(name string) (opened *frontend.Key) {
+	e.locked(func() {
+		if k := e.keys[name]; k != nil {
+			opened = k.opened
+		}
+	})
+	return opened
+}
+
 // prove sees a job to its end. It takes the mutex.
 func (e *Engine) prove(ctx context.Context, spec Job, front frontend.Job) (*job, error) {
 	err := spec.validate(front)

@@ -71,9 +71,12 @@ type partition struct {
 	attempt *attempt // the one that speaks for it
 
 	failures  int
-	failedOn  *card    // where it last failed
-	lastWrong *outcome // its last result, if that did not verify
-	reloaded  bool     // its wrong results have had a copy of its key loaded again
+	failedOn  *card      // where it last failed
+	lastWrong *outcome   // its last result, if that did not verify
+	sums      *basisSums // of its witness
+	// sumsOnCPU follows a wrong one of those, and reassigned a frontend.ErrAssignAgain.
+	sumsOnCPU, reassigned bool
+	reloaded              bool // its wrong results have had a copy of its key loaded again
 }
 
 // noStage is the stage of a partition that is outside the pipeline.
@@ -265,7 +268,7 @@ func (e *Engine) drop(p *partition) {
 	e.occupancy.move(p, noStage)
 	e.classOf(p.job).live--
 	e.releaseBuffer(p.buffer)
-	p.buffer, p.witness = nil, nil
+	p.buffer, p.witness, p.sums = nil, nil, nil
 }
 
 // putBack drops a partition that is to be synthesized again.
@@ -277,5 +280,8 @@ func (e *Engine) putBack(p *partition) {
 // fail drops a partition and ends its job.
 func (e *Engine) fail(p *partition, kind, err error) {
 	e.drop(p)
-	e.finish(p.job, classify(kind, fmt.Errorf("partition %d: %w", p.index, err)))
+	if len(p.job.Partitions) > 0 || len(p.job.proofs) > 1 { // Other front ends' users may know no partitions.
+		err = fmt.Errorf("partition %d: %w", p.index, err)
+	}
+	e.finish(p.job, classify(kind, err))
 }

@@ -69,6 +69,8 @@ func (kc *keyCopy) isReady() bool { return kc != nil && kc.state == ready }
 // isGone reports whether there is no use in waiting for the copy to go.
 func (kc *keyCopy) isGone() bool { return kc == nil || kc.state == gone || kc.stuck }
 
+func (k *key) isSerial() bool { return k.opened.Serial != nil && k.opened.Serial() }
+
 func (k *key) witnessIn(b *buffer) []byte { return b.bytes[:k.opened.WitnessBytes()] }
 
 func (k *key) readyCopies() []*keyCopy {

@@ -289,7 +289,7 @@ func (r *rig) model(by any) *model {
 
 func (r *rig) key(m *model) Key {
 	if _, known := r.models.Load(m.name); !known {
-		m.key = frontend.Key{HeapBytes: m.heapBytes, Serial: m.serial, KeySpec: frontend.KeySpec{
+		m.key = frontend.Key{HeapBytes: m.heapBytes, Serial: func() bool { return m.serial }, KeySpec: frontend.KeySpec{
 			Curve: ecc.BLS12_381, LogDomain: 27, Scalars: m.witnessBytes / fr.Bytes, Queries: make([]frontend.Query, 1),
 			Encoding: frontend.Uncompressed, Source: struct{ frontend.Source }{},
 		}}

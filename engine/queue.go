@@ -32,7 +32,7 @@ func (e *Engine) classOf(j *job) *class { return &e.classes[j.Priority.class()] 
 // is synthesized, so no finished witness waits elsewhere. That is the pipeline's
 // back-pressure.
 func (e *Engine) hasCapacity(class int, k *key, grouped bool) bool {
-	l, limit := &e.classes[class], e.cfg.limits(len(e.cards), k.witnessBytes, k.opened.Serial)
+	l, limit := &e.classes[class], e.cfg.limits(len(e.cards), k.witnessBytes, k.isSerial())
 	waiting, unbound := l.synthesizing, l.live
 	if !grouped {
 		waiting += len(l.queue)

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/kilnzk/kiln/frontend"
+	"github.com/kilnzk/kiln/internal/device/multiexp"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
@@ -93,10 +95,11 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	j.synthesizing++
 	l.synthesizing++
 	l.live++
-	p.buffer = b
+	sums := &basisSums{e: e, partition: p, buffer: b}
+	p.buffer, p.sums = b, sums
 	e.occupancy.move(p, Synthesizing)
 	threads := e.cfg.SynthesisThreads
-	if j.key.opened.Serial {
+	if j.key.isSerial() {
 		// Twice a fair share, since the threads of such a witness often wait for one another.
 		threads = min(threads, max(1, 2*threads/l.synthesizing))
 	}
@@ -109,7 +112,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 			err = hostmem.Shortage{Cause: err}
 		} else {
 			cause = ErrBadInput
-			witness, err = p.assign(b, threads)
+			witness, err = p.assign(multiexp.WithOffload(j.ctx, sums.offload), b, threads)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -131,10 +134,10 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 }
 
 // assign runs without the mutex.
-func (p *partition) assign(b *buffer, threads int) (witness frontend.Witness, err error) {
+func (p *partition) assign(ctx context.Context, b *buffer, threads int) (witness frontend.Witness, err error) {
 	j := p.job
 	err = contain(func() (err error) {
-		if witness, err = j.front.Assign(j.ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
+		if witness, err = j.front.Assign(ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
 			err = errors.New("its Assign returned no witness")
 		}
 		return err

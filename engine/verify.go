@@ -31,7 +31,7 @@ var errWrongResult = errors.New("its result does not verify")
 
 // startVerification assembles and verifies a proof, off the card's workers.
 func (e *Engine) startVerification(p *partition, got outcome) {
-	j, witness, from, checked := p.job, p.witness, got.from, p.lastWrong != nil
+	j, witness, sums, from, checked := p.job, p.witness, p.sums, got.from, p.lastWrong != nil
 	e.occupancy.move(p, Verifying)
 	event := p.event(VerifyStart)
 	event.Device = from.card.info.Ordinal
@@ -40,8 +40,9 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 		end := e.begin(event, VerifyEnd)
 		proof, err := finish(witness, got.sums)
 		var unsatisfied error
+		var wrongSum *card
 		if err != nil && !checked {
-			unsatisfied = check(j.ctx, witness)
+			unsatisfied, wrongSum = check(j.ctx, witness), sums.wrongCard(j.ctx)
 		}
 		elapsed := end(err)
 		if err == nil {
@@ -56,8 +57,16 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 			case err == nil:
 				j.proofs[p.index] = proof
 				e.accept(p, from)
+			case errors.Is(unsatisfied, frontend.ErrAssignAgain) && !p.reassigned:
+				p.reassigned = true
+				e.assignAgain(p, unsatisfied)
 			case unsatisfied != nil:
 				e.fail(p, ErrBadInput, unsatisfied)
+			case wrongSum != nil:
+				p.sumsOnCPU = true
+				e.counters.Retries++
+				e.assignAgain(p, errWrongSum)
+				e.recordFailure(wrongSum, errWrongSum)
 			default:
 				e.reject(p, &got)
 			}

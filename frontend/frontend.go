@@ -10,6 +10,7 @@ package frontend
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
@@ -44,8 +45,9 @@ type Key struct {
 
 	// HeapBytes estimates the Go heap that one Assign holds beside its buffer.
 	HeapBytes int
-	// Serial says that one Assign keeps few cores busy, so that more should run at once.
-	Serial bool
+	// Serial, if set, reports whether an Assign would now keep few cores busy, so that more should run at
+	// once. It must not block.
+	Serial func() bool
 	// Insecure marks a key whose trapdoor is public, and draws a warning.
 	Insecure bool
 	// Form is shown in the status. DerivedFrom, if set, is logged as the source of a derived form.
@@ -61,6 +63,10 @@ type Witness interface {
 	// Check is called when Finish has failed, and says why if the witness is at fault.
 	Check(ctx context.Context) error
 }
+
+// ErrAssignAgain, from a Check, says that the witness is wrong, and that another Assign would mend that
+// or find the reason. The engine allows it once for a partition.
+var ErrAssignAgain = errors.New("the witness must be assigned again")
 
 // Bytes views a slice of points or scalars as bytes.
 func Bytes[T any](values []T) []byte { return device.Bytes(values) }

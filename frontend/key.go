@@ -30,10 +30,15 @@ type KeySpec struct {
 	// A witness is Scalars scalars, followed by the values of a in the first Rows rows, those of b,
 	// and those of c. The other rows are zero.
 	Scalars, Rows int
+	// With Matrices, which have Rows rows, the device evaluates those, and a witness is only the scalars.
+	Matrices *Matrices
 	// With a Circuit, the device evaluates the rows, and the witness is what Circuit.Assign fills:
 	// Scalars counts its inputs, with the constant one, and its private variables follow. Such a key
 	// has the encoding Uncompressed.
 	Circuit *synth.Circuit
+
+	// Bases are vectors of points of G1, in the encoding Native, that an Assign passes to [MultiExp].
+	Bases [][]byte
 }
 
 // A Query is a vector of points that a device multiplies by scalars, and sums.
@@ -116,6 +121,9 @@ func (k *KeySpec) PointBytes(query int) int {
 func (k *KeySpec) WitnessBytes() int {
 	if k.Circuit != nil {
 		return k.Circuit.WitnessBytes()
+	}
+	if k.Matrices != nil {
+		return k.Scalars * device.ScalarBytes
 	}
 	return (k.Scalars + 3*k.Rows) * device.ScalarBytes
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/consensys/gnark-crypto/ecc"
 	"github.com/consensys/gnark/backend/groth16"
@@ -14,7 +15,6 @@ import (
 	blscs "github.com/consensys/gnark/constraint/bls12-381"
 	bn254cs "github.com/consensys/gnark/constraint/bn254"
 
-	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/frontend"
 )
 
@@ -31,24 +31,29 @@ type circuit struct {
 	curve       curve
 	system      *constraint.System
 	commitments constraint.Groth16Commitments
-	bases       [][]byte // of each commitment
-	key         *frontend.Key
+	keys        *keyView
+
+	// These are set by ready.
+	key      *frontend.Key
+	compiled *compilation
+
+	leases atomic.Int64
 }
 
-func newCircuit(ccs constraint.ConstraintSystem, pk groth16.ProvingKey, vk groth16.VerifyingKey) (*circuit, error) {
-	c := &circuit{given: given{ccs, pk, vk}}
-	if err := c.readSystem(); err != nil {
-		return nil, fmt.Errorf("%w: %w", engine.ErrBadInput, err)
+func (c *circuit) setKeys(pk groth16.ProvingKey, vk groth16.VerifyingKey) (err error) {
+	if c.keys, err = c.curve.viewKeys(pk, vk); err != nil {
+		return err
 	}
-	keys, err := c.curve.viewKeys(pk, vk)
-	if err == nil {
-		err = c.checkKeys(keys)
+	c.pk, c.vk = c.keys.proving, c.keys.verifying
+	return c.checkKeys(c.keys)
+}
+
+// ready describes the key, and starts the compilation unless that has begun.
+func (c *circuit) ready() {
+	if c.compiled == nil {
+		c.compiled = startCompiling(c)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", engine.ErrBadKey, err)
-	}
-	c.bases, c.key = keys.bases, c.describe(keys)
-	return c, nil
+	c.key = c.describe()
 }
 
 func isNil(value any) bool {
@@ -56,7 +61,8 @@ func isNil(value any) bool {
 	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }
 
-func (c *circuit) readSystem() error {
+func (c *circuit) setSystem(ccs constraint.ConstraintSystem) error {
+	c.ccs = ccs
 	if isNil(c.ccs) {
 		return errors.New("the constraint system is nil")
 	}
@@ -84,7 +90,7 @@ func (c *circuit) wires() int {
 	return len(c.system.Public) + len(c.system.Secret) + c.system.NbInternalVariables
 }
 
-// The key's queries. The last has the bases of the proofs of knowledge of all commitments, end to end.
+// The key's queries. From queryKnowledge on, there is one for each commitment's proof of knowledge.
 const (
 	queryH = iota
 	queryL
@@ -93,16 +99,14 @@ const (
 	queryKnowledge
 )
 
-// describe lays a witness out as the wires, the values that are committed to, and the rows.
-func (c *circuit) describe(keys *keyView) *frontend.Key {
-	var knowledge []byte
-	if len(keys.knowledge) == 1 {
-		knowledge = keys.knowledge[0]
-	} else {
-		knowledge = slices.Concat(keys.knowledge...)
+// describe lays a witness out as the wires and the values that are committed to. The rows follow only if
+// the system's matrices cannot be read.
+func (c *circuit) describe() *frontend.Key {
+	keys, wires, rows := c.keys, c.wires(), c.system.NbConstraints
+	scalars := wires
+	for _, info := range c.commitments {
+		scalars += len(info.PrivateCommitted)
 	}
-	wires, rows := c.wires(), c.system.NbConstraints
-	scalars := wires + len(knowledge)/keys.g1Bytes
 	hasPoint := func(first int, omitted []bool) []uint64 {
 		bitmap := make([]uint64, (scalars+63)/64)
 		for i, isOmitted := range omitted {
@@ -112,22 +116,46 @@ func (c *circuit) describe(keys *keyView) *frontend.Key {
 		}
 		return bitmap
 	}
-	return &frontend.Key{
+	key := &frontend.Key{
 		KeySpec: frontend.KeySpec{
 			Curve: keys.curve, LogDomain: bits.TrailingZeros64(keys.domain), H: frontend.ReversedCoefficients, Scalars: scalars, Rows: rows,
-			Memory: [][]byte{queryH: keys.z, queryL: keys.k, queryA: keys.a, queryB: keys.b2, queryKnowledge: knowledge},
+			Memory:   slices.Concat([][]byte{queryH: keys.z, queryL: keys.k, queryA: keys.a, queryB: keys.b2}, keys.knowledge),
+			Matrices: c.matrices(), Bases: keys.bases,
 			Queries: []frontend.Query{
-				queryH:         {Name: "h", Title: "H (gnark's G1.Z)"},
-				queryL:         {Name: "l", Title: "L (gnark's G1.K)", HasPoint: hasPoint(0, c.outsideK())},
-				queryA:         {Name: "a", Title: "A", HasPoint: hasPoint(0, keys.infinityA)},
-				queryB:         {Name: "b2", Title: "B in G2", HasPoint: hasPoint(0, keys.infinityB), G2: true},
-				queryKnowledge: {Name: "pok", Title: "the commitment keys", HasPoint: hasPoint(wires, make([]bool, scalars-wires))},
+				queryH: {Name: "h", Title: "H (gnark's G1.Z)"},
+				queryL: {Name: "l", Title: "L (gnark's G1.K)", HasPoint: hasPoint(0, c.outsideK())},
+				queryA: {Name: "a", Title: "A", HasPoint: hasPoint(0, keys.infinityA)},
+				queryB: {Name: "b2", Title: "B in G2", HasPoint: hasPoint(0, keys.infinityB), G2: true},
 			},
 		},
 		// gnark's solver allocates the wires with a flag each, and a, b and c at a power of two.
 		HeapBytes: wires*(scalarBytes+1) + 3*int(ecc.NextPowerOfTwo(uint64(rows)))*scalarBytes,
-		Serial:    !sharesState(c.system), Form: "gnark",
+		Data:      c, Form: "gnark",
 	}
+	if !sharesState(c.system) {
+		key.Serial = c.compiled.keepsFewCoresBusy
+	}
+	first := wires
+	for _, info := range c.commitments {
+		covered := make([]bool, len(info.PrivateCommitted))
+		key.Queries = append(key.Queries, frontend.Query{Name: "pok", Title: "a commitment's BasisExpSigma", HasPoint: hasPoint(first, covered)})
+		first += len(covered)
+	}
+	return key
+}
+
+// matrices views the system's calldata, or returns nil if some constraint has another blueprint than gnark's usual one.
+func (c *circuit) matrices() *frontend.Matrices {
+	starts := make([]uint64, 0, c.system.NbConstraints)
+	for _, instruction := range c.system.Instructions {
+		if _, ok := c.system.Blueprints[instruction.BlueprintID].(*constraint.BlueprintGenericR1C); ok {
+			starts = append(starts, instruction.StartCallData+1) // after its length
+		}
+	}
+	if len(starts) != c.system.NbConstraints {
+		return nil
+	}
+	return &frontend.Matrices{Words: c.system.CallData, Starts: starts, Coefficients: c.curve.coefficients()}
 }
 
 // outsideK marks the wires that G1.K leaves out: the public ones, and those that a commitment

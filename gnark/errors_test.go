@@ -130,11 +130,12 @@ func TestKeysThatOnlyAProofFindsOut(t *testing.T) {
 	basis := setUp(t, ecc.BN254, committing(1))
 	basis.pk.(*bn254groth16.ProvingKey).CommitmentKeys[0].Basis[0].Y.SetOne()
 
-	for f, message := range map[*fixture]string{twin: "belongs to another circuit", damaged: "not on the curve", basis: "it is damaged"} {
+	for f, message := range map[*fixture]string{twin: "belongs to another circuit", damaged: "not on the curve", basis: "of the basis of commitment 0 is not on the curve"} {
 		p := f.prover(t, e)
 		_, err := f.prove(t.Context(), p, 1)
 		assertKind(t, err, engine.ErrBadKey, message)
 		assert.ErrorContains(t, err, p.name)
+		assert.ErrorContains(t, err, "keep the compiled system")
 	}
 	assert.Zero(t, e.Status().Devices[0].Failures)
 }
@@ -160,11 +161,14 @@ func TestANameHoldsOneKeyAtATime(t *testing.T) {
 		return p
 	}
 	first, second := setUp(t, ecc.BN254, cubic(5)), setUp(t, ecc.BN254, cubic(5))
+	early := named(second)
 	require.NoError(t, named(first).Preload(t.Context()))
 	first.mustProve(t, named(first))
 	assert.EqualValues(t, len(e.Status().Devices), e.Status().Counters.KeyLoads)
 
-	_, err := second.prove(t.Context(), named(second), 1)
+	_, err := NewProver(e, "cubic", second.ccs, second.pk, second.vk)
+	assertKind(t, err, engine.ErrBadInput, "holds another key named cubic")
+	_, err = second.prove(t.Context(), early, 1)
 	assertKind(t, err, engine.ErrBadInput, "holds another key named cubic")
 	_, wasLoaded, err := e.Evict(t.Context(), "cubic")
 	require.NoError(t, err)

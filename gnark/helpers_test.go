@@ -22,7 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
-var curves = []ecc.ID{ecc.BN254, ecc.BLS12_381}
+var curves = []ecc.ID{ecc.BLS12_381, ecc.BN254}
 
 func onBothCurves(t *testing.T, test func(*testing.T, ecc.ID)) {
 	for _, curve := range curves {
@@ -80,11 +80,12 @@ func setUp(t *testing.T, curve ecc.ID, sample samples.Sample) *fixture {
 
 var keyCount atomic.Int64
 
-// prover returns one whose key has a new name.
+// prover returns one whose key has a new name, once its system is compiled.
 func (f *fixture) prover(t *testing.T, e *engine.Engine) *Prover {
 	t.Helper()
 	p, err := NewProver(e, fmt.Sprint("key-", keyCount.Add(1)), f.ccs, f.pk, f.vk)
 	require.NoError(t, err)
+	<-p.circuit.compiled.done
 	return p
 }
 

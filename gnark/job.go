@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/big"
 	"runtime"
 	"sync"
 
@@ -22,6 +23,11 @@ type job struct {
 	full, public witness.Witness
 	options      []solver.Option
 	hash         *commitmentHash
+
+	// The engine calls a job's methods one after another, so these need no lock. byTape says who made the last
+	// witness, and tapeFailed leaves the next to gnark's solver.
+	byTape, tapeFailed bool
+	printed            printed
 }
 
 func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) (_ *job, err error) {
@@ -33,7 +39,7 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 	if isNil(full) {
 		return nil, errors.New("the witness is nil")
 	}
-	values, ok := c.curve.length(full.Vector())
+	values, ok := c.curve.viewVector(full.Vector())
 	if !ok {
 		return nil, fmt.Errorf("the witness is over another field; make it with the scalar field of %v", c.key.Curve)
 	}
@@ -41,12 +47,13 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 	if err != nil {
 		return nil, err
 	}
-	inputs, _ := c.curve.length(public.Vector())
-	if wantInputs, wantSecrets := len(c.system.Public)-1, len(c.system.Secret); inputs != wantInputs || values-inputs != wantSecrets {
+	publicValues, _ := c.curve.viewVector(public.Vector())
+	inputs, secrets := len(publicValues)/scalarBytes, (len(values)-len(publicValues))/scalarBytes
+	if wantInputs, wantSecrets := len(c.system.Public)-1, len(c.system.Secret); inputs != wantInputs || secrets != wantSecrets {
 		return nil, fmt.Errorf("the witness has %d public and %d secret values, and the circuit %d and %d; pass this circuit's full witness",
-			inputs, values-inputs, wantInputs, wantSecrets)
+			inputs, secrets, wantInputs, wantSecrets)
 	}
-	return &job{c, full, public, config.SolverOpts, &commitmentHash{curve: c.curve, custom: config.HashToFieldFn}}, nil
+	return &job{circuit: c, full: full, public: public, options: config.SolverOpts, hash: &commitmentHash{curve: c.curve, custom: config.HashToFieldFn}}, nil
 }
 
 // Partitions implements frontend.Job.
@@ -62,20 +69,28 @@ func (j *job) Open(context.Context, frontend.OpenOptions) (*frontend.Key, error)
 func (j *job) Assign(ctx context.Context, _ *frontend.Key, _ int, buf []byte, threads int) (_ frontend.Witness, err error) {
 	defer withhold(&err)
 	defer catch(&err, "gnark's solver")
-	wiresEnd, rows := j.wires()*scalarBytes, buf[j.key.Scalars*scalarBytes:]
-	s := &solution{j, newCommitments(j.commitments, buf[wiresEnd:])}
-	output, err := j.solve(ctx, threads, s.commitHint(ctx, threads))
-	if err != nil {
-		return nil, err
+	s := &solution{job: j, buffer: buf, opened: newCommitments(j.commitments, buf[j.wires()*scalarBytes:])}
+	if program := j.compiled.usable(); program != nil && !j.tapeFailed {
+		err := s.solveByTape(ctx, program, threads)
+		if j.byTape, j.tapeFailed = err == nil, j.compiled.noteSolve(err); j.byTape {
+			return s, nil
+		}
 	}
-	wires, a, b, c := j.curve.viewSolution(output)
-	size := len(rows) / 3
-	for _, part := range [][2][]byte{{buf[:wiresEnd], wires}, {rows[:size], a}, {rows[size : 2*size], b}, {rows[2*size:], c}} {
-		to, from := part[0], part[1]
-		inParallel(len(to), 4<<20, func(first, end int) { copy(to[first:end], from[first:end]) })
+	if j.byTape = false; ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
-	s.foldKnowledge()
-	return s, nil
+	return s, s.solveByGnark(ctx, threads)
+}
+
+// proved is called once the engine has returned a proof.
+func (j *job) proved() {
+	switch {
+	case j.byTape:
+		j.compiled.faults.Store(0)
+		j.printed.write()
+	case j.tapeFailed:
+		j.compiled.faults.Add(1)
+	}
 }
 
 // inParallel calls do for ranges of at least so many of n items, on up to all cores.
@@ -91,11 +106,12 @@ func inParallel(n, least int, do func(first, end int)) {
 // A solution is a frontend.Witness.
 type solution struct {
 	*job
+	buffer []byte // which starts with the wires
 	opened []commitment
 }
 
-// Check implements frontend.Witness. The solver has checked every constraint, so all that the
-// caller can still have got wrong is the hash function.
+// Check implements frontend.Witness. gnark's solver checks every constraint. The tape checks none, and
+// cannot tell a wrong witness from a fault of its own, so it leaves both to gnark's.
 func (s *solution) Check(ctx context.Context) (err error) {
 	defer catch(&err, "the hash function")
 	for _, c := range s.opened {
@@ -103,7 +119,19 @@ func (s *solution) Check(ctx context.Context) (err error) {
 			return errors.New("the hash function of the options gave two digests for one message")
 		}
 	}
-	return nil
+	if !s.byTape {
+		return nil
+	}
+	satisfied, err := s.key.IsSatisfied(ctx, s.buffer)
+	if err == nil && (!satisfied || !s.hasItsInputs() || !s.commitmentsMatchWires()) {
+		s.tapeFailed, err = true, frontend.ErrAssignAgain
+	}
+	return err
+}
+
+func (s *solution) hasItsInputs() bool {
+	inputs, _ := s.curve.viewVector(s.public.Vector())
+	return s.curve.integer(s.buffer).Cmp(big.NewInt(1)) == 0 && bytes.HasPrefix(s.buffer[scalarBytes:], inputs)
 }
 
 // Finish implements frontend.Witness.
@@ -113,11 +141,15 @@ func (s *solution) Finish(sums [][]byte) (_ []byte, err error) {
 	for _, c := range s.opened {
 		points = append(points, c.point)
 	}
-	proof, err := s.curve.assemble(s.pk, sums, points)
+	knowledge, err := s.foldKnowledge(sums[queryKnowledge:])
 	if err != nil {
 		return nil, err
 	}
-	if err := groth16.Verify(proof, s.vk, s.public, gnarkbackend.WithVerifierHashToFieldFunction(s.hash.new(context.Background()))); err != nil {
+	proof, err := s.curve.assemble(s.pk, sums, points, knowledge)
+	if err != nil {
+		return nil, err
+	}
+	if err := groth16.Verify(proof, s.keys.verifier, s.public, gnarkbackend.WithVerifierHashToFieldFunction(s.hash.new(context.Background()))); err != nil {
 		return nil, err
 	}
 	var encoded bytes.Buffer

@@ -5,14 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"reflect"
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc"
+	"github.com/consensys/gnark/backend/groth16"
 )
 
 // A keyView is a pair of gnark's keys without their curve's types. Its points are views of gnark's
 // slices, in the form of package frontend.
 type keyView struct {
+	// proving and verifying are gnark's own, even if the caller's types embed them. verifier is a copy of the
+	// latter, as one that comes from JSON lacks what Precompute adds.
+	proving   groth16.ProvingKey
+	verifying groth16.VerifyingKey
+	verifier  verifier
+
 	curve            ecc.ID
 	g1Bytes, g2Bytes int // of a point
 
@@ -31,20 +39,49 @@ type keyView struct {
 	sameSetup bool // the two agree in α, β and δ
 }
 
+type verifier interface {
+	groth16.VerifyingKey
+	Precompute() error
+}
+
 // asKey returns a key as the type that the constraint system's curve calls for.
 func asKey[K any](key interface{ CurveID() ecc.ID }, role string, curve ecc.ID) (*K, error) {
 	if isNil(key) {
 		return nil, fmt.Errorf("the %s key is nil", role)
 	}
+	if typed := embedded[K](reflect.ValueOf(key)); typed != nil {
+		return typed, nil
+	}
 	if key.CurveID() != curve {
 		return nil, fmt.Errorf("the %s key is for %v, and the constraint system for %v", role, key.CurveID(), curve)
 	}
-	typed, ok := any(key).(*K)
-	if !ok {
-		return nil, fmt.Errorf("the %s key is a %T; pass gnark's own Groth16 key", role, key)
-	}
-	return typed, nil
+	return nil, fmt.Errorf("the %s key is a %T; pass gnark's own Groth16 key", role, key)
 }
+
+// embedded returns the K that a value is or embeds, as ICICLE's keys do, or nil.
+func embedded[K any](value reflect.Value) *K {
+	for value.Kind() == reflect.Pointer || value.Kind() == reflect.Interface {
+		value = value.Elem()
+	}
+	if value.Kind() != reflect.Struct {
+		return nil
+	}
+	if value.Type() == reflect.TypeFor[K]() && value.CanAddr() && value.CanInterface() {
+		return value.Addr().Interface().(*K)
+	}
+	for field, inner := range value.Fields() {
+		if !field.Anonymous {
+			continue
+		}
+		if key := embedded[K](inner); key != nil {
+			return key
+		}
+	}
+	return nil
+}
+
+// keepTheSystem is the remedy when keys do not fit a system.
+const keepTheSystem = "keep the compiled system that the keys were made for, since compiling a circuit again under another version of gnark can change its wires"
 
 // checkKeys says which of the three is the odd one out. Keys of another circuit that has the same
 // sizes pass, and are found out by their first proof.
@@ -56,15 +93,15 @@ func (c *circuit) checkKeys(keys *keyView) error {
 	case keys.inputs == 0:
 		return errors.New("the verifying key is empty; read it, or run Setup, first")
 	case proving != nil && keys.sameSetup:
-		return fmt.Errorf("the keys are another circuit's, or damaged: the proving key %w; use those that were made for this constraint system", proving)
+		return fmt.Errorf("the keys are another circuit's, or damaged: the proving key %w; %s", proving, keepTheSystem)
 	case proving != nil:
-		return fmt.Errorf("the proving key is another circuit's: it %w; use the one that was made for this constraint system", proving)
+		return fmt.Errorf("the proving key is another circuit's: it %w; use the one that was made with the verifying key, and %s", proving, keepTheSystem)
 	case verifying != nil:
 		return fmt.Errorf("the verifying key is another circuit's: it %w; use the one that was made with the proving key", verifying)
 	case !keys.sameSetup:
 		return errors.New("the proving key and the verifying key differ in α, β or δ; use two that one Setup made together")
 	}
-	return nil
+	return keys.verifier.Precompute()
 }
 
 func expect(what string, got, want int) error {

@@ -178,8 +178,8 @@ func TestHints(t *testing.T) {
 func TestGuardsLeaveGnarksFastHintsAlone(t *testing.T) {
 	var untouched []string
 	for _, sample := range []samples.Sample{samples.Emulated(0), samples.Merkle(1, 2, 0)} {
-		c := &circuit{given: given{ccs: compile(t, ecc.BN254, sample).ccs}}
-		require.NoError(t, c.readSystem())
+		c := new(circuit)
+		require.NoError(t, c.setSystem(compile(t, ecc.BN254, sample).ccs))
 		config, err := solver.NewConfig(guardHints(t.Context(), c.system))
 		require.NoError(t, err)
 		for id, name := range c.system.MHintsDependencies {

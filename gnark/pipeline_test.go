@@ -25,26 +25,59 @@ import (
 	"github.com/kilnzk/kiln/gnark/internal/samples"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
-// proveMany proves and verifies the seeds of a range, each under the next of the fixtures.
-func proveMany(t *testing.T, fixtures []*fixture, provers []*Prover, goroutines, first, end int) {
+// proveMany takes the seeds of a range, each under the next of the fixtures, and checks how each call ends.
+func proveMany(t *testing.T, fixtures []*fixture, provers []*Prover, goroutines, first, end int, call func(*testing.T, *fixture, *Prover, uint64)) {
 	var taken atomic.Int64
 	var calls sync.WaitGroup
 	for range goroutines {
 		calls.Go(func() {
 			for seed := first + int(taken.Add(1)) - 1; seed < end; seed = first + int(taken.Add(1)) - 1 {
-				f := fixtures[seed%len(fixtures)]
-				if proof, err := f.prove(t.Context(), provers[seed%len(provers)], uint64(seed)); assert.NoError(t, err) {
-					assert.NoError(t, f.verify(proof, uint64(seed)))
-				}
+				call(t, fixtures[seed%len(fixtures)], provers[seed%len(provers)], uint64(seed))
 			}
 		})
 	}
 	calls.Wait()
+}
+
+func proveRightly(t *testing.T, f *fixture, p *Prover, seed uint64) {
+	if proof, err := f.prove(t.Context(), p, seed); assert.NoError(t, err) {
+		assert.NoError(t, f.verify(proof, seed))
+	}
+}
+
+// proveVariously gives one call in ten a wrong witness, and cancels another: in its solver, or after some time.
+func proveVariously(t *testing.T, f *fixture, p *Prover, seed uint64) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var opts []gnarkbackend.ProverOption
+	switch seed % 20 {
+	case 0, 10:
+		wrong, err := f.sample.Witness(f.curve, seed)
+		assert.NoError(t, err)
+		values, _ := p.circuit.curve.viewVector(wrong.Vector())
+		p.circuit.curve.setScalar(values, big.NewInt(-1))
+		_, err = p.Prove(ctx, wrong)
+		assertKind(t, err, engine.ErrBadInput, "is not satisfied")
+		return
+	case 5:
+		opts = append(opts, gnarkbackend.WithSolverOptions(func(*solver.Config) error { cancel(); return nil }))
+	case 15:
+		defer time.AfterFunc(time.Duration(seed%13)*10*time.Millisecond, cancel).Stop()
+	default:
+		proveRightly(t, f, p, seed)
+		return
+	}
+	if proof, err := f.prove(ctx, p, seed, opts...); err == nil && seed%20 == 15 {
+		assert.NoError(t, f.verify(proof, seed))
+	} else {
+		assert.ErrorIs(t, err, context.Canceled)
+	}
 }
 
 func TestManyProofsKeepMemoryFlat(t *testing.T) {
@@ -67,13 +100,17 @@ func TestManyProofsKeepMemoryFlat(t *testing.T) {
 		return usage{int64(stats.HeapAlloc), sensors.ResidentBytes(), e.Status().Devices[0].UsedMemory, int64(runtime.NumGoroutine())}
 	}
 
-	proveMany(t, fixtures, provers, 32, 0, total/3)
+	proveMany(t, fixtures, provers, 32, 0, total/3, proveVariously)
 	early := measure()
-	proveMany(t, fixtures, provers, 32, total/3, total)
+	proveMany(t, fixtures, provers, 32, total/3, total, proveVariously)
 	late, status := measure(), e.Status()
 	t.Logf("after %d proofs: %+v; after %d: %+v; %d buffers", total/3, early, total, late, status.Counters.BuffersAllocated)
 
-	assert.EqualValues(t, total, status.Counters.JobsProved)
+	assert.EqualValues(t, total, status.Counters.JobsProved+status.Counters.JobsCancelled+status.Counters.JobsFailed)
+	assert.GreaterOrEqual(t, status.Counters.JobsProved, int64(total*8/10))
+	for _, p := range provers {
+		assert.Zero(t, p.circuit.compiled.faults.Load())
+	}
 	assert.Greater(t, status.Occupancy.Peak[engine.Synthesizing], 1)
 	assert.Less(t, late.heap, early.heap+256<<10)
 	assert.Less(t, late.goroutines, early.goroutines+32, "some may still be on their way out")
@@ -96,6 +133,7 @@ func TestConcurrentSolvesHaveTheirOwnLookupTables(t *testing.T) {
 		return fixed([]any{seed + 100}, []any{seed + 100, 0}, lookupAfterEcho)(curve, seed)
 	})
 	p := f.prover(t, newEngine(t, engine.Config{}))
+	p.circuit.compiled.program = nil // It is gnark's solver that keeps tables in the system.
 	var arrived, calls sync.WaitGroup
 	arrived.Add(2)
 	for seed := range uint64(2) {
@@ -143,7 +181,7 @@ func TestSolvesOfGKRTakeTurns(t *testing.T) {
 	_, err = f.prove(ctx, provers[1], 1)
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	release()
-	proveMany(t, []*fixture{f}, provers, 4, 0, 4)
+	proveMany(t, []*fixture{f}, provers, 4, 0, 4, proveRightly)
 }
 
 func TestCancellationStopsTheSolverAtAHint(t *testing.T) {
@@ -202,6 +240,46 @@ func TestAWrongResultIsRedoneOnAnotherCard(t *testing.T) {
 	for _, card := range status.Devices {
 		assert.EqualValues(t, 1, card.Failures+card.Partitions)
 	}
+}
+
+// A wrong commitment spoils every attempt at its witness alike, as a wrong key would.
+func TestACardThatFailsACommitmentCostsNoProof(t *testing.T) {
+	f := setUp(t, ecc.BLS12_381, committing(2))
+	for fault, failures := range map[error]int{nil: 0, device.ErrNoRoom: 0, device.ErrFault: 1, fake.ErrCorrupt: 1} {
+		var sums atomic.Int64
+		card := fake.New(fake.Options{Inject: func(op fake.Op) error {
+			if op == fake.SumBasis && sums.Add(1) == 2 {
+				return fault
+			}
+			return nil
+		}})
+		e := openEngine(t, engine.Config{}, &testhook.Hooks{Devices: []backend.Device{card}, SkipSelfTest: true})
+		p := f.prover(t, e)
+		assert.True(t, proveAndTell(t, f, p), fault)
+		assert.EqualValues(t, 2, sums.Load(), fault)
+		assert.EqualValues(t, failures, e.Status().Devices[0].Failures, fault)
+	}
+}
+
+func TestACardThatHangsInACommitmentIsLeftBehind(t *testing.T) {
+	var hung atomic.Bool
+	released := make(chan struct{})
+	inject := func(op fake.Op) error {
+		if op == fake.SumBasis && !hung.Swap(true) {
+			<-released
+		}
+		return nil
+	}
+	cards := []backend.Device{fake.New(fake.Options{Inject: inject}), fake.New(fake.Options{Ordinal: 1, Inject: inject})}
+	e := openEngine(t, engine.Config{Watchdog: 500 * time.Millisecond}, &testhook.Hooks{Devices: cards, SkipSelfTest: true})
+	f := setUp(t, ecc.BLS12_381, committing(1))
+	p := f.prover(t, e)
+	require.NoError(t, p.Preload(t.Context()))
+	f.mustProve(t, p)
+	status := e.Status()
+	assert.NotEqual(t, status.Devices[0].Fault == nil, status.Devices[1].Fault == nil)
+	close(released)
+	assert.Eventually(t, func() bool { return e.Close() == nil }, time.Minute, 10*time.Millisecond)
 }
 
 func TestAWitnessBeyondTheBudgetIsRefused(t *testing.T) {

@@ -26,16 +26,14 @@ import (
 )
 
 // A Prover proves one circuit under one pair of keys. It is safe for concurrent use, and needs no
-// closing. Any number of provers may share an engine.
+// closing: its key is evicted a minute after it has been collected. Any number of provers may share an engine.
 type Prover struct {
-	engine  *engine.Engine
-	name    string
-	circuit *circuit
-	call    CallOptions
+	*lease
+	call CallOptions
 }
 
-// NewProver checks that the keys fit the constraint system and each other. The prover uses all
-// three in place, so they must not change afterwards.
+// NewProver checks that the keys fit the constraint system and each other, and starts to compile the
+// system for kiln's solver. The prover uses all three in place, so they must not change afterwards.
 //
 // name stands for the proving key in errors, events, the engine's status and Engine.Evict. The
 // engine holds one key under a name at a time.
@@ -43,14 +41,25 @@ type Prover struct {
 // The error matches engine.ErrBadKey if a key is at fault, and otherwise engine.ErrBadInput. For
 // another curve or PLONK it also matches errors.ErrUnsupported.
 func NewProver(e *engine.Engine, name string, ccs constraint.ConstraintSystem, pk groth16.ProvingKey, vk groth16.VerifyingKey) (*Prover, error) {
+	c := new(circuit)
+	if err := c.setSystem(ccs); err != nil {
+		return nil, fmt.Errorf("circuit %s: %w: %w", name, engine.ErrBadInput, err)
+	}
+	return c.newProver(e, name, pk, vk)
+}
+
+func (c *circuit) newProver(e *engine.Engine, name string, pk groth16.ProvingKey, vk groth16.VerifyingKey) (*Prover, error) {
 	if e == nil || name == "" {
 		return nil, fmt.Errorf("%w: a prover needs an engine and a name", engine.ErrBadInput)
 	}
-	c, err := newCircuit(ccs, pk, vk)
-	if err != nil {
-		return nil, fmt.Errorf("circuit %s: %w", name, err)
+	if err := c.setKeys(pk, vk); err != nil {
+		return nil, fmt.Errorf("circuit %s: %w: %w", name, engine.ErrBadKey, err)
 	}
-	return &Prover{engine: e, name: name, circuit: c}, nil
+	l, err := newLease(e, name, c)
+	if err != nil {
+		return nil, err
+	}
+	return &Prover{lease: l}, nil
 }
 
 // CallOptions apply to the proofs of a [Prover.With]. A zero field takes its default.
@@ -82,8 +91,9 @@ func (p *Prover) With(opts CallOptions) *Prover {
 // circuit, or a hint fails or panics, it matches engine.ErrBadInput and wraps gnark's error. That
 // may show secret values, so the engine's events and log do not get it.
 //
-// gnark's solver can be stopped only at a hint, so a cancelled call may wait for it. No hint or
-// hash function is called after Prove has returned.
+// If kiln's solver fails, gnark's solves the witness again, and so calls the hints again. That one can
+// be stopped only at a hint, so a cancelled call may wait for it. No hint or hash function is called
+// after Prove has returned.
 func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ...backend.ProverOption) (groth16.Proof, error) {
 	j, err := newJob(p.circuit, fullWitness, opts)
 	if err != nil {
@@ -97,9 +107,13 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 	if errors.Is(err, engine.ErrBadInput) {
 		err = fmt.Errorf("circuit %s: %w", p.name, err)
 	}
+	if errors.Is(err, engine.ErrBadKey) {
+		err = fmt.Errorf("%w; %s", err, keepTheSystem)
+	}
 	if err != nil {
 		return nil, err
 	}
+	j.proved()
 	if p.call.OnProved != nil {
 		p.call.OnProved(timings)
 	}
@@ -107,10 +121,17 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 }
 
 // Preload checks the proving key's points and loads them onto the cards, which the first proof
-// would otherwise wait for. Loading goes on if ctx ends.
+// would otherwise wait for, and waits until the system is compiled. Both go on if ctx ends.
 func (p *Prover) Preload(ctx context.Context) error {
-	_, err := p.engine.PreloadWith(ctx, p.spec(), &job{circuit: p.circuit})
-	return err
+	if _, err := p.engine.PreloadWith(ctx, p.spec(), &job{circuit: p.circuit}); err != nil {
+		return err
+	}
+	select {
+	case <-p.circuit.compiled.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (p *Prover) spec() engine.Job {

@@ -11,9 +11,50 @@ import (
 	"github.com/consensys/gnark/constraint"
 	"github.com/consensys/gnark/constraint/solver"
 	"github.com/consensys/gnark/frontend/cs"
+
+	"github.com/kilnzk/kiln/gnark/internal/tape"
 )
 
 type lookupTable = constraint.BlueprintLookupHint[constraint.U64]
+
+func (s *solution) solveByTape(ctx context.Context, program *tape.Program, threads int) (err error) {
+	defer catch(&err, "the tape")
+	var config solver.Config
+	exitAsPanic(func() { config, err = solver.NewConfig(s.optionsFor(threads)...) })
+	if err != nil {
+		return err
+	}
+	values, _ := s.curve.viewVector(s.full.Vector())
+	err = program.Solve(ctx, tape.Call{
+		Witness: elements(values), Wires: elements(s.buffer), Hints: config.HintFunctions, Threads: config.NbTasks,
+		Commit: func(i int) (*big.Int, error) { return s.commitToWires(ctx, i, threads) },
+	})
+	if err == nil {
+		s.printed = s.formatLogs(config.Logger, s.buffer)
+	}
+	return err
+}
+
+func (s *solution) solveByGnark(ctx context.Context, threads int) error {
+	output, err := s.solve(ctx, threads, s.commitHint(ctx, threads))
+	if err != nil {
+		return err
+	}
+	fill := func(to, from []byte) {
+		inParallel(len(from), 4<<20, func(first, end int) { copy(to[first:end], from[first:end]) })
+	}
+	wires, a, b, c := s.curve.viewSolution(output)
+	if fill(s.buffer, wires); s.key.Matrices == nil {
+		for i, rows := range [][]byte{a, b, c} {
+			fill(s.buffer[s.key.Scalars*scalarBytes+i*len(rows):], rows)
+		}
+	}
+	return nil
+}
+
+func (j *job) optionsFor(threads int, last ...solver.Option) []solver.Option {
+	return slices.Concat([]solver.Option{solver.WithNbTasks(threads)}, j.options, last)
+}
 
 // solve runs gnark's solver on a copy of the system that has lookup tables of its own. gnark keeps
 // a table's values in the system, where concurrent solves would read each other's.
@@ -31,10 +72,7 @@ func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (outpu
 			blueprints[i] = &lookupTable{EntriesCalldata: table.EntriesCalldata}
 		}
 	}
-	options := slices.Concat([]solver.Option{solver.WithNbTasks(threads)}, j.options, []solver.Option{
-		solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit),
-		guardHints(ctx, j.system),
-	})
+	options := j.optionsFor(threads, solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit), guardHints(ctx, j.system))
 	exitAsPanic(func() { output, err = j.curve.withBlueprints(blueprints).Solve(j.full, options...) })
 	return output, err
 }

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 5
+#define KILN_ABI_VERSION 6
 
 typedef uint64_t kiln_ptr; // an address on the device
 
@@ -190,6 +190,17 @@ int kiln_ntt_tensor_pass(kiln_stream stream, kiln_tensor_pass pass);
 int kiln_bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size, kiln_scalar scale);
 
 // Constraints.
+
+// One of three matrices that are stored together. At each 64-bit start, the words have a row: its
+// number of terms in each matrix, and then for each term the indexes of a coefficient and a scalar.
+typedef struct {
+  kiln_ptr words, starts, coefficients;
+  uint32_t rows, which;
+} kiln_sparse_matrix;
+
+// Writes 2^log_size values in bit-reversed order: the rows times the scalars, and then zeros.
+int kiln_sparse_product(kiln_stream stream, kiln_ptr values, uint32_t log_size,
+                        kiln_sparse_matrix matrix, kiln_ptr scalars);
 
 enum { KILN_NO_TRUTH_TABLE = 1 << 30 };
 

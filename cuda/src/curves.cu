@@ -41,6 +41,11 @@ int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_
   return KILN_FOR_CURVE(multiply)(stream, values, factors, count);
 }
 
+int kiln_sparse_product(kiln_stream stream, kiln_ptr values, uint32_t log_size,
+                        kiln_sparse_matrix matrix, kiln_ptr scalars) {
+  return KILN_FOR_CURVE(sparse_product)(stream, values, log_size, matrix, scalars);
+}
+
 int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kiln_scalar bias) {
   return KILN_FOR_CURVE(msm_prepare)(stream, dst, scalars, bias);
 }

@@ -33,6 +33,7 @@ inline namespace KILN_CURVE {}
     static decltype(kiln_ntt) ntt;                                                                 \
     static decltype(kiln_multiply) multiply;                                                       \
     static decltype(kiln_bit_reverse) bit_reverse;                                                 \
+    static decltype(kiln_sparse_product) sparse_product;                                           \
     static decltype(kiln_msm_prepare) msm_prepare;                                                 \
     static decltype(kiln_msm_accumulate) msm_accumulate;                                           \
     static decltype(kiln_msm_reduce) msm_reduce;                                                   \

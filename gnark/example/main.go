@@ -41,7 +41,7 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	field := ecc.BN254.ScalarField()
+	field := ecc.BLS12_381.ScalarField()
 	ccs, err := frontend.Compile(field, r1cs.NewBuilder, new(factors))
 	if err != nil {
 		return err

@@ -108,6 +108,14 @@ type Key interface {
 	Close() error
 }
 
+// A BasisSummer is a Key that sums over its Bases.
+type BasisSummer interface {
+	// SumBasis returns the affine sum of a basis times as many scalars. It may be called at any time
+	// before Close, and does not wait for a run. Its error wraps device.ErrNoRoom if the device does
+	// not hold that basis.
+	SumBasis(ctx context.Context, basis int, scalars []byte) ([]byte, error)
+}
+
 // RunOptions say what a run computes, and with which others.
 type RunOptions struct {
 	// SumUnused includes the queries that are marked Unused, which a proof with a given r needs.

@@ -29,25 +29,67 @@ func Check(ctx context.Context, spec *frontend.KeySpec) error {
 	if err := checkSizes(spec); err != nil {
 		return fmt.Errorf("%w: the proving key: %w; use the key that was made for this circuit", snark.ErrBadKey, err)
 	}
-	if spec.Encoding != frontend.Native {
-		return nil
+	if err := checkMatrices(ctx, spec); err != nil {
+		return err
 	}
-	for query, points := range spec.Memory {
-		size, isValid := spec.PointBytes(query), validators[GroupOf(spec, query)]
-		err := parallel.Chunks(ctx, len(points)/size, 1<<14, func(first, end int) error {
-			for i := first; i < end; i++ {
-				if !isValid(points[i*size:][:size]) {
-					return fmt.Errorf("%w: the proving key: point %d of %s is not on the curve; the key is damaged, so read or make it again",
-						snark.ErrBadKey, i, spec.Queries[query].Title)
-				}
-			}
-			return nil
-		})
-		if err != nil {
+	for query := 0; spec.Encoding == frontend.Native && query < len(spec.Memory); query++ {
+		if err := checkPoints(ctx, GroupOf(spec, query), spec.Memory[query], spec.Queries[query].Title); err != nil {
+			return err
+		}
+	}
+	for i, points := range spec.Bases {
+		if err := checkPoints(ctx, device.CurveOf(spec.Curve).G1(), points, fmt.Sprint("the basis of commitment ", i)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func checkPoints(ctx context.Context, group device.Group, points []byte, title string) error {
+	size, isValid := group.AffineBytes(), validators[group]
+	return parallel.Chunks(ctx, len(points)/size, 1<<14, func(first, end int) error {
+		for i := first; i < end; i++ {
+			if !isValid(points[i*size:][:size]) {
+				return fmt.Errorf("%w: the proving key: point %d of %s is not on the curve; the key is damaged, so read or make it again", snark.ErrBadKey, i, title)
+			}
+		}
+		return nil
+	})
+}
+
+// checkMatrices finds any index that would take a kernel outside its arrays, which ends CUDA for the process.
+func checkMatrices(ctx context.Context, spec *frontend.KeySpec) error {
+	m := spec.Matrices
+	if m == nil {
+		return nil
+	}
+	if len(m.Starts) != spec.Rows || spec.Circuit != nil {
+		return fmt.Errorf("%w: the key's Matrices need a start for each of its Rows, and rule a Circuit out", snark.ErrBadKey)
+	}
+	return parallel.Chunks(ctx, spec.Rows, 1<<12, func(first, end int) error {
+		for row := first; row < end; row++ {
+			if !isRow(m.Words[min(m.Starts[row], uint64(len(m.Words))):], len(m.Coefficients)/device.ScalarBytes, spec.Scalars) {
+				return fmt.Errorf("%w: constraint %d refers to a term, a coefficient or a wire that the system lacks; it is damaged, so read it again", snark.ErrBadKey, row)
+			}
+		}
+		return nil
+	})
+}
+
+func isRow(words []uint32, coefficients, scalars int) bool {
+	if len(words) < 3 {
+		return false
+	}
+	end := 3 + 2*(int(words[0])+int(words[1])+int(words[2]))
+	if end > len(words) {
+		return false
+	}
+	for i := 3; i < end; i += 2 {
+		if int(words[i]) >= coefficients || int(words[i+1]) >= scalars {
+			return false
+		}
+	}
+	return true
 }
 
 func checkForm(spec *frontend.KeySpec) error {

@@ -56,3 +56,18 @@ func TestCheckNamesTheDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckKeepsMatricesWithinTheirArrays(t *testing.T) {
+	for name, damage := range map[string]func(*frontend.Matrices, uint32){
+		"a start":       func(m *frontend.Matrices, _ uint32) { m.Starts[3] = 1 << 63 },
+		"no start":      func(m *frontend.Matrices, _ uint32) { m.Starts = m.Starts[1:] },
+		"a count":       func(m *frontend.Matrices, _ uint32) { m.Words[1] = 1<<32 - 1 },
+		"the last term": func(m *frontend.Matrices, _ uint32) { m.Words = m.Words[:len(m.Words)-1] },
+		"a coefficient": func(m *frontend.Matrices, _ uint32) { m.Words[3] = uint32(len(m.Coefficients) / device.ScalarBytes) },
+		"a scalar":      func(m *frontend.Matrices, scalars uint32) { m.Words[4] = scalars },
+	} {
+		k := backendtest.New(device.BLS12381, backendtest.Edges["sparse rows"])
+		damage(k.Matrices, uint32(k.Scalars))
+		require.ErrorIs(t, backend.Check(t.Context(), k.KeySpec), snark.ErrBadKey, name)
+	}
+}

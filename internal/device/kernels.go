@@ -25,6 +25,7 @@ type Kernels interface {
 	TensorPass(TensorPass)
 	BitReverse(curve Curve, values Ptr, logSize int, scale Scalar)
 
+	SparseProduct(curve Curve, values Ptr, logSize int, matrix SparseMatrix, scalars Ptr)
 	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
 	ProductRule(da, db Ptr, a, b Block, wide, bits Ptr)
 
@@ -192,4 +193,10 @@ type Subsets struct {
 	Subsets, StrideBytes int
 	First, Count         int
 	FirstWord, Words     int
+}
+
+// A SparseMatrix is a kiln_sparse_matrix.
+type SparseMatrix struct {
+	Words, Starts, Coefficients Ptr
+	Rows, Which                 int
 }

@@ -18,7 +18,8 @@ import (
 // A contender is a prover that is ready for one workload.
 type contender struct {
 	prove      func(witness.Witness) (groth16.Proof, error)
-	goroutines int // of the sustained run
+	preload    func() error // may be nil
+	goroutines int          // of the sustained run
 	onCard     bool
 	// close frees it, and returns what else the report should say.
 	close func() (note string, err error)
@@ -29,11 +30,16 @@ type opener func(ctx context.Context, o *options, w *workload, times *stageTimes
 
 var contenders = map[string]opener{"kiln": openKiln, "cpu": openCPU}
 
-func openKiln(ctx context.Context, o *options, w *workload, times *stageTimes) (*contender, error) {
-	config, closeTimeline := o.engine, func() error { return nil }
+// onFirstCard keeps kiln to the card that ICICLE takes.
+func onFirstCard(config engine.Config) engine.Config {
 	if cards, _ := cuda.Devices(); len(cards) > 0 && config.Backend != engine.CPU { // engine.New reports any error
-		config.Devices = []int{0} // as ICICLE does
+		config.Devices = []int{0}
 	}
+	return config
+}
+
+func openKiln(ctx context.Context, o *options, w *workload, times *stageTimes) (*contender, error) {
+	config, closeTimeline := onFirstCard(o.engine), func() error { return nil }
 	if o.timeline != "" {
 		file, err := os.Create(o.timeline)
 		if err != nil {
@@ -49,9 +55,13 @@ func openKiln(ctx context.Context, o *options, w *workload, times *stageTimes) (
 	if err != nil {
 		return nil, errors.Join(err, e.Close(), closeTimeline())
 	}
-	prover = prover.With(gnark.CallOptions{OnProved: func(t engine.Timings) { times.add(&times.proving, t.Compute) }})
+	prover = prover.With(gnark.CallOptions{OnProved: func(t engine.Timings) {
+		times.add(&times.synthesis, t.Synthesis)
+		times.add(&times.proving, t.Compute)
+	}})
 	return &contender{
 		prove:      func(full witness.Witness) (groth16.Proof, error) { return prover.Prove(ctx, full) },
+		preload:    func() error { return prover.Preload(ctx) },
 		goroutines: max(16, 2*config.SynthesisWorkers),
 		onCard:     e.Backend() == engine.CUDA,
 		close: func() (string, error) {

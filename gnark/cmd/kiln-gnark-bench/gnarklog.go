@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 type stageTimes struct {
 	mu              sync.Mutex
 	solver, proving []time.Duration
+	synthesis       []time.Duration // kiln's own count of its solver
 }
 
 // captureGnarkLog takes gnark's log over, as only there do its provers report their stages.
@@ -50,7 +52,7 @@ func (s *stageTimes) add(stage *[]time.Duration, took time.Duration) {
 func (s *stageTimes) take() (solver, proving time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	solver, proving = median(s.solver), median(s.proving)
-	s.solver, s.proving = nil, nil
+	solver, proving = cmp.Or(median(s.synthesis), median(s.solver)), median(s.proving)
+	s.solver, s.proving, s.synthesis = nil, nil, nil
 	return solver, proving
 }

@@ -8,8 +8,11 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +30,12 @@ type options struct {
 	sustain        time.Duration
 	engine         engine.Config
 	timeline       string
+	cold           bool
+}
+
+// folder is where -keys keeps the workload.
+func (o *options) folder() string {
+	return filepath.Join(o.keys, fmt.Sprintf("%s-%s-%d-insecure", o.circuit, o.curve, o.logSize))
 }
 
 func main() {
@@ -40,11 +49,12 @@ func main() {
 func parse(args []string, stderr io.Writer) (*options, error) {
 	o, flags := new(options), flag.NewFlagSet("kiln-gnark-bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.StringVar(&o.circuit, "circuit", "merkle", "merkle or sha256")
-	flags.StringVar(&o.curve, "curve", "bn254", "bn254 or bls12-381")
+	flags.StringVar(&o.circuit, "circuit", "merkle", "one of "+strings.Join(slices.Sorted(maps.Keys(families)), ", "))
+	flags.StringVar(&o.curve, "curve", "bls12-381", "bls12-381 or bn254")
 	flags.IntVar(&o.logSize, "log-size", 21, "make the circuit as large as fits 2^`N` constraints")
 	flags.StringVar(&o.keys, "keys", "", "keep the circuit and its insecure keys in this `folder`, for later runs")
 	provers := flags.String("provers", "kiln,cpu", "any of kiln, icicle and cpu, in order; with none, only the keys are made")
+	flags.BoolVar(&o.cold, "cold", false, "time only one proof from the files in -keys, with the start of one of kiln and cpu")
 	flags.IntVar(&o.runs, "runs", 3, "lone proofs to time, after one that warms up")
 	flags.DurationVar(&o.sustain, "sustain", 15*time.Second, "how long to go on starting concurrent proofs; 0 omits that")
 	flags.StringVar((*string)(&o.engine.Backend), "backend", string(engine.DefaultBackend), "kiln's: auto, cuda or cpu")
@@ -59,7 +69,12 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	o.provers = strings.FieldsFunc(*provers, func(r rune) bool { return r == ',' })
 	switch {
+	case families[o.circuit] == nil || curves[o.curve] == 0:
+		return nil, fmt.Errorf("there is no circuit %q on curve %q; see -help", o.circuit, o.curve)
+	case o.cold && (o.keys == "" || *provers != "kiln" && *provers != "cpu"):
+		return nil, errors.New("-cold needs -keys that an earlier run has filled, and -provers kiln or -provers cpu")
 	case flags.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q; see -help", flags.Arg(0))
 	case o.runs < 1:
@@ -67,7 +82,6 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	case o.logSize < 1 || o.logSize > 28:
 		return nil, errors.New("-log-size must be from 1 to 28")
 	}
-	o.provers = strings.FieldsFunc(*provers, func(r rune) bool { return r == ',' })
 	for _, name := range o.provers {
 		if contenders[name] == nil {
 			return nil, fmt.Errorf("this build has no prover %q; use kiln or cpu, or icicle after building with -tags icicle", name)
@@ -82,6 +96,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return err
 	}
 	times, start := captureGnarkLog(), time.Now()
+	if o.cold {
+		return proveCold(ctx, o, stdout)
+	}
 	w, err := newWorkload(o)
 	if err != nil {
 		return err
@@ -109,7 +126,7 @@ func seconds(d time.Duration) string {
 	if d == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%.3f s", d.Seconds())
+	return fmt.Sprintf("%.4f s", d.Seconds())
 }
 
 func size(bytes int64) string {

@@ -16,7 +16,7 @@ import (
 
 // A result is one prover's figures. Zero stands for one that was not measured.
 type result struct {
-	first                 time.Duration // with the key's load
+	first                 time.Duration // with the key's load and kiln's compilation
 	lone, solver, proving time.Duration // medians
 	sustained             time.Duration // for each proof
 	verified              int
@@ -54,9 +54,16 @@ func measure(ctx context.Context, o *options, w *workload, open opener, times *s
 }
 
 func (t *trial) time(o *options, times *stageTimes, r *result) (err error) {
-	if r.first, err = t.proveOne(); err != nil {
+	start := time.Now()
+	if t.preload != nil {
+		if err := t.preload(); err != nil {
+			return err
+		}
+	}
+	if _, err := t.proveOne(); err != nil {
 		return err
 	}
+	r.first = time.Since(start)
 	times.take()
 	lone := make([]time.Duration, o.runs)
 	for i := range lone {
@@ -67,7 +74,9 @@ func (t *trial) time(o *options, times *stageTimes, r *result) (err error) {
 	r.lone = median(lone)
 	r.solver, r.proving = times.take()
 	if o.sustain > 0 {
-		r.sustained, err = t.sustain(o.sustain)
+		if _, err = t.sustain(min(t.goroutines, 5), 0); err == nil { // which allocates the buffers of a full pipeline
+			r.sustained, err = t.sustain(t.goroutines, o.sustain)
+		}
 	}
 	return err
 }
@@ -81,10 +90,10 @@ func (t *trial) proveOne() (time.Duration, error) {
 }
 
 // sustain returns the time for each proof, from an idle prover until the last has ended.
-func (t *trial) sustain(period time.Duration) (time.Duration, error) {
+func (t *trial) sustain(goroutines int, period time.Duration) (time.Duration, error) {
 	before, start := t.started.Load(), time.Now()
 	var callers errgroup.Group
-	for range t.goroutines {
+	for range goroutines {
 		callers.Go(func() error {
 			for {
 				if _, err := t.proveOne(); err != nil || time.Since(start) >= period {
@@ -99,11 +108,7 @@ func (t *trial) sustain(period time.Duration) (time.Duration, error) {
 
 func (t *trial) verify() (verified int, _ error) {
 	for call, proof := range t.proofs.Range {
-		public, err := t.w.witnesses[call.(int)%len(t.w.witnesses)].Public()
-		if err == nil {
-			err = groth16.Verify(proof.(groth16.Proof), t.w.vk, public)
-		}
-		if err != nil {
+		if err := t.w.verify(proof.(groth16.Proof), t.w.witnesses[call.(int)%len(t.w.witnesses)]); err != nil {
 			return verified, fmt.Errorf("proof %d does not verify: %w", call, err)
 		}
 		verified++

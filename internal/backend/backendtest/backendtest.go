@@ -1,8 +1,9 @@
 // Package backendtest makes keys from known multiples of the generators, so that the sums of their
-// witnesses have a closed form. The rows come with the witnesses.
+// witnesses have a closed form. The rows come with the witnesses, or from matrices.
 package backendtest
 
 import (
+	"cmp"
 	"math/big"
 	"math/bits"
 	"math/rand/v2"
@@ -27,6 +28,8 @@ type Shape struct {
 	ReversedH bool
 	// ZeroTau makes all of H the identity, but for its first point.
 	ZeroTau bool
+	// LongestRow, if it is not zero, gives the key Matrices with so many terms in some rows.
+	LongestRow int
 }
 
 // Edges are the shapes that a device might get wrong.
@@ -37,6 +40,9 @@ var Edges = map[string]Shape{
 	"empty queries":   {LogDomain: 2, Rows: 3, Wires: 64, ReversedH: true},
 	"a roomy domain":  {LogDomain: 5, Rows: 3, Wires: 5, Committed: 70, Density: 0.7, ReversedH: true},
 	"identities in H": {LogDomain: 3, Rows: 8, Wires: 9, Density: 0.5, ZeroTau: true},
+	"sparse rows":     {LogDomain: 4, Rows: 11, Wires: 30, Density: 0.6, ReversedH: true, LongestRow: 40},
+	"very long rows":  {LogDomain: 3, Rows: 8, Wires: 20, Density: 0.6, ReversedH: true, LongestRow: 1300},
+	"one sparse row":  {Rows: 1, Wires: 2, Density: 1, LongestRow: 512},
 	"natural order":   {LogDomain: 4, Rows: 13, Wires: 130, Committed: 9, Density: 0.6},
 }
 
@@ -47,6 +53,8 @@ type Key struct {
 	curve device.Curve
 	tau   *big.Int
 	logs  [][]*big.Int
+	// With Matrices, the witness has a scalar for each row of c, after the committed values.
+	firstProduct int
 }
 
 // New makes the same key for the same arguments.
@@ -55,6 +63,9 @@ func New(curve device.Curve, shape Shape) *Key {
 	k := &Key{curve: curve, tau: uniform(random, order), logs: make([][]*big.Int, 5), KeySpec: &frontend.KeySpec{
 		Curve: curve.ID(), Rows: shape.Rows, Scalars: shape.Wires + shape.Committed, LogDomain: shape.LogDomain,
 	}}
+	if shape.LongestRow > 0 {
+		k.addMatrices(random, shape.LongestRow)
+	}
 	if shape.ZeroTau {
 		k.tau.SetInt64(0)
 	}
@@ -70,7 +81,7 @@ func New(curve device.Curve, shape Shape) *Key {
 	for query, name := range []string{"h", "l", "a", "b2", "pok"} {
 		hasPoint := r1cs.NewBitmap(k.Scalars)
 		for i := 0; query > 0 && i < k.Scalars; i++ {
-			if name == "pok" && i >= shape.Wires || name != "pok" && i < shape.Wires && random.Float64() < shape.Density {
+			if name == "pok" && i >= shape.Wires && i < shape.Wires+shape.Committed || name != "pok" && i < shape.Wires && random.Float64() < shape.Density {
 				hasPoint.Set(i)
 				k.logs[query] = append(k.logs[query], uniform(random, order))
 			}
@@ -81,7 +92,16 @@ func New(curve device.Curve, shape Shape) *Key {
 		k.Queries = append(k.Queries, frontend.Query{Name: name, Title: "query " + name, G2: name == "b2", HasPoint: hasPoint})
 		k.Memory = append(k.Memory, points(backend.GroupOf(k.KeySpec, query), k.logs[query]...))
 	}
+	k.Bases = [][]byte{k.Memory[committedQuery]}
 	return k
+}
+
+const committedQuery = 4
+
+// Committed returns the scalars of a witness that go with the key's one basis. Their sum is the last query's.
+func (k *Key) Committed(witness []byte) []byte {
+	end := cmp.Or(k.firstProduct, k.Scalars)
+	return witness[(end-len(k.logs[committedQuery]))*device.ScalarBytes : end*device.ScalarBytes]
 }
 
 // Witness fills buf, or a new buffer if that is nil, and returns the sums that a device must find.
@@ -101,7 +121,13 @@ func (k *Key) Witness(seed uint64, buf []byte) ([]byte, snark.Sums) {
 	skewed := func(int) *big.Int {
 		return []*big.Int{big.NewInt(random.Int64N(3) - 1), big.NewInt(random.Int64N(260)), uniform(random, order)}[random.IntN(3)]
 	}
-	scalars, a, b := fill(k.Scalars, skewed), fill(k.Rows, skewed), fill(k.Rows, skewed)
+	var a, b []*big.Int
+	scalars := fill(cmp.Or(k.firstProduct, k.Scalars), skewed)
+	if k.Matrices != nil {
+		a, b = k.multiply(scalars)
+	} else {
+		a, b = fill(k.Rows, skewed), fill(k.Rows, skewed)
+	}
 	c := fill(k.Rows, func(i int) *big.Int { return new(big.Int).Mul(a[i], b[i]) })
 	sums := snark.Sums{points(k.curve.G1(), k.quotientAtTau(a, b, c))}
 	for query := 1; query < len(k.Queries); query++ {

@@ -109,7 +109,11 @@ func (r *run) fillRows(ctx context.Context) error {
 	if k.sys == nil {
 		size := k.spec.Rows * device.ScalarBytes
 		for i, rows := range [][]byte{k.a, k.b, k.c} {
-			clear(rows[copy(rows, r.witness[k.spec.Scalars*device.ScalarBytes+i*size:][:size]):])
+			if clear(rows[size:]); k.spec.Matrices == nil {
+				copy(rows[:size], r.witness[k.spec.Scalars*device.ScalarBytes+i*size:])
+			} else if err := k.spec.EvaluateRows(ctx, i, 0, r.witness, rows[:size]); err != nil {
+				return err
+			}
 		}
 		return nil
 	}

@@ -38,9 +38,10 @@ const (
 	CloseKey
 	SharedBatch // after PassBatch, and like it, if the pass has several runs
 	Probe
+	SumBasis
 )
 
-// ErrCorrupt makes Collect return wrong sums and no error. They differ each time.
+// ErrCorrupt makes Collect and SumBasis return wrong sums and no error. They differ each time.
 // From PassBatch, it spoils every run of the pass.
 var ErrCorrupt = errors.New("corrupt the result")
 

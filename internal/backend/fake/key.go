@@ -2,6 +2,7 @@ package fake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -158,4 +159,15 @@ func (k *key) Close() error {
 		return err
 	}
 	return k.inner.Close()
+}
+
+// SumBasis implements backend.BasisSummer.
+func (k *key) SumBasis(_ context.Context, basis int, scalars []byte) ([]byte, error) {
+	err := k.device.inject(SumBasis)
+	if errors.Is(err, ErrCorrupt) {
+		scalars = make([]byte, len(scalars))
+	} else if err != nil {
+		return nil, err
+	}
+	return frontend.MultiExp(context.Background(), k.spec.Curve, k.spec.Bases[basis], scalars, 0)
 }

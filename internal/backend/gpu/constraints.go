@@ -13,7 +13,9 @@ import (
 func (r *run) afterFilling(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
 	blocks := r.key.circuit.blocks[matrix]
 	steps := []device.Step{{Issue: func() { r.copyRows(matrix, values, reversal) }}}
-	if r.key.sys != nil {
+	if r.key.spec.Matrices != nil {
+		steps = r.productSteps(matrix, values)
+	} else if r.key.sys != nil {
 		steps = r.constraintSteps(blocks, func(part instanceRange) {
 			r.key.device.main.Evaluate(values, reversal, part.of(blocks), r.wide, r.bits)
 		})
@@ -39,11 +41,17 @@ func (r *run) copyRows(matrix int, values device.Ptr, reversal int) {
 		default:
 			main.Upload(values, r.witness[offset:][:size])
 		}
-		if padding := device.ScalarBytes<<k.logDomain - size; padding > 0 {
-			main.Fill(values.Add(size), 0, padding)
-		}
-		main.BitReverse(k.curve, values, reversal, k.curve.One())
+		r.padAndReverse(values, reversal)
 	})
+}
+
+// padAndReverse completes a matrix whose rows are at the start of values.
+func (r *run) padAndReverse(values device.Ptr, reversal int) {
+	k, main, size := r.key, r.key.device.main, r.key.spec.Rows*device.ScalarBytes
+	if padding := device.ScalarBytes<<k.logDomain - size; padding > 0 {
+		main.Fill(values.Add(size), 0, padding)
+	}
+	main.BitReverse(k.curve, values, reversal, k.curve.One())
 }
 
 // productRule returns the steps that turn DA in values and DB in scratch into DA B + (A - K) DB.

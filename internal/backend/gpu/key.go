@@ -18,8 +18,10 @@ type key struct {
 	file *pointFile
 	// results has a run's host buffers for each slot.
 	results chan []byte
-	staged  stagedRuns
-	report  atomic.Pointer[backend.Placement]
+	// hostRows has rows on their way to a card that lacks the matrices. The workspace's inUse guards it.
+	hostRows []byte
+	staged   stagedRuns
+	report   atomic.Pointer[backend.Placement]
 
 	// placing guards these. growth is what the key added to its workspace.
 	loading bool

@@ -96,6 +96,7 @@ func (l *load) allocate(hasLarge bool) error {
 	for range cap(k.results) {
 		k.results <- k.scope.Host(2 * device.ResultBytes)
 	}
+	k.bases.open(k.scope)
 	l.circuitMemory = k.scope.Alloc(k.circuitBytes)
 	l.uploader = newUploader(d, l.transient, k.needs, l.transient.Alloc(uploaderBytes(k.needs)))
 	if err := cmp.Or(k.scope.Err(), l.transient.Err()); err != nil {
@@ -107,7 +108,7 @@ func (l *load) allocate(hasLarge bool) error {
 func (l *load) read(ctx context.Context) error {
 	k, d, stream := l.key, l.device, l.uploader.decodes
 	k.circuit = k.uploadCircuit(d.card, stream, l.circuitMemory)
-	if err := stream.Sync(); err != nil {
+	if err := cmp.Or(k.fillMatrices(stream), stream.Sync()); err != nil {
 		return d.classify(err)
 	}
 	reader, err := l.request.OpenPoints(ctx, d)

@@ -178,6 +178,10 @@ func (k *key) drop(b *block) {
 	if b.held == 0 {
 		return
 	}
+	if b == &k.bases.block {
+		k.bases.inUse.Lock()
+		defer k.bases.inUse.Unlock()
+	}
 	ws := k.workspace
 	ws.forgetWorkOf(k)
 	ws.uploading.Lock()

@@ -70,6 +70,8 @@ type shape struct {
 	group      int
 	wide, bits []array // by query
 	witnesses  []block
+	matrices   block
+	bases      baseSet
 	// blocks are those that save transfers in a usual run, most valuable first.
 	blocks []*block
 }
@@ -104,6 +106,9 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 		s.wide[query].init(s, query, false, s.needs.wideChunk)
 		s.bits[query].init(s, query, true, s.needs.bitChunk)
 	}
+	if err := s.bases.plan(card, s, t.leastBasis); err != nil {
+		return nil, err
+	}
 	s.rankBlocks(t, max(1, req.Slots))
 	return s, s.planPasses(card)
 }
@@ -118,10 +123,15 @@ func (s *shape) points(query int) int {
 // bitmapBytes returns the size of a witness's bits on the card.
 func (s *shape) bitmapBytes() int { return device.Align((s.bitCount + 63) / 64 * 8) }
 
+// scratchFor returns the scratch of an MSM whose scalars take so many bytes. Its least is a little over 8 bytes
+// a point, and a few buckets. A small one is faster with all its windows in one batch, which takes ten times
+// its scalars.
+func scratchFor(scalarBytes int) int {
+	const least, mostForSpeed = 1 << 20, 512 << 20
+	return max(scalarBytes, least, min(10*scalarBytes, mostForSpeed))
+}
+
 func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
-	// An MSM's least scratch is a little over 8 bytes a point, and a few buckets. A small one is
-	// faster with all its windows in one batch, which takes ten times its scalars.
-	const leastScratch, mostForSpeed = 1 << 20, 512 << 20
 	n := &s.needs
 	if s.curve == workspaceCurve {
 		n.logSize = s.logDomain
@@ -129,7 +139,7 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 	n.tables = ntt.Planner(card).TableBytes(workspaceCurve, n.logSize)
 	longest := slices.MaxFunc(s.wide, func(a, b array) int { return a.count - b.count })
 	n.values = device.PreparedBytes(max(1<<s.logDomain, longest.count))
-	n.scratch = max(n.values, leastScratch, min(10*n.values, mostForSpeed))
+	n.scratch = scratchFor(n.values)
 	// A chunk is whole points of any group, and aligned.
 	const unit = 768
 	n.wideChunk = min(t.wideChunkBytes, n.scratch*3/16) / unit * unit
@@ -157,7 +167,7 @@ func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 }
 
 // rankBlocks puts first what a partition would otherwise read many times over: its witness,
-// and the sparse arrays. H is next, since whole it allows wider windows. The bits are last,
+// what spares the host a product or a sum, and the sparse arrays. H is next, since whole it allows wider windows. The bits are last,
 // as a group reads them once.
 func (s *shape) rankBlocks(t *tuning, slots int) {
 	size := s.witnessBytes
@@ -185,6 +195,12 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 		default:
 			wide = append(wide, &a.block)
 		}
+	}
+	if bytes := matrixBytes(s.spec.Matrices); bytes > 0 {
+		s.matrices.wish, first = wish{bytes: bytes, unit: bytes, reach: cheapToo}, append(first, &s.matrices)
+	}
+	if s.bases.bytes > 0 {
+		first = append(first, &s.bases.block)
 	}
 	s.blocks = slices.Concat(first, sparse, wide, second, bits)
 }

@@ -25,6 +25,8 @@ type tuning struct {
 	// pieceBytes is the size of one read of a key. A transfer has up to `reads` of them under
 	// way, and `uploads` more on their way through the card.
 	pieceBytes, reads, uploads int
+	// leastBasis is the number of points from which a card sums a basis faster than the host.
+	leastBasis int
 	// tableBits is the window of the table from which keys are made.
 	tableBits int
 	// deriveWindow is the number of points that enter or leave a derivation at a time.
@@ -44,6 +46,7 @@ var defaultTuning = tuning{
 	pieceBytes:       96 << 16,
 	reads:            16,
 	uploads:          6,
+	leastBasis:       1 << 10,
 	tableBits:        15,
 	deriveWindow:     1 << 21,
 }

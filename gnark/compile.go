@@ -1,0 +1,63 @@
+package gnark
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/kilnzk/kiln/gnark/internal/tape"
+)
+
+// A compilation makes a circuit's tape in the background, and knows whether that can be used.
+type compilation struct {
+	done chan struct{}
+	// These are set before done is closed. A system that the tape does not support has no program.
+	program  *tape.Program
+	isNarrow bool // it keeps few threads busy
+
+	faults      atomic.Int32 // in a row: witnesses that only gnark's solver got right
+	unsupported atomic.Bool  // the last call's hints were
+}
+
+// faultsToRetire bounds the time that a tape wastes if it misreads a hint of another version of gnark.
+const faultsToRetire = 3
+
+func startCompiling(c *circuit) *compilation {
+	compiled := &compilation{done: make(chan struct{})}
+	go func() {
+		defer close(compiled.done)
+		if program, err := tape.Compile(c.curve.id(), c.system, elements(c.curve.coefficients())); err == nil {
+			effort := program.Effort()
+			compiled.program, compiled.isNarrow = program, effort.Work < 4*effort.Span
+		}
+	}()
+	return compiled
+}
+
+func (c *compilation) isDone() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// usable returns the program, or nil if gnark's solver must serve.
+func (c *compilation) usable() *tape.Program {
+	if !c.isDone() || c.faults.Load() >= faultsToRetire {
+		return nil
+	}
+	return c.program
+}
+
+// keepsFewCoresBusy is false while compiling: more of gnark's solvers would only delay that, and take memory.
+func (c *compilation) keepsFewCoresBusy() bool {
+	return c.isDone() && (c.usable() == nil || c.isNarrow || c.unsupported.Load())
+}
+
+// noteSolve takes the error of a program's Solve, and reports whether it may be the tape's fault.
+func (c *compilation) noteSolve(err error) (failed bool) {
+	unsupported := errors.Is(err, tape.ErrUnsupported)
+	c.unsupported.Store(unsupported)
+	return err != nil && !unsupported
+}

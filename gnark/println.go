@@ -1,0 +1,45 @@
+package gnark
+
+import (
+	"fmt"
+	"math/big"
+
+	"github.com/rs/zerolog"
+)
+
+// printed is what a circuit's calls of api.Println show of one witness. gnark's solver writes that by
+// itself, also for a wrong witness. The tape's lines wait for their proof, so that none appears twice.
+type printed struct {
+	logger         zerolog.Logger
+	callers, lines []string
+}
+
+func (c *circuit) formatLogs(logger zerolog.Logger, wires []byte) printed {
+	p := printed{logger: logger}
+	if logger.GetLevel() > zerolog.DebugLevel {
+		return p
+	}
+	coefficients := c.curve.coefficients()
+	for _, entry := range c.system.Logs {
+		var values []any
+		for _, expression := range entry.ToResolve {
+			sum := new(big.Int)
+			for _, term := range expression {
+				product := c.curve.integer(scalarAt(coefficients, term.CoeffID()))
+				if !term.IsConstant() {
+					product.Mul(product, c.curve.integer(scalarAt(wires, term.WireID())))
+				}
+				sum.Add(sum, product)
+			}
+			values = append(values, c.curve.text(sum))
+		}
+		p.callers, p.lines = append(p.callers, entry.Caller), append(p.lines, fmt.Sprintf(entry.Format, values...))
+	}
+	return p
+}
+
+func (p *printed) write() {
+	for i, line := range p.lines {
+		p.logger.Debug().Str(zerolog.CallerFieldName, p.callers[i]).Msg(line)
+	}
+}
