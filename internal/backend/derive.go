@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"io"
 
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -22,9 +23,10 @@ type DeriveRequest struct {
 	// Write is given all of H' and then all of L', in order and in pieces that it must
 	// not keep, encoded as in a key file.
 	Write func(encoded []byte) error
-	// Scratch must be able to hold L'. It may be where Write puts L', since a point is
+	// Scratch must be able to hold L' from ScratchOffset on. It may be where Write puts L', since a point is
 	// written only after its place in Scratch has been read for the last time.
-	Scratch Scratch
+	Scratch       Scratch
+	ScratchOffset int64
 	// Progress, if set, is told the work done, in no particular unit.
 	Progress func(done, total int64)
 }
@@ -33,5 +35,5 @@ type DeriveRequest struct {
 // safe for concurrent use.
 type Scratch interface {
 	Put(data []byte, offset int64) error
-	Get(dst []byte, offset int64) error
+	io.ReaderAt
 }

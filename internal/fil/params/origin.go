@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path/filepath"
 	"strings"
@@ -161,11 +160,11 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 	if large && c.depth != Afresh && c.cache.holds(stamp) {
 		return nil
 	}
-	got, err := digest(ctx, file, stamp.Size, progress)
+	sum, err := keys.Digest(ctx, file, stamp.Size, progress)
 	if err != nil {
 		return err
 	}
-	if got != want {
+	if got := shorten(sum[:]); got != want {
 		c.cache.forget(path)
 		return fmt.Errorf("%w: its digest is %s, and the published one is %s", ErrDamaged, got, want)
 	}
@@ -173,27 +172,6 @@ func (c *checker) checkDigest(ctx context.Context, path, want string, progress f
 		c.cache.keep(stamp)
 	}
 	return nil
-}
-
-func digest(ctx context.Context, r io.Reader, size int64, progress func(done, total int64)) (string, error) {
-	hash, err := blake2b.New512(nil)
-	if err != nil {
-		return "", err
-	}
-	buffer := make([]byte, 4<<20)
-	for done := int64(0); ctx.Err() == nil; {
-		n, err := r.Read(buffer)
-		hash.Write(buffer[:n])
-		if errors.Is(err, io.EOF) {
-			return shorten(hash.Sum(nil)), nil
-		} else if err != nil {
-			return "", err
-		}
-		if done += int64(n); progress != nil {
-			progress(done, size)
-		}
-	}
-	return "", ctx.Err()
 }
 
 // shorten returns a BLAKE2b-512 sum as the manifest has it.

@@ -36,9 +36,9 @@ func TestTheManifestHasEveryCircuit(t *testing.T) {
 }
 
 func TestDigestIsTheStartOfBLAKE2b512(t *testing.T) {
-	got, err := digest(t.Context(), strings.NewReader("abc"), 3, nil)
+	sum, err := keys.Digest(t.Context(), strings.NewReader("abc"), 3, nil)
 	require.NoError(t, err)
-	require.Equal(t, "ba80a53f981c4d0d6a2797b69f12f6e9", got) // RFC 7693, appendix A
+	require.Equal(t, "ba80a53f981c4d0d6a2797b69f12f6e9", shorten(sum[:])) // RFC 7693, appendix A
 }
 
 // verifyingKey returns a key of a setup with the given δ.

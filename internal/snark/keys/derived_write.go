@@ -46,8 +46,8 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver back
 	// The two slow digests are computed while the card works, which takes longer.
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		header.Key, err = keyDigest(ctx, src, nil)
-		return err
+		header.Key, err = Digest(ctx, src, src.opened.Size(), nil)
+		return src.blame(ctx, err)
 	})
 	group.Go(func() (err error) {
 		header.Circuit, err = circuitDigest(ctx, k.sys)
@@ -64,7 +64,7 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver back
 	}
 	group.Go(func() error {
 		return deriver.Derive(ctx, backend.DeriveRequest{
-			System: k.sys, Source: src, Write: write, Scratch: fileTail{file, l.start[snark.L]}, Progress: progress,
+			System: k.sys, Source: src, Write: write, Scratch: file, ScratchOffset: l.start[snark.L], Progress: progress,
 		})
 	})
 	if err := group.Wait(); err != nil {
@@ -105,15 +105,6 @@ func (k *ProvingKey) createDerived(ctx context.Context, path string) (*atomicfil
 	return atomicfile.CreateNew(path, k.DerivedSize())
 }
 
-// A fileTail is a file from some offset on.
-type fileTail struct {
-	file  *atomicfile.File
-	start int64
-}
-
-func (t fileTail) Put(data []byte, offset int64) error { return t.file.Put(data, t.start+offset) }
-func (t fileTail) Get(dst []byte, offset int64) error  { return t.file.Get(dst, t.start+offset) }
-
 // CheckDerived reads both files of a key that OpenDerived returned, and compares them
 // with the checksum and the key's digest that were recorded when it was derived.
 func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total int64)) error {
@@ -122,9 +113,9 @@ func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total
 		return err
 	}
 	defer own.Close()
-	checksum := newChecksum()
-	if err := hashFrom(ctx, checksum, own, derivedHeaderBytes, progress); err != nil {
-		return err
+	checksum, points := newChecksum(), io.NewSectionReader(own, derivedHeaderBytes, own.opened.Size()-derivedHeaderBytes)
+	if err := hashAll(ctx, checksum, points, points.Size(), progress); err != nil {
+		return own.blame(ctx, err)
 	}
 	if checksum.Sum32() != k.derived.header.Checksum {
 		return withRemedy(snark.BlameKey(k.derived.path, errors.New("damaged: its points do not match their checksum")))
@@ -137,35 +128,33 @@ func (k *ProvingKey) CheckDerived(ctx context.Context, progress func(done, total
 		return err
 	}
 	defer plain.Close()
-	sum, err := keyDigest(ctx, plain, progress)
+	sum, err := Digest(ctx, plain, plain.opened.Size(), progress)
 	if err == nil && sum != k.derived.header.Key {
-		err = withRemedy(snark.BlameKey(k.derived.path, fmt.Errorf("stale: %s has changed since this was derived from it", k.path)))
+		return withRemedy(snark.BlameKey(k.derived.path, fmt.Errorf("stale: %s has changed since this was derived from it", k.path)))
 	}
-	return err
+	return plain.blame(ctx, err)
 }
 
-func keyDigest(ctx context.Context, src *fileSource, progress func(done, total int64)) (digest, error) {
-	h, err := blake2b.New512(nil)
-	if err != nil {
-		return digest{}, err
-	}
-	err = hashFrom(ctx, h, src, 0, progress)
+// Digest returns the first half of the BLAKE2b-512 of all that r has, by which Filecoin and
+// derived files identify a key. progress, if not nil, is told how many of size bytes are read.
+func Digest(ctx context.Context, r io.Reader, size int64, progress func(done, total int64)) ([32]byte, error) {
+	h, _ := blake2b.New512(nil) // fails only for a key that is too long
+	err := hashAll(ctx, h, r, size, progress)
 	return digest(h.Sum(nil)), err
 }
 
-// hashFrom feeds h a file from an offset to its end. progress may be nil.
-func hashFrom(ctx context.Context, h hash.Hash, src *fileSource, offset int64, progress func(done, total int64)) error {
-	buffer := make([]byte, min(ioChunk, src.layout.size))
-	for ctx.Err() == nil {
-		n, err := src.ReadAt(buffer, offset)
+func hashAll(ctx context.Context, h hash.Hash, r io.Reader, size int64, progress func(done, total int64)) error {
+	buffer := make([]byte, ioChunk)
+	for done := int64(0); ctx.Err() == nil; {
+		n, err := r.Read(buffer)
 		h.Write(buffer[:n])
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return snark.BlameKey(src.File.Name(), err)
+			return err
 		}
-		if offset += int64(n); progress != nil {
-			progress(min(offset, src.layout.size), src.layout.size)
+		if done += int64(n); progress != nil {
+			progress(done, size)
 		}
 	}
 	return ctx.Err()

@@ -3,6 +3,7 @@ package keys
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -22,7 +23,7 @@ func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev back
 		return err
 	}
 	defer plain.Discard()
-	derived, err := createHashed(DerivedPath(path), derivedHeaderBytes, k.DerivedSize())
+	derived, err := atomicfile.CreateNew(DerivedPath(path), k.DerivedSize())
 	if err != nil {
 		return err
 	}
@@ -38,18 +39,18 @@ func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev back
 	if err := plain.Commit(); err != nil {
 		return err
 	}
-	return header.commit(derived.File)
+	return header.commit(derived)
 }
 
 // fillBoth writes all but the derived file's header, which it returns.
-func (k *ProvingKey) fillBoth(ctx context.Context, plain *atomicfile.File, derived *hashedFile, dev backend.Device, hostBytes int64,
+func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *atomicfile.File, dev backend.Device, hostBytes int64,
 	progress func(done, total int64),
 ) (derivedHeader, error) {
-	header, checksum := k.newDerivedHeader(), newChecksum()
+	header, checksum, pointBytes := k.newDerivedHeader(), newChecksum(), k.DerivedSize()-derivedHeaderBytes
 	var scalars sync.WaitGroup
 	scalars.Add(1)
 	bothFit := scalarBytes(k.sys, snark.Plain)+scalarBytes(k.sys, snark.Derived)+2*int64(pointsInFlight*snark.B2.PointBytes()) <= hostBytes
-	counted := countBytesPut(k.Size()+derived.size-derived.start, progress)
+	counted := countBytesPut(k.Size()+pointBytes, progress)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -64,12 +65,12 @@ func (k *ProvingKey) fillBoth(ctx context.Context, plain *atomicfile.File, deriv
 			scalars.Wait()
 		}
 		key := ProvingKey{sys: k.sys, form: snark.Derived}
-		if err := key.writePoints(ctx, counted(derived.put), derivedLayout(k.sys), dev, nil); err != nil {
+		if err := key.writePoints(ctx, counted(derived.Put), derivedLayout(k.sys), dev, nil); err != nil {
 			return err
 		}
-		return derived.Flush()
+		group.Go(derived.Flush)
+		return hashAll(ctx, checksum, io.NewSectionReader(derived, derivedHeaderBytes, pointBytes), pointBytes, nil)
 	})
-	group.Go(func() error { return derived.hashInto(ctx, checksum) })
 	group.Go(func() (err error) {
 		header.Circuit, err = circuitDigest(ctx, k.sys)
 		return err

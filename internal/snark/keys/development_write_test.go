@@ -2,14 +2,11 @@ package keys
 
 import (
 	"context"
-	"crypto/sha256"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 )
@@ -42,21 +39,4 @@ func TestBothFilesFromTheTrapdoorEqualThoseMadeInTurn(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, derived.CheckDerived(t.Context(), nil))
 	}
-}
-
-func TestAFileIsHashedInOrderHoweverItIsWritten(t *testing.T) {
-	const start, piece, pieces = 160, 1<<20 + 7, 13
-	data := make([]byte, start+piece*pieces)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // it cannot fail
-	file, err := createHashed(filepath.Join(t.TempDir(), "file"), start, int64(len(data)))
-	require.NoError(t, err)
-	defer file.Discard()
-	h := sha256.New()
-	var hasher errgroup.Group
-	hasher.Go(func() error { return file.hashInto(t.Context(), h) })
-	for _, i := range rand.New(rand.NewPCG(1, 0)).Perm(pieces) {
-		require.NoError(t, file.put(data[start+i*piece:][:piece], int64(start+i*piece)))
-	}
-	require.NoError(t, hasher.Wait())
-	require.Equal(t, sha256.Sum256(data[start:]), digest(h.Sum(nil)))
 }

@@ -60,3 +60,11 @@ func (f *fileSource) ReadPoints(ctx context.Context, query, first int, dst []byt
 	}
 	return snark.BlameKey(f.Name(query), err)
 }
+
+// blame names the file in the error of a read, unless that is nil or ctx has ended.
+func (f *fileSource) blame(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return snark.BlameKey(f.File.Name(), err)
+}

@@ -175,10 +175,10 @@ func (f *File) Put(data []byte, offset int64) (err error) {
 	return failure(f.path, err)
 }
 
-// Get reads back what Put has written at offset.
-func (f *File) Get(dst []byte, offset int64) error {
-	_, err := f.file.ReadAt(dst, offset)
-	return failure(f.path, err)
+// ReadAt reads back what Put has written.
+func (f *File) ReadAt(dst []byte, offset int64) (int, error) {
+	n, err := f.file.ReadAt(dst, offset)
+	return n, failure(f.path, err)
 }
 
 // copyToMapping turns the fault that a full file system raises into an error.

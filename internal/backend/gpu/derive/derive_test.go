@@ -57,22 +57,22 @@ func (k *sampleKey) ReadPoints(_ context.Context, section, first int, dst []byte
 	return nil
 }
 
-// A scratch is the place of L' in the output, as it is in a file.
+// A scratch is the output, as it is in a file.
 type scratch struct {
-	l       []byte
+	file    []byte
 	corrupt func(encoded []byte)
 }
 
 func (s scratch) Put(data []byte, offset int64) error {
-	copy(s.l[offset:][:len(data)], data)
+	copy(s.file[offset:][:len(data)], data)
 	return nil
 }
 
-func (s scratch) Get(dst []byte, offset int64) error {
-	if copy(dst, s.l[offset:][:len(dst)]); s.corrupt != nil {
+func (s scratch) ReadAt(dst []byte, offset int64) (int, error) {
+	if copy(dst, s.file[offset:][:len(dst)]); s.corrupt != nil {
 		s.corrupt(dst)
 	}
-	return nil
+	return len(dst), nil
 }
 
 // derive returns what was written. All memory must have been freed by then.
@@ -81,7 +81,7 @@ func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, 
 	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
 	written = file[:0]
 	err = Run(ctx, card, memory, window, backend.DeriveRequest{
-		System: k.sys, Source: k, Scratch: scratch{file[hBytes:], k.corrupt}, Progress: progress,
+		System: k.sys, Source: k, Scratch: scratch{file, k.corrupt}, ScratchOffset: int64(hBytes), Progress: progress,
 		Write: func(encoded []byte) error {
 			written = append(written, encoded...)
 			return nil

@@ -63,14 +63,15 @@ func (d *derivation) stash(ctx context.Context, first, count int) error {
 		return err
 	}
 	return d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
-		return d.Scratch.Put(chunk, int64(first)*pointBytes)
+		return d.Scratch.Put(chunk, d.ScratchOffset+int64(first)*pointBytes)
 	})
 }
 
 // unstash leaves a window of the scratch in d.affine.
 func (d *derivation) unstash(ctx context.Context, first, count int) error {
 	err := d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
-		return d.Scratch.Get(chunk, int64(first)*pointBytes)
+		_, err := d.Scratch.ReadAt(chunk, d.ScratchOffset+int64(first)*pointBytes)
+		return err
 	})
 	if err != nil {
 		return err
