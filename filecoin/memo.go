@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -15,7 +17,7 @@ type memo[V any] struct {
 }
 
 type slot[V any] struct {
-	lock  chan struct{} // a channel, so that the wait can be cancelled
+	lock  *semaphore.Weighted // of one, so that the wait can be cancelled
 	value *V
 	files []os.FileInfo // as they were before value was computed; nil for one that was missing
 }
@@ -23,14 +25,12 @@ type slot[V any] struct {
 // get returns the circuit's value, which one caller at a time tries to compute. A value that
 // comes from files is computed again when one of them has been replaced or written to.
 func (m *memo[V]) get(ctx context.Context, c fil.Circuit, compute func() (*V, error), paths ...string) (*V, error) {
-	entry, _ := m.slots.LoadOrStore(c, &slot[V]{lock: make(chan struct{}, 1)})
+	entry, _ := m.slots.LoadOrStore(c, &slot[V]{lock: semaphore.NewWeighted(1)})
 	s := entry.(*slot[V])
-	select {
-	case s.lock <- struct{}{}:
-		defer func() { <-s.lock }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer s.lock.Release(1)
 	files, stale := make([]os.FileInfo, len(paths)), s.value == nil
 	for i, path := range paths {
 		files[i], _ = os.Stat(path) // a disk that is away for a while costs no value that is in memory

@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/plain"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // standardStream is the path that stands for standard input or output.
@@ -37,22 +38,10 @@ func outputName(path string) string {
 // waiting for. Opening, reading or writing a pipe cannot be cancelled, so work may be left
 // running until the process exits.
 func interruptible[T any](cmd *cobra.Command, step string, work func() (T, error)) (T, error) {
-	ctx, p := cmd.Context(), newProgress(cmd)
+	p := newProgress(cmd)
 	defer p.stop()
 	p.step(plain.Text(step))
-	var result, none T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return none, ctx.Err()
-	}
+	return wait.For(cmd.Context(), work, nil)
 }
 
 // withInput calls read on a file, a pipe or standard input, until the command is interrupted.

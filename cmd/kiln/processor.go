@@ -18,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/relay"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 type processorCommand struct {
@@ -116,10 +117,7 @@ func preloadAnySize(ctx context.Context, prover preloadingAPI, kind filecoin.Kin
 			log.Info("key ready", "key", kind.KeyName(size))
 			return
 		case errors.Is(err, client.ErrUnavailable): // of which the client has warned
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			wait.Sleep(ctx, pause)
 		case errors.Is(err, engine.ErrBadKey) && !errors.Is(err, filecoin.ErrUnpublishedKey):
 			causes = append(causes, err)
 		default:

@@ -12,6 +12,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	transport "github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 const (
@@ -111,12 +112,7 @@ func (k *call) resend(ctx context.Context) (*pb.ProveResponse, error) {
 // frozen one does not answer.
 func (k *call) watch(ctx context.Context) error {
 	limit := max(k.limit, winningPoStWait) // a busy daemon needs time to answer
-	for able := time.Now(); ; {
-		select {
-		case <-time.After(min(limit/20, askEvery)):
-		case <-ctx.Done():
-			return nil
-		}
+	for able := time.Now(); wait.Sleep(ctx, min(limit/20, askEvery)); {
 		switch err := k.checkState(ctx, min(answerTime, max(limit-time.Since(able), time.Second))); {
 		case ctx.Err() != nil:
 			return nil
@@ -128,6 +124,7 @@ func (k *call) watch(ctx context.Context) error {
 			k.warn(err)
 		}
 	}
+	return nil
 }
 
 // checkState differs from Ready in that a daemon that is starting or stopping may be proving this

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // ErrBadKey means that a key's contents are damaged.
@@ -63,12 +64,10 @@ func Persist(ctx context.Context, try func() error) error {
 		if !MayPass(err) {
 			break
 		}
-		select {
-		case <-time.After(pause):
-			err = try()
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
+		err = try()
 	}
 	return err
 }

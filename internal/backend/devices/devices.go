@@ -15,6 +15,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // ErrNone means that no device can be used. It also matches device.ErrFault.
@@ -82,7 +83,7 @@ func (d driver) open(ctx context.Context, choice Choice) ([]backend.Device, erro
 	choice.Watchdog = cmp.Or(choice.Watchdog, time.Minute)
 	ctx, cancel := context.WithTimeoutCause(ctx, lonePatience*choice.Watchdog, stalled(lonePatience*choice.Watchdog))
 	defer cancel()
-	found, err := unlessEnded(ctx, d.list, func([]device.Info) {})
+	found, err := wait.For(ctx, d.list, nil)
 	if err == nil && len(found) == 0 {
 		err = errors.New("no CUDA card was found")
 	}

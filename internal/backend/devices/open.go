@@ -11,6 +11,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // lonePatience multiplies the watchdog's time while no card has opened. Giving up gains nothing then,
@@ -32,31 +33,6 @@ func (f *Failed) Close() error { return nil }
 
 func stalled(limit time.Duration) error {
 	return fmt.Errorf("%w: the driver gave no answer for %v", device.ErrFault, limit)
-}
-
-// unlessEnded stops waiting for a call to the driver when ctx ends. A late result goes to discard.
-func unlessEnded[T any](ctx context.Context, call func() (T, error), discard func(T)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	results := make(chan result)
-	go func() {
-		value, err := call()
-		select {
-		case results <- result{value, err}:
-		case <-ctx.Done():
-			if err == nil {
-				discard(value)
-			}
-		}
-	}()
-	select {
-	case r := <-results:
-		return r.value, r.err
-	case <-ctx.Done():
-		return *new(T), context.Cause(ctx)
-	}
 }
 
 // candidates lists the cards to open. Those that have an Err are not to be.
@@ -96,7 +72,7 @@ func (d driver) openCards(ctx context.Context, choice Choice, found []device.Inf
 		opening.Go(func() {
 			if card.Err == nil {
 				open := func() (backend.Device, error) { return d.openCard(card.Card.Ordinal, options) }
-				devices[i], card.Err = unlessEnded(ctx, open, func(late backend.Device) { _ = late.Close() })
+				devices[i], card.Err = wait.For(ctx, open, func(late backend.Device) { _ = late.Close() })
 			}
 			if card.Err == nil {
 				hurry()

@@ -6,7 +6,6 @@
 package fake
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -218,16 +217,4 @@ func (d *Device) Close() error {
 		d.closed = true
 	})
 	return nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	if duration <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 type key struct {
@@ -108,8 +109,8 @@ func (k *key) load(ctx context.Context, req backend.KeyRequest) (err error) {
 	if err := k.device.inject(Load); err != nil {
 		return err
 	}
-	if err := sleep(ctx, k.costs.Load); err != nil {
-		return err
+	if !wait.Sleep(ctx, k.costs.Load) {
+		return ctx.Err()
 	}
 	req.ReserveHost = nil
 	k.inner, err = k.device.opts.Inner.LoadKey(ctx, req)

@@ -12,6 +12,7 @@ import (
 	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // watchedBytes is how much of a witness is compared to see that it has not been
@@ -95,8 +96,8 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	})
 	defer d.locked(func() { d.computing = false })
 
-	if err := sleep(ctx, time.Until(r.uploaded)); err != nil {
-		return err
+	if !wait.Sleep(ctx, time.Until(r.uploaded)) {
+		return ctx.Err()
 	}
 	for !r.computed {
 		if err := r.batch(ctx, opts); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
@@ -25,8 +26,8 @@ type SRS struct {
 	source   source
 	head     points // powers 0 and 1, checked
 
-	lock   chan struct{} // a channel, so that the wait can be cancelled
-	loaded points        // as many as the largest aggregate so far has needed
+	lock   *semaphore.Weighted // of one, so that the wait can be cancelled
+	loaded points              // as many as the largest aggregate so far has needed
 }
 
 // points holds the first powers of each secret.
@@ -42,7 +43,7 @@ type source interface {
 }
 
 func newSRS(name string, capacity int, from source) (*SRS, error) {
-	s := &SRS{name: name, capacity: capacity, source: from, lock: make(chan struct{}, 1)}
+	s := &SRS{name: name, capacity: capacity, source: from, lock: semaphore.NewWeighted(1)}
 	if err := s.head.extend(context.Background(), from, 2, 2); err != nil {
 		return nil, s.damaged(err)
 	}
@@ -81,12 +82,10 @@ func (s *SRS) CheckCapacity(n int) error {
 // load returns at least the 2n powers in G1 and the n in G2 that n padded proofs need.
 // n must be within the capacity.
 func (s *SRS) load(ctx context.Context, n int) (*points, error) {
-	select {
-	case s.lock <- struct{}{}:
-		defer func() { <-s.lock }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.lock.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer s.lock.Release(1)
 	longer := s.loaded
 	if err := longer.extend(ctx, s.source, 2*n, n); err != nil {
 		return nil, cmp.Or(ctx.Err(), s.damaged(err))

@@ -3,12 +3,15 @@
 package infile
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"time"
+
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // pipeTime is how long ReadSmall waits for what is not a regular file.
@@ -33,24 +36,19 @@ func OpenRegular(path string) (file *os.File, size int64, err error) {
 func ReadSmall(path string, limit int64) ([]byte, error) { return readSmall(path, limit, pipeTime) }
 
 func readSmall(path string, limit int64, patience time.Duration) ([]byte, error) {
-	var late <-chan time.Time
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		late = time.After(patience)
-	}
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
+	read := func() ([]byte, error) {
 		file, err := os.Open(path)
-		if err == nil {
-			data, err = io.ReadAll(io.LimitReader(file, limit))
-			_ = file.Close()
+		if err != nil {
+			return nil, err
 		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-late:
-		return nil, fmt.Errorf("%s is a pipe or a device, and did not end within %v: name a regular file, or see to the program that writes it", path, patience)
+		defer file.Close()
+		return io.ReadAll(io.LimitReader(file, limit))
 	}
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+		return read()
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), patience,
+		fmt.Errorf("%s is a pipe or a device, and did not end within %v: name a regular file, or see to the program that writes it", path, patience))
+	defer cancel()
+	return wait.For(ctx, read, nil)
 }

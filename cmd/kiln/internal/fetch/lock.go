@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // lockFile is the lock of Curio and Lotus in the key folder: an empty file, all of which its
@@ -76,8 +77,8 @@ func (f *fetcher) await(ctx context.Context, try func() (done bool, err error)) 
 		if !told {
 			f.Note("another program is fetching into %s; waiting for it", f.Dir)
 		}
-		if err := pause(ctx, f.firstPause); err != nil {
-			return err
+		if !wait.Sleep(ctx, f.firstPause) {
+			return ctx.Err()
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // retry repeats an attempt, which returns how far it has come. It goes on at once while that grows,
@@ -33,10 +35,10 @@ func (s source) retry(ctx context.Context, attempts int, attempt func() (reached
 		if failures++; failures == attempts {
 			return fmt.Errorf("%w: %v, %d times in a row: %w", ErrGateway, s, failures, err)
 		}
-		wait := min(max(retryAfter(err), s.firstPause<<(failures-1)), s.mostPause)
-		s.Note("%s: %v; trying again in %v", s.gateway.Host, err, wait.Round(time.Millisecond))
-		if err := pause(ctx, wait); err != nil {
-			return err
+		pause := min(max(retryAfter(err), s.firstPause<<(failures-1)), s.mostPause)
+		s.Note("%s: %v; trying again in %v", s.gateway.Host, err, pause.Round(time.Millisecond))
+		if !wait.Sleep(ctx, pause) {
+			return ctx.Err()
 		}
 	}
 }
@@ -105,12 +107,4 @@ func retryAfter(err error) time.Duration {
 	}
 	seconds, _ := strconv.ParseUint(text, 10, 32)
 	return time.Duration(seconds) * time.Second
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }
