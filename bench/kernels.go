@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/backend"
-	"github.com/kilnzk/kiln/internal/backend/devices"
 	"github.com/kilnzk/kiln/internal/backend/gpu"
 	"github.com/kilnzk/kiln/internal/backend/gpu/timing"
 	"github.com/kilnzk/kiln/internal/device"
@@ -29,22 +28,12 @@ const (
 // Without sizes it takes a range that suits the device. A size that does not fit the
 // card is reported as skipped.
 //
-// Of the options it uses Progress, and the backend, first device and VRAM limit of
-// the engine.
-func Kernels(ctx context.Context, options Options, kernels []Kernel, logSizes []int, repeats int) (Report, error) {
-	config := options.Engine
-	opened, err := devices.Open(ctx, devices.Choice{
-		Backend: string(config.Backend), Ordinals: config.Devices, MemoryLimit: config.VRAMLimit, Kernels: config.Kernels,
-		FirstOnly: true, Logger: config.Logger,
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer opened[0].Close()
+// Of the options it uses Progress, and the engine's VRAM limit.
+func Kernels(ctx context.Context, options Options, dev backend.Device, kernels []Kernel, logSizes []int, repeats int) (_ Report, err error) {
 	r, timer, defaultSizes := &kernelsReport{Machine: thisMachine()}, timeOnCPU, []int{12, 14, 16}
-	if card := opened[0]; card.Info().GPU {
-		r.Machine, timer, defaultSizes = thisMachine(card.Info().Name), timerOn(card, config.VRAMLimit), []int{20, 22, 24, 26, 27}
-		r.Machine.Kernels = []string{card.Info().Kernels}
+	if info := dev.Info(); info.GPU {
+		r.Machine, timer, defaultSizes = thisMachine(info.Name), timerOn(dev, options.Engine.VRAMLimit), []int{20, 22, 24, 26, 27}
+		r.Machine.Kernels = []string{info.Kernels}
 	}
 	if len(logSizes) == 0 {
 		logSizes = defaultSizes

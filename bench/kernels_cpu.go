@@ -8,11 +8,13 @@ import (
 	"math/rand/v2"
 	"time"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr/fft"
 
+	"github.com/kilnzk/kiln/internal/backend/gpu/timing"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 	"github.com/kilnzk/kiln/msm"
 	"github.com/kilnzk/kiln/ntt"
 )
@@ -27,13 +29,12 @@ type trial struct {
 }
 
 func timeOnCPU(ctx context.Context, kernel Kernel, logSize, repeats int) ([]time.Duration, error) {
-	// Making the points takes their Jacobian and affine forms, and two scalars for each.
+	// A point comes with two scalars, and the sum copies it.
 	perElement := map[Kernel]int64{MSMG1: 320, MSMG2: 560, NTT: 128}[kernel]
 	if limit, err := memlimit.Host(); err == nil && perElement<<logSize > limit.Budget() {
 		return nil, fmt.Errorf("%w: the inputs do not fit in RAM", device.ErrNoRoom)
 	}
-	t := map[Kernel]func(int) trial{MSMG1: g1Trial, MSMG2: g2Trial, NTT: nttTrial}[kernel](1 << logSize)
-	return t.time(ctx, repeats)
+	return newTrial(kernel, 1<<logSize).time(ctx, repeats)
 }
 
 func (t trial) time(ctx context.Context, repeats int) (times []time.Duration, err error) {
@@ -50,77 +51,47 @@ func (t trial) time(ctx context.Context, repeats int) (times []time.Duration, er
 	return times, nil
 }
 
-func randomScalars(n int, seed byte) []fr.Element {
-	random, scalars := rand.NewChaCha8([32]byte{seed}), make([]fr.Element, n)
-	var bytes [fr.Bytes]byte
-	for i := range scalars {
-		_, _ = random.Read(bytes[:]) // never fails
-		scalars[i].SetBytes(bytes[:])
+func newTrial(kernel Kernel, n int) trial {
+	random := rand.New(rand.NewPCG(1, 1))
+	switch g1, g2 := msm.Multipliers(); kernel {
+	case MSMG1:
+		return msmTrial(random, n, g1, msm.G1)
+	case MSMG2:
+		return msmTrial(random, n, g2, msm.G2)
 	}
-	return scalars
+	return nttTrial(timing.RandomScalars(random, 1)[0], n)
 }
 
-// msmInputs returns the points' discrete logarithms, the scalars, and the logarithm
-// of the result, which is their inner product.
-func msmInputs(n int) (logs, scalars []fr.Element, result *big.Int) {
-	logs, scalars = randomScalars(n, 1), randomScalars(n, 2)
-	product := (*fr.Vector)(&logs).InnerProduct(scalars)
-	return logs, scalars, product.BigInt(new(big.Int))
-}
-
-func g1Trial(n int) trial {
-	logs, scalars, result := msmInputs(n)
-	_, _, generator, _ := bls12381.Generators()
-	points := bls12381.BatchScalarMultiplicationG1(&generator, logs)
-	var got bls12381.G1Jac
+// msmTrial sums known multiples of the generator. The result's logarithm is the inner product of
+// theirs and the scalars.
+func msmTrial[A, J any, P interface {
+	*J
+	Equal(*J) bool
+	ScalarMultiplicationBase(*big.Int) *J
+}](random *rand.Rand, n int, multiply msm.Multiplier[A, fr.Element], sum func(context.Context, []A, []fr.Element, msm.Options) (J, error)) trial {
+	logs, scalars, points := timing.RandomScalars(random, n), timing.RandomScalars(random, n), make([]A, n)
+	_ = parallel.Chunks(context.Background(), n, 1<<14, func(first, end int) error { // cannot fail
+		multiply(points[first:end], logs[first:end])
+		return nil
+	})
+	var got, want J
+	P(&want).ScalarMultiplicationBase(new(logs.InnerProduct(scalars)).BigInt(new(big.Int)))
 	return trial{
-		reset: func() { got = bls12381.G1Jac{} },
+		reset: func() { got = *new(J) },
 		run: func(ctx context.Context) (err error) {
-			got, err = msm.G1(ctx, points, scalars, msm.Options{})
+			got, err = sum(ctx, points, scalars, msm.Options{})
 			return err
 		},
-		correct: func() bool { return got.Equal(new(bls12381.G1Jac).ScalarMultiplicationBase(result)) },
+		correct: func() bool { return P(&got).Equal(&want) },
 	}
 }
 
-func g2Trial(n int) trial {
-	logs, scalars, result := msmInputs(n)
-	_, _, _, generator := bls12381.Generators()
-	points := bls12381.BatchScalarMultiplicationG2(&generator, logs)
-	var got bls12381.G2Jac
+// nttTrial transforms the powers of x.
+func nttTrial(x fr.Element, n int) trial {
+	values := make([]fr.Element, n)
 	return trial{
-		reset: func() { got = bls12381.G2Jac{} },
-		run: func(ctx context.Context) (err error) {
-			got, err = msm.G2(ctx, points, scalars, msm.Options{})
-			return err
-		},
-		correct: func() bool { return got.Equal(new(bls12381.G2Jac).ScalarMultiplicationBase(result)) },
-	}
-}
-
-// nttTrial transforms the powers of a random x. Output k is then a geometric sum,
-// (x^n - 1) / (x·ω^k - 1).
-func nttTrial(n int) trial {
-	x, one, values := randomScalars(1, 3)[0], fr.One(), make([]fr.Element, n)
-	return trial{
-		reset: func() {
-			values[0] = one
-			for i := 1; i < n; i++ {
-				values[i].Mul(&values[i-1], &x)
-			}
-		},
-		run: func(ctx context.Context) error { return ntt.Forward(ctx, values, ntt.Options{}) },
-		correct: func() bool {
-			omega, err := fr.Generator(uint64(n))
-			var numerator, product fr.Element
-			numerator.Exp(x, big.NewInt(int64(n))).Sub(&numerator, &one)
-			for k, ratio := 0, x; k < n; k++ {
-				if !product.Sub(&ratio, &one).Mul(&product, &values[k]).Equal(&numerator) {
-					return false
-				}
-				ratio.Mul(&ratio, &omega)
-			}
-			return err == nil
-		},
+		reset:   func() { fft.BuildExpTable(x, values) },
+		run:     func(ctx context.Context) error { return ntt.Forward(ctx, values, ntt.Options{}) },
+		correct: func() bool { return timing.CheckTransformedPowers(context.Background(), values, x) == nil },
 	}
 }

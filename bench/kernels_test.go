@@ -9,19 +9,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device"
 )
 
 func TestKernelsOnTheCPU(t *testing.T) {
-	report, err := Kernels(t.Context(), Options{Engine: engine.Config{Backend: engine.CPU}}, []Kernel{MSMG1, MSMG2, NTT}, []int{1, 5}, 2)
+	report, err := Kernels(t.Context(), Options{}, cpu.Open(), []Kernel{MSMG1, MSMG2, NTT}, []int{1, 5}, 2)
 	require.NoError(t, err)
 	assert.Len(t, report.(*kernelsReport).Results, 6)
 	assert.Regexp(t, `msm-g2 +2\^5 +2 `, text(t, report))
 }
 
 func TestAKernelThatSkipsItsWorkIsCaught(t *testing.T) {
-	for _, trial := range []trial{g1Trial(4), g2Trial(4), nttTrial(4)} {
+	for _, trial := range []trial{newTrial(MSMG1, 4), newTrial(MSMG2, 4), newTrial(NTT, 4)} {
 		honest, runs := trial.run, 0
 		trial.run = func(ctx context.Context) error {
 			if runs++; runs == 2 {

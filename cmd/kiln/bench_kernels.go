@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/bench"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
@@ -27,11 +28,13 @@ func newKernelsCommand() *cobra.Command {
 				return usagef("--devices: kernels times one card at a time")
 			}
 			return output.run(cmd, func(p *progress) (bench.Report, error) {
-				config, err := device.config(p)
+				dev, err := device.openFirst(cmd.Context(), p)
 				if err != nil {
 					return nil, err
 				}
-				return bench.Kernels(cmd.Context(), bench.Options{Engine: config, Progress: p}, kernels, logSizes, int(repeats))
+				defer dev.Close()
+				options := bench.Options{Engine: engine.Config{VRAMLimit: device.VRAMLimit}, Progress: p}
+				return bench.Kernels(cmd.Context(), options, dev, kernels, logSizes, int(repeats))
 			})
 		},
 	}

@@ -54,11 +54,11 @@ func newLogger(w io.Writer, level slog.Level) *slog.Logger {
 }
 
 // openFirst opens one device, for work outside an engine.
-func (f *engineFlags) openFirst(log io.Writer) (backend.Device, error) {
+func (f *engineFlags) openFirst(ctx context.Context, log io.Writer) (backend.Device, error) {
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
-	opened, err := devices.Open(context.Background(), devices.Choice{
+	opened, err := devices.Open(ctx, devices.Choice{
 		Backend: f.Backend, Ordinals: f.Devices, MemoryLimit: f.VRAMLimit,
 		Kernels: f.KernelSet, FirstOnly: true, Logger: newLogger(log, f.LogLevel),
 	})

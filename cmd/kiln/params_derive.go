@@ -131,7 +131,7 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 	}
 
 	c.device.Backend = string(engine.CUDA)
-	device, err := c.device.openFirst(c.progress)
+	device, err := c.device.openFirst(ctx, c.progress)
 	if err != nil {
 		return fmt.Errorf("deriving a key takes a card: %w", err)
 	}

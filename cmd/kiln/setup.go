@@ -84,7 +84,7 @@ func (c *setupCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	p := newProgress(cmd)
 	defer p.stop()
-	device, err := c.device.openFirst(p)
+	device, err := c.device.openFirst(cmd.Context(), p)
 	if err != nil {
 		return err
 	}

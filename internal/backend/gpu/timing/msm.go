@@ -109,7 +109,7 @@ func (g group[A, J]) makeInputs(ctx context.Context, count int, upload func(firs
 	size := g.section.PointBytes()
 	err = parallel.Chunks(ctx, count, hostChunk, func(first, end int) error {
 		random := rand.New(rand.NewPCG(uint64(first), 0))
-		logs, scalars := randomScalars(random, end-first), randomScalars(random, end-first)
+		logs, scalars := RandomScalars(random, end-first), RandomScalars(random, end-first)
 		encoded, points := make([]byte, len(logs)*size), make([]A, len(logs))
 		if err := multiplier.Multiply(g.section, logs, encoded); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/big"
+	"math/bits"
 	"math/rand/v2"
 	"time"
 
@@ -23,7 +24,7 @@ func (b Bench) NTT(ctx context.Context, logSize int) (times Times, err error) {
 		return times, b.classify(err)
 	}
 	defer vector.Close()
-	ratio := randomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
+	ratio := RandomScalars(rand.New(rand.NewPCG(1, 1)), 1)[0]
 	input, output := make([]fr.Element, 1<<logSize), make([]fr.Element, 1<<logSize)
 	if err := eachPower(ctx, fr.One(), ratio, len(input), func(i int, power *fr.Element) bool { input[i] = *power; return true }); err != nil {
 		return times, err
@@ -33,7 +34,7 @@ func (b Bench) NTT(ctx context.Context, logSize int) (times Times, err error) {
 			return b.classify(downloaded)
 		}
 		utils.BitReverse(output)
-		return checkTransformedPowers(ctx, output, ratio, logSize)
+		return CheckTransformedPowers(ctx, output, ratio)
 	}
 
 	times.Ours, err = repeat(ctx, b.Repeats, func() (time.Duration, error) {
@@ -73,13 +74,13 @@ func (b Bench) NTT(ctx context.Context, logSize int) (times Times, err error) {
 	return times, nil
 }
 
-// checkTransformedPowers checks the transform of the n powers of ratio, whose
+// CheckTransformedPowers checks the transform of the n powers of ratio, whose
 // output k is (ratio^n - 1) / (ratio w^k - 1).
-func checkTransformedPowers(ctx context.Context, values []fr.Element, ratio fr.Element, logSize int) error {
+func CheckTransformedPowers(ctx context.Context, values []fr.Element, ratio fr.Element) error {
 	var numerator fr.Element
 	one := fr.One()
 	numerator.Exp(ratio, big.NewInt(int64(len(values)))).Sub(&numerator, &one)
-	return eachPower(ctx, ratio, device.BLS12381.RootOfUnity(logSize), len(values), func(k int, power *fr.Element) bool {
+	return eachPower(ctx, ratio, device.BLS12381.RootOfUnity(bits.Len(uint(len(values)-1))), len(values), func(k int, power *fr.Element) bool {
 		var product fr.Element
 		return product.Sub(power, &one).Mul(&product, &values[k]).Equal(&numerator)
 	})

@@ -43,7 +43,8 @@ func (b Bench) public() *cuda.Device { return (*cuda.Device)(device.NewHandle(b.
 
 func (b Bench) classify(err error) error { return device.Classify(b.Card, err) }
 
-func randomScalars(random *rand.Rand, count int) fr.Vector {
+// RandomScalars returns scalars that are all but uniform.
+func RandomScalars(random *rand.Rand, count int) fr.Vector {
 	scalars := make(fr.Vector, count)
 	// Any words below r are some element's Montgomery form. Leaving out those with
 	// r's own top word misses one element in 2^62.
