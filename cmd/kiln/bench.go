@@ -29,7 +29,7 @@ func newBenchCommand() *cobra.Command {
 			return refuseFlags(cmd, "does not apply: "+cmd.Name()+" runs in this process", "addr")
 		}
 	}
-	cmd.AddCommand(remote.commands()...)
+	cmd.AddCommand(remote.metricsCommand(), remote.preloadCommand())
 	return cmd
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -12,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kilnzk/kiln/daemon"
-	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 )
 
@@ -82,23 +80,4 @@ func newProverCommand() *cobra.Command {
 		Use: proverCommand, Short: "Be the child process of `kiln daemon`", Hidden: true,
 		RunE: func(*cobra.Command, []string) error { return daemon.RunProver() },
 	}
-}
-
-func (f *remoteFlags) reloadCommand() *cobra.Command {
-	var output outputFlags
-	const short = "Have a daemon go on with the installed binary and the present config file, and lose no call"
-	cmd := f.command("reload", short, func(cmd *cobra.Command, client *client.Client) error {
-		p := newProgress(cmd)
-		p.step("reloading")
-		resp, err := client.Reload(cmd.Context())
-		switch p.stop(); {
-		case err != nil:
-			return err
-		case output.json:
-			return printMessage(cmd, resp)
-		}
-		return output.print(cmd, nil, "kiln %s is ready, with %s", resp.GetVersion(), cmp.Or(resp.GetConfigFile(), "no config file, as the daemon started"))
-	})
-	output.register(cmd)
-	return cmd
 }

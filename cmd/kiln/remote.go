@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // remoteFlags say how to reach a daemon.
@@ -78,11 +80,6 @@ func standalone(build func(*remoteFlags) *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// commands returns the subcommands that only talk to a daemon.
-func (f *remoteFlags) commands() []*cobra.Command {
-	return []*cobra.Command{f.metricsCommand(), f.preloadCommand()}
-}
-
 func (f *remoteFlags) command(use, short string, run func(*cobra.Command, *client.Client) error) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Long: short + ".\nWithout --addr, the daemon is the one at " + config.DefaultListen + ".",
@@ -107,57 +104,63 @@ func (f *remoteFlags) metricsCommand() *cobra.Command {
 	})
 }
 
-func (f *remoteFlags) preloadCommand() *cobra.Command {
-	var id string
-	var asJSON bool
-	cmd := f.command("preload", "Have a daemon load a key and try it on each card", func(cmd *cobra.Command, client *client.Client) error {
-		circuit, err := fil.ParseCircuit(id)
-		if err != nil {
-			return usagef("--circuit-id: %w", err)
-		}
+// A question makes one call to a daemon, and returns the answer and its text for people. The text
+// is printed as it is, and only without an error.
+type question func(context.Context, *client.Client, *progress) (proto.Message, string, error)
+
+// ask returns a command that prints the answer to a question, as text or as JSON.
+func (f *remoteFlags) ask(use, short string, q question) *cobra.Command {
+	var output outputFlags
+	cmd := f.command(use, short, func(cmd *cobra.Command, client *client.Client) error {
 		p := newProgress(cmd)
-		p.step("preloading " + circuit.ID())
-		resp, err := client.PreloadKey(cmd.Context(), circuit.ID())
-		p.stop()
-		switch {
-		case err != nil:
+		answer, text, err := q(cmd.Context(), client, p)
+		if p.stop(); err != nil {
 			return err
-		case asJSON:
-			return printMessage(cmd, resp)
-		case resp.GetAlreadyLoaded():
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s was already loaded\n", circuit.ID())
-		default:
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s loaded in %v\n", circuit.ID(), time.Duration(resp.GetLoadTimeMs())*time.Millisecond)
 		}
+		if output.json {
+			return printMessage(cmd, answer)
+		}
+		_, err = io.WriteString(cmd.OutOrStdout(), text)
 		return err
 	})
+	output.register(cmd)
+	return cmd
+}
+
+func (f *remoteFlags) preloadCommand() *cobra.Command {
+	var id string
+	const short = "Have a daemon load a key and try it on each card"
+	cmd := f.ask("preload", short, func(ctx context.Context, client *client.Client, p *progress) (proto.Message, string, error) {
+		circuit, err := fil.ParseCircuit(id)
+		if err != nil {
+			return nil, "", usagef("--circuit-id: %w", err)
+		}
+		p.step("preloading " + circuit.ID())
+		resp, err := client.PreloadKey(ctx, circuit.ID())
+		if resp.GetAlreadyLoaded() {
+			return resp, circuit.ID() + " was already loaded\n", err
+		}
+		return resp, fmt.Sprintf("%s loaded in %v\n", circuit.ID(), time.Duration(resp.GetLoadTimeMs())*time.Millisecond), err
+	})
 	cmd.Flags().StringVarP(&id, "circuit-id", "c", "", "the `circuit`, such as porep-32g")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the PreloadSRS answer as JSON")
 	return cmd
 }
 
 func (f *remoteFlags) evictCommand() *cobra.Command {
-	var output outputFlags
 	var circuit fil.Circuit
-	cmd := f.command("evict CIRCUIT", "Have a daemon free a key once no job uses it, and read its files afresh next time", func(cmd *cobra.Command, client *client.Client) error {
-		p := newProgress(cmd)
+	const short = "Have a daemon free a key once no job uses it, and read its files afresh next time"
+	cmd := f.ask("evict CIRCUIT", short, func(ctx context.Context, client *client.Client, p *progress) (proto.Message, string, error) {
 		p.step("evicting " + circuit.ID())
-		resp, err := client.EvictKey(cmd.Context(), circuit.ID())
-		switch p.stop(); {
-		case err != nil:
-			return err
-		case output.json:
-			return printMessage(cmd, resp)
-		case !resp.GetWasLoaded():
-			return output.print(cmd, nil, "%s was not loaded", circuit.ID())
+		resp, err := client.EvictKey(ctx, circuit.ID())
+		if !resp.GetWasLoaded() {
+			return resp, circuit.ID() + " was not loaded\n", err
 		}
-		return output.print(cmd, nil, "%s evicted, which freed %s", circuit.ID(), bytesize.Format(int64(resp.GetFreedBytes())))
+		return resp, fmt.Sprintf("%s evicted, which freed %s\n", circuit.ID(), bytesize.Format(int64(resp.GetFreedBytes()))), err
 	})
 	cmd.Example, cmd.ValidArgsFunction = "  kiln evict porep-32g", completeOne(circuitIDs())
 	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), func(_ *cobra.Command, args []string) error {
 		return into(&circuit, fil.ParseCircuit)(args[0])
 	})
-	output.register(cmd)
 	return cmd
 }
 
@@ -167,4 +170,14 @@ func printMessage(cmd *cobra.Command, message proto.Message) error {
 		return err
 	}
 	return printJSON(cmd, json.RawMessage(text))
+}
+
+func (f *remoteFlags) reloadCommand() *cobra.Command {
+	const short = "Have a daemon go on with the installed binary and the present config file, and lose no call"
+	return f.ask("reload", short, func(ctx context.Context, client *client.Client, p *progress) (proto.Message, string, error) {
+		p.step("reloading")
+		resp, err := client.Reload(ctx)
+		file := cmp.Or(resp.GetConfigFile(), "no config file, as the daemon started")
+		return resp, plain.Sprintf("kiln %s is ready, with %s\n", resp.GetVersion(), file), err
+	})
 }

@@ -2,12 +2,15 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
@@ -16,19 +19,13 @@ import (
 )
 
 func (f *remoteFlags) statusCommand() *cobra.Command {
-	var asJSON bool
-	cmd := f.command("status", "Show a daemon's state, cards, keys, queues and clients", func(cmd *cobra.Command, client *client.Client) error {
-		status, err := client.Status(cmd.Context())
-		switch {
-		case err != nil:
-			return err
-		case asJSON:
-			return printMessage(cmd, status)
-		}
-		return writeDaemonStatus(cmd.OutOrStdout(), status)
+	const short = "Show a daemon's state, cards, keys, queues and clients"
+	return f.ask("status", short, func(ctx context.Context, client *client.Client, _ *progress) (proto.Message, string, error) {
+		var text strings.Builder
+		status, err := client.Status(ctx)
+		err = cmp.Or(err, writeDaemonStatus(&text, status))
+		return status, text.String(), err
 	})
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the GetStatus message as JSON")
-	return cmd
 }
 
 func writeDaemonStatus(out io.Writer, status *pb.GetStatusResponse) error {
