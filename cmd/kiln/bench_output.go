@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,15 +37,8 @@ func (f *benchOutputFlags) run(cmd *cobra.Command, benchmark func(p *progress) (
 		return err
 	}
 	// The file comes first, since standard output's reader may have stalled.
-	err = errors.Join(err, writeIfAsked(f.jsonFile, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(report)
-	}))
-	if f.json {
-		return errors.Join(err, printJSON(cmd, report))
-	}
-	return errors.Join(err, report.WriteText(cmd.OutOrStdout()))
+	err = errors.Join(err, writeIfAsked(f.jsonFile, func(w io.Writer) error { return writeJSON(w, report) }))
+	return errors.Join(err, f.write(cmd, report))
 }
 
 func writeIfAsked(path string, write func(io.Writer) error) error {

@@ -61,14 +61,10 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	result, err := plan.Make(host, *config.Defaults(), keys...)
-	switch {
-	case err != nil:
+	if err != nil {
 		return fmt.Errorf("%w; choose fewer types or a larger card", err)
-	case c.output.json:
-		err = printJSON(cmd, result)
-	default:
-		err = result.WriteText(cmd.OutOrStdout())
 	}
+	err = c.output.write(cmd, result)
 	if err == nil && result.RAMSuffices != nil && !*result.RAMSuffices {
 		return errors.New("the plan needs more RAM; choose fewer types or a lower --in-flight")
 	}

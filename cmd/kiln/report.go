@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -18,8 +19,10 @@ import (
 const reportVersion = 1
 
 // printJSON writes a command's result to standard output.
-func printJSON(cmd *cobra.Command, result any) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
+func printJSON(cmd *cobra.Command, result any) error { return writeJSON(cmd.OutOrStdout(), result) }
+
+func writeJSON(w io.Writer, result any) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(result)
 }
@@ -38,6 +41,14 @@ func (f *outputFlags) print(cmd *cobra.Command, result any, format string, args 
 	}
 	_, err := fmt.Fprintln(cmd.OutOrStdout(), plain.Sprintf(format, args...))
 	return err
+}
+
+// write is print for a result that has a text of its own.
+func (f *outputFlags) write(cmd *cobra.Command, result interface{ WriteText(io.Writer) error }) error {
+	if f.json {
+		return printJSON(cmd, result)
+	}
+	return result.WriteText(cmd.OutOrStdout())
 }
 
 // errorText returns an error's message, escaped. Before a command has started, the error
