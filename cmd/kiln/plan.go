@@ -17,7 +17,7 @@ import (
 type planCommand struct {
 	circuitsFlags
 	output          outputFlags
-	vram, ram       memorySize
+	vram, ram       int64
 	cards, inFlight positive
 	link            string
 	plainKeys       bool
@@ -37,9 +37,9 @@ allows. The exit status is 1 if the keys do not fit a card, or --ram is too litt
 	c.register(cmd, " (default all)", " (default 32GiB)")
 	c.output.register(cmd)
 	flags := cmd.Flags()
-	flags.Var(&c.vram, "vram", "memory that kiln may use on each card, such as 23GiB for a card of 24 GB")
+	flags.Func("vram", "`size` of the memory that kiln may use on each card, such as 23GiB for a card of 24 GB", into(&c.vram, parseMemory))
 	flags.Var(&c.cards, "cards", "cards in the host")
-	flags.Var(&c.ram, "ram", "the host's memory, or the part that other programs leave, to compare with the plan")
+	flags.Func("ram", "`size` of the host's memory, or of the part that other programs leave, to compare with the plan", into(&c.ram, parseMemory))
 	flags.StringVar(&c.link, "link", "pcie4", "each card's `link`: pcie3, pcie4 or pcie5, perhaps with x8 or x4, or a rate such as 20GB/s")
 	flags.VarP(&c.inFlight, "in-flight", "j", "proofs of each type that are under way at once (default two for each card)")
 	flags.BoolVar(&c.plainKeys, "plain-keys", false, "plan without derived keys")
@@ -53,7 +53,7 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 		return usagef("--link: %w", err)
 	}
 	host := plan.Host{
-		Cards: int(c.cards), VRAM: int64(c.vram.Size), RAM: int64(c.ram.Size), Link: link,
+		Cards: int(c.cards), VRAM: c.vram, RAM: c.ram, Link: link,
 		InFlight: int(cmp.Or(c.inFlight, 2*c.cards)), PlainKeys: c.plainKeys,
 	}
 	keys, err := c.compile(cmd)
@@ -88,13 +88,11 @@ func (c *planCommand) compile(cmd *cobra.Command) (keys []plan.Key, _ error) {
 	return keys, nil
 }
 
-// A memorySize refuses what is surely a number of GiB that lacks its unit.
-type memorySize struct{ bytesize.Size }
-
-func (s *memorySize) Set(text string) error {
-	err := s.Size.Set(text)
-	if n := int64(s.Size); err == nil && n > 0 && n < 1<<10 {
-		return fmt.Errorf("that is %d bytes: add a unit, as in %dGiB", n, n)
+// parseMemory refuses what is surely a number of GiB that lacks its unit.
+func parseMemory(text string) (int64, error) {
+	n, err := bytesize.Parse(text)
+	if err == nil && n > 0 && n < 1<<10 {
+		err = fmt.Errorf("that is %d bytes: add a unit, as in %dGiB", n, n)
 	}
-	return err
+	return n, err
 }

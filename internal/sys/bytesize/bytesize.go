@@ -85,25 +85,3 @@ func Format(n int64) string {
 	}
 	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + " " + unit
 }
-
-// A Size is a number of bytes that can serve as a command-line flag.
-type Size int64
-
-func (s Size) String() string {
-	if s == 0 {
-		return "0" // flag packages omit this default from their help
-	}
-	return Format(int64(s))
-}
-
-// Set parses text into s.
-func (s *Size) Set(text string) error {
-	n, err := Parse(text)
-	if err == nil {
-		*s = Size(n)
-	}
-	return err
-}
-
-// Type names the flag's value in help.
-func (*Size) Type() string { return "size" }

@@ -44,13 +44,6 @@ func TestFormat(t *testing.T) {
 	}
 }
 
-func TestFlagKeepsItsValueAfterAnError(t *testing.T) {
-	var s Size
-	require.NoError(t, s.Set("16GiB"))
-	require.Error(t, s.Set("16 G"))
-	assert.Equal(t, "16 GiB", s.String())
-}
-
 func FuzzParse(f *testing.F) {
 	for text := range sizes {
 		f.Add(text)
