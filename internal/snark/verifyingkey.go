@@ -3,6 +3,7 @@
 package snark
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -70,10 +71,9 @@ func ParseVerifyingKey(data []byte) (*VerifyingKey, error) {
 	vk := &VerifyingKey{ic: make([]bls12381.G1Affine, (size-HeadBytes)/G1Bytes)}
 	rest := data
 	for _, p := range vk.fixedPoints() {
-		if err := p.decode(rest); err != nil {
+		if rest, err = p.decode(rest); err != nil {
 			return nil, fmt.Errorf("the verifying key's %s %w", p.name, err)
 		}
-		rest = rest[p.size():]
 	}
 	for i := range vk.ic {
 		if err := DecodeG1(&vk.ic[i], data[HeadBytes+i*G1Bytes:]); err != nil {
@@ -98,17 +98,13 @@ func (vk *VerifyingKey) prepare() (err error) {
 
 // Bytes returns the contents of a .vk file, which also start a .params file.
 func (vk *VerifyingKey) Bytes() []byte {
-	data := make([]byte, HeadBytes+len(vk.ic)*G1Bytes)
-	rest := data
+	var data bytes.Buffer
+	encoder := bls12381.NewEncoder(&data, bls12381.RawEncoding()) // its form of a slice is the file's
 	for _, p := range vk.fixedPoints() {
-		p.encode(rest)
-		rest = rest[p.size():]
+		_ = encoder.Encode(p.point) // a buffer takes everything
 	}
-	binary.BigEndian.PutUint32(rest, uint32(len(vk.ic)))
-	for i := range vk.ic {
-		EncodeG1(data[HeadBytes+i*G1Bytes:], &vk.ic[i])
-	}
-	return data
+	_ = encoder.Encode(vk.ic)
+	return data.Bytes()
 }
 
 // Inputs returns the number of public inputs that Verify takes: ONE is not
@@ -120,49 +116,34 @@ func (vk *VerifyingKey) Insecure() bool { return vk.insecure }
 
 var errSubgroup = errors.New("is outside the prime-order subgroup")
 
-// A fixedPoint is one of a verifying key's first six points. One of g1 and g2 is set.
+// A fixedPoint is one of a verifying key's first six points, a *G1Affine or a *G2Affine.
 type fixedPoint struct {
-	name string
-	g1   *bls12381.G1Affine
-	g2   *bls12381.G2Affine
+	name  string
+	point interface{ IsInSubGroup() bool }
 }
 
 // fixedPoints lists the points in file order.
 func (vk *VerifyingKey) fixedPoints() []fixedPoint {
 	return []fixedPoint{
-		{name: "alpha_g1", g1: &vk.alpha1},
-		{name: "beta_g1", g1: &vk.beta1},
-		{name: "beta_g2", g2: &vk.beta2},
-		{name: "gamma_g2", g2: &vk.gamma2},
-		{name: "delta_g1", g1: &vk.delta1},
-		{name: "delta_g2", g2: &vk.delta2},
+		{"alpha_g1", &vk.alpha1},
+		{"beta_g1", &vk.beta1},
+		{"beta_g2", &vk.beta2},
+		{"gamma_g2", &vk.gamma2},
+		{"delta_g1", &vk.delta1},
+		{"delta_g2", &vk.delta2},
 	}
 }
 
-func (p fixedPoint) size() int {
-	if p.g1 != nil {
-		return G1Bytes
+// decode reads the point from the start of src, and returns the rest.
+func (p fixedPoint) decode(src []byte) (rest []byte, err error) {
+	switch point := p.point.(type) {
+	case *bls12381.G1Affine:
+		rest, err = src[G1Bytes:], DecodeG1(point, src)
+	case *bls12381.G2Affine:
+		rest, err = src[G2Bytes:], DecodeG2(point, src)
 	}
-	return G2Bytes
-}
-
-func (p fixedPoint) encode(dst []byte) {
-	if p.g1 != nil {
-		EncodeG1(dst, p.g1)
-	} else {
-		EncodeG2(dst, p.g2)
+	if err == nil && !p.point.IsInSubGroup() {
+		err = errSubgroup
 	}
-}
-
-func (p fixedPoint) decode(src []byte) (err error) {
-	var inGroup func() bool
-	if p.g1 != nil {
-		err, inGroup = DecodeG1(p.g1, src), p.g1.IsInSubGroup
-	} else {
-		err, inGroup = DecodeG2(p.g2, src), p.g2.IsInSubGroup
-	}
-	if err == nil && !inGroup() {
-		return errSubgroup
-	}
-	return err
+	return rest, err
 }

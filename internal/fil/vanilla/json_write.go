@@ -2,6 +2,7 @@ package vanilla
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -105,18 +106,11 @@ func (s *Seal) JSON(proof fil.Registered) []byte {
 
 // Wrap returns a C1 output in the wrapper of lotus-bench and Curio.
 func Wrap(c1 []byte, sectorNumber uint64, size fil.SectorSize) []byte {
-	w := make(jsonWriter, 0, base64.StdEncoding.EncodedLen(len(c1))+100)
-	w.printf(`{"SectorNum":%d,"Phase1Out":"`, sectorNumber)
-	w = base64.StdEncoding.AppendEncode(w, c1)
-	w.printf(`","SectorSize":%d}`, uint64(size))
-	return w
+	return fmt.Appendf(nil, `{"SectorNum":%d,"Phase1Out":"%s","SectorSize":%d}`, sectorNumber, base64.StdEncoding.EncodeToString(c1), uint64(size))
 }
 
 // JoinList returns vanilla proofs as a JSON array of base64 strings.
 func JoinList(proofs [][]byte) []byte {
-	var w jsonWriter
-	w.array("", len(proofs), func(i int) {
-		w = append(base64.StdEncoding.AppendEncode(append(w, '"'), proofs[i]), '"')
-	})
-	return w
+	text, _ := json.Marshal(proofs) // bytes always encode
+	return text
 }
