@@ -9,6 +9,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
@@ -147,7 +148,7 @@ func (r *ablateReport) WriteText(w io.Writer) error {
 		p.rowf("%s\t%s\t%s\t%+.1f%%\t%s\t%s\t%s", v.Name, seconds(v.PerPartition), seconds(v.PerProof), 100*(v.Slowdown-1),
 			percent(v.Pipeline.Steady.Busy), orDash(v.Pipeline.UploadHidden, percent), v.Pipeline.Bottleneck)
 	}
-	p.headingf("%s, each verified", counted(len(r.Variants)*r.Partitions, "partition"))
+	p.headingf("%s, each verified", plain.Count(len(r.Variants)*r.Partitions, "partition"))
 	p.localRows(r.Local)
 	p.setupTable(r.Local.Setup)
 	return p.writeTo(w)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -116,7 +117,7 @@ func (r *batchReport) figures(p *page, n float64) {
 		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Queue }).Mean),
 		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Synthesis }).Mean),
 		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Compute }).Mean),
-		counted(r.Input.Partitions, "partition"))
+		plain.Count(r.Input.Partitions, "partition"))
 	if r.Local == nil || r.Error != "" { // unfinished proofs have had their share of these
 		return
 	}

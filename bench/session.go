@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -163,7 +164,7 @@ func (r *runReport) summary() string {
 	if r.VerifiedBy == "remote" {
 		verified = "not verified here (give --params)"
 	}
-	return fmt.Sprintf("%s in %s, %s", counted(len(r.Proofs), "proof"), seconds(r.Seconds), verified)
+	return fmt.Sprintf("%s in %s, %s", plain.Count(len(r.Proofs), "proof"), seconds(r.Seconds), verified)
 }
 
 // runDetails adds the rest of a report, starting with rows of the current table.

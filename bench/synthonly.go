@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/synth"
 )
@@ -32,7 +33,7 @@ func SynthOnly(ctx context.Context, options Options, w Workload, iterations, onl
 		return nil, err
 	}
 	if only >= in.Partitions {
-		return nil, fmt.Errorf("there is no partition %d: a %s has %s", only, in.name, counted(in.Partitions, "partition"))
+		return nil, fmt.Errorf("there is no partition %d: a %s has %s", only, in.name, plain.Count(in.Partitions, "partition"))
 	}
 	r := &synthReport{Input: in.description, Machine: thisMachine()}
 	r.Machine.Threads = cmp.Or(options.Engine.SynthesisThreads, r.Machine.Threads)

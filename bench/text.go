@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // A page collects a report's text. Tabs separate columns, which are aligned up to
@@ -65,19 +67,11 @@ func threeDigits(x float64) string {
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
 
-// counted returns a phrase such as "1 proof" or "2 proofs".
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func (m machine) String() string {
 	if m.Remote != "" {
 		return m.Remote
 	}
-	threads := counted(m.Threads, "CPU thread")
+	threads := plain.Count(m.Threads, "CPU thread")
 	if len(m.Cards) == 0 {
 		return threads
 	}

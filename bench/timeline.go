@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
@@ -42,7 +43,7 @@ func (r *TimelineReport) WriteText(w io.Writer) error {
 	a := r.Pipeline
 	p := newPage(r.header, printable(cmp.Or(r.Title, "Timeline")))
 	p.headingf("%s and %s on %s in %s",
-		counted(a.Jobs, "job"), counted(a.Partitions, "partition"), counted(a.Devices, "device"), seconds(a.Seconds))
+		plain.Count(a.Jobs, "job"), plain.Count(a.Partitions, "partition"), plain.Count(a.Devices, "device"), seconds(a.Seconds))
 	if a.Partitions > 0 {
 		rate := seconds(a.Steady.SecondsPerPartition) + " a partition"
 		if a.JobsAlike && a.Steady.Basis == timeline.BetweenJobs {

@@ -12,6 +12,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/fil/task"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // A Workload says what to prove: simulated sectors, different for each proof, or
@@ -46,7 +47,7 @@ type description struct {
 func describe(proof fil.Registered, sectors, partitions int) description {
 	d := description{Circuit: proof.ID(), RegisteredProof: proof.Number, Sectors: sectors, Partitions: partitions, Distinct: 1}
 	if d.name = proof.Circuit.String(); proof.Kind == fil.WindowPoSt {
-		d.name += " of " + counted(sectors, "sector")
+		d.name += " of " + plain.Count(sectors, "sector")
 	}
 	return d
 }
@@ -87,7 +88,7 @@ func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partit
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("simulating a %s: %w", in.name, err)
 	}
-	say.sayf("simulated %s for %s in %s", counted(in.Distinct, "input"), in.name, seconds(time.Since(start).Seconds()))
+	say.sayf("simulated %s for %s in %s", plain.Count(in.Distinct, "input"), in.name, seconds(time.Since(start).Seconds()))
 	return in, nil
 }
 

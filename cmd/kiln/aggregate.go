@@ -11,6 +11,7 @@ import (
 	"github.com/kilnzk/kiln/groth16"
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 )
 
 // batchFlags are what making and verifying an aggregate share.
@@ -62,7 +63,7 @@ func reportBatch(b *filecoin.Batch) batchReport {
 }
 
 func describeBatch(b *filecoin.Batch) string {
-	return fmt.Sprintf("the aggregate of %s of %v", counted(len(b.Seals), "sector"), b.Proof)
+	return fmt.Sprintf("the aggregate of %s of %v", plain.Count(len(b.Seals), "sector"), b.Proof)
 }
 
 type aggregateCommand struct {
@@ -109,7 +110,7 @@ func (c *aggregateCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	p.step("Aggregating " + counted(batch.Proofs(), "proof"))
+	p.step("Aggregating " + plain.Count(batch.Proofs(), "proof"))
 	aggregate, key, err := verifier.Aggregate(cmd.Context(), batch, slices.Collect(slices.Chunk(joined, each)))
 	if p.step(""); err != nil {
 		return fmt.Errorf("aggregating %s: %w", inputName(c.proofs), withKeyRemedy(err))

@@ -24,6 +24,7 @@ import (
 	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/plain"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
@@ -110,7 +111,7 @@ func (c *benchAggregateCommand) run(cmd *cobra.Command, _ []string) error {
 		runs = append(runs, fmt.Sprintf("%.2f s", seconds))
 	}
 	return c.output.print(cmd, r, "%s of %v on %s: aggregated in %s, verified in %.2f s, peak memory %s.",
-		counted(r.Proofs, "proof"), sealProof, counted(r.Cores, "core"), strings.Join(runs, ", then "), r.VerifySeconds, bytesize.Format(r.PeakMemory))
+		plain.Count(r.Proofs, "proof"), sealProof, plain.Count(r.Cores, "core"), strings.Join(runs, ", then "), r.VerifySeconds, bytesize.Format(r.PeakMemory))
 }
 
 // writeBatch writes all that `kiln aggregate` would read.

@@ -25,7 +25,7 @@ func (f *sectorFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.sealed, "sealed", "", "a sector's sealed `file`, or after a SnapDeals update its update file")
 	flags.StringVar(&f.cache, "cache", "", "its cache `folder` (default where nodes keep it: ../cache or ../update-cache, under the same name)")
-	flags.Func("comm-r", "the sealed `commitment` that the chain has for it, as a CID or in hex", into(&f.commR, fil.ParseSealedCommitment))
+	flags.Func("comm-r", "the sealed `commitment` that the chain has for it, as a CID or in hex", into(&f.commR, fil.Sealed().Parse))
 	flags.Func("samples", "read it in this `number` of random places, as a WindowPoSt does in 10 (default all of it)", into(&f.samples, parseNumber))
 }
 

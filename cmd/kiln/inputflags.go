@@ -74,9 +74,9 @@ func (f *inputFlags) register(cmd *cobra.Command) {
 	flags.Func("sector-num", "a PoRep's sector `number`", optional(&req.SectorNumber, parseNumber))
 	flags.Func("randomness", "a PoSt's randomness in `hex` (default zeros)", into(&req.Randomness, fil.ParseHex32))
 	flags.Func("partition", "the `index` of the one WindowPoSt partition that the file holds", optional(&req.Partition, parseNumber))
-	flags.Func("comm-r-old", "an update's old sealed `commitment`, in hex or as a CID", into(&req.CommROld, fil.ParseSealedCommitment))
-	flags.Func("comm-r-new", "an update's new sealed `commitment`", into(&req.CommRNew, fil.ParseSealedCommitment))
-	flags.Func("comm-d-new", "an update's new unsealed `commitment`", into(&req.CommDNew, fil.ParseUnsealedCommitment))
+	flags.Func("comm-r-old", "an update's old sealed `commitment`, in hex or as a CID", into(&req.CommROld, fil.Sealed().Parse))
+	flags.Func("comm-r-new", "an update's new sealed `commitment`", into(&req.CommRNew, fil.Sealed().Parse))
+	flags.Func("comm-d-new", "an update's new unsealed `commitment`", into(&req.CommDNew, fil.Unsealed().Parse))
 	cmd.MarkFlagsMutuallyExclusive("c1", "vanilla")
 }
 

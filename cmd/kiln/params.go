@@ -110,10 +110,10 @@ func (c *paramsCheckCommand) run(cmd *cobra.Command, _ []string) error {
 		Version int             `json:"version"`
 		Files   []keyFileReport `json:"files"`
 	}{reportVersion, reports}
-	if err := c.output.print(cmd, result, "%d of %s passed.", len(files)-failed, counted(len(files), "file")); err != nil || failed == 0 {
+	if err := c.output.print(cmd, result, "%d of %s passed.", len(files)-failed, plain.Count(len(files), "file")); err != nil || failed == 0 {
 		return err
 	}
-	return fmt.Errorf("%s in %s failed the check", counted(failed, "key file"), c.keys.dir)
+	return fmt.Errorf("%s in %s failed the check", plain.Count(failed, "key file"), c.keys.dir)
 }
 
 func (r keyFileReport) String() string {

@@ -116,7 +116,7 @@ func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateways []*url.URL, file
 		for _, file := range files {
 			add("listed", fetch.Result{File: file}, fetch.Address(gateways[0], file))
 		}
-		return c.output.print(cmd, result, "%s would be checked or fetched in %s", counted(len(files), "file"), c.dir)
+		return c.output.print(cmd, result, "%s would be checked or fetched in %s", plain.Count(len(files), "file"), c.dir)
 	}
 	p := newProgress(cmd)
 	err := fetch.Run(cmd.Context(), fetch.Options{
@@ -134,7 +134,7 @@ func (c *paramsFetchCommand) fetch(cmd *cobra.Command, gateways []*url.URL, file
 	if p.stop(); err != nil {
 		return withFetchRemedy(err)
 	}
-	return c.output.print(cmd, result, "%s with the published digest in %s", counted(len(files), "file"), c.dir)
+	return c.output.print(cmd, result, "%s with the published digest in %s", plain.Count(len(files), "file"), c.dir)
 }
 
 func withFetchRemedy(err error) error {

@@ -95,16 +95,9 @@ func describeTask(t *task.Task) string {
 	if len(t.Sectors) == 1 {
 		text += fmt.Sprintf(", sector %d", t.Sectors[0])
 	} else if len(t.Sectors) > 1 {
-		text += ", " + counted(len(t.Sectors), "sector")
+		text += ", " + plain.Count(len(t.Sectors), "sector")
 	}
-	return text + ", " + counted(len(t.Inputs), "partition")
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return text + ", " + plain.Count(len(t.Inputs), "partition")
 }
 
 // A keyReport says what the key that a command used is good for.

@@ -105,7 +105,7 @@ func TestCommitments(t *testing.T) {
 	want, err := fil.ParseHex32(digits)
 	require.NoError(t, err)
 	for _, text := range []string{unsealed, strings.ToUpper(unsealed), "0x" + digits, "0X" + strings.ToUpper(digits), digits + "\r\n"} {
-		got, err := fil.ParseUnsealedCommitment(text)
+		got, err := fil.Unsealed().Parse(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
@@ -116,9 +116,9 @@ func TestCommitments(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, x, fromBinary)
 
-	_, err = fil.ParseSealedCommitment(unsealed)
+	_, err = fil.Sealed().Parse(unsealed)
 	require.ErrorContains(t, err, "is not a sealed CID")
-	_, err = fil.ParseSealedCommitment(digits[2:])
+	_, err = fil.Sealed().Parse(digits[2:])
 	require.ErrorContains(t, err, "62 hex digits")
 	_, err = fil.Sealed().FromBytes(want[1:])
 	require.ErrorContains(t, err, "31 bytes")
@@ -145,7 +145,7 @@ func FuzzText(f *testing.F) {
 		if c, err := fil.ParseCircuit(text); err == nil {
 			require.True(t, c.Valid())
 		}
-		if b, err := fil.ParseSealedCommitment(text); err == nil {
+		if b, err := fil.Sealed().Parse(text); err == nil {
 			require.Len(t, b, fil.NodeBytes)
 		}
 		if id, err := fil.ParseMinerID(text); err == nil {

@@ -104,8 +104,8 @@ func (k CommitmentKind) FromBytes(b []byte) (fr.Element, error) {
 	return k.FromCID(c)
 }
 
-// parse returns the 32 bytes of a commitment written as hex or as a CID.
-func (k CommitmentKind) parse(text string) ([]byte, error) {
+// Parse returns the 32 bytes of a commitment written as hex or as a CID.
+func (k CommitmentKind) Parse(text string) ([]byte, error) {
 	raw, hexErr := ParseHex32(text)
 	if hexErr == nil {
 		return raw, nil
@@ -121,9 +121,3 @@ func (k CommitmentKind) parse(text string) ([]byte, error) {
 	b := Bytes(commitment)
 	return b[:], nil
 }
-
-// ParseSealedCommitment returns the bytes of a comm_r written as hex or as a CID.
-func ParseSealedCommitment(text string) ([]byte, error) { return Sealed().parse(text) }
-
-// ParseUnsealedCommitment returns the bytes of a comm_d written as hex or as a CID.
-func ParseUnsealedCommitment(text string) ([]byte, error) { return Unsealed().parse(text) }

@@ -18,9 +18,6 @@ type Witness struct {
 	Bits Bitmap
 }
 
-// Bytes returns Buffer.
-func (w *Witness) Bytes() []byte { return w.Buffer }
-
 // WitnessBytes returns the size of the buffer behind a witness.
 func (s *System) WitnessBytes() int {
 	return (s.Inputs+s.WideAux)*fr.Bytes + (s.Aux+63)/64*8

@@ -151,18 +151,24 @@ func temporaryName(path string) string {
 }
 
 func (f *File) resize(size int64) error {
-	var stat unix.Statfs_t
-	// A file system that does not know its size reports no blocks at all.
-	if unix.Fstatfs(int(f.file.Fd()), &stat) == nil && stat.Blocks > 0 {
-		if free := stat.Bavail * uint64(stat.Bsize); free < uint64(size) {
-			return fmt.Errorf("%w: it needs %d bytes, and %d are free", unix.ENOSPC, size, free)
-		}
+	if free, known := FreeBytes(filepath.Dir(f.path)); known && free < size {
+		return fmt.Errorf("%w: it needs %d bytes, and %d are free", unix.ENOSPC, size, free)
 	}
 	if err := f.file.Truncate(size); err != nil {
 		return err
 	}
-	f.mapping = mapInMemoryFile(f.file, &stat, size)
+	f.mapping = mapInMemoryFile(f.file, size)
 	return nil
+}
+
+// FreeBytes returns the room that this user has on a folder's file system.
+func FreeBytes(dir string) (free int64, known bool) {
+	var stat unix.Statfs_t
+	// A file system that does not know its size reports no blocks at all.
+	if unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
+		return 0, false
+	}
+	return int64(stat.Bavail * uint64(stat.Bsize)), true
 }
 
 // Put writes data at offset, within the file's size. Concurrent calls run in parallel.

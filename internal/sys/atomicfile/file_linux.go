@@ -29,8 +29,9 @@ func descriptorPath(file *os.File) string { return "/proc/self/fd/" + strconv.It
 // mapInMemoryFile maps a file on tmpfs, where write(2) holds the file's lock
 // while it copies but page faults run in parallel: 16 threads put 5.3 GiB/s,
 // against 3.2 by pwrite. Otherwise it returns nil.
-func mapInMemoryFile(file *os.File, stat *unix.Statfs_t, size int64) []byte {
-	if stat.Type != unix.TMPFS_MAGIC {
+func mapInMemoryFile(file *os.File, size int64) []byte {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(int(file.Fd()), &stat) != nil || stat.Type != unix.TMPFS_MAGIC {
 		return nil
 	}
 	mapping, err := unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)

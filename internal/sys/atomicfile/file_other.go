@@ -5,14 +5,12 @@ package atomicfile
 import (
 	"errors"
 	"os"
-
-	"golang.org/x/sys/unix"
 )
 
 func openUnnamed(string) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 func linkUnnamed(*os.File, string) error { return errors.ErrUnsupported }
 
-func mapInMemoryFile(*os.File, *unix.Statfs_t, int64) []byte { return nil }
+func mapInMemoryFile(*os.File, int64) []byte { return nil }
 
 func populate([]byte) (release func()) { return func() {} }

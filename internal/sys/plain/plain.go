@@ -1,5 +1,5 @@
-// Package plain keeps file names and other outside text from acting on a terminal or
-// a shell.
+// Package plain makes text for people. It keeps file names and other outside text from acting
+// on a terminal or a shell.
 package plain
 
 import (
@@ -80,4 +80,12 @@ func ShellWord(text string) string {
 		return text
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// Count returns a phrase such as "1 proof" or "2 proofs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

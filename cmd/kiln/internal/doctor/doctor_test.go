@@ -76,7 +76,7 @@ func keyFolder(t *testing.T, cut int64) string {
 	require.NoError(t, err)
 	data := key.VerifyingKey().Bytes()
 	for section := range snark.Sections {
-		points := section.Points((*r1cs.Handle)(compiled).System())
+		points := (*keys.ProvingKey)(key).Spec().PointCount(int(section))
 		data = append(binary.BigEndian.AppendUint32(data, uint32(points)), make([]byte, points*section.PointBytes())...)
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, circuit.ParamsFile()), data[:int64(len(data))-cut], 0o600))

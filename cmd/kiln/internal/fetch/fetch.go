@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -74,7 +75,7 @@ type limits struct {
 
 var defaultLimits = limits{
 	pieceBytes: 64 << 20, attempts: 8, firstPause: time.Second, mostPause: 5 * time.Minute, stall: time.Minute,
-	freeBytes: freeBytes, proxy: http.ProxyFromEnvironment,
+	freeBytes: atomicfile.FreeBytes, proxy: http.ProxyFromEnvironment,
 }
 
 type fetcher struct {

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 const piece = 1000
@@ -55,7 +56,7 @@ func newScene(t *testing.T, misbehave misbehaviour) *scene {
 }
 
 func sceneAt(t *testing.T, dir, gateway string) *scene {
-	s := &scene{T: t, limits: limits{piece, 4, time.Millisecond, 20 * time.Millisecond, time.Minute, freeBytes, nil}}
+	s := &scene{T: t, limits: limits{piece, 4, time.Millisecond, 20 * time.Millisecond, time.Minute, atomicfile.FreeBytes, nil}}
 	s.options = Options{
 		Dir: dir, Files: []params.File{key}, Connections: 3, Step: func(string) {}, Progress: func(_, _ int64) {},
 		Note: func(format string, args ...any) { s.notes.Store(fmt.Sprintf(format, args...), true) },

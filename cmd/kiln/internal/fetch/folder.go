@@ -89,12 +89,3 @@ func (f *fetcher) checkSpace(wanted []download) error {
 	}
 	return nil
 }
-
-func freeBytes(dir string) (free int64, known bool) {
-	var stat unix.Statfs_t
-	// A file system that does not know its size reports no blocks at all.
-	if unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
-		return 0, false
-	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), true
-}
