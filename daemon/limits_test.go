@@ -174,8 +174,12 @@ func TestTwoHundredClients(t *testing.T) {
 	}
 	payload := make([]byte, size)
 	var calls sync.WaitGroup
-	for i := range clients {
-		conn := dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conns := make([]*grpc.ClientConn, clients)
+	for i := range conns { // one at a time, since net/http gives a handshake 2 s however busy the machine is
+		conns[i] = dial(t, d.address, grpc.WithTransportCredentials(insecure.NewCredentials()))
+		require.NoError(t, reach(t, conns[i]))
+	}
+	for i, conn := range conns {
 		req := request([]fil.Kind{fil.PoRep, fil.WindowPoSt}[i%2], fmt.Sprint(i), payload[:size-i])
 		calls.Go(func() {
 			resp, err := pb.NewProvingEngineClient(conn).Prove(t.Context(), &pb.ProveRequest{Submit: req})

@@ -63,7 +63,7 @@ func (s *Supervisor) Reload(ctx context.Context, release Release, vet func(link.
 	case <-w.alive.Done():
 	}
 	if s.isOnTrial(w) {
-		return plan, w.reason()
+		return plan, fmt.Errorf("the new prover: %w", w.reason())
 	}
 	return plan, nil
 }
