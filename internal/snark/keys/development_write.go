@@ -2,7 +2,6 @@ package keys
 
 import (
 	"context"
-	"errors"
 	"io"
 	"sync"
 
@@ -28,12 +27,8 @@ func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev back
 		return err
 	}
 	defer derived.Discard()
-	multiplier, err := dev.NewMultiplier()
+	header, err := k.fillBoth(ctx, plain, derived, dev, hostBytes, progress)
 	if err != nil {
-		return err
-	}
-	header, err := k.fillBoth(ctx, plain, derived, sharedMultiplier{dev, multiplier}, hostBytes, progress)
-	if err := errors.Join(err, multiplier.Close()); err != nil {
 		return err
 	}
 	if err := plain.Commit(); err != nil {
@@ -97,17 +92,3 @@ func countBytesPut(total int64, progress func(done, total int64)) func(putter) p
 		}
 	}
 }
-
-// A sharedMultiplier is a device that lends out one multiplier, and so holds one set of tables.
-type sharedMultiplier struct {
-	backend.Device
-	multiplier snark.Multiplier
-}
-
-func (s sharedMultiplier) NewMultiplier() (snark.Multiplier, error) {
-	return borrowed{s.multiplier}, nil
-}
-
-type borrowed struct{ snark.Multiplier }
-
-func (borrowed) Close() error { return nil }
