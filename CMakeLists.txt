@@ -26,14 +26,14 @@ set(kernels
     cuda/src/derive/dft.cu
     cuda/src/derive/pool.cu
     cuda/src/msm/sort.cu
-    cuda/src/msm/chain_layout.cu
-    cuda/src/msm/chains.cu
-    cuda/src/msm/chain_merge.cu
+    cuda/src/msm/tasks.cu
+    cuda/src/msm/line_tasks.cu
+    cuda/src/msm/affine.cu
     cuda/src/msm/subset_digits.cu)
 
 # These are compiled for each curve: as they are for BLS12-381, and through a file that names it for
 # BN254. See cuda/src/curves.cuh.
-foreach(source msm/accumulate msm/reduce msm/prepare ntt/ntt ntt/tables field/probe
+foreach(source msm/accumulate msm/reduce msm/prepare msm/eisenstein ntt/ntt ntt/tables field/probe
                merge/find merge/bundle_sums r1cs/sparse)
   get_filename_component(name ${source} NAME)
   file(CONFIGURE OUTPUT bn254_${name}.cu

@@ -131,7 +131,7 @@ func (c *card) Free(address device.Ptr) {
 func (c *card) MSMScratchBytes(group device.Group, batch device.Batch) (int, error) {
 	var bytes C.uint64_t
 	err := c.call("size an MSM", func() C.int {
-		return C.kiln_msm_scratch_bytes(c.device, u32(c.properties.Tuning.SharedBytes), C.int(group.Curve()), cGroup(group), cBatch(batch), &bytes)
+		return C.kiln_msm_scratch_bytes(C.int(group.Curve()), cGroup(group), cBatch(batch), &bytes)
 	})
 	return int(bytes), err
 }

@@ -35,7 +35,19 @@ func cTwiddles(t device.RootTable) C.kiln_twiddles {
 func cBatch(b device.Batch) C.kiln_batch {
 	return C.kiln_batch{
 		first: u32(b.First), count: u32(b.Count),
-		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows), chain_length: u32(b.ChainLength),
+		first_bit: u32(b.FirstBit), bits: u32(b.Bits), windows: u32(b.Windows),
+		side: u32(b.Side), affine: C.uint32_t(flag(b.Affine)), joined: C.uint32_t(flag(b.Joined)), affine_lines: C.uint32_t(flag(b.AffineLines)),
+	}
+}
+
+func cDigits(d device.Digits) C.kiln_digits {
+	return C.kiln_digits{prepared: ptr(d.Prepared), spill: ptr(d.Spill), spill_words: u32(d.SpillWords)}
+}
+
+func cScalars(curve device.Curve, s device.Scalars) C.kiln_scalars {
+	return C.kiln_scalars{
+		a: ptr(s.A), b: ptr(s.B), selection: ptr(s.Selection), count: u32(s.Count),
+		a_scale: cInteger(curve, s.AScale), b_scale: cInteger(curve, s.BScale),
 	}
 }
 
@@ -210,39 +222,50 @@ func (s *stream) PointDFT(p device.DFTPass) {
 }
 
 func (s *stream) PrepareScalars(curve device.Curve, dst device.Ptr, from device.Scalars, bias [4]uint64) {
-	scalars := C.kiln_scalars{
-		a: ptr(from.A), b: ptr(from.B), selection: ptr(from.Selection), count: u32(from.Count),
-		a_scale: cInteger(curve, from.AScale), b_scale: cInteger(curve, from.BScale),
-	}
+	scalars := cScalars(curve, from)
 	s.enqueue("prepare scalars", func() C.int { return C.kiln_msm_prepare(s.on(curve), ptr(dst), scalars, cScalar(bias)) })
 }
 
-func (s *stream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
+func (s *stream) PrepareEisenstein(curve device.Curve, dst device.Digits, from device.Scalars, r device.Radix) {
+	scalars, radix := cScalars(curve, from), C.kiln_radix{base: u32(r.Base), windows: u32(r.Windows), side: u32(r.Side()), bits: u32(r.Bits())}
+	slices.Reverse(r.Reciprocal().FillBytes(device.Bytes(radix.reciprocal[:])))
+	s.enqueue("prepare Eisenstein digits", func() C.int { return C.kiln_msm_prepare_eisenstein(s.on(curve), cDigits(dst), scalars, radix) })
+}
+
+func (s *stream) SortBatch(group device.Group, batch device.Batch, digits device.Digits, scratch device.Ptr) device.Sorted {
 	var sorted C.kiln_sorted
 	s.enqueue("sort digits", func() C.int {
-		return C.kiln_msm_sort(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(prepared), ptr(scratch), &sorted)
+		return C.kiln_msm_sort(s.on(group.Curve()), cGroup(group), cBatch(batch), cDigits(digits), ptr(scratch), &sorted)
 	})
 	return device.Sorted{
-		Owners: device.Ptr(sorted.owners), Entries: device.Ptr(sorted.entries), Bounds: device.Ptr(sorted.bounds),
-		Tasks: device.Ptr(sorted.tasks), Tiles: device.Ptr(sorted.tiles), Longest: device.Ptr(sorted.longest),
-		Slices: device.Ptr(sorted.slices), Marks: device.Ptr(sorted.marks), Starts: device.Ptr(sorted.starts), Records: device.Ptr(sorted.records),
+		Entries: device.Ptr(sorted.entries), Begins: device.Ptr(sorted.begins), Order: device.Ptr(sorted.order),
+		Places: device.Ptr(sorted.places), Diagonals: device.Ptr(sorted.diagonals),
 	}
 }
 
-func (s *stream) Accumulate(group device.Group, batch device.Batch, from device.Sorted, points, buckets device.Ptr, resume bool) {
-	sorted := C.kiln_sorted{
-		owners: ptr(from.Owners), entries: ptr(from.Entries), bounds: ptr(from.Bounds),
-		tasks: ptr(from.Tasks), tiles: ptr(from.Tiles), longest: ptr(from.Longest),
-		slices: ptr(from.Slices), marks: ptr(from.Marks), starts: ptr(from.Starts), records: ptr(from.Records),
+func (s *stream) Accumulate(group device.Group, batch device.Batch, a device.Accumulation) {
+	work := C.kiln_accumulation{
+		points: ptr(a.Points), copies: ptr(a.Copies), buckets: ptr(a.Buckets), scratch: ptr(a.Scratch),
+		resume: C.uint32_t(flag(a.Resume)), share: u32(a.Share),
 	}
-	s.enqueue("accumulate buckets", func() C.int {
-		return C.kiln_msm_accumulate(s.on(group.Curve()), cGroup(group), cBatch(batch), sorted, ptr(points), ptr(buckets), flag(resume))
+	s.enqueue("accumulate buckets", func() C.int { return C.kiln_msm_accumulate(s.on(group.Curve()), cGroup(group), cBatch(batch), work) })
+}
+
+func (s *stream) Reduce(group device.Group, batch device.Batch, pieces, buckets, scratch device.Ptr) {
+	s.enqueue("reduce buckets", func() C.int {
+		return C.kiln_msm_reduce(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(pieces), ptr(buckets), ptr(scratch))
 	})
 }
 
-func (s *stream) Reduce(group device.Group, batch device.Batch, planes, buckets, scratch device.Ptr) {
-	s.enqueue("reduce buckets", func() C.int {
-		return C.kiln_msm_reduce(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(planes), ptr(buckets), ptr(scratch))
+func (s *stream) SumPlanes(group device.Group, batch device.Batch, planes, pieces, scratch device.Ptr) {
+	s.enqueue("sum planes", func() C.int {
+		return C.kiln_msm_planes(s.on(group.Curve()), cGroup(group), cBatch(batch), ptr(planes), ptr(pieces), ptr(scratch))
+	})
+}
+
+func (s *stream) CopyPoints(group device.Group, dst, points device.Ptr, count, factor int, scratch device.Ptr) {
+	s.enqueue("copy points", func() C.int {
+		return C.kiln_msm_copy_points(s.on(group.Curve()), cGroup(group), ptr(dst), ptr(points), u32(count), u32(factor), ptr(scratch))
 	})
 }
 

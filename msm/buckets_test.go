@@ -44,16 +44,16 @@ func product(p *big.Int, factors ...element) string {
 	return fmt.Sprint(a.Mod(a, p), b.Mod(b, p))
 }
 
-// requireMultiples checks that the XYZZ points on the card are weights[i] * unit * G.
-func requireMultiples(t *testing.T, b *devicetest.Bench, group device.Group, sums device.Ptr, weights []int64, unit device.Scalar) {
+// requireMultiples checks that the XYZZ points on the card are logs[i] * G.
+func requireMultiples(t *testing.T, b *devicetest.Bench, group device.Group, sums device.Ptr, logs []device.Scalar) {
 	t.Helper()
 	p, _ := devicetest.BaseModulus(group.Curve())
-	got := coordinates(t, group, devicetest.Get[byte](b, sums, len(weights)*group.SumBytes()))
-	want := coordinates(t, group, devicetest.Points(group, multiples(group.Curve(), weights, unit)))
-	for i, weight := range weights {
+	got := coordinates(t, group, devicetest.Get[byte](b, sums, len(logs)*group.SumBytes()))
+	want := coordinates(t, group, devicetest.Points(group, logs))
+	for i, log := range logs {
 		x, y, zz, zzz := got[4*i], got[4*i+1], got[4*i+2], got[4*i+3]
-		require.Equal(t, weight == 0, product(p, zz) == "0 0", "whether sum %d is the identity", i)
-		if weight == 0 {
+		require.Equal(t, log == device.Scalar{}, product(p, zz) == "0 0", "whether sum %d is the identity", i)
+		if log == (device.Scalar{}) {
 			continue
 		}
 		require.Equal(t, product(p, want[2*i], zz), product(p, x), "x of sum %d", i)
@@ -71,52 +71,78 @@ func multiples(curve device.Curve, weights []int64, unit device.Scalar) (scalars
 
 // Points are multiples from -2 to 2 of one point. So at any step of a bucket's sum or of its
 // reduction, a term may be the identity, the sum or the sum's negative, in some lanes of a warp and
-// not in others. Buckets have from no entries to several tiles, and are resumed twice.
+// not in others. Buckets have from no entries to several tiles, and running sums are resumed twice.
 func TestBucketsAndPlanesOfPointsThatDoubleAndCancel(t *testing.T) {
+	const n = 700
 	for _, group := range devicetest.Groups {
-		for arithmetic, card := range devicetest.Arithmetics(t) {
-			t.Run(group.String()+"/"+arithmetic, func(t *testing.T) { checkBuckets(t, devicetest.BenchOn(t, card), group) })
+		for digits, batch := range map[string]device.Batch{"binary": {Count: n, Bits: 8, Windows: 1}, "Eisenstein": {Count: n, Bits: 10, Windows: 1, Side: 18}} {
+			for arithmetic, card := range devicetest.Arithmetics(t) {
+				t.Run(fmt.Sprint(group, "/", digits, "/", arithmetic), func(t *testing.T) { checkBuckets(t, devicetest.BenchOn(t, card), group, batch, 3) })
+			}
+			for _, batch.AffineLines = range slices.Compact([]bool{false, batch.Side > 0}) {
+				if batch.Affine = true; group.Curve() == device.BLS12381 {
+					t.Run(fmt.Sprint(group, "/", digits, "/affine/", batch.AffineLines), func(t *testing.T) {
+						checkBuckets(t, devicetest.BenchOn(t, affineCard(t)), group, batch, 1)
+					})
+				}
+			}
 		}
 	}
 }
 
-func checkBuckets(t *testing.T, b *devicetest.Bench, group device.Group) {
-	const n, bits = 700, 8
-	curve := group.Curve()
-	random, unit := rand.New(rand.NewPCG(1, 2)), devicetest.ScalarsOf(curve, 1, 1)[0]
-	batch, bias := device.Batch{Count: n, Bits: bits, Windows: 1}, [4]uint64{1 << (bits - 1)}
-	scratchBytes, err := b.Card.MSMScratchBytes(group, batch)
-	require.NoError(t, err)
-	scratch, prepared, buckets := b.Alloc(scratchBytes), b.Alloc(device.PreparedBytes(n)), b.Alloc(batch.Buckets()*group.SumBytes())
+// The lines of these have several pieces after each level.
+func TestPlanesOfWideWindows(t *testing.T) {
+	for _, batch := range []device.Batch{{Bits: 15}, {Bits: 16}, {Bits: 15, Side: 138}} {
+		batch.Count, batch.Windows = 700, 1
+		checkBuckets(t, devicetest.NewBench(t), device.BN254G1, batch, 1)
+	}
+}
 
-	want := make([]int64, batch.Buckets())
-	for round := range 3 {
-		weights, digits := make([]int64, n), make([]int64, n)
+func checkBuckets(t *testing.T, b *devicetest.Bench, group device.Group, batch device.Batch, rounds int) {
+	curve, size := group.Curve(), group.SumBytes()
+	random, unit := rand.New(rand.NewPCG(1, 2)), devicetest.ScalarsOf(curve, 1, 1)[0]
+	work, want := device.Accumulation{Buckets: b.Alloc(batch.Buckets() * size), Scratch: scratchFor(t, b, group, batch)}, make([]int64, batch.Buckets())
+	for round := range rounds {
+		weights, crowded := make([]int64, batch.Count), 4+round%2
+		digits := drawDigits(batch, uint64(round), func(i, digit int) int { return []int{crowded, digit, digit, digit, digit, 0}[i%6] })
 		for i := range weights {
 			weights[i] = random.Int64N(5) - 2
-			bucket := 1 + random.Int64N(1+random.Int64N(int64(len(want)-1)))
-			if i%6 == 0 {
-				bucket = int64(50 * (round%2 + 1))
-			}
-			sign := 1 - 2*random.Int64N(2)
-			digits[i] = sign * bucket
-			want[bucket] += sign * weights[i]
 		}
-		b.PrepareScalars(curve, prepared, device.Scalars{A: devicetest.Put(b, multiples(curve, digits, curve.One())), Count: n, AScale: curve.One()}, bias)
-		points := devicetest.Put(b, devicetest.Points(group, multiples(curve, weights, unit)))
-		b.Accumulate(group, batch, b.SortBatch(group, batch, prepared, scratch), points, buckets, round > 0)
-		requireMultiples(t, b, group, buckets, want, unit)
+		for bucket, list := range plainLists(batch, digits) {
+			for _, entry := range list {
+				want[bucket] += (1 - 2*int64(entry/negate)) * weights[entry&^negate]
+			}
+		}
+		work.Points, work.Resume = devicetest.Put(b, devicetest.Points(group, multiples(curve, weights, unit))), round > 0
+		b.SortBatch(group, batch, putDigits(b, batch, digits), work.Scratch)
+		if b.Accumulate(group, batch, work); rounds > 1 {
+			requireMultiples(t, b, group, work.Buckets, multiples(curve, want, unit))
+		}
 	}
+	pieces, planes := b.Alloc(batch.PieceBytes(group)), b.Alloc(batch.Planes()*size)
+	b.Reduce(group, batch, pieces, work.Buckets, work.Scratch)
+	batch.Count = 0
+	b.SumPlanes(group, batch, planes, pieces, scratchFor(t, b, group, batch))
+	requireMultiples(t, b, group, planes, plainPlanes(curve, batch, want, unit))
+}
 
-	wantPlanes := make([]int64, bits)
-	for bucket := range want {
-		for bit := range wantPlanes {
-			if bucket>>bit&1 == 1 {
-				wantPlanes[bit] += want[bucket]
+// plainPlanes returns the logarithms of the planes, for buckets that are multiples of unit * G.
+func plainPlanes(curve device.Curve, batch device.Batch, buckets []int64, unit device.Scalar) (logs []device.Scalar) {
+	w := curve.CubeRoot()
+	for bit := range batch.Planes() {
+		plane := new(big.Int)
+		for bucket, multiple := range buckets {
+			weight := new(big.Int)
+			if x, y, _ := kitePoint(batch.Side, bucket/3); multiple != 0 && batch.Side > 0 {
+				x, y = x>>bit&1, y>>bit&1
+				weight.Mul(big.NewInt(int64(y)), w).Add(weight, big.NewInt(int64(x+y)))
+				weight.Mul(weight, new(big.Int).Exp(w, big.NewInt(int64(2-bucket%3)), nil))
+			} else if multiple != 0 {
+				weight.SetUint64(uint64(bucketWeight(batch, w, bucket).Bit(bit)))
 			}
+			plane.Add(plane, weight.Mul(weight, big.NewInt(multiple)))
 		}
+		logs = append(logs, curve.Scalar(plane.Mul(plane, curve.Integer(unit))))
 	}
-	planes := b.Alloc(bits * group.SumBytes())
-	b.Reduce(group, batch, planes, buckets, scratch)
-	requireMultiples(t, b, group, planes, wantPlanes, unit)
+	return logs
 }

@@ -67,6 +67,9 @@ func checkHardInputs(t *testing.T, curve device.Curve) {
 					sum, err := plannerOf(card, 0).once(t.Context(), group, points, device.Bytes(input.scalars))
 					require.NoError(t, err)
 					requireSum(t, group, input.logs, input.scalars, sum)
+					if arithmetic == "words" || !devicetest.Slow(t) {
+						forced{group, input.logs, input.scalars, points, 0}.check(t, card, method{windows: mostDigits, perBatch: mostDigits, eisenstein: true})
+					}
 				})
 			}
 		}
@@ -89,40 +92,70 @@ func checkRaggedSizes(t *testing.T, curve device.Curve) {
 	}
 }
 
-// Windows that the planner takes only for huge inputs are forced on a small one,
-// both resident and streamed. So are chains, on every second batch of a curve that has them.
-func TestEveryWindowWidth(t *testing.T) { onEachCurve(t, checkWindowWidths) }
+// A forced MSM runs by a given method, on a bench of its own.
+type forced struct {
+	group         device.Group
+	logs, scalars []device.Scalar
+	points        []byte
+	chunk         int
+}
 
-func checkWindowWidths(t *testing.T, curve device.Curve) {
-	const n, chunk = 150, 64
-	fewestWindows, mostWindows := windowCounts(curve)
-	counts := []int{mostWindows, 51, 40, 29, 22}
-	if !devicetest.Slow(t) {
-		counts = append(counts, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
+func (f forced) check(t *testing.T, card device.Card, m method) {
+	t.Helper()
+	b, n, curve, points := devicetest.BenchOn(t, card), len(f.logs), f.group.Curve(), f.points
+	problem := device.MSMProblem{Group: f.group, Count: n, Chunk: f.chunk}
+	plan := newPlan(card, problem, m)
+	require.NoError(t, plan.measure(card))
+	job := device.MSMJob{
+		Stream: b.Stream, Sum: &device.Sum{}, Points: devicetest.Put(b, points),
+		Feed:     hostFeed(problem, devicetest.NewBench(t).Stream, b.Alloc(2*f.group.AffineBytes()*max(1, f.chunk)), points),
+		Scalars:  device.Scalars{A: devicetest.Put(b, f.scalars), Count: n, AScale: curve.One()},
+		Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes()),
 	}
-	logs, scalars := devicetest.ScalarsOf(curve, 5, n), devicetest.ScalarsOf(curve, 6, n)
-	copy(scalars, devicetest.EdgeScalarsOf(curve))
-	points := devicetest.Points(curve.G1(), logs)
-	for _, windows := range counts {
-		for _, resident := range []int{n, chunk} {
-			t.Run(fmt.Sprint(windows, "/", resident), func(t *testing.T) {
-				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: curve.G1(), Count: n, Chunk: resident % n}
-				plan := withWindows(b.Card, problem, windows, 7)
-				for i := 1; i < len(plan.batches) && plan.tuning.Chains; i += 2 {
-					plan.batches[i].ChainLength = 3
-				}
-				require.NoError(t, plan.measure(b.Card))
-				ring := b.Alloc(2 * curve.G1().AffineBytes() * chunk)
-				job := device.MSMJob{
-					Stream: b.Stream, Sum: &device.Sum{},
-					Points: devicetest.Put(b, points), Feed: hostFeed(problem, devicetest.NewBench(t).Stream, ring, points),
-					Scalars:  device.Scalars{A: devicetest.Put(b, scalars), Count: n, AScale: curve.One()},
-					Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes()),
-				}
-				require.NoError(t, b.Sync())
-				require.NoError(t, device.RunAll(t.Context(), b.Stream, plan.Steps(&job), make([]byte, 2*device.ResultBytes)))
-				requireSum(t, curve.G1(), logs, scalars, *job.Sum)
-			})
+	var steps []device.Step
+	if m.joined {
+		job.Copies = b.Alloc(plan.CopyBytes())
+		steps = plan.CopySteps(b.Stream, job.Points, job.Copies, job.Scratch)
+	}
+	require.NoError(t, b.Sync())
+	require.NoError(t, device.RunAll(t.Context(), b.Stream, append(steps, plan.Steps(&job)...), make([]byte, 2*device.ResultBytes)))
+	requireSum(t, f.group, f.logs, f.scalars, *job.Sum)
+}
+
+// Methods that the planner takes only for huge inputs are forced on a small one, both resident and
+// streamed.
+func TestEveryMethod(t *testing.T) { onEachCurve(t, checkMethods) }
+
+func checkMethods(t *testing.T, curve device.Curve) {
+	const n, chunk = 150, 64
+	card := devicetest.Card(t)
+	fewestWindows, mostWindows := windowCounts(curve)
+	counts := map[bool][]int{false: {mostWindows, 40, 29}, true: {mostDigits, 23}}
+	if !devicetest.Slow(t) {
+		counts[false] = append(counts[false], 51, 22, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
+		counts[true] = append(counts[true], 20, 19, 18, 17, 16, 15, 14, 13, 12, 11, fewestDigits)
+	}
+	resident := forced{curve.G1(), devicetest.ScalarsOf(curve, 5, n), devicetest.ScalarsOf(curve, 6, n), nil, 0}
+	resident.points = devicetest.Points(curve.G1(), resident.logs)
+	copy(resident.scalars, devicetest.EdgeScalarsOf(curve))
+	streamed := resident
+	streamed.chunk = chunk
+	for eisenstein, counts := range counts {
+		for _, windows := range counts {
+			m := method{windows: windows, perBatch: 1 + windows/4, eisenstein: eisenstein}
+			run := func(name string, f forced) {
+				t.Run(fmt.Sprintf("%s/%+v", name, m), func(t *testing.T) { f.check(t, card, m) })
+			}
+			if run("resident", resident); windows > fewestDigits { // Those would take 45 GB.
+				run("streamed", streamed)
+			}
+			if m.affine = card.Properties().Tuning.For(curve).AffineSums; m.affine {
+				run("resident", resident)
+			}
+			if m.joined, m.perBatch = m.affine && eisenstein, 2+windows%4; m.joined {
+				m.affineLines = windows%2 == 0
+				run("resident", resident)
+			}
 		}
 	}
 }

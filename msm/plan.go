@@ -3,39 +3,38 @@ package msm
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
 
 const (
-	// The kernels take windows of these widths.
+	// The kernels take binary windows of these widths, and so many Eisenstein digits.
 	leastWindowBits, mostWindowBits = 4, 24
+	fewestDigits, mostDigits        = 10, 32
 	// maxBatchEntries keeps a batch short enough to be preempted after.
 	maxBatchEntries = 1 << 27
-)
-
-// The cost model, in mixed G1 additions of a card that is kept full. It is fitted to an
-// H100 and an H200, at 2^20 to 2^27 points of BLS12-381.
-const (
-	g2Factor = 3.3
-	// sortCost is for one entry. resumeCost is for reading a streamed bucket and writing it back.
-	sortCost, resumeCost = 0.05, 0.35
-	// A fresh bucket's first entry is only copied, and its second is added to an affine point.
-	freshSaving = 1.3
-	// Launches and the tail of a reduction cost as much as this many additions by
-	// every thread of the card.
-	sortLatency, reduceLatency = 4, 20
-	threadsPerMultiprocessor   = 384
 )
 
 // A plan is a choice of windows for a problem.
 type plan struct {
 	device.MSMProblem
-	batches                   []device.Batch // each over the first chunk
-	scratchBytes, bucketBytes int
-	threads                   float64
-	tuning                    device.Tuning
+	radix   device.Radix   // zero for binary digits
+	batches []device.Batch // each over the first chunk
+	// The scratch has the planes, the digits that spill, the pieces, the buckets, then the kernels' own.
+	spillAt, piecesAt, bucketsAt, kernelsAt, scratchBytes int
+
+	threads float64
+	tuning  device.Tuning
+}
+
+// A method is what the planner chooses among.
+type method struct {
+	windows, perBatch int
+	eisenstein        bool
+	// With joined, the windows of each batch have a copy of the points each.
+	affine, joined, affineLines bool
 }
 
 func (p *plan) ScratchBytes() int { return p.scratchBytes }
@@ -50,66 +49,136 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 	if problem.Count == 0 {
 		return &plan{MSMProblem: problem}, nil
 	}
-	var best *plan
-	bestCost := math.Inf(1)
-	fewest, most := windowCounts(problem.Group.Curve())
-	for windows := fewest; windows <= most; windows++ {
-		for perBatch := min(windows, max(1, maxBatchEntries/batchPoints(problem))); perBatch > 0; perBatch /= 2 {
-			// Chains and larger batches save time, and cost memory.
-			plain := withWindows(pl.card, problem, windows, perBatch)
-			for _, p := range []*plan{plain.withChains(), plain} {
-				cost := p.cost()
-				if cost >= bestCost {
-					continue
-				}
-				if err := p.measure(pl.card); err != nil {
-					return nil, err
-				}
-				if p.scratchBytes <= scratchBytes {
-					best, bestCost = p, cost
-				}
-			}
-		}
-	}
+	best, err := pl.cheapest(problem, pl.methods(problem), func(p *plan) bool { return p.scratchBytes <= scratchBytes })
 	if best == nil {
-		return nil, fmt.Errorf("no MSM of %d points fits in %d bytes: %w", problem.Count, scratchBytes, device.ErrOutOfMemory)
+		return nil, cmp.Or(err, fmt.Errorf("no MSM of %d points fits in %d bytes: %w", problem.Count, scratchBytes, device.ErrOutOfMemory))
 	}
 	return best, nil
 }
 
-// windowCounts returns the range of the number of windows that cover a scalar between -r/2 and r/2.
+// cheapest returns nil if no method's plan fits.
+func (pl *planner) cheapest(problem device.MSMProblem, methods iter.Seq[method], fits func(*plan) bool) (best *plan, _ error) {
+	bestCost := math.Inf(1)
+	for m := range methods {
+		p := newPlan(pl.card, problem, m)
+		cost := p.cost()
+		if cost >= bestCost {
+			continue
+		}
+		if err := p.measure(pl.card); err != nil {
+			return nil, err
+		}
+		if fits(p) {
+			best, bestCost = p, cost
+		}
+	}
+	return best, nil
+}
+
+// methods yields those that need no copies. Larger batches save time, and cost memory. A streamed
+// MSM has no affine sums: a chunk gives each bucket few entries.
+func (pl *planner) methods(problem device.MSMProblem) iter.Seq[method] {
+	curve := problem.Group.Curve()
+	canAffine := pl.card.Properties().Tuning.For(curve).AffineSums && problem.Chunk == 0
+	var digits []method
+	for windows, most := windowCounts(curve); windows <= most; windows++ {
+		digits = append(digits, method{windows: windows})
+	}
+	for windows := fewestDigits; problem.Uniform && windows <= mostDigits; windows++ {
+		digits = append(digits, method{windows: windows, eisenstein: true})
+	}
+	return func(yield func(method) bool) {
+		for _, m := range digits {
+			for m.perBatch = min(m.windows, max(1, maxBatchEntries/batchPoints(problem))); m.perBatch > 0; m.perBatch = nextBatchSize(m) {
+				if !yield(m) || canAffine && !m.yieldAffine(yield) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// yieldAffine yields the method's variants with affine sums.
+func (m method) yieldAffine(yield func(method) bool) bool {
+	m.affine = true
+	withLines := m
+	withLines.affineLines = true
+	return yield(m) && (!m.eisenstein || yield(withLines))
+}
+
+// nextBatchSize returns the fewest windows with which there are more batches, or zero.
+func nextBatchSize(m method) int {
+	if m.perBatch == 1 {
+		return 0
+	}
+	batches := (m.windows + m.perBatch - 2) / (m.perBatch - 1)
+	return (m.windows + batches - 1) / batches
+}
+
+// windowCounts returns the range of the number of binary windows that cover a scalar between -r/2
+// and r/2.
 func windowCounts(curve device.Curve) (fewest, most int) {
 	return (curve.ScalarBits() + mostWindowBits - 1) / mostWindowBits, curve.ScalarBits() / leastWindowBits
 }
 
-// withWindows covers the scalar with windows of two adjacent widths, so that no
-// short window is left with a few huge buckets.
-func withWindows(card device.Card, problem device.MSMProblem, windows, perBatch int) *plan {
+// newPlan gives binary windows two adjacent widths, so that no short one is left with a few huge
+// buckets. The plan has yet to be measured.
+func newPlan(card device.Card, problem device.MSMProblem, m method) *plan {
 	properties, curve := card.Properties(), problem.Group.Curve()
 	p := &plan{MSMProblem: problem, threads: float64(properties.Multiprocessors * threadsPerMultiprocessor), tuning: properties.Tuning.For(curve)}
-	bit, scalarBits := 0, curve.ScalarBits()
+	batch := device.Batch{Count: batchPoints(problem), Affine: m.affine, Joined: m.joined, AffineLines: m.affineLines}
 	add := func(width, count int) {
-		for count > 0 {
-			n := min(count, perBatch)
-			p.batches = append(p.batches, device.Batch{Count: batchPoints(problem), FirstBit: bit, Bits: width, Windows: n})
-			bit += n * width
-			count -= n
+		for batch.Bits = width; count > 0; count -= batch.Windows {
+			batch.Windows = min(count, m.perBatch)
+			p.batches = append(p.batches, batch)
+			batch.FirstBit += batch.Windows * width
 		}
 	}
-	add(scalarBits/windows, windows-scalarBits%windows)
-	add(scalarBits/windows+1, scalarBits%windows)
+	if bits := curve.ScalarBits(); m.eisenstein {
+		p.radix = curve.Radix(m.windows)
+		batch.Side = p.radix.Side()
+		add(p.radix.Bits(), m.windows)
+	} else {
+		add(bits/m.windows, m.windows-bits%m.windows)
+		add(bits/m.windows+1, bits%m.windows)
+	}
 	return p
 }
 
-// measure lays the scratch out as the planes, the buckets, then the kernels' own.
+// endsFamily reports whether a batch is the last with windows of its width. Those have their
+// planes summed together, since that takes as long for one window as for many.
+func (p *plan) endsFamily(i int) bool {
+	return i+1 == len(p.batches) || p.batches[i+1].Bits != p.batches[i].Bits
+}
+
+// family returns the batches of batch i's width that come before `end`, as one of no scalars with a
+// window for each set.
+func (p *plan) family(i, end int) device.Batch {
+	family := p.batches[i]
+	family.Count, family.Windows, family.Joined = 0, 0, false
+	for _, batch := range p.batches[:end] {
+		if batch.Bits == family.Bits {
+			family.FirstBit, family.Windows = min(family.FirstBit, batch.FirstBit), family.Windows+batch.Sets()
+		}
+	}
+	return family
+}
+
 func (p *plan) measure(card device.Card) error {
-	kernelBytes := 0
-	p.bucketBytes = 0
-	for _, batch := range p.batches {
-		if bytes := batch.Buckets() * p.Group.SumBytes(); p.streamed() {
-			p.bucketBytes += bytes
-		} else {
-			p.bucketBytes = max(p.bucketBytes, bytes)
+	var pieceBytes, buckets, kernelBytes int
+	for i, batch := range p.batches {
+		if p.endsFamily(i) {
+			family := p.family(i, i+1)
+			bytes, err := card.MSMScratchBytes(p.Group, family)
+			if err != nil {
+				return err
+			}
+			pieceBytes, kernelBytes = max(pieceBytes, family.PieceBytes(p.Group)), max(kernelBytes, bytes)
+		}
+		if p.streamed() {
+			buckets += batch.Buckets()
+		} else if !batch.Affine {
+			buckets = max(buckets, batch.Buckets())
 		}
 		bytes, err := batchScratchBytes(card, p.MSMProblem, batch)
 		if err != nil {
@@ -117,8 +186,11 @@ func (p *plan) measure(card device.Card) error {
 		}
 		kernelBytes = max(kernelBytes, bytes)
 	}
-	p.bucketBytes = device.Align(p.bucketBytes)
-	p.scratchBytes = device.ResultBytes + p.bucketBytes + kernelBytes
+	p.spillAt = device.ResultBytes
+	p.piecesAt = p.spillAt + device.Align(device.PreparedBytes(p.Count)/8*p.radix.SpillWords())
+	p.bucketsAt = p.piecesAt + device.Align(pieceBytes)
+	p.kernelsAt = p.bucketsAt + device.Align(buckets*p.Group.SumBytes())
+	p.scratchBytes = p.kernelsAt + kernelBytes
 	return nil
 }
 
@@ -131,55 +203,7 @@ func batchScratchBytes(card device.Card, problem device.MSMProblem, batch device
 	return max(whole, last), cmp.Or(wholeErr, lastErr)
 }
 
-func (p *plan) cost() float64 {
-	total := 0.0
-	for _, batch := range p.batches {
-		total += p.accumulateCost(batch)*float64(p.Count)/float64(batch.Count) + p.reduceCost(batch)
-	}
-	return total
-}
-
-func (p *plan) accumulateCost(batch device.Batch) float64 {
-	additions := p.runningSumsCost(batch)
-	if batch.ChainLength > 0 {
-		additions = p.chainsCost(batch, batch.ChainLength)
-	}
-	return additions + sortCost*float64(batch.Count*batch.Windows) + sortLatency*p.threads
-}
-
-// entries returns the expected number of a batch's nonzero digits.
-func (p *plan) entries(batch device.Batch) float64 {
-	return max(1, float64(batch.Count*batch.Windows)*(1-p.ZeroShare))
-}
-
-// runningSumsCost returns the cost of summing each of a batch's buckets in one thread.
-func (p *plan) runningSumsCost(batch device.Batch) float64 {
-	entries, buckets := p.entries(batch), float64(batch.Buckets())
-	// However few the tasks, the card waits for the longest; however many, it is part
-	// idle during the last.
-	wave := min(128, entries/buckets) * p.threads
-	additions := max(entries+wave/5, wave)
-	if p.streamed() {
-		additions += resumeCost * buckets
-	} else {
-		additions -= freshSaving * min(buckets, entries/2)
-	}
-	return additionCost(p.Group) * additions
-}
-
-func (p *plan) reduceCost(batch device.Batch) float64 {
-	return additionCost(p.Group) * (p.tuning.ReduceCost*float64(batch.Buckets()) + reduceLatency*p.threads)
-}
-
-// additionCost returns the cost of a mixed addition, with G1's as one.
-func additionCost(group device.Group) float64 {
-	if group.Degree() == 2 {
-		return g2Factor
-	}
-	return 1
-}
-
-// bias has the top bit of every window set.
+// bias has the top bit of every binary window set.
 func (p *plan) bias() (words [4]uint64) {
 	for _, batch := range p.batches {
 		for window := range batch.Windows {

@@ -2,7 +2,6 @@ package msm
 
 import (
 	"math"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,11 +17,16 @@ func (paperCard) Properties() device.Properties {
 }
 
 func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
-	bytes := 10*b.Count*b.Windows + 24*b.Buckets()
-	if b.ChainLength > 0 {
-		bytes += 96 * (b.Count*b.Windows/b.ChainLength + b.Buckets())
+	entries, buckets := b.Count*b.Windows, b.Buckets()
+	switch {
+	case b.Count == 0 && b.AffineLines:
+		return 8 * buckets, nil
+	case b.Count == 0:
+		return 0, nil
+	case b.Affine:
+		return 5*entries + max(4*entries, 100*buckets) + 8*buckets, nil
 	}
-	return bytes, nil
+	return 9*entries + 8*buckets, nil
 }
 
 func TestPlansCoverTheScalarWithinTheirMemory(t *testing.T) { onEachCurve(t, checkPlans) }
@@ -31,20 +35,31 @@ func checkPlans(t *testing.T, curve device.Curve) {
 	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
 		for _, chunk := range []int{0, 1 << 22} {
 			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
-				plan, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Group: curve.G2(), Count: count, Chunk: chunk}, scratch)
-				require.NoError(t, err)
-				require.LessOrEqual(t, plan.ScratchBytes(), scratch)
-				bit := 0
-				for _, batch := range batchesOf(plan) {
-					require.Equal(t, bit, batch.FirstBit)
-					require.InDelta(t, 14, batch.Bits, 10)
-					require.Less(t, batch.Count*batch.Windows, 1<<31)
-					bit += batch.Windows * batch.Bits
+				for _, uniform := range []bool{false, true} {
+					checkPlan(t, device.MSMProblem{Group: curve.G2(), Count: count, Chunk: chunk, Uniform: uniform}, scratch)
 				}
-				require.Equal(t, curve.ScalarBits(), bit)
 			}
 		}
 	}
+}
+
+func checkPlan(t *testing.T, problem device.MSMProblem, scratch int) {
+	t.Helper()
+	planned, err := plannerOf(paperCard{}, 0).Plan(problem, scratch)
+	require.NoError(t, err)
+	require.LessOrEqual(t, planned.ScratchBytes(), scratch)
+	bit, want := 0, problem.Group.Curve().ScalarBits()
+	for _, batch := range batchesOf(planned) {
+		require.Equal(t, bit, batch.FirstBit)
+		require.InDelta(t, 15, batch.Bits, 11)
+		require.Less(t, batch.Count*batch.Windows, 1<<30)
+		bit += batch.Windows * batch.Bits
+	}
+	if radix := planned.(*plan).radix; radix.Base > 0 {
+		require.True(t, problem.Uniform)
+		want = radix.Windows * radix.Bits()
+	}
+	require.Equal(t, want, bit)
 }
 
 func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count int) {
@@ -58,35 +73,56 @@ func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count in
 }
 
 func TestLargerMSMsTakeWiderWindows(t *testing.T) {
-	for logCount, want := range map[int]int{24: 13, 26: 12, 28: 11} {
+	for logCount, want := range map[int]int{22: 13, 25: 12, 28: 11} {
 		require.Equal(t, want, windowCount(t, device.MSMProblem{Count: 1 << logCount}, math.MaxInt), "2^%d points", logCount)
 	}
 }
 
 func TestLessMemoryTakesNarrowerWindows(t *testing.T) {
-	require.Equal(t, 13, windowCount(t, device.MSMProblem{Count: 1 << 27}, 3<<29))
+	require.Equal(t, 12, windowCount(t, device.MSMProblem{Count: 1 << 27}, 21<<26))
 	_, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Count: 1 << 27}, 1<<30)
 	require.ErrorIs(t, err, device.ErrOutOfMemory)
 }
 
-func TestLargeResidentBatchesTakeChainsIfTheyFit(t *testing.T) {
-	for name, want := range map[string]struct {
-		problem device.MSMProblem
-		scratch int
-		chains  bool
-	}{
-		"H of a seal proof": {device.MSMProblem{Count: 1<<27 - 1}, 4 << 30, true},
-		"too little memory": {device.MSMProblem{Count: 1<<27 - 1}, 3 << 29, false},
-		"streamed":          {device.MSMProblem{Count: 1<<27 - 1, Chunk: 1 << 23}, math.MaxInt, false},
-		"2^22 in G2":        {device.MSMProblem{Group: device.G2, Count: 1 << 22}, 4 << 30, true},
-		"BN254":             {device.MSMProblem{Group: device.BN254G1, Count: 1 << 24}, math.MaxInt, false},
-		"small":             {device.MSMProblem{Count: 1 << 12}, math.MaxInt, false},
-	} {
-		plan, err := plannerOf(paperCard{}, 0).Plan(want.problem, want.scratch)
-		require.NoError(t, err)
-		largest := slices.MaxFunc(batchesOf(plan), func(a, b device.Batch) int { return a.Windows - b.Windows })
-		require.Equal(t, want.chains, largest.ChainLength > 0, name)
+// Its scratch is the quotient's second vector.
+func TestHOfASealProofTakesElevenDigits(t *testing.T) {
+	for _, zeros := range []float64{0, 0.33} {
+		problem := device.MSMProblem{Count: 1 << 27, Uniform: true, ZeroShare: zeros}
+		require.Equal(t, 11, windowCount(t, problem, 4<<30))
 	}
+}
+
+func TestLargeResidentBatchesTakeAffineSums(t *testing.T) {
+	for problem, want := range map[device.MSMProblem]bool{
+		{Count: 1<<27 - 1}:                      true,
+		{Count: 1<<27 - 1, Chunk: 1 << 23}:      false,
+		{Group: device.G2, Count: 1 << 22}:      true,
+		{Group: device.BN254G1, Count: 1 << 24}: false,
+		{Count: 1 << 12}:                        false,
+	} {
+		plan, err := plannerOf(paperCard{}, 0).Plan(problem, math.MaxInt)
+		require.NoError(t, err)
+		require.Equal(t, want, batchesOf(plan)[0].Affine, "%+v", problem)
+	}
+}
+
+func TestCopiesAreTakenOnlyIfTheyFitAndPay(t *testing.T) {
+	pl, problem := plannerOf(paperCard{}, 0), device.MSMProblem{Count: 1 << 27, Uniform: true}
+	plain, err := pl.Plan(problem, 4<<30)
+	require.NoError(t, err)
+	for gibibytes, want := range map[int]int{12: 0, 27: 1} {
+		copied, err := pl.PlanCopies(problem, plain, gibibytes<<30)
+		require.NoError(t, err)
+		require.Equal(t, want == 0, copied == nil)
+		if copied != nil {
+			require.Equal(t, want*12<<30, copied.CopyBytes())
+			require.LessOrEqual(t, copied.CopyBytes()+copied.ScratchBytes(), gibibytes<<30)
+		}
+	}
+	problem.Group = device.BN254G1
+	copied, err := pl.PlanCopies(problem, plain, math.MaxInt)
+	require.NoError(t, err)
+	require.Nil(t, copied, "they need affine sums")
 }
 
 func plannerOf(card device.Card, limit int) *planner {

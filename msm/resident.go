@@ -41,8 +41,11 @@ type Resident[Affine, Jacobian any] struct {
 }
 
 type resident[Affine, Jacobian, Scalar any] struct {
-	group   device.Group
-	scope   *device.Scope
+	group  device.Group
+	scope  *device.Scope
+	sample *sample
+	// plans has one for scalars that look uniform, and one for any others. plan is that of the sample.
+	plans   map[bool]device.MSMPlan
 	plan    device.MSMPlan
 	job     device.MSMJob // its stream is nil once closed
 	results []byte
@@ -95,10 +98,16 @@ func (r *resident[Affine, Jacobian, Scalar]) allocate(pl *planner, n int) error 
 	if err = cmp.Or(r.scope.Err(), err); err != nil {
 		return err
 	}
-	if r.plan, err = pl.Plan(device.MSMProblem{Group: group, Count: n}, free); err != nil {
-		return err
+	scratchBytes := 0
+	r.sample, r.plans = newSample(group.Curve(), n), make(map[bool]device.MSMPlan)
+	for _, uniform := range []bool{false, true} {
+		if r.plans[uniform], err = pl.Plan(device.MSMProblem{Group: group, Count: n, Uniform: uniform}, free); err != nil {
+			return err
+		}
+		scratchBytes = max(scratchBytes, r.plans[uniform].ScratchBytes())
 	}
-	job.Scratch, r.results = r.scope.Alloc(r.plan.ScratchBytes()), r.scope.Host(2*device.ResultBytes)
+	r.plan = r.plans[false]
+	job.Scratch, r.results = r.scope.Alloc(scratchBytes), r.scope.Host(2*device.ResultBytes)
 	if job.Stream = r.scope.Stream(false); r.scope.Err() != nil {
 		return r.scope.Err()
 	}
@@ -115,7 +124,11 @@ func (r *resident[Affine, Jacobian, Scalar]) SetPoints(first int, points []Affin
 
 // SetScalars uploads the scalars from index first on.
 func (r *resident[Affine, Jacobian, Scalar]) SetScalars(first int, scalars []Scalar) error {
-	return r.upload(r.job.Scalars.A, device.ScalarBytes, first, device.Bytes(scalars))
+	err := r.upload(r.job.Scalars.A, device.ScalarBytes, first, device.Bytes(scalars))
+	if err == nil {
+		r.plan = r.plans[r.sample.see(first, device.Bytes(scalars)).isUniform()]
+	}
+	return err
 }
 
 func (r *resident[Affine, Jacobian, Scalar]) upload(array device.Ptr, size, first int, data []byte) error {

@@ -1,25 +1,29 @@
 package msm
 
 import (
+	"math/big"
 	"slices"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
 
+// From this many scalars, scaling the result on the host is cheaper than scaling them.
+const leastUnscaled = 1 << 22
+
 // A job is a plan, bound to memory and streams.
 type job struct {
 	*device.MSMJob
 	plan *plan
+	// scale is a factor of all the scalars that is left to the host.
+	scale *big.Int
 }
 
 func (p *plan) Steps(on *device.MSMJob) []device.Step {
 	if p.Count == 0 {
 		return nil
 	}
-	j := &job{on, p}
-	steps := []device.Step{{Issue: func() {
-		j.kernels("sort", func() { j.Stream.PrepareScalars(p.Group.Curve(), j.Prepared, j.Scalars, p.bias()) })
-	}}}
+	j := &job{on, p, big.NewInt(1)}
+	steps := []device.Step{j.preparation()}
 	if p.streamed() {
 		// After an empty step, the feed may write to memory that held the scalars.
 		return slices.Concat(steps, []device.Step{{Issue: func() {}}}, j.chunkByChunk())
@@ -27,34 +31,61 @@ func (p *plan) Steps(on *device.MSMJob) []device.Step {
 	return append(steps, j.windowByWindow()...)
 }
 
-func (j *job) windowByWindow() []device.Step {
-	var steps []device.Step
-	for _, batch := range j.plan.batches {
-		step := j.reduction(batch, j.buckets())
-		reduce := step.Issue
-		step.Issue = func() {
-			j.accumulate(batch, j.Points, j.buckets())
-			reduce()
+func (j *job) preparation() device.Step {
+	p, scalars, curve := j.plan, j.Scalars, j.plan.Group.Curve()
+	if p.radix.Base == 0 {
+		return j.step("sort", func() { j.Stream.PrepareScalars(curve, j.Prepared, scalars, p.bias()) })
+	}
+	if scalars.B == 0 && p.Count >= leastUnscaled {
+		// Uniform scalars are as good in Montgomery form, which is their product with 2^256.
+		unscaled := curve.Scalar(new(big.Int).Lsh(big.NewInt(1), 256))
+		j.scale.Mul(curve.Integer(scalars.AScale), curve.Integer(curve.Inverse(unscaled))).Mod(j.scale, curve.Order())
+		scalars.AScale = unscaled
+	}
+	return j.step("sort", func() { j.Stream.PrepareEisenstein(curve, j.digits(), scalars, p.radix) })
+}
+
+func (j *job) windowByWindow() (steps []device.Step) {
+	buckets := j.Scratch.Add(j.plan.bucketsAt)
+	for i, batch := range j.plan.batches {
+		shares := batch.Windows / batch.Sets()
+		accumulation := func(share int) func() {
+			return func() {
+				j.accumulate(batch, device.Accumulation{Points: j.Points, Copies: j.Copies, Buckets: buckets, Share: share})
+			}
 		}
-		steps = append(steps, step)
+		for share := range shares - 1 {
+			steps = append(steps, device.Step{Issue: accumulation(share)})
+		}
+		steps = append(steps, after(accumulation(shares-1), j.reduction(i, buckets)))
 	}
 	return steps
 }
 
+// after returns a step that first enqueues other work.
+func after(enqueue func(), step device.Step) device.Step {
+	own := step.Issue
+	step.Issue = func() {
+		enqueue()
+		own()
+	}
+	return step
+}
+
 func (j *job) chunkByChunk() []device.Step {
 	p := j.plan
-	buckets, next := make([]device.Ptr, len(p.batches)), j.buckets()
+	buckets, next := make([]device.Ptr, len(p.batches)), j.Scratch.Add(p.bucketsAt)
 	for i, batch := range p.batches {
 		buckets[i], next = next, next.Add(batch.Buckets()*p.Group.SumBytes())
 	}
 	steps := forEachChunk(p.MSMProblem, j.Skip, j.Feed, func(first, count int, points device.Ptr) {
 		for i, batch := range p.batches {
 			batch.First, batch.Count = first, count
-			j.accumulate(batch, points, buckets[i])
+			j.accumulate(batch, device.Accumulation{Points: points, Buckets: buckets[i], Resume: first > j.Skip})
 		}
 	})
-	for i, batch := range p.batches {
-		steps = append(steps, j.reduction(batch, buckets[i]))
+	for i := range p.batches {
+		steps = append(steps, j.reduction(i, buckets[i]))
 	}
 	return steps
 }
@@ -76,27 +107,45 @@ func forEachChunk(problem device.MSMProblem, skip int, feed device.Feed, enqueue
 	return steps
 }
 
-func (j *job) accumulate(batch device.Batch, points, buckets device.Ptr) {
-	var sorted device.Sorted
-	j.kernels("sort", func() { sorted = j.Stream.SortBatch(j.plan.Group, batch, j.Prepared, j.kernelScratch()) })
-	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, sorted, points, buckets, batch.First > j.Skip) })
-}
-
-func (j *job) reduction(batch device.Batch, buckets device.Ptr) device.Step {
-	group := j.plan.Group
-	return device.Step{
-		Issue: func() {
-			j.kernels("reduce", func() { j.Stream.Reduce(group, batch, j.Scratch, buckets, j.kernelScratch()) })
-		},
-		Result:      j.Scratch,
-		ResultBytes: batch.Windows * batch.Bits * group.SumBytes(),
-		Fold:        func(planes []byte) { j.Sum.AddPlanes(group, planes, batch.FirstBit) },
+func (j *job) accumulate(batch device.Batch, work device.Accumulation) {
+	if work.Scratch = j.Scratch.Add(j.plan.kernelsAt); work.Share == 0 {
+		j.kernels("sort", func() { j.Stream.SortBatch(j.plan.Group, batch, j.digits(), work.Scratch) })
 	}
+	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, work) })
 }
 
-func (j *job) buckets() device.Ptr { return j.Scratch.Add(device.ResultBytes) }
+// reduction returns the step that takes batch i to its pieces, and a family's last on to the sum.
+func (j *job) reduction(i int, buckets device.Ptr) device.Step {
+	p, pieces, scratch := j.plan, j.Scratch.Add(j.plan.piecesAt), j.Scratch.Add(j.plan.kernelsAt)
+	own := pieces.Add(p.family(i, i).PieceBytes(p.Group))
+	reduce := func() { j.Stream.Reduce(p.Group, p.batches[i], own, buckets, scratch) }
+	if !p.endsFamily(i) {
+		return j.step("reduce", reduce)
+	}
+	family := p.family(i, i+1)
+	step := j.step("reduce", func() {
+		reduce()
+		j.Stream.SumPlanes(p.Group, family, j.Scratch, pieces, scratch)
+	})
+	step.Result, step.ResultBytes = j.Scratch, family.Planes()*p.Group.SumBytes()
+	step.Fold = func(planes []byte) { j.Sum.AddPlanes(p.Group, planes, j.weighting(family)) }
+	return step
+}
 
-func (j *job) kernelScratch() device.Ptr { return j.buckets().Add(j.plan.bucketBytes) }
+func (j *job) weighting(family device.Batch) device.Weighting {
+	if first := j.plan.batches[0]; family.Side > 0 {
+		return device.Weighting{Sets: family.Windows, Base: j.plan.radix.Power(first.Windows / first.Sets()), Scale: j.scale}
+	}
+	return family.BinaryWeighting()
+}
+
+func (j *job) digits() device.Digits {
+	return device.Digits{Prepared: j.Prepared, Spill: j.Scratch.Add(j.plan.spillAt), SpillWords: j.plan.radix.SpillWords()}
+}
+
+func (j *job) step(phase string, enqueue func()) device.Step {
+	return device.Step{Issue: func() { j.kernels(phase, enqueue) }}
+}
 
 func (j *job) kernels(phase string, enqueue func()) {
 	j.Trace.Kernels(j.Stream, j.Name+"-"+phase, enqueue)

@@ -13,8 +13,8 @@ import (
 type subsetPlan struct {
 	device.MSMProblem
 	batch device.Batch // over the first chunk
-	// The scratch has the planes, the digits, the buckets, then the kernels' own.
-	digitsAt, bucketsAt, kernelsAt, scratchBytes int
+	// The scratch has the planes, the digits, the pieces, the buckets, then the kernels' own.
+	digitsAt, piecesAt, bucketsAt, kernelsAt, scratchBytes int
 }
 
 // logMeanBucket sets the number of buckets from the size of a chunk. With 16 entries each,
@@ -31,7 +31,8 @@ func (pl *planner) PlanSubsets(problem device.MSMProblem, subsets int) (device.S
 	p.batch = device.Batch{Count: count, Bits: bucketBits + 1, Windows: 1}
 	kernelBytes, err := batchScratchBytes(pl.card, problem, p.batch)
 	p.digitsAt = device.Align(p.batch.Bits * p.Group.SumBytes())
-	p.bucketsAt = p.digitsAt + device.PreparedBytes(count)
+	p.piecesAt = p.digitsAt + device.PreparedBytes(count)
+	p.bucketsAt = p.piecesAt + device.Align(p.batch.PieceBytes(p.Group))
 	p.kernelsAt = p.bucketsAt + device.Align(p.batch.Buckets()*p.Group.SumBytes())
 	p.scratchBytes = p.kernelsAt + kernelBytes
 	return p, err
@@ -49,18 +50,22 @@ func (p *subsetPlan) Steps(j *device.SubsetJob) []device.Step {
 		batch.Count = count
 		j.Trace.Kernels(j.Stream, j.Name, func() {
 			j.Stream.SubsetDigits(digits, j.Subsets(first, count), batch.Bits)
-			j.Stream.Accumulate(p.Group, batch, j.Stream.SortBatch(p.Group, batch, digits, scratch), points, buckets, first > j.Skip)
+			j.Stream.SortBatch(p.Group, batch, device.Digits{Prepared: digits}, scratch)
+			j.Stream.Accumulate(p.Group, batch, device.Accumulation{Points: points, Buckets: buckets, Scratch: scratch, Resume: first > j.Skip})
 		})
 	})
 	size := p.Group.SumBytes()
 	return append(steps, device.Step{
 		Issue: func() {
-			j.Trace.Kernels(j.Stream, j.Name, func() { j.Stream.Reduce(p.Group, p.batch, planes, buckets, scratch) })
+			j.Trace.Kernels(j.Stream, j.Name, func() {
+				j.Stream.Reduce(p.Group, p.batch, j.Scratch.Add(p.piecesAt), buckets, scratch)
+				j.Stream.SumPlanes(p.Group, p.batch, planes, j.Scratch.Add(p.piecesAt), scratch)
+			})
 		},
 		Result: planes, ResultBytes: len(j.Sums) * size,
 		Fold: func(result []byte) {
 			for i := range j.Sums {
-				j.Sums[i].AddPlanes(p.Group, result[i*size:][:size], 0)
+				j.Sums[i].AddPlanes(p.Group, result[i*size:][:size], device.Weighting{Sets: 1})
 			}
 		},
 	})

@@ -62,10 +62,15 @@ using std::min;
 inline int __popc(uint32_t x) { return __builtin_popcount(x); }
 inline int __popcll(uint64_t x) { return __builtin_popcountll(x); }
 inline int __clz(uint32_t x) { return x ? __builtin_clz(x) : 32; }
+inline uint32_t __umulhi(uint32_t a, uint32_t b) { return uint64_t(a) * b >> 32; }
 inline int __ffs(uint32_t x) { return __builtin_ffs(x); }
 
 inline uint32_t __funnelshift_l(uint32_t low, uint32_t high, uint32_t shift) {
   return (uint64_t(high) << 32 | low) << shift % 32 >> 32;
+}
+
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+  return (uint64_t(high) << 32 | low) >> shift % 32;
 }
 
 inline uint32_t __brev(uint32_t x) {
@@ -82,6 +87,7 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
   return result;
 }
 
+template <class T> T __ldg(const T *p) { return *p; }
 template <class T> T __ldcg(const T *p) { return *p; }
 template <class T> void __stcg(T *p, T value) { *p = value; }
 
@@ -94,6 +100,7 @@ inline uint32_t atomicCAS(uint32_t *p, uint32_t expected, uint32_t x) {
   *p = old == expected ? x : old;
   return old;
 }
+inline void atomicOr(uint32_t *p, uint32_t x) { *p |= x; }
 inline void atomicMin(uint32_t *p, uint32_t x) { *p = min(*p, x); }
 inline void atomicMax(uint32_t *p, uint32_t x) { *p = max(*p, x); }
 

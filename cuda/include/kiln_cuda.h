@@ -15,12 +15,12 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 6
+#define KILN_ABI_VERSION 7
 
 typedef uint64_t kiln_ptr; // an address on the device
 
 // The probes of field arithmetic and of wide products, the word kernels of the NTT, and the MSM
-// without chains serve the stream's curve. All else that computes in a field is BLS12-381's.
+// without affine sums serve the stream's curve. All else that computes in a field is BLS12-381's.
 enum { KILN_BLS12_381, KILN_BN254 };
 
 typedef struct {
@@ -309,34 +309,78 @@ typedef struct {
 // scalars.a if there is no selection.
 int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kiln_scalar bias);
 
-// Adjacent windows of one width, over a range of scalars. It has
-// windows << (bits - 1) buckets.
+// A base in which scalars have Eisenstein digits: a + bw, where w is a scalar of order three.
+typedef struct {
+  uint32_t base, windows; // base^windows is at least LatticeParams::c1, and below 2^150
+  uint32_t side;          // of the digits' hexagon: a multiple of 6 above the base
+  uint32_t bits;          // of a prepared digit; all of them have at most 320
+  uint32_t reciprocal[5]; // 2^286 / base^windows, rounded down
+} kiln_radix;
+
+// Prepared scalars. Eisenstein digits may take more than eight words. The others spill into a
+// second array, which has spill_words for each scalar of whole runs of 32.
+typedef struct {
+  kiln_ptr prepared, spill;
+  uint32_t spill_words;
+} kiln_digits;
+
+// kiln_msm_prepare for Eisenstein digits. The spill may overlap scalars.b, which excludes a
+// selection.
+int kiln_msm_prepare_eisenstein(kiln_stream stream, kiln_digits dst, kiln_scalars scalars,
+                                kiln_radix radix);
+
+enum { KILN_MOST_COPIES = 5 };
+
+// Adjacent windows of one width, over a range of scalars. A window of binary digits has
+// 2^(bits - 1) buckets, and one of Eisenstein digits three for each cell of its kite.
 typedef struct {
   uint32_t first, count;
   uint32_t first_bit, bits, windows;
-  // Unless it is zero, buckets are summed in affine chains of this length. That takes a card of
-  // compute capability 9 or 10.
-  uint32_t chain_length;
+  uint32_t side; // of the radix, or zero for binary digits
+  // Whether sums are made in affine coordinates, which takes compute capability 9 or 10.
+  uint32_t affine;
+  // Whether the windows of an affine batch share one set of buckets. Each after the first then has
+  // its own copy of the points: those of the window before, times the base.
+  uint32_t joined;
+  // Whether an affine batch of Eisenstein digits leaves its lines to kiln_msm_planes, which then
+  // has enough of them for affine sums. Its pieces are then its cells, as affine points.
+  uint32_t affine_lines;
 } kiln_batch;
 
-// Where kiln_msm_sort left a batch, within its scratch.
+// Where kiln_msm_sort left a batch; cuda/src/msm/tasks.cuh describes the arrays.
 typedef struct {
-  kiln_ptr owners, entries, bounds, tasks, tiles, longest;
-  kiln_ptr slices, marks, starts, records; // of chains
+  kiln_ptr entries, begins, order, places, diagonals;
 } kiln_sorted;
 
-// The scratch that the sort, accumulation and reduction of a batch share.
-int kiln_msm_scratch_bytes(int device, uint32_t shared_bytes, int curve, int group,
-                           kiln_batch batch, uint64_t *bytes);
-int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_ptr prepared,
+// The scratch that the sort, accumulation and reduction of a batch share. For a batch of no
+// scalars, that of kiln_msm_planes.
+int kiln_msm_scratch_bytes(int curve, int group, kiln_batch batch, uint64_t *bytes);
+int kiln_msm_sort(kiln_stream stream, int group, kiln_batch batch, kiln_digits digits,
                   kiln_ptr scratch, kiln_sorted *sorted);
-// points[0] belongs to scalar batch.first. With `resume` the buckets are added to.
-int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
-                        kiln_ptr points, kiln_ptr buckets, int resume);
-// Writes one sum for each of the batch's bits, such that its result is the total of
-// planes[i] * 2^(first_bit + i).
-int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+
+typedef struct {
+  kiln_ptr points;  // the first belongs to scalar batch.first
+  kiln_ptr copies;  // of a joined batch, one after another
+  kiln_ptr buckets; // an affine batch has none, and leaves its sums in the scratch
+  kiln_ptr scratch;
+  uint32_t resume; // whether the buckets are added to
+  // A joined batch takes as many calls as it has windows, so that other work can come between
+  // them. This counts them from 0.
+  uint32_t share;
+} kiln_accumulation;
+
+int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_accumulation work);
+// Sums the buckets along lines, into the pieces of each set of buckets in turn. It overwrites the
+// buckets.
+int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr pieces,
                     kiln_ptr buckets, kiln_ptr scratch);
+// Writes the planes of each set of buckets, and overwrites its pieces. A set's sum is the total of
+// planes[i] * 2^i. It has batch.bits planes, or with Eisenstein digits the bits of side / 2.
+int kiln_msm_planes(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+                    kiln_ptr pieces, kiln_ptr scratch);
+// Sets dst[i] to factor * points[i]. Scratch is twice their size.
+int kiln_msm_copy_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr points,
+                         uint32_t count, uint32_t factor, kiln_ptr scratch);
 
 // Up to 16 subsets of the members of a selection, as bitmaps over its items.
 typedef struct {

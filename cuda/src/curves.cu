@@ -50,12 +50,21 @@ int kiln_msm_prepare(kiln_stream stream, kiln_ptr dst, kiln_scalars scalars, kil
   return KILN_FOR_CURVE(msm_prepare)(stream, dst, scalars, bias);
 }
 
-int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_sorted sorted,
-                        kiln_ptr points, kiln_ptr buckets, int resume) {
-  return KILN_FOR_CURVE(msm_accumulate)(stream, group, batch, sorted, points, buckets, resume);
+int kiln_msm_prepare_eisenstein(kiln_stream stream, kiln_digits dst, kiln_scalars scalars,
+                                kiln_radix radix) {
+  return KILN_FOR_CURVE(msm_prepare_eisenstein)(stream, dst, scalars, radix);
 }
 
-int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_accumulation work) {
+  return KILN_FOR_CURVE(msm_accumulate)(stream, group, batch, work);
+}
+
+int kiln_msm_reduce(kiln_stream stream, int group, kiln_batch batch, kiln_ptr pieces,
                     kiln_ptr buckets, kiln_ptr scratch) {
-  return KILN_FOR_CURVE(msm_reduce)(stream, group, batch, planes, buckets, scratch);
+  return KILN_FOR_CURVE(msm_reduce)(stream, group, batch, pieces, buckets, scratch);
+}
+
+int kiln_msm_planes(kiln_stream stream, int group, kiln_batch batch, kiln_ptr planes,
+                    kiln_ptr pieces, kiln_ptr scratch) {
+  return KILN_FOR_CURVE(msm_planes)(stream, group, batch, planes, pieces, scratch);
 }

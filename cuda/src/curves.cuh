@@ -9,7 +9,7 @@
 
 #ifndef KILN_CURVE
 #define KILN_CURVE bls12_381
-// Only this curve has affine chains and the kernels that Filecoin's keys alone need.
+// Only this curve has affine sums and the kernels that Filecoin's keys alone need.
 #define KILN_FILECOIN_CURVE 1
 #else
 #define KILN_FILECOIN_CURVE 0
@@ -35,8 +35,10 @@ inline namespace KILN_CURVE {}
     static decltype(kiln_bit_reverse) bit_reverse;                                                 \
     static decltype(kiln_sparse_product) sparse_product;                                           \
     static decltype(kiln_msm_prepare) msm_prepare;                                                 \
+    static decltype(kiln_msm_prepare_eisenstein) msm_prepare_eisenstein;                           \
     static decltype(kiln_msm_accumulate) msm_accumulate;                                           \
     static decltype(kiln_msm_reduce) msm_reduce;                                                   \
+    static decltype(kiln_msm_planes) msm_planes;                                                   \
   }
 
 // A member of that curve's namespace.

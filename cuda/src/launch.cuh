@@ -70,9 +70,15 @@ int launch(kiln_stream stream, Grid grid, void (*kernel)(Params...), Args... arg
     return cudaErrorInvalidValue;
   KILN_TRY(use_device(stream.device));
 #ifdef __CUDACC__
-  if (grid.shared_bytes > 48 << 10)
-    KILN_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  grid.shared_bytes));
+  // A kernel must ask for over 48 KiB, in which its static memory counts too. It asks for all that
+  // there is, since another thread may be launching it with another size.
+  if (grid.shared_bytes > 32 << 10) {
+    cudaFuncAttributes has;
+    KILN_TRY(cudaFuncGetAttributes(&has, kernel));
+    if (int(grid.shared_bytes) > has.maxDynamicSharedSizeBytes)
+      KILN_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    stream.shared_bytes - has.sharedSizeBytes));
+  }
   kernel<<<grid.blocks, grid.threads, grid.shared_bytes, handle_of(stream)>>>(args...);
 #else
   emulate::launch(handle_of(stream), grid.blocks, grid.threads, [=] { kernel(args...); });

@@ -29,9 +29,10 @@ var curveConstants = [...]struct {
 	generator       int64 // of the nonzero scalars
 	twoAdicity      int
 	coordinateBytes int
+	c1, c2          string // the LatticeParams of cuda/src/constants
 }{
-	BLS12381: {"BLS12-381", fr.Modulus, fr.Bits, 7, 32, fp.Bytes},
-	BN254:    {"BN254", bn254fr.Modulus, bn254fr.Bits, 5, 28, bn254fp.Bytes},
+	BLS12381: {"BLS12-381", fr.Modulus, fr.Bits, 7, 32, fp.Bytes, "ac45a4010001a4020000000100000000", "1"},
+	BN254:    {"BN254", bn254fr.Modulus, bn254fr.Bits, 5, 28, bn254fp.Bytes, "6f4d8248eeb859fd0be4e1541221250b", "89d3256894d213e3"},
 }
 
 func (c Curve) String() string { return curveConstants[c].name }
@@ -66,6 +67,20 @@ func (c Curve) Order() *big.Int { return curveConstants[c].modulus() }
 
 // ScalarBits returns the length of r. Signed windows cover as many bits.
 func (c Curve) ScalarBits() int { return curveConstants[c].scalarBits }
+
+// CubeRoot returns w, the scalar of order three by which the kernels turn points.
+func (c Curve) CubeRoot() *big.Int {
+	c1, c2 := c.lattice()
+	r := c.Order()
+	return c1.Sub(c1, c2).Mul(c1, c2.ModInverse(c2, r)).Mod(c1, r)
+}
+
+// lattice returns the c1 + c2 w whose norm is r. Every scalar is some a + bw of size at most c1.
+func (c Curve) lattice() (c1, c2 *big.Int) {
+	c1, _ = new(big.Int).SetString(curveConstants[c].c1, 16)
+	c2, _ = new(big.Int).SetString(curveConstants[c].c2, 16)
+	return c1, c2
+}
 
 // MaxLogTransform bounds the curve's transforms. One of size n needs a root of unity of order 2n.
 func (c Curve) MaxLogTransform() int { return min(MaxLogSize, curveConstants[c].twoAdicity-1) }

@@ -12,6 +12,9 @@ type MSMPlanner interface {
 	// adds the points of equal scalars first, for as long as that pays. Its jobs have no Scalars.B,
 	// and their Prepared is not Scalars.A.
 	PlanMerging(problem MSMProblem, scratchBytes int) (MSMPlan, error)
+	// PlanCopies returns the cheapest plan with copies of a problem's resident points, which with its
+	// scratch fit the given bytes. It returns nil if no such plan is clearly cheaper than `plain`.
+	PlanCopies(problem MSMProblem, plain MSMPlan, bytes int) (CopiedPlan, error)
 	// PlanSubsets plans the plain sums of up to so many subsets, at most MaxSubsets, of a
 	// problem's points, in one pass over them. The problem must have a Chunk.
 	PlanSubsets(problem MSMProblem, subsets int) (SubsetPlan, error)
@@ -27,6 +30,10 @@ type MSMProblem struct {
 	Chunk int
 	// ZeroShare is the share of the scalars that is expected to be zero. Only the speed depends on it.
 	ZeroShare float64
+	// Uniform says that most scalars are of full length and few are short, zeros aside, which lets a
+	// plan take Eisenstein digits. Those are fewer for a long scalar, but twice as many for a short
+	// one, and crowded. Only the speed depends on it.
+	Uniform bool
 }
 
 // An MSMPlan is a choice of windows for a problem.
@@ -35,6 +42,15 @@ type MSMPlan interface {
 	ScratchBytes() int
 	// Steps begins with the one step that reads the job's Scalars.
 	Steps(job *MSMJob) []Step
+}
+
+// A CopiedPlan takes multiples of the points too, with which windows share their buckets. Its jobs
+// have Copies.
+type CopiedPlan interface {
+	MSMPlan
+	CopyBytes() int
+	// CopySteps fill the copies. They use the plan's scratch, and each is short.
+	CopySteps(stream Stream, points, copies, scratch Ptr) []Step
 }
 
 // PreparedBytes returns the size of count prepared scalars.
@@ -48,6 +64,8 @@ type MSMJob struct {
 	// Points has them all if the problem has no Chunk, and otherwise Feed brings them.
 	Points Ptr
 	Feed   Feed
+	// Copies are those of a CopiedPlan.
+	Copies Ptr
 	// Disposable says that the job may overwrite the chunks that Feed brings.
 	Disposable bool
 	// Skip leaves out the first points. It is a sum of the Points of this plan's first steps.

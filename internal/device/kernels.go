@@ -40,9 +40,12 @@ type Kernels interface {
 	PointDFT(pass DFTPass)
 
 	PrepareScalars(curve Curve, dst Ptr, scalars Scalars, bias [4]uint64)
-	SortBatch(group Group, batch Batch, prepared, scratch Ptr) Sorted
-	Accumulate(group Group, batch Batch, sorted Sorted, points, buckets Ptr, resume bool)
-	Reduce(group Group, batch Batch, planes, buckets, scratch Ptr)
+	PrepareEisenstein(curve Curve, dst Digits, scalars Scalars, radix Radix)
+	SortBatch(group Group, batch Batch, digits Digits, scratch Ptr) Sorted
+	Accumulate(group Group, batch Batch, work Accumulation)
+	Reduce(group Group, batch Batch, pieces, buckets, scratch Ptr)
+	SumPlanes(group Group, batch Batch, planes, pieces, scratch Ptr)
+	CopyPoints(group Group, dst, points Ptr, count, factor int, scratch Ptr)
 	SubsetDigits(dst Ptr, subsets Subsets, bits int)
 }
 
@@ -169,22 +172,23 @@ type Scalars struct {
 	AScale, BScale  Scalar
 }
 
-// A Batch is adjacent Pippenger windows of one width, over a range of scalars.
-type Batch struct {
-	First, Count            int
-	FirstBit, Bits, Windows int
-	// ChainLength, unless it is zero, has the buckets summed in affine chains. That takes a
-	// Tuning with Chains.
-	ChainLength int
+// Digits are prepared scalars. Eisenstein digits may have words past the eighth, which spill.
+type Digits struct {
+	Prepared, Spill Ptr
+	SpillWords      int
 }
-
-// Buckets returns the number of the batch's buckets.
-func (b Batch) Buckets() int { return b.Windows << (b.Bits - 1) }
 
 // Sorted says where SortBatch left its results.
 type Sorted struct {
-	Owners, Entries, Bounds, Tasks, Tiles, Longest Ptr
-	Slices, Marks, Starts, Records                 Ptr // of chains
+	Entries, Begins, Order, Places, Diagonals Ptr
+}
+
+// An Accumulation is the memory of one call of Accumulate. A joined batch has Copies, and takes a
+// call for each Share below its Windows. An affine batch has no Buckets, and cannot Resume.
+type Accumulation struct {
+	Points, Copies, Buckets, Scratch Ptr
+	Resume                           bool
+	Share                            int
 }
 
 // Subsets are bitmaps over the items of Selection, and a range of its members.

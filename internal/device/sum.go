@@ -1,6 +1,8 @@
 package device
 
 import (
+	"math/big"
+
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/consensys/gnark-crypto/ecc/bn254"
@@ -16,17 +18,24 @@ type Sum struct {
 	BN254G2 bn254.G2Jac
 }
 
-// AddPlanes adds planes[i] * 2^(firstBit+i), for XYZZ points as the card wrote them.
-func (s *Sum) AddPlanes(group Group, planes []byte, firstBit int) {
+// A Weighting gives the weights of planes that come in sets of one length. Plane i of set j has
+// Scale * Base^j * 2^i. A nil Scale is 1, and one set needs no Base.
+type Weighting struct {
+	Sets        int
+	Base, Scale *big.Int
+}
+
+// AddPlanes adds planes times their weights, for XYZZ points as the card wrote them.
+func (s *Sum) AddPlanes(group Group, planes []byte, w Weighting) {
 	switch group {
 	case G1:
-		addPlanes(&s.G1, planes, firstBit, func(x, y, z fp.Element) bls12381.G1Jac { return bls12381.G1Jac{X: x, Y: y, Z: z} })
+		addPlanes(&s.G1, planes, w, func(x, y, z fp.Element) bls12381.G1Jac { return bls12381.G1Jac{X: x, Y: y, Z: z} })
 	case G2:
-		addPlanes(&s.G2, planes, firstBit, func(x, y, z bls12381.E2) bls12381.G2Jac { return bls12381.G2Jac{X: x, Y: y, Z: z} })
+		addPlanes(&s.G2, planes, w, func(x, y, z bls12381.E2) bls12381.G2Jac { return bls12381.G2Jac{X: x, Y: y, Z: z} })
 	case BN254G1:
-		addPlanes(&s.BN254G1, planes, firstBit, func(x, y, z bn254fp.Element) bn254.G1Jac { return bn254.G1Jac{X: x, Y: y, Z: z} })
+		addPlanes(&s.BN254G1, planes, w, func(x, y, z bn254fp.Element) bn254.G1Jac { return bn254.G1Jac{X: x, Y: y, Z: z} })
 	case BN254G2:
-		addPlanes(&s.BN254G2, planes, firstBit, func(x, y, z bn254.E2) bn254.G2Jac { return bn254.G2Jac{X: x, Y: y, Z: z} })
+		addPlanes(&s.BN254G2, planes, w, func(x, y, z bn254.E2) bn254.G2Jac { return bn254.G2Jac{X: x, Y: y, Z: z} })
 	}
 }
 
@@ -58,15 +67,28 @@ type point[J any] interface {
 	DoubleAssign() *J
 }
 
-func addPlanes[F, J any, E field[F], P point[J]](sum P, xyzz []byte, firstBit int, join func(x, y, z F) J) {
-	planes := Values[[4]F](xyzz)
-	var total J
-	for bit := len(planes) - 1; bit >= -firstBit; bit-- {
-		P(&total).DoubleAssign()
-		if bit >= 0 {
-			plane := join(jacobian[F, E](&planes[bit]))
-			P(&total).AddAssign(&plane)
+func addPlanes[F, J any, E field[F], P point[J]](sum P, xyzz []byte, w Weighting, join func(x, y, z F) J) {
+	// times returns factor * point + the sum of 2^i * planes[i], with the doublings shared.
+	times := func(factor *big.Int, point J, planes [][4]F) (total J) {
+		for bit := max(factor.BitLen(), len(planes)) - 1; bit >= 0; bit-- {
+			P(&total).DoubleAssign()
+			if factor.Bit(bit) == 1 {
+				P(&total).AddAssign(&point)
+			}
+			if bit < len(planes) {
+				plane := join(jacobian[F, E](&planes[bit]))
+				P(&total).AddAssign(&plane)
+			}
 		}
+		return total
+	}
+	var total J
+	planes, base := Values[[4]F](xyzz), new(big.Int)
+	for length := len(planes) / w.Sets; len(planes) > 0; planes, base = planes[:len(planes)-length], w.Base {
+		total = times(base, total, planes[len(planes)-length:])
+	}
+	if w.Scale != nil {
+		total = times(w.Scale, total, nil)
 	}
 	sum.AddAssign(&total)
 }

@@ -13,8 +13,9 @@ type Tuning struct {
 	TensorField bool
 	// TensorNTT has large NTTs multiply on the tensor cores. See CanTensorNTT.
 	TensorNTT bool
-	// Chains lets the planner sum the buckets of large batches in affine chains. See CanChain.
-	Chains bool
+	// AffineSums lets the planner sum the buckets of large batches in affine coordinates. See
+	// CanSumAffine.
+	AffineSums bool
 	// ReduceCost is that of reducing a bucket, in the card's mixed additions.
 	ReduceCost float64
 	// SharedBytes is the most shared memory that a block may have. Tiles and slabs follow it.
@@ -27,7 +28,7 @@ const wordReduceCost = 3.0
 // so much shared memory.
 func TuningFor(major, sharedBytes int) Tuning {
 	t := Tuning{ReduceCost: wordReduceCost, SharedBytes: sharedBytes}
-	t.Chains = t.CanChain(major)
+	t.AffineSums = t.CanSumAffine(major)
 	if t.CanTensorField() {
 		t.TensorField, t.ReduceCost = true, 3.4
 	}
@@ -43,9 +44,9 @@ func (t Tuning) CanTensorField() bool { return t.SharedBytes >= ConsumerSharedBy
 // kernels, which are built for Hopper alone, and their shared memory.
 func (t Tuning) CanTensorNTT(major int) bool { return major == 9 && t.SharedBytes >= 221<<10 }
 
-// CanChain reports whether a card of this major compute capability has the kernels of affine chains,
-// and holds three of their blocks. Such cards have HBM, which chains need too.
-func (t Tuning) CanChain(major int) bool {
+// CanSumAffine reports whether a card of this major compute capability has the kernels of affine
+// sums, and holds three of their blocks. Such cards have HBM, which those need too.
+func (t Tuning) CanSumAffine(major int) bool {
 	return (major == 9 || major == 10) && t.SharedBytes >= 227<<10
 }
 
@@ -62,10 +63,10 @@ func (t Tuning) WithoutTensorField() Tuning {
 	return Tuning{TensorNTT: t.TensorNTT, ReduceCost: wordReduceCost, SharedBytes: t.SharedBytes}
 }
 
-// For returns what a curve's kernels have of the tuning. BN254 has neither chains nor tensor passes.
+// For returns what a curve's kernels have of the tuning. BN254 has neither affine sums nor tensor passes.
 func (t Tuning) For(curve Curve) Tuning {
 	if curve != BLS12381 {
-		t.Chains, t.TensorNTT = false, false
+		t.AffineSums, t.TensorNTT = false, false
 	}
 	return t
 }
@@ -73,8 +74,8 @@ func (t Tuning) For(curve Curve) Tuning {
 // String names the kernels, for people to read.
 func (t Tuning) String() string {
 	on := map[bool]string{false: "in words", true: "on tensor cores"}
-	chains := map[bool]string{true: " in affine chains"}
-	return fmt.Sprintf("points %s%s, NTTs %s", on[t.TensorField], chains[t.Chains], on[t.TensorNTT])
+	affine := map[bool]string{true: " with affine sums"}
+	return fmt.Sprintf("points %s%s, NTTs %s", on[t.TensorField], affine[t.AffineSums], on[t.TensorNTT])
 }
 
 // KernelSets are the names by which users choose a card's kernels. The first is the default.

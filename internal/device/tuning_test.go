@@ -26,17 +26,17 @@ func TestOnlyHopperTakesTheTensorNTT(t *testing.T) {
 	}
 }
 
-func TestOnlyHopperAndItsLikeTakeChains(t *testing.T) {
+func TestOnlyHopperAndItsLikeTakeAffineSums(t *testing.T) {
 	for name, card := range map[string]struct {
 		major, sharedKiB int
-		chains           bool
+		affine           bool
 	}{
 		"A100": {8, 163, false}, "H100": {9, 227, true}, "B200": {10, 227, true}, "RTX 5090": {12, 99, false},
 		"a later card, which runs the PTX of sm_120": {13, 227, false},
 	} {
 		tuning := TuningFor(card.major, card.sharedKiB<<10)
-		require.Equal(t, card.chains, tuning.Chains, name)
-		require.False(t, tuning.Consumer().Chains, name)
+		require.Equal(t, card.affine, tuning.AffineSums, name)
+		require.False(t, tuning.Consumer().AffineSums, name)
 	}
 }
 

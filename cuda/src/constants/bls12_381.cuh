@@ -18,6 +18,11 @@ struct FpParams {
              0x70525745, 0x77ce5853, 0xa256ec6d, 0x5c071a97, 0xfa80e493, 0x15f65ec3)
   KILN_WORDS(r_squared, 0x1c341746, 0xf4df1f34, 0x09d104f1, 0x0a76e6a6, 0x4c95b6d5, 0x8de5476c,
              0x939d83c0, 0x67eb88a9, 0xb519952d, 0x9a793e85, 0x92cae3aa, 0x11988fe5)
+  // The cube root of unity that multiplies x where w multiplies a point of G1, and its square.
+  KILN_WORDS(beta, 0x8671f071, 0xcd03c9e4, 0x1fcda5d2, 0x5dab2246, 0xd3851b95, 0x587042af,
+             0x01bacb9e, 0x8eb60ebe, 0x83d050d2, 0x03f97d6e, 0x54638741, 0x18f02065)
+  KILN_WORDS(beta_squared, 0x798a64e8, 0x30f1361b, 0x7ece5a2a, 0xf3b8ddab, 0xc61577f7, 0x16a8ca3a,
+             0x74fd029b, 0xc26a2ff8, 0x60701c6e, 0x3636b766, 0x241b6160, 0x051ba4ab)
 };
 
 // The scalar field.
@@ -38,6 +43,15 @@ struct FrParams {
              0xd38cab51, 0x1091da63)
   KILN_WORDS(eighth_sine, 0xa306c7d4, 0x69307dda, 0x8de2036c, 0x20ffd8fc, 0x9daf1e24, 0x23614066,
              0x306dbb96, 0x23c58c92)
+};
+
+// r is the norm of c1 + c2 w, and w is the scalar c1 / c2 - 1. See msm/eisenstein.cu.
+struct LatticeParams {
+  KILN_WORDS(c1, 0x00000000, 0x00000001, 0x0001a402, 0xac45a401)
+  KILN_WORDS(c2, 0x00000001, 0x00000000, 0x00000000, 0x00000000)
+  // Each times 2^286 / r, rounded down.
+  KILN_WORDS(c1_over_r, 0x0e27d269, 0xbdb3fb8c, 0x58fdb948, 0x7807eab7, 0x5f1afb3c)
+  KILN_WORDS(c2_over_r, 0x8d54253b, 0x00000000, 0x00000000, 0x00000000, 0x00000000)
 };
 
 } // namespace kiln::bls12_381

@@ -18,6 +18,11 @@ struct FpParams {
              0x9a07df2f, 0x0e0a77c1)
   KILN_WORDS(r_squared, 0x538afa89, 0xf32cfc5b, 0xd44501fb, 0xb5e71911, 0x0a417ff6, 0x47ab1eff,
              0xcab8351f, 0x06d89f71)
+  // The cube root of unity that multiplies x where w multiplies a point of G1, and its square.
+  KILN_WORDS(beta, 0x13e80b9c, 0x3350c88e, 0xdb5e56b9, 0x7dce557c, 0xb615564a, 0x6001b4b8,
+             0x020217e0, 0x2682e617)
+  KILN_WORDS(beta_squared, 0xd782e155, 0x71930c11, 0xffbe3323, 0xa6bb947c, 0xd4741444, 0xaa303344,
+             0x26594943, 0x2c3b3f0d)
 };
 
 // The scalar field.
@@ -38,6 +43,15 @@ struct FrParams {
              0x3f83faab, 0x06ed2340)
   KILN_WORDS(eighth_sine, 0xd50201f3, 0xa6aee499, 0x1834ada2, 0xad12a681, 0xf39c94d2, 0xd4d88c7b,
              0x893d5477, 0x24465aa1)
+};
+
+// r is the norm of c1 + c2 w, and w is the scalar c1 / c2 - 1. See msm/eisenstein.cu.
+struct LatticeParams {
+  KILN_WORDS(c1, 0x1221250b, 0x0be4e154, 0xeeb859fd, 0x6f4d8248)
+  KILN_WORDS(c2, 0x94d213e3, 0x89d32568, 0x00000000, 0x00000000)
+  // Each times 2^286 / r, rounded down.
+  KILN_WORDS(c1_over_r, 0x45275503, 0xc03fd959, 0x94e63f40, 0x29dcf4b4, 0x9333bc05)
+  KILN_WORDS(c2_over_r, 0xdbae71c5, 0xb1f82cf5, 0xb64748cb, 0x00000000, 0x00000000)
 };
 
 } // namespace kiln::bn254

@@ -81,6 +81,12 @@ public:
     return {lowered(x_of(term)), absent ? Fp::zero() : y_of(term), sign};
   }
 
+  // Multiplies a sum by w.
+  __device__ __forceinline__ void turn(AffineSum &sum) const {
+    finish_product();
+    sum.x = lowered(field.product(plus(sum.x, times_p<3>()), turning_factor<F>()));
+  }
+
   // Begins to add a term. commit() must follow.
   __device__ __forceinline__ void prepare(uint4 *record, const AffineSum &sum, SharedAddress term,
                                           uint32_t sign, bool absent) const {

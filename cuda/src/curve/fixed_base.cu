@@ -1,4 +1,4 @@
-// Fixed-base scalar multiplication, for making keys.
+// Scalar multiplication of one base, for making keys, and by one factor, for the copies of an MSM.
 #include "curve/xyzz.cuh"
 #include "field/fr.cuh"
 #include "launch.cuh"
@@ -16,27 +16,31 @@ template <class F> __device__ __noinline__ void add_to(Xyzz<F> &sum, const Affin
   sum = in_registers;
 }
 
+template <class F> __device__ Xyzz<F> multiple_of(const Affine<F> *point, uint32_t factor) {
+  Xyzz<F> sum = Xyzz<F>::identity();
+  for (int bit = 31 - __clz(factor); bit >= 0; bit--) {
+    sum = Xyzz<F>::doubled(sum);
+    if (factor >> bit & 1)
+      add_to(sum, point);
+  }
+  return sum;
+}
+
 template <class F>
 KILN_CURVE_KERNEL(F)
 fill_table(kiln_ptr table, kiln_ptr bases, uint32_t bits, uint32_t count) {
   uint32_t i = thread_index();
   if (i >= count)
     return;
-  Xyzz<F> sum = Xyzz<F>::identity();
-  for (int bit = bits - 1; bit >= 0; bit--) {
-    sum = Xyzz<F>::doubled(sum);
-    if (i >> bit & 1)
-      add_to(sum, as<Affine<F>>(bases) + (i >> bits));
-  }
+  Xyzz<F> sum = multiple_of(as<Affine<F>>(bases) + (i >> bits), i % (1u << bits));
   as<Affine<F>>(table)[i] = sum.to_affine(inverse(sum.zzz));
 }
 
-// Until a result is known, its place in dst holds the product of the denominators
-// before it (Montgomery's trick).
-template <class F>
-KILN_CURVE_KERNEL(F)
-multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32_t bits,
-         kiln_ptr scratch) {
+// Sets dst[i] to make(i), for this thread's share of `count`. Until a result is known, its place in
+// dst holds the product of the denominators before it (Montgomery's trick).
+template <class F, class Make>
+__device__ __forceinline__ void make_affine(kiln_ptr dst, uint32_t count, kiln_ptr scratch,
+                                            Make make) {
   Affine<F> *results = as<Affine<F>>(dst);
   Xyzz<F> *sums = as<Xyzz<F>>(scratch);
   int first = thread_index() * kSharing, end = min(first + kSharing, count);
@@ -44,13 +48,7 @@ multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32
     return;
   F denominators = F::one();
   for (int i = first; i < end; i++) {
-    Fr scalar = scalars[i].to_integer();
-    Xyzz<F> sum = Xyzz<F>::identity();
-    for (uint32_t window = 0; window * bits < 255; window++) {
-      uint32_t digit = bit_field([&](uint32_t k) { return scalar.w[k]; }, window * bits, bits);
-      add_to(sum, as<Affine<F>>(table) + (window << bits | digit));
-    }
-    sums[i] = sum;
+    Xyzz<F> sum = sums[i] = make(i);
     results[i].x = denominators;
     if (!sum.is_identity())
       denominators = Xyzz<F>::product(denominators, sum.zzz);
@@ -61,6 +59,28 @@ multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32
     if (!sums[i].is_identity())
       remaining = Xyzz<F>::product(remaining, sums[i].zzz);
   }
+}
+
+template <class F>
+KILN_CURVE_KERNEL(F)
+multiply(kiln_ptr dst, const Fr *scalars, uint32_t count, kiln_ptr table, uint32_t bits,
+         kiln_ptr scratch) {
+  make_affine<F>(dst, count, scratch, [=](int i) {
+    Fr scalar = scalars[i].to_integer();
+    Xyzz<F> sum = Xyzz<F>::identity();
+    for (uint32_t window = 0; window * bits < 255; window++) {
+      uint32_t digit = bit_field([&](uint32_t k) { return scalar.w[k]; }, window * bits, bits);
+      add_to(sum, as<Affine<F>>(table) + (window << bits | digit));
+    }
+    return sum;
+  });
+}
+
+template <class F>
+KILN_CURVE_KERNEL(F)
+copy_points(kiln_ptr dst, kiln_ptr points, uint32_t count, uint32_t factor, kiln_ptr scratch) {
+  make_affine<F>(dst, count, scratch,
+                 [=](int i) { return multiple_of(as<Affine<F>>(points) + i, factor); });
 }
 
 } // namespace
@@ -78,4 +98,11 @@ int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_p
   KILN_TRY(require_bls12_381(stream));
   return launch(stream, cover(ceil_div(count, kSharing), kCurveThreads),
                 KILN_FOR_GROUP(group, multiply), dst, as<Fr>(scalars), count, table, bits, scratch);
+}
+
+int kiln_msm_copy_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr points,
+                         uint32_t count, uint32_t factor, kiln_ptr scratch) {
+  KILN_TRY(require_bls12_381(stream));
+  return launch(stream, cover(ceil_div(count, kSharing), kCurveThreads),
+                KILN_FOR_GROUP(group, copy_points), dst, points, count, factor, scratch);
 }

@@ -99,6 +99,10 @@ public:
       combine(rescale(term, wanted), false, wanted);
   }
 
+  __device__ __forceinline__ void turn() const {
+    slots[kX].store(field.reduce(wide_product(slots[kX].load(), turning_factor<Fp>())));
+  }
+
   __device__ __forceinline__ void store(Total *total) const {
     if (form == kIdentity) {
       *total = Total::identity();

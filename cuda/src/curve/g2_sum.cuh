@@ -85,6 +85,14 @@ public:
     combine(wanted);
   }
 
+  // Each lane takes one part of X.
+  __device__ __forceinline__ void turn() const {
+    Slots part = of_lane(0)[kNumerator + axis()];
+    __syncwarp();
+    part.store(field.reduce(wide_product(part.load(), turning_factor<Fp2>())));
+    __syncwarp();
+  }
+
   __device__ __forceinline__ void store(Total *total) const {
     Fp2 n = {}, d = {};
     if (!is_identity) {

@@ -7,6 +7,7 @@
 //   start(const Total *, wanted)           before any addition; it reads the point only if wanted
 //   add(const Term *, negate, wanted)      an affine point
 //   add(const Total *, wanted)
+//   turn()                                 multiplies by w, in a sum that has no affine terms
 //   store(Total *)
 //
 // The formulas are madd-2008-s and add-2008-s, with signs chosen so that nearly every sum is an

@@ -16,6 +16,13 @@ constexpr uint32_t kCurveThreads = 128;
 template <class F> constexpr uint32_t kCurveBlocks = sizeof(F) == sizeof(Fp) ? 3 : 2;
 #define KILN_CURVE_KERNEL(F) __global__ __launch_bounds__(kCurveThreads, kCurveBlocks<F>) void
 
+// A point is turned, or multiplied by the scalar w of order three, when its x is multiplied by this
+// element of Fp. Turning it twice takes the other group's.
+template <class F, bool Twice = false> __device__ __forceinline__ Fp turning_factor() {
+  constexpr bool kFirst = (sizeof(F) == sizeof(Fp)) != Twice;
+  return Fp::from([](int i) { return kFirst ? FpParams::beta(i) : FpParams::beta_squared(i); });
+}
+
 // Coordinates are reduced. All the groups have odd order, so only the identity has y = 0.
 template <class F> struct Affine {
   F x, y;
@@ -29,6 +36,9 @@ template <class F> struct Xyzz {
   F x, y, zz, zzz;
 
   static __device__ __forceinline__ Xyzz identity() { return {}; }
+  static __device__ __forceinline__ Xyzz of(const Affine<F> &a) {
+    return a.is_identity() ? identity() : Xyzz{a.x, a.y, F::one(), F::one()};
+  }
   __device__ __forceinline__ bool is_identity() const { return zz.is_blank(); }
 
   __device__ __forceinline__ Xyzz reduced() const {

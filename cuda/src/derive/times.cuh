@@ -89,9 +89,7 @@ __device__ __forceinline__ int recode(const Fr &integer, Digit *digits) {
 
 // The cube root of unity by which u multiplies x.
 __device__ __forceinline__ Fp times_beta(const Fp &x) {
-  return called_product(x,
-                        {{0x798a64e8, 0x30f1361b, 0x7ece5a2a, 0xf3b8ddab, 0xc61577f7, 0x16a8ca3a,
-                          0x74fd029b, 0xc26a2ff8, 0x60701c6e, 0x3636b766, 0x241b6160, 0x051ba4ab}});
+  return called_product(x, Fp::from(FpParams::beta_squared));
 }
 
 struct TablePoint {

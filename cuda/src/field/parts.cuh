@@ -38,7 +38,7 @@ template <class Slots> struct Parts<Fp2, Slots> {
   static __device__ __forceinline__ Fp2 load_whole(Slots a) { return {part(a, 0), part(a, 1)}; }
 
   // a0 * b0 + (4p - a1) * b1, or a0 * b1 + a1 * b0, for parts of at most 4p. Unrolled, the
-  // loop makes chains 3 to 10% slower on an H200.
+  // loop makes affine sums 3 to 10% slower on an H200.
   static __device__ __forceinline__ Wide product(Slots a, Slots b) {
     __syncwarp();
     Wide sum = {};

@@ -3,8 +3,7 @@
 // The first scalar of a value to reach the table is its leader, and the others follow it. Each
 // scalar has a link. A follower's names its leader. A leader's counts its followers, and is then
 // the place in the list of members for the next of them.
-#include <cub/block/block_scan.cuh>
-
+#include "block_scan.cuh"
 #include "field/fr.cuh"
 #include "merge/bundles.cuh"
 
@@ -87,13 +86,11 @@ __global__ void find_leaders(Span span) {
 // A block claims the places of all its bundles at once.
 __global__ void open_bundles(Span span, kiln_bundles lists) {
   using Counts = unsigned long long; // a Tally
-  using Scan = cub::BlockScan<Counts, kThreads>;
-  __shared__ typename Scan::TempStorage storage;
   __shared__ Counts before_block;
   uint32_t i = thread_index(), link = i < span.count ? span.links[i] : 0;
   uint32_t size = link && link < kFollows ? link + 1 : 0;
-  Counts own = ceil_div(size, KILN_LARGEST_BUNDLE) << 32 | size, before;
-  Scan(storage).ExclusiveSum(own, before);
+  Counts own = ceil_div(size, KILN_LARGEST_BUNDLE) << 32 | size;
+  Counts before = scan_block<kThreads>(own).before;
   if (threadIdx.x == kThreads - 1 && before + own)
     before_block = atomicAdd(as<Counts>(lists.tallies) + 1, before + own);
   __syncthreads();

@@ -36,10 +36,9 @@ func (paperCard) Properties() device.Properties {
 
 func (paperCard) FreeMemory() (int64, error) { return math.MaxInt64, nil }
 
-// MSMScratchBytes is an estimate: an entry takes 8 bytes and a 32nd of a tile's sum, and a
-// bucket 24 bytes.
-func (paperCard) MSMScratchBytes(group device.Group, b device.Batch) (int, error) {
-	return b.Count*b.Windows*(8+group.SumBytes()/32) + 24*b.Buckets(), nil
+// MSMScratchBytes is an estimate: an entry takes 8 bytes and a quarter, and a bucket 8.
+func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
+	return b.Count*b.Windows*33/4 + 8*b.Buckets(), nil
 }
 
 // A Forecaster runs the planner for keys that are all loaded on one card, and reads no points. If

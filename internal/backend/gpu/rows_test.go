@@ -191,12 +191,12 @@ func (c forgetfulCard) NewStream(highPriority bool) (device.Stream, error) {
 	return forgetfulStream{stream, c.broken}, err
 }
 
-func (s forgetfulStream) Accumulate(group device.Group, batch device.Batch, sorted device.Sorted, points, buckets device.Ptr, resume bool) {
+func (s forgetfulStream) Accumulate(group device.Group, batch device.Batch, work device.Accumulation) {
 	if *s.broken && group == device.BN254G2 {
-		s.Fill(buckets, 0, batch.Buckets()*group.SumBytes())
+		s.Fill(work.Buckets, 0, batch.Buckets()*group.SumBytes())
 		return
 	}
-	s.Stream.Accumulate(group, batch, sorted, points, buckets, resume)
+	s.Stream.Accumulate(group, batch, work)
 }
 
 func TestBN254KernelsAreTestedBeforeTheirFirstKey(t *testing.T) {

@@ -37,7 +37,9 @@ type array struct {
 	query  int
 	isBits bool
 	// unused is the query's Unused. A card does not keep it, since nearly every run skips it.
-	unused       bool
+	unused bool
+	// uniform marks H, and the wide variables of a circuit that keeps its bits apart.
+	uniform      bool
 	group        device.Group
 	count, chunk int
 	// A wide array has a plan for when it is resident, and one for when it is not.
@@ -46,7 +48,7 @@ type array struct {
 }
 
 func (a *array) problem(chunk int) device.MSMProblem {
-	return device.MSMProblem{Group: a.group, Count: a.count, Chunk: chunk}
+	return device.MSMProblem{Group: a.group, Count: a.count, Chunk: chunk, Uniform: a.uniform}
 }
 
 // heldRange returns the part of the array that has memory on the card.
@@ -159,6 +161,7 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 	a.query, a.isBits, a.group = query, isBits, backend.GroupOf(s.spec, query)
 	a.unused = s.spec.Queries[query].Unused
+	a.uniform = query == hQuery || s.sys != nil
 	a.chunk = chunkBytes / s.pointSize(query)
 	a.wish = wish{bytes: a.count * s.pointSize(query), unit: chunkBytes, reach: cheapToo}
 	if a.costly = 8*a.count < s.points(query); a.costly || query == hQuery {

@@ -5,7 +5,9 @@
 
 namespace cub {
 
-template <class T, int Threads> struct BlockScan {
+enum BlockScanAlgorithm { BLOCK_SCAN_WARP_SCANS };
+
+template <class T, int Threads, BlockScanAlgorithm> struct BlockScan {
   struct TempStorage {
     T total;
   };
@@ -14,10 +16,11 @@ template <class T, int Threads> struct BlockScan {
   explicit BlockScan(TempStorage &storage) : storage(storage) {}
 
   // Threads take their turns in order.
-  void ExclusiveSum(T value, T &before) {
+  void ExclusiveSum(T value, T &before, T &total) {
     before = threadIdx.x ? storage.total : 0;
     storage.total = before + value;
     __syncthreads();
+    total = storage.total;
   }
 };
 

@@ -33,7 +33,7 @@ func contestsFor(card device.Properties) []contest {
 		g1, g2, ntt = 4, 2, 4
 	}
 	return []contest{
-		{"bucket sums", func(t device.Tuning) device.Tuning { t.Chains = false; return t }, []trial{msmTrial(device.G1, g1)}},
+		{"bucket sums", func(t device.Tuning) device.Tuning { t.AffineSums = false; return t }, []trial{msmTrial(device.G1, g1)}},
 		{"field arithmetics", device.Tuning.WithoutTensorField, []trial{msmTrial(device.G1, g1), msmTrial(device.G2, g2)}},
 		{"NTTs", func(t device.Tuning) device.Tuning { t.TensorNTT = false; return t }, []trial{nttTrial(ntt)}},
 	}
@@ -109,7 +109,7 @@ func msmTrial(group device.Group, logCount int) trial {
 				Count: count, AScale: fr.One(), BScale: fr.One(),
 			},
 		}
-		plan, err := msm.Planner(b.card).Plan(device.MSMProblem{Group: group, Count: count}, max(1<<20, 256*count))
+		plan, err := msm.Planner(b.card).Plan(device.MSMProblem{Group: group, Count: count, Uniform: true}, max(1<<20, 256*count))
 		if err != nil {
 			return nil, err
 		}

@@ -58,7 +58,7 @@ func TestPickKeepsTheFasterOfKernelsThatAgree(t *testing.T) {
 			picked, err := Pick(biasedCard{Card: card, tensor: slowTensor}, math.MaxInt)
 			require.NoError(t, err)
 			require.Equal(t, !slowTensor, picked.TensorField)
-			require.Equal(t, all.Chains && !slowTensor, picked.Chains)
+			require.Equal(t, all.AffineSums && !slowTensor, picked.AffineSums)
 			require.Equal(t, all.TensorNTT, picked.TensorNTT)
 		}
 	})

@@ -25,16 +25,17 @@ type check struct {
 
 func isEmulated(card device.Properties) bool { return strings.Contains(card.Name, "emulation") }
 
-// sizesFor returns the size of a card's transforms, and its MSMs of uniform and of skewed scalars.
+// sizesFor returns the size of a card's transforms, and two MSMs: one of uniform scalars in Eisenstein
+// digits, and one of skewed scalars in binary digits.
 func sizesFor(card device.Properties) (logSize int, uniform, skewed msmCase) {
 	// 2^18 has the passes of nine levels that 2^27 has. Sorting takes wider slabs above 2^20
-	// scalars, which one period exceeds, and on large cards again above 2^25.
-	logSize, uniform = 18, msmCase{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2}
+	// scalars, which one period exceeds, and again above 2^24.
+	logSize, uniform = 18, msmCase{pointPeriod: 1021, scalarPeriod: 1031, periods: 2, bits: 18, windows: 2, digits: 14}
 	if isEmulated(card) {
-		logSize, uniform = 11, msmCase{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2}
+		logSize, uniform = 11, msmCase{pointPeriod: 13, scalarPeriod: 11, periods: 2, bits: 6, windows: 2, digits: 32}
 	}
 	skewed = uniform
-	skewed.skewed = true
+	skewed.skewed, skewed.digits = true, 0
 	return logSize, uniform, skewed
 }
 
@@ -51,13 +52,15 @@ func checksFor(card device.Properties) []check {
 		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
 		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},
 	}
-	if card.Tuning.Chains {
-		chained := size
-		chained.chainLength = 6
-		checks = append(checks, check{"G1 MSM in chains", g1(chained)}, check{"G2 MSM in chains", g2(chained)})
+	if card.Tuning.AffineSums {
+		joined, affineSkewed := size, skewed
+		joined.affine, joined.joined, affineSkewed.affine = true, true, true
+		checks = append(checks,
+			check{"affine G1 MSM", g1(joined)}, check{"skewed affine G1 MSM", g1(affineSkewed)},
+			check{"affine G2 MSM", g2(joined)}, check{"skewed affine G2 MSM", g2(affineSkewed)})
 	}
-	if !emulated && card.Tuning.SharedBytes > device.ConsumerSharedBytes {
-		size.periods, size.bits, size.windows = 33, 22, 1
+	if !emulated {
+		size.periods, size.windows, size.digits = 17, 2, 12
 		checks = append(checks, check{"large G1 MSM", g1(size)})
 	}
 	if card.Tuning.TensorNTT {

@@ -20,6 +20,7 @@ type faultyCard struct {
 	fault         int // which call, from 1
 	calls         []string
 	curves        []device.Curve // of each transform's tables and each MSM
+	sorted        device.Sorted
 	live, largest int
 }
 
@@ -112,20 +113,44 @@ func (s faultyStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars
 	s.wrote("PrepareScalars", dst.Add((firstBit/32+1)*32*4), 4) // a word of the first scalar
 }
 
-func (s faultyStream) SortBatch(group device.Group, batch device.Batch, prepared, scratch device.Ptr) device.Sorted {
-	sorted := s.Stream.SortBatch(group, batch, prepared, scratch)
-	s.wrote("SortBatch", cmp.Or(sorted.Slices, sorted.Entries), 16*4)
-	return sorted
+func (s faultyStream) PrepareEisenstein(curve device.Curve, dst device.Digits, scalars device.Scalars, radix device.Radix) {
+	s.Stream.PrepareEisenstein(curve, dst, scalars, radix)
+	if s.isFaulty("PrepareEisenstein") { // The first scalar gets the digits of the second.
+		for word := range dst.SpillWords {
+			s.Copy(dst.Spill.Add(word*32*4), dst.Spill.Add(word*32*4+4), 4)
+		}
+	}
 }
 
-func (s faultyStream) Accumulate(group device.Group, batch device.Batch, sorted device.Sorted, points, buckets device.Ptr, resume bool) {
-	s.Stream.Accumulate(group, batch, sorted, points, buckets, resume)
-	s.wrote("Accumulate", buckets, group.SumBytes()<<(batch.Bits-1))
+func (s faultyStream) CopyPoints(group device.Group, dst, points device.Ptr, count, factor int, scratch device.Ptr) {
+	s.Stream.CopyPoints(group, dst, points, count, factor, scratch)
+	s.wrote("CopyPoints", dst, group.AffineBytes())
 }
 
-func (s faultyStream) Reduce(group device.Group, batch device.Batch, planes, buckets, scratch device.Ptr) {
-	s.Stream.Reduce(group, batch, planes, buckets, scratch)
-	s.wrote("Reduce", planes, 4*group.SumBytes())
+func (s faultyStream) SortBatch(group device.Group, batch device.Batch, digits device.Digits, scratch device.Ptr) device.Sorted {
+	s.card.sorted = s.Stream.SortBatch(group, batch, digits, scratch)
+	s.wrote("SortBatch", cmp.Or(s.card.sorted.Diagonals, s.card.sorted.Entries), 16*4)
+	return s.card.sorted
+}
+
+// Affine sums lie over the entries, and the first share has the first places.
+func (s faultyStream) Accumulate(group device.Group, batch device.Batch, work device.Accumulation) {
+	s.Stream.Accumulate(group, batch, work)
+	if batch.Affine {
+		s.wrote("Accumulate", s.card.sorted.Entries, batch.Buckets()*group.AffineBytes())
+	} else {
+		s.wrote("Accumulate", work.Buckets, batch.Buckets()*group.SumBytes())
+	}
+}
+
+func (s faultyStream) Reduce(group device.Group, batch device.Batch, pieces, buckets, scratch device.Ptr) {
+	s.Stream.Reduce(group, batch, pieces, buckets, scratch)
+	s.wrote("Reduce", pieces, batch.PieceBytes(group))
+}
+
+func (s faultyStream) SumPlanes(group device.Group, batch device.Batch, planes, pieces, scratch device.Ptr) {
+	s.Stream.SumPlanes(group, batch, planes, pieces, scratch)
+	s.wrote("SumPlanes", planes, 4*group.SumBytes())
 }
 
 func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
@@ -143,7 +168,7 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 }
 
 func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
-	common := []string{"FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "SortBatch", "Accumulate", "Reduce"}
+	common := []string{"FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "PrepareEisenstein", "SortBatch", "Accumulate", "Reduce", "SumPlanes"}
 	for curve, own := range map[device.Curve][]string{
 		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "DecodePoints"},
 		device.BN254:    nil,
