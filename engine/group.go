@@ -4,10 +4,10 @@ import "slices"
 
 // A card reads the points of a key's bits once for a whole group of runs, so it has to know
 // of them before a worker takes the first. A partition of such a key is therefore bound to
-// a card when its synthesis starts, and staged there when that ends. It stays bound until
+// a card when its synthesis starts, and enqueued there when that ends. It stays bound until
 // its result is collected.
 //
-// The backend lets no run wait for one that is not staged, and every staged one gets a worker
+// The backend lets no run wait for one that is not enqueued, and every enqueued one gets a worker
 // or is released. So a shortage of buffers makes groups smaller, and cannot deadlock.
 
 // isGrouped reports whether a partition is to be bound. One that is redone runs alone.

@@ -69,7 +69,7 @@ func (e *Engine) dispatch() {
 				e.putBack(p)
 				return true
 			}
-			e.stageIfGrouped(p)
+			e.enterIfGrouped(p)
 			w := e.chooseWorker(p, &promised)
 			if w != nil {
 				if p.attempt == nil {
@@ -82,9 +82,9 @@ func (e *Engine) dispatch() {
 	}
 }
 
-// stageIfGrouped stages a queued partition on the card that it is bound to. One that has
+// enterIfGrouped enters a queued partition on the card that it is bound to. One that has
 // lost its card is bound to another however full that is, as it adds no witness.
-func (e *Engine) stageIfGrouped(p *partition) {
+func (e *Engine) enterIfGrouped(p *partition) {
 	if p.bound != nil && !p.bound.isReady() {
 		e.unbind(p)
 	}

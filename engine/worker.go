@@ -24,7 +24,7 @@ type worker struct {
 	generation uint64
 }
 
-// startAttempt stages a queued partition on a copy of its key, where it waits for pickUp.
+// startAttempt enqueues a queued partition on a copy of its key, where it waits for pickUp.
 func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 	j, c := p.job, kc.card
 	a := &attempt{

@@ -123,7 +123,7 @@ type RunOptions struct {
 	Grouping  grouping.Rule
 }
 
-// A Run is one partition on its way through a device, used by one goroutine. Every staged run
+// A Run is one partition on its way through a device, used by one goroutine. Every enqueued run
 // must soon be computed or released, since others may be pending on it.
 type Run interface {
 	// Upload takes a slot, and starts the upload of the witness without waiting for it. It

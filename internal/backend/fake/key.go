@@ -21,7 +21,7 @@ type key struct {
 	placement backend.Placement
 	release   func() // of its host memory
 	freeSlots int
-	runs      []*run // staged and not released, oldest first
+	runs      []*run // enqueued and not released, oldest first
 	cached    int64  // resident points that another key may take over, beside placement.DeviceBytes
 	unpinned  bool
 	closed    atomic.Bool

@@ -42,7 +42,7 @@ func (k *key) Enqueue(w []byte, opts backend.RunOptions) backend.Run {
 	d := k.device
 	r := &run{key: k, inner: k.inner.Enqueue(w, backend.RunOptions{SumUnused: opts.SumUnused}), Rule: opts.Grouping, witness: w, head: slices.Clone(head(w))}
 	d.locked(func() {
-		d.require(!k.closed.Load(), "a closed key was staged")
+		d.require(!k.closed.Load(), "a closed key was enqueued")
 		k.runs = append(k.runs, r)
 		d.stats.Runs++
 		if opts.SumUnused {

@@ -9,15 +9,15 @@ import (
 	"github.com/kilnzk/kiln/msm"
 )
 
-// A baseSet is a key's Bases, and a workspace for one sum over any of them, as one block. Its sums have a
+// A baseSet is a key's Bases, and a workspace for one sum over any of them, as one allocation. Its sums have a
 // stream of their own, of high priority, so that they pass between the kernels of a run.
 type baseSet struct {
-	block
+	allocation
 	plans             []device.MSMPlan // nil for those that are left to the host
-	offsets           []int            // in the block
+	offsets           []int            // in the allocation
 	prepared, scratch int
 
-	// inUse is held during a sum, and while the block is dropped. It is taken before a workspace's uploading.
+	// inUse is held during a sum, and while the allocation is dropped. It is taken before a workspace's uploading.
 	inUse   *sync.Mutex
 	stream  device.Stream
 	results []byte
@@ -40,11 +40,11 @@ func (b *baseSet) plan(card device.Card, s *shape, leastPoints int) error {
 		prepared, scratch = max(prepared, device.PreparedBytes(count)), max(scratch, plan.ScratchBytes())
 	}
 	b.prepared, b.scratch = int(p.Take(prepared)), int(p.Take(scratch))
-	b.wish = wish{bytes: int(p.Next), unit: int(p.Next), reach: cheapToo}
+	b.request = request{bytes: int(p.Next), unit: int(p.Next), policy: evictCheap}
 	return nil
 }
 
-// open takes what the sums need beside their block.
+// open takes what the sums need beside their allocation.
 func (b *baseSet) open(scope *device.Scope) {
 	if b.bytes > 0 {
 		b.results, b.stream = scope.Host(2*device.ResultBytes), scope.Stream(true)

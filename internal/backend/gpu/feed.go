@@ -8,7 +8,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// A feed brings the chunks of one array to the card: into the array's block where it has one,
+// A feed brings the chunks of one array to the card: into the array's allocation where it has one,
 // which then keeps them, and otherwise into the halves of a ring in turn.
 type feed struct {
 	key      *key
@@ -16,7 +16,7 @@ type feed struct {
 	ring     device.Ptr
 	uploader *uploader
 	trace    *device.Trace
-	// fills says that the chunks continue those that the block has.
+	// fills says that the chunks continue those that the allocation has.
 	fills bool
 	// current is the transfer of the first chunk that has not arrived, once that is known.
 	current *transfer
@@ -49,7 +49,7 @@ func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, erro
 	return dst.Points, nil
 }
 
-// place returns where a chunk goes, and whether that is the array's block.
+// place returns where a chunk goes, and whether that is the array's allocation.
 func (f *feed) place(first int) (dst device.PointRange, kept bool) {
 	a, size := f.array, f.array.group.AffineBytes()
 	dst = device.PointRange{Points: a.address.Add(first * size), First: first, End: min(first+a.chunk, a.count)}

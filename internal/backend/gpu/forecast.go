@@ -80,7 +80,7 @@ func predict(card device.Card, t tuning, vram int64, requests []backend.KeyReque
 		return nil, fmt.Errorf("%w: these keys need at least %s of VRAM", device.ErrNoRoom, bytesize.Format(vram-int64(available-forLoading)))
 	}
 	d.keys = keys
-	// Small keys keep their blocks, so they take them first.
+	// Small keys keep their allocations, so they take them first.
 	forecasts := make([]Forecast, len(keys))
 	for _, small := range []bool{true, false} {
 		for i, k := range keys {
@@ -99,7 +99,7 @@ func predict(card device.Card, t tuning, vram int64, requests []backend.KeyReque
 	return forecasts, nil
 }
 
-// pretend applies a placement to the blocks' sizes alone, and returns the change in free memory.
+// pretend applies a placement to the allocations' sizes alone, and returns the change in free memory.
 func (p placement) pretend() (freed int) {
 	for _, victim := range p.victims {
 		freed, victim.held = freed+victim.held, 0

@@ -9,9 +9,9 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// stagedRuns are a key's runs from Stage to Release, in that order. The lock guards each one's
+// enqueuedRuns are a key's runs from Enqueue to Release, in that order. The lock guards each one's
 // groupState and the members of their passes, and is never held across a call to the card.
-type stagedRuns struct {
+type enqueuedRuns struct {
 	sync.Mutex
 	runs    []*run
 	changed chan struct{} // if not nil, closed by the next notify
@@ -32,21 +32,21 @@ type groupState struct {
 }
 
 // notify and next need the lock.
-func (s *stagedRuns) notify() {
+func (s *enqueuedRuns) notify() {
 	if s.changed != nil {
 		close(s.changed)
 		s.changed = nil
 	}
 }
 
-func (s *stagedRuns) next() <-chan struct{} {
+func (s *enqueuedRuns) next() <-chan struct{} {
 	if s.changed == nil {
 		s.changed = make(chan struct{})
 	}
 	return s.changed
 }
 
-func (s *stagedRuns) enter(r *run) {
+func (s *enqueuedRuns) enter(r *run) {
 	s.Lock()
 	defer s.Unlock()
 	s.runs = append(s.runs, r)
@@ -54,7 +54,7 @@ func (s *stagedRuns) enter(r *run) {
 }
 
 // leave returns once no pass reads the run's witness.
-func (s *stagedRuns) leave(r *run) {
+func (s *enqueuedRuns) leave(r *run) {
 	s.Lock()
 	s.runs = slices.DeleteFunc(s.runs, func(other *run) bool { return other == r })
 	if r.pass != nil {
@@ -67,7 +67,7 @@ func (s *stagedRuns) leave(r *run) {
 
 // gather returns the runs of the next pass that r is to carry on, if they are there: its own,
 // or else a later one. With force, it starts with whichever are. It needs the lock.
-func (s *stagedRuns) gather(r *run, force bool) []*run {
+func (s *enqueuedRuns) gather(r *run, force bool) []*run {
 	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
 	return grouping.Next(waiting, r, r.key.group, force)
 }
@@ -80,7 +80,7 @@ func (r *run) standBy() bool {
 }
 
 func (r *run) Await(ctx context.Context) (finished bool, err error) {
-	s := &r.key.staged
+	s := &r.key.enqueued
 	for {
 		s.Lock()
 		finished, pending, changed := r.summed, r.standBy(), s.next()

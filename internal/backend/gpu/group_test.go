@@ -17,7 +17,7 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// A party is the staged runs of one job, over a key whose bits all stream.
+// A party is the enqueued runs of one job, over a key whose bits all stream.
 type party struct {
 	*fixture
 	t    *testing.T
@@ -32,8 +32,8 @@ func newParty(t *testing.T, size int) *party {
 	k := loadKey(t, openTest(t, 0), p.request()).(*key)
 	for a := range k.arrays() {
 		if a.isBits {
-			k.drop(&a.block)
-			k.blocks = slices.DeleteFunc(k.blocks, func(b *block) bool { return b == &a.block })
+			k.drop(&a.allocation)
+			k.allocations = slices.DeleteFunc(k.allocations, func(b *allocation) bool { return b == &a.allocation })
 		}
 	}
 	require.Equal(t, 4, k.Placement().Group)
@@ -189,7 +189,7 @@ func TestARunIsNotReleasedWhileAPassUploadsItsBits(t *testing.T) {
 	})
 }
 
-func TestARunDoesNotWaitForCompanyThatIsNotStaged(t *testing.T) {
+func TestARunDoesNotWaitForCompanyThatIsNotEnqueued(t *testing.T) {
 	p := newParty(t, 2)
 	p.runs[1].Release()
 	p.finish(0)

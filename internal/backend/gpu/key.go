@@ -20,7 +20,7 @@ type key struct {
 	results chan []byte
 	// hostRows has rows on their way to a card that lacks the matrices. The workspace's inUse guards it.
 	hostRows []byte
-	staged   stagedRuns
+	enqueued enqueuedRuns
 	report   atomic.Pointer[backend.Placement]
 
 	// placing guards these. growth is what the key added to its workspace.
@@ -42,7 +42,7 @@ func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
 
 // heldBytes needs placing.
 func (k *key) heldBytes() (bytes int) {
-	for _, b := range k.blocks {
+	for _, b := range k.allocations {
 		bytes += b.held
 	}
 	return bytes
@@ -81,7 +81,7 @@ func (k *key) leave() {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	ws.forgetWorkOf(k)
-	for _, b := range k.blocks {
+	for _, b := range k.allocations {
 		k.drop(b)
 	}
 	k.scope.Free()

@@ -14,7 +14,7 @@ import (
 )
 
 // A load reads the whole key once. The card decodes and checks every point, and keeps those
-// that it has blocks for.
+// that it has allocations for.
 type load struct {
 	*key
 	request       backend.KeyRequest

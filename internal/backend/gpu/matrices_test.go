@@ -66,7 +66,7 @@ func TestABasisIsSummedInTheMiddleOfARun(t *testing.T) {
 		// Another key takes both blocks, and the next run takes them back.
 		k.device.placing.Lock()
 		k.drop(&k.matrices)
-		k.drop(&k.bases.block)
+		k.drop(&k.bases.allocation)
 		k.device.keysChanged()
 		k.device.placing.Unlock()
 		checkKnown(t, k, source, 4)

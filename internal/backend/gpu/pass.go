@@ -35,25 +35,25 @@ func (r *run) nextPass(force bool) (*pass, <-chan struct{}) {
 	if p := ws.pass; p != nil && (p.key != k || p.urgency < r.Urgency || p.isDeserted()) {
 		ws.suspendPass()
 	}
-	k.staged.Lock()
-	defer k.staged.Unlock()
+	k.enqueued.Lock()
+	defer k.enqueued.Unlock()
 	if ws.pass == nil {
-		if i := slices.IndexFunc(k.staged.runs, func(m *run) bool { return m.pass != nil && m.Urgency == r.Urgency }); i >= 0 {
-			ws.pass = k.staged.runs[i].pass.plan()
-		} else if members := k.staged.gather(r, force); members != nil {
+		if i := slices.IndexFunc(k.enqueued.runs, func(m *run) bool { return m.pass != nil && m.Urgency == r.Urgency }); i >= 0 {
+			ws.pass = k.enqueued.runs[i].pass.plan()
+		} else if members := k.enqueued.gather(r, force); members != nil {
 			ws.pass = newPass(members).plan()
 		}
 	}
-	return ws.pass, k.staged.next()
+	return ws.pass, k.enqueued.next()
 }
 
 func (p *pass) isDeserted() bool {
-	p.key.staged.Lock()
-	defer p.key.staged.Unlock()
+	p.key.enqueued.Lock()
+	defer p.key.enqueued.Unlock()
 	return !slices.ContainsFunc(p.members, func(m *run) bool { return m != nil })
 }
 
-// newPass needs the lock of the staged runs.
+// newPass needs the lock of the enqueued runs.
 func newPass(members []*run) *pass {
 	k := members[0].key
 	p := &pass{key: k, urgency: members[0].Urgency, members: members, sums: newPartialSums(len(k.bits), len(members))}
@@ -92,7 +92,7 @@ func (p *pass) plan() *pass {
 // uploadBitmaps copies the members' bits, after which a member may leave at any time.
 func (p *pass) uploadBitmaps(func() error) error {
 	k, side := p.key, p.key.device.side
-	k.staged.Lock()
+	k.enqueued.Lock()
 	members := slices.Clone(p.members)
 	for _, m := range members {
 		if m != nil {
@@ -100,7 +100,7 @@ func (p *pass) uploadBitmaps(func() error) error {
 			defer m.bitUploads.Done()
 		}
 	}
-	k.staged.Unlock()
+	k.enqueued.Unlock()
 	for i, m := range members {
 		if dst := k.workspace.bitmaps.Add(i * k.bitmapBytes()); m == nil {
 			side.Fill(dst, 0, k.bitmapBytes())
@@ -137,8 +137,8 @@ func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error 
 }
 
 func (p *pass) deliver(number uint64) {
-	p.key.staged.Lock()
-	defer p.key.staged.Unlock()
+	p.key.enqueued.Lock()
+	defer p.key.enqueued.Unlock()
 	for i, m := range p.members {
 		if m == nil {
 			continue
@@ -151,7 +151,7 @@ func (p *pass) deliver(number uint64) {
 			m.bitSums[query] = p.sums[query].sums[i]
 		}
 	}
-	p.key.staged.notify()
+	p.key.enqueued.notify()
 }
 
 // suspendPass takes the workspace from its pass, if there is one, whose stream must be idle.
@@ -166,14 +166,14 @@ func (w *workspace) suspendPass() {
 func (w *workspace) dropPass() {
 	p := w.pass
 	w.suspendPass()
-	p.key.staged.Lock()
-	defer p.key.staged.Unlock()
+	p.key.enqueued.Lock()
+	defer p.key.enqueued.Unlock()
 	for _, m := range p.members {
 		if m != nil {
 			m.pass, m.pending = nil, false
 		}
 	}
-	p.key.staged.notify()
+	p.key.enqueued.notify()
 }
 
 // carryPasses advances one pass after another in a goroutine, until the returned function is
@@ -209,13 +209,13 @@ func (r *run) carryPasses(singleBuffer bool, failed *atomic.Bool) (stop func() e
 
 // finishPass sees to the sums of bits of a run whose own kernels have finished.
 func (r *run) finishPass(interrupt func() error, singleBuffer bool) error {
-	staged := &r.key.staged
+	enqueued := &r.key.enqueued
 	// Only the run that holds the workspace sets summed.
 	for !r.summed {
 		p, _ := r.nextPass(true)
-		staged.Lock()
+		enqueued.Lock()
 		pending := r.standBy()
-		staged.Unlock()
+		enqueued.Unlock()
 		if pending {
 			return backend.ErrPending
 		}

@@ -10,38 +10,38 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
-// A key has a small part that stays on the card, its circuit. The rest is blocks, and these are
+// A key has a small part that stays on the card, its circuit. The rest is allocations, and these are
 // a cache: the key that is running takes them from the others, and fills them as it streams.
 //
 // Locks are taken in this order: large.inUse, small.inUse, placing, a workspace's uploading.
 
 // A placement is a choice of VRAM for one key.
 type placement struct {
-	grants  map[*block]int
-	victims []ownedBlock
-	// short says that some wish was not granted whole.
+	grants  map[*allocation]int
+	victims []ownedAllocation
+	// short says that some request was not granted whole.
 	short bool
 }
 
-type ownedBlock struct {
-	*block
+type ownedAllocation struct {
+	*allocation
 	key *key
 }
 
-// rivals returns the blocks that k may take, least valuable first. A large key takes none of a
+// evictable returns the allocations that k may take, least valuable first. A large key takes none of a
 // small key's, and a small one those of large keys only with fromLarge. It needs placing.
-func (d *cudaDevice) rivals(k *key, fromLarge bool) (blocks []ownedBlock, holdings []holding) {
+func (d *cudaDevice) evictable(k *key, fromLarge bool) (allocations []ownedAllocation, holdings []holding) {
 	for _, other := range d.keys {
 		if other == k || other.loading || other.small != k.small && (other.small || !fromLarge) {
 			continue
 		}
-		for _, b := range slices.Backward(other.blocks) {
+		for _, b := range slices.Backward(other.allocations) {
 			if b.held > 0 {
-				blocks, holdings = append(blocks, ownedBlock{b, other}), append(holdings, holding{b.held, b.costly})
+				allocations, holdings = append(allocations, ownedAllocation{b, other}), append(holdings, holding{b.held, b.costly})
 			}
 		}
 	}
-	return blocks, holdings
+	return allocations, holdings
 }
 
 // unusedReserve returns the free memory that k must leave to small keys. It needs placing.
@@ -58,26 +58,26 @@ func (d *cudaDevice) unusedReserve(k *key) int {
 	return max(0, d.tuning.reserve-used)
 }
 
-// choose shares VRAM out to k, which needs `essential` bytes beside its blocks. None
+// choose shares VRAM out to k, which needs `essential` bytes beside its allocations. None
 // evicts more than limit allows. It needs placing.
-func (d *cudaDevice) choose(k *key, available, essential int, limit reach, fromLarge bool) (p placement, fits bool) {
-	rivals, holdings := d.rivals(k, fromLarge)
-	free, wishes := available-d.unusedReserve(k), []wish{{essential, essential, costlyToo}}
-	for _, b := range k.blocks {
-		free, wishes = free+b.held, append(wishes, wish{b.bytes, b.unit, min(b.reach, limit)})
+func (d *cudaDevice) choose(k *key, available, essential int, limit evictionPolicy, fromLarge bool) (p placement, fits bool) {
+	evictable, holdings := d.evictable(k, fromLarge)
+	free, requests := available-d.unusedReserve(k), []request{{essential, essential, evictAny}}
+	for _, b := range k.allocations {
+		free, requests = free+b.held, append(requests, request{b.bytes, b.unit, min(b.policy, limit)})
 	}
-	grants, victims := share(free, wishes, holdings)
+	grants, victims := share(free, requests, holdings)
 	if grants[0] < essential { // It may break into the reserve.
-		grants, victims = share(available, wishes[:1], holdings)
-		grants = append(grants, make([]int, len(k.blocks))...)
+		grants, victims = share(available, requests[:1], holdings)
+		grants = append(grants, make([]int, len(k.allocations))...)
 	}
-	p.grants = make(map[*block]int)
-	for i, b := range k.blocks {
+	p.grants = make(map[*allocation]int)
+	for i, b := range k.allocations {
 		p.grants[b] = grants[i+1]
 		p.short = p.short || grants[i+1] < b.bytes
 	}
 	for _, i := range victims {
-		p.victims = append(p.victims, rivals[i])
+		p.victims = append(p.victims, evictable[i])
 	}
 	return p, grants[0] == essential
 }
@@ -89,16 +89,16 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	if err != nil {
 		return placement{}, d.classify(err)
 	}
-	essential, limit := k.circuitBytes+k.workspace.growth(k.needs)+uploaderBytes(k.needs), onlyFree
+	essential, limit := k.circuitBytes+k.workspace.growth(k.needs)+uploaderBytes(k.needs), evictNothing
 	if k.small {
-		limit = costlyToo
+		limit = evictAny
 	}
 	if _, computed := k.spec.Source.(backend.Computed); computed {
 		essential += d.tuning.multiplierBytes()
 	}
 	p, fits := d.choose(k, available, essential, limit, fromLarge)
 	if !fits {
-		_, holdings := d.rivals(k, fromLarge)
+		_, holdings := d.evictable(k, fromLarge)
 		for _, h := range holdings {
 			available += h.bytes
 		}
@@ -110,7 +110,7 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 
 // whenRunning chooses what a key has while it runs, if so much is available. It needs placing.
 func (d *cudaDevice) whenRunning(k *key, available int) placement {
-	p, _ := d.choose(k, available, 0, costlyToo, false)
+	p, _ := d.choose(k, available, 0, evictAny, false)
 	return p
 }
 
@@ -124,7 +124,7 @@ func (d *cudaDevice) takeOver(k *key) error {
 	d.placing.Lock()
 	defer d.placing.Unlock()
 	d.keys = append(slices.DeleteFunc(d.keys, func(other *key) bool { return other == k }), k)
-	if !slices.ContainsFunc(k.blocks, func(b *block) bool { return b.held < b.bytes }) {
+	if !slices.ContainsFunc(k.allocations, func(b *allocation) bool { return b.held < b.bytes }) {
 		return nil
 	}
 	available, err := d.memory.Available()
@@ -139,19 +139,19 @@ func (d *cudaDevice) takeOver(k *key) error {
 
 func (p placement) evict() {
 	for _, victim := range p.victims {
-		victim.key.drop(victim.block)
+		victim.key.drop(victim.allocation)
 	}
 }
 
-// resize gives each block what it was granted. One that changes its size loses its points.
-// If another process has just taken the memory, a block goes without.
+// resize gives each allocation what it was granted. One that changes its size loses its points.
+// If another process has just taken the memory, an allocation goes without.
 func (k *key) resize(p placement) error {
 	for b, bytes := range p.grants {
 		if b.held != bytes {
 			k.drop(b)
 		}
 	}
-	for _, b := range k.blocks {
+	for _, b := range k.allocations {
 		bytes := p.grants[b]
 		if b.held > 0 || bytes == 0 {
 			continue
@@ -164,7 +164,7 @@ func (k *key) resize(p placement) error {
 			}
 			continue
 		}
-		// A transfer that was interrupted on its way to the ring would not fill the block.
+		// A transfer that was interrupted on its way to the ring would not fill the allocation.
 		k.workspace.forgetWorkOf(k)
 		k.workspace.uploading.Lock()
 		b.scope, b.address, b.held = scope, address, bytes
@@ -173,12 +173,12 @@ func (k *key) resize(p placement) error {
 	return nil
 }
 
-// drop frees a block, and ends whatever work in its workspace might point into it.
-func (k *key) drop(b *block) {
+// drop frees an allocation, and ends whatever work in its workspace might point into it.
+func (k *key) drop(b *allocation) {
 	if b.held == 0 {
 		return
 	}
-	if b == &k.bases.block {
+	if b == &k.bases.allocation {
 		k.bases.inUse.Lock()
 		defer k.bases.inUse.Unlock()
 	}

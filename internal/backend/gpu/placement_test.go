@@ -22,27 +22,27 @@ import (
 )
 
 func TestShare(t *testing.T) {
-	whole := func(bytes int, r reach) wish { return wish{bytes, bytes, r} }
+	whole := func(bytes int, r evictionPolicy) request { return request{bytes, bytes, r} }
 	cheap, costly := func(bytes int) holding { return holding{bytes, false} }, func(bytes int) holding { return holding{bytes, true} }
 	for name, c := range map[string]struct {
 		free            int
-		wishes          []wish
+		requests        []request
 		holdings        []holding
 		grants, victims []int
 	}{
-		"free memory suffices":          {10, []wish{whole(4, cheapToo), whole(6, cheapToo)}, []holding{cheap(9)}, []int{4, 6}, nil},
-		"no more victims than needed":   {1, []wish{whole(6, cheapToo)}, []holding{cheap(2), cheap(4), cheap(9)}, []int{6}, []int{0, 1}},
-		"a part, in whole units":        {5, []wish{{20, 4, cheapToo}}, []holding{cheap(6)}, []int{8}, []int{0}},
-		"a later wish takes the rest":   {7, []wish{{20, 4, cheapToo}, {9, 1, cheapToo}}, nil, []int{4, 3}, nil},
-		"only free":                     {3, []wish{{8, 2, onlyFree}}, []holding{cheap(9)}, []int{2}, nil},
-		"costly ones are spared":        {0, []wish{{8, 1, cheapToo}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
-		"costly ones go last":           {0, []wish{whole(6, costlyToo)}, []holding{costly(5), costly(5), cheap(3)}, []int{6}, []int{2, 0}},
-		"but not for a part":            {0, []wish{{20, 1, costlyToo}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
-		"a victim's surplus is unused":  {1, []wish{whole(2, costlyToo), {8, 1, onlyFree}}, []holding{cheap(9)}, []int{2, 0}, []int{0}},
-		"the reserve is restored":       {-3, []wish{{9, 1, cheapToo}}, []holding{cheap(2), cheap(5)}, []int{4}, []int{0, 1}},
-		"nothing granted, nothing goes": {-3, []wish{whole(0, costlyToo), whole(9, cheapToo)}, []holding{cheap(5)}, []int{0, 0}, nil},
+		"free memory suffices":           {10, []request{whole(4, evictCheap), whole(6, evictCheap)}, []holding{cheap(9)}, []int{4, 6}, nil},
+		"no more victims than needed":    {1, []request{whole(6, evictCheap)}, []holding{cheap(2), cheap(4), cheap(9)}, []int{6}, []int{0, 1}},
+		"a part, in whole units":         {5, []request{{20, 4, evictCheap}}, []holding{cheap(6)}, []int{8}, []int{0}},
+		"a later request takes the rest": {7, []request{{20, 4, evictCheap}, {9, 1, evictCheap}}, nil, []int{4, 3}, nil},
+		"only free":                      {3, []request{{8, 2, evictNothing}}, []holding{cheap(9)}, []int{2}, nil},
+		"costly ones are spared":         {0, []request{{8, 1, evictCheap}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
+		"costly ones go last":            {0, []request{whole(6, evictAny)}, []holding{costly(5), costly(5), cheap(3)}, []int{6}, []int{2, 0}},
+		"but not for a part":             {0, []request{{20, 1, evictAny}}, []holding{costly(5), cheap(3)}, []int{3}, []int{1}},
+		"a victim's surplus is unused":   {1, []request{whole(2, evictAny), {8, 1, evictNothing}}, []holding{cheap(9)}, []int{2, 0}, []int{0}},
+		"the reserve is restored":        {-3, []request{{9, 1, evictCheap}}, []holding{cheap(2), cheap(5)}, []int{4}, []int{0, 1}},
+		"nothing granted, nothing goes":  {-3, []request{whole(0, evictAny), whole(9, evictCheap)}, []holding{cheap(5)}, []int{0, 0}, nil},
 	} {
-		grants, victims := share(c.free, c.wishes, c.holdings)
+		grants, victims := share(c.free, c.requests, c.holdings)
 		require.Equal(t, [][]int{c.grants, c.victims}, [][]int{grants, victims}, name)
 	}
 }

@@ -171,7 +171,7 @@ func TestKeysWithAndWithoutCircuitsTakeEachOthersVRAMOver(t *testing.T) {
 	require.ErrorIs(t, paused.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { polls++; return polls > 8 }}), backend.ErrPreempted)
 	require.Positive(t, checkKnown(t, keys[1], bls, 1))
 	require.Positive(t, checkKnown(t, keys[0], bn, 1))
-	require.Zero(t, checkKnown(t, keys[0], bn, 2), "the first run refilled its blocks")
+	require.Zero(t, checkKnown(t, keys[0], bn, 2), "the first run refilled its allocations")
 	requireSums(t, f.want[0], finish(t, paused, backend.ComputeOptions{}))
 }
 

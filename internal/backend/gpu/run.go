@@ -24,7 +24,7 @@ type run struct {
 	// results is the run's share of the key's slots. The workspace's uploading guards slot,
 	// which has the witness on the card, and uploaded.
 	results  []byte
-	slot     *block
+	slot     *allocation
 	uploaded device.Event
 
 	trace     device.Trace
@@ -52,7 +52,7 @@ func (k *key) Enqueue(witness []byte, opts backend.RunOptions) backend.Run {
 		}
 	}
 	r.summed = k.bitCount == 0 // It then joins no pass.
-	k.staged.enter(r)
+	k.enqueued.enter(r)
 	return r
 }
 
@@ -250,7 +250,7 @@ func (r *run) Spans() []device.Span {
 }
 
 func (r *run) Release() {
-	r.key.staged.leave(r)
+	r.key.enqueued.leave(r)
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	r.released = true

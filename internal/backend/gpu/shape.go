@@ -14,9 +14,9 @@ import (
 	"github.com/kilnzk/kiln/ntt"
 )
 
-// A block is VRAM that a key can do without: a prefix of an array, or a witness slot.
-type block struct {
-	wish
+// An allocation is VRAM that a key can do without: a prefix of an array, or a witness slot.
+type allocation struct {
+	request
 	// costly marks a small array that is scattered over its query, all of which is read
 	// to refill it.
 	costly bool
@@ -33,7 +33,7 @@ type block struct {
 // An array is the points of a query's wide variables, which need an MSM, or those of its
 // bits, which are only summed. Either is in the file's order. All of H counts as wide.
 type array struct {
-	block
+	allocation
 	query  int
 	isBits bool
 	// unused is the query's Unused. A card does not keep it, since nearly every run skips it.
@@ -71,11 +71,11 @@ type shape struct {
 	// group is a backend.Placement's.
 	group      int
 	wide, bits []array // by query
-	witnesses  []block
-	matrices   block
+	witnesses  []allocation
+	matrices   allocation
 	bases      baseSet
-	// blocks are those that save transfers in a usual run, most valuable first.
-	blocks []*block
+	// allocations are those that save transfers in a usual run, most valuable first.
+	allocations []*allocation
 }
 
 func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, error) {
@@ -163,9 +163,9 @@ func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 	a.unused = s.spec.Queries[query].Unused
 	a.uniform = query == hQuery || s.sys != nil
 	a.chunk = chunkBytes / s.pointSize(query)
-	a.wish = wish{bytes: a.count * s.pointSize(query), unit: chunkBytes, reach: cheapToo}
+	a.request = request{bytes: a.count * s.pointSize(query), unit: chunkBytes, policy: evictCheap}
 	if a.costly = 8*a.count < s.points(query); a.costly || query == hQuery {
-		a.reach = costlyToo
+		a.policy = evictAny
 	}
 }
 
@@ -178,12 +178,12 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 	if huge {
 		slots = min(slots, 2)
 	}
-	s.witnesses = make([]block, slots)
-	var first, sparse, wide, second, bits []*block
+	s.witnesses = make([]allocation, slots)
+	var first, sparse, wide, second, bits []*allocation
 	for i := range s.witnesses {
 		slot := &s.witnesses[i]
-		if slot.wish = (wish{bytes: size, unit: size, reach: costlyToo}); huge && i > 0 {
-			slot.reach, second = cheapToo, append(second, slot)
+		if slot.request = (request{bytes: size, unit: size, policy: evictAny}); huge && i > 0 {
+			slot.policy, second = evictCheap, append(second, slot)
 		} else {
 			first = append(first, slot)
 		}
@@ -192,20 +192,20 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 		switch {
 		case a.count == 0 || a.unused:
 		case a.costly:
-			sparse = append(sparse, &a.block)
+			sparse = append(sparse, &a.allocation)
 		case a.isBits:
-			bits = append(bits, &a.block)
+			bits = append(bits, &a.allocation)
 		default:
-			wide = append(wide, &a.block)
+			wide = append(wide, &a.allocation)
 		}
 	}
 	if bytes := matrixBytes(s.spec.Matrices); bytes > 0 {
-		s.matrices.wish, first = wish{bytes: bytes, unit: bytes, reach: cheapToo}, append(first, &s.matrices)
+		s.matrices.request, first = request{bytes: bytes, unit: bytes, policy: evictCheap}, append(first, &s.matrices)
 	}
 	if s.bases.bytes > 0 {
-		first = append(first, &s.bases.block)
+		first = append(first, &s.bases.allocation)
 	}
-	s.blocks = slices.Concat(first, sparse, wide, second, bits)
+	s.allocations = slices.Concat(first, sparse, wide, second, bits)
 }
 
 // arrays yields them all, by query.
@@ -260,11 +260,11 @@ func (s *shape) pointBytes() (bytes int) {
 	return bytes
 }
 
-// streamedBytes returns what each pass and each run read from the host, if the blocks hold
+// streamedBytes returns what each pass and each run read from the host, if the allocations hold
 // so many bytes.
-func (s *shape) streamedBytes(held map[*block]int) (perPass, perRun int) {
+func (s *shape) streamedBytes(held map[*allocation]int) (perPass, perRun int) {
 	for a := range s.arrays() {
-		missing := a.bytes - held[&a.block]
+		missing := a.bytes - held[&a.allocation]
 		if a.costly && missing > 0 {
 			missing = s.points(a.query) * s.pointSize(a.query)
 		}

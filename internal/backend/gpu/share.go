@@ -1,18 +1,18 @@
 package gpu
 
-// A reach says what a wish may take from other keys.
-type reach int
+// An evictionPolicy says which of other keys' allocations a request may evict.
+type evictionPolicy int
 
 const (
-	onlyFree reach = iota
-	cheapToo
-	costlyToo // but only to be granted whole
+	evictNothing evictionPolicy = iota
+	evictCheap
+	evictAny // but only to be granted whole
 )
 
-// A wish is for VRAM. It may be granted in part, in multiples of unit.
-type wish struct {
+// A request is for VRAM. It may be granted in part, in multiples of unit.
+type request struct {
 	bytes, unit int
-	reach       reach
+	policy      evictionPolicy
 }
 
 // A holding is another key's VRAM, which is given up whole. A costly one takes far more than
@@ -22,21 +22,21 @@ type holding struct {
 	costly bool
 }
 
-// share grants wishes in order, out of the free bytes and then of the holdings. It returns
+// share grants requests in order, out of the free bytes and then of the holdings. It returns
 // the indexes of the holdings to give up: the cheap ones before the costly, and otherwise in
 // order. free is negative if the reserve has been broken into.
-func share(free int, wishes []wish, holdings []holding) (grants, victims []int) {
-	within := [...]int{onlyFree: free, cheapToo: free, costlyToo: free}
+func share(free int, requests []request, holdings []holding) (grants, victims []int) {
+	within := [...]int{evictNothing: free, evictCheap: free, evictAny: free}
 	for _, h := range holdings {
-		if within[costlyToo] += h.bytes; !h.costly {
-			within[cheapToo] += h.bytes
+		if within[evictAny] += h.bytes; !h.costly {
+			within[evictCheap] += h.bytes
 		}
 	}
 	granted := 0
-	for _, w := range wishes {
+	for _, w := range requests {
 		grant := w.bytes
-		if grant > 0 && granted+grant > within[w.reach] {
-			grant = max(0, within[min(w.reach, cheapToo)]-granted) / w.unit * w.unit
+		if grant > 0 && granted+grant > within[w.policy] {
+			grant = max(0, within[min(w.policy, evictCheap)]-granted) / w.unit * w.unit
 		}
 		grants, granted = append(grants, grant), granted+grant
 	}

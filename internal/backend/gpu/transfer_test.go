@@ -22,9 +22,9 @@ func (f *fixture) streamedKey(t *testing.T, host *Host) backend.Key {
 	d := openWith(t, 0, host)
 	k := loadKey(t, d, f.request()).(*key)
 	for a := range k.arrays() {
-		k.drop(&a.block)
+		k.drop(&a.allocation)
 	}
-	k.blocks = k.blocks[:len(k.witnesses)]
+	k.allocations = k.allocations[:len(k.witnesses)]
 	return k
 }
 
