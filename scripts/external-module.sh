@@ -38,10 +38,11 @@ cd "$work/gnark"
 cp "$checkout"/gnark/example/*.go .
 go mod init example.com/gnark
 # The gnark module alone brings the root at the version that it requires, which must compile it.
+# If that version lacks a whole package, go get raises it without an error.
 required=$(awk -v module=$module '$1 == module { print $2 }' "$checkout/gnark/go.mod")
 if ! git -C "$checkout" merge-base --is-ancestor "${required##*-}" HEAD 2>/dev/null; then
 	echo "This history lacks $required, which gnark/go.mod requires, so that version was not tried."
-elif ! { go get "$module/gnark@$commit" && go build -mod=mod -o /dev/null .; }; then
+elif ! { go get "$module/gnark@$commit" && go build -mod=mod -o /dev/null . && [[ $(go list -m $module) == "$module $required" ]]; }; then
 	echo "gnark/go.mod requires kiln $required: raise that to a version with the API that it uses." >&2
 	exit 1
 fi
