@@ -13,7 +13,7 @@ import (
 )
 
 // basisSums has cards sum over a key's Bases for one Assign. Those sums take no worker and no semaphore.
-// A wrong one would spoil every attempt alike, so that the key would be blamed; hence they are recorded,
+// A wrong one would fail every attempt alike, so that the key would be blamed; hence they are recorded,
 // and the CPU checks them when a proof fails.
 type basisSums struct {
 	e         *Engine

@@ -26,7 +26,7 @@ type card struct {
 	ctx       context.Context // ends when the card leaves service
 	cancel    context.CancelFunc
 
-	attempts             []*attempt      // those that speak for their partitions
+	attempts             []*attempt      // those whose outcome still counts
 	bound                [classCount]int // partitions; see group.go
 	passes               passRecord
 	computing            *job  // the semaphore's holder
@@ -166,7 +166,7 @@ func (e *Engine) lose(c *card, cause error) {
 	}
 }
 
-// recordRunFailure is recordFailure for a run's failure. One fault spoils all the runs of a pass, so
+// recordRunFailure is recordFailure for a run's failure. One fault fails all the runs of a pass, so
 // they count as one. A card whose passes keep failing stops forming groups, and starts with a
 // clean history: it may still be right for lone partitions, and be the only card there is.
 func (e *Engine) recordRunFailure(c *card, pass uint64, cause error) {

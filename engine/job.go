@@ -68,7 +68,7 @@ type partition struct {
 	witness frontend.Witness
 	queued  time.Time
 	bound   *keyCopy // see group.go
-	attempt *attempt // the one that speaks for it
+	attempt *attempt // the current one; the outcome of an earlier one is ignored
 
 	failures  int
 	failedOn  *card      // where it last failed

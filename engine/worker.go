@@ -78,8 +78,8 @@ func (e *Engine) vacate(a *attempt) {
 	}
 }
 
-// unbind frees a partition of its card. Its attempt, if it has one, is told to stop, and no
-// longer speaks for it.
+// unbind frees a partition of its card. Its attempt, if it has one, is told to stop, and its
+// outcome is ignored.
 func (e *Engine) unbind(p *partition) {
 	if a := p.attempt; a != nil {
 		a.cancel()

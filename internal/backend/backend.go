@@ -141,7 +141,7 @@ type Run interface {
 	// Collect returns a finished run's sum for each query. It runs no kernels.
 	Collect() (snark.Sums, error)
 	// Pass numbers the pass that served a finished run, uniquely on its device. One fault in
-	// a pass spoils all its runs. It is zero for a run that had no company.
+	// a pass fails all its runs. It is zero for a run that shared no pass.
 	Pass() uint64
 	// Spans returns what the run has spent time on so far, other runs' share of a pass included.
 	Spans() []device.Span

@@ -74,7 +74,7 @@ type Candidate struct {
 	Answer Answer
 }
 
-// A Demand is a job's wish for a card, or for one more.
+// A Demand is a job's request for a card, or for one more.
 type Demand struct {
 	Rank, Class  int
 	Small        bool

@@ -41,7 +41,7 @@ const (
 )
 
 // ErrCorrupt makes Collect and SumBasis return wrong sums and no error. They differ each time.
-// From PassBatch, it spoils every run of the pass.
+// From PassBatch, it corrupts every run of the pass.
 var ErrCorrupt = errors.New("corrupt the result")
 
 // Options describe a device. The zero value is an 80 GiB card that takes no time.

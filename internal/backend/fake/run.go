@@ -150,7 +150,7 @@ func (r *run) Collect() (snark.Sums, error) {
 	return sums, err
 }
 
-// download takes the time of a collection, and says whether to spoil its result.
+// download takes the time of a collection, and says whether to corrupt its result.
 func (r *run) download() (corrupt bool, err error) {
 	d := r.key.device
 	d.locked(func() { d.require(r.finished, "Collect was called before Compute had finished") })
