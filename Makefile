@@ -18,6 +18,10 @@ export PKG_CONFIG_PATH := $(abspath $(BUILD_DIR))$(if $(PKG_CONFIG_PATH),:$(PKG_
 # A shared cache hands one checkout the findings, and the paths, of another.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 
+# gnark/go.mod requires the oldest version that works. The benchmark and the longer tests take this one.
+NEWEST_GNARK     := v0.16.1
+NEWEST_GNARK_MOD := $(CURDIR)/build/gnark-newest.mod
+
 API := github.com/kilnzk/kiln/scripts/api
 
 # Of these, only the tests named TestGPU... need a card or the cuda tag.
@@ -37,7 +41,7 @@ CUDA_ARGS = -tags cuda -ldflags=-X=main.kilnLibrary=$(call hash,$(BUILD_DIR)/lib
 # $(call cuda_test,PACKAGES,FLAGS,MODULE) tests the packages, if there are any.
 cuda_test = $(if $(1),$(CUDA_ENV) $(GO) -C ./$(3) test $(CUDA_ARGS) -count=1 -p 1 -timeout 30m $(2) $(TESTFLAGS) $(1))
 
-.PHONY: build demo test test-race test-lotus test-chain test-gnark test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-emulated-race test-gpu gpu-tests library lint lint-lotus lint-chain lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
+.PHONY: build demo test test-race test-lotus test-chain test-gnark test-gnark-newest test-gnark-full test-damocles test-daemon-full test-monitoring test-emulated test-emulated-race test-gpu gpu-tests library lint lint-lotus lint-chain lint-gnark lint-ptx lint-cuda fuzz api gnark-bench conformance peer bench-peer external install dist image clean help
 
 ifeq ($(CUDA),1)
 build: library
@@ -64,12 +68,20 @@ test-lotus: ## Test the Lotus adapter, a module of its own, without cgo or filec
 test-chain: ## Have a closed Lotus chain judge kiln's proofs. TESTFLAGS=-snap adds SnapDeals
 	lotus/chaintest/run.sh test $(TESTFLAGS)
 
-test-gnark: ## Test the gnark adapter, a module of its own, on the CPU
+test-gnark: ## Test the gnark adapter, a module of its own, on the CPU with the oldest gnark that it takes
 	cd gnark && $(GO) test -count=1 ./...
 
-test-gnark-full: ## Also prove gnark's larger circuits, and run the concurrent tests under the race detector
-	cd gnark && KILN_GNARK_FULL=$(or $(KILN_GNARK_FULL),1) $(GO) test -count=1 -timeout 0 ./...
-	cd gnark && KILN_GNARK_FULL=1 $(GO) test -count=1 -race -skip '^TestStandardCircuits' ./...
+test-gnark-newest: $(NEWEST_GNARK_MOD) ## Test it with the newest gnark that it is known to work with
+	cd gnark && $(GO) test -modfile=$(NEWEST_GNARK_MOD) -count=1 ./...
+
+$(NEWEST_GNARK_MOD): gnark/go.mod gnark/go.sum go.mod Makefile
+	mkdir -p $(@D) && cp gnark/go.mod $@ && cp gnark/go.sum $(@:.mod=.sum)
+	$(GO) -C gnark mod edit -modfile=$@ -require=github.com/consensys/gnark@$(NEWEST_GNARK)
+	$(GO) -C gnark mod tidy -modfile=$@ || { rm $@; exit 1; }
+
+test-gnark-full: $(NEWEST_GNARK_MOD) ## Also prove gnark's larger circuits, and run the concurrent tests under the race detector
+	cd gnark && KILN_GNARK_FULL=$(or $(KILN_GNARK_FULL),1) $(GO) test -modfile=$(NEWEST_GNARK_MOD) -count=1 -timeout 0 ./...
+	cd gnark && KILN_GNARK_FULL=1 $(GO) test -modfile=$(NEWEST_GNARK_MOD) -count=1 -timeout 0 -race -skip '^TestStandardCircuits$$' ./...
 
 test-damocles: ## Test `kiln processor` through damocles' own producer; needs Rust's cargo
 	cargo build --locked --manifest-path scripts/damocles/Cargo.toml --target-dir build/damocles
@@ -137,11 +149,11 @@ api: ## Record the exported API in api.txt and gnark/api.txt
 	$(GO) -C gnark run $(API) -write api.txt
 
 ifeq ($(CUDA),1)
-gnark-bench: library
-	$(CUDA_ENV) $(GO) -C gnark build $(CUDA_ARGS) -tags cuda,$(TAGS) -o ../bin/ ./cmd/kiln-gnark-bench
+gnark-bench: library $(NEWEST_GNARK_MOD)
+	$(CUDA_ENV) $(GO) -C gnark build -modfile=$(NEWEST_GNARK_MOD) $(CUDA_ARGS) -tags cuda,$(TAGS) -o ../bin/ ./cmd/kiln-gnark-bench
 else
-gnark-bench: ## Write bin/kiln-gnark-bench, which times kiln beside gnark's provers. TAGS=icicle adds ICICLE
-	$(GO) -C gnark build -tags "$(TAGS)" -o ../bin/ ./cmd/kiln-gnark-bench
+gnark-bench: $(NEWEST_GNARK_MOD) ## Write bin/kiln-gnark-bench, which times kiln beside gnark's provers. TAGS=icicle adds ICICLE
+	$(GO) -C gnark build -modfile=$(NEWEST_GNARK_MOD) -tags "$(TAGS)" -o ../bin/ ./cmd/kiln-gnark-bench
 endif
 
 conformance: build ## Compare with Filecoin's reference implementation; needs Rust

@@ -3,11 +3,11 @@ module github.com/kilnzk/kiln/gnark
 go 1.26.8
 
 require (
-	github.com/consensys/gnark v0.16.1
+	github.com/consensys/gnark v0.15.0
 	github.com/consensys/gnark-crypto v0.22.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/fxamacker/cbor/v2 v2.9.2
-	github.com/kilnzk/kiln v0.0.0-20270101104120-2aadec3ff8ee
+	github.com/kilnzk/kiln v0.0.0-20270101111717-27216322c4b3
 	github.com/rs/zerolog v1.35.1
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0

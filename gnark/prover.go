@@ -1,4 +1,4 @@
-// Package gnark proves gnark's Groth16 circuits with kiln's engine, on BN254 and BLS12-381.
+// Package gnark proves gnark's Groth16 circuits with kiln's engine, on BLS12-381 and BN254.
 //
 // A [Prover] takes the place of groth16.Prove. It takes gnark's constraint system, keys,
 // witness and options, and returns gnark's proof once groth16.Verify has accepted it:

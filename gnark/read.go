@@ -13,7 +13,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// ReadSystem reads what a constraint system's WriteTo wrote, under any gnark from 0.10 on. gnark's own
+// ReadSystem reads what a constraint system's WriteTo wrote, under any gnark from 0.11 on. gnark's own
 // ReadFrom fails on the systems of versions before 0.13, whose types it has numbered anew.
 func ReadSystem(curve ecc.ID, r io.Reader) (_ constraint.ConstraintSystem, err error) {
 	defer catch(&err, "the constraint system is damaged: gnark's reader")
@@ -25,7 +25,7 @@ func ReadSystem(curve ecc.ID, r io.Reader) (_ constraint.ConstraintSystem, err e
 		return nil, fmt.Errorf("the constraint system is cut short: %w", err)
 	}
 	if !header.isPlausible() {
-		return nil, errors.New("this is no constraint system of gnark 0.10 or later; convert an older one with the version that wrote it")
+		return nil, errors.New("this is no constraint system in the format of gnark 0.11 or later; an older one must be converted")
 	}
 	file, err := header.readRest(r)
 	if err != nil {

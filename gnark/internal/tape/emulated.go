@@ -84,17 +84,17 @@ func parseProduct(r *inputReader, outs int) identity {
 
 // parsePolynomial reads the bits of a limb, the length of p, the numbers of monomials and variables, and the
 // lengths of k, r and the carries. The monomials' signs, powers and coefficients follow, then p, and then
-// each variable after its length. The unsigned form, of older versions, has neither signs nor the length of r.
-func parsePolynomial(r *inputReader, signed bool) identity {
+// each variable after its length. gnark 0.15 omits the length of r, which is that of p.
+func parsePolynomial(r *inputReader, hasRemainderLength bool) identity {
 	limbBits, modulus, monomials, variables := r.count(), r.count(), r.count(), r.count()
-	id := identity{limbBits: uint(limbBits), monomials: make([]monomial, monomials), quotient: r.count(), remainder: modulus, signed: signed}
-	if signed {
+	id := identity{limbBits: uint(limbBits), monomials: make([]monomial, monomials), quotient: r.count(), remainder: modulus, signed: true}
+	if hasRemainderLength {
 		id.remainder = r.count()
 	}
 	id.carries = r.count()
 	negative := make([]bool, monomials)
 	for i := range negative {
-		negative[i] = id.signed && r.count() != 0
+		negative[i] = r.count() != 0
 	}
 	for i := range id.monomials {
 		for variable := 1; variable <= variables && !r.failed; variable++ {

@@ -181,7 +181,7 @@ func (g *generator) foreign() []frontend.Variable {
 	f, _ := emulated.NewField[emulated.Secp256k1Fp](g.API)
 	x, y := f.FromBits(g.ToBinary(g.pick())...), f.FromBits(g.ToBinary(g.pick())[:1+g.random.IntN(250)]...)
 	product := f.Mul(f.Sub(x, y), f.Add(x, x))
-	return slices.Concat(f.Eval([][]*element{{x, x, y}, {product}}, []int{3, 1}).Limbs, product.Limbs)
+	return slices.Concat(f.Eval([][]*element{{x, x, y}, {product, product, product}}, []int{3, 1 - 2*g.random.IntN(2)}).Limbs, product.Limbs)
 }
 
 func (g *generator) bytes() {
