@@ -14,6 +14,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // forwardPause lies between a job's tries at the fallback.
@@ -82,10 +83,7 @@ func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) 
 				break
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(forwardPause):
-		}
+		wait.Sleep(ctx, forwardPause)
 	}
 	return answer{}, false
 }

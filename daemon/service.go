@@ -22,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 	"github.com/kilnzk/kiln/internal/sys/version"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 const (
@@ -183,10 +184,8 @@ func (s *service) keepBeating(ctx context.Context) {
 		s.gate.Load()
 		s.jobs.Unfinished()
 		s.host.alive()
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, beat) {
 			return
-		case <-time.After(beat):
 		}
 	}
 }

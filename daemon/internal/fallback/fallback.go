@@ -22,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 const (
@@ -82,10 +83,7 @@ func (d *Daemon) watch(ctx context.Context, log *slog.Logger) {
 		case fault != nil && (before == nil || first):
 			log.Warn("the fallback cannot prove", "reason", fault)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(checkInterval):
-		}
+		wait.Sleep(ctx, checkInterval)
 	}
 }
 
