@@ -33,9 +33,16 @@ __global__ void fill_twists(kiln_twiddles twiddles) {
     Twist::at(twiddles, node).set_part(power, part, factor.parts[part]);
 }
 
-__global__ void swap_reversed(Fr *values, uint32_t log_size, kiln_scalar scale) {
-  uint32_t i = thread_index(), j = reverse_bits(i, log_size);
-  if (i > j)
+// A block's indexes differ in their lowest and their highest bits. So do their reversals, and both
+// lie in runs of adjacent values.
+constexpr uint32_t kRunBits = 4;
+
+__global__ void swap_reversed(Fr *values, uint32_t log_size, uint32_t run_bits, kiln_scalar scale) {
+  uint32_t middle = blockIdx.x, other_middle = reverse_bits(middle, log_size - 2 * run_bits);
+  uint32_t high = threadIdx.x >> run_bits, low = threadIdx.x - (high << run_bits);
+  uint32_t i = high << (log_size - run_bits) | middle << run_bits | low;
+  uint32_t j = reverse_bits(i, log_size);
+  if (middle == other_middle ? i > j : middle > other_middle)
     return;
   Fr a = values[i] * to_fr(scale), b = values[j] * to_fr(scale);
   values[i] = b;
@@ -52,5 +59,7 @@ int EntryPoints::ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_s
 
 int EntryPoints::bit_reverse(kiln_stream stream, kiln_ptr values, uint32_t log_size,
                              kiln_scalar scale) {
-  return launch(stream, cover(1u << log_size, 128), swap_reversed, as<Fr>(values), log_size, scale);
+  uint32_t run_bits = std::min(kRunBits, log_size / 2);
+  return launch(stream, cover(1u << log_size, 1u << 2 * run_bits), swap_reversed, as<Fr>(values),
+                log_size, run_bits, scale);
 }
