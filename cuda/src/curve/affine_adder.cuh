@@ -108,16 +108,23 @@ public:
     }
   }
 
-  // Stores t, and takes the denominator into the round's product. Here and in finish(), a loop
-  // over the two products keeps the code within the instruction cache.
+  // Stores t, and takes the denominator into the round's product. Here and in finish(), the two
+  // products are independent. G2's lanes take one each, and in G1 a loop over them keeps the code
+  // within the instruction cache.
   __device__ __forceinline__ void commit(uint4 *record) const {
+    if constexpr (Lanes::kLanes == 2) {
+      Lanes::multiply_apart(field, slots[part() ? kProduct : kNumerator],
+                            slots[part() ? kDenominator : kNumerator], slots[kProduct]);
+      store_in_record(record + 32 * Slots::kPieces, slots[kNumerator].load());
+    } else {
 #pragma unroll 1
-    for (uint32_t k = kNumerator; k <= kDenominator; k++) {
-      Fp result = field.reduce(Lanes::product(slots[k], slots[kProduct]));
-      if (k == kNumerator)
-        store_in_record(record + 32 * Slots::kPieces, result);
-      else
-        slots[kProduct].store(result);
+      for (uint32_t k = kNumerator; k <= kDenominator; k++) {
+        Fp result = field.reduce(Lanes::product(slots[k], slots[kProduct]));
+        if (k == kNumerator)
+          store_in_record(record + 32 * Slots::kPieces, result);
+        else
+          slots[kProduct].store(result);
+      }
     }
   }
 
@@ -140,10 +147,15 @@ public:
       __syncwarp();
     }
     // t becomes the slope, and the denominator leaves the inverted product.
+    if constexpr (Lanes::kLanes == 2) {
+      Lanes::multiply_apart(field, slots[part() ? kInverted : kT],
+                            slots[part() ? kDenominator : kT], slots[kInverted]);
+    } else {
 #pragma unroll 1
-    for (uint32_t k = kT; k <= kInverted; k++) {
-      Slots factor = slots[k == kT ? kT : kDenominator];
-      slots[k].store(field.reduce(Lanes::product(factor, slots[kInverted])));
+      for (uint32_t k = kT; k <= kInverted; k++) {
+        Slots factor = slots[k == kT ? kT : kDenominator];
+        slots[k].store(field.reduce(Lanes::product(factor, slots[kInverted])));
+      }
     }
 
     Wide wide = Lanes::square(slots[kT]);

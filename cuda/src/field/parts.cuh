@@ -30,6 +30,8 @@ template <class Slots> struct Parts<Fp, Slots> {
   }
 };
 
+static_assert(can_multiply(2 * 4, 2 * 1.4 - 1) && 2 * high_half(4, 1.4) < 2, "multiply_apart");
+
 template <class Slots> struct Parts<Fp2, Slots> {
   static constexpr uint32_t kLanes = 2;
 
@@ -51,6 +53,30 @@ template <class Slots> struct Parts<Fp2, Slots> {
     return sum;
   }
 
+  // Sets `to` to a * b, where the two lanes have different a and `to`. Each makes a whole product,
+  // in Karatsuba's three, where they would share two products in four each. The parts of a are at
+  // most 4p, and those of b below 1.4p. `to` may be either operand. As a loop over its products, it
+  // gains nothing on an H200.
+  template <class Field>
+  static __device__ __noinline__ void multiply_apart(Field field, Slots to, Slots a, Slots b) {
+    __syncwarp();
+    Wide t = wide_product(part(a, 0), part(b, 0)), both = t;
+    finish_product();
+    Wide u = wide_product(part(a, 1), part(b, 1));
+    finish_product();
+    t -= u, both += u;
+    t.add_high(times_p<2>());
+    Fp c0 = field.reduce(t);
+    t = wide_product(plus(part(a, 0), part(a, 1)), plus(part(b, 0), part(b, 1)).reduced());
+    finish_product();
+    t -= both;
+    t.add_high(times_p<2>());
+    Fp c1 = field.reduce(t);
+    // The reduction has waited for the other lane's loads.
+    slot_of(to, 0).store(c0), slot_of(to, 1).store(c1);
+    __syncwarp();
+  }
+
   // (a0 + a1) * (a0 + 2p - a1), or 2 * a0 * a1, for parts below 1.9p.
   static __device__ __forceinline__ Wide square(Slots a) {
     __syncwarp();
@@ -70,9 +96,10 @@ template <class Slots> struct Parts<Fp2, Slots> {
 private:
   static __device__ __forceinline__ uint32_t is_odd() { return threadIdx.x % 2; }
 
-  static __device__ __forceinline__ Fp part(Slots a, uint32_t i) {
-    return Slots{a.address + (i - is_odd()) * kPieceBytes}.load();
+  static __device__ __forceinline__ Slots slot_of(Slots a, uint32_t i) {
+    return {a.address + (i - is_odd()) * kPieceBytes};
   }
+  static __device__ __forceinline__ Fp part(Slots a, uint32_t i) { return slot_of(a, i).load(); }
   static __device__ __forceinline__ Fp other(Slots a) { return part(a, 1 - is_odd()); }
 };
 
