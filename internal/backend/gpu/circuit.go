@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/r1cs"
@@ -82,7 +84,7 @@ func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launc
 	}
 	instances := make([][]instanceWords, len(sys.Blocks))
 	imports := make([][]r1cs.Ref, len(sys.Blocks))
-	for _, in := range sys.Instances {
+	for _, in := range inOrderOfWriting(sys, basis) {
 		words := instanceWords{uint32(in.FirstRow), uint32(in.FirstInput), uint32(in.FirstAux), uint32(in.FirstWide)}
 		instances[in.Block] = append(instances[in.Block], words)
 		imports[in.Block] = append(imports[in.Block], in.Imports...)
@@ -118,6 +120,17 @@ func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launc
 		launches[m] = append(launches[m], padding)
 	}
 	return launches
+}
+
+// inOrderOfWriting returns the instances in the order in which the card evaluates them. Unless the key
+// is derived, rows are written at the reversal of their index, and those a quarter of the domain apart
+// share a cache line. Written at about the same time, they reach memory together.
+func inOrderOfWriting(sys *r1cs.System, basis frontend.Basis) []r1cs.Instance {
+	if basis == frontend.Derived {
+		return sys.Instances
+	}
+	quarter := max(1, 1<<sys.LogDomain()/4)
+	return slices.SortedStableFunc(slices.Values(sys.Instances), func(a, b r1cs.Instance) int { return a.FirstRow%quarter - b.FirstRow%quarter })
 }
 
 func matricesOf(block *r1cs.Block, basis frontend.Basis) [3]r1cs.Matrix {
