@@ -19,7 +19,7 @@ import (
 func TestOnePassSumsEverySubset(t *testing.T) {
 	items, chunk, counts := 300_000, 70_001, []int{1, 2, 10, device.MaxSubsets}
 	if devicetest.Slow(t) {
-		items, chunk, counts = 330, 101, counts[:3]
+		items, chunk, counts = 330, 101, []int{1, 10, device.MaxSubsets}
 	}
 	words := items/32 + 1
 	selection, itemOf := make([][2]uint32, words), []int{}

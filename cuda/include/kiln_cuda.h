@@ -382,7 +382,7 @@ int kiln_msm_planes(kiln_stream stream, int group, kiln_batch batch, kiln_ptr pl
 int kiln_msm_copy_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr points,
                          uint32_t count, uint32_t factor, kiln_ptr scratch);
 
-// Up to 16 subsets of the members of a selection, as bitmaps over its items.
+// Up to 20 subsets of the members of a selection, as bitmaps over its items.
 typedef struct {
   kiln_ptr selection;
   kiln_ptr bitmaps; // `stride` words apart

@@ -83,7 +83,7 @@ type MSMJob struct {
 type Feed func(first, count int, interrupt func() error) (Ptr, error)
 
 // MaxSubsets is the most that one pass sums.
-const MaxSubsets = 16
+const MaxSubsets = 20
 
 // A SubsetPlan sums subsets of points as one Pippenger window.
 type SubsetPlan interface {

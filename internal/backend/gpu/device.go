@@ -86,6 +86,8 @@ func OpenCard(card device.Card, options Options) (backend.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	available, _ := d.memory.Available() // A card that fails has none, and its next call says why.
+	d.tuning = d.tuning.within(available)
 	return d, nil
 }
 

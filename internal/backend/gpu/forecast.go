@@ -53,7 +53,7 @@ type PaperCard int64
 
 // Forecast implements Forecaster.
 func (vram PaperCard) Forecast(requests []backend.KeyRequest) ([]Forecast, error) {
-	return predict(paperCard{}, defaultTuning, int64(vram), requests)
+	return predict(paperCard{}, defaultTuning.within(int(vram)-contextBytes), int64(vram), requests)
 }
 
 func (d *cudaDevice) Forecast(requests []backend.KeyRequest) ([]Forecast, error) {

@@ -69,7 +69,23 @@ func (s *enqueuedRuns) leave(r *run) {
 // or else a later one. With force, it starts with whichever are. It needs the lock.
 func (s *enqueuedRuns) gather(r *run, force bool) []*run {
 	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
-	return grouping.Next(waiting, r, r.key.group, force)
+	members := grouping.Next(waiting, r, r.key.group, force)
+	// A later pass starts early to hide its transfers. If it has none, it leaves room for another job
+	// to join, and starts at the latest with its first run.
+	if len(members) > 0 && members[0] != r && len(members)+members[0].JobSize <= r.key.group && r.key.holdsItsBits() {
+		return nil
+	}
+	return members
+}
+
+// holdsItsBits reports whether a usual pass reads no points from the host. It needs the workspace.
+func (k *key) holdsItsBits() bool {
+	for a := range k.arrays() {
+		if a.isBits && !a.unused && a.filled < a.count {
+			return false
+		}
+	}
+	return true
 }
 
 // standBy makes the run pending if another member of its pass is yet to compute, and reports

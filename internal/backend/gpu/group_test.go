@@ -208,3 +208,45 @@ func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	p.collect(0)
 	p.collect(1)
 }
+
+func TestALaterPassOverResidentBitsWaitsForAnotherJob(t *testing.T) {
+	for _, resident := range []bool{false, true} {
+		p := newParty(t, 2)
+		if resident {
+			p.runs[0].Release()
+			p.runs[1].Release()
+			p.key, p.runs = loadKey(t, openTest(t, 0), p.request()), nil
+		}
+		enqueueJob := func() {
+			rule := grouping.Rule{Job: uint64(1 + len(p.runs)/2), JobSize: 2}
+			for _, sample := range p.samples {
+				p.runs = append(p.runs, p.key.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: rule}))
+			}
+		}
+		if resident {
+			enqueueJob()
+		}
+		// The card is busy with a run that needs no pass.
+		busy := &run{key: p.key.(*key)}
+		require.Equal(t, resident, busy.key.enqueued.gather(busy, false) == nil)
+		require.Len(t, busy.key.enqueued.gather(p.runs[0].(*run), false), 2, "no run waits for its own pass")
+		enqueueJob()
+		require.Len(t, busy.key.enqueued.gather(busy, false), 4)
+
+		p.want = slices.Concat(p.want, p.want)
+		for _, r := range p.runs {
+			require.NoError(t, r.Upload())
+			if err := r.Compute(t.Context(), backend.ComputeOptions{}); err != nil {
+				require.ErrorIs(t, err, backend.ErrPending)
+			} else {
+				require.NoError(t, r.(*run).runner.Finish())
+				r.(*run).giveUpResults()
+			}
+		}
+		for i, r := range p.runs {
+			require.True(t, p.await(i))
+			require.Equal(t, uint64(1), r.Pass())
+			p.collect(i)
+		}
+	}
+}

@@ -73,7 +73,7 @@ func (p *pass) plan() *pass {
 	for _, query := range p.queries {
 		a, scalars := &k.bits[query], k.circuit.selections[query].bitScalars
 		p.runner.add(&p.sums[query], a.count, func(skip int, sums []device.Sum) []device.Step {
-			return a.subsets.Steps(&device.SubsetJob{
+			return a.subsets[len(p.members)-1].Steps(&device.SubsetJob{
 				Name: k.spec.Queries[query].Name + "-ones", Stream: k.device.side, Trace: &p.trace,
 				Feed: newFeed(k, a, skip, ws.bitRing, ws.passUploader, &p.trace), Skip: skip, Scratch: ws.passScratch, Sums: sums,
 				Subsets: func(first, count int) device.Subsets {

@@ -44,7 +44,8 @@ type array struct {
 	count, chunk int
 	// A wide array has a plan for when it is resident, and one for when it is not.
 	resident, streamed device.MSMPlan
-	subsets            device.SubsetPlan
+	// An array of bits has a plan for a group of one run, of two, and so on.
+	subsets []device.SubsetPlan
 }
 
 func (a *array) problem(chunk int) device.MSMProblem {
@@ -219,13 +220,16 @@ func (s *shape) arrays() iter.Seq[*array] {
 	}
 }
 
-func (s *shape) planPasses(card device.Card) (err error) {
+func (s *shape) planPasses(card device.Card) error {
 	for query := range s.bits {
 		a := &s.bits[query]
-		if a.subsets, err = msm.Planner(card).PlanSubsets(a.problem(a.chunk), max(1, s.group)); err != nil {
-			return device.Classify(card, err)
+		for members := 1; members <= max(1, s.group); members++ {
+			plan, err := msm.Planner(card).PlanSubsets(a.problem(a.chunk), members)
+			if err != nil {
+				return device.Classify(card, err)
+			}
+			a.subsets, s.needs.passScratch = append(a.subsets, plan), max(s.needs.passScratch, plan.ScratchBytes())
 		}
-		s.needs.passScratch = max(s.needs.passScratch, a.subsets.ScratchBytes())
 	}
 	return nil
 }

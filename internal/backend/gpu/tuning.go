@@ -41,7 +41,7 @@ var defaultTuning = tuning{
 	wideChunkBytes:   96 << 23,
 	bitChunkBytes:    96 << 20,
 	leastGroupedBits: 1 << 22,
-	mostGrouped:      device.MaxSubsets,
+	mostGrouped:      16,
 	groupBytes:       192 << 20,
 	pieceBytes:       96 << 16,
 	reads:            16,
@@ -49,6 +49,18 @@ var defaultTuning = tuning{
 	leastBasis:       1 << 10,
 	tableBits:        15,
 	deriveWindow:     1 << 21,
+}
+
+// roomyBytes is the VRAM that holds a whole seal key, and has some to spare.
+const roomyBytes = 56 << 30
+
+// within returns the tuning for a card that has so many bytes for kiln. With room, a pass serves two
+// seal proofs and takes larger chunks, which adds 1.2 GiB to the workspace.
+func (t tuning) within(vram int) tuning {
+	if vram >= roomyBytes {
+		t.mostGrouped, t.groupBytes, t.bitChunkBytes = device.MaxSubsets, 2*t.groupBytes, 4*t.bitChunkBytes
+	}
+	return t
 }
 
 // readsOfFile bounds the reads of one key that are under way, those of interrupted transfers included.

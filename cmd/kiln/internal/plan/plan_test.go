@@ -47,6 +47,11 @@ func TestSealProofsOf32GiB(t *testing.T) {
 	assert.Equal(t, 2*one.Proofs[0].FileBytes, spread.Proofs[0].FileBytes)
 	assert.Equal(t, 2*one.RAM.Witnesses, busy.RAM.Witnesses)
 
+	// Only a card with room to spare sums the bits of two proofs in one pass, and so holds their witnesses.
+	witnesses := func(vram int64) int64 { return plan(Host{Cards: 1, VRAM: vram * gib, InFlight: 4}).RAM.Witnesses }
+	assert.Equal(t, witnesses(23), witnesses(48))
+	assert.EqualValues(t, (20-12)*key.System.WitnessBytes(), witnesses(78)-witnesses(48))
+
 	for ram, verdict := range map[int64]string{1: "too little", 16: "not for that page cache", 64: "page cache included"} {
 		var text strings.Builder
 		require.NoError(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 2, RAM: ram * gib}).WriteText(&text))
