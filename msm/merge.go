@@ -12,7 +12,7 @@ import (
 // The costs of merging, in mixed additions, fitted like the rest of the cost model.
 const (
 	// findCost is for a scalar, and in G1's additions. The others are in those of their group.
-	findCost = 0.2
+	findCost = 0.3
 	// followerCost is for adding a point to its bundle, and bundleCost for making the sum affine.
 	followerCost, bundleCost = 1.5, 3
 	// The largest bundle and its inversion cost as much as this many additions by every thread.
