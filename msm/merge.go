@@ -22,6 +22,8 @@ const (
 const (
 	// listsShare is the most of the scratch that the lists of bundles take, as a divisor.
 	listsShare = 16
+	// leastGain is the share of its cost that an MSM must save. Near a tie, it would be planned often.
+	leastGain = 0.02
 	// restingRuns go unmerged after one that had too few repeats. The next looks again.
 	restingRuns = 31
 )
@@ -91,7 +93,11 @@ func (p *mergingPlan) learn(m *merger, found device.Tally) {
 
 // choose returns the cheapest merger for so many repeats, or nil if the plain MSM is cheaper.
 func (p *mergingPlan) choose(expected device.Tally) (best *merger, err error) {
-	bestCost := p.plain.cost()
+	// At best, the MSM's cost falls with its number of distinct scalars.
+	bestCost, members, bundles := (1-leastGain)*p.plain.cost(), float64(expected.Members), float64(expected.Bundles)
+	if p.planner.mergingCost(p.problem, members, bundles) >= bestCost*(members-bundles)/float64(p.problem.Count) {
+		return nil, nil
+	}
 	for _, withTable := range []bool{false, true} {
 		if withTable && p.problem.Chunk > 0 {
 			break
@@ -107,6 +113,13 @@ func (p *mergingPlan) choose(expected device.Tally) (best *merger, err error) {
 		}
 	}
 	return best, nil
+}
+
+// mergingCost leaves out the MSMs that follow.
+func (pl *planner) mergingCost(problem device.MSMProblem, members, bundles float64) float64 {
+	threads, count := float64(pl.card.Properties().Multiprocessors*threadsPerMultiprocessor), float64(problem.Count)
+	latency := mergeLatency * threads * math.Ceil(count/float64(batchPoints(problem)))
+	return findCost*count + additionCost(problem.Group)*(followerCost*(members-bundles)+bundleCost*bundles+latency)
 }
 
 // A merger is an MSM with the points of equal scalars added first. A bundle's sum goes to one of
@@ -147,9 +160,7 @@ func (pl *planner) newMerger(problem device.MSMProblem, scratchBytes int, expect
 	members, bundles := float64(expected.Members), float64(expected.Bundles)
 	share := min(1, float64(m.lists.MostMembers)/max(1, members), float64(m.lists.MostBundles)/max(1, bundles))
 	members, bundles = share*members, share*bundles
-	threads := float64(pl.card.Properties().Multiprocessors * threadsPerMultiprocessor)
-	chunks := math.Ceil(float64(m.Count) / float64(m.chunk()))
-	m.cost = findCost*float64(m.Count) + additionCost(m.Group)*(followerCost*(members-bundles)+bundleCost*bundles+mergeLatency*threads*chunks)
+	m.cost = pl.mergingCost(problem, members, bundles)
 
 	add := func(count int, zeros float64, scratchBytes int) (*plan, error) {
 		problem.Count, problem.ZeroShare = count, zeros/float64(count)
@@ -170,12 +181,7 @@ func (pl *planner) newMerger(problem device.MSMProblem, scratchBytes int, expect
 }
 
 // chunk returns the number of points that are merged together.
-func (m *merger) chunk() int {
-	if m.Chunk == 0 {
-		return m.Count
-	}
-	return min(m.Chunk, m.Count)
-}
+func (m *merger) chunk() int { return batchPoints(m.MSMProblem) }
 
 func (m *merger) layOut(scratchBytes int, withTable bool) {
 	m.span = min(device.LongestSpan, max(device.ShortestSpan, 1<<bits.Len(uint(m.chunk()-1))))

@@ -85,7 +85,7 @@ func (f forest) benchmark(b *testing.B) {
 
 	run := func(name string, tuning device.Tuning, chunk, scratchBytes int) {
 		card := memory.Card.Retuned(tuning)
-		pl, problem := plannerOf(card, 0), device.MSMProblem{Group: f.group, Count: n, Chunk: chunk}
+		pl, problem := plannerOf(card, 0), device.MSMProblem{Group: f.group, Count: n, Chunk: chunk, Uniform: true}
 		for i, planning := range []func(device.MSMProblem, int) (device.MSMPlan, error){pl.Plan, pl.PlanMerging} {
 			b.Run(fmt.Sprint(name, "/", []string{"plain", "merged"}[i]), func(b *testing.B) {
 				plan, err := planning(problem, scratchBytes)

@@ -161,15 +161,18 @@ func TestMergedSumsHaveTheirClosedForm(t *testing.T) {
 		distinct := devicetest.ScalarsOf(curve, 3, 41)
 		logs, points := cycle(n, distinct...), cycle(n*group.AffineBytes(), devicetest.Points(group, distinct)...)
 		for name, c := range map[string]struct {
-			chunk, bundles int
-			withTable      bool
-		}{"copy": {}, "streamed": {chunk: n/3 + 5}, "table": {0, n / 2, true}, "full table": {0, 4, true}} {
+			chunk, skip, bundles int
+			withTable            bool
+		}{
+			"copy": {}, "streamed": {chunk: n/3 + 5}, "resumed": {chunk: n/3 + 5, skip: n/3 + 5},
+			"table": {bundles: n / 2, withTable: true}, "full table": {bundles: 4, withTable: true},
+		} {
 			t.Run(group.String()+"/"+name, func(t *testing.T) {
-				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: group, Count: n, Chunk: c.chunk}
+				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: group, Count: n, Chunk: c.chunk, Uniform: true}
 				m, err := plannerOf(b.Card, 0).newMerger(problem, scratchBytes, device.Tally{Members: uint32(n / 2), Bundles: uint32(c.bundles)}, c.withTable)
 				require.NoError(t, err)
 				job := device.MSMJob{
-					Stream: b.Stream, Sum: &device.Sum{}, Points: devicetest.Put(b, points), Disposable: true,
+					Stream: b.Stream, Sum: &device.Sum{}, Points: devicetest.Put(b, points), Disposable: true, Skip: c.skip,
 					Feed:     hostFeed(problem, devicetest.NewBench(t).Stream, b.Alloc(2*n*group.AffineBytes()), points),
 					Scalars:  device.Scalars{A: devicetest.Put(b, all), Selection: devicetest.Put(b, selection), Count: items, AScale: curve.One()},
 					Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(scratchBytes),
@@ -177,7 +180,7 @@ func TestMergedSumsHaveTheirClosedForm(t *testing.T) {
 				require.NoError(t, b.Sync())
 				var want, found device.Tally
 				require.NoError(t, device.RunAll(t.Context(), b.Stream, m.steps(&job, func(tally device.Tally) { found = tally }), make([]byte, 2*device.ResultBytes)))
-				requireSum(t, group, logs, scalars, *job.Sum)
+				requireSum(t, group, logs[c.skip:], scalars[c.skip:], *job.Sum)
 				require.True(t, slices.Equal(points, devicetest.Get[byte](b, job.Points, len(points))))
 				for chunk := range slices.Chunk(scalars, m.chunk()) {
 					tally := plainTally(curve, chunk, m.span)
@@ -214,7 +217,7 @@ func TestSumsGoWhereThereIsRoom(t *testing.T) {
 				require.LessOrEqual(t, int(m.innerAt)+inner.ScratchBytes(), c.scratchBytes)
 			})
 		}
-		for _, count := range []int{0, 1, 1 << 16} {
+		for _, count := range []int{0, 1, 1 << 16, 1 << 18} {
 			require.IsType(t, &plan{}, planMerging(t, device.MSMProblem{Group: group, Count: count}, 1<<30), "a small MSM is not merged")
 		}
 	}
