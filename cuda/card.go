@@ -17,6 +17,13 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
+// The values of cudaError_t that have an explanation of their own.
+const (
+	codeOldDriver     = 35
+	codeNoDevice      = 100
+	codeNoKernelImage = 209
+)
+
 // check turns the status of a C call into an error that names the call.
 func check(code C.int, doing string) error {
 	if code == 0 {

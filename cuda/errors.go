@@ -7,13 +7,8 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// The values of cudaError_t that have an explanation of their own.
-const (
-	codeOutOfMemory   = 2
-	codeOldDriver     = 35
-	codeNoDevice      = 100
-	codeNoKernelImage = 209
-)
+// codeOutOfMemory is a value of cudaError_t.
+const codeOutOfMemory = 2
 
 // stickyCodes are those after which driver_types.h says that the process must be launched again:
 // a contained error, an illegal address, a timeout, and the other faults of a kernel or of MPS.

@@ -32,7 +32,7 @@ func TestAHugePinnedBufferServesAsOne(t *testing.T) {
 	b := devicetest.NewBench(t)
 	buf, seam := hugeBuffer(t)
 	require.NoError(t, b.Card.Pin(buf))
-	defer b.Card.Unpin(buf)
+	defer func() { require.NoError(t, b.Card.Unpin(buf)) }()
 
 	pair, across := devicetest.Scalars(1, 2), buf[seam-fr.Bytes:seam+fr.Bytes]
 	b.Download(across, devicetest.Put(b, pair))
@@ -52,9 +52,9 @@ func TestARefusedPinLeavesNothingPinned(t *testing.T) {
 	buf, seam := hugeBuffer(t)
 	require.NoError(t, card.Pin(buf[seam:][:1<<20]))
 	require.Error(t, card.Pin(buf), "a part is pinned already")
-	card.Unpin(buf[seam:][:1<<20])
+	require.NoError(t, card.Unpin(buf[seam:][:1<<20]))
 	require.NoError(t, card.Pin(buf))
-	card.Unpin(buf)
+	require.NoError(t, card.Unpin(buf))
 }
 
 func TestMemoryThatCannotBeUnpinnedKeepsItsAddresses(t *testing.T) {
@@ -64,7 +64,7 @@ func TestMemoryThatCannotBeUnpinnedKeepsItsAddresses(t *testing.T) {
 	card := devicetest.Card(t)
 	buf, err := hostmem.Alloc(1 << 20)
 	require.NoError(t, err)
-	card.Unpin(buf) // It was never pinned, so this fails.
+	require.Error(t, card.Unpin(buf), "it was never pinned")
 	hostmem.Free(buf)
 	require.NoError(t, unix.Madvise(buf, unix.MADV_NORMAL))
 }

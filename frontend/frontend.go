@@ -64,7 +64,7 @@ type Witness interface {
 	Check(ctx context.Context) error
 }
 
-// ErrAssignAgain, from a Check, says that the witness is wrong, and that another Assign would mend that
+// ErrAssignAgain is how a Check says that the witness is wrong, and that another Assign would mend that
 // or find the reason. The engine allows it once for a partition.
 var ErrAssignAgain = errors.New("the witness must be assigned again")
 

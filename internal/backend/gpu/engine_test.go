@@ -126,15 +126,14 @@ func (m *machine) prove(k *kind) {
 	require.NoError(m.t, <-m.start(k, 1))
 }
 
-// slowSeal makes the points that a seal partition streams take so long, and returns their size.
-func (m *machine) slowSeal(took time.Duration) (streamed int64) {
+// slowSeal makes the points that a seal partition streams take so long.
+func (m *machine) slowSeal(took time.Duration) {
 	m.prove(m.seal)
 	before := m.disk.bytes.Load()
 	m.prove(m.seal)
-	streamed = m.disk.bytes.Load() - before
+	streamed := m.disk.bytes.Load() - before
 	require.Positive(m.t, streamed)
 	m.disk.pace(streamed, took)
-	return streamed
 }
 
 // onOneCard runs a test on a card that streams most of the seal key, which alone is on the disk. The
