@@ -22,8 +22,9 @@ const (
 const (
 	// listsShare is the most of the scratch that the lists of bundles take, as a divisor.
 	listsShare = 16
-	// leastGain is the share of its cost that an MSM must save. Near a tie, it would be planned often.
-	leastGain = 0.02
+	// An MSM must save leastGain of its cost, and trialGain if a quarter of its scalars were repeats.
+	// Near a tie it would be planned often, which takes milliseconds.
+	leastGain, trialGain = 0.02, 0.06
 	// restingRuns go unmerged after one that had too few repeats. The next looks again.
 	restingRuns = 31
 )
@@ -50,7 +51,7 @@ func (pl *planner) PlanMerging(problem device.MSMProblem, scratchBytes int) (dev
 		return plain, err
 	}
 	p := &mergingPlan{planner: pl, problem: problem, scratchBytes: scratchBytes, plain: plain.(*plan)}
-	p.trial, err = p.choose(device.Tally{Members: uint32(problem.Count / 3), Bundles: uint32(problem.Count / 16)})
+	p.trial, err = p.choose(device.Tally{Members: uint32(problem.Count / 3), Bundles: uint32(problem.Count / 16)}, trialGain)
 	if p.next = p.trial; p.trial == nil {
 		return plain, err
 	}
@@ -84,17 +85,17 @@ func (p *mergingPlan) take() *merger {
 func (p *mergingPlan) learn(m *merger, found device.Tally) {
 	near := func(a, b uint32) bool { return max(a, b)-min(a, b) <= b/8 }
 	if !near(found.Members, m.expected.Members) || !near(found.Bundles, m.expected.Bundles) {
-		m, _ = p.choose(found) // Only a failed card gives an error, and the run reports that.
+		m, _ = p.choose(found, leastGain) // Only a failed card gives an error, and the run reports that.
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.next, p.resting = m, restingRuns
 }
 
-// choose returns the cheapest merger for so many repeats, or nil if the plain MSM is cheaper.
-func (p *mergingPlan) choose(expected device.Tally) (best *merger, err error) {
+// choose returns the cheapest merger for so many repeats, or nil if none gains that share.
+func (p *mergingPlan) choose(expected device.Tally, gain float64) (best *merger, err error) {
 	// At best, the MSM's cost falls with its number of distinct scalars.
-	bestCost, members, bundles := (1-leastGain)*p.plain.cost(), float64(expected.Members), float64(expected.Bundles)
+	bestCost, members, bundles := (1-gain)*p.plain.cost(), float64(expected.Members), float64(expected.Bundles)
 	if p.planner.mergingCost(p.problem, members, bundles) >= bestCost*(members-bundles)/float64(p.problem.Count) {
 		return nil, nil
 	}

@@ -195,6 +195,7 @@ func TestMergedSumsHaveTheirClosedForm(t *testing.T) {
 
 func planMerging(t *testing.T, problem device.MSMProblem, scratchBytes int) device.MSMPlan {
 	t.Helper()
+	problem.Uniform = true
 	p, err := plannerOf(paperCard{}, 0).PlanMerging(problem, scratchBytes)
 	require.NoError(t, err)
 	require.LessOrEqual(t, p.ScratchBytes(), scratchBytes)
@@ -206,7 +207,7 @@ func TestSumsGoWhereThereIsRoom(t *testing.T) {
 		for _, c := range []struct {
 			count, chunk, scratchBytes int
 			withTable                  bool
-		}{{1_700_000, 0, 4 << 30, false}, {100_000_000, 0, 4 << 30, true}, {100_000_000, 1 << 22, 5 << 29, false}} {
+		}{{900_000, 0, 4 << 30, false}, {100_000_000, 0, 4 << 30, true}, {100_000_000, 1 << 22, 5 << 29, false}} {
 			t.Run(fmt.Sprint(group, c), func(t *testing.T) {
 				m := planMerging(t, device.MSMProblem{Group: group, Count: c.count, Chunk: c.chunk}, c.scratchBytes).(*mergingPlan).take()
 				require.Equal(t, c.withTable, m.table != nil)
@@ -217,7 +218,7 @@ func TestSumsGoWhereThereIsRoom(t *testing.T) {
 				require.LessOrEqual(t, int(m.innerAt)+inner.ScratchBytes(), c.scratchBytes)
 			})
 		}
-		for _, count := range []int{0, 1, 1 << 16, 1 << 18} {
+		for _, count := range []int{0, 1, 1 << 16, 375_000 / group.Degree()} {
 			require.IsType(t, &plan{}, planMerging(t, device.MSMProblem{Group: group, Count: count}, 1<<30), "a small MSM is not merged")
 		}
 	}
