@@ -28,8 +28,13 @@ struct FoldTerms {
   uint32_t outer, inner, first, count;
 
   __device__ __forceinline__ FoldTerms(const Fold &fold, const Lines &lines, uint32_t sum)
-      : outer(sum / fold.width / fold.groups()), inner(sum % fold.width),
-        first(sum / fold.width % fold.groups() * fold.fan_in) {
+      : outer(sum / fold.width / fold.groups()) {
+    // Adjacent sums take adjacent values of the last index. But binary lines of constant y lie a
+    // power of two apart, where they would meet in the cache, so there they take adjacent pieces.
+    bool along = fold.spacing && !lines.kite.side && outer % 2;
+    uint32_t within = sum - outer * fold.width * fold.groups();
+    inner = along ? within / fold.groups() : within % fold.width;
+    first = (along ? within % fold.groups() : within / fold.width) * fold.fan_in;
     uint32_t end = fold.spacing ? lines.length(outer % 2, inner + 1) : fold.depth;
     count = outer < fold.outer && first < end ? min(end - first, fold.fan_in) : 0;
   }
