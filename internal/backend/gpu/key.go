@@ -21,6 +21,7 @@ type key struct {
 	// hostRows has rows on their way to a card that lacks the matrices. The workspace's inUse guards it.
 	hostRows []byte
 	enqueued enqueuedRuns
+	copies   copies
 	report   atomic.Pointer[backend.Placement]
 
 	// placing guards these. growth is what the key added to its workspace.
@@ -45,7 +46,7 @@ func (k *key) heldBytes() (bytes int) {
 	for _, b := range k.allocations {
 		bytes += b.held
 	}
-	return bytes
+	return bytes + k.copies.held
 }
 
 func (k *key) Placement() backend.Placement {
@@ -84,6 +85,7 @@ func (k *key) leave() {
 	for _, b := range k.allocations {
 		k.drop(b)
 	}
+	k.closeCopies()
 	k.scope.Free()
 	ws.leave()
 	d.keys = slices.DeleteFunc(d.keys, func(other *key) bool { return other == k })

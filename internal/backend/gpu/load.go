@@ -54,6 +54,7 @@ func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backe
 	defer d.placing.Unlock()
 	k.loading = false
 	d.keysChanged()
+	k.copyWhenIdle()
 	return k, nil
 }
 

@@ -14,11 +14,27 @@ type lock struct {
 }
 
 func (l *lock) Lock() {
-	l.once.Do(func() { l.held = make(chan struct{}, 1) })
 	l.waiting.Add(1)
-	l.held <- struct{}{}
+	l.token() <- struct{}{}
 	l.waiting.Add(-1)
 }
+
+// TryLock is never seen waiting.
+func (l *lock) TryLock() bool {
+	select {
+	case l.token() <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *lock) token() chan struct{} {
+	l.once.Do(func() { l.held = make(chan struct{}, 1) })
+	return l.held
+}
+
+func (l *lock) isHeld() bool { return len(l.token()) > 0 }
 
 func (l *lock) Unlock() { <-l.held }
 

@@ -62,6 +62,8 @@ func (d *cudaDevice) unusedReserve(k *key) int {
 // evicts more than limit allows. It needs placing.
 func (d *cudaDevice) choose(k *key, available, essential int, limit evictionPolicy, fromLarge bool) (p placement, fits bool) {
 	evictable, holdings := d.evictable(k, fromLarge)
+	spare, spareBytes := d.spareFor(k, fromLarge)
+	available += spareBytes
 	free, requests := available-d.unusedReserve(k), []request{{essential, essential, evictAny}}
 	for _, b := range k.allocations {
 		free, requests = free+b.held, append(requests, request{b.bytes, b.unit, min(b.policy, limit)})
@@ -75,6 +77,14 @@ func (d *cudaDevice) choose(k *key, available, essential int, limit evictionPoli
 	for i, b := range k.allocations {
 		p.grants[b] = grants[i+1]
 		p.short = p.short || grants[i+1] < b.bytes
+	}
+	// Copies go first, if the grants need any of their memory.
+	left := free - spareBytes
+	for _, bytes := range grants {
+		left -= bytes
+	}
+	if left < 0 {
+		p.victims = spare
 	}
 	for _, i := range victims {
 		p.victims = append(p.victims, evictable[i])
@@ -99,6 +109,8 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	p, fits := d.choose(k, available, essential, limit, fromLarge)
 	if !fits {
 		_, holdings := d.evictable(k, fromLarge)
+		_, spareBytes := d.spareFor(k, fromLarge)
+		available += spareBytes
 		for _, h := range holdings {
 			available += h.bytes
 		}
@@ -123,6 +135,7 @@ func (d *cudaDevice) takeOver(k *key) error {
 	}
 	d.placing.Lock()
 	defer d.placing.Unlock()
+	k.copies.considered, k.copies.runs = false, 0
 	d.keys = append(slices.DeleteFunc(d.keys, func(other *key) bool { return other == k }), k)
 	if !slices.ContainsFunc(k.allocations, func(b *allocation) bool { return b.held < b.bytes }) {
 		return nil
@@ -181,6 +194,9 @@ func (k *key) drop(b *allocation) {
 	if b == &k.bases.allocation {
 		k.bases.inUse.Lock()
 		defer k.bases.inUse.Unlock()
+	}
+	if b == &k.copies.allocation {
+		k.copies.set = nil
 	}
 	ws := k.workspace
 	ws.forgetWorkOf(k)

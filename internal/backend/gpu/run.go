@@ -119,6 +119,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	for {
 		ws.inUse.Lock()
 		err := r.compute(ctx, opts)
+		r.key.copyWhenIdle()
 		paused := errors.Is(err, errPaused)
 		if paused {
 			err = cmp.Or(ws.saveOwner(), r.savePass())

@@ -5,7 +5,7 @@ import "github.com/kilnzk/kiln/internal/device"
 // plan lists what is left of a partition's own kernels, in order.
 func (r *run) plan() {
 	k := r.key
-	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results}}
+	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results, Steps: r.copyShare()}}
 	for _, query := range r.queries {
 		r.runner.add(&r.sums[query], k.wide[query].count, func(skip int, sums []device.Sum) (steps []device.Step) {
 			scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}
@@ -24,6 +24,9 @@ func (r *run) msmSteps(query int, scalars device.Scalars, skip int, sum *device.
 		Points: a.address, Skip: skip, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: sum,
 	}
 	if a.filled == a.count && skip == 0 {
+		if steps := k.stepsWithCopies(query, job); steps != nil {
+			return steps
+		}
 		return a.resident.Steps(job)
 	}
 	job.Feed = newFeed(k, a, skip, ws.scratch.Add(k.ringOffset()), ws.mainUploader, &r.trace)

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"time"
+
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 )
@@ -27,6 +29,10 @@ type tuning struct {
 	pieceBytes, reads, uploads int
 	// leastBasis is the number of points from which a card sums a basis faster than the host.
 	leastBasis int
+	// Copies of H are made once the card has been idle for idleBeforeCopying, and in copyStepsInRun
+	// steps by each run after a key's first runsBeforeCopying. Zero turns either way off.
+	idleBeforeCopying                 time.Duration
+	copyStepsInRun, runsBeforeCopying int
 	// tableBits is the window of the table from which keys are made.
 	tableBits int
 	// deriveWindow is the number of points that enter or leave a derivation at a time.
@@ -34,21 +40,24 @@ type tuning struct {
 }
 
 var defaultTuning = tuning{
-	smallLogSize:     backend.SmallLogDomain,
-	reserve:          512 << 20,
-	hugeWitness:      backend.HugeWitness,
-	mappedRows:       1 << 21,
-	wideChunkBytes:   96 << 23,
-	bitChunkBytes:    96 << 20,
-	leastGroupedBits: 1 << 22,
-	mostGrouped:      16,
-	groupBytes:       192 << 20,
-	pieceBytes:       96 << 16,
-	reads:            16,
-	uploads:          6,
-	leastBasis:       1 << 10,
-	tableBits:        15,
-	deriveWindow:     1 << 21,
+	smallLogSize:      backend.SmallLogDomain,
+	reserve:           512 << 20,
+	hugeWitness:       backend.HugeWitness,
+	mappedRows:        1 << 21,
+	wideChunkBytes:    96 << 23,
+	bitChunkBytes:     96 << 20,
+	leastGroupedBits:  1 << 22,
+	mostGrouped:       16,
+	groupBytes:        192 << 20,
+	pieceBytes:        96 << 16,
+	reads:             16,
+	uploads:           6,
+	leastBasis:        1 << 10,
+	idleBeforeCopying: 200 * time.Millisecond,
+	copyStepsInRun:    32,
+	runsBeforeCopying: 16,
+	tableBits:         15,
+	deriveWindow:      1 << 21,
 }
 
 // roomyBytes is the VRAM that holds a whole seal key, and has some to spare.
