@@ -2,13 +2,12 @@ package msm
 
 import (
 	"math/big"
-	"slices"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// From this many scalars, scaling the result on the host is cheaper than scaling them.
-const leastUnscaled = 1 << 22
+// Preparing this many scalars takes longer than folding or scaling a result on the host.
+const manyScalars = 1 << 22
 
 // A job is a plan, bound to memory and streams.
 type job struct {
@@ -23,12 +22,18 @@ func (p *plan) Steps(on *device.MSMJob) []device.Step {
 		return nil
 	}
 	j := &job{on, p, big.NewInt(1)}
-	steps := []device.Step{j.preparation()}
+	prepare := j.preparation()
 	if p.streamed() {
 		// After an empty step, the feed may write to memory that held the scalars.
-		return slices.Concat(steps, []device.Step{{Issue: func() {}}}, j.chunkByChunk())
+		return append([]device.Step{prepare, {Issue: func() {}}}, j.chunkByChunk()...)
 	}
-	return append(steps, j.windowByWindow()...)
+	steps := j.windowByWindow()
+	if p.Count >= manyScalars {
+		return append([]device.Step{prepare}, steps...)
+	}
+	// Alone, so short a step would leave the card idle while the host folds the MSM before.
+	steps[0] = after(prepare.Issue, steps[0])
+	return steps
 }
 
 func (j *job) preparation() device.Step {
@@ -36,7 +41,7 @@ func (j *job) preparation() device.Step {
 	if p.radix.Base == 0 {
 		return j.step("sort", func() { j.Stream.PrepareScalars(curve, j.Prepared, scalars, p.bias()) })
 	}
-	if scalars.B == 0 && p.Count >= leastUnscaled {
+	if scalars.B == 0 && p.Count >= manyScalars {
 		// Uniform scalars are as good in Montgomery form, which is their product with 2^256.
 		unscaled := curve.Scalar(new(big.Int).Lsh(big.NewInt(1), 256))
 		j.scale.Mul(curve.Integer(scalars.AScale), curve.Integer(curve.Inverse(unscaled))).Mod(j.scale, curve.Order())
