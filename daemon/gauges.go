@@ -111,7 +111,7 @@ func (out samples) host(snap snapshot) {
 func (out samples) card(card link.Card) {
 	gpu := []string{"gpu", strconv.Itoa(card.Ordinal)}
 	out.gauge("kiln_gpu_in_service", "1 if the card takes work.", oneIf(card.InService), gpu...)
-	out.gauge("kiln_gpu_ungrouped", "1 if the card kept spoiling shared passes, and now proves each partition alone.", oneIf(card.Ungrouped), gpu...)
+	out.gauge("kiln_gpu_ungrouped", "1 if the card kept giving wrong results in shared passes, and now proves each partition alone.", oneIf(card.Ungrouped), gpu...)
 	out.counter("kiln_gpu_faults_total", "Errors, hangs and invalid proofs of the card.", uint64(card.Faults), gpu...)
 	out.gauge("kiln_gpu_memory_size_bytes", "The card's memory.", float64(card.Total), gpu...)
 	out.gauge("kiln_gpu_memory_held_bytes", "The card's memory that kiln holds.", float64(card.Held), gpu...)

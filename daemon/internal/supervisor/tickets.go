@@ -21,11 +21,12 @@ const suspectAfter, convictAfter = 2, 3
 
 // A ticket is a job's place in the line. The supervisor's mutex guards it.
 type ticket struct {
-	class           jobs.Class
-	with            *worker // nil while it waits
-	deaths, strikes int
-	proofs          uint64 // of its class, at its last death
-	verdict         error
+	class       jobs.Class
+	with        *worker // nil while it waits
+	deaths      int
+	deathsAlone int    // those of them that count towards convictAfter
+	proofs      uint64 // of its class, at its last death
+	verdict     error
 }
 
 func (t *ticket) isSuspect() bool { return t.deaths >= suspectAfter }
@@ -134,11 +135,11 @@ func (s *Supervisor) recall(w *worker, cause error, died bool) {
 		// the last one, which shows that the card is not simply bad.
 		excused := w.report.Load().Fault != nil && t.proofs == s.proofs[t.class]
 		if t.isSuspect() && len(recalled) == 1 && w.preloading == "" && !excused {
-			t.strikes++
+			t.deathsAlone++
 		}
 		t.deaths, t.proofs = t.deaths+1, s.proofs[t.class]
-		if t.strikes == convictAfter {
-			t.verdict = fmt.Errorf("%w: %d ended while they had it, %d of them with no other job; the last: %s", cuzk.ErrKillsProver, t.deaths, t.strikes, cause.Error())
+		if t.deathsAlone == convictAfter {
+			t.verdict = fmt.Errorf("%w: %d ended while they had it, %d of them with no other job; the last: %s", cuzk.ErrKillsProver, t.deaths, t.deathsAlone, cause.Error())
 			s.leftOut, s.diedIn = nil, map[string]int{} // which it may have brought on
 		}
 	}
