@@ -112,8 +112,23 @@ func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
 				return fmt.Errorf("warming up: %w", err)
 			}
 		}
+		if err := l.awaitIdleWork(ctx); err != nil {
+			return err
+		}
 		l.setup.WarmUpSeconds = time.Since(start).Seconds()
 		l.say.sayf("warmed up in %s", seconds(l.setup.WarmUpSeconds))
+	}
+	return nil
+}
+
+// awaitIdleWork waits for what the cards do in their idle time, as a daemon's would have done.
+func (l *local) awaitIdleWork(ctx context.Context) error {
+	for slices.ContainsFunc(l.prover.Status().Keys, func(k engine.KeyStatus) bool { return k.Settling }) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(20 * time.Millisecond):
+		}
 	}
 	return nil
 }

@@ -56,6 +56,7 @@ type KeyStatus struct {
 	CachedBytes   int64 // taken from Config.KeyCache, which the devices share
 	StreamedBytes int64 // points that are uploaded for a lone partition; a group shares those of bits
 	PinError      error // why streamed points are not pinned, if they are not
+	Settling      bool  // a device has work for its idle time, which may speed the key up
 }
 
 // JobStatus describes an unfinished job.
@@ -150,6 +151,7 @@ func (e *Engine) keyStatus() (keys []KeyStatus) {
 			status.CachedBytes = max(status.CachedBytes, placement.CachedBytes)
 			status.DeviceBytes += placement.DeviceBytes
 			status.StreamedBytes += placement.StreamedBytes
+			status.Settling = status.Settling || placement.Settling
 			status.PinError = errors.Join(status.PinError, placement.PinError)
 		}
 		if len(status.Devices) > 0 {

@@ -89,6 +89,8 @@ type Placement struct {
 	// Group is the most runs that share one pass over the points of bits. It is zero if
 	// sharing gains nothing, and then no run is ever pending.
 	Group int
+	// Settling says that the device has work for its idle time, which may speed the key up.
+	Settling bool
 	// PinError is why the buffers of streamed points are not pinned, if they are not.
 	PinError error
 }

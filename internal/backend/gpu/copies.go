@@ -3,6 +3,7 @@ package gpu
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -14,7 +15,7 @@ import (
 //
 // Each takes about a second to make, so that is done while the card is idle. If it never is, each
 // run of a key that has long had the card to itself makes a share. The workspace's inUse guards all
-// the fields.
+// the fields but due.
 type copies struct {
 	allocation
 	set *copySet // nil unless the allocation is held
@@ -23,7 +24,9 @@ type copies struct {
 	considered bool
 	runs       int
 	idle       *time.Timer
-	closed     bool
+	// due is set from when idle is started until its work has ended.
+	due    atomic.Bool
+	closed bool
 }
 
 // A copySet is the copies in one allocation, which ends with their plan's scratch.
@@ -130,41 +133,51 @@ func (r *run) copyShare() []device.Step {
 // copyWhenIdle is for when the key has loaded, or one of its runs leaves the card. The caller holds
 // the workspace, or alone knows of the key.
 func (k *key) copyWhenIdle() {
-	wait := k.device.tuning.idleBeforeCopying
-	switch c := &k.copies; {
-	case k.small || wait == 0:
-	case c.idle == nil:
-		c.idle = time.AfterFunc(time.Hour, k.copyWhileIdle) // It may not run before it is assigned.
-		fallthrough
-	default:
-		c.idle.Reset(wait)
+	c, wait := &k.copies, k.device.tuning.idleBeforeCopying
+	if k.small || wait == 0 || c.considered && (c.set == nil || c.set.done == c.set.steps) {
+		return
 	}
+	if c.due.Store(true); c.idle == nil {
+		c.idle = time.AfterFunc(time.Hour, k.copyWhileIdle) // It may not run before it is assigned.
+	}
+	c.idle.Reset(wait)
 }
 
 // copyWhileIdle makes steps until the card is wanted. Work that arrives waits for one at most.
 func (k *key) copyWhileIdle() {
-	d, ws := k.device, k.workspace
+	c, ws := &k.copies, k.workspace
 	if !ws.inUse.TryLock() {
+		c.idle.Reset(k.device.tuning.idleBeforeCopying)
 		return
 	}
 	defer ws.inUse.Unlock()
+	if k.copyUntilWanted() {
+		k.copyWhenIdle()
+	} else {
+		c.due.Store(false)
+	}
+}
+
+// copyUntilWanted reports whether it stopped for other work. It needs the workspace.
+func (k *key) copyUntilWanted() bool {
+	d, ws := k.device, k.workspace
 	if tenant := ws.tenant.Load(); ws.owner != nil || ws.pass != nil || tenant != nil && tenant != k {
-		return
+		return false
 	}
 	set := k.unfinishedCopies()
 	if set == nil {
-		return
+		return false
 	}
 	for _, step := range set.stepsOn(set.idleStream, k.wide[hQuery].address)[set.done:] {
 		if ws.inUse.isWanted() || d.small.inUse.isHeld() {
-			k.copyWhenIdle()
-			return
+			return true
 		}
 		if step.Issue(); set.idleStream.Sync() != nil {
-			return
+			break
 		}
 		set.done++
 	}
+	return false
 }
 
 // closeCopies frees the copies for good. It needs placing too.

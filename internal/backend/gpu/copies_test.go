@@ -77,7 +77,8 @@ func TestAnIdleCardMakesCopies(t *testing.T) {
 	f, d := newFixture(t, 3, 1), openCopying(t, 0)
 	d.tuning.copyStepsInRun, d.tuning.idleBeforeCopying = 0, time.Millisecond
 	k := loadKey(t, d, f.request())
-	require.Eventually(t, func() bool { return copiesLeft(k) == 0 }, time.Minute, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return !k.Placement().Settling }, time.Minute, time.Millisecond)
+	require.Zero(t, copiesLeft(k))
 	requireCopiesInUse(t, f, k)
 }
 

@@ -51,7 +51,7 @@ func (k *key) heldBytes() (bytes int) {
 
 func (k *key) Placement() backend.Placement {
 	report := *k.report.Load()
-	report.CachedBytes = k.file.cache.bytes.Load()
+	report.CachedBytes, report.Settling = k.file.cache.bytes.Load(), k.copies.due.Load()
 	if err := k.device.host.pinError.Load(); err != nil {
 		report.PinError = *err
 	}
