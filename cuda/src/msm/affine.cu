@@ -8,13 +8,9 @@
 
 using namespace kiln;
 
-namespace {
+namespace kiln {
 
-constexpr uint32_t kWarps = kCurveThreads / kWarpSize;
-
-// So many lanes copy a point together. With one, G1 is a quarter slower on an H100.
-[[maybe_unused]] constexpr uint32_t kTeam = 4;
-
+// The two kinds of row that a kernel may sum.
 struct TaskRows : AffineTasks {
   static constexpr uint32_t kSpacing = 1; // between the entries of adjacent places
   static constexpr bool kTurns = false;   // whether a sum is multiplied by w before each addition
@@ -48,6 +44,15 @@ struct CellRows {
     return as<Affine<F>>(sums) + index;
   }
 };
+
+} // namespace kiln
+
+namespace {
+
+constexpr uint32_t kWarps = kCurveThreads / kWarpSize;
+
+// So many lanes copy a point together. With one, G1 is a quarter slower on an H100.
+[[maybe_unused]] constexpr uint32_t kTeam = 4;
 
 // A lane's view of a row, in one round.
 struct Visit {

@@ -1,7 +1,7 @@
 // From the lists of buckets to tasks in order of length: a counting sort, in global memory.
 #include "async_copy.cuh"
 #include "block_scan.cuh"
-#include "msm/tasks.cuh"
+#include "msm/scratch.cuh"
 
 using namespace kiln;
 
@@ -133,7 +133,9 @@ __device__ __forceinline__ bool hold_lists(const Tasks &tasks, uint32_t first, u
 // A block sorts its heads by length, and claims places for each length at once. So a warp writes
 // runs of adjacent places.
 template <bool Affine>
-__global__ __launch_bounds__(kThreads, 3) void place_heads(Tasks tasks, uint32_t per_block) {
+__global__ __launch_bounds__(kThreads, KILN_HAS_AFFINE_SUMS
+                                           ? 3
+                                           : 2) void place_heads(Tasks tasks, uint32_t per_block) {
   __shared__ uint32_t counts[kLengths], claimed[kLengths], starts[kLengths], sorted[kMostHeads];
   uint32_t t = threadIdx.x, first = blockIdx.x * per_block;
   uint32_t count = min(per_block, tasks.shape.buckets - first), shifts[KILN_MOST_COPIES] = {};
