@@ -108,9 +108,9 @@ func TestSortGroupsEntriesByBucket(t *testing.T) {
 
 // order is the start of cuda/src/msm/tasks.cuh's Order.
 type order struct {
-	tiles, longBuckets, mostTiles uint32
-	heads                         [256]uint32
-	rows, starts                  [257]uint32
+	tiles        uint32
+	_            [2 + 256]uint32
+	rows, starts [257]uint32
 }
 
 // plainTasks returns each bucket's head, and all the tiles.

@@ -133,13 +133,13 @@ func (s faultyStream) SortBatch(group device.Group, batch device.Batch, digits d
 	return s.card.sorted
 }
 
-// Affine sums lie over the entries, and the first share has the first places.
+// Affine sums lie over the entries. A share before the last may have none.
 func (s faultyStream) Accumulate(group device.Group, batch device.Batch, work device.Accumulation) {
 	s.Stream.Accumulate(group, batch, work)
-	if batch.Affine {
-		s.wrote("Accumulate", s.card.sorted.Entries, batch.Buckets()*group.AffineBytes())
-	} else {
+	if !batch.Affine {
 		s.wrote("Accumulate", work.Buckets, batch.Buckets()*group.SumBytes())
+	} else if work.Share+1 == batch.Windows/batch.Sets() {
+		s.wrote("Accumulate", s.card.sorted.Entries, batch.Buckets()*group.AffineBytes())
 	}
 }
 
