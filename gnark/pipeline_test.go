@@ -106,7 +106,7 @@ func TestManyProofsKeepMemoryFlat(t *testing.T) {
 	late, status := measure(), e.Status()
 	t.Logf("after %d proofs: %+v; after %d: %+v; %d buffers", total/3, early, total, late, status.Counters.BuffersAllocated)
 
-	assert.EqualValues(t, total, status.Counters.JobsProved+status.Counters.JobsCancelled+status.Counters.JobsFailed)
+	assert.EqualValues(t, total/10, status.Counters.JobsFailed)
 	assert.GreaterOrEqual(t, status.Counters.JobsProved, int64(total*8/10))
 	for _, p := range provers {
 		assert.Zero(t, p.circuit.compiled.faults.Load())
