@@ -51,11 +51,11 @@ func TestChain(t *testing.T) {
 		steps(t, step{"SnapDealsByWorker", s.alone(func(t *testing.T) {
 			s.loadKey(t, filecoin.Update)
 			s.kilnWorker(t, "snap-worker", 4000, t.TempDir(), "--addr", s.socket, "--tasks", "window-post,snap")
-			s.testUpdate(t, s.sealed[1])
+			s.activate(t, s.sealed[0]) // and the next, which shares its partition
+			s.testUpdate(t, s.sealed[0])
 		})}, step{"SnapDealsByAdapter", s.alone(func(t *testing.T) {
-			s.patchedWorker(t, "patched-window", 4001, s.socket, "--windowpost")
 			s.patchedWorker(t, "patched-snap", 4002, s.socket, "--no-default", "--prove-replica-update2")
-			s.testUpdate(t, s.sealed[3])
+			s.testUpdate(t, s.sealed[1])
 		})})
 	}
 }

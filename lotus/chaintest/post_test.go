@@ -54,7 +54,7 @@ func (c *chain) testWinningPoSt(t *testing.T) {
 			Miner: block.Miner, Parents: types.NewTipSetKey(block.Parents...), Ticket: block.Ticket, Eproof: block.ElectionProof,
 			BeaconValues: block.BeaconEntries, Epoch: block.Height, Timestamp: block.Timestamp, WinningPoStProof: proofs,
 		}))(t)
-		return c.full.FullNode.(*impl.FullNodeAPI).SyncAPI.Syncer.ValidateBlock(t.Context(), &types.FullBlock{Header: made.Header}, false)
+		return c.full.FullNode.(*impl.FullNodeAPI).Syncer.ValidateBlock(t.Context(), &types.FullBlock{Header: made.Header}, false)
 	}
 	assert.NoError(t, validate(block.WinPoStProof))
 	assert.ErrorContains(t, validate(earlier.WinPoStProof), "winning post was invalid")

@@ -99,20 +99,14 @@ func (c *chain) testAggregate(t *testing.T, sectors []abi.SectorNumber) {
 
 // activate proves a new sector's first WindowPoSt, which an update must wait for.
 func (c *chain) activate(t *testing.T, sector abi.SectorNumber) {
-	has := func(set func(api.Partition) []uint64) func([]api.Partition) bool {
-		return func(partitions []api.Partition) bool {
-			return slices.ContainsFunc(partitions, func(p api.Partition) bool { return slices.Contains(set(p), uint64(sector)) })
-		}
-	}
-	deadline, partitions := c.nextDeadline(t, has(func(p api.Partition) []uint64 { return numbers(t, p.AllSectors) }))
-	if !has(func(p api.Partition) []uint64 { return numbers(t, p.ActiveSectors) })(partitions) {
-		c.open(t, deadline)
-		c.finish(t, deadline)
-	}
+	deadline, _ := c.nextDeadline(t, func(partitions []api.Partition) bool {
+		return slices.ContainsFunc(partitions, func(p api.Partition) bool { return slices.Contains(numbers(t, p.AllSectors), uint64(sector)) })
+	})
+	c.open(t, deadline)
+	c.finish(t, deadline)
 }
 
 func (c *chain) testUpdate(t *testing.T, sector abi.SectorNumber) {
-	c.activate(t, sector)
 	sectors := []abi.SectorNumber{sector}
 	require.NoError(t, c.miner.SectorMarkForUpgrade(t.Context(), sector, true))
 	await(t, "a sector for deals", func() bool { return c.allIn(t, sectors, pipeline.Available) })
