@@ -24,6 +24,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/conformance"
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/fil/simulate"
 	"github.com/kilnzk/kiln/internal/snark/snarkpack"
 	"github.com/kilnzk/kiln/lotus"
 )
@@ -195,15 +196,11 @@ func (r referenceProofs) GenerateUpdateProofWithVanilla(ctx context.Context, pro
 
 func TestSealsAndUpdates(t *testing.T) {
 	keys := keyFolder(t)
-	srs, err := snarkpack.DevelopmentFile(t.Context(), 16)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(keys, params.SRSFile), srs, 0o600))
 	for name, api := range map[string]filecoin.API{"prover": newProver(t, filecoin.Config{KeyDir: keys, AllowUnpublishedKeys: true}), "client": newClient(t, keys)} {
 		t.Run(name, func(t *testing.T) {
 			adapter := lotus.New(referenceProofs{api, t})
 			testSeal(t, adapter)
 			testUpdate(t, adapter)
-			testAggregate(t, adapter)
 		})
 	}
 }
@@ -230,17 +227,18 @@ func testSeal(t *testing.T, adapter *lotus.Adapter) {
 	assert.ErrorIs(t, err, engine.ErrBadInput)
 }
 
-func testAggregate(t *testing.T, adapter *lotus.Adapter) {
-	f := load(t, "porep-2KiB-v1_1")
-	seal := f.sealInfo(f.Proof(t))
-	sector := proof.AggregateSealVerifyInfo{
-		Number: seal.Number, Randomness: seal.Randomness, InteractiveRandomness: seal.InteractiveRandomness, SealedCID: seal.SealedCID, UnsealedCID: seal.UnsealedCID,
-	}
-	info := proof.AggregateSealVerifyProofAndInfos{
-		Miner: seal.Miner, SealProof: seal.SealProof, AggregateProof: abi.RegisteredAggregationProof_SnarkPackV2, Infos: []proof.AggregateSealVerifyInfo{sector, sector},
-	}
-	var err error
-	info.Proof, err = adapter.AggregateSealProofs(info, [][]byte{seal.Proof, seal.Proof})
+func TestAggregates(t *testing.T) {
+	sealProof := fil.Circuit{Kind: fil.PoRep, Size: fil.Size2KiB}.Usual()
+	batch, err := simulate.Batch(t.Context(), simulate.Spec{Proof: sealProof, MinerID: 1000, Sectors: 2})
+	require.NoError(t, err)
+	srs, err := snarkpack.DevelopmentFile(t.Context(), 16)
+	require.NoError(t, err)
+	keys := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(keys, params.SRSFile), srs, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(keys, sealProof.VerifyingKeyFile()), batch.Key.Bytes(), 0o600))
+	adapter, info := lotus.New(newProver(t, filecoin.Config{KeyDir: keys, AllowUnpublishedKeys: true})), batch.Info
+
+	info.Proof, err = adapter.AggregateSealProofs(info, batch.Proofs)
 	require.NoError(t, err)
 	assert.True(t, verdict(t)(adapter.VerifyAggregateSeals(info)))
 	info.Infos[1].Number++
