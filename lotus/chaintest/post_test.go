@@ -61,7 +61,7 @@ func (c *chain) testWinningPoSt(t *testing.T) {
 }
 
 // nextDeadline returns the next deadline that passes a test, and whose challenge is not yet drawn.
-func (c *chain) nextDeadline(t *testing.T, suits func([]api.Partition) bool) (*dline.Info, []api.Partition) {
+func (c *chain) nextDeadline(t *testing.T, suits func([]api.Partition) bool) *dline.Info {
 	now := must(c.full.StateMinerProvingDeadline(t.Context(), c.miner.ActorAddr, types.EmptyTSK))(t)
 	for ahead := range now.WPoStPeriodDeadlines + 2 {
 		index := now.Index + ahead
@@ -70,16 +70,16 @@ func (c *chain) nextDeadline(t *testing.T, suits func([]api.Partition) bool) (*d
 			now.WPoStProvingPeriod, now.WPoStChallengeWindow, now.WPoStChallengeLookback, now.FaultDeclarationCutoff)
 		partitions := must(c.full.StateMinerPartitions(t.Context(), c.miner.ActorAddr, deadline.Index, types.EmptyTSK))(t)
 		if deadline.Challenge > now.CurrentEpoch && suits(partitions) {
-			return deadline, partitions
+			return deadline
 		}
 	}
 	t.Fatal("no deadline suits")
-	return nil, nil
+	return nil
 }
 
 // twoPartitions returns the next deadline that has two, and their four sound sectors.
 func (c *chain) twoPartitions(t *testing.T) (deadline *dline.Info, sectors []uint64) {
-	deadline, _ = c.nextDeadline(t, func(partitions []api.Partition) bool {
+	deadline = c.nextDeadline(t, func(partitions []api.Partition) bool {
 		sectors = nil
 		for _, partition := range partitions {
 			sectors = append(sectors, numbers(t, partition.ActiveSectors)...)

@@ -99,7 +99,7 @@ func (c *chain) testAggregate(t *testing.T, sectors []abi.SectorNumber) {
 
 // activate proves a new sector's first WindowPoSt, which an update must wait for.
 func (c *chain) activate(t *testing.T, sector abi.SectorNumber) {
-	deadline, _ := c.nextDeadline(t, func(partitions []api.Partition) bool {
+	deadline := c.nextDeadline(t, func(partitions []api.Partition) bool {
 		return slices.ContainsFunc(partitions, func(p api.Partition) bool { return slices.Contains(numbers(t, p.AllSectors), uint64(sector)) })
 	})
 	c.open(t, deadline)
