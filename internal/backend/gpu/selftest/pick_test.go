@@ -37,13 +37,23 @@ type biasedStream struct {
 	wrong bool
 }
 
-func (s biasedStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
+func (s biasedStream) skew(scalars device.Scalars) device.Scalars {
 	if s.wrong {
 		scalars.BScale = fr.NewElement(2)
 	} else {
 		time.Sleep(time.Hour)
 	}
-	s.Stream.PrepareScalars(curve, dst, scalars, bias)
+	return scalars
+}
+
+// The emulation's small trials take binary digits, and a card's take Eisenstein digits.
+
+func (s biasedStream) PrepareScalars(curve device.Curve, dst device.Ptr, scalars device.Scalars, bias [4]uint64) {
+	s.Stream.PrepareScalars(curve, dst, s.skew(scalars), bias)
+}
+
+func (s biasedStream) PrepareEisenstein(curve device.Curve, dst device.Digits, scalars device.Scalars, radix device.Radix) {
+	s.Stream.PrepareEisenstein(curve, dst, s.skew(scalars), radix)
 }
 
 func TestPickKeepsTheFasterOfKernelsThatAgree(t *testing.T) {
