@@ -41,9 +41,10 @@ func onFirstCard(config engine.Config) engine.Config {
 func openKiln(ctx context.Context, o *options, w *workload, times *stageTimes) (*contender, error) {
 	config, closeTimeline := onFirstCard(o.engine), func() error { return nil }
 	if o.timeline != "" {
-		file, err := os.Create(o.timeline)
+		// Only a new file is sure to be none of the workload's, under any name or link.
+		file, err := os.OpenFile(o.timeline, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("-timeline must name a new file: %w", err)
 		}
 		config.OnEvent, closeTimeline = gnark.Timeline(file), file.Close
 	}

@@ -65,7 +65,7 @@ func parse(args []string, stderr io.Writer) (*options, error) {
 	})
 	flags.IntVar(&o.engine.SynthesisWorkers, "solvers", 0, "witnesses that kiln solves at once (default: by the cores)")
 	flags.IntVar(&o.engine.SynthesisThreads, "threads", 0, "kiln's SynthesisThreads (default: by the cores)")
-	flags.StringVar(&o.timeline, "timeline", "", "write kiln's timeline to this `file`, for kiln bench timeline")
+	flags.StringVar(&o.timeline, "timeline", "", "write kiln's timeline to this new `file`, for kiln bench timeline")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
