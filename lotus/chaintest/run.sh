@@ -121,6 +121,7 @@ test)
 	workspace patched "$ffi_module=$ffi" "$lotus_module=$patched"
 	cd "$module"
 	GOWORK=$out/patched.work go build -ldflags=-s -o "$out" ./cmd/patched-worker
+	GOWORK=$out/patched.work go build "$lotus_module/node" # the miner's part of the patch
 	GOWORK=$out/stock.work go test -c -vet=off -ldflags=-s -o "$out" . ./standin
 	exec 9>&-
 	rm -rf "$out/logs"
