@@ -10,9 +10,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/metadata"
 
+	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/daemon/internal/child"
+	"github.com/kilnzk/kiln/daemon/internal/fallback"
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -46,6 +51,32 @@ func TestAHostThatNeverHadACardServesThroughItsFallback(t *testing.T) {
 	d.assertHealth(t, serving, http.StatusOK)
 	d.assertSamples(t, `kiln_fallback_proofs_total{proof_kind="winning_post"} 1`, "kiln_fallback_up 1", "kiln_prover_up 0", "cuzk_proofs_completed_total 4")
 	healthy.assertSamples(t, "kiln_fallback_up 0") // or the two would vouch for each other
+}
+
+// Lotus's workers offer no task until its key has loaded.
+func TestAHostWithoutACardPreloadsAtItsFallback(t *testing.T) {
+	cardless := newFakeProver()
+	cardless.openError.Store(new(func(child.Environment) error { return engine.ErrNoDevice }))
+	healthy, d := startPair(t, cardless)
+	node, err := client.New(client.Config{Address: d.address})
+	require.NoError(t, err)
+	defer node.Close()
+	preload := func() error {
+		_, err := node.Preload(t.Context(), filecoin.WindowPoSt, 2048)
+		return err
+	}
+	healthy.fake.warm <- engine.ErrBadKey
+	require.ErrorIs(t, preload(), engine.ErrBadKey)
+	healthy.fake.warm <- nil
+	require.NoError(t, preload())
+
+	healthy.fake.setStatus(engine.Status{Keys: []engine.KeyStatus{{Name: "wpost-2k"}}})
+	require.NoError(t, preload())
+	assert.EqualValues(t, 2, healthy.fake.preloads.Load())
+
+	forwarded := metadata.AppendToOutgoingContext(t.Context(), fallback.Header, "1")
+	_, err = d.client.PreloadSRS(forwarded, &pb.PreloadSrsRequest{CircuitId: "wpost-2k"})
+	assert.ErrorContains(t, err, "there is no prover")
 }
 
 func TestTwoHostsWithoutCardsMakeNoLoop(t *testing.T) {

@@ -2,10 +2,13 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/daemon/internal/fallback"
 	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/daemon/internal/supervisor"
 	"github.com/kilnzk/kiln/internal/cuzk"
@@ -13,8 +16,23 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
+// PreloadSRS loads the key where the jobs would go, since a node sends none until it has loaded.
 func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
-	return callOnKey(ctx, s, req.GetCircuitId(), link.Prover.Preload)
+	peer, forwarded := s.usableFallback(), len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0
+	if peer == nil || forwarded || s.currentState() != covered {
+		return callOnKey(ctx, s, req.GetCircuitId(), link.Prover.Preload)
+	}
+	circuit, err := parseCircuit(req.GetCircuitId())
+	if err != nil {
+		return nil, err
+	}
+	work, cancel := s.untilStopping(ctx)
+	defer cancel()
+	response, err := peer.Preload(work, circuit.ID())
+	if err != nil {
+		return nil, s.keyError(ctx, fmt.Errorf("there is no prover, and at the fallback: %w", err))
+	}
+	return response, nil
 }
 
 func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.EvictSrsResponse, error) {
@@ -37,13 +55,17 @@ func callOnKey[T any](ctx context.Context, s *service, id string, call func(link
 		response, err = call(p, work, circuit.ID())
 		return err
 	})
-	switch {
-	case err == nil:
-		return response, nil
-	case s.stopping.Err() != nil:
-		return nil, status.Error(codes.Unavailable, "the daemon is stopping, and loads and evicts no keys")
+	if err != nil {
+		return nil, s.keyError(ctx, err)
 	}
-	return nil, rpcError(ctx, err)
+	return response, nil
+}
+
+func (s *service) keyError(ctx context.Context, err error) error {
+	if s.stopping.Err() != nil {
+		return status.Error(codes.Unavailable, "the daemon is stopping, and loads and evicts no keys")
+	}
+	return rpcError(ctx, err)
 }
 
 // untilStopping returns a context that also ends when the daemon begins to stop.

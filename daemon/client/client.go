@@ -37,7 +37,7 @@ type Config struct {
 	TLS *tls.Config
 	// MaxWait is how long, by the clock, a call waits for a daemon that cannot prove or refuses it,
 	// if its context has no deadline. The default is no limit for seal proofs and updates, and ten
-	// minutes for a WindowPoSt. A WinningPoSt never waits for more than ten seconds.
+	// minutes for a WindowPoSt. For a WinningPoSt it is ten seconds at most.
 	MaxWait time.Duration
 	// Logger, if set, is warned if no daemon answers at the start, and while a call waits. No
 	// call waits for it.

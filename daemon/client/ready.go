@@ -36,7 +36,7 @@ func (c *Client) ask(ctx context.Context, within time.Duration, question func(co
 
 // Preload is [filecoin.Prover.Preload], but does no work for a key that the daemon has loaded. It
 // does not wait for an absent daemon. A key that this client would refuse gives [engine.ErrBadKey].
-// The KeyInfo is zero if the daemon is too old to tell.
+// The KeyInfo is zero if the daemon is too old to tell, or its fallback has the key.
 func (c *Client) Preload(ctx context.Context, kind filecoin.Kind, size abi.SectorSize) (filecoin.KeyInfo, error) {
 	name := kind.KeyName(size)
 	if name == "" {

@@ -22,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/client"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
+	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
@@ -101,6 +102,21 @@ func (d *Daemon) check(ctx context.Context) error {
 // Daemon that has replaced this one.
 func IsPassing(err error) bool {
 	return errors.Is(err, client.ErrUnavailable) || errors.Is(err, engine.ErrOverloaded) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errClosed)
+}
+
+// Preload has the daemon load a key, unless it has it: a node may ask at each heartbeat, which a
+// warm-up proof would outlast.
+func (d *Daemon) Preload(ctx context.Context, circuit string) (*pb.PreloadSrsResponse, error) {
+	status, err := d.conn.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range status.GetLoadedSrs() {
+		if key.GetCircuitId() == circuit {
+			return &pb.PreloadSrsResponse{AlreadyLoaded: true}, nil
+		}
+	}
+	return d.conn.PreloadKey(metadata.AppendToOutgoingContext(ctx, Header, "1"), circuit)
 }
 
 // Prove has the daemon make and verify the proof of an encoded SubmitProofRequest.
