@@ -14,14 +14,15 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk"
 )
 
 // Storage returns inner with its four SNARKs from vanilla proofs made by kiln. All that
 // touches a sector's files stays with inner.
 //
 // Lotus seals a sector again from the start after three errors, so seal and SnapDeals proofs
-// wait out every trouble but bad input. It mines no block while a WinningPoSt is out, so that
-// ends with its epoch.
+// wait out every trouble but bad input, and a request that keeps ending a daemon's prover. Lotus
+// mines no block while a WinningPoSt is out, so that ends with its epoch.
 func (a *Adapter) Storage(inner storiface.Storage) storiface.Storage { return storage{inner, a} }
 
 const epoch = 30 * time.Second
@@ -49,10 +50,15 @@ func (s storage) ProveReplicaUpdate2(ctx context.Context, sector storiface.Secto
 	})
 }
 
-// persist proves until it succeeds, the input is found bad, or the caller closes or cancels.
+// persist proves until it succeeds, the input is found bad or keeps ending the prover, or the caller
+// closes or cancels.
 func (a *Adapter) persist(ctx context.Context, sector abi.SectorID, prove func() ([]byte, error)) (proof []byte, err error) {
+	crashes := 0
 	ended := a.retry(ctx, a.log.With("sector", sector.Number), "a proof failed, and will be tried again", func() error {
-		if proof, err = prove(); errors.Is(err, engine.ErrBadInput) || errors.Is(err, engine.ErrClosed) {
+		if proof, err = prove(); errors.Is(err, cuzk.ErrKillsProver) {
+			crashes++
+		}
+		if errors.Is(err, engine.ErrBadInput) || errors.Is(err, engine.ErrClosed) || crashes == cuzk.CrashTries {
 			return nil
 		}
 		return err

@@ -21,6 +21,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk"
 )
 
 // A troubled is a prover whose calls fail as it is told.
@@ -101,10 +102,14 @@ func TestSealWorkWaitsOutEveryTroubleButBadInput(t *testing.T) {
 				assert.Equal(t, 3, bytes.Count(log.Bytes(), []byte(trouble.Error())), trouble)
 			}
 
-			prover.set(&prover.proof, engine.ErrBadKey)
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 			defer cancel()
+			prover.set(&prover.proof, cuzk.ErrKillsProver)
 			_, err := prove(ctx, adapter.Storage(nil))
+			assert.ErrorIs(t, err, cuzk.ErrKillsProver)
+
+			prover.set(&prover.proof, engine.ErrBadKey)
+			_, err = prove(ctx, adapter.Storage(nil))
 			assert.ErrorIs(t, err, context.DeadlineExceeded)
 		})
 	}

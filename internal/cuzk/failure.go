@@ -28,6 +28,10 @@ const (
 // ended while they worked on it.
 var ErrKillsProver = errors.New("the request keeps ending the prover")
 
+// CrashTries is how often a client that waits out all other trouble gets ErrKillsProver for one
+// request before it gives up. Each try ends five provers, and with them all callers' running work.
+const CrashTries = 2
+
 // A class is a kind of error that keeps its identity across the protocol.
 type class struct {
 	is   error

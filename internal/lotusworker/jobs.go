@@ -14,6 +14,8 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 const (
@@ -26,7 +28,8 @@ const (
 
 // A job is a seal or SnapDeals proof. Lotus gets an id at once, and the result in a call of
 // ours. It seals a sector again from PC1 after three errors, and waits for ever for a result.
-// So a job stays on disk until Lotus has its result, and fails only if its input is wrong.
+// So a job stays on disk until Lotus has its result, and fails only if its input is wrong or
+// it keeps ending the prover.
 type job struct {
 	*record
 	role  *role
@@ -130,7 +133,7 @@ func (w *worker) proveJob(ctx context.Context, j job) (proof []byte, err error) 
 			return nil, fmt.Errorf("the worker was restarted, and its copy of the request is damaged: %w", err)
 		}
 	}
-	for counted := false; ctx.Err() == nil; sleep(ctx, w.timing.poll) {
+	for counted, crashes := false, 0; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll) {
 		if w.canProve(j.role) != nil {
 			continue
 		}
@@ -142,7 +145,10 @@ func (w *worker) proveJob(ctx context.Context, j job) (proof []byte, err error) 
 			proof, err = j.prove(ctx)
 			return err
 		})
-		if err == nil || errors.Is(err, engine.ErrBadInput) || ctx.Err() != nil {
+		if errors.Is(err, cuzk.ErrKillsProver) {
+			crashes++
+		}
+		if err == nil || errors.Is(err, engine.ErrBadInput) || crashes == cuzk.CrashTries || ctx.Err() != nil {
 			break
 		}
 		w.Log.Warn("a job will be tried again", "task", j.Task, "sector", j.Call.Sector.Number, "error", err)
@@ -166,7 +172,7 @@ func (w *worker) deliver(ctx context.Context, of *record, proof []byte, failure 
 		if !warned && ctx.Err() == nil {
 			w.Log.Warn("keeping a result until lotus-miner takes it", "task", of.Task, "sector", of.Call.Sector.Number, "error", err)
 		}
-		if !sleep(ctx, 4*w.timing.poll) {
+		if !wait.Sleep(ctx, 4*w.timing.poll) {
 			return false
 		}
 	}

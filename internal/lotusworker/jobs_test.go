@@ -16,6 +16,7 @@ import (
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/cuzk"
 )
 
 func (s *site) seal(phase1 string) (id callID) {
@@ -92,6 +93,21 @@ func TestAJobThatKeepsEndingTheWorkerFailsAlone(t *testing.T) {
 	assert.Contains(t, s.resultOf(id).failure.Message, "stopped 10 times")
 	s.with(func() { s.onProve = nil })
 	assert.Nil(t, s.resultOf(s.seal("c1")).failure)
+}
+
+func TestAJobThatKeepsEndingADaemonsProverIsGivenBack(t *testing.T) {
+	s := newSite(t)
+	var tries atomic.Int64
+	s.onProve = func(context.Context) error {
+		if tries.Add(1) > cuzk.CrashTries {
+			return nil
+		}
+		return cuzk.ErrKillsProver
+	}
+	s.serving()
+	assert.Equal(t, result{failure: &callError{Message: "kiln: " + cuzk.ErrKillsProver.Error()}}, s.resultOf(s.seal("c1")))
+	tries.Store(1)
+	assert.Equal(t, result{proof: []byte("c1")}, s.resultOf(s.seal("c1")))
 }
 
 // The first file is as version 1 of the spool wrote it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 var errStarting = errors.New("starting")
@@ -60,7 +61,7 @@ func (w *worker) watchProver(ctx context.Context) {
 		} else if changed {
 			w.Log.Info("the prover is ready")
 		}
-		sleep(ctx, w.timing.poll)
+		wait.Sleep(ctx, w.timing.poll)
 	}
 }
 
@@ -68,7 +69,7 @@ func (w *worker) watchProver(ctx context.Context) {
 // that grows until a proof succeeds, so that a fault which loading does not show still leaves
 // most of the work to others.
 func (w *worker) watchKey(ctx context.Context, r *role, firstTried func()) {
-	for ; ctx.Err() == nil; sleep(ctx, w.timing.poll) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll) {
 		if w.prover.err() != nil {
 			r.key.set(errStarting) // the next prover may have other keys
 			continue
@@ -76,7 +77,7 @@ func (w *worker) watchKey(ctx context.Context, r *role, firstTried func()) {
 			continue
 		}
 		if failures := r.failures.Load(); failures > 0 {
-			sleep(ctx, w.timing.poll<<min(failures, 6))
+			wait.Sleep(ctx, w.timing.poll<<min(failures, 6))
 		}
 		_, err := w.Prover.Preload(ctx, r.kind, w.sectorSize)
 		if err != nil {
@@ -93,7 +94,7 @@ func (w *worker) watchKey(ctx context.Context, r *role, firstTried func()) {
 // the input's withdraws the role.
 func (w *worker) attempt(ctx context.Context, r *role, prove func() error) error {
 	err := prove()
-	for errors.Is(err, engine.ErrOverloaded) && sleep(ctx, w.timing.poll) {
+	for errors.Is(err, engine.ErrOverloaded) && wait.Sleep(ctx, w.timing.poll) {
 		err = prove()
 	}
 	switch {
@@ -112,21 +113,11 @@ func (w *worker) attempt(ctx context.Context, r *role, prove func() error) error
 func (w *worker) untilOutage(ctx context.Context, outage time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for ; ctx.Err() == nil; sleep(ctx, w.timing.poll/4) {
+		for ; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll/4) {
 			if err := w.prover.failedFor(outage); err != nil {
 				cancel(err)
 			}
 		}
 	}()
 	return ctx, func() { cancel(nil) }
-}
-
-// sleep reports whether all of d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

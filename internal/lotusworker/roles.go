@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // A task is a kind of proof, as Lotus asks for it.
@@ -112,7 +113,7 @@ func (w *worker) heartbeat(r *role) (uuid.UUID, error) {
 func (w *worker) stayRegistered(ctx context.Context) {
 	var known uuid.UUID
 	var contact condition
-	for ; ctx.Err() == nil; sleep(ctx, w.timing.poll) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll) {
 		var current uuid.UUID
 		err := w.miner.call(ctx, &current, "Session")
 		if err == nil {
@@ -127,7 +128,7 @@ func (w *worker) stayRegistered(ctx context.Context) {
 			w.Log.Error("not in touch with lotus-miner", "miner", w.miner.Endpoint, "error", err)
 		}
 		if err != nil {
-			sleep(ctx, 4*w.timing.poll)
+			wait.Sleep(ctx, 4*w.timing.poll)
 		}
 	}
 }

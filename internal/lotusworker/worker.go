@@ -20,6 +20,7 @@ import (
 	"github.com/filecoin-project/go-state-types/abi"
 
 	"github.com/kilnzk/kiln/filecoin"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
 // A Prover makes the proofs, in this process or elsewhere.
@@ -151,7 +152,7 @@ func (w *worker) loadKeys(ctx context.Context) {
 
 func (w *worker) awaitMiner(ctx context.Context) error {
 	var contact condition
-	for ; ctx.Err() == nil; sleep(ctx, w.timing.poll) {
+	for ; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll) {
 		at, err := w.FindMiner()
 		if err != nil && !errors.Is(err, errMinerStopped) {
 			return err
