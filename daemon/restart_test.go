@@ -91,6 +91,35 @@ func TestARequestThatKillsTheProverFailsAlone(t *testing.T) {
 	}
 }
 
+func TestAPreloadThatKillsTheProverCostsNoJob(t *testing.T) {
+	for kind, deaths := range map[fil.Kind]int64{fil.PoRep: 5, fil.WindowPoSt: 2} {
+		t.Run(kind.String(), func(t *testing.T) {
+			d := startSupervised(t, nil)
+			expect := d.goExpectProof(t, request(kind, "", nil))
+			preloaded := make(chan error, 1)
+			go func() {
+				preloaded <- errorOf(d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "snap-32g"}))
+			}()
+			for death := range int64(5) {
+				if death == deaths { // the preload now waits for the PoSt
+					d.waitForRuns(t, deaths+1)
+					assert.Equal(t, deaths, d.fake.preloads.Load())
+					close(d.fake.finish)
+					expect()
+				}
+				d.waitForRuns(t, min(death, deaths)+1)
+				eventually(t, func() bool { return d.fake.preloads.Load() == death+1 })
+				d.fake.crash()
+			}
+			assert.ErrorContains(t, <-preloaded, "keeps ending the prover")
+			if !kind.IsPoSt() {
+				close(d.fake.finish)
+				expect()
+			}
+		})
+	}
+}
+
 func TestALostCardIsBlamedOnAJobOnlyIfOthersAreProved(t *testing.T) {
 	d := startSupervised(t, nil)
 	close(d.fake.finish)

@@ -30,6 +30,7 @@ type ticket struct {
 }
 
 func (t *ticket) isSuspect() bool { return t.deaths >= suspectAfter }
+func (t *ticket) isPoSt() bool    { return t.class != jobs.Sealing }
 
 // Prove gives a job to each prover in turn until one answers. request opens the job's request.
 // started is told when a card begins the job, and when that work is lost.
@@ -134,7 +135,7 @@ func (s *Supervisor) recall(w *worker, cause error, died bool) {
 		// A card's failure is held against a job only if jobs like it have been proved since
 		// the last one, which shows that the card is not simply bad.
 		excused := w.report.Load().Fault != nil && t.proofs == s.proofs[t.class]
-		if t.isSuspect() && len(recalled) == 1 && w.preloading == "" && !excused {
+		if t.isSuspect() && len(recalled) == 1 && w.preloading == "" && w.calls == 0 && !excused {
 			t.deathsAlone++
 		}
 		t.deaths, t.proofs = t.deaths+1, s.proofs[t.class]
@@ -146,13 +147,19 @@ func (s *Supervisor) recall(w *worker, cause error, died bool) {
 }
 
 // Call makes a call that is no job of each prover in turn, until one answers. It gives up after
-// as many deaths as a job would, or when a prover cannot start.
+// as many deaths as a job would, or when a prover cannot start. As a suspect it waits for the PoSts.
 func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) error {
 	for deaths := 1; ; deaths++ {
 		var w *worker
 		if err := s.await(ctx, func() bool {
-			w = s.serving
-			return w != nil && w.takesAll || w == nil && s.failing
+			if w = s.serving; w == nil {
+				return s.failing
+			}
+			if !w.takesAll || deaths > suspectAfter && slices.ContainsFunc(s.tickets, (*ticket).isPoSt) {
+				return false
+			}
+			w.calls++
+			return true
 		}); err != nil {
 			return err
 		}
@@ -160,10 +167,12 @@ func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) err
 			return fmt.Errorf("%w: there is no prover: %s", engine.ErrNoDevice, s.State().LastReason)
 		}
 		err := call(w)
-		if err == nil {
-			return nil
+		again := false
+		if err != nil {
+			err = s.judge(ctx, w, err)
+			again = err == nil
 		}
-		if err = s.judge(ctx, w, err); err != nil {
+		if s.change(func() { w.calls-- }); !again {
 			return err
 		}
 		if deaths == suspectAfter+convictAfter {
