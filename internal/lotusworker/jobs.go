@@ -22,6 +22,9 @@ const (
 	// maxStarts is how many runs of the worker may end while proving one job. Then Lotus gets
 	// an error, in case the job is what ends them.
 	maxStarts = 10
+	// Jobs that aloneAfter runs have begun take turns, so that one which ends the worker does not
+	// use up the others' starts too.
+	aloneAfter = maxStarts / 2
 	// maxHeldPerJob times Config.Jobs calls of a task are held at most. Lotus is told to stop at two.
 	maxHeldPerJob = 8
 )
@@ -133,15 +136,23 @@ func (w *worker) proveJob(ctx context.Context, j job) (proof []byte, err error) 
 			return nil, fmt.Errorf("the worker was restarted, and its copy of the request is damaged: %w", err)
 		}
 	}
+	alone := j.starts >= aloneAfter
 	for counted, crashes := false, 0; ctx.Err() == nil; wait.Sleep(ctx, w.timing.poll) {
 		if w.canProve(j.role) != nil {
 			continue
 		}
-		if !counted {
-			w.spool.countStart(j.record)
-			counted = true
-		}
 		err = w.attempt(ctx, j.role, func() (err error) {
+			if alone {
+				w.turn.Lock() // whose holder lets go when ctx ends
+				defer w.turn.Unlock()
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if !counted {
+				w.spool.countStart(j.record)
+				counted = true
+			}
 			proof, err = j.prove(ctx)
 			return err
 		})

@@ -95,6 +95,29 @@ func TestAJobThatKeepsEndingTheWorkerFailsAlone(t *testing.T) {
 	assert.Nil(t, s.resultOf(s.seal("c1")).failure)
 }
 
+func TestJobsThatManyRunsHaveBegunTakeTurns(t *testing.T) {
+	s := newSite(t)
+	s.config.Tasks, s.onProve = []string{"porep"}, untilCancelled
+	stop := s.serving()
+	s.seal("one")
+	s.seal("another")
+	begun := 0
+	for run := range maxStarts {
+		if begun++; run < aloneAfter {
+			begun++
+		}
+		s.await("proving", func() bool { return s.proofs >= begun })
+		stop()
+		if run == maxStarts-1 {
+			require.Equal(t, begun, s.proofs)
+			s.with(func() { s.onProve = nil })
+		}
+		stop = s.start()
+	}
+	s.await("both results", func() bool { return len(s.results) == 2 })
+	assert.Contains(t, s.logged(), "msg=proved")
+}
+
 func TestAJobThatKeepsEndingADaemonsProverIsGivenBack(t *testing.T) {
 	s := newSite(t)
 	var tries atomic.Int64

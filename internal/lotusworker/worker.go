@@ -72,6 +72,7 @@ type worker struct {
 	spool  *spool
 	tokens tokenCache
 	prover condition
+	turn   sync.Mutex // see aloneAfter
 
 	life    context.Context // of the jobs, which outlast the calls that start them
 	running sync.WaitGroup
