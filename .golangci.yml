@@ -106,11 +106,11 @@ linters:
           <<: *layer
         lotusworker:
           files: ["${config-path}/internal/lotusworker/**", "!$test"]
-          allow: [*sys, *engine, *filecoin]
+          allow: [*sys, *engine, *filecoin, *cuzk]
           <<: *layer
         lotus:
           files: ["${config-path}/lotus/**", "!${config-path}/lotus/chaintest/**", "!$test"]
-          allow: [*sys, *engine, *filecoin, *daemon]
+          allow: [*sys, *engine, *filecoin, *cuzk, *daemon]
           <<: *layer
         gnark:
           files: ["${config-path}/gnark/**", "!$test"]
