@@ -14,7 +14,7 @@ ${MAKE:-make CUDA=1} install DESTDIR= PREFIX="$stage/$name"
 for file in bin/kiln lib/libkiln_cuda.a include/kiln_cuda.h lib/pkgconfig/kiln-cuda.pc; do
 	[[ -s $stage/$name/$file ]] || { echo "make install left no $file" >&2; exit 1; }
 done
-cp -R --parents LICENSE README.md docs deploy daemon/proving.proto "$stage/$name"
+cp -R --parents LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md docs deploy daemon/proving.proto "$stage/$name"
 scripts/dist-licenses.sh "$stage/$name/bin/kiln" "$stage/$name/licenses"
 
 # The toolkit decides the least driver, and this machine the least C libraries.

@@ -4,4 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/conda.sh
 
-conda_install tools golangci-lint=2.12.2 clang-format=22.1 shellcheck
+conda_install tools golangci-lint=2.12.2 clang-format=22.1 shellcheck actionlint=1.7

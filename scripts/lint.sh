@@ -18,5 +18,6 @@ go vet ./...
 golangci-lint run ./...
 sources '*.cu' '*.cuh' '*.h' '*.hpp' '*.cpp' | xargs -0 clang-format --dry-run --Werror
 sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+actionlint
 go run ./scripts/api api.txt
 scripts/dist-lint.sh
