@@ -19,7 +19,7 @@ func factors(p, q uint64) synth.Definition {
 	}
 }
 
-// This example proves a circuit of its own, on a card if there is one.
+// This example proves a circuit of its own, on a card in a build with the cuda tag, and otherwise on the CPU.
 func Example() {
 	ctx := context.Background()
 	circuit, err := synth.Compile(factors(0, 0))

@@ -1,5 +1,5 @@
-// Command example proves a gnark circuit with kiln: on the cards if it is built with the cuda tag
-// and the machine has any, and otherwise on the CPU.
+// Command example proves a gnark circuit with kiln: on the cards if it is built with the cuda tag,
+// and otherwise on the CPU.
 package main
 
 import (
