@@ -1,6 +1,9 @@
 // Package daemon serves Filecoin proofs over the cuzk.v1 gRPC protocol, which Curio
 // speaks, with Prometheus metrics and a status page over HTTP.
 //
+// [Run] serves from the caller's process. [Supervise] proves in a child process, which it replaces
+// when that fails, as `kiln daemon` does. Package client calls either from Go.
+//
 // proving.proto, beside this file, defines the service, and docs/daemon.md lists
 // the configuration keys.
 package daemon

@@ -1,6 +1,9 @@
 // Package groth16 provides the keys and proofs of Groth16 on BLS12-381, in the
 // formats of bellperson and so of Filecoin, and verifies proofs. Package engine
 // makes them.
+//
+// [OpenProvingKey] opens a ceremony's key for a compiled circuit, and [DevelopmentKey] makes an
+// insecure one for tests. A verifier needs only [ReadVerifyingKey] and [VerifyingKey.Verify].
 package groth16
 
 import (

@@ -1,6 +1,8 @@
 // Package lotus gives Lotus's sealer its SNARKs from kiln, in process or through a daemon.
 // It is a module of its own, so that kiln does not depend on Lotus, and it needs no cgo.
 // The file lotus.patch puts it into lotus-worker and lotus-miner.
+//
+// A stock Lotus needs none of this: `kiln lotus-worker` serves it. See docs/lotus.md.
 package lotus
 
 import (
