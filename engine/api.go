@@ -18,8 +18,8 @@ type Key struct {
 	// Open returns the circuit and its key. The engine calls it when a job needs
 	// the key and no device holds it. The context ends when the engine closes.
 	Open func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
-	// Describe, if set, is called when Open has succeeded. Its result is the tag of what was
-	// opened, which results, events and the status hand back.
+	// Describe, if set, is called when Open has succeeded. Its result identifies what was opened, and is
+	// returned in Result.KeyTag, Event.KeyTag and KeyStatus.Tag.
 	Describe func() any
 }
 
@@ -47,12 +47,12 @@ type Job struct {
 	Priority   Priority
 	Partitions []Partition
 
-	// Due, if set, orders the job and draws a warning as its context's deadline
-	// would, but does not end it. The earlier of the two counts.
+	// Due, if set, acts like a deadline of the job's context in ordering the job and in logging a
+	// warning, but does not cancel it. The earlier of the two counts.
 	Due time.Time
 	// Device, if set, confines the job to the device with this ordinal.
 	Device *int
-	// Tag is the caller's own. Events and the status hand it back.
+	// Tag is any value of the caller's. It is returned in events and in the status.
 	Tag any
 }
 

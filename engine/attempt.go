@@ -12,10 +12,9 @@ import (
 	"github.com/kilnzk/kiln/internal/testhook"
 )
 
-// An attempt is one passage of a partition through a card: stage, upload, compute,
-// collect. Its methods run without the engine's mutex. It holds its own
-// references to the buffer and the key, as it outlives its partition if the card
-// hangs.
+// An attempt is one try at proving a partition on a card: enqueue, upload, compute, collect. Its methods
+// run without the engine's mutex. It holds its own references to the buffer and the key, as it outlives
+// its partition if the card hangs.
 type attempt struct {
 	e         *Engine
 	partition *partition
@@ -27,8 +26,8 @@ type attempt struct {
 	switches  testhook.Switches
 	cancel    context.CancelFunc
 
-	// These three are set before pickedUp is closed. Events go on naming the worker after
-	// a pending run has given it up.
+	// These three are set before pickedUp is closed. Events keep the worker's id even after a run that
+	// waits for its group has freed that worker.
 	worker     *worker
 	generation uint64
 	queueTime  time.Duration
@@ -57,7 +56,7 @@ func (a *attempt) do(ctx context.Context) (sums snark.Sums, err error) {
 	released := a.e.begin(pickup, Released)
 	if err = a.uploadAndCompute(ctx); errors.Is(err, backend.ErrPending) {
 		released(nil)
-		a.e.update(func() { a.e.vacate(a) })
+		a.e.update(func() { a.e.freeWorker(a) })
 		err = a.awaitPass(ctx)
 	} else {
 		defer func() { released(err) }()
@@ -87,8 +86,8 @@ func (a *attempt) upload() error {
 	return a.run.Upload()
 }
 
-// awaitPass waits for the other runs of the group to finish its pass, and carries the pass
-// on itself when none is left to.
+// awaitPass waits for the other runs of the group to finish their shared pass. If none of them is left to
+// do that, it computes the rest of the pass itself.
 func (a *attempt) awaitPass(ctx context.Context) error {
 	for {
 		finished, err := a.run.Await(ctx)
@@ -105,8 +104,7 @@ func (a *attempt) awaitPass(ctx context.Context) error {
 	}
 }
 
-// computeAll runs the kernels under the card's semaphore, and gives that up to
-// more urgent classes between batches.
+// computeAll runs the kernels under the card's semaphore, and yields that to more urgent classes between batches.
 func (a *attempt) computeAll(ctx context.Context) error {
 	sem := a.key.card.semaphore
 	for acquire := sem.acquire; ; acquire = sem.yield {

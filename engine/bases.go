@@ -12,9 +12,10 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// basisSums has cards sum over a key's Bases for one Assign. Those sums take no worker and no semaphore.
-// A wrong one would fail every attempt alike, so that the key would be blamed; hence they are recorded,
-// and the CPU checks them when a proof fails.
+// basisSums offloads to the cards the MSMs over a key's Bases that one Assign asks for, such as gnark's
+// commitments. They take no worker and no semaphore. A wrong result would be part of the witness and fail
+// every attempt in the same way, which looks like a bad key. So the results are recorded, and the CPU
+// checks them when a proof fails.
 type basisSums struct {
 	e         *Engine
 	partition *partition
@@ -51,10 +52,10 @@ func (s *basisSums) offload(ctx context.Context, points, scalars []byte) (sum []
 	return sum
 }
 
-// chooseCopy returns the least busy that can sum, or nil.
+// chooseCopy returns the least busy copy of the key that can compute the MSM, or nil.
 func (s *basisSums) chooseCopy() (best *keyCopy) {
 	p := s.partition
-	if p.job.over || p.sumsOnCPU {
+	if p.job.ended || p.sumsOnCPU {
 		return nil
 	}
 	for _, kc := range p.job.key.copies {
@@ -101,7 +102,7 @@ func (s *basisSums) start(ctx context.Context, kc *keyCopy, basis int, scalars [
 	})
 }
 
-// wrongCard returns one that gave another sum than the CPU does, or nil. It runs without the mutex, after Assign.
+// wrongCard returns a card whose sum differs from the CPU's, or nil. It runs without the mutex, after Assign.
 func (s *basisSums) wrongCard(ctx context.Context) *card {
 	for _, made := range s.made {
 		key := s.partition.job.key.opened
@@ -113,9 +114,9 @@ func (s *basisSums) wrongCard(ctx context.Context) *card {
 	return nil
 }
 
-// assignAgain puts a partition back whose witness was wrong through no fault of its input.
+// assignAgain schedules a new synthesis for a partition whose witness was wrong although its input was not.
 func (e *Engine) assignAgain(p *partition, cause error) {
 	e.cfg.Logger.Info("assigning a witness again", "job", p.job.ID, "partition", p.index, "reason", cause)
-	p.job.redone = true
-	e.putBack(p)
+	p.job.retried = true
+	e.resynthesize(p)
 }

@@ -27,13 +27,13 @@ type card struct {
 	cancel    context.CancelFunc
 
 	attempts             []*attempt      // those whose outcome still counts
-	bound                [classCount]int // partitions; see group.go
+	bound                [classCount]int // the number of partitions bound to it; see group.go
 	passes               passRecord
 	computing            *job  // the semaphore's holder
 	history              uint8 // a bit for each recent outcome, set for a failure
 	partitions, failures int64
 	fault                error // why it is out of service
-	setAside             bool  // it takes only urgent jobs
+	setAside             bool  // it is one of Config.UrgentDevices, and takes only urgent jobs
 	ungrouped            bool  // its runs share no pass
 	hungCalls            int
 	closed               bool
@@ -85,8 +85,8 @@ func (c *card) busyWorkers() int {
 	return busy
 }
 
-// setAside keeps the cards with the given ordinals for urgent jobs. That lapses if they are the only
-// ones in service, since a card that has died must not keep the rest from starting.
+// setAside keeps the cards with the given ordinals for urgent jobs. If they are the only ones in service
+// they take every job, since a dead card must not keep the engine from starting.
 func (e *Engine) setAside(ordinals []int) error {
 	for _, ordinal := range ordinals {
 		c := e.cardAt(ordinal)
@@ -98,13 +98,13 @@ func (e *Engine) setAside(ordinals []int) error {
 	if len(e.cfg.Devices) > 0 && !slices.ContainsFunc(e.cards, func(c *card) bool { return !c.setAside }) {
 		return errors.New("no card is left beside those set aside for urgent jobs")
 	}
-	e.shareIfLast()
+	e.openUrgentCardsIfLast()
 	return nil
 }
 
-// shareIfLast opens the cards that are set aside to all jobs, if no other is in service. Urgent jobs
-// still preempt, so that costs less than failing the rest.
-func (e *Engine) shareIfLast() {
+// openUrgentCardsIfLast opens the cards that are set aside to all jobs, if no other is in service. Urgent jobs
+// still preempt the others, so this costs less than failing those others.
+func (e *Engine) openUrgentCardsIfLast() {
 	if slices.ContainsFunc(e.cards, func(c *card) bool { return c.fault == nil && !c.setAside }) {
 		return
 	}
@@ -136,15 +136,16 @@ func (e *Engine) recordFailure(c *card, cause error) {
 	c.failures++
 	c.history = c.history<<1 | 1
 	if errors.Is(cause, device.ErrLost) {
-		e.lose(c, cause)
+		e.handleLostContext(c, cause)
 	} else if bits.OnesCount8(c.history) >= failuresToRetire {
 		e.retire(c, fmt.Errorf("it keeps failing: %w", cause))
 	}
 }
 
-// lose retires a card after an error that, by CUDA's manual, ends CUDA for the process. Whether it
-// does for the other cards depends on the driver, so each is asked at once, busy or not.
-func (e *Engine) lose(c *card, cause error) {
+// handleLostContext retires a card after a sticky CUDA error, which by CUDA's manual makes CUDA unusable
+// for the process. Whether the other cards are affected depends on the driver, so each is probed at once,
+// busy or not.
+func (e *Engine) handleLostContext(c *card, cause error) {
 	if e.cudaEnded == nil {
 		e.cudaEnded = &CUDAEndedError{Device: c.info.Ordinal, PCIBusID: c.info.PCIBusID, Err: errors.New(cause.Error())}
 	}
@@ -166,14 +167,14 @@ func (e *Engine) lose(c *card, cause error) {
 	}
 }
 
-// recordRunFailure is recordFailure for a run's failure. One fault fails all the runs of a pass, so
-// they count as one. A card whose passes keep failing stops forming groups, and starts with a
-// clean history: it may still be right for lone partitions, and be the only card there is.
+// recordRunFailure is recordFailure for a run's failure. One fault fails all the runs of a pass, so they
+// count as one. A card whose passes keep failing stops forming groups, and starts with a clean history:
+// it may still prove single partitions correctly, and it may be the only card.
 func (e *Engine) recordRunFailure(c *card, pass uint64, cause error) {
 	switch {
 	case pass == 0:
 		e.recordFailure(c, cause)
-	case !c.passes.blame(pass):
+	case !c.passes.markFailed(pass):
 	case c.ungrouped:
 		c.failures++
 	case c.passes.keepFailing():
@@ -195,13 +196,13 @@ func (e *Engine) retire(c *card, cause error) {
 	c.fault = fmt.Errorf("%v is out of service: %w", c, cause)
 	c.cancel()
 	e.cfg.Logger.Error("taking a device out of service", "device", c.info.Ordinal, "error", cause)
-	e.shareIfLast()
+	e.openUrgentCardsIfLast()
 	for _, kc := range e.copies {
 		if kc.card == c {
 			e.evict(kc, "its device is out of service")
 		}
 	}
-	e.withdraw(c.attempts, func(*attempt) bool { return true })
+	e.requeue(c.attempts, func(*attempt) bool { return true })
 	for _, j := range e.jobs {
 		if err := e.checkService(j); err != nil {
 			e.finish(j, err)

@@ -61,10 +61,10 @@ type Config struct {
 	SkipDevices map[string]error
 	// VRAMLimit caps the bytes used on each card. The default is what is free.
 	VRAMLimit int64
-	// Kernels chooses the cards' kernels. With "auto", the default, each card times the
-	// candidates at start and takes the fastest. "consumer" does so among those that a
-	// consumer card can run. "tensor" takes all the tensor-core kernels that the card can
-	// run, and "words" none. Proofs do not depend on it.
+	// Kernels chooses the cards' kernels. With "auto", the default, each card times the candidates at
+	// start and takes the fastest. "consumer" does so among those that a consumer card can run. "tensor"
+	// takes all the tensor-core kernels that the card can run, and "words" takes none: it computes on
+	// 32-bit words alone. Proofs do not depend on it.
 	Kernels string
 	// MemoryBudget caps the host memory, in bytes, of witnesses and of the key
 	// points that are not on a card. The default is the lowest of RAM and the
@@ -90,17 +90,17 @@ type Config struct {
 	// default is seven eighths of GOMAXPROCS, rounded up. gnark's solvers take fewer
 	// when more than two run at once.
 	SynthesisThreads int
-	// QueueDepth bounds the witnesses that are being computed or wait for a
-	// device. The default is SynthesisWorkers. Beyond it, a card takes a group of
-	// partitions that share one pass over their key's points.
+	// QueueDepth bounds the witnesses that are being computed or wait for a device. The default is
+	// SynthesisWorkers. Partitions that are grouped on a card, to share one pass over their key's points,
+	// do not count against it while they wait.
 	QueueDepth int
 	// MaxJobs bounds the unfinished jobs of each priority; further ones fail with
 	// ErrOverloaded. The default is 1024.
 	MaxJobs int
 
-	// KeyIdleTime is how long a key stays unused before it is evicted merely to
-	// keep more of another key on a card. A key that was preloaded, or whose last job was
-	// urgent, is not. The default is five minutes.
+	// KeyIdleTime is how long a key must be unused before it is evicted only to let a card hold more of
+	// another key's points. A key that was preloaded, or whose last job was urgent, is never evicted for
+	// that. The default is five minutes.
 	KeyIdleTime time.Duration
 	// Watchdog is how long one call into a card's driver may take before the card is taken out
 	// of service. Waiting for a disk does not count. The default is one minute.

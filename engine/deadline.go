@@ -14,9 +14,9 @@ func dueTime(ctx context.Context, set time.Time) time.Time {
 	return set
 }
 
-// compareDeadlines orders two jobs of one priority: the earlier deadline first,
-// and none last. Ordinary jobs are not ordered so. Their deadlines are timeouts,
-// and a stream of them would keep a patient caller waiting for ever.
+// compareDeadlines orders two jobs of one priority: the earlier deadline first, and none last. Ordinary
+// jobs are not ordered so. Their deadlines are mere timeouts, and a stream of such jobs would starve a
+// job that has none.
 func compareDeadlines(a, b *job) int {
 	switch {
 	case a.Priority.class() == ordinaryClass:

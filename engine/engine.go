@@ -1,11 +1,10 @@
 // Package engine proves Groth16 partitions on every card of a machine, or on its
 // CPU. It knows nothing of Filecoin.
 //
-// A job's partitions pass through synthesis workers, a bounded priority queue
-// and the workers of a device, which stage, compute and collect. Only the
-// kernels hold the device's semaphore, so one partition uploads while another
-// computes. Each proof is verified before it is returned, and a partition that
-// fails is done again, on another card if there is one.
+// A job's partitions pass through synthesis workers, a bounded priority queue and the workers of a
+// device, which upload the witness, run the kernels and collect the sums. Only the kernels hold the
+// device's semaphore, so one partition uploads while another computes. Each proof is verified before it
+// is returned, and a partition that fails is done again, on another card if there is one.
 //
 // The engine keeps no global state, prints nothing and handles no signals.
 package engine
@@ -42,17 +41,17 @@ type Engine struct {
 	// schedule.go for the rules.
 	mu      sync.Mutex
 	changed chan struct{} // if not nil, closed by the next update
-	tasks   int           // goroutines at work, hung ones aside
+	tasks   int           // running goroutines, not counting those that hang
 
-	jobs      []*job // unfinished, by rank; replaced rather than edited, so safe to range over
-	serial    uint64
-	classes   [classCount]class
-	keys      map[string]*key
-	copies    []*keyCopy
-	loading   map[bool]*load // by whether the key is small
-	lingering *time.Timer    // schedules when a key has stopped lingering
-	memory    memory
-	switches  testhook.Switches
+	jobs          []*job // unfinished, in the order of compareJobs; replaced rather than edited, so safe to range over
+	serial        uint64
+	classes       [classCount]class
+	keys          map[string]*key
+	copies        []*keyCopy
+	loading       map[bool]*load // by whether the key is small
+	evictionTimer *time.Timer    // runs schedule when an idle key becomes evictable
+	memory        memory
+	switches      testhook.Switches
 
 	occupancy occupancy
 	counters  Counters
@@ -73,7 +72,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	watchers := newWatchers(&cfg)
-	defer watchers.settle()
+	defer watchers.flushBriefly()
 	hooks := testhook.From(ctx)
 	opened := hooks.Devices
 	if len(opened) == 0 {
@@ -148,8 +147,8 @@ func (e *Engine) Prove(ctx context.Context, spec Job) (Result, error) {
 	return result, nil
 }
 
-// Preload puts a key on every device that can hold it, Config.UrgentDevices aside,
-// and reports whether one held it already. Loading goes on if ctx ends.
+// Preload puts a key on every device that can hold it, except Config.UrgentDevices, and reports whether
+// one held it already. Loading goes on if ctx ends.
 func (e *Engine) Preload(ctx context.Context, key Key) (alreadyLoaded bool, err error) {
 	spec := Job{Key: key}
 	return e.PreloadWith(ctx, spec, synthFront(ctx, spec))
@@ -206,7 +205,7 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 // that hangs, and names that card in its error. Config.Logger and Config.OnEvent get
 // up to a second each to catch up. It may be called again.
 func (e *Engine) Close() error {
-	defer e.watchers.settle()
+	defer e.watchers.flushBriefly()
 	e.update(func() {
 		e.draining, e.closed = true, true
 		for _, j := range e.jobs {

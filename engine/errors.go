@@ -39,7 +39,7 @@ var (
 	ErrClosed = errors.New("the engine is closed")
 )
 
-// classify makes err match kind, without saying so twice.
+// classify wraps err in kind, unless it matches that already.
 func classify(kind, err error) error {
 	if errors.Is(err, kind) {
 		return err
@@ -47,9 +47,10 @@ func classify(kind, err error) error {
 	return fmt.Errorf("%w: %w", kind, err)
 }
 
-// contain calls the caller's code, and turns its panic or runtime.Goexit into an error. That code runs
-// on the engine's goroutines, where the caller could not recover it, and whose loss would hang the job.
-func contain(f func() error) error {
+// callRecovering calls the user's code, and turns its panic or runtime.Goexit into an error. That code
+// runs on the engine's goroutines, where the user could not recover a panic, and where an exit would hang
+// the job.
+func callRecovering(f func() error) error {
 	ended := make(chan error, 1)
 	go func() {
 		err := errors.New("it called runtime.Goexit")

@@ -47,7 +47,7 @@ func (e *Engine) OpenedKey(name string) (opened *frontend.Key) {
 	return opened
 }
 
-// prove sees a job to its end. It takes the mutex.
+// prove runs a job and waits until it has ended. It takes the mutex.
 func (e *Engine) prove(ctx context.Context, spec Job, front frontend.Job) (*job, error) {
 	err := spec.validate(front)
 	if err == nil && front.Partitions() <= 0 {
@@ -82,7 +82,7 @@ func (j *Job) validate(front frontend.Job) error {
 	return nil
 }
 
-// A keyOwner tells whether a job may use the key that another has opened.
+// A keyOwner identifies who opened a key. A job may use an open key only if their owners are equal.
 type keyOwner struct {
 	front reflect.Type
 	value any

@@ -18,9 +18,9 @@ import (
 // A job is a call of Prove or, if it has no partitions, of Preload.
 type job struct {
 	Job
-	front         frontend.Job // stands for Job.Key.Open and Job.Partitions
+	front         frontend.Job // used in place of Job.Key.Open and Job.Partitions
 	owner         keyOwner
-	sumUnused     bool            // its proofs have a given r and s
+	sumUnused     bool            // its proofs have fixed r and s, and so need the queries marked Unused
 	ctx           context.Context // ends when the job does
 	cancel        context.CancelFunc
 	submitted     time.Time
@@ -28,32 +28,32 @@ type job struct {
 	serial        uint64
 	key           *key
 	only          *card    // if set, the one card that the job may use
-	home          *keyCopy // where its grouped partitions go by preference
+	preferred     *keyCopy // where its grouped partitions go by preference
 	urgentPreload bool     // it may use the cards that are set aside
 
-	announced    bool         // JobStart is out, so its partitions may start
+	startEmitted bool         // JobStart has been emitted, so its partitions may start
 	todo         []*partition // those without a witness, ascending
 	synthesizing int
 	unproved     int
 	verified     atomic.Int64 // for events, which are emitted without the mutex
 	proofs       [][]byte
-	redone       bool             // a partition has failed, and should have another card
+	retried      bool             // a partition has failed, so the key should be loaded on another card too
 	refusals     []refusal        // by card index
-	step         residency.Action // the last that was chosen for its key
+	decision     residency.Action // the last residency decision for its key
 
 	foundLoaded       bool // the key was ready when the job arrived
 	keyReady, started time.Time
 	timings           Timings
 	computed          bool // a partition has held a semaphore
-	// working counts the partitions in a stage that is not a wait. worked is the time
-	// for which there has been one, up to lastMove.
+	// working counts the partitions in a stage for which isWork is true. worked is the total time, up to
+	// lastMove, for which that count was above zero.
 	working  int
 	worked   time.Duration
 	lastMove time.Time
 
-	// Once over is set, err and timings are final. returned is closed when,
-	// moreover, none of the caller's code is running.
-	over     bool
+	// Once ended is set, err and timings are final. returned is closed once, in addition, none of the
+	// caller's code is running.
+	ended    bool
 	err      error
 	returned chan struct{}
 }
@@ -73,10 +73,10 @@ type partition struct {
 	failures  int
 	failedOn  *card      // where it last failed
 	lastWrong *outcome   // its last result, if that did not verify
-	sums      *basisSums // of its witness
-	// sumsOnCPU follows a wrong one of those, and reassigned a frontend.ErrAssignAgain.
+	sums      *basisSums // the MSMs that cards made during its synthesis
+	// sumsOnCPU is set after one of those MSMs was wrong, and reassigned after a frontend.ErrAssignAgain.
 	sumsOnCPU, reassigned bool
-	reloaded              bool // its wrong results have had a copy of its key loaded again
+	reloaded              bool // a copy of its key has been reloaded because of its wrong results
 }
 
 // noStage is the stage of a partition that is outside the pipeline.
@@ -134,7 +134,7 @@ func (p *partition) event(kind EventKind) Event {
 	return event
 }
 
-// admit enters a job, or says why not. It takes the mutex.
+// admit adds a job to the engine, or says why it is refused. It takes the mutex.
 func (e *Engine) admit(ctx context.Context, j *job) error {
 	err := ctx.Err()
 	if err == nil {
@@ -149,7 +149,7 @@ func (e *Engine) admit(ctx context.Context, j *job) error {
 		start.Time, start.Total = j.submitted, int64(len(j.proofs))
 		e.emit(start)
 	}
-	e.update(func() { j.announced = true })
+	e.update(func() { j.startEmitted = true })
 	return nil
 }
 
@@ -204,14 +204,14 @@ func (e *Engine) wait(ctx context.Context, j *job) {
 // finish ends a job, unless it has ended. Partitions that are under way notice
 // its context, and are dropped as they come back.
 func (e *Engine) finish(j *job, err error) {
-	if j.over {
+	if j.ended {
 		return
 	}
-	j.over, j.err = true, err
+	j.ended, j.err = true, err
 	j.cancel()
 	j.timings.Total = time.Since(j.submitted)
 	if !j.started.IsZero() {
-		j.noteMove(noStage, noStage)
+		j.recordStageChange(noStage, noStage)
 		j.timings.KeyLoad = j.keyReady.Sub(j.submitted)
 		j.timings.Queue = max(0, j.timings.Total-j.timings.KeyLoad-j.worked)
 	}
@@ -230,17 +230,17 @@ func (e *Engine) finish(j *job, err error) {
 	default:
 		e.counters.JobsFailed++
 	}
-	j.returnIfQuiet()
+	j.returnIfDone()
 }
 
-func (j *job) returnIfQuiet() {
-	if j.over && j.synthesizing == 0 {
+func (j *job) returnIfDone() {
+	if j.ended && j.synthesizing == 0 {
 		close(j.returned)
 	}
 }
 
-// noteMove records that one of the job's partitions changes its stage.
-func (j *job) noteMove(from, to Stage) {
+// recordStageChange records that one of the job's partitions changes its stage.
+func (j *job) recordStageChange(from, to Stage) {
 	now := time.Now()
 	if j.working > 0 {
 		j.worked += now.Sub(j.lastMove)
@@ -255,9 +255,9 @@ func (j *job) noteMove(from, to Stage) {
 	j.computed = j.computed || to == Computing
 }
 
-// spend adds to one of the job's timings, unless its caller may be reading them.
-func (j *job) spend(timing *time.Duration, elapsed time.Duration) {
-	if !j.over {
+// addTime adds to one of the job's timings, unless its caller may be reading them.
+func (j *job) addTime(timing *time.Duration, elapsed time.Duration) {
+	if !j.ended {
 		*timing += elapsed
 	}
 }
@@ -271,8 +271,8 @@ func (e *Engine) drop(p *partition) {
 	p.buffer, p.witness, p.sums = nil, nil, nil
 }
 
-// putBack drops a partition that is to be synthesized again.
-func (e *Engine) putBack(p *partition) {
+// resynthesize drops a partition that is to be synthesized again.
+func (e *Engine) resynthesize(p *partition) {
 	e.drop(p)
 	p.job.todo = insertPartition(p.job.todo, p)
 }

@@ -25,18 +25,18 @@ type key struct {
 	opened       *frontend.Key
 	tag          any
 	small        bool
-	bufferBytes  int64 // in whole pages
-	witnessBytes int64 // that and HeapBytes, which is what the budget counts
+	bufferBytes  int64 // of a witness buffer, in whole pages
+	witnessBytes int64 // bufferBytes plus HeapBytes, which is what the budget counts
 
-	copies       []*keyCopy // by card index; nil where there is none
-	hostBytes    int64      // of the budget, for its points
-	tookHost     bool       // hostBytes has been above zero
-	jobs         int        // the reference count
-	unproved     int        // partitions of those jobs
-	lastUsed     time.Time
-	lastPriority Priority // of the job that ended last
-	proven       bool     // it has given a valid proof
-	wanted       bool     // it was preloaded, or has served the critical class
+	copies         []*keyCopy // by card index; nil where there is none
+	hostBytes      int64      // of the budget, for its points
+	usedHostMemory bool       // hostBytes has been above zero
+	jobs           int        // the reference count
+	unproved       int        // partitions of those jobs
+	lastUsed       time.Time
+	lastPriority   Priority // of the job that ended last
+	gaveValidProof bool     // it has given a valid proof
+	keepLoaded     bool     // it was preloaded, or has served the critical class
 }
 
 type copyState int
@@ -60,13 +60,13 @@ type keyCopy struct {
 	freeSlots int
 
 	attempts int  // under way
-	stuck    bool // a call that uses it has hung, so it may never go
+	stuck    bool // a call that uses it has hung, so it may never be freed
 	damaged  bool
 }
 
 func (kc *keyCopy) isReady() bool { return kc != nil && kc.state == ready }
 
-// isGone reports whether there is no use in waiting for the copy to go.
+// isGone reports whether the copy has been freed or never will be, so that nothing should wait for it.
 func (kc *keyCopy) isGone() bool { return kc == nil || kc.state == gone || kc.stuck }
 
 func (k *key) isSerial() bool { return k.opened.Serial != nil && k.opened.Serial() }
@@ -96,7 +96,7 @@ func (e *Engine) acquireKey(j *job) *key {
 	}
 	k.jobs++
 	k.unproved += j.unproved
-	k.wanted = k.wanted || j.isPreload() || j.Priority == PriorityCritical
+	k.keepLoaded = k.keepLoaded || j.isPreload() || j.Priority == PriorityCritical
 	return k
 }
 
@@ -104,7 +104,7 @@ func (e *Engine) startOpening(k *key, j *job) {
 	e.spawn(func() commit {
 		var opened *frontend.Key
 		var tag any
-		err := contain(func() (err error) {
+		err := callRecovering(func() (err error) {
 			opened, tag, err = e.open(k.ctx, j)
 			return err
 		})
@@ -147,8 +147,8 @@ func (e *Engine) open(ctx context.Context, j *job) (opened *frontend.Key, tag an
 	return opened, tag, backend.Check(ctx, &opened.KeySpec)
 }
 
-// failKey ends every job of a key that is bad, or that the host lacked the means to
-// open or load, and forgets the key.
+// failKey ends every job of a key that is bad, or that could not be opened or loaded for lack of host
+// memory or descriptors, and forgets the key.
 func (e *Engine) failKey(k *key, err error) {
 	if hostmem.IsShortage(err) {
 		err = hostmem.Shortage{Cause: err}
@@ -174,8 +174,8 @@ func (e *Engine) forget(k *key) {
 	}
 }
 
-// evict starts to free a copy, if it is ready. One that is still loading is
-// judged when its load ends.
+// evict starts to free a copy, if it is ready. For one that is still loading, install decides when the
+// load ends.
 func (e *Engine) evict(kc *keyCopy, reason string) {
 	if !kc.isReady() {
 		return

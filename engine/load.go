@@ -21,14 +21,15 @@ type load struct {
 	job    *job
 	copy   *keyCopy
 	layout layout // when it began
-	// ctx ends when the key is forgotten, the card leaves service, or a more urgent key needs the loader.
+	// ctx ends when the key is forgotten, the card leaves service, or preemptLoad stops it.
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// makeWayFor stops the load under way, if no job of j's class or above needs its key. From a slow
-// disk it might take longer than j has, and it holds the card's free memory until it ends.
-func (e *Engine) makeWayFor(j *job) {
+// preemptLoad cancels the load under way if it is for a less urgent class than j's, and no job of j's
+// class or above needs its key. From a slow disk it might outlast j's deadline, and it holds the card's
+// free memory until it ends.
+func (e *Engine) preemptLoad(j *job) {
 	l := e.loading[j.key.small]
 	if l == nil {
 		return
@@ -56,7 +57,7 @@ func (e *Engine) startPlan(j *job, c *card) {
 		placement, err := c.device.PlanKey(request)
 		return func() {
 			kc.placement = placement
-			e.judgePlan(l, request, err)
+			e.handlePlan(l, request, err)
 		}
 	})
 }
@@ -77,11 +78,11 @@ func (e *Engine) endLoad(l *load) {
 	}
 }
 
-// judgePlan goes on to read the key, or else ends the load. If the plan is outdated, the
-// card is simply asked again.
-func (e *Engine) judgePlan(l *load, request backend.KeyRequest, err error) {
+// handlePlan starts to read the key if the plan fits, and otherwise ends the load. If other keys have
+// come or gone since the plan was made, the card is simply asked again.
+func (e *Engine) handlePlan(l *load, request backend.KeyRequest, err error) {
 	j, kc := l.job, l.copy
-	if !j.over && l.ctx.Err() == nil && kc.card.fault == nil && slices.Equal(l.layout, e.layout()) {
+	if !j.ended && l.ctx.Err() == nil && kc.card.fault == nil && slices.Equal(l.layout, e.layout()) {
 		if err == nil {
 			err = e.checkBudget(kc.key, kc.placement.HostBytes)
 		}
@@ -171,7 +172,7 @@ func isShortage(err error) bool {
 	return errors.Is(err, device.ErrNoRoom) || errors.Is(err, budget.ErrExceeded)
 }
 
-// loadFailed finds whose fault a failed plan or load was.
+// loadFailed attributes a failed plan or load to a lack of memory, the host, the card or the key.
 func (e *Engine) loadFailed(l *load, err error) {
 	j, c := l.job, l.copy.card
 	r := &j.refusals[c.index]

@@ -25,20 +25,19 @@ type memory struct {
 	pinWarned bool
 }
 
-// A buffer holds one witness at a time. It lies outside the Go heap, and is
-// pinned once, on its first way to a card.
+// A buffer holds one witness at a time. It lies outside the Go heap, and is pinned once, before its first upload.
 type buffer struct {
 	size   int64 // taken from the budget: length, and the Go heap that filling it needs
 	length int64
 	bytes  []byte // nil until its first synthesis
 
 	refs      int // the partition, and each attempt that may read it
-	hungRefs  int // those of calls that hang
+	hungRefs  int // the refs that hung calls hold
 	idleSince time.Time
 	freeing   bool
 
-	// A pinning serves every card. pinning is the card through which one is under way, and refusedOn
-	// that through which the system refused the last.
+	// Memory that one card pins is pinned for all. pinnedBy is the card that did so, pinning the one that
+	// is doing so now, and refusedOn the one whose last try the system refused.
 	pinnedBy, pinning, refusedOn *card
 }
 
@@ -110,7 +109,7 @@ func (m *memory) stopExpiry() {
 	}
 }
 
-// trimPool frees the idle buffers that are of no more use, or in a key's way.
+// trimPool frees the idle buffers that no loaded key can use, or whose memory a loading key needs.
 func (e *Engine) trimPool() {
 	m := &e.memory
 	for _, b := range m.buffers {
@@ -119,18 +118,19 @@ func (e *Engine) trimPool() {
 		}
 		expired := b.size > backend.HugeWitness && time.Since(b.idleSince) >= hugeBufferIdleTime
 		wanted := slices.ContainsFunc(e.copies, func(kc *keyCopy) bool { return kc.isReady() && b.suits(kc.key) })
-		// No card is left to depend on a pinning that a lost context made.
+		// A buffer that a failed card pinned is freed too: other cards must not rely on a lost context's
+		// registration.
 		if expired || !wanted || b.pinnedBy != nil && b.pinnedBy.fault != nil {
 			e.freeBuffer(b)
 		}
 	}
-	e.freeIdleBuffers(m.budget.Owed())
+	e.freeIdleBuffers(m.budget.Shortfall())
 	if e.closed {
 		m.stopExpiry()
 	}
 }
 
-// freeIdleBuffers sees to it that so many bytes are being freed, if it can.
+// freeIdleBuffers starts to free idle buffers until at least the given bytes are being freed, or none is left.
 func (e *Engine) freeIdleBuffers(bytes int64) {
 	for _, b := range e.memory.buffers {
 		if b.freeing && b.hungRefs == 0 {
@@ -189,18 +189,19 @@ func (e *Engine) unpinner(b *buffer, tried []*card) *card {
 	return b.pinnedBy
 }
 
-// claimPinning reports whether a buffer is to be pinned on its way to a card. A refusal is costly, so
-// that card asks again only for a partition that has failed, as one does that must be read in place.
-func (b *buffer) claimPinning(c *card, insist bool) bool {
-	if b.pinnedBy != nil || b.pinning != nil && b.pinning.fault == nil || b.refusedOn == c && !insist {
+// claimPinning reports whether the caller is to pin a buffer before its upload to c. A refused try is
+// slow, so c tries again only with force. That is set for a failed partition, since a witness that the
+// card must read from host memory fails unless it is pinned.
+func (b *buffer) claimPinning(c *card, force bool) bool {
+	if b.pinnedBy != nil || b.pinning != nil && b.pinning.fault == nil || b.refusedOn == c && !force {
 		return false
 	}
 	b.pinning = c
 	return true
 }
 
-// pin registers a buffer for asynchronous upload. If that is refused, the buffer serves unpinned. A
-// card that has failed is left to fail the upload. It takes the mutex.
+// pin registers a buffer for asynchronous upload. If that is refused, the buffer is used unpinned. A
+// card's failure is ignored here, since the upload reports it. It takes the mutex.
 func (e *Engine) pin(b *buffer, c *card) {
 	err := c.device.Pin(b.bytes)
 	e.locked(func() {
@@ -220,8 +221,8 @@ func (e *Engine) pin(b *buffer, c *card) {
 	})
 }
 
-// checkBudget says why k cannot have so many more bytes of host memory, even
-// when every buffer has been freed.
+// checkBudget says why k cannot have the given additional bytes of host memory, even when every buffer
+// has been freed.
 func (e *Engine) checkBudget(k *key, bytes int64) error {
 	m := &e.memory
 	witness := k.witnessBytes
@@ -233,14 +234,13 @@ func (e *Engine) checkBudget(k *key, bytes int64) error {
 	return m.budget.Check(bytes, witness, m.stuck())
 }
 
-// reserveForKey takes bytes from the budget for a key's points. It waits for
-// buffers to make way, and no new ones are made meanwhile but critical ones. It
-// takes the mutex, as does release.
+// reserveForKey takes bytes from the budget for a key's points. It waits for enough buffers to be freed,
+// and meanwhile only critical jobs get new ones. It takes the mutex, as does release.
 func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (release func(), err error) {
 	m := &e.memory
 	e.update(func() {
 		if err = e.checkBudget(k, bytes); err == nil {
-			m.budget.Claim(bytes)
+			m.budget.Request(bytes)
 		}
 	})
 	if err != nil {
@@ -249,17 +249,17 @@ func (e *Engine) reserveForKey(ctx context.Context, k *key, bytes int64) (releas
 	waitErr := e.await(ctx, func() bool {
 		// The check fails now only if a card has hung with a buffer.
 		if err = e.checkBudget(k, 0); err != nil {
-			m.budget.Withdraw(bytes)
+			m.budget.Cancel(bytes)
 			return true
 		}
-		settled := m.budget.Settle(bytes)
+		settled := m.budget.Grant(bytes)
 		if settled {
-			k.hostBytes, k.tookHost = k.hostBytes+bytes, true
+			k.hostBytes, k.usedHostMemory = k.hostBytes+bytes, true
 		}
 		return settled
 	})
 	if waitErr != nil {
-		e.update(func() { m.budget.Withdraw(bytes) })
+		e.update(func() { m.budget.Cancel(bytes) })
 		return nil, waitErr
 	}
 	if err != nil {

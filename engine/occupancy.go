@@ -12,7 +12,7 @@ type Stage string
 const (
 	Synthesizing Stage = "synthesis"
 	InQueue      Stage = "queue"
-	Staging      Stage = "stage" // from pickup until it holds the semaphore, and while preempted or waiting for its group
+	Staging      Stage = "stage" // the upload: from pickup until it holds the semaphore, and while preempted or waiting for its group
 	Computing    Stage = "compute"
 	Collecting   Stage = "collect"
 	Verifying    Stage = "verify"
@@ -54,7 +54,7 @@ func (o *occupancy) snapshot() Occupancy {
 
 func (o *occupancy) move(p *partition, to Stage) {
 	o.advance()
-	p.job.noteMove(p.stage, to)
+	p.job.recordStageChange(p.stage, to)
 	if p.stage != noStage {
 		o.Now[p.stage]--
 	}

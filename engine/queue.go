@@ -5,10 +5,9 @@ import (
 	"time"
 )
 
-// The classes, most urgent first. Each has its own synthesis workers, queue and
-// workers on every card, so that an urgent partition never waits for a place
-// that a less urgent one holds. They meet only at the memory budget and at each
-// card's semaphore.
+// The classes, most urgent first. Each has its own synthesis workers, queue and workers on every card, so
+// that an urgent partition never waits for a place that a less urgent one holds. They compete only for
+// the memory budget and each card's semaphore.
 const (
 	criticalClass = iota
 	highClass
@@ -16,7 +15,7 @@ const (
 	classCount
 )
 
-// A class is the host's side of the pipeline for one group of priorities.
+// A class is the host's side of the pipeline for one set of priorities.
 type class struct {
 	synthesizing int
 	queue        []*partition // synthesized, by priority, then age
@@ -61,16 +60,16 @@ func insertPartition(sorted []*partition, p *partition) []*partition {
 func (e *Engine) dispatch() {
 	for i := range e.classes {
 		l := &e.classes[i]
-		var promised []*card
+		var reserved []*card
 		l.queue = slices.DeleteFunc(l.queue, func(p *partition) bool {
-			if p.job.over || !e.hasCard(p) {
-				// Its key was evicted or its card lost. Waiting here, it would hold a
-				// place and memory that the next key's load may need.
-				e.putBack(p)
+			if p.job.ended || !e.hasCard(p) {
+				// Its key was evicted or its card lost. If it stayed queued, it would hold a place and
+				// memory that the next key's load may need.
+				e.resynthesize(p)
 				return true
 			}
-			e.enterIfGrouped(p)
-			w := e.chooseWorker(p, &promised)
+			e.enqueueIfGrouped(p)
+			w := e.chooseWorker(p, &reserved)
 			if w != nil {
 				if p.attempt == nil {
 					e.startAttempt(p, p.job.key.copies[w.card.index])
@@ -82,9 +81,9 @@ func (e *Engine) dispatch() {
 	}
 }
 
-// enterIfGrouped enters a queued partition on the card that it is bound to. One that has
-// lost its card is bound to another however full that is, as it adds no witness.
-func (e *Engine) enterIfGrouped(p *partition) {
+// enqueueIfGrouped enqueues a grouped partition on the card that it is bound to. One that has lost its
+// card is bound to another even if that is full, since it adds no witness.
+func (e *Engine) enqueueIfGrouped(p *partition) {
 	if p.bound != nil && !p.bound.isReady() {
 		e.unbind(p)
 	}
@@ -96,21 +95,20 @@ func (e *Engine) enterIfGrouped(p *partition) {
 	}
 }
 
-// chooseWorker returns an idle worker for p on the least busy card, or nil. A
-// card where p lacks only a slot of its key is added to promised, and is kept
-// from the partitions behind p. Were they to overtake it, they could keep the
-// semaphore from the less urgent run that holds that slot.
-func (e *Engine) chooseWorker(p *partition, promised *[]*card) *worker {
+// chooseWorker returns an idle worker for p on the least busy card, or nil. A card where p lacks only a
+// slot of its key is added to reserved, so that the partitions behind p skip it. If they overtook p, they
+// could keep the semaphore from the less urgent run that holds that slot.
+func (e *Engine) chooseWorker(p *partition, reserved *[]*card) *worker {
 	var best *worker
 	for _, kc := range p.job.key.copies {
-		if !e.mayRun(p, kc) || p.bound != nil && p.bound != kc || slices.Contains(*promised, kc.card) {
+		if !e.mayRun(p, kc) || p.bound != nil && p.bound != kc || slices.Contains(*reserved, kc.card) {
 			continue
 		}
 		w := kc.card.idleWorker(p.job.Priority.class(), e.switches.SingleWorker)
 		switch {
 		case w == nil:
 		case kc.freeSlots == 0:
-			*promised = append(*promised, kc.card)
+			*reserved = append(*reserved, kc.card)
 		case best == nil || kc.card.busyWorkers() < best.card.busyWorkers():
 			best = w
 		}

@@ -10,7 +10,7 @@ import (
 
 // This file describes the engine to package residency, and carries its choices out.
 
-// A layout lists the copies that hold memory. A card's answer holds while that is the same.
+// A layout lists the copies that hold memory. A card's refusal stays valid until the layout changes.
 type layout []layoutEntry
 
 type layoutEntry struct {
@@ -35,66 +35,71 @@ type refusal struct {
 	faults int // loads that failed
 }
 
-// isShort reports whether a job has no card, and one has refused it for lack of memory.
-// What is freed for it, no later job's key may take.
-func (j *job) isShort() bool {
+// lacksMemory reports whether a job has no card, and one has refused it for lack of memory. No later
+// job's key may then take the memory that is freed for it.
+func (j *job) lacksMemory() bool {
 	return slices.ContainsFunc(j.refusals, func(r refusal) bool {
 		return r.answer != residency.Unasked && r.answer != residency.Never
 	}) && !j.isReady()
 }
 
-// waitsForKeysToIdle reports whether later jobs on large keys would prolong a job's wait.
+// waitsForKeysToIdle reports whether the job's key must wait for other keys to become idle. Starting
+// later jobs on large keys would prolong that wait.
 func (j *job) waitsForKeysToIdle() bool {
-	return j.step != residency.Evict && j.step != residency.AwaitEviction && j.isShort() &&
+	return j.decision != residency.Evict && j.decision != residency.AwaitEviction && j.lacksMemory() &&
 		!slices.ContainsFunc(j.key.copies, func(kc *keyCopy) bool { return kc != nil && kc.state == loading })
 }
 
-// isSettled reports whether the last residency decision for the job was Refuse or Yield.
-func (j *job) isSettled() bool { return j.step == residency.Refuse || j.step == residency.Yield }
+// isRefusedOrYielding reports whether the last residency decision for the job was Refuse or Yield.
+func (j *job) isRefusedOrYielding() bool {
+	return j.decision == residency.Refuse || j.decision == residency.Yield
+}
 
-func (j *job) isRefusedBy(c *card) bool { return j.refusals[c.index].err != nil && j.isSettled() }
+func (j *job) isRefusedBy(c *card) bool {
+	return j.refusals[c.index].err != nil && j.isRefusedOrYielding()
+}
 
-// startLoads serves the jobs that have no card, and then those that could use more.
+// startLoads finds cards first for the jobs that have none, and then for those that could use more.
 func (e *Engine) startLoads() {
-	var served []*job
+	var replicable []*job
 	var retries []time.Duration
-	held := false
+	blocked := false
 	for _, j := range e.jobs {
 		switch {
-		case j.over || j.key.opened == nil:
+		case j.ended || j.key.opened == nil:
 		case j.isReady():
 			if j.keyReady.IsZero() {
 				j.keyReady = time.Now()
 			}
 			if j.isPreload() && len(e.candidates(j)) == 0 {
 				e.finish(j, nil)
-			} else if !held && len(e.cards) > 1 {
-				served = append(served, j)
+			} else if !blocked && len(e.cards) > 1 {
+				replicable = append(replicable, j)
 			}
-		case !held:
-			if e.seekCard(j, &retries); j.step == residency.Refuse {
+		case !blocked:
+			if e.seekCard(j, &retries); j.decision == residency.Refuse {
 				e.finish(j, e.lastRefusal(j))
 			}
-			held = !j.over && j.isShort()
+			blocked = !j.ended && j.lacksMemory()
 		}
 	}
-	e.spreadKeys(served, &retries)
+	e.replicateKeys(replicable, &retries)
 	e.evictIdleKeys(&retries)
-	if e.lingering != nil {
-		e.lingering.Stop()
+	if e.evictionTimer != nil {
+		e.evictionTimer.Stop()
 	}
 	if len(retries) > 0 {
-		e.lingering = time.AfterFunc(slices.Min(retries), func() { e.update(func() {}) })
+		e.evictionTimer = time.AfterFunc(slices.Min(retries), func() { e.update(func() {}) })
 	}
 }
 
-// spreadKeys puts keys on more cards, as far as their jobs have the partitions to
+// replicateKeys puts keys on more cards, as far as their jobs have the partitions to
 // use them. Only a key's first job is considered.
-func (e *Engine) spreadKeys(jobs []*job, retries *[]time.Duration) {
+func (e *Engine) replicateKeys(jobs []*job, retries *[]time.Duration) {
 	var seen []*key
 	for _, j := range jobs {
 		k := j.key
-		wanted := j.isPreload() || j.redone
+		wanted := j.isPreload() || j.retried
 		if j.only == nil && !slices.Contains(seen, k) {
 			seen = append(seen, k)
 			wanted = wanted || k.small || k.unproved > len(k.readyCopies())
@@ -102,21 +107,21 @@ func (e *Engine) spreadKeys(jobs []*job, retries *[]time.Duration) {
 		if !wanted {
 			continue
 		}
-		if e.seekCard(j, retries); j.isPreload() && j.isSettled() {
+		if e.seekCard(j, retries); j.isPreload() && j.isRefusedOrYielding() {
 			e.finish(j, nil)
 		}
 	}
 }
 
-// evictIdleKeys frees a large key that has been idle for KeyIdleTime, where its circuit takes the
-// place of points that a busy key streams. Keys that were preloaded or serve urgent jobs stay.
+// evictIdleKeys frees a large key that has been idle for KeyIdleTime, if a busy key on the same card
+// streams points that could use its VRAM. Keys that were preloaded or serve urgent jobs stay.
 func (e *Engine) evictIdleKeys(retries *[]time.Duration) {
 	for _, kc := range e.copies {
 		k := kc.key
 		streams := func(other *keyCopy) bool {
 			return other.card == kc.card && other.isReady() && other.key.unproved > 0 && other.loaded.Placement().StreamedBytes > 0
 		}
-		if !kc.isReady() || k.jobs > 0 || k.small || k.wanted || k.lastPriority >= PriorityHigh || !slices.ContainsFunc(e.copies, streams) {
+		if !kc.isReady() || k.jobs > 0 || k.small || k.keepLoaded || k.lastPriority >= PriorityHigh || !slices.ContainsFunc(e.copies, streams) {
 			continue
 		}
 		if left := e.cfg.KeyIdleTime - time.Since(k.lastUsed); left > 0 {
@@ -127,9 +132,9 @@ func (e *Engine) evictIdleKeys(retries *[]time.Duration) {
 	}
 }
 
-// seekCard takes the next step towards a card for a job's key. One large key loads at a time, which
-// keeps each plan true and lets the copies share a computed key's points. A small key need not wait
-// for it.
+// seekCard asks package residency for the next step towards loading a job's key on a card, and takes it.
+// One large key loads at a time, which keeps each plan valid and lets the copies of a development key
+// share its computed points. A small key need not wait for that load.
 func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 	demand := residency.Demand{
 		Class: j.Priority.class(), Critical: j.Priority == PriorityCritical, Small: j.key.small, WitnessBytes: j.key.witnessBytes,
@@ -141,16 +146,17 @@ func (e *Engine) seekCard(j *job, retries *[]time.Duration) {
 		copies = e.describeCopies(j.key)
 	}
 	choice := residency.Choose(demand, copies)
-	switch j.step = choice.Action; {
-	case j.step == residency.Load:
+	switch j.decision = choice.Action; {
+	case j.decision == residency.Load:
 		e.startPlan(j, e.cards[choice.Card])
-	case j.step == residency.AwaitLoad && demand.Required && slices.ContainsFunc(demand.Candidates, isUnasked):
-		e.makeWayFor(j)
-	case j.step == residency.Evict:
+	case j.decision == residency.AwaitLoad && demand.Required && slices.ContainsFunc(demand.Candidates, isUnasked):
+		e.preemptLoad(j)
+	case j.decision == residency.Evict:
 		victim := e.copies[choice.Victim]
 		e.evict(victim, "key "+j.key.name+" needs its memory")
-		// From a slow disk, the partitions on the card might take longer than an urgent job has.
-		e.withdraw(victim.card.attempts, func(a *attempt) bool { return a.key == victim && a.class > demand.Class })
+		// Requeue the victim's less urgent partitions: streaming from a slow disk, they might outlast
+		// this job's deadline.
+		e.requeue(victim.card.attempts, func(a *attempt) bool { return a.key == victim && a.class > demand.Class })
 	case choice.Retry > 0:
 		*retries = append(*retries, choice.Retry)
 	}
@@ -179,12 +185,12 @@ func (e *Engine) candidates(j *job) (candidates []residency.Candidate) {
 // An ID is an index of e.copies.
 func (e *Engine) describeCopies(own *key) (copies []residency.Copy) {
 	for i, kc := range e.copies {
-		k, placement, state := kc.key, kc.placement, residency.Leaving
+		k, placement, state := kc.key, kc.placement, residency.Unloading
 		switch {
 		case kc.stuck || kc.state == planning:
 			continue
 		case kc.state == loading:
-			state = residency.Arriving
+			state = residency.Loading
 		case kc.state == ready:
 			placement, state = kc.loaded.Placement(), residency.Ready
 		}
@@ -193,9 +199,9 @@ func (e *Engine) describeCopies(own *key) (copies []residency.Copy) {
 			rank = slices.IndexFunc(e.jobs, func(j *job) bool { return j.key == k })
 		}
 		copies = append(copies, residency.Copy{
-			ID: i, Card: kc.card.index, State: state, Own: k == own, Small: k.small, Wanted: k.wanted,
+			ID: i, Card: kc.card.index, State: state, Own: k == own, Small: k.small, KeepLoaded: k.keepLoaded,
 			Rank: rank, Idle: time.Since(k.lastUsed), Class: k.lastPriority.class(),
-			DeviceBytes: placement.DeviceBytes, HoldsHost: k.hostBytes > 0 || k.tookHost && state != residency.Ready, WitnessBytes: k.witnessBytes,
+			DeviceBytes: placement.DeviceBytes, HoldsHost: k.hostBytes > 0 || k.usedHostMemory && state != residency.Ready, WitnessBytes: k.witnessBytes,
 		})
 	}
 	return copies

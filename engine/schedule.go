@@ -11,8 +11,8 @@ import (
 // can start, most urgent first. No task waits while it holds the mutex, and no
 // decision is made outside it.
 //
-// Unless its comment says otherwise, an unexported method of Engine needs the
-// mutex held.
+// The caller of an unexported method of Engine must hold the mutex, unless the method's comment says that
+// it takes the mutex or runs without it.
 
 // A commit applies the outcome of a task.
 type commit func()

@@ -76,7 +76,7 @@ func (e *Engine) selfTest(ctx context.Context) error {
 
 // testCard fails only if ctx ends.
 func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) error {
-	// Each card has a key of its own, so that one cannot discredit another's.
+	// Each card has a key of its own, so that a faulty card cannot get the others' key rejected as bad.
 	key := Key{
 		Name: fmt.Sprintf("self-test-%d", c.info.Ordinal),
 		Open: func(ctx context.Context) (*synth.Circuit, *groth16.ProvingKey, error) {
@@ -86,8 +86,8 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 	}
 	partition := Partition{Define: selfTestCircuit, Inputs: []fr.Element{selfTestAnswer()}}
 	spec := Job{ID: key.Name, Key: key, Device: &c.info.Ordinal, Partitions: []Partition{partition}}
-	// The CPU computes the key. That keeps the card out of what it is judged by, and spares it the
-	// tables from which it makes keys.
+	// The CPU computes the key, so that the test's input does not depend on the card under test, and the
+	// card need not build its fixed-base tables.
 	front := synthFront(ctx, spec)
 	front.(*circuitjob.Job).PlainOnCPU = true
 	_, err := e.prove(ctx, spec, front)
@@ -108,30 +108,29 @@ func (e *Engine) testCard(ctx context.Context, c *card, circuit *synth.Circuit) 
 
 // testKernels takes the mutex, and fails only if ctx ends.
 func (e *Engine) testKernels(ctx context.Context, c *card, tester backend.KernelTester) error {
-	over := false
+	ended := false
 	e.update(func() {
-		e.spawnOn(c, func() { over = true }, func() commit {
+		e.spawnOn(c, func() { ended = true }, func() commit {
 			err := tester.TestKernels(ctx)
 			return func() {
-				if over = true; err != nil && ctx.Err() == nil {
+				if ended = true; err != nil && ctx.Err() == nil {
 					e.failSelfTest(c, err)
 				}
 			}
 		})
 	})
-	return cmp.Or(e.await(ctx, func() bool { return over }), ctx.Err())
+	return cmp.Or(e.await(ctx, func() bool { return ended }), ctx.Err())
 }
 
 // failSelfTest keeps the cause as text: whatever its kind, the fault is the card's.
 func (e *Engine) failSelfTest(c *card, cause error) {
 	if errors.Is(cause, device.ErrLost) {
-		e.lose(c, cause)
+		e.handleLostContext(c, cause)
 	}
 	e.retire(c, fmt.Errorf("it failed its self-test: %s", cause.Error()))
 }
 
-// keyLog returns the logger for the comings and goings of keys. Those of the
-// self-test are of no interest.
+// keyLog returns the logger for the loading and eviction of keys. It discards the self-test's.
 func (e *Engine) keyLog() *slog.Logger {
 	if !e.serving.Load() {
 		return slog.New(slog.DiscardHandler)

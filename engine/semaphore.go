@@ -8,10 +8,9 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A computeSemaphore lets one run at a time use a card's kernels. When it is
-// released it passes straight to the most urgent waiter, oldest first. A run
-// that was preempted keeps its age, so it resumes before another of its class
-// can overwrite its workspace.
+// A computeSemaphore lets one run at a time use a card's kernels. When it is released it passes straight
+// to the most urgent waiter, oldest first. A run that was preempted keeps its place at the front of its
+// class, so it resumes before another of its class can overwrite its workspace.
 type computeSemaphore struct {
 	kernels *semaphore.Weighted
 
@@ -35,7 +34,7 @@ func (s *computeSemaphore) acquire(ctx context.Context, class int) error {
 		s.mu.Unlock()
 		return nil
 	}
-	w := s.enlist(class, class+1)
+	w := s.addWaiter(class, class+1)
 	s.mu.Unlock()
 	return s.wait(ctx, w)
 }
@@ -44,8 +43,8 @@ func (s *computeSemaphore) acquire(ctx context.Context, class int) error {
 // before any other waiter of its own. After an error it is not held.
 func (s *computeSemaphore) yield(ctx context.Context, class int) error {
 	s.mu.Lock()
-	w := s.enlist(class, class)
-	s.pass()
+	w := s.addWaiter(class, class)
+	s.handOver()
 	s.mu.Unlock()
 	return s.wait(ctx, w)
 }
@@ -53,7 +52,7 @@ func (s *computeSemaphore) yield(ctx context.Context, class int) error {
 func (s *computeSemaphore) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pass()
+	s.handOver()
 }
 
 // isWantedAbove reports whether a class more urgent than the given one waits.
@@ -63,15 +62,15 @@ func (s *computeSemaphore) isWantedAbove(class int) bool {
 	return len(s.waiters) > 0 && s.waiters[0].class < class
 }
 
-// enlist adds a waiter ahead of the classes from before on.
-func (s *computeSemaphore) enlist(class, before int) *waiter {
+// addWaiter inserts a waiter ahead of all those whose class is `before` or less urgent.
+func (s *computeSemaphore) addWaiter(class, before int) *waiter {
 	w := &waiter{class, make(chan struct{})}
 	i, _ := slices.BinarySearchFunc(s.waiters, before, func(w *waiter, class int) int { return w.class - class })
 	s.waiters = slices.Insert(s.waiters, i, w)
 	return w
 }
 
-func (s *computeSemaphore) pass() {
+func (s *computeSemaphore) handOver() {
 	if len(s.waiters) == 0 {
 		s.kernels.Release(1)
 		return
@@ -91,7 +90,7 @@ func (s *computeSemaphore) wait(ctx context.Context, w *waiter) error {
 	if i := slices.Index(s.waiters, w); i >= 0 {
 		s.waiters = slices.Delete(s.waiters, i, i+1)
 	} else {
-		s.pass() // it was granted meanwhile
+		s.handOver() // it was granted meanwhile
 	}
 	return ctx.Err()
 }

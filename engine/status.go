@@ -54,9 +54,9 @@ type KeyStatus struct {
 	DeviceBytes   int64 // points, circuit, witness slots and workspace
 	HostBytes     int64 // taken from Config.MemoryBudget
 	CachedBytes   int64 // taken from Config.KeyCache, which the devices share
-	StreamedBytes int64 // points that are uploaded for a lone partition; a group shares those of bits
+	StreamedBytes int64 // points that an ungrouped partition uploads; a group uploads those of bit variables once
 	PinError      error // why streamed points are not pinned, if they are not
-	Settling      bool  // a device has work for its idle time, which may speed the key up
+	Settling      bool  // a device still has tables to precompute when idle, which may make proofs faster
 }
 
 // JobStatus describes an unfinished job.

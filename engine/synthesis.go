@@ -11,25 +11,25 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A backlog records, in one round of startSyntheses, what the jobs so far wait for. A later
-// job may not take it from them.
+// A backlog records, in one round of startSyntheses, the resources that earlier jobs are waiting for. A
+// later job may not take those.
 type backlog struct {
 	memory bool
 	class  [classCount]bool
 	cards  [classCount][]*card
 }
 
-// startSyntheses starts witnesses in order of rank, as far as each class, the cards and
-// the memory budget allow.
+// startSyntheses starts witnesses in the order of e.jobs, as far as each class, the cards and the memory
+// budget allow.
 func (e *Engine) startSyntheses() {
 	var waits backlog
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
 		switching = switching || j.waitsForKeysToIdle()
-		if waits.class[j.Priority.class()] || !j.announced || !j.isReady() || switching && !j.key.small {
+		if waits.class[j.Priority.class()] || !j.startEmitted || !j.isReady() || switching && !j.key.small {
 			continue
 		}
-		for started := true; started && !j.over; {
+		for started := true; started && !j.ended; {
 			started = e.startNext(j, &waits)
 		}
 		if waits.memory {
@@ -72,16 +72,16 @@ func (e *Engine) startNext(j *job, waits *backlog) bool {
 	return true
 }
 
-// findCapacity returns the copy to bind p to. If p must wait, it adds the cards that are
-// full for p to awaited, which a key with larger groups could otherwise keep full for ever.
-func (e *Engine) findCapacity(p *partition, awaited *[]*card) *keyCopy {
-	open := func(kc *keyCopy) bool {
-		return e.canBind(kc, p.job.Priority.class()) && !slices.Contains(*awaited, kc.card)
+// findCapacity returns the copy to bind p to. If p must wait, it adds the cards that have no room for p
+// to reserved, so that later jobs skip them. Otherwise a key with larger groups could keep them full for ever.
+func (e *Engine) findCapacity(p *partition, reserved *[]*card) *keyCopy {
+	hasRoom := func(kc *keyCopy) bool {
+		return e.canBind(kc, p.job.Priority.class()) && !slices.Contains(*reserved, kc.card)
 	}
-	target := e.chooseCopy(p, open)
+	target := e.chooseCopy(p, hasRoom)
 	for _, kc := range p.job.key.copies {
-		if target == nil && e.mayRun(p, kc) && !open(kc) && !slices.Contains(*awaited, kc.card) {
-			*awaited = append(*awaited, kc.card)
+		if target == nil && e.mayRun(p, kc) && !hasRoom(kc) && !slices.Contains(*reserved, kc.card) {
+			*reserved = append(*reserved, kc.card)
 		}
 	}
 	return target
@@ -119,10 +119,10 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 			e.emit(p.event(Queued))
 		}
 		return func() {
-			j.spend(&j.timings.Synthesis, elapsed)
+			j.addTime(&j.timings.Synthesis, elapsed)
 			j.synthesizing--
 			l.synthesizing--
-			j.returnIfQuiet()
+			j.returnIfDone()
 			if err != nil {
 				e.fail(p, cause, err)
 				return
@@ -136,7 +136,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 // assign runs without the mutex.
 func (p *partition) assign(ctx context.Context, b *buffer, threads int) (witness frontend.Witness, err error) {
 	j := p.job
-	err = contain(func() (err error) {
+	err = callRecovering(func() (err error) {
 		if witness, err = j.front.Assign(ctx, j.key.opened, p.index, j.key.witnessIn(b), threads); witness == nil && err == nil {
 			err = errors.New("its Assign returned no witness")
 		}

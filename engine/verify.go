@@ -50,9 +50,9 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 			e.emit(event)
 		}
 		return func() {
-			j.spend(&j.timings.Verify, elapsed)
+			j.addTime(&j.timings.Verify, elapsed)
 			switch {
-			case j.over:
+			case j.ended:
 				e.drop(p)
 			case err == nil:
 				j.proofs[p.index] = proof
@@ -74,13 +74,13 @@ func (e *Engine) startVerification(p *partition, got outcome) {
 	})
 }
 
-// finish keeps the sums as they are, to be compared with the next attempt's.
+// finish passes Finish a copy of the sums, so that the originals can be compared with the next attempt's.
 func finish(w frontend.Witness, sums snark.Sums) (proof []byte, err error) {
 	copies := make(snark.Sums, len(sums))
 	for i, sum := range sums {
 		copies[i] = bytes.Clone(sum)
 	}
-	err = contain(func() (err error) {
+	err = callRecovering(func() (err error) {
 		proof, err = w.Finish(copies)
 		return err
 	})
@@ -88,7 +88,7 @@ func finish(w frontend.Witness, sums snark.Sums) (proof []byte, err error) {
 }
 
 func check(ctx context.Context, w frontend.Witness) error {
-	return contain(func() error { return w.Check(ctx) })
+	return callRecovering(func() error { return w.Check(ctx) })
 }
 
 // accept records a verified partition, and ends its job if it was the last.
@@ -98,7 +98,7 @@ func (e *Engine) accept(p *partition, from *keyCopy) {
 	from.card.recordSuccess()
 	e.counters.Partitions++
 	e.drop(p)
-	j.key.proven = true
+	j.key.gaveValidProof = true
 	j.key.unproved--
 	if j.unproved--; j.unproved == 0 {
 		e.finish(j, nil)
@@ -112,7 +112,7 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 	switch {
 	case last == nil || !slices.EqualFunc(last.sums, wrong.sums, bytes.Equal):
 		e.blame(last)
-	case last.from == wrong.from && k.proven && !p.reloaded:
+	case last.from == wrong.from && k.gaveValidProof && !p.reloaded:
 		// The key has worked before, so this copy of it may have been damaged. That is tried
 		// once: a witness with random values differs after the load, and so do its results.
 		p.reloaded = true
@@ -120,7 +120,7 @@ func (e *Engine) reject(p *partition, wrong *outcome) {
 		last.from.damaged = true
 		e.evict(last.from, "it gives wrong results")
 	case p.job.only != nil && len(e.cards) > 1:
-		// No other card can give a second opinion, so the key's other jobs must not pay.
+		// No other card can give a second opinion, so only this job fails, and not the key's others.
 		e.fail(p, ErrDeviceFault, fmt.Errorf("%v gives the same invalid proof again; it or key %s is damaged", wrong.from.card, k.name))
 		return
 	default:
@@ -145,7 +145,7 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	p.failures++
 	p.failedOn = c
 	switch {
-	case p.job.over:
+	case p.job.ended:
 		e.drop(p)
 	case p.failures > failuresToRetire*len(e.cards):
 		kind := ErrDeviceFault
@@ -156,7 +156,7 @@ func (e *Engine) retry(p *partition, c *card, cause error) {
 	default:
 		e.cfg.Logger.Warn("redoing a partition", "job", p.job.ID, "partition", p.index, "device", c.info.Ordinal, "error", cause)
 		e.counters.Retries++
-		p.job.redone = true
+		p.job.retried = true
 		e.enqueue(p)
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// spawnOn starts a task that calls a card. A call into the driver cannot be interrupted, so when
-// one has lasted for the watchdog's time the card is retired. Its tasks then have a little longer
-// to notice. For any that is still out, onHang is applied, and the engine stops waiting for it; its
-// commit still applies if it ever returns. Time outside the driver counts against no card.
+// spawnOn starts a task that calls a card. A call into the driver cannot be interrupted, so when one has
+// lasted for the watchdog's time the card is retired. Its tasks then have a little longer to notice. For
+// any that has still not returned, onHang is applied, and the engine stops waiting for it; its commit
+// still applies if it ever returns. Time outside the driver counts against no card.
 func (e *Engine) spawnOn(c *card, onHang commit, work func() commit) {
 	limit, hung, returned := e.cfg.Watchdog, false, false
 	var timer *time.Timer
@@ -37,7 +37,7 @@ func (e *Engine) spawnOn(c *card, onHang commit, work func() commit) {
 		return func() {
 			returned = true
 			if timer.Stop(); hung {
-				e.tasks++ // it was written off
+				e.tasks++ // it was subtracted when it was declared hung
 				c.hungCalls--
 			}
 			apply()

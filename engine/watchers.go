@@ -12,8 +12,8 @@ import (
 // busy card's, in about 16 MiB.
 const maxEvents = 1 << 16
 
-// watchers are the queues in front of Config.Logger and Config.OnEvent. Through them the
-// engine runs no code of its caller's on a goroutine that proves.
+// watchers are the queues in front of Config.Logger and Config.OnEvent. They keep the caller's code off
+// the goroutines that prove.
 type watchers struct {
 	log    relay.Log
 	events *relay.Queue[Event]
@@ -26,8 +26,8 @@ func newWatchers(cfg *Config) watchers {
 	return w
 }
 
-// settle waits for the two queues, at most relay.Patience for each.
-func (w watchers) settle() {
+// flushBriefly waits for the two queues to empty, at most relay.Patience for each.
+func (w watchers) flushBriefly() {
 	w.log.Settle()
 	w.events.Settle()
 }

@@ -13,14 +13,14 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A worker is a slot for one partition on a card. It is free again only when the
-// partition's transfers have ended, and its result is collected or pending on its group.
+// A worker holds one partition on a card. It is free again only when the partition's transfers have
+// ended, and either its result is collected or it waits only for its group's pass.
 type worker struct {
 	id        int
 	card      *card
 	partition *partition // nil while idle
-	// generation advances whenever the slot is vacated. An attempt of an earlier
-	// generation no longer holds it.
+	// generation advances whenever the worker is freed. An attempt of an earlier generation no longer
+	// holds it.
 	generation uint64
 }
 
@@ -69,8 +69,8 @@ func (e *Engine) pickUp(a *attempt, w *worker) {
 	close(a.pickedUp)
 }
 
-// vacate frees the attempt's worker and slot, if it holds them.
-func (e *Engine) vacate(a *attempt) {
+// freeWorker frees the attempt's worker and slot, if it holds them.
+func (e *Engine) freeWorker(a *attempt) {
 	if w := a.worker; w != nil && w.generation == a.generation {
 		w.partition = nil
 		w.generation++
@@ -78,12 +78,12 @@ func (e *Engine) vacate(a *attempt) {
 	}
 }
 
-// unbind frees a partition of its card. Its attempt, if it has one, is told to stop, and its
-// outcome is ignored.
+// unbind detaches a partition from its card. Its attempt, if it has one, is told to stop, and its outcome
+// is ignored.
 func (e *Engine) unbind(p *partition) {
 	if a := p.attempt; a != nil {
 		a.cancel()
-		e.vacate(a)
+		e.freeWorker(a)
 		a.key.card.attempts = remove(a.key.card.attempts, a)
 		p.attempt = nil
 	}
@@ -93,8 +93,8 @@ func (e *Engine) unbind(p *partition) {
 	}
 }
 
-// withdraw sends partitions back to the queue, without waiting for their card to give them up.
-func (e *Engine) withdraw(attempts []*attempt, which func(*attempt) bool) {
+// requeue sends partitions back to the queue, without waiting for their card to give them up.
+func (e *Engine) requeue(attempts []*attempt, which func(*attempt) bool) {
 	for _, a := range slices.Clone(attempts) {
 		if p := a.partition; which(a) {
 			if e.unbind(p); p.stage != InQueue {
@@ -104,8 +104,8 @@ func (e *Engine) withdraw(attempts []*attempt, which func(*attempt) bool) {
 	}
 }
 
-// complete takes an attempt's result, unless its partition has moved on. One that never
-// had a worker always has: only that stops its wait.
+// complete handles an attempt's result, unless the partition has been detached from that attempt. An
+// attempt that never got a worker was always detached, since nothing else ends its wait.
 func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	p, c := a.partition, a.key.card
 	if p.attempt != a {
@@ -116,12 +116,12 @@ func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	}
 	e.unbind(p)
 	c.passes.note(a.pass)
-	p.job.spend(&p.job.timings.Compute, a.compute)
+	p.job.addTime(&p.job.timings.Compute, a.compute)
 	switch {
 	case errors.Is(err, device.ErrLost):
 		e.recordFailure(c, err)
 		e.enqueue(p)
-	case p.job.over && (err == nil || errors.Is(err, context.Canceled)):
+	case p.job.ended && (err == nil || errors.Is(err, context.Canceled)):
 		e.drop(p)
 	case err == nil:
 		e.startVerification(p, outcome{sums, a.key, a.pass})

@@ -1,5 +1,14 @@
-// Package backend is the boundary between the engine, which schedules, and the
-// devices, which compute. Its subpackages implement it.
+// Package backend is the boundary between the engine, which schedules, and the devices, which compute.
+// Its subpackages implement it.
+//
+// These words have one meaning here and in the subpackages:
+//
+//   - A run is the device's work for one partition.
+//   - A query is one of a key's vectors of points, such as H, L, A or B.
+//   - A bit variable is a private variable that is 0 or 1. Any other is wide.
+//   - A pass reads the points of the bit variables once, and sums them for several runs of one key. Those
+//     runs are a group. A device.Group, in contrast, is G1 or G2.
+//   - A slot is the buffers of one run that is uploading or computing.
 package backend
 
 import (
@@ -13,17 +22,17 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// Answers of Run.Compute that are not failures.
+// Results of Run.Compute that are not failures.
 var (
-	// ErrPreempted follows ComputeOptions.Preempt.
+	// ErrPreempted means that ComputeOptions.Preempt returned true.
 	ErrPreempted = errors.New("preempted")
-	// ErrPending means that the run's own kernels have finished, and that its sums of bits
-	// will come from a pass that the other runs of its group carry on. See Run.Await.
+	// ErrPending means that the run's own kernels have finished, and that its sums over the bit variables
+	// will come from a pass that the other runs of its group finish. See Run.Await.
 	ErrPending = errors.New("waiting for its group")
 )
 
-// HugeWitness is the size above which a witness takes every core to compute, and a second one on a
-// card is worth less than points.
+// HugeWitness is the size above which a witness takes every core to compute, and VRAM is better spent on
+// points than on a second witness.
 const HugeWitness = 256 << 20
 
 // A Device is a card, or the CPU. Its methods are safe for concurrent use, also
@@ -46,8 +55,8 @@ type Device interface {
 	Probe() error
 	// PlanKey says where LoadKey would put the key now, without allocating.
 	PlanKey(req KeyRequest) (Placement, error)
-	// LoadKey reads and checks a key, and allocates all that its runs need. For that, and for
-	// Key.Close, a run that is computing pauses after its batch.
+	// LoadKey reads and checks a key, and allocates all that its runs need. A run that is computing
+	// pauses after its current batch for that allocation, as it does for Key.Close.
 	LoadKey(ctx context.Context, req KeyRequest) (Key, error)
 	NewMultiplier() (snark.Multiplier, error)
 	// Close frees the device. Its keys must have been closed.
@@ -68,8 +77,8 @@ type KeyRequest struct {
 	Slots int
 	// Urgent gives the load nearly all of the disk, which other keys may be streaming from.
 	Urgent bool
-	// ReserveHost, if set, is asked before host memory is taken. The device calls release when it
-	// has freed that memory.
+	// ReserveHost, if set, is called before host memory is allocated, and may refuse. The device calls
+	// release when it has freed that memory.
 	ReserveHost func(bytes int64) (release func(), err error)
 	// Progress, if set, is told the bytes read so far, by one goroutine at a time.
 	Progress func(done, total int64)
@@ -83,13 +92,13 @@ type Placement struct {
 	// HostBytes is what the device reserves of the host's budget. CachedBytes is the key's share
 	// of the pinned cache of key files, which is the same figure on every card.
 	HostBytes, CachedBytes int64
-	// StreamedBytes is the points that cross PCIe for a lone partition, while this is the key
-	// that is running.
+	// StreamedBytes is the points that cross PCIe for an ungrouped partition, while this is the key that
+	// is running.
 	StreamedBytes int64
-	// Group is the most runs that share one pass over the points of bits. It is zero if
-	// sharing gains nothing, and then no run is ever pending.
-	Group int
-	// Settling says that the device has work for its idle time, which may speed the key up.
+	// MaxGroupSize is the most runs that share one pass. It is zero if sharing gains nothing, and then no
+	// run is ever pending.
+	MaxGroupSize int
+	// Settling says that the device still has tables to precompute when idle, which may make proofs faster.
 	Settling bool
 	// PinError is why the buffers of streamed points are not pinned, if they are not.
 	PinError error
@@ -97,14 +106,13 @@ type Placement struct {
 
 // A Key is a proving key and its circuit, ready on one device.
 type Key interface {
-	// Placement does not block. It changes as keys take each other's VRAM over.
+	// Placement does not block. It changes as keys evict each other's points from VRAM.
 	Placement() Placement
 	// SetPinned pins or unpins the buffers of streamed points, to measure what pinning
 	// gains. No run may exist.
 	SetPinned(pinned bool) error
-	// Enqueue enters a run among those that may form a group. It neither waits nor calls the
-	// driver, and takes no slot. The witness has the key's WitnessBytes, and must stay
-	// unchanged until the run is released.
+	// Enqueue creates a run, which may join a group from now on. It neither waits nor calls the driver,
+	// and takes no slot. The witness has the key's WitnessBytes, and must stay unchanged until the run is released.
 	Enqueue(witness []byte, opts RunOptions) Run
 	// Close frees the key. No run may exist.
 	Close() error
@@ -112,15 +120,15 @@ type Key interface {
 
 // A BasisSummer is a Key that sums over its Bases.
 type BasisSummer interface {
-	// SumBasis returns the affine sum of a basis times as many scalars. It may be called at any time
-	// before Close, and does not wait for a run. Its error wraps device.ErrNoRoom if the device does
-	// not hold that basis.
+	// SumBasis returns the MSM of a basis and as many scalars, as an affine point. It may be called at
+	// any time before Close, and does not wait for a run. Its error wraps device.ErrNoRoom if the device
+	// does not hold that basis.
 	SumBasis(ctx context.Context, basis int, scalars []byte) ([]byte, error)
 }
 
 // RunOptions say what a run computes, and with which others.
 type RunOptions struct {
-	// SumUnused includes the queries that are marked Unused, which a proof with a given r needs.
+	// SumUnused includes the queries that are marked Unused, which a proof with a fixed blinding factor r needs.
 	SumUnused bool
 	Grouping  grouping.Rule
 }
@@ -131,18 +139,18 @@ type Run interface {
 	// Upload takes a slot, and starts the upload of the witness without waiting for it. It
 	// runs no kernels. Call it once, before Compute.
 	Upload() error
-	// Compute runs the kernels and returns when the last has finished, also after
-	// an error. The caller allows one Compute at a time on each device. After
-	// ErrPreempted, call it again to go on. If the run in between needed the same
-	// workspace, it keeps the sums over the points that it has read. ErrPending gives up the slot.
+	// Compute runs the kernels and returns when the last has finished, also after an error. The caller
+	// allows one Compute at a time on each device. After ErrPreempted, call it again to go on. Even if
+	// another run has used the same workspace meanwhile, this one keeps its sums over the points that it
+	// has read. ErrPending frees the slot.
 	Compute(ctx context.Context, opts ComputeOptions) error
-	// Await follows ErrPending, and calls no driver. It returns true once the run can be
-	// collected, or false if no other run is left to carry its pass on, or the pass was
-	// lost. Then call Compute again, which needs no slot.
+	// Await follows ErrPending, and calls no driver. It returns true once the run can be collected, or
+	// false if no other run is left to finish its pass, or the pass failed. Then call Compute again,
+	// which needs no slot.
 	Await(ctx context.Context) (finished bool, err error)
 	// Collect returns a finished run's sum for each query. It runs no kernels.
 	Collect() (snark.Sums, error)
-	// Pass numbers the pass that served a finished run, uniquely on its device. One fault in
+	// Pass returns the number, unique on its device, of the pass that served a finished run. One fault in
 	// a pass fails all its runs. It is zero for a run that shared no pass.
 	Pass() uint64
 	// Spans returns what the run has spent time on so far, other runs' share of a pass included.
@@ -156,7 +164,7 @@ type Run interface {
 type ComputeOptions struct {
 	// Preempt, if set, is polled between kernel batches, and while points come from a disk.
 	Preempt func() bool
-	// SingleBuffer folds each batch's result before the next batch is issued, to
-	// measure what double-buffering gains.
+	// SingleBuffer adds up each batch's result on the host before the next batch is launched, to measure
+	// what double-buffering gains.
 	SingleBuffer bool
 }

@@ -19,9 +19,9 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// Check refuses, with a snark.ErrBadKey, a key that no device can take, or whose sizes disagree. It
-// also reads every point that is encoded as the kernels take it, on all cores. Sums of points off the
-// curve depend on the order of the additions, so a sound card would be blamed for them.
+// Check refuses, with a snark.ErrBadKey, a key that no device can take, or whose sizes disagree. It also
+// checks every point in the encoding Native, on all cores. Sums of points off the curve depend on the
+// order of the additions, so a sound card would be blamed for them.
 func Check(ctx context.Context, spec *frontend.KeySpec) error {
 	if err := checkForm(spec); err != nil {
 		return fmt.Errorf("%w: the proving key: %w", snark.ErrBadKey, err)
@@ -64,7 +64,7 @@ func checkMatrices(ctx context.Context, spec *frontend.KeySpec) error {
 		return nil
 	}
 	if len(m.Starts) != spec.Rows || spec.Circuit != nil {
-		return fmt.Errorf("%w: the key's Matrices need a start for each of its Rows, and rule a Circuit out", snark.ErrBadKey)
+		return fmt.Errorf("%w: the key's Matrices need a start for each of its Rows, and cannot be used with a Circuit", snark.ErrBadKey)
 	}
 	return parallel.Chunks(ctx, spec.Rows, 1<<12, func(first, end int) error {
 		for row := first; row < end; row++ {

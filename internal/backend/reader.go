@@ -11,9 +11,9 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A persistentReader opens its source again when a read fails in a way that may pass. What the
-// cards hold of the key stays: a source refuses to open as another key, every point that is read is
-// checked, and so is every proof. All its errors but the host's shortage blame the key.
+// A persistentReader opens its source again when a read fails with an error that may be transient. The
+// points that cards hold stay valid: a source refuses to open as another key, every point that is read is
+// checked, and so is every proof. All its errors wrap snark.ErrBadKey, except a shortage of host resources.
 type persistentReader struct {
 	source   frontend.Source
 	identity string
@@ -23,7 +23,7 @@ type persistentReader struct {
 	closed  bool
 }
 
-// An openReader is compared by address, which a front end's reader need not allow.
+// An openReader is compared by address, since a front end's reader may not be comparable.
 type openReader struct{ frontend.Reader }
 
 // openPersistent returns when ctx ends, even if the disk does not answer.
@@ -71,7 +71,7 @@ func (r *persistentReader) ReadPoints(ctx context.Context, query, first int, dst
 	return snark.Persist(ctx, func() (err error) {
 		defer blameKey(ctx, &err)
 		var used *openReader
-		for used == nil || err != nil && used != r.get() { // Its replacement has closed it.
+		for used == nil || err != nil && used != r.get() { // Another read replaced and closed the reader.
 			used = r.get()
 			err = used.ReadPoints(ctx, query, first, dst)
 		}
@@ -95,7 +95,7 @@ func (r *persistentReader) Close() error {
 	r.closed = true
 	r.mu.Unlock()
 	if current != nil {
-		_ = current.Close() // It was only read, and a card must not answer for its disk.
+		_ = current.Close() // It was only read, and a disk's error must not count against a card.
 	}
 	return nil
 }

@@ -60,8 +60,8 @@ func Affine(spec *frontend.KeySpec, sums []device.Sum) snark.Sums {
 	return affine
 }
 
-// A Computed is a source whose points a device must first multiply out. A device that loads one
-// leaves room for its Multiplier.
+// A Computed is a source whose points a device must first compute, as a development key's are. A device
+// that loads one leaves room for its Multiplier.
 type Computed interface {
 	// Compute takes the place of Open.
 	Compute(ctx context.Context, dev Device, req KeyRequest) (frontend.Reader, error)

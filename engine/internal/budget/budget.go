@@ -23,7 +23,7 @@ var ErrExceeded = errors.New("over the host memory budget")
 type Budget struct {
 	limit, reserve int64
 	keys, buffers  int64
-	claimed        int64 // promised to keys that wait for buffers to be freed
+	requested      int64 // requested by keys that wait for buffers to be freed
 	peak           int64
 }
 
@@ -33,12 +33,12 @@ func New(limit int64) *Budget { return &Budget{limit: limit, reserve: min(Critic
 // Usage returns what keys and buffers hold now, and the most that they have together.
 func (b *Budget) Usage() (keys, buffers, peak int64) { return b.keys, b.buffers, b.peak }
 
-// TakeBuffer counts a new buffer, or else returns how many bytes must be freed first. Only
-// a critical one may use the reserve, and what keys have claimed.
+// TakeBuffer counts a new buffer, or else returns how many bytes must be freed first. Only a critical one
+// may use the reserve, and what keys have requested.
 func (b *Budget) TakeBuffer(size int64, critical bool) (lack int64) {
 	lack = b.keys + b.buffers + size - b.limit
 	if !critical {
-		lack += b.reserve + b.claimed
+		lack += b.reserve + b.requested
 	}
 	if lack > 0 {
 		return lack
@@ -54,10 +54,10 @@ func (b *Budget) FreeBuffer(size int64) { b.buffers -= size }
 // CanEverHold reports whether a witness fits when nothing else is held.
 func (b *Budget) CanEverHold(witness int64) bool { return witness+b.reserve <= b.limit }
 
-// Check says why more points and a witness do not fit once all buffers are freed, but for
-// the stuck bytes that never will be.
+// Check says why more points and a witness would not fit even with all buffers freed. stuck is the bytes
+// of the buffers that never will be.
 func (b *Budget) Check(points, witness, stuck int64) error {
-	taken := b.keys + b.claimed + stuck
+	taken := b.keys + b.requested + stuck
 	if b.CanEverHold(taken + points + witness) {
 		return nil
 	}
@@ -65,30 +65,30 @@ func (b *Budget) Check(points, witness, stuck int64) error {
 		bytesize.Format(b.limit), bytesize.Format(points), bytesize.Format(witness+b.reserve), bytesize.Format(taken))
 }
 
-// Claim promises a key the bytes that Check has allowed. Settle or Withdraw must follow.
-func (b *Budget) Claim(bytes int64) { b.claimed += bytes }
+// Request sets aside for a key the bytes that Check has allowed. Grant or Cancel must follow.
+func (b *Budget) Request(bytes int64) { b.requested += bytes }
 
-// Withdraw undoes Claim.
-func (b *Budget) Withdraw(bytes int64) { b.claimed -= bytes }
+// Cancel undoes Request.
+func (b *Budget) Cancel(bytes int64) { b.requested -= bytes }
 
-// Owed returns the bytes of buffers that must be freed before the claims can be settled.
-func (b *Budget) Owed() int64 {
-	if b.claimed == 0 {
+// Shortfall returns the bytes of buffers that must be freed before the requests can be granted.
+func (b *Budget) Shortfall() int64 {
+	if b.requested == 0 {
 		return 0
 	}
-	return max(0, b.keys+b.buffers+b.claimed+b.reserve-b.limit)
+	return max(0, b.keys+b.buffers+b.requested+b.reserve-b.limit)
 }
 
-// Settle gives a key what it has claimed, if nothing is owed, and reports whether it did.
-func (b *Budget) Settle(bytes int64) bool {
-	if b.Owed() > 0 {
+// Grant gives a key what it has requested, if there is no shortfall, and reports whether it did.
+func (b *Budget) Grant(bytes int64) bool {
+	if b.Shortfall() > 0 {
 		return false
 	}
-	b.claimed -= bytes
+	b.requested -= bytes
 	b.keys += bytes
 	b.peak = max(b.peak, b.keys+b.buffers)
 	return true
 }
 
-// FreeKey returns bytes that were settled.
+// FreeKey returns bytes that were granted.
 func (b *Budget) FreeKey(bytes int64) { b.keys -= bytes }

@@ -22,7 +22,7 @@ import (
 type Job struct {
 	OpenKey   func(context.Context) (*synth.Circuit, *groth16.ProvingKey, error)
 	Instances []Instance
-	// PlainOnCPU has the CPU compute a development key's points, in the plain form.
+	// PlainOnCPU makes the CPU compute a development key's points, and keeps the key from being derived.
 	PlainOnCPU bool
 	// Blinding, if set, fixes r and s. Otherwise they are random, and the sums need no B1.
 	Blinding *snark.Blinding

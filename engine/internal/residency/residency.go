@@ -1,11 +1,10 @@
-// Package residency decides which key goes on which card, and which key makes way. It
-// holds no state: the engine describes what is loaded and what each card last answered.
+// Package residency decides which key goes on which card, and which key is evicted for it. It holds no
+// state: the engine describes what is loaded and what each card last answered.
 //
-// A job whose key is on no card may evict any key that no earlier job needs. So within a
-// priority keys switch between whole jobs, while a more urgent job suspends the others
-// between two partitions. The first job in rank never waits for another, which rules out
-// deadlock. A key that is on one card spreads to others only at the expense of keys that
-// have no job at all.
+// A job whose key is on no card may evict any key that no earlier job needs. So within a priority keys
+// switch between whole jobs, while a more urgent job suspends the others between two partitions. The
+// first job in the queue never waits for another, which rules out deadlock. A key that is on one card is
+// copied to others only by evicting keys that have no job at all.
 package residency
 
 import (
@@ -15,22 +14,22 @@ import (
 	"time"
 )
 
-// Linger is how long a key outlasts an urgent job against less urgent ones. A node may
-// send the partitions of one deadline as a job each, one after another, and two keys would
-// be reloaded for each of them.
+// Linger is how long after an urgent job its key is safe from eviction by less urgent ones. A node may
+// send the partitions of one WindowPoSt deadline as separate jobs, one after another. Without this delay,
+// two keys would be reloaded for each of them.
 const Linger = 10 * time.Second
 
 // NoJob is the Rank of a key that no job needs.
 const NoJob = math.MaxInt
 
-// A State is how far a copy is on its way to or from a card.
+// A State says whether a copy is loaded, loading or being freed.
 type State int
 
 // The states.
 const (
 	Ready State = iota
-	Arriving
-	Leaving
+	Loading
+	Unloading
 )
 
 // A Copy is a key that holds memory on one card.
@@ -38,12 +37,12 @@ type Copy struct {
 	ID    int // the caller's
 	Card  int
 	State State
-	// Own says that it is of the key in demand.
+	// Own says that this is a copy of the key that the Demand is for.
 	Own bool
-	// Small keys that are Wanted are kept from large ones. Evicting them would gain
-	// little, and delay the next critical job.
-	Small, Wanted bool
-	// Rank is the place of the first job that needs the key.
+	// A key that is both Small and KeepLoaded is not evicted for a large one, unless that is for a
+	// critical job. Evicting it would gain little, and delay the next critical job.
+	Small, KeepLoaded bool
+	// Rank is the position, in the queue of jobs, of the first one that needs the key.
 	Rank int
 	// Idle is the time since the key's last job ended, and Class is that job's. Lower
 	// classes are more urgent.
@@ -57,10 +56,10 @@ type Copy struct {
 // An Answer is what is known of whether a card can take a key.
 type Answer int
 
-// The answers. The two shortages hold only while the same keys are loaded.
+// The answers. NoVRAM and NoHostMemory are valid only while the same keys are loaded.
 const (
 	Unasked Answer = iota
-	// Pending means that the key is arriving on the card, or still leaving it.
+	// Pending means that the key is being loaded on the card, or is still being freed there.
 	Pending
 	NoVRAM
 	NoHostMemory
@@ -82,7 +81,7 @@ type Demand struct {
 	WitnessBytes int64
 	// Required says that no card that the job may use holds its key.
 	Required bool
-	// LoaderBusy says that another key of its size is being loaded.
+	// LoaderBusy says that another key of its size class, small or large, is being loaded.
 	LoaderBusy bool
 	Candidates []Candidate
 }
@@ -94,7 +93,7 @@ type Action int
 const (
 	// Refuse means that no candidate can take the key, whatever ends or is evicted.
 	Refuse Action = iota
-	// Yield means that the keys in the way are needed by other jobs, or linger.
+	// Yield means that the keys which would have to be evicted are needed by other jobs, or are within Linger.
 	Yield
 	// AwaitLoad and AwaitEviction wait for what is under way.
 	AwaitLoad
@@ -109,12 +108,12 @@ const (
 type Choice struct {
 	Action       Action
 	Card, Victim int
-	// Retry, if not zero, is when a key that is yielded to stops lingering.
+	// Retry, if not zero, is the time until such a key's Linger ends.
 	Retry time.Duration
 }
 
-// Choose returns the next step for a demand. Every card is asked before any key is
-// evicted. The emptiest card comes first in both, so that evictions gather on one.
+// Choose returns the next step for a demand. Every card is asked before any key is evicted. The emptiest
+// card comes first in both, so that successive evictions free the same card.
 func Choose(d Demand, copies []Copy) Choice {
 	cards := slices.Clone(d.Candidates)
 	slices.SortStableFunc(cards, func(a, b Candidate) int { return cmp.Compare(bytesOn(a.Card, copies), bytesOn(b.Card, copies)) })
@@ -129,7 +128,7 @@ func Choose(d Demand, copies []Copy) Choice {
 	}
 	var best Choice
 	for _, card := range cards {
-		switch choice := d.clear(card, copies); {
+		switch choice := d.makeRoomOn(card, copies); {
 		case choice.Action == AwaitEviction:
 			return choice
 		case choice.Action > best.Action:
@@ -141,20 +140,20 @@ func Choose(d Demand, copies []Copy) Choice {
 	return best
 }
 
-// clear returns the step that would ease one card's shortage.
-func (d *Demand) clear(card Candidate, copies []Copy) (choice Choice) {
+// makeRoomOn returns the next step towards freeing the memory that one card lacks.
+func (d *Demand) makeRoomOn(card Candidate, copies []Copy) (choice Choice) {
 	var victim *Copy
 	for i := range copies {
 		switch c := &copies[i]; {
-		case !d.isInTheWay(c, card):
-		case c.State == Leaving:
+		case !d.holdsNeededMemory(c, card):
+		case c.State == Unloading:
 			return Choice{Action: AwaitEviction}
 		case c.Own || c.isProtected() && !d.Small && !d.Critical:
-		case c.State == Arriving || c.Rank != NoJob && (!d.Required || c.Rank < d.Rank):
+		case c.State == Loading || c.Rank != NoJob && (!d.Required || c.Rank < d.Rank):
 			choice.Action = Yield
 		case c.Rank == NoJob && c.Class < d.Class && c.Idle < Linger:
 			choice.Action, choice.Retry = Yield, sooner(choice.Retry, Linger-c.Idle)
-		case victim == nil || c.goesBefore(victim):
+		case victim == nil || c.isEvictedBefore(victim):
 			victim = c
 		}
 	}
@@ -164,7 +163,7 @@ func (d *Demand) clear(card Candidate, copies []Copy) (choice Choice) {
 	return choice
 }
 
-func (d *Demand) isInTheWay(c *Copy, card Candidate) bool {
+func (d *Demand) holdsNeededMemory(c *Copy, card Candidate) bool {
 	switch card.Answer {
 	case NoVRAM:
 		return c.Card == card.Card
@@ -175,10 +174,10 @@ func (d *Demand) isInTheWay(c *Copy, card Candidate) bool {
 	}
 }
 
-func (c *Copy) isProtected() bool { return c.Small && c.Wanted }
+func (c *Copy) isProtected() bool { return c.Small && c.KeepLoaded }
 
-// goesBefore orders victims: protected keys last, those without jobs first, then by age.
-func (c *Copy) goesBefore(other *Copy) bool {
+// isEvictedBefore orders victims: protected keys last, those without jobs first, then by age.
+func (c *Copy) isEvictedBefore(other *Copy) bool {
 	switch {
 	case c.isProtected() != other.isProtected():
 		return other.isProtected()

@@ -17,9 +17,9 @@ func idle(id int, changes ...func(*Copy)) Copy {
 }
 
 func onCard1(c *Copy)                        { c.Card = 1 }
-func protected(c *Copy)                      { c.Small, c.Wanted = true, true }
-func leaving(c *Copy)                        { c.State = Leaving }
-func arriving(c *Copy)                       { c.State = Arriving }
+func protected(c *Copy)                      { c.Small, c.KeepLoaded = true, true }
+func leaving(c *Copy)                        { c.State = Unloading }
+func arriving(c *Copy)                       { c.State = Loading }
 func holdsHost(c *Copy)                      { c.HoldsHost = true }
 func neededBy(rank int) func(*Copy)          { return func(c *Copy) { c.Rank = rank } }
 func idleFor(idle time.Duration) func(*Copy) { return func(c *Copy) { c.Idle = idle } }

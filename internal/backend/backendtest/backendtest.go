@@ -28,7 +28,7 @@ type Shape struct {
 	ReversedH bool
 	// ZeroTau makes all of H the identity, but for its first point.
 	ZeroTau bool
-	// LongestRow, if it is not zero, gives the key Matrices with so many terms in some rows.
+	// LongestRow, if it is not zero, gives the key Matrices with that many terms in some rows.
 	LongestRow int
 }
 
@@ -46,8 +46,9 @@ var Edges = map[string]Shape{
 	"natural order":   {LogDomain: 4, Rows: 13, Wires: 130, Committed: 9, Density: 0.6},
 }
 
-// A Key has τ^i for the logarithms of H. Its other queries have identity points, and equal and
-// opposite ones. They are H, L, A, B2 and one over the committed values, which follow the wires.
+// A Key has points whose discrete logarithms are known: τ^i for H. Its other queries include identity
+// points, and equal and opposite ones. The queries are H, L, A, B2 and one over the committed values,
+// which follow the wires.
 type Key struct {
 	*frontend.KeySpec
 	curve device.Curve

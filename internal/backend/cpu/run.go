@@ -28,14 +28,14 @@ type run struct {
 	witness []byte
 	steps   []step
 	next    int
-	// The steps from firstInWorkspace to firstOfH are repeated if another run has overwritten the
-	// workspace. Those up to reached are not.
+	// If another run has overwritten the workspace, the steps from firstInWorkspace to firstOfH are
+	// repeated. H's steps before reached, the furthest that the run has come, are not.
 	firstInWorkspace, firstOfH, reached int
 	sums                                []device.Sum
 	spans                               []device.Span
 }
 
-// newRun plans a run whose sums take batch points, a multiple of 64, at a time.
+// newRun plans a run whose MSMs take `batch` points at a time, which is a multiple of 64.
 func newRun(k *key, witness []byte, opts backend.RunOptions, batch int) *run {
 	r := &run{key: k, witness: witness, sums: make([]device.Sum, len(k.points))}
 	for query, q := range k.spec.Queries {

@@ -31,9 +31,9 @@ func (s *selection) add(point int, scalar *fr.Element) {
 	}
 }
 
-// A stretch is a run of aux variables, in whole bitmap words, and where their
-// points and their wide values start.
-type stretch struct {
+// An auxRange is a range of private variables, in whole bitmap words, and where their points and their
+// wide values start.
+type auxRange struct {
 	firstWord, endWord    int
 	firstPoint, firstWide int
 }
@@ -73,7 +73,7 @@ func gather(scalars []device.Scalar, hasPoint r1cs.Bitmap, count int) []device.S
 // planPrivateSum adds the steps of a query over the circuit's private variables.
 func (r *run) planPrivateSum(query, firstPoint, batch int) {
 	sys, q, points, sum := r.key.sys, &r.key.spec.Queries[query], r.key.points[query], &r.sums[query]
-	at := stretch{firstPoint: firstPoint, firstWide: sys.Inputs}
+	at := auxRange{firstPoint: firstPoint, firstWide: sys.Inputs}
 	for at.firstWord < len(sys.IsWide) {
 		at.endWord = min(at.firstWord+batch/64, len(sys.IsWide))
 		part := at
@@ -98,7 +98,7 @@ func wordOf(dense r1cs.Bitmap, i int) uint64 {
 	return dense[i]
 }
 
-func (r *run) selectAux(part stretch, dense r1cs.Bitmap) *selection {
+func (r *run) selectAux(part auxRange, dense r1cs.Bitmap) *selection {
 	var s selection
 	w, point, slot := r.key.sys.WitnessIn(r.witness), part.firstPoint, part.firstWide
 	for i := part.firstWord; i < part.endWord; i++ {

@@ -38,14 +38,12 @@ type Choice struct {
 	KeyCache  int64
 	Kernels   string // one of device.KernelSets, or empty
 	FirstOnly bool   // stop at the first card that opens, and list none as Failed
-	// Logger, if set, is told of a card that is left out, and why the CPU was
-	// taken unasked.
+	// Logger, if set, is told of a card that is left out, and why "auto" chose the CPU.
 	Logger *slog.Logger
 }
 
-// Open returns at least one device that works. With "auto" it takes the CPU only when there is
-// no card at all: a prover that turns a hundred times slower after a driver
-// upgrade misses its deadlines without a word.
+// Open returns at least one device that works. With "auto" it takes the CPU only when there is no card at
+// all: a prover that turns a hundred times slower after a driver upgrade would silently miss its deadlines.
 func Open(ctx context.Context, choice Choice) ([]backend.Device, error) {
 	return driver{gpu.Devices, gpu.Open, DefaultBackend}.open(ctx, choice)
 }
@@ -81,7 +79,7 @@ func (d driver) open(ctx context.Context, choice Choice) ([]backend.Device, erro
 	}
 	choice.Logger = cmp.Or(choice.Logger, slog.New(slog.DiscardHandler))
 	choice.Watchdog = cmp.Or(choice.Watchdog, time.Minute)
-	ctx, cancel := context.WithTimeoutCause(ctx, lonePatience*choice.Watchdog, stalled(lonePatience*choice.Watchdog))
+	ctx, cancel := context.WithTimeoutCause(ctx, firstOpenFactor*choice.Watchdog, stalled(firstOpenFactor*choice.Watchdog))
 	defer cancel()
 	found, err := wait.For(ctx, d.list, nil)
 	if err == nil && len(found) == 0 {

@@ -14,9 +14,9 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
-// lonePatience multiplies the watchdog's time while no card has opened. Giving up gains nothing then,
-// and the driver may be compiling the kernels for a new architecture.
-const lonePatience = 5
+// firstOpenFactor multiplies the watchdog's time until the first card has opened. Giving up before that
+// gains nothing, and the driver may be compiling the kernels for a new architecture.
+const firstOpenFactor = 5
 
 // A Failed stands for a card that is absent or did not open. It has only Info and Close.
 type Failed struct {
@@ -35,7 +35,7 @@ func stalled(limit time.Duration) error {
 	return fmt.Errorf("%w: the driver gave no answer for %v", device.ErrFault, limit)
 }
 
-// candidates lists the cards to open. Those that have an Err are not to be.
+// candidates lists the cards to open. Those that already have an Err are skipped.
 func (c *Choice) candidates(found []device.Info) (cards []*Failed) {
 	var present []int
 	for _, info := range found {
@@ -60,7 +60,7 @@ func (d driver) openCards(ctx context.Context, choice Choice, found []device.Inf
 	options := gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels, Host: gpu.NewHost(choice.KeyCache)}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	hurry := sync.OnceFunc(func() {
+	startTimeout := sync.OnceFunc(func() {
 		// Cards that compile their kernels side by side end at about the same time.
 		limit := max(choice.Watchdog, 2*time.Since(started))
 		timer := time.AfterFunc(limit-time.Since(started), func() { giveUp(stalled(limit)) })
@@ -75,7 +75,7 @@ func (d driver) openCards(ctx context.Context, choice Choice, found []device.Inf
 				devices[i], card.Err = wait.For(ctx, open, func(late backend.Device) { _ = late.Close() })
 			}
 			if card.Err == nil {
-				hurry()
+				startTimeout()
 				return
 			}
 			devices[i] = card

@@ -31,7 +31,7 @@ const (
 	Load
 	Upload
 	Batch     // before each kernel batch
-	PassBatch // before each batch of a pass, which an error makes start over
+	PassBatch // before each batch of a pass, which starts over after an error
 	Collect
 	Release
 	CloseKey
@@ -59,8 +59,8 @@ type Options struct {
 
 // Costs are what one circuit takes.
 type Costs struct {
-	// Workspace is the device memory that its key must have. Points are cached
-	// there as far as they fit, and give way to other keys. Host is reserved of the host's budget.
+	// Workspace is the device memory that its key must have. Points are cached there as far as they fit,
+	// and other keys may evict them. Host is reserved from the host's budget.
 	Workspace, Points, Host int64
 	// Small circuits may use the last 64th of the device's memory, and do not
 	// share a workspace with large ones.

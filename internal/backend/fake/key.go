@@ -48,7 +48,7 @@ func (d *Device) place(req backend.KeyRequest) (backend.Placement, error) {
 		return backend.Placement{}, fmt.Errorf("%w: %d bytes are free, of %d needed", device.ErrNoRoom, free, costs.Workspace)
 	}
 	resident := min(costs.Points, free-costs.Workspace)
-	return backend.Placement{DeviceBytes: costs.Workspace, HostBytes: costs.Host, StreamedBytes: costs.Points - resident, Group: costs.Group}, nil
+	return backend.Placement{DeviceBytes: costs.Workspace, HostBytes: costs.Host, StreamedBytes: costs.Points - resident, MaxGroupSize: costs.Group}, nil
 }
 
 // freeFor needs the mutex.
@@ -59,8 +59,8 @@ func (d *Device) freeFor(costs Costs) int64 {
 	return d.opts.Memory - d.opts.Memory/64 - d.used
 }
 
-// take allocates up to so many bytes for k, at the expense of other keys' cached points if
-// need be, and returns how many. It needs the mutex.
+// take allocates up to the given bytes for k, at the expense of other keys' cached points if need be, and
+// returns how many. It needs the mutex.
 func (k *key) take(bytes int64) int64 {
 	d := k.device
 	for _, other := range d.keys {

@@ -26,7 +26,7 @@ func (p *pass) notify() {
 	p.changed = make(chan struct{})
 }
 
-// formGroup gives r a pass if it has none, and its group is there or force is set. It needs the mutex.
+// formGroup gives r a pass if it has none, once its whole group is enqueued or force is set. It needs the mutex.
 func (r *run) formGroup(force bool) {
 	k := r.key
 	if r.pass != nil {
@@ -50,8 +50,8 @@ func (r *run) formGroup(force bool) {
 
 func (k *key) passBatches() int { return max(1, k.costs.PassBatches) }
 
-// carryPass does the run's part of its pass, and finishes the group if it is the last.
-func (r *run) carryPass(ctx context.Context, opts backend.ComputeOptions) error {
+// advancePass does the run's part of its pass, and finishes the group if it is the last.
+func (r *run) advancePass(ctx context.Context, opts backend.ComputeOptions) error {
 	d := r.key.device
 	var part int
 	d.locked(func() {

@@ -108,7 +108,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 		}
 	}
 	if costs.Group > 0 {
-		return r.carryPass(ctx, opts)
+		return r.advancePass(ctx, opts)
 	}
 	d.locked(func() { r.finished = true })
 	return nil

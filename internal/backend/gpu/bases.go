@@ -9,27 +9,27 @@ import (
 	"github.com/kilnzk/kiln/msm"
 )
 
-// A baseSet is a key's Bases, and a workspace for one sum over any of them, as one allocation. Its sums have a
-// stream of their own, of high priority, so that they pass between the kernels of a run.
+// A baseSet is a key's Bases, and a workspace for one sum over any of them, as one allocation. Its sums
+// have a stream of their own, of high priority, so that they run between the kernels of a partition.
 type baseSet struct {
 	allocation
 	plans             []device.MSMPlan // nil for those that are left to the host
 	offsets           []int            // in the allocation
 	prepared, scratch int
 
-	// inUse is held during a sum, and while the allocation is dropped. It is taken before a workspace's uploading.
+	// inUse is held during a sum, and while the allocation is dropped. It is taken before a workspace's uploadMu.
 	inUse   *sync.Mutex
 	stream  device.Stream
 	results []byte
 }
 
-func (b *baseSet) plan(card device.Card, s *shape, leastPoints int) error {
+func (b *baseSet) plan(card device.Card, s *shape, minPoints int) error {
 	var p device.Packer
 	b.inUse, b.plans, b.offsets = new(sync.Mutex), make([]device.MSMPlan, len(s.spec.Bases)), make([]int, len(s.spec.Bases))
 	group, prepared, scratch := s.curve.G1(), 0, 0
 	for i, points := range s.spec.Bases {
 		count := len(points) / group.AffineBytes()
-		if count < max(1, leastPoints) || count > 1<<device.MaxLogSize {
+		if count < max(1, minPoints) || count > 1<<device.MaxLogSize {
 			continue
 		}
 		plan, err := msm.Planner(card).Plan(device.MSMProblem{Group: group, Count: count}, scratchFor(device.PreparedBytes(count)))
@@ -44,7 +44,7 @@ func (b *baseSet) plan(card device.Card, s *shape, leastPoints int) error {
 	return nil
 }
 
-// open takes what the sums need beside their allocation.
+// open allocates what the sums need beside their allocation.
 func (b *baseSet) open(scope *device.Scope) {
 	if b.bytes > 0 {
 		b.results, b.stream = scope.Host(2*device.ResultBytes), scope.Stream(true)
@@ -56,9 +56,9 @@ func (k *key) SumBasis(ctx context.Context, basis int, scalars []byte) ([]byte, 
 	b, group := &k.bases, k.curve.G1()
 	b.inUse.Lock()
 	defer b.inUse.Unlock()
-	k.workspace.uploading.Lock()
+	k.workspace.uploadMu.Lock()
 	address := b.address
-	k.workspace.uploading.Unlock()
+	k.workspace.uploadMu.Unlock()
 	if address == 0 || b.plans[basis] == nil {
 		return nil, fmt.Errorf("%w: GPU %d does not hold the basis", device.ErrNoRoom, k.device.info.Ordinal)
 	}

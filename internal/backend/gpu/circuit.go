@@ -12,18 +12,18 @@ import (
 // shiftedA is the place of A - K among the matrices of a derived key, which needs no C.
 const shiftedA = r1cs.C
 
-// A circuit is the part of a key that stays on the card.
+// A circuit is the part of a key that is never evicted from the card.
 type circuit struct {
-	// blocks lists, for each matrix, launches that together write every row of the
-	// domain. It is empty if the rows come with the witness.
+	// blocks lists, for each matrix, the blocks of constraints whose kernels together write every row of
+	// the domain. It is empty if the rows come with the witness.
 	blocks [3][]device.Block
 	// selections are by query. H has none.
 	selections []selections
-	// tables are for a curve that the workspace's do not serve.
+	// tables are the NTT's twiddles, if the key's curve is not workspaceCurve.
 	tables device.Transforms
 }
 
-// selections are a density's. A query without bits has only wideScalars.
+// selections are what the methods of a query's density return. A query without bit variables has only wideScalars.
 type selections struct {
 	wideScalars            device.Ptr
 	bitScalars, widePoints sharedSelection
@@ -39,7 +39,7 @@ func (s *shape) measureCircuit(card device.Card) (onCard, onHost int) {
 	var p device.Packer
 	packBlocks(&p, s.sys, s.spec.H)
 	for query := hQuery + 1; query < len(s.wide); query++ {
-		if firstAlike(s.spec, query) != query {
+		if firstWithSameDensity(s.spec, query) != query {
 			continue
 		}
 		if p.Take(selectionBytes(s.scalars)); s.bits[query].count > 0 {
@@ -60,7 +60,7 @@ func (s *shape) uploadCircuit(card device.Card, stream device.Stream, memory dev
 	c := &circuit{blocks: packBlocks(&p, s.sys, s.spec.H), selections: make([]selections, len(s.wide))}
 	for query := hQuery + 1; query < len(s.wide); query++ {
 		own, d := &c.selections[query], densityOf(s.spec, query)
-		if alike := firstAlike(s.spec, query); alike != query {
+		if alike := firstWithSameDensity(s.spec, query); alike != query {
 			*own = c.selections[alike]
 		} else if own.wideScalars = put(d.wideScalars()).onCard; s.bits[query].count > 0 {
 			own.bitScalars, own.widePoints = put(d.bitScalars()), put(d.widePoints())
@@ -75,8 +75,8 @@ func (s *shape) uploadCircuit(card device.Card, stream device.Stream, memory dev
 // instanceWords is an instance as the kernel reads it.
 type instanceWords struct{ firstRow, firstInput, firstAux, firstWide uint32 }
 
-// rowsForOtherRow is about as many rows as truth tables evaluate in the time of one row without.
-const rowsForOtherRow = 64
+// untabulatedRowCost is the time that a row without a truth table takes, in rows that have one.
+const untabulatedRowCost = 64
 
 func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launches [3][]device.Block) {
 	if sys == nil {
@@ -100,7 +100,7 @@ func packBlocks(p *device.Packer, sys *r1cs.System, basis frontend.Basis) (launc
 			Rows: block.Rows, InstanceCount: len(instances[i]), ImportCount: len(imports[i]) / len(instances[i]),
 		}
 		matrices := matricesOf(block, basis)
-		tabulated := r1cs.Tabulate(matrices, sys.Coefficients, imports[i], len(instances[i]), block.Rows/rowsForOtherRow)
+		tabulated := r1cs.Tabulate(matrices, sys.Coefficients, imports[i], len(instances[i]), block.Rows/untabulatedRowCost)
 		if tabulated != nil {
 			matrices, launch.OtherRows, launch.OtherCount = tabulated.Others, p.Put(device.Bytes(tabulated.OtherRows)), len(tabulated.OtherRows)
 		}

@@ -8,9 +8,9 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// afterFilling returns steps that fill values with the rows of a matrix, each at the reversal of so
-// many bits of its index, and end with the kernels of the given step.
-func (r *run) afterFilling(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
+// fillRowsThen returns steps that fill values with the rows of a matrix, and end with the kernels of the
+// given step. Each row goes to its index with the low `reversal` bits reversed.
+func (r *run) fillRowsThen(matrix int, values device.Ptr, reversal int, step device.Step) []device.Step {
 	blocks := r.key.circuit.blocks[matrix]
 	steps := []device.Step{{Issue: func() { r.copyRows(matrix, values, reversal) }}}
 	if r.key.spec.Matrices != nil {
@@ -94,7 +94,7 @@ func (part instanceRange) of(blocks []device.Block) device.Block {
 	return b
 }
 
-// batchInstances cuts the blocks' instances into batches of at most so many rows, or of one instance.
+// batchInstances cuts the blocks' instances into batches of at most the given rows, or of one instance.
 func batchInstances(blocks []device.Block, rows int) (batches [][]instanceRange) {
 	left := 0
 	for i, b := range blocks {

@@ -10,23 +10,23 @@ import (
 	"github.com/kilnzk/kiln/msm"
 )
 
-// copies are multiples of H, with which its MSM makes fewer additions. They rank below all other
-// allocations: they take only free VRAM, and to other keys theirs counts as free.
+// copies are precomputed multiples of H's points, with which its MSM makes fewer additions. They have the
+// lowest priority of all allocations: they take only free VRAM, and other keys count theirs as free.
 //
-// Each takes about a second to make, so that is done while the card is idle. If it never is, each
-// run of a key that has long had the card to itself makes a share. The workspace's inUse guards all
-// the fields but due.
+// Each copy takes about a second to compute, so that is done while the card is idle. If it never is, and
+// one key has had it for many runs, each further run computes a few steps. The workspace's inUse guards
+// all the fields but pending.
 type copies struct {
 	allocation
 	set *copySet // nil unless the allocation is held
-	// considered says that the key has looked for room since the VRAM was last shared out, and runs
-	// counts its runs since then.
-	considered bool
+	// triedAlloc says that the key has tried to allocate copies since VRAM was last redistributed, and
+	// runs counts its runs since then.
+	triedAlloc bool
 	runs       int
-	idle       *time.Timer
-	// due is set from when idle is started until its work has ended.
-	due    atomic.Bool
-	closed bool
+	idleTimer  *time.Timer
+	// pending is set from when idleTimer is started until its work has ended.
+	pending atomic.Bool
+	closed  bool
 }
 
 // A copySet is the copies in one allocation, which ends with their plan's scratch.
@@ -34,7 +34,7 @@ type copySet struct {
 	plan            device.CopiedPlan
 	points, scratch device.Ptr
 	idleStream      device.Stream
-	// The points are filled in so many steps, of which the first are done.
+	// Computing the points takes `steps` steps, of which the first `done` have finished.
 	steps, done int
 }
 
@@ -42,7 +42,8 @@ func (s *copySet) stepsOn(stream device.Stream, h device.Ptr) []device.Step {
 	return s.plan.CopySteps(stream, h, s.points, s.scratch)
 }
 
-// stepsWithCopies returns those of a resident MSM, or nil unless it is H's and the copies are ready.
+// stepsWithCopies returns the steps of a resident MSM that uses the copies. It returns nil unless the
+// query is H and the copies are complete.
 func (k *key) stepsWithCopies(query int, job *device.MSMJob) []device.Step {
 	set := k.copies.set
 	if query != hQuery || set == nil || set.done < set.steps {
@@ -52,8 +53,8 @@ func (k *key) stepsWithCopies(query int, job *device.MSMJob) []device.Step {
 	return set.plan.Steps(job)
 }
 
-// spareFor returns the other keys' copies, which k may take as it would free VRAM. It needs placing.
-func (d *cudaDevice) spareFor(k *key, fromLarge bool) (spare []ownedAllocation, bytes int) {
+// evictableCopies returns the other keys' copies, which k may count as free VRAM. It needs placementMu.
+func (d *cudaDevice) evictableCopies(k *key, fromLarge bool) (spare []ownedAllocation, bytes int) {
 	for _, other := range d.keys {
 		if c := &other.copies; other != k && c.held > 0 && (!k.small || fromLarge) {
 			spare, bytes = append(spare, ownedAllocation{&c.allocation, other}), bytes+c.held
@@ -62,13 +63,13 @@ func (d *cudaDevice) spareFor(k *key, fromLarge bool) (spare []ownedAllocation, 
 	return spare, bytes
 }
 
-// allocateCopies takes free VRAM for copies, if the key has all else that it wants and they would
-// save time.
+// allocateCopies takes free VRAM for copies, if all the key's other allocations are whole and copies
+// would save time.
 func (k *key) allocateCopies() error {
 	d, c, h := k.device, &k.copies, &k.wide[hQuery]
-	d.placing.Lock()
-	defer d.placing.Unlock()
-	c.considered = true
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
+	c.triedAlloc = true
 	if slices.ContainsFunc(k.allocations, func(a *allocation) bool { return a.held < a.bytes }) {
 		return nil
 	}
@@ -102,7 +103,7 @@ func (k *key) unfinishedCopies() *copySet {
 	if k.small || c.closed || h.filled < h.count {
 		return nil
 	}
-	if c.set == nil && !c.considered && k.allocateCopies() != nil {
+	if c.set == nil && !c.triedAlloc && k.allocateCopies() != nil {
 		return nil
 	}
 	if c.set == nil || c.set.done == c.set.steps {
@@ -111,8 +112,9 @@ func (k *key) unfinishedCopies() *copySet {
 	return c.set
 }
 
-// copyShare returns the steps with which a run begins. A step is done once it has been folded.
-func (r *run) copyShare() []device.Step {
+// copyStepsForRun returns the steps of computing copies with which a run begins. A step counts as done
+// once its Fold has been called.
+func (r *run) copyStepsForRun() []device.Step {
 	k, t, main := r.key, &r.key.device.tuning, r.key.device.main
 	if k.copies.runs++; t.copyStepsInRun == 0 || k.copies.runs <= t.runsBeforeCopying {
 		return nil
@@ -130,38 +132,38 @@ func (r *run) copyShare() []device.Step {
 	return steps
 }
 
-// copyWhenIdle is for when the key has loaded, or one of its runs leaves the card. The caller holds
-// the workspace, or alone knows of the key.
-func (k *key) copyWhenIdle() {
+// scheduleIdleCopying starts the timer of copyWhileIdle. Call it when the key has loaded, or one of its
+// runs leaves the card. The caller holds the workspace, or has the only reference to the key.
+func (k *key) scheduleIdleCopying() {
 	c, wait := &k.copies, k.device.tuning.idleBeforeCopying
-	if k.small || wait == 0 || c.considered && (c.set == nil || c.set.done == c.set.steps) {
+	if k.small || wait == 0 || c.triedAlloc && (c.set == nil || c.set.done == c.set.steps) {
 		return
 	}
-	if c.due.Store(true); c.idle == nil {
-		c.idle = time.AfterFunc(time.Hour, k.copyWhileIdle) // It may not run before it is assigned.
+	if c.pending.Store(true); c.idleTimer == nil {
+		c.idleTimer = time.AfterFunc(time.Hour, k.copyWhileIdle) // It may not run before it is assigned.
 	}
-	c.idle.Reset(wait)
+	c.idleTimer.Reset(wait)
 }
 
-// copyWhileIdle makes steps until the card is wanted. Work that arrives waits for one at most.
+// copyWhileIdle computes copies until other work needs the card. That work waits for one step at most.
 func (k *key) copyWhileIdle() {
 	c, ws := &k.copies, k.workspace
 	if !ws.inUse.TryLock() {
-		c.idle.Reset(k.device.tuning.idleBeforeCopying)
+		c.idleTimer.Reset(k.device.tuning.idleBeforeCopying)
 		return
 	}
 	defer ws.inUse.Unlock()
 	if k.copyUntilWanted() {
-		k.copyWhenIdle()
+		k.scheduleIdleCopying()
 	} else {
-		c.due.Store(false)
+		c.pending.Store(false)
 	}
 }
 
 // copyUntilWanted reports whether it stopped for other work. It needs the workspace.
 func (k *key) copyUntilWanted() bool {
 	d, ws := k.device, k.workspace
-	if tenant := ws.tenant.Load(); ws.owner != nil || ws.pass != nil || tenant != nil && tenant != k {
+	if activeKey := ws.activeKey.Load(); ws.owner != nil || ws.pass != nil || activeKey != nil && activeKey != k {
 		return false
 	}
 	set := k.unfinishedCopies()
@@ -180,10 +182,10 @@ func (k *key) copyUntilWanted() bool {
 	return false
 }
 
-// closeCopies frees the copies for good. It needs placing too.
+// closeCopies frees the copies for good. It needs the workspace's inUse, and placementMu.
 func (k *key) closeCopies() {
 	k.drop(&k.copies.allocation)
-	if k.copies.closed = true; k.copies.idle != nil {
-		k.copies.idle.Stop()
+	if k.copies.closed = true; k.copies.idleTimer != nil {
+		k.copies.idleTimer.Stop()
 	}
 }

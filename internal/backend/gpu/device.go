@@ -1,4 +1,13 @@
-// Package gpu proves partitions on an NVIDIA card.
+// Package gpu proves partitions on an NVIDIA card. Package backend defines the words run, query, wide,
+// pass, group and slot.
+//
+// A key's circuit stays on the card (circuit.go). Its points are cached there as far as they fit
+// (shape.go, placement.go), and the rest are streamed from their source for each proof (feed.go,
+// transfer.go, uploader.go, host.go). A run computes in a workspace that keys share (workspace.go), as a
+// list of short steps between which it can be preempted (run.go, schedule.go, progress.go). The points of
+// bit variables are summed meanwhile, on a second stream (group.go, pass.go).
+//
+// Where a comment says that a function needs a lock, the caller must hold that lock.
 package gpu
 
 import (
@@ -33,12 +42,12 @@ type cudaDevice struct {
 	main, side device.Stream
 	passes     atomic.Uint64
 
-	// placing is held from the choice of a placement to its allocation, and guards keys, of
-	// which the last to run is last.
-	placing      lock
+	// placementMu is held from the choice of a placement until it is allocated. It guards keys, which
+	// ends with the one that ran last.
+	placementMu  lock
 	keys         []*key
 	small, large workspace
-	// testedBN254 says that those kernels have passed their self-test. placing guards it too.
+	// testedBN254 says that those kernels have passed their self-test. placementMu guards it too.
 	testedBN254 bool
 }
 
@@ -108,7 +117,7 @@ func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*
 	return d, nil
 }
 
-// memoryWithin returns what a limit leaves beside the context. Zero is no limit.
+// memoryWithin returns the VRAM that a limit leaves after the CUDA context's. Zero is no limit.
 func memoryWithin(card device.Card, limit int64) *device.Memory {
 	if limit > 0 {
 		limit = max(1, limit-contextBytes)

@@ -8,15 +8,15 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// A feed brings the chunks of one array to the card: into the array's allocation where it has one,
-// which then keeps them, and otherwise into the halves of a ring in turn.
+// A feed uploads the chunks of one array. They go into the array's allocation as far as that reaches, and
+// stay there. The others alternate between the two halves of a ring buffer.
 type feed struct {
 	key      *key
 	array    *array
 	ring     device.Ptr
 	uploader *uploader
 	trace    *device.Trace
-	// fills says that the chunks continue those that the allocation has.
+	// fills says that the chunks follow those in the allocation without a gap, and so can be kept there.
 	fills bool
 	// current is the transfer of the first chunk that has not arrived, once that is known.
 	current *transfer
@@ -67,14 +67,14 @@ func (f *feed) newTransfer(chunkStart int) *transfer {
 		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
 	}
 	t := k.newTransfer(a.query, first, end)
-	t.yields = func() bool { return a.isBits && k.workspace.awaitsPoints.Load() || k.diskIsWanted() }
+	t.throttled = func() bool { return a.isBits && k.workspace.awaitsPoints.Load() || k.diskIsWanted() }
 	if a.isBits {
-		t.bits, t.worth = dst, readByEachPass
+		t.bits, t.reuse = dst, readByEachPass
 	} else {
-		t.wide, t.worth = dst, readByEachRun
+		t.wide, t.reuse = dst, readByEachRun
 	}
 	if kept {
-		t.worth = readOnce
+		t.reuse = readOnce
 	}
 	return t
 }
@@ -99,8 +99,8 @@ type transferError struct{ error }
 
 func (e transferError) Unwrap() error { return e.error }
 
-// blame is classify for the error of a step, which may be a transfer's.
-func (d *cudaDevice) blame(err error) error {
+// classifyStep is classify for the error of a step, which may be a transferError.
+func (d *cudaDevice) classifyStep(err error) error {
 	if transfer, ok := errors.AsType[transferError](err); ok {
 		return transfer.error
 	}

@@ -22,12 +22,13 @@ type Forecast struct {
 	// WitnessTraffic, which is an estimate if the witness is not on the card.
 	PerRun, PerPass, WitnessTraffic int64
 	Group                           int
-	// The host keeps Selections on Go's heap for each card, and each card's reads grow the pinned
-	// ring to at most Ring.
+	// Selections is the bytes that the host keeps on Go's heap for each card. Ring is the most pinned
+	// memory that one card's reads of the key take.
 	Selections, Ring int64
 }
 
-// A paperCard has a large consumer card's sizes and no end of memory, and runs nothing.
+// A paperCard is a model of a card, for planning alone. It has a large consumer card's sizes and
+// unlimited memory, and runs nothing.
 type paperCard struct{ device.Card }
 
 func (paperCard) Properties() device.Properties {
@@ -41,14 +42,14 @@ func (paperCard) MSMScratchBytes(_ device.Group, b device.Batch) (int, error) {
 	return b.Count*b.Windows*33/4 + 8*b.Buckets(), nil
 }
 
-// A Forecaster runs the planner for keys that are all loaded on one card, and reads no points. If
-// they do not fit together, the error wraps device.ErrNoRoom. A device from Open that holds no key
-// is one.
+// A Forecaster runs the planner for keys that are all loaded on one card, and reads no points. If they do
+// not fit together, the error wraps device.ErrNoRoom. A device from Open is a Forecaster while it holds
+// no key.
 type Forecaster interface {
 	Forecast(requests []backend.KeyRequest) ([]Forecast, error)
 }
 
-// A PaperCard forecasts for a consumer card, which need not exist, of so many bytes of VRAM.
+// A PaperCard forecasts for a consumer card, which need not exist. Its value is the card's VRAM in bytes.
 type PaperCard int64
 
 // Forecast implements Forecaster.
@@ -85,7 +86,7 @@ func predict(card device.Card, t tuning, vram int64, requests []backend.KeyReque
 	for _, small := range []bool{true, false} {
 		for i, k := range keys {
 			if k.small == small {
-				available += d.whenRunning(k, available).pretend()
+				available += d.whenRunning(k, available).simulate()
 				forecasts[i] = k.forecast()
 				forecasts[i].VRAM = vram - contextBytes - int64(available)
 			}
@@ -99,8 +100,8 @@ func predict(card device.Card, t tuning, vram int64, requests []backend.KeyReque
 	return forecasts, nil
 }
 
-// pretend applies a placement to the allocations' sizes alone, and returns the change in free memory.
-func (p placement) pretend() (freed int) {
+// simulate applies a placement to the allocations' sizes alone, and returns the change in free memory.
+func (p placement) simulate() (freed int) {
 	for _, victim := range p.victims {
 		freed, victim.held = freed+victim.held, 0
 	}
@@ -114,15 +115,15 @@ func (k *key) forecast() Forecast {
 	h := &k.wide[hQuery]
 	f := Forecast{
 		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
-		Group: k.group, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
+		Group: k.maxGroupSize, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
 	}
-	passes := 3 // that evaluate rows
+	witnessReads := 3 // one for each matrix
 	for a := range k.arrays() {
 		if a.unused || a.count == 0 {
 			continue
 		}
 		if !a.isBits && a.query != hQuery {
-			passes++
+			witnessReads++
 		}
 		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
 		// An array's points cross the link together with the others that lie among them.
@@ -133,8 +134,8 @@ func (k *key) forecast() Forecast {
 			f.PerRun += moved
 		}
 	}
-	if !f.WitnessOnCard { // Each pass over it reads host memory.
-		f.WitnessTraffic += int64((passes - 1) * k.witnessBytes)
+	if !f.WitnessOnCard { // Each of those reads crosses the link.
+		f.WitnessTraffic += int64((witnessReads - 1) * k.witnessBytes)
 	}
 	transfers := 1 // the load's
 	if f.PerRun > 0 && f.PerPass > 0 {

@@ -17,17 +17,17 @@ type enqueuedRuns struct {
 	changed chan struct{} // if not nil, closed by the next notify
 }
 
-// groupState is how far a run's sums of bits have come.
+// groupState is the progress of a run's sums over the bit variables.
 type groupState struct {
 	// pass is nil until the run joins one, and again once that has ended or has failed.
 	pass *pass
-	// pending is set while the run leaves its pass to the other members.
+	// pending is set while the run waits for the other members to finish its pass.
 	pending bool
 	summed  bool
 	bitSums []device.Sum // by query
 	// passNumber is that of the pass that summed the run with others.
 	passNumber uint64
-	// bitUploads counts the copies of the run's bits that are under way.
+	// bitUploads counts the uploads of the run's bitmap that are under way.
 	bitUploads sync.WaitGroup
 }
 
@@ -65,21 +65,22 @@ func (s *enqueuedRuns) leave(r *run) {
 	r.bitUploads.Wait()
 }
 
-// gather returns the runs of the next pass that r is to carry on, if they are there: its own,
-// or else a later one. With force, it starts with whichever are. It needs the lock.
-func (s *enqueuedRuns) gather(r *run, force bool) []*run {
+// nextGroup returns the members of the next pass that r is to advance, which is its own or else a later
+// one, or nil if they are not all enqueued. With force, it takes those that are. It needs the lock.
+func (s *enqueuedRuns) nextGroup(r *run, force bool) []*run {
 	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
-	members := grouping.Next(waiting, r, r.key.group, force)
-	// A later pass starts early to hide its transfers. If it has none, it leaves room for another job
-	// to join, and starts at the latest with its first run.
-	if len(members) > 0 && members[0] != r && len(members)+members[0].JobSize <= r.key.group && r.key.holdsItsBits() {
+	members := grouping.Next(waiting, r, r.key.maxGroupSize, force)
+	// A later pass starts early only to hide its transfers. If its points are all resident and another
+	// job would fit its group, it waits for that, at most until its own first run computes.
+	if len(members) > 0 && members[0] != r && len(members)+members[0].JobSize <= r.key.maxGroupSize && r.key.bitPointsAreResident() {
 		return nil
 	}
 	return members
 }
 
-// holdsItsBits reports whether a usual pass reads no points from the host. It needs the workspace.
-func (k *key) holdsItsBits() bool {
+// bitPointsAreResident reports whether a pass reads no points from the host, those of Unused queries
+// aside. It needs the workspace.
+func (k *key) bitPointsAreResident() bool {
 	for a := range k.arrays() {
 		if a.isBits && !a.unused && a.filled < a.count {
 			return false
@@ -88,9 +89,9 @@ func (k *key) holdsItsBits() bool {
 	return true
 }
 
-// standBy makes the run pending if another member of its pass is yet to compute, and reports
-// whether it is. It needs the lock.
-func (r *run) standBy() bool {
+// deferToGroup makes the run pending if another member of its pass has yet to compute, and reports
+// whether it did. It needs the lock.
+func (r *run) deferToGroup() bool {
 	r.pending = r.pass != nil && slices.ContainsFunc(r.pass.members, func(m *run) bool { return m != nil && m != r && !m.pending })
 	return r.pending
 }
@@ -99,7 +100,7 @@ func (r *run) Await(ctx context.Context) (finished bool, err error) {
 	s := &r.key.enqueued
 	for {
 		s.Lock()
-		finished, pending, changed := r.summed, r.standBy(), s.next()
+		finished, pending, changed := r.summed, r.deferToGroup(), s.next()
 		s.Unlock()
 		if !pending {
 			return finished, nil

@@ -36,7 +36,7 @@ func newParty(t *testing.T, size int) *party {
 			k.allocations = slices.DeleteFunc(k.allocations, func(b *allocation) bool { return b == &a.allocation })
 		}
 	}
-	require.Equal(t, 4, k.Placement().Group)
+	require.Equal(t, 4, k.Placement().MaxGroupSize)
 	hook := func(section snark.Section) {
 		for section == snark.B2 && p.held.Load() {
 			time.Sleep(time.Millisecond)
@@ -228,10 +228,10 @@ func TestALaterPassOverResidentBitsWaitsForAnotherJob(t *testing.T) {
 		}
 		// The card is busy with a run that needs no pass.
 		busy := &run{key: p.key.(*key)}
-		require.Equal(t, resident, busy.key.enqueued.gather(busy, false) == nil)
-		require.Len(t, busy.key.enqueued.gather(p.runs[0].(*run), false), 2, "no run waits for its own pass")
+		require.Equal(t, resident, busy.key.enqueued.nextGroup(busy, false) == nil)
+		require.Len(t, busy.key.enqueued.nextGroup(p.runs[0].(*run), false), 2, "no run waits for its own pass")
 		enqueueJob()
-		require.Len(t, busy.key.enqueued.gather(busy, false), 4)
+		require.Len(t, busy.key.enqueued.nextGroup(busy, false), 4)
 
 		p.want = slices.Concat(p.want, p.want)
 		for _, r := range p.runs {
@@ -240,7 +240,7 @@ func TestALaterPassOverResidentBitsWaitsForAnotherJob(t *testing.T) {
 				require.ErrorIs(t, err, backend.ErrPending)
 			} else {
 				require.NoError(t, r.(*run).runner.Finish())
-				r.(*run).giveUpResults()
+				r.(*run).releaseResults()
 			}
 		}
 		for i, r := range p.runs {

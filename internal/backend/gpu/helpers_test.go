@@ -27,7 +27,7 @@ import (
 // testTuning cuts a key of a few thousand points into many chunks.
 var testTuning = tuning{
 	smallLogSize: 6, hugeWitness: 1 << 20, mappedRows: 300, wideChunkBytes: 96 * 200, bitChunkBytes: 96 * 72,
-	leastGroupedBits: 1, groupBytes: 1 << 20, mostGrouped: 4, pieceBytes: 96 * 90, reads: 3, uploads: 2, tableBits: 4, deriveWindow: 50,
+	minGroupedBits: 1, groupBytes: 1 << 20, maxGrouped: 4, pieceBytes: 96 * 90, reads: 3, uploads: 2, tableBits: 4, deriveWindow: 50,
 }
 
 // openTest opens the first card with a limit of so many bytes; zero is none.

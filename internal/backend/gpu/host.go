@@ -12,18 +12,19 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
-// A Host is the pinned memory through which cards read their keys. Each buffer takes one piece
-// of a file. A few go round as a ring, and up to a limit more keep their pieces as a cache.
-// The cards of an engine share one. It is safe for concurrent use, and holds no memory while
-// no file is open.
+// A Host is the pinned memory through which cards read their keys. Each buffer holds one piece of a file,
+// which is the unit of reading. A few buffers are reused for every transfer, and are called the ring. Up
+// to a limit, further ones keep their pieces as a cache. The cards of an engine share one. It is safe for
+// concurrent use, and holds no memory while no file is open.
 //
-// A pinning serves every card. Each caller pins and unpins through its own, so that none depends on
-// another that has failed.
+// Memory that one card pins is pinned for all. Each caller pins and unpins through its own card, so that
+// none depends on another that has failed.
 type Host struct {
 	cacheBytes int64
 	// pinError is the first refusal to pin a buffer.
 	pinError atomic.Pointer[error]
-	// Other reads of files leave the disk to urgent loads, and other loads to urgent runs too.
+	// While there are urgent loads, all other reads of files are throttled. While there are urgent runs,
+	// loads that are not urgent are.
 	urgentLoads, urgentRuns atomic.Int32
 
 	// mu is never held across a call to a card, which might hang.
@@ -35,7 +36,7 @@ type Host struct {
 	cached   int64
 }
 
-// NewHost allows the cache so many bytes.
+// NewHost returns a Host whose cache takes at most cacheBytes.
 func NewHost(cacheBytes int64) *Host {
 	return &Host{cacheBytes: cacheBytes, all: map[*buffer]bool{}, files: map[string]*cachedFile{}}
 }
@@ -47,11 +48,11 @@ type buffer struct {
 	cached bool
 }
 
-// A worth says how soon a piece will be read again.
-type worth int
+// A reuse says how often a piece is read, and so what caching it saves.
+type reuse int
 
 const (
-	readOnce worth = iota
+	readOnce reuse = iota
 	readByEachPass
 	readByEachRun
 )
@@ -67,7 +68,7 @@ type cachedFile struct {
 	keys     int // that read it
 	bytes    atomic.Int64
 	pieces   map[pieceID]*buffer
-	byWorth  [readByEachRun + 1][]pieceID
+	byReuse  [readByEachRun + 1][]pieceID
 }
 
 // take returns a buffer of the ring, which grows to what the transfers under way hold.
@@ -112,7 +113,7 @@ func (h *Host) put(d *cudaDevice, b *buffer) {
 	h.unlockAndTrim(d, len(h.idle))
 }
 
-// unlockAndTrim frees all but so many idle buffers, or all if no file is open.
+// unlockAndTrim frees all but `keep` idle buffers, or all if no file is open.
 func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
 	if len(h.files) == 0 {
 		keep = 0
@@ -128,7 +129,7 @@ func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
 			hostmem.Free(b.bytes)
 			continue
 		}
-		h.mu.Lock() // It waits for a card that works.
+		h.mu.Lock() // Keep it until a working card can unpin it.
 		h.all[b], h.idle = true, append(h.idle, b)
 		h.mu.Unlock()
 	}
@@ -151,14 +152,14 @@ func (h *Host) find(file *cachedFile, id pieceID) *buffer {
 	return b
 }
 
-// mayKeep reports whether it is worth reading the whole of a piece, to offer it.
-func (h *Host) mayKeep(file *cachedFile, w worth) bool {
+// mayKeep reports whether it is worth reading the whole of a piece, to offer it to the cache.
+func (h *Host) mayKeep(file *cachedFile, w reuse) bool {
 	return h.cacheBytes > 0 && file.identity != "" && w > readOnce
 }
 
-// offer caches a piece if it fits, in place of another file's or of one that is worth less. Keys
-// are read from end to end, so replacing the least recently used would never give a hit.
-func (h *Host) offer(file *cachedFile, id pieceID, w worth, b *buffer) {
+// offer caches a piece if it fits, in place of another file's or of one that is read less often. Keys are
+// read from end to end, so replacing the least recently used would never give a hit.
+func (h *Host) offer(file *cachedFile, id pieceID, w reuse, b *buffer) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if file.keys == 0 || file.pieces[id] != nil {
@@ -167,24 +168,24 @@ func (h *Host) offer(file *cachedFile, id pieceID, w worth, b *buffer) {
 	size := int64(len(b.bytes))
 	for lesser := readByEachPass; lesser <= readByEachRun; lesser++ {
 		for _, other := range h.files {
-			for (other != file || lesser < w) && h.cached+size > h.cacheBytes && len(other.byWorth[lesser]) > 0 {
+			for (other != file || lesser < w) && h.cached+size > h.cacheBytes && len(other.byReuse[lesser]) > 0 {
 				h.evict(other, lesser)
 			}
 		}
 	}
 	if h.cached+size <= h.cacheBytes {
-		file.pieces[id], file.byWorth[w], b.cached = b, append(file.byWorth[w], id), true
+		file.pieces[id], file.byReuse[w], b.cached = b, append(file.byReuse[w], id), true
 		h.cached += size
 		file.bytes.Add(size)
 	}
 }
 
-// evict returns a file's newest piece of some worth to the ring. It needs the mutex.
-func (h *Host) evict(file *cachedFile, w worth) {
-	last := len(file.byWorth[w]) - 1
-	b := file.pieces[file.byWorth[w][last]]
-	delete(file.pieces, file.byWorth[w][last])
-	file.byWorth[w], b.cached = file.byWorth[w][:last], false
+// evict returns a file's newest piece with the given reuse to the ring. It needs the mutex.
+func (h *Host) evict(file *cachedFile, w reuse) {
+	last := len(file.byReuse[w]) - 1
+	b := file.pieces[file.byReuse[w][last]]
+	delete(file.pieces, file.byReuse[w][last])
+	file.byReuse[w], b.cached = file.byReuse[w][:last], false
 	file.bytes.Add(-int64(len(b.bytes)))
 	if h.cached -= int64(len(b.bytes)); b.users == 0 {
 		h.idle = append(h.idle, b)
@@ -199,9 +200,9 @@ func (h *Host) forget(file *cachedFile) {
 }
 
 func (h *Host) evictAll(file *cachedFile) {
-	for w := range file.byWorth {
-		for len(file.byWorth[w]) > 0 {
-			h.evict(file, worth(w))
+	for w := range file.byReuse {
+		for len(file.byReuse[w]) > 0 {
+			h.evict(file, reuse(w))
 		}
 	}
 }
@@ -227,7 +228,7 @@ func (h *Host) close(d *cudaDevice, file *cachedFile) {
 	h.unlockAndTrim(d, ring)
 }
 
-// setPinned applies to the buffers that there are, which must be idle, and to later ones.
+// setPinned applies to the existing buffers, which must be idle, and to later ones.
 func (h *Host) setPinned(d *cudaDevice, pinned bool) (err error) {
 	h.mu.Lock()
 	h.unpinned = !pinned

@@ -18,13 +18,14 @@ type key struct {
 	file *pointFile
 	// results has a run's host buffers for each slot.
 	results chan []byte
-	// hostRows has rows on their way to a card that lacks the matrices. The workspace's inUse guards it.
+	// hostRows holds rows that the host has evaluated for a card that lacks the matrices. The workspace's
+	// inUse guards it.
 	hostRows []byte
 	enqueued enqueuedRuns
 	copies   copies
 	report   atomic.Pointer[backend.Placement]
 
-	// placing guards these. growth is what the key added to its workspace.
+	// placementMu guards these. growth is what the key added to its workspace.
 	loading bool
 	growth  int
 }
@@ -41,7 +42,7 @@ func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
 	return k, nil
 }
 
-// heldBytes needs placing.
+// heldBytes needs placementMu.
 func (k *key) heldBytes() (bytes int) {
 	for _, b := range k.allocations {
 		bytes += b.held
@@ -51,7 +52,7 @@ func (k *key) heldBytes() (bytes int) {
 
 func (k *key) Placement() backend.Placement {
 	report := *k.report.Load()
-	report.CachedBytes, report.Settling = k.file.cache.bytes.Load(), k.copies.due.Load()
+	report.CachedBytes, report.Settling = k.file.cache.bytes.Load(), k.copies.pending.Load()
 	if err := k.device.host.pinError.Load(); err != nil {
 		report.PinError = *err
 	}
@@ -69,7 +70,7 @@ func (k *key) Close() error {
 	return k.file.Close()
 }
 
-// diskIsWanted reports whether an urgent key is being loaded from a file, while this has one too.
+// diskIsWanted reports whether this key reads from a file while an urgent key is being loaded from one.
 func (k *key) diskIsWanted() bool {
 	return k.device.host.urgentLoads.Load() > 0 && k.file.cache.identity != ""
 }
@@ -79,8 +80,8 @@ func (k *key) leave() {
 	d, ws := k.device, k.workspace
 	ws.inUse.Lock()
 	defer ws.inUse.Unlock()
-	d.placing.Lock()
-	defer d.placing.Unlock()
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
 	ws.forgetWorkOf(k)
 	for _, b := range k.allocations {
 		k.drop(b)
@@ -92,9 +93,9 @@ func (k *key) leave() {
 	d.keysChanged()
 }
 
-// keysChanged has the next run of each workspace share the VRAM out afresh. It needs placing.
+// keysChanged makes the next run in each workspace redistribute the VRAM. It needs placementMu.
 func (d *cudaDevice) keysChanged() {
-	d.small.tenant.Store(nil)
-	d.large.tenant.Store(nil)
+	d.small.activeKey.Store(nil)
+	d.large.activeKey.Store(nil)
 	d.publish()
 }

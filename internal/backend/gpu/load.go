@@ -25,7 +25,7 @@ type load struct {
 	done          int64
 }
 
-// errNeedsLarge means that a small key does not fit whole unless large ones give VRAM up.
+// errNeedsLarge means that a small key does not fit whole unless it evicts points of large ones.
 var errNeedsLarge = errors.New("the reserve is too small")
 
 func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
@@ -50,16 +50,16 @@ func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backe
 		}
 		return nil, err
 	}
-	d.placing.Lock()
-	defer d.placing.Unlock()
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
 	k.loading = false
 	d.keysChanged()
-	k.copyWhenIdle()
+	k.scheduleIdleCopying()
 	return k, nil
 }
 
-// join places the key and takes its VRAM. A small key makes a large partition pause only if the
-// reserve cannot hold it.
+// join places the key and takes its VRAM. A small key makes a large partition pause only if
+// tuning.reserve cannot hold it.
 func (l *load) join() error {
 	if l.small {
 		if err := l.allocate(false); !errors.Is(err, errNeedsLarge) {
@@ -77,10 +77,10 @@ func (l *load) allocate(hasLarge bool) error {
 		d.small.inUse.Lock()
 		defer d.small.inUse.Unlock()
 	}
-	d.placing.Lock()
-	defer d.placing.Unlock()
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
 	p, err := d.place(k, hasLarge)
-	if !hasLarge && (err != nil || p.short) {
+	if !hasLarge && (err != nil || p.partial) {
 		return errNeedsLarge
 	}
 	if err != nil {
@@ -107,7 +107,7 @@ func (l *load) allocate(hasLarge bool) error {
 }
 
 func (l *load) read(ctx context.Context) error {
-	k, d, stream := l.key, l.device, l.uploader.decodes
+	k, d, stream := l.key, l.device, l.uploader.decodeStream
 	k.circuit = k.uploadCircuit(d.card, stream, l.circuitMemory)
 	if err := cmp.Or(k.fillMatrices(stream), stream.Sync()); err != nil {
 		return d.classify(err)
@@ -117,11 +117,11 @@ func (l *load) read(ctx context.Context) error {
 		return err
 	}
 	k.file = &pointFile{reader, d.host.open(reader.Identity()), semaphore.NewWeighted(d.tuning.readsOfFile())}
-	var yields func() bool
+	var throttled func() bool
 	switch {
 	case reader.Identity() == "":
 	case !l.request.Urgent:
-		yields = func() bool { return d.host.urgentLoads.Load()+d.host.urgentRuns.Load() > 0 }
+		throttled = func() bool { return d.host.urgentLoads.Load()+d.host.urgentRuns.Load() > 0 }
 	default:
 		d.host.urgentLoads.Add(1)
 		defer d.host.urgentLoads.Add(-1)
@@ -133,7 +133,7 @@ func (l *load) read(ctx context.Context) error {
 			l.progress(wide.bytes - wide.held)
 		}
 		t := k.newTransfer(query, 0, end)
-		t.wide, t.bits, t.arrived, t.yields = wide.heldRange(), bits.heldRange(), l.progress, yields
+		t.wide, t.bits, t.arrived, t.throttled = wide.heldRange(), bits.heldRange(), l.progress, throttled
 		if err := l.uploader.run(ctx, t, nil, ctx.Err); err != nil {
 			return err
 		}

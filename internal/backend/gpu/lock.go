@@ -19,7 +19,7 @@ func (l *lock) Lock() {
 	l.waiting.Add(-1)
 }
 
-// TryLock is never seen waiting.
+// TryLock does not count as a waiter for isWanted.
 func (l *lock) TryLock() bool {
 	select {
 	case l.token() <- struct{}{}:

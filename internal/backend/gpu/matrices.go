@@ -7,7 +7,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// A front end's matrices are one block. While a card lacks it, the host multiplies them out.
+// A front end's matrices are one allocation. While a card lacks it, the host evaluates the rows.
 
 // packMatrices lays the matrices out, and uploads them if the packer has a stream.
 func packMatrices(p *device.Packer, m *frontend.Matrices) device.SparseMatrix {
@@ -22,7 +22,7 @@ func matrixBytes(m *frontend.Matrices) int {
 	return int(p.Next)
 }
 
-// fillMatrices uploads the matrices if their block is new, and waits for that.
+// fillMatrices uploads the matrices if their allocation is new, and waits for that.
 func (k *key) fillMatrices(stream device.Stream) error {
 	b := &k.matrices
 	if b.held == 0 || b.filled > 0 {
@@ -52,7 +52,7 @@ func (r *run) productSteps(matrix int, values device.Ptr) []device.Step {
 	}}
 }
 
-// hostProductSteps takes as many rows in a step as a witness in host memory does.
+// hostProductSteps is productSteps with the host evaluating the rows, up to tuning.mappedRows in a step.
 func (r *run) hostProductSteps(matrix int, values device.Ptr) (steps []device.Step) {
 	k, main := r.key, r.key.device.main
 	for first := 0; first < k.spec.Rows; first += k.device.tuning.mappedRows {

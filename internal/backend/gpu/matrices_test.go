@@ -64,11 +64,11 @@ func TestABasisIsSummedInTheMiddleOfARun(t *testing.T) {
 		require.Equal(t, want, got)
 
 		// Another key takes both blocks, and the next run takes them back.
-		k.device.placing.Lock()
+		k.device.placementMu.Lock()
 		k.drop(&k.matrices)
 		k.drop(&k.bases.allocation)
 		k.device.keysChanged()
-		k.device.placing.Unlock()
+		k.device.placementMu.Unlock()
 		checkKnown(t, k, source, 4)
 		require.Nil(t, k.hostRows)
 		sum(5)

@@ -13,11 +13,11 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// mostMultiplyWorkers is enough to fill a large card with chunks of pieceBytes.
-const mostMultiplyWorkers = 8
+// maxMultiplyWorkers is enough to fill a large card with chunks of pieceBytes.
+const maxMultiplyWorkers = 8
 
-// A multiplier takes its memory at first use. A key that is computed as it loads
-// has been placed by then, and has left that free.
+// A multiplier computes the points of development keys. It allocates its memory at first use. By then
+// such a key has been placed, and its placement has left that memory free.
 type multiplier struct {
 	device  *cudaDevice
 	scope   *device.Scope
@@ -41,7 +41,7 @@ func (d *cudaDevice) NewMultiplier() (snark.Multiplier, error) {
 // multiplierBytes bounds the device memory of a multiplier.
 func (t *tuning) multiplierBytes() int {
 	bases := (fr.Bits + t.tableBits - 1) / t.tableBits * (device.G1.AffineBytes() + device.G2.AffineBytes())
-	return bases<<t.tableBits + bases + mostMultiplyWorkers*t.pieceBytes*10/3
+	return bases<<t.tableBits + bases + maxMultiplyWorkers*t.pieceBytes*10/3
 }
 
 func (m *multiplier) allocate() error {
@@ -65,7 +65,7 @@ func (m *multiplier) allocate() error {
 			return err
 		}
 	}
-	m.workers = make(chan multiplyWorker, min(mostMultiplyWorkers, runtime.GOMAXPROCS(0)))
+	m.workers = make(chan multiplyWorker, min(maxMultiplyWorkers, runtime.GOMAXPROCS(0)))
 	for range cap(m.workers) {
 		m.workers <- multiplyWorker{
 			m.scope.Host(chunkBytes),

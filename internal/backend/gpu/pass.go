@@ -10,13 +10,14 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// A pass sums the points of bits for a group of runs, reading each point once. It runs on the
-// side stream, beside the kernels of whichever run of its key is computing, and rests in between.
-// A workspace has one at a time. One that has lost it is suspended, and its members refer to it.
+// A pass sums the points of the bit variables for a group of runs, reading each point once. It runs on
+// the side stream, beside the kernels of whichever run of its key is computing, and pauses between runs.
+// A workspace holds one pass at a time. A pass that has lost the workspace is suspended, and can be
+// resumed through its members.
 type pass struct {
 	key     *key
 	urgency int
-	// members has a place for each bit of a digit, which is nil once its run has left.
+	// members[i] gives bit i of each point's digit; see msm's subsetPlan. It is nil once that run has left.
 	members []*run
 	queries []int
 	sums    []partialSum // by query
@@ -28,11 +29,11 @@ type pass struct {
 // other has ended.
 var errStopped = errors.New("stopped")
 
-// nextPass returns the pass that r is to carry on, which it starts if need be. If there is none,
-// the channel is closed when there may be one.
+// nextPass returns the pass that r is to advance, which it starts if need be. If there is none, the
+// channel is closed when there may be one.
 func (r *run) nextPass(force bool) (*pass, <-chan struct{}) {
 	k, ws := r.key, r.key.workspace
-	if p := ws.pass; p != nil && (p.key != k || p.urgency < r.Urgency || p.isDeserted()) {
+	if p := ws.pass; p != nil && (p.key != k || p.urgency < r.Urgency || p.hasNoMembers()) {
 		ws.suspendPass()
 	}
 	k.enqueued.Lock()
@@ -40,14 +41,14 @@ func (r *run) nextPass(force bool) (*pass, <-chan struct{}) {
 	if ws.pass == nil {
 		if i := slices.IndexFunc(k.enqueued.runs, func(m *run) bool { return m.pass != nil && m.Urgency == r.Urgency }); i >= 0 {
 			ws.pass = k.enqueued.runs[i].pass.plan()
-		} else if members := k.enqueued.gather(r, force); members != nil {
+		} else if members := k.enqueued.nextGroup(r, force); members != nil {
 			ws.pass = newPass(members).plan()
 		}
 	}
 	return ws.pass, k.enqueued.next()
 }
 
-func (p *pass) isDeserted() bool {
+func (p *pass) hasNoMembers() bool {
 	p.key.enqueued.Lock()
 	defer p.key.enqueued.Unlock()
 	return !slices.ContainsFunc(p.members, func(m *run) bool { return m != nil })
@@ -111,13 +112,13 @@ func (p *pass) uploadBitmaps(func() error) error {
 	return side.Sync()
 }
 
-// advance carries a pass on until its steps end or it is interrupted, and leaves the side stream idle. A
-// pass that fails is dropped, so that its runs start another.
+// advance runs a pass until its steps end or it is interrupted, and leaves the side stream idle. A pass
+// that fails is dropped, so that its runs start another.
 func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error {
 	d, ws := r.key.device, r.key.workspace
 	p.trace.Anchor(d.side)
 	interrupted, failure := runSteps(&p.runner.Runner, interrupt, singleBuffer)
-	ws.passUploader.rest()
+	ws.passUploader.cancelReadAhead()
 	if interrupted == nil && failure == nil {
 		failure = p.runner.Finish()
 	}
@@ -127,7 +128,7 @@ func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error 
 	switch {
 	case failure != nil:
 		ws.dropPass()
-		return d.blame(failure)
+		return d.classifyStep(failure)
 	case interrupted == nil:
 		if ws.pass = nil; !slices.ContainsFunc(p.queries, func(query int) bool { return p.sums[query].points < p.key.bits[query].count }) {
 			p.deliver(d.passes.Add(1))
@@ -162,7 +163,7 @@ func (w *workspace) suspendPass() {
 	}
 }
 
-// dropPass also sends the members to another.
+// dropPass discards the workspace's pass, and leaves its members to join another.
 func (w *workspace) dropPass() {
 	p := w.pass
 	w.suspendPass()
@@ -176,9 +177,9 @@ func (w *workspace) dropPass() {
 	p.key.enqueued.notify()
 }
 
-// carryPasses advances one pass after another in a goroutine, until the returned function is
+// advanceInBackground advances one pass after another in a goroutine, until the returned function is
 // called. That returns its failure, which also sets failed.
-func (r *run) carryPasses(singleBuffer bool, failed *atomic.Bool) (stop func() error) {
+func (r *run) advanceInBackground(singleBuffer bool, failed *atomic.Bool) (stop func() error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	done := make(chan error)
 	go func() {
@@ -207,14 +208,15 @@ func (r *run) carryPasses(singleBuffer bool, failed *atomic.Bool) (stop func() e
 	}
 }
 
-// finishPass sees to the sums of bits of a run whose own kernels have finished.
+// finishPass completes the sums over the bit variables for a run whose own kernels have finished, or
+// returns backend.ErrPending if other members will.
 func (r *run) finishPass(interrupt func() error, singleBuffer bool) error {
 	enqueued := &r.key.enqueued
 	// Only the run that holds the workspace sets summed.
 	for !r.summed {
 		p, _ := r.nextPass(true)
 		enqueued.Lock()
-		pending := r.standBy()
+		pending := r.deferToGroup()
 		enqueued.Unlock()
 		if pending {
 			return backend.ErrPending

@@ -13,14 +13,14 @@ import (
 // A key has a small part that stays on the card, its circuit. The rest is allocations, and these are
 // a cache: the key that is running takes them from the others, and fills them as it streams.
 //
-// Locks are taken in this order: large.inUse, small.inUse, placing, a workspace's uploading.
+// Locks are taken in this order: large.inUse, small.inUse, placementMu, a workspace's uploadMu.
 
 // A placement is a choice of VRAM for one key.
 type placement struct {
 	grants  map[*allocation]int
 	victims []ownedAllocation
-	// short says that some request was not granted whole.
-	short bool
+	// partial says that some request was not granted whole.
+	partial bool
 }
 
 type ownedAllocation struct {
@@ -29,7 +29,7 @@ type ownedAllocation struct {
 }
 
 // evictable returns the allocations that k may take, least valuable first. A large key takes none of a
-// small key's, and a small one those of large keys only with fromLarge. It needs placing.
+// small key's, and a small key takes those of large keys only with fromLarge. It needs placementMu.
 func (d *cudaDevice) evictable(k *key, fromLarge bool) (allocations []ownedAllocation, holdings []holding) {
 	for _, other := range d.keys {
 		if other == k || other.loading || other.small != k.small && (other.small || !fromLarge) {
@@ -37,14 +37,14 @@ func (d *cudaDevice) evictable(k *key, fromLarge bool) (allocations []ownedAlloc
 		}
 		for _, b := range slices.Backward(other.allocations) {
 			if b.held > 0 {
-				allocations, holdings = append(allocations, ownedAllocation{b, other}), append(holdings, holding{b.held, b.costly})
+				allocations, holdings = append(allocations, ownedAllocation{b, other}), append(holdings, holding{b.held, b.costlyToRefill})
 			}
 		}
 	}
 	return allocations, holdings
 }
 
-// unusedReserve returns the free memory that k must leave to small keys. It needs placing.
+// unusedReserve returns the free memory that k must leave to small keys. It needs placementMu.
 func (d *cudaDevice) unusedReserve(k *key) int {
 	if k.small {
 		return 0
@@ -58,27 +58,27 @@ func (d *cudaDevice) unusedReserve(k *key) int {
 	return max(0, d.tuning.reserve-used)
 }
 
-// choose shares VRAM out to k, which needs `essential` bytes beside its allocations. None
-// evicts more than limit allows. It needs placing.
+// choose decides how much VRAM each of k's allocations gets, and what is evicted for that. k needs
+// `essential` bytes beside them. No allocation's eviction policy goes beyond limit. It needs placementMu.
 func (d *cudaDevice) choose(k *key, available, essential int, limit evictionPolicy, fromLarge bool) (p placement, fits bool) {
 	evictable, holdings := d.evictable(k, fromLarge)
-	spare, spareBytes := d.spareFor(k, fromLarge)
+	spare, spareBytes := d.evictableCopies(k, fromLarge)
 	available += spareBytes
 	free, requests := available-d.unusedReserve(k), []request{{essential, essential, evictAny}}
 	for _, b := range k.allocations {
 		free, requests = free+b.held, append(requests, request{b.bytes, b.unit, min(b.policy, limit)})
 	}
-	grants, victims := share(free, requests, holdings)
-	if grants[0] < essential { // It may break into the reserve.
-		grants, victims = share(available, requests[:1], holdings)
+	grants, victims := grantRequests(free, requests, holdings)
+	if grants[0] < essential { // The essential bytes may come out of the small keys' reserve.
+		grants, victims = grantRequests(available, requests[:1], holdings)
 		grants = append(grants, make([]int, len(k.allocations))...)
 	}
 	p.grants = make(map[*allocation]int)
 	for i, b := range k.allocations {
 		p.grants[b] = grants[i+1]
-		p.short = p.short || grants[i+1] < b.bytes
+		p.partial = p.partial || grants[i+1] < b.bytes
 	}
-	// Copies go first, if the grants need any of their memory.
+	// Other keys' copies of H are evicted first, if the grants need any of their memory.
 	left := free - spareBytes
 	for _, bytes := range grants {
 		left -= bytes
@@ -92,8 +92,8 @@ func (d *cudaDevice) choose(k *key, available, essential int, limit evictionPoli
 	return p, grants[0] == essential
 }
 
-// place chooses where a key goes as it loads. A large key takes from the rest only what it cannot
-// load without, since one of them may be running. It needs placing.
+// place chooses where a key goes as it loads. A large key evicts from other keys only what it cannot load
+// without, since one of them may be running. It needs placementMu.
 func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	available, err := d.memory.Available()
 	if err != nil {
@@ -109,7 +109,7 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	p, fits := d.choose(k, available, essential, limit, fromLarge)
 	if !fits {
 		_, holdings := d.evictable(k, fromLarge)
-		_, spareBytes := d.spareFor(k, fromLarge)
+		_, spareBytes := d.evictableCopies(k, fromLarge)
 		available += spareBytes
 		for _, h := range holdings {
 			available += h.bytes
@@ -120,22 +120,22 @@ func (d *cudaDevice) place(k *key, fromLarge bool) (placement, error) {
 	return p, nil
 }
 
-// whenRunning chooses what a key has while it runs, if so much is available. It needs placing.
+// whenRunning chooses the placement that a key has while it runs, given the available bytes. It needs placementMu.
 func (d *cudaDevice) whenRunning(k *key, available int) placement {
 	p, _ := d.choose(k, available, 0, evictAny, false)
 	return p
 }
 
-// takeOver gives a key the VRAM that it can use, unless it has been given that since the
-// card's keys last changed. The caller holds its workspace.
-func (d *cudaDevice) takeOver(k *key) error {
+// activate gives a key all the VRAM that it can use, by evicting other keys' points. It does nothing if
+// the key is the active one already. The caller holds its workspace.
+func (d *cudaDevice) activate(k *key) error {
 	ws := k.workspace
-	if ws.tenant.Swap(k) == k {
+	if ws.activeKey.Swap(k) == k {
 		return nil
 	}
-	d.placing.Lock()
-	defer d.placing.Unlock()
-	k.copies.considered, k.copies.runs = false, 0
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
+	k.copies.triedAlloc, k.copies.runs = false, 0
 	d.keys = append(slices.DeleteFunc(d.keys, func(other *key) bool { return other == k }), k)
 	if !slices.ContainsFunc(k.allocations, func(b *allocation) bool { return b.held < b.bytes }) {
 		return nil
@@ -156,8 +156,8 @@ func (p placement) evict() {
 	}
 }
 
-// resize gives each allocation what it was granted. One that changes its size loses its points.
-// If another process has just taken the memory, an allocation goes without.
+// resize gives each allocation what it was granted. One that changes its size loses its points. If
+// another process has just taken the memory, the allocation stays empty.
 func (k *key) resize(p placement) error {
 	for b, bytes := range p.grants {
 		if b.held != bytes {
@@ -177,11 +177,11 @@ func (k *key) resize(p placement) error {
 			}
 			continue
 		}
-		// A transfer that was interrupted on its way to the ring would not fill the allocation.
+		// An interrupted transfer would resume into the ring buffer, and not fill the new allocation.
 		k.workspace.forgetWorkOf(k)
-		k.workspace.uploading.Lock()
+		k.workspace.uploadMu.Lock()
 		b.scope, b.address, b.held = scope, address, bytes
-		k.workspace.uploading.Unlock()
+		k.workspace.uploadMu.Unlock()
 	}
 	return nil
 }
@@ -200,8 +200,8 @@ func (k *key) drop(b *allocation) {
 	}
 	ws := k.workspace
 	ws.forgetWorkOf(k)
-	ws.uploading.Lock()
-	defer ws.uploading.Unlock()
+	ws.uploadMu.Lock()
+	defer ws.uploadMu.Unlock()
 	if b.user != nil {
 		_ = b.user.uploaded.Wait() // Only its end matters.
 		b.user.slot = nil
@@ -210,7 +210,7 @@ func (k *key) drop(b *allocation) {
 	b.scope, b.address, b.held, b.filled, b.user = nil, 0, 0, 0, nil
 }
 
-// publish renews what each key's Placement returns. It needs placing.
+// publish renews what each key's Placement returns. It needs placementMu.
 func (d *cudaDevice) publish() {
 	available, _ := d.memory.Available() // A card that fails has none.
 	for _, k := range d.keys {
@@ -218,10 +218,10 @@ func (d *cudaDevice) publish() {
 	}
 }
 
-// describe reports on a key that has so many bytes beside its circuit. It needs placing.
+// describe reports on a key that holds the given bytes beside its circuit. It needs placementMu.
 func (k *key) describe(bytes, available int) backend.Placement {
 	perPass, perRun := k.streamedBytes(k.device.whenRunning(k, available).grants)
-	return backend.Placement{Group: k.group, DeviceBytes: int64(k.circuitBytes + bytes), StreamedBytes: int64(perPass + perRun)}
+	return backend.Placement{MaxGroupSize: k.maxGroupSize, DeviceBytes: int64(k.circuitBytes + bytes), StreamedBytes: int64(perPass + perRun)}
 }
 
 func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
@@ -229,8 +229,8 @@ func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) 
 	if err != nil {
 		return backend.Placement{}, err
 	}
-	d.placing.Lock()
-	defer d.placing.Unlock()
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
 	p, err := d.place(k, true)
 	if err != nil {
 		return backend.Placement{}, err

@@ -42,7 +42,7 @@ func TestShare(t *testing.T) {
 		"the reserve is restored":        {-3, []request{{9, 1, evictCheap}}, []holding{cheap(2), cheap(5)}, []int{4}, []int{0, 1}},
 		"nothing granted, nothing goes":  {-3, []request{whole(0, evictAny), whole(9, evictCheap)}, []holding{cheap(5)}, []int{0, 0}, nil},
 	} {
-		grants, victims := share(c.free, c.requests, c.holdings)
+		grants, victims := grantRequests(c.free, c.requests, c.holdings)
 		require.Equal(t, [][]int{c.grants, c.victims}, [][]int{grants, victims}, name)
 	}
 }

@@ -25,7 +25,8 @@ func newPartialSums(queries, members int) []partialSum {
 	return partial
 }
 
-// A stepList is a runner whose steps come in parts, each of which adds to a partialSum as it ends.
+// A stepList is a runner whose steps are divided into parts, one for each MSM. A part adds to its
+// partialSum as it ends.
 type stepList struct {
 	device.Runner
 	parts []*part
@@ -37,8 +38,8 @@ type part struct {
 	from, to int
 }
 
-// add appends the steps that complete a sum over count points, if any are left. plan returns those
-// that leave out so many points, and add the rest to sums.
+// add appends the steps that complete a sum over count points, if any are left. plan returns steps that
+// skip the first `skip` points, and add the rest to sums.
 func (l *stepList) add(partial *partialSum, count int, plan func(skip int, sums []device.Sum) []device.Step) {
 	if partial.points == count {
 		return
@@ -59,9 +60,9 @@ func (l *stepList) add(partial *partialSum, count int, plan func(skip int, sums 
 	}
 }
 
-// cutShort drops the steps that have not been issued, but for those that reduce the chunks of a
-// streamed sum which have.
-func (l *stepList) cutShort() {
+// truncate drops the steps that have not been issued. If a streamed MSM is under way, it keeps the steps
+// that reduce its buckets, so that the chunks so far are not lost.
+func (l *stepList) truncate() {
 	next := l.Issued()
 	var rest []device.Step
 	if i := slices.IndexFunc(l.parts, func(p *part) bool { return p.first < next && next < p.end }); i >= 0 {
@@ -91,7 +92,7 @@ func (w *workspace) saveOwner() error {
 	if r.released {
 		return nil
 	}
-	r.runner.cutShort()
+	r.runner.truncate()
 	_, err := runSteps(&r.runner.Runner, neverInterrupt, false)
 	if err == nil {
 		err = r.runner.Finish()
@@ -105,14 +106,14 @@ func (r *run) savePass() error {
 	if p == nil {
 		return nil
 	}
-	p.runner.cutShort()
+	p.runner.truncate()
 	return r.advance(p, neverInterrupt, false)
 }
 
 // saveDisplaced saves the work that r is about to overwrite, or whose points it may evict.
 func (r *run) saveDisplaced() error {
 	ws := r.key.workspace
-	reshares := ws.tenant.Load() != r.key
+	reshares := ws.activeKey.Load() != r.key
 	if reshares || ws.owner != r {
 		if err := ws.saveOwner(); err != nil {
 			return err

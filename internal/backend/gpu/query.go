@@ -29,8 +29,8 @@ func densityOf(spec *frontend.KeySpec, query int) density {
 	return d
 }
 
-// firstAlike returns the first query that has points for the same variables as the given one.
-func firstAlike(spec *frontend.KeySpec, query int) int {
+// firstWithSameDensity returns the first query that has points for the same variables as the given one.
+func firstWithSameDensity(spec *frontend.KeySpec, query int) int {
 	q := spec.Queries[query]
 	return 1 + slices.IndexFunc(spec.Queries[1:], func(other frontend.Query) bool {
 		return slices.Equal(q.HasPoint, other.HasPoint) && slices.Equal(q.PrivateHasPoint, other.PrivateHasPoint)

@@ -10,7 +10,7 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// quotient returns the scalars of H, and the steps that make them.
+// quotient returns the scalars of H, and the steps that compute them.
 func (r *run) quotient() ([]device.Step, device.Scalars) {
 	k := r.key
 	if k.spec.H == frontend.Derived {
@@ -32,7 +32,7 @@ func (r *run) quotient() ([]device.Step, device.Scalars) {
 func (r *run) quotientCoefficients(tables device.Transforms) ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.logDomain
 	interpolate := func(matrix int, values device.Ptr) []device.Step {
-		return r.afterFilling(matrix, values, logSize, r.transformStep(func() { tables.Inverse(main, values, logSize, false, 0) }))
+		return r.fillRowsThen(matrix, values, logSize, r.transformStep(func() { tables.Inverse(main, values, logSize, false, 0) }))
 	}
 	toCoset := func(values device.Ptr) device.Step {
 		return r.transformStep(func() { tables.Forward(main, values, logSize, true) })
@@ -54,7 +54,7 @@ func (r *run) quotientCoefficients(tables device.Transforms) ([]device.Step, dev
 func (r *run) quotientValues() ([]device.Step, device.Scalars) {
 	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
 	differentiate := func(matrix int, values device.Ptr) []device.Step {
-		return r.afterFilling(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
+		return r.fillRowsThen(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
 	}
 	return slices.Concat(differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), r.productRule()),
 		device.Scalars{A: ws.values, Count: r.key.sys.Rows, AScale: reciprocal(r.key.curve, 1, 3*logSize)}

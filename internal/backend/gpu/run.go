@@ -21,8 +21,8 @@ type run struct {
 	witness []byte
 	groupState
 
-	// results is the run's share of the key's slots. The workspace's uploading guards slot,
-	// which has the witness on the card, and uploaded.
+	// results is the host buffer of the run's slot. slot is the allocation that has its witness on the
+	// card. The workspace's uploadMu guards slot and uploaded.
 	results  []byte
 	slot     *allocation
 	uploaded device.Event
@@ -30,7 +30,7 @@ type run struct {
 	trace     device.Trace
 	passSpans []device.Span
 
-	// sums are by query, and outlast the workspace.
+	// sums are by query, and are kept if another run takes the workspace.
 	sums     []partialSum
 	computed bool // its own kernels have finished
 
@@ -70,8 +70,8 @@ func (r *run) Upload() error {
 // takes another run's if none is idle; that run is not computing, and uploads again.
 func (r *run) uploadWitness(steal bool) error {
 	ws := r.key.workspace
-	ws.uploading.Lock()
-	defer ws.uploading.Unlock()
+	ws.uploadMu.Lock()
+	defer ws.uploadMu.Unlock()
 	if r.slot != nil {
 		return nil
 	}
@@ -97,11 +97,11 @@ func (r *run) uploadWitness(steal bool) error {
 	return nil
 }
 
-// vacate gives up the witness's slot, which no kernel may still read.
-func (r *run) vacate() {
+// freeWitnessSlot frees the witness's slot, which no kernel may still read.
+func (r *run) freeWitnessSlot() {
 	ws := r.key.workspace
-	ws.uploading.Lock()
-	defer ws.uploading.Unlock()
+	ws.uploadMu.Lock()
+	defer ws.uploadMu.Unlock()
 	if r.slot != nil {
 		r.slot.user, r.slot = nil, nil
 	}
@@ -119,7 +119,7 @@ func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	for {
 		ws.inUse.Lock()
 		err := r.compute(ctx, opts)
-		r.key.copyWhenIdle()
+		r.key.scheduleIdleCopying()
 		paused := errors.Is(err, errPaused)
 		if paused {
 			err = cmp.Or(ws.saveOwner(), r.savePass())
@@ -138,7 +138,7 @@ func (r *run) compute(ctx context.Context, opts backend.ComputeOptions) error {
 	if err := r.saveDisplaced(); err != nil {
 		return err
 	}
-	if err := d.takeOver(r.key); err != nil {
+	if err := d.activate(r.key); err != nil {
 		return d.classify(err)
 	}
 	interrupt := func() error {
@@ -161,12 +161,12 @@ func (r *run) compute(ctx context.Context, opts backend.ComputeOptions) error {
 		if failure := r.runner.Finish(); failure != nil {
 			return d.classify(failure)
 		}
-		r.giveUpResults()
+		r.releaseResults()
 	}
 	return err
 }
 
-// computeOwn runs all but the sums of bits, and meanwhile carries passes on.
+// computeOwn runs all but the sums over the bit variables, and meanwhile advances passes on the side stream.
 func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
 	d, ws := r.key.device, r.key.workspace
 	r.trace.Anchor(d.main)
@@ -176,21 +176,21 @@ func (r *run) computeOwn(interrupt func() error, singleBuffer bool) error {
 		}
 	}
 	var passFailed atomic.Bool
-	stop := r.carryPasses(singleBuffer, &passFailed)
+	stop := r.advanceInBackground(singleBuffer, &passFailed)
 	interrupted, failure := runSteps(&r.runner.Runner, func() error {
 		if passFailed.Load() {
 			return errStopped
 		}
 		return interrupt()
 	}, singleBuffer)
-	ws.mainUploader.rest()
-	if err := cmp.Or(d.blame(failure), stop()); err != nil {
+	ws.mainUploader.cancelReadAhead()
+	if err := cmp.Or(d.classifyStep(failure), stop()); err != nil {
 		ws.owner = nil
 		return err
 	}
 	if interrupted == nil {
 		ws.owner, r.computed = nil, true
-		r.vacate()
+		r.freeWitnessSlot()
 	}
 	return interrupted
 }
@@ -201,7 +201,7 @@ func (r *run) start() (err error) {
 	if err := r.uploadWitness(true); err != nil {
 		return d.classify(err)
 	}
-	if r.onCard = r.slot != nil; r.onCard { // Only the holder of the workspace could take it now.
+	if r.onCard = r.slot != nil; r.onCard { // Only the workspace's holder could steal the slot now.
 		r.wide = r.slot.address
 		d.main.After(r.uploaded)
 	} else if r.wide, err = d.card.Mapped(r.witness); err != nil {
@@ -257,15 +257,15 @@ func (r *run) Release() {
 	r.released = true
 	if r.uploaded != nil {
 		_ = r.uploaded.Wait() // Only its end matters now; Compute reports a failure.
-		r.vacate()
+		r.freeWitnessSlot()
 		r.uploaded.Free()
 	}
 	r.runner.Abandon()
 	r.trace.Free()
-	r.giveUpResults()
+	r.releaseResults()
 }
 
-func (r *run) giveUpResults() {
+func (r *run) releaseResults() {
 	if r.results != nil {
 		r.key.results <- r.results
 		r.results = nil

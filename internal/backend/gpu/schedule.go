@@ -5,7 +5,7 @@ import "github.com/kilnzk/kiln/internal/device"
 // plan lists what is left of a partition's own kernels, in order.
 func (r *run) plan() {
 	k := r.key
-	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results, Steps: r.copyShare()}}
+	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results, Steps: r.copyStepsForRun()}}
 	for _, query := range r.queries {
 		r.runner.add(&r.sums[query], k.wide[query].count, func(skip int, sums []device.Sum) (steps []device.Step) {
 			scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}

@@ -30,7 +30,8 @@ func newSelection(items int, word func(i int) uint64) selection {
 	return s
 }
 
-// item returns the member of the given rank or, if member is false, the other item of that rank.
+// item returns the index of the member with the given rank or, if member is false, of the non-member with
+// that rank.
 func (s selection) item(rank int, member bool) int {
 	before := func(word int) int {
 		if member {
@@ -67,7 +68,7 @@ func (w *bitWriter) write(value uint64, n int) {
 	}
 }
 
-// extract appends the bits of value at which mask is set, a run at a time.
+// extract appends the bits of value at which mask is set, taking adjacent ones together.
 func (w *bitWriter) extract(value, mask uint64) {
 	if picked := value & mask; picked == 0 || picked == mask {
 		n := bits.OnesCount64(mask)

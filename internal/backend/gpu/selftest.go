@@ -24,8 +24,8 @@ func (d *cudaDevice) testCurve(ctx context.Context, curve device.Curve) error {
 	if curve != device.BN254 {
 		return nil
 	}
-	d.placing.Lock()
-	defer d.placing.Unlock()
+	d.placementMu.Lock()
+	defer d.placementMu.Unlock()
 	if d.testedBN254 {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (d *cudaDevice) testCurve(ctx context.Context, curve device.Curve) error {
 	return d.classify(fmt.Errorf("its %v kernels failed their self-test; try the kernel set \"words\": %w", curve, err))
 }
 
-// pickKernels returns the card under the kernels that the options allow and that suit it.
+// pickKernels returns the card tuned to its fastest kernels, among those that the options allow.
 func pickKernels(card device.Card, options Options) (device.Card, error) {
 	kernels, timed, err := card.Properties().Tuning.WithKernels(options.Kernels)
 	if card = card.Retuned(kernels); err != nil || !timed {

@@ -17,28 +17,29 @@ import (
 // An allocation is VRAM that a key can do without: a prefix of an array, or a witness slot.
 type allocation struct {
 	request
-	// costly marks a small array that is scattered over its query, all of which is read
-	// to refill it.
-	costly bool
+	// costlyToRefill marks a small array whose points are scattered over its query, so that refilling it
+	// reads the whole query.
+	costlyToRefill bool
 
-	// These change under the workspace's inUse and uploading, and the device's placing.
+	// These change under the workspace's inUse and uploadMu, and the device's placementMu.
 	scope   *device.Scope
 	address device.Ptr
 	held    int // bytes
-	// filled is the points that are valid. user is the run whose witness a slot has.
+	// filled counts the points that have been uploaded. user is the run whose witness a slot has.
 	filled int
 	user   *run
 }
 
-// An array is the points of a query's wide variables, which need an MSM, or those of its
-// bits, which are only summed. Either is in the file's order. All of H counts as wide.
+// An array is the points of a query's wide variables, which need an MSM, or those of its bit variables,
+// which are only summed. Either is in the file's order. All of H counts as wide.
 type array struct {
 	allocation
 	query  int
 	isBits bool
 	// unused is the query's Unused. A card does not keep it, since nearly every run skips it.
 	unused bool
-	// uniform marks H, and the wide variables of a circuit that keeps its bits apart.
+	// uniform says that the scalars look random, as those of H do, and those of the wide variables of a
+	// circuit that stores its bit variables separately.
 	uniform      bool
 	group        device.Group
 	count, chunk int
@@ -57,7 +58,8 @@ func (a *array) heldRange() device.PointRange {
 	return device.PointRange{Points: a.address, End: a.held / a.group.AffineBytes()}
 }
 
-// A shape is what a key would like to have on a card, whatever the card's memory.
+// A shape is the sizes and plans of a key on a card, and the allocations that it asks for. It does not
+// depend on how much VRAM is free.
 type shape struct {
 	spec      *frontend.KeySpec
 	sys       *r1cs.System // nil if the rows come with the witness
@@ -69,12 +71,12 @@ type shape struct {
 	needs                           needs
 	// The circuit takes circuitBytes on the card, and selectionBytes on the host.
 	circuitBytes, selectionBytes int
-	// group is a backend.Placement's.
-	group      int
-	wide, bits []array // by query
-	witnesses  []allocation
-	matrices   allocation
-	bases      baseSet
+	// maxGroupSize is backend.Placement.MaxGroupSize.
+	maxGroupSize int
+	wide, bits   []array // by query
+	witnesses    []allocation
+	matrices     allocation
+	bases        baseSet
 	// allocations are those that save transfers in a usual run, most valuable first.
 	allocations []*allocation
 }
@@ -94,14 +96,14 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 	if s.wide[hQuery].count = spec.PointCount(hQuery); spec.H == frontend.Derived {
 		s.wide[hQuery].count = s.sys.Rows // The scalars of the domain's padding are zero.
 	}
-	mostBits := 0
+	maxBits := 0
 	for query := hQuery + 1; query < len(s.wide); query++ {
 		s.wide[query].count, s.bits[query].count = densityOf(spec, query).counts()
-		mostBits = max(mostBits, s.bits[query].count)
+		maxBits = max(maxBits, s.bits[query].count)
 	}
-	group := min(t.mostGrouped, t.groupBytes/max(1, s.bitmapBytes()))
-	if group > 1 && !s.small && mostBits >= t.leastGroupedBits && s.witnessBytes < t.hugeWitness {
-		s.group = group
+	group := min(t.maxGrouped, t.groupBytes/max(1, s.bitmapBytes()))
+	if group > 1 && !s.small && maxBits >= t.minGroupedBits && s.witnessBytes < t.hugeWitness {
+		s.maxGroupSize = group
 	}
 	s.circuitBytes, s.selectionBytes = s.measureCircuit(card)
 	s.sizeWorkspace(card, t)
@@ -109,10 +111,10 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 		s.wide[query].init(s, query, false, s.needs.wideChunk)
 		s.bits[query].init(s, query, true, s.needs.bitChunk)
 	}
-	if err := s.bases.plan(card, s, t.leastBasis); err != nil {
+	if err := s.bases.plan(card, s, t.minBasis); err != nil {
 		return nil, err
 	}
-	s.rankBlocks(t, max(1, req.Slots))
+	s.rankAllocations(t, max(1, req.Slots))
 	return s, s.planPasses(card)
 }
 
@@ -126,12 +128,12 @@ func (s *shape) points(query int) int {
 // bitmapBytes returns the size of a witness's bits on the card.
 func (s *shape) bitmapBytes() int { return device.Align((s.bitCount + 63) / 64 * 8) }
 
-// scratchFor returns the scratch of an MSM whose scalars take so many bytes. Its least is a little over 8 bytes
-// a point, and a few buckets. A small one is faster with all its windows in one batch, which takes ten times
-// its scalars.
+// scratchFor returns the scratch size of an MSM whose scalars take the given bytes. An MSM needs at least
+// a little over 8 bytes a point, and a few buckets. A small one is faster with all its windows in one
+// batch, which takes ten times the size of its scalars.
 func scratchFor(scalarBytes int) int {
-	const least, mostForSpeed = 1 << 20, 512 << 20
-	return max(scalarBytes, least, min(10*scalarBytes, mostForSpeed))
+	const least, maxForSpeed = 1 << 20, 512 << 20
+	return max(scalarBytes, least, min(10*scalarBytes, maxForSpeed))
 }
 
 func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
@@ -152,28 +154,30 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 		largest = max(largest, s.bits[query].count*s.pointSize(query))
 	}
 	n.bitChunk = min(t.bitChunkBytes, largest+unit) / unit * unit
-	n.bitmaps, n.uploads = max(1, s.group)*s.bitmapBytes(), t.uploads
+	n.bitmaps, n.uploads = max(1, s.maxGroupSize)*s.bitmapBytes(), t.uploads
 	if s.small {
 		n.uploads = 2
 	}
 }
 
-// init completes an array that has its count. It is sparse with under an eighth of its query.
+// init completes an array that has its count. An array with under an eighth of its query's points is
+// sparse, and so costly to refill.
 func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 	a.query, a.isBits, a.group = query, isBits, backend.GroupOf(s.spec, query)
 	a.unused = s.spec.Queries[query].Unused
 	a.uniform = query == hQuery || s.sys != nil
 	a.chunk = chunkBytes / s.pointSize(query)
 	a.request = request{bytes: a.count * s.pointSize(query), unit: chunkBytes, policy: evictCheap}
-	if a.costly = 8*a.count < s.points(query); a.costly || query == hQuery {
+	if a.costlyToRefill = 8*a.count < s.points(query); a.costlyToRefill || query == hQuery {
 		a.policy = evictAny
 	}
 }
 
-// rankBlocks puts first what a partition would otherwise read many times over: its witness,
-// what spares the host a product or a sum, and the sparse arrays. H is next, since whole it allows wider windows. The bits are last,
-// as a group reads them once.
-func (s *shape) rankBlocks(t *tuning, slots int) {
+// rankAllocations orders the allocations by value. First comes what a partition would otherwise read many
+// times over: its witness, the matrices and bases that spare the host a product or an MSM, and the sparse
+// arrays. H is next, since it allows wider windows if it is whole. The points of bit variables are last,
+// as a group reads them only once.
+func (s *shape) rankAllocations(t *tuning, slots int) {
 	size := s.witnessBytes
 	huge := size >= t.hugeWitness
 	if huge {
@@ -192,7 +196,7 @@ func (s *shape) rankBlocks(t *tuning, slots int) {
 	for a := range s.arrays() {
 		switch {
 		case a.count == 0 || a.unused:
-		case a.costly:
+		case a.costlyToRefill:
 			sparse = append(sparse, &a.allocation)
 		case a.isBits:
 			bits = append(bits, &a.allocation)
@@ -223,7 +227,7 @@ func (s *shape) arrays() iter.Seq[*array] {
 func (s *shape) planPasses(card device.Card) error {
 	for query := range s.bits {
 		a := &s.bits[query]
-		for members := 1; members <= max(1, s.group); members++ {
+		for members := 1; members <= max(1, s.maxGroupSize); members++ {
 			plan, err := msm.Planner(card).PlanSubsets(a.problem(a.chunk), members)
 			if err != nil {
 				return device.Classify(card, err)
@@ -234,7 +238,8 @@ func (s *shape) planPasses(card device.Card) error {
 	return nil
 }
 
-// planMSMs plans within the scratch. A streamed MSM leaves its end to the ring.
+// planMSMs plans each MSM within the workspace's scratch. A streamed MSM leaves the end of that to the
+// ring buffer of its points.
 func (s *shape) planMSMs(card device.Card) error {
 	planner := msm.Planner(card)
 	for query := range s.wide {
@@ -264,12 +269,11 @@ func (s *shape) pointBytes() (bytes int) {
 	return bytes
 }
 
-// streamedBytes returns what each pass and each run read from the host, if the allocations hold
-// so many bytes.
+// streamedBytes returns what each pass and each run read from the host, if the allocations hold the given bytes.
 func (s *shape) streamedBytes(held map[*allocation]int) (perPass, perRun int) {
 	for a := range s.arrays() {
 		missing := a.bytes - held[&a.allocation]
-		if a.costly && missing > 0 {
+		if a.costlyToRefill && missing > 0 {
 			missing = s.points(a.query) * s.pointSize(a.query)
 		}
 		switch {

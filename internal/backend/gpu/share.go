@@ -6,7 +6,7 @@ type evictionPolicy int
 const (
 	evictNothing evictionPolicy = iota
 	evictCheap
-	evictAny // but only to be granted whole
+	evictAny // costly ones too, but only if that grants the request whole
 )
 
 // A request is for VRAM. It may be granted in part, in multiples of unit.
@@ -15,17 +15,17 @@ type request struct {
 	policy      evictionPolicy
 }
 
-// A holding is another key's VRAM, which is given up whole. A costly one takes far more than
-// its own size to refill.
+// A holding is another key's VRAM, which is evicted whole. A costly one takes far more than its own size
+// to refill.
 type holding struct {
 	bytes  int
 	costly bool
 }
 
-// share grants requests in order, out of the free bytes and then of the holdings. It returns
-// the indexes of the holdings to give up: the cheap ones before the costly, and otherwise in
-// order. free is negative if the reserve has been broken into.
-func share(free int, requests []request, holdings []holding) (grants, victims []int) {
+// grantRequests grants requests in order, out of the free bytes and then of the holdings. It returns the
+// indexes of the holdings to evict: the cheap ones before the costly, and otherwise in order. free is
+// negative if large keys already use part of the small keys' reserve.
+func grantRequests(free int, requests []request, holdings []holding) (grants, victims []int) {
 	within := [...]int{evictNothing: free, evictCheap: free, evictAny: free}
 	for _, h := range holdings {
 		if within[evictAny] += h.bytes; !h.costly {

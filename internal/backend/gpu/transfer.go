@@ -29,13 +29,13 @@ type transfer struct {
 	first, end int // of the query's points
 	// wide and bits say which of those to keep, and where.
 	wide, bits device.PointRange
-	worth      worth
-	// yields, if set, says when to leave the link and the disk to a more pressing transfer.
-	yields func() bool
+	reuse      reuse
+	// throttled, if set, says when to leave the link and the disk to a more urgent transfer.
+	throttled func() bool
 	// arrived is told the size of each piece that the card has decoded.
 	arrived func(bytes int)
 
-	lacking []int // piece numbers, ascending
+	missing []int // piece numbers, ascending
 }
 
 func (k *key) newTransfer(query int, first, end int) *transfer {
@@ -45,15 +45,15 @@ func (k *key) newTransfer(query int, first, end int) *transfer {
 }
 
 func (t *transfer) rewind() {
-	t.lacking = nil
+	t.missing = nil
 	for number := t.first / t.piecePoints(); number*t.piecePoints() < t.end; number++ {
-		t.lacking = append(t.lacking, number)
+		t.missing = append(t.missing, number)
 	}
 }
 
-// blamePoint has the host read and check a point that the card has refused. If that is sound, the
-// card or the way to it has failed, and the key's jobs can go on.
-func (t *transfer) blamePoint(ctx context.Context, index int, interrupt func() error) error {
+// diagnoseBadPoint has the host read and check a point that the card has rejected. If the point is valid,
+// the fault is in the card or the link, not in the key, and the key's jobs can go on.
+func (t *transfer) diagnoseBadPoint(ctx context.Context, index int, interrupt func() error) error {
 	k, q, verdict := t.key, &t.key.spec.Queries[t.query], make(chan error, 1)
 	t.rewind()
 	k.device.host.forget(k.file.cache)
@@ -107,13 +107,13 @@ func (t *transfer) read(ctx context.Context, number int) piece {
 		if p.buffer, p.err = d.host.take(d, t.key.needs.piece); p.err != nil {
 			return p
 		}
-		from, to, keeps := p.first, end, d.host.mayKeep(t.key.file.cache, t.worth)
+		from, to, keeps := p.first, end, d.host.mayKeep(t.key.file.cache, t.reuse)
 		if keeps {
 			from, to = start, stop
 		}
 		p.err = t.key.file.ReadPoints(ctx, t.query, from, p.buffer.bytes[(from-start)*size:(to-start)*size])
 		if p.err == nil && keeps {
-			d.host.offer(t.key.file.cache, id, t.worth, p.buffer)
+			d.host.offer(t.key.file.cache, id, t.reuse, p.buffer)
 		}
 	}
 	p.encoded = p.buffer.bytes[(p.first-start)*size : (end-start)*size]

@@ -113,7 +113,7 @@ func TestAPieceWhoseReadFailedIsNotCached(t *testing.T) {
 	f := newFixture(t, 9, 1)
 	k := f.streamedKey(t, NewHost(1<<30)).(*key)
 	transfer := k.newTransfer(hQuery, 0, 1)
-	transfer.worth = readByEachRun
+	transfer.reuse = readByEachRun
 	f.cutOff.Store(new(snark.H))
 	failed := transfer.read(t.Context(), 0)
 	require.Error(t, failed.err)

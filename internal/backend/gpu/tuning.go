@@ -14,21 +14,21 @@ type tuning struct {
 	smallLogSize int
 	// reserve is the VRAM that large keys leave for small ones.
 	reserve int
-	// hugeWitness is backend.HugeWitness, but in tests.
+	// hugeWitness is backend.HugeWitness, except in tests.
 	hugeWitness int
 	// mappedRows bounds the rows of one step, if the witness is read from host memory.
 	mappedRows int
 	// wideChunkBytes and bitChunkBytes bound a streamed chunk of an MSM's points, and of the
 	// points of bits.
 	wideChunkBytes, bitChunkBytes int
-	// A key with leastGroupedBits bits or more has its runs grouped, up to mostGrouped and as far
-	// as their bits fit in groupBytes.
-	leastGroupedBits, mostGrouped, groupBytes int
+	// A key with minGroupedBits bit variables or more has its runs grouped: up to maxGrouped of them, as
+	// far as their bitmaps fit in groupBytes.
+	minGroupedBits, maxGrouped, groupBytes int
 	// pieceBytes is the size of one read of a key. A transfer has up to `reads` of them under
 	// way, and `uploads` more on their way through the card.
 	pieceBytes, reads, uploads int
-	// leastBasis is the number of points from which a card sums a basis faster than the host.
-	leastBasis int
+	// minBasis is the number of points from which a card sums a basis faster than the host.
+	minBasis int
 	// Copies of H are made once the card has been idle for idleBeforeCopying, and in copyStepsInRun
 	// steps by each run after a key's first runsBeforeCopying. Zero turns either way off.
 	idleBeforeCopying                 time.Duration
@@ -46,13 +46,13 @@ var defaultTuning = tuning{
 	mappedRows:        1 << 21,
 	wideChunkBytes:    96 << 23,
 	bitChunkBytes:     96 << 20,
-	leastGroupedBits:  1 << 22,
-	mostGrouped:       16,
+	minGroupedBits:    1 << 22,
+	maxGrouped:        16,
 	groupBytes:        192 << 20,
 	pieceBytes:        96 << 16,
 	reads:             16,
 	uploads:           6,
-	leastBasis:        1 << 10,
+	minBasis:          1 << 10,
 	idleBeforeCopying: 200 * time.Millisecond,
 	copyStepsInRun:    32,
 	runsBeforeCopying: 16,
@@ -63,11 +63,11 @@ var defaultTuning = tuning{
 // roomyBytes is the VRAM that holds a whole seal key, and has some to spare.
 const roomyBytes = 56 << 30
 
-// within returns the tuning for a card that has so many bytes for kiln. With room, a pass serves two
-// seal proofs and takes larger chunks, which adds 1.2 GiB to the workspace.
+// within returns the tuning for a card that has the given VRAM for kiln. From roomyBytes on, a pass
+// serves two seal proofs and takes larger chunks, which adds 1.2 GiB to the workspace.
 func (t tuning) within(vram int) tuning {
 	if vram >= roomyBytes {
-		t.mostGrouped, t.groupBytes, t.bitChunkBytes = device.MaxSubsets, 2*t.groupBytes, 4*t.bitChunkBytes
+		t.maxGrouped, t.groupBytes, t.bitChunkBytes = device.MaxSubsets, 2*t.groupBytes, 4*t.bitChunkBytes
 	}
 	return t
 }

@@ -22,7 +22,7 @@ type uploader struct {
 	// Two streams let one piece cross the link while the card decodes another. Keep to two: CUDA
 	// maps all streams onto CUDA_DEVICE_MAX_CONNECTIONS hardware queues, eight by default, and a
 	// piece that shares a queue with a partition's kernels waits for them.
-	copies, decodes device.Stream
+	copyStream, decodeStream device.Stream
 	// A slot holds one piece, as the file encodes it.
 	slots []device.Ptr
 	// firstBad is the number of the first bad point, and status its copy on the host.
@@ -39,7 +39,7 @@ func uploaderBytes(n needs) int { return n.uploads*device.Align(n.piece) + devic
 func newUploader(d *cudaDevice, scope *device.Scope, n needs, memory device.Ptr) *uploader {
 	p := device.Packer{Next: memory}
 	// The streams have high priority, so that decoding does not wait behind a partition's long kernels.
-	u := &uploader{device: d, copies: scope.Stream(true), decodes: scope.Stream(true), firstBad: p.Take(4), status: scope.Host(4)}
+	u := &uploader{device: d, copyStream: scope.Stream(true), decodeStream: scope.Stream(true), firstBad: p.Take(4), status: scope.Host(4)}
 	for range n.uploads {
 		u.slots = append(u.slots, p.Take(n.piece))
 	}
@@ -60,13 +60,13 @@ type upload struct {
 }
 
 func (u *uploader) begin(ctx context.Context, t *transfer) *upload {
-	up := &upload{uploader: u, transfer: t, unread: slices.Clone(t.lacking), ready: make(chan piece)}
+	up := &upload{uploader: u, transfer: t, unread: slices.Clone(t.missing), ready: make(chan piece)}
 	up.ctx, up.cancel = context.WithCancel(ctx)
 	return up
 }
 
-// rest gives up what has been read ahead.
-func (u *uploader) rest() {
+// cancelReadAhead drops what has been read for the next transfer.
+func (u *uploader) cancelReadAhead() {
 	if u.ahead != nil {
 		u.ahead.cancel()
 		u.ahead = nil
@@ -76,30 +76,29 @@ func (u *uploader) rest() {
 // run goes on with a transfer until it is complete, or until interrupt or the card or a read
 // fails. It leaves its streams idle.
 //
-// If next is not nil, its first pieces are read as the last of t cross the link. Then call run
-// or rest.
+// If next is not nil, its first pieces are read as the last of t cross the link. Then call run or cancelReadAhead.
 func (u *uploader) run(ctx context.Context, t, next *transfer, interrupt func() error) error {
 	up := u.ahead
 	if up == nil || up.transfer != t {
-		u.rest()
+		u.cancelReadAhead()
 		up = u.begin(ctx, t)
 	}
 	defer up.cancel()
 	if u.ahead = nil; next != nil {
 		u.ahead = u.begin(ctx, next)
 	}
-	u.decodes.Fill(u.firstBad, 0xff, 4)
+	u.decodeStream.Fill(u.firstBad, 0xff, 4)
 	err := up.pump(interrupt)
 	var cardErr error
 	for len(up.onCard) > 0 {
-		cardErr = cmp.Or(cardErr, up.retire())
+		cardErr = cmp.Or(cardErr, up.finishOldest())
 	}
-	u.decodes.Download(u.status, u.firstBad)
-	if cardErr = cmp.Or(cardErr, u.device.classify(cmp.Or(u.copies.Sync(), u.decodes.Sync()))); cardErr != nil {
+	u.decodeStream.Download(u.status, u.firstBad)
+	if cardErr = cmp.Or(cardErr, u.device.classify(cmp.Or(u.copyStream.Sync(), u.decodeStream.Sync()))); cardErr != nil {
 		return cardErr
 	}
 	if bad := binary.LittleEndian.Uint32(u.status); bad != math.MaxUint32 {
-		return t.blamePoint(ctx, int(bad), interrupt)
+		return t.diagnoseBadPoint(ctx, int(bad), interrupt)
 	}
 	return err
 }
@@ -126,7 +125,7 @@ func (up *upload) pump(interrupt func() error) (err error) {
 			default:
 			}
 		}
-		if err = up.retire(); err == nil {
+		if err = up.finishOldest(); err == nil {
 			err = interrupt()
 		}
 	}
@@ -135,7 +134,7 @@ func (up *upload) pump(interrupt func() error) (err error) {
 
 func (up *upload) startReads() {
 	most := min(up.device.tuning.reads, runtime.GOMAXPROCS(0)+1)
-	if up.yields != nil && up.yields() {
+	if up.throttled != nil && up.throttled() {
 		most = 1
 	}
 	up.readUpTo(most)
@@ -166,8 +165,8 @@ func (up *upload) send(p piece) error {
 		return p.err
 	}
 	if up.key.spec.Encoding == frontend.Native {
-		up.copies.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.query)), p.encoded)
-		p.done = up.copies.Record()
+		up.copyStream.Upload(up.wide.Points.Add((p.first-up.wide.First)*up.key.pointSize(up.query)), p.encoded)
+		p.done = up.copyStream.Record()
 	} else {
 		p.done = up.decode(p)
 	}
@@ -179,20 +178,20 @@ func (up *upload) send(p piece) error {
 func (up *upload) decode(p piece) (done device.Event) {
 	slot := up.slots[up.nextSlot%len(up.slots)]
 	up.nextSlot++
-	up.copies.Upload(slot, p.encoded)
-	copied := up.copies.Record()
+	up.copyStream.Upload(slot, p.encoded)
+	copied := up.copyStream.Record()
 	defer copied.Free()
-	up.decodes.After(copied)
-	up.decodes.DecodePoints(device.Decoding{
+	up.decodeStream.After(copied)
+	up.decodeStream.DecodePoints(device.Decoding{
 		Group: up.key.wide[up.query].group, Encoded: slot, First: p.first, Count: len(p.encoded) / up.key.pointSize(up.query),
 		Selection: up.key.circuit.selections[up.query].widePoints.onCard, Members: up.wide, Others: up.bits,
 		Identities: up.key.spec.Queries[up.query].Identities, FirstBad: up.firstBad,
 	})
-	return up.decodes.Record()
+	return up.decodeStream.Record()
 }
 
-// retire waits for the oldest piece on the card, and frees its slot and its buffer.
-func (up *upload) retire() error {
+// finishOldest waits for the oldest piece on the card, and frees its slot and its buffer.
+func (up *upload) finishOldest() error {
 	p := up.onCard[0]
 	up.onCard = up.onCard[1:]
 	err := p.done.Wait()
@@ -201,8 +200,8 @@ func (up *upload) retire() error {
 	if err != nil {
 		return up.device.classify(err)
 	}
-	i, _ := slices.BinarySearch(up.lacking, p.number)
-	up.lacking = slices.Delete(up.lacking, i, i+1)
+	i, _ := slices.BinarySearch(up.missing, p.number)
+	up.missing = slices.Delete(up.missing, i, i+1)
 	up.arrived(len(p.encoded))
 	return nil
 }

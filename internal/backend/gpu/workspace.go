@@ -18,7 +18,7 @@ type needs struct {
 	values, scratch, wideChunk int
 	// A pass has its runs' bitmaps, two chunks of points, and its own scratch.
 	bitmaps, bitChunk, passScratch int
-	// The MSMs and the pass each have an uploader, of so many slots for a piece.
+	// The MSMs and the pass each have an uploader, with `uploads` slots of `piece` bytes.
 	uploads, piece int
 }
 
@@ -59,20 +59,21 @@ func (n needs) bytes() int {
 // keys of a size class share it. It changes only when keys come and go.
 type workspace struct {
 	device *cudaDevice
-	// upload carries the witnesses of this class, so that a small one never queues
-	// behind a large one. uploading guards it, and who has which witness slot.
-	uploading lock
-	upload    device.Stream
+	// upload carries the witnesses of this class, so that a small one never queues behind a large one.
+	// uploadMu guards it, and which run has which witness slot.
+	uploadMu lock
+	upload   device.Stream
 
-	// keys and size change under inUse and the device's placing.
+	// keys and size change under inUse and the device's placementMu.
 	keys int
 	size needs
-	// tenant is the key for which the VRAM was last shared out.
-	tenant atomic.Pointer[key]
+	// activeKey is the key for which the VRAM was last redistributed.
+	activeKey atomic.Pointer[key]
 	// awaitsPoints is set while an MSM's points are on their way.
 	awaitsPoints atomic.Bool
 
-	// inUse is held while a run computes, and guards the rest. The run pauses for whoever waits.
+	// inUse is held while a run computes, and guards the rest. The run pauses whenever another goroutine
+	// waits for it.
 	inUse lock
 	scope *device.Scope
 	buffers
@@ -91,7 +92,7 @@ func (w *workspace) init(d *cudaDevice) {
 // growth returns the memory that joining with these needs would take.
 func (w *workspace) growth(n needs) int { return w.size.covering(n).bytes() - w.size.bytes() }
 
-// join adds a key. It needs inUse and placing, as does leave.
+// join adds a key. It needs inUse and placementMu, as does leave.
 func (w *workspace) join(n needs) error {
 	if old, size := w.size, w.size.covering(n); size != old {
 		w.resize(size)
@@ -117,7 +118,8 @@ func (w *workspace) resize(size needs) {
 	w.size, w.buffers, w.owner = size, buffers{}, nil
 }
 
-// forgetWorkOf sends a key's interrupted run and pass back to the progress that they have saved.
+// forgetWorkOf discards what a key's interrupted run and pass have in the workspace. They later resume
+// from the progress that they have saved on the host.
 func (w *workspace) forgetWorkOf(k *key) {
 	if w.owner != nil && w.owner.key == k {
 		w.owner = nil
@@ -139,7 +141,7 @@ func (w *workspace) allocate() error {
 	w.mainUploader, w.passUploader = newUploader(d, w.scope, w.size, b.mainUploads), newUploader(d, w.scope, w.size, b.passUploads)
 	err := w.scope.Err()
 	if err == nil {
-		stream := w.mainUploader.decodes
+		stream := w.mainUploader.decodeStream
 		w.tables = ntt.Planner(d.card).Tabulate(stream, workspaceCurve, b.twiddles, w.size.logSize)
 		err = stream.Sync()
 	}

@@ -1,8 +1,8 @@
-// Package grouping chooses the runs that share a pass over the points of bits. It holds no state, and
-// serves real and fake cards alike.
+// Package grouping chooses the runs that share a pass over the points of bit variables. It holds no
+// state, and serves real and fake cards alike.
 //
-// A group is the first waiting runs of one job, and after them whole jobs that fit. It forms once the
-// first job's runs are all there, and at the latest when a run has done its own kernels: so none waits
+// A group is the first waiting runs of one job, and after them whole jobs that fit. It forms once all the
+// first job's runs are enqueued, and at the latest when a run has finished its own kernels. So none waits
 // for a run that has not been enqueued.
 package grouping
 
@@ -27,19 +27,19 @@ type Run interface {
 	rule() Rule
 }
 
-// Next returns up to `most` of the waiting runs, for the next pass that r is to carry on: its own if
-// it is waiting, or else a later one. It returns none while their first job has runs to come, unless
-// force is set.
-func Next[R Run](waiting []R, r R, most int, force bool) []R {
+// Next returns up to maxSize of the waiting runs, as the group of the next pass that r is to advance: r's
+// own if r is waiting, or else a later one. It returns none while the group's first job has runs that are
+// not yet enqueued, unless force is set.
+func Next[R Run](waiting []R, r R, maxSize int, force bool) []R {
 	waiting = slices.DeleteFunc(slices.Clone(waiting), func(other R) bool { return other.rule().Urgency != r.rule().Urgency })
 	if !slices.Contains(waiting, r) {
-		if len(waiting) == 0 || most == 0 {
+		if len(waiting) == 0 || maxSize == 0 {
 			return nil
 		}
 		r = waiting[0]
 	}
 	members := []R{r}
-	if r.rule().Alone || most <= 1 {
+	if r.rule().Alone || maxSize <= 1 {
 		return members
 	}
 	// add appends a job's runs, and reports whether those are all.
@@ -54,14 +54,14 @@ func Next[R Run](waiting []R, r R, most int, force bool) []R {
 		}
 		return count >= size
 	}
-	if !add(r.rule().Job) && len(members) < most && !force {
+	if !add(r.rule().Job) && len(members) < maxSize && !force {
 		return nil
 	}
-	members = members[:min(most, len(members))]
+	members = members[:min(maxSize, len(members))]
 	seen := []uint64{r.rule().Job}
 	for _, run := range waiting {
 		if job, before := run.rule().Job, len(members); !slices.Contains(seen, job) {
-			if seen = append(seen, job); !add(job) || len(members) > most {
+			if seen = append(seen, job); !add(job) || len(members) > maxSize {
 				members = members[:before]
 			}
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs"
 )
 
-// The block is larger than a tile both ways, and no multiple of one. Each instance has so many
-// variables of each kind, and imports the next instance's wide ones.
+// The block is larger than a tile both ways, and no multiple of one. Each instance has `variables` of
+// each kind, and imports the next instance's wide ones.
 const rows, instances, variables, logDomain = 50, 40, 16, 11
 
 // A block is the witness and the coefficients that its matrices share.

@@ -15,9 +15,9 @@ import (
 // firstBit is where binary windows begin. The first spans two words.
 const firstBit = 190
 
-// An msmCase has points 2^(i mod p) G and scalars a[i mod p] A + b[i mod q] B, for coprime p and q.
-// The card makes them by copying, and each pq of them sum to (q A Σ a[j] 2^j + B Σ b[k] Σ 2^j) G.
-// The scalars have nonzero digits in one batch alone. For binary digits A and B are 2^firstBit. For
+// An msmCase has points 2^(i mod p) G and scalars a[i mod p] A + b[i mod q] B, for coprime p and q. The
+// card makes them by repeating one period, and each pq of them sum to (q A Σ a[j] 2^j + B Σ b[k] Σ 2^j)
+// G. The scalars have nonzero digits in one batch alone. For binary digits A and B are 2^firstBit. For
 // Eisenstein's, A is the weight of the batch's first window, and B is A w.
 type msmCase struct {
 	pointPeriod, scalarPeriod int // p and q

@@ -105,10 +105,10 @@ func (s *series) checkDerivative() error {
 	return expect(s.bench, "derivative", s.values, want)
 }
 
-// largeTransforms takes the first terms of a series through every kind of transform, with no
-// work of that size on the host. It squares them on the coset, which makes term j (j+1) (gx)^j,
-// and differentiates that. A fault within a transform spoils only some of its outputs, and
-// then all those of the next. So it checks the result's first values and first coefficients.
+// largeTransforms takes the first terms of a series through every kind of transform, with no work of that
+// size on the host. It squares them on the coset, which makes term j (j+1) (gx)^j, and differentiates
+// that. A fault within a transform makes only some of its outputs wrong, but all those of the next. So it
+// checks the result's first values and first coefficients.
 func largeTransforms(b *bench, logSize int) error {
 	const terms = 1 << 11
 	planner, bytes := ntt.Planner(b.card), fr.Bytes<<logSize

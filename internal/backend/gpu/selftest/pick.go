@@ -16,8 +16,8 @@ import (
 	"github.com/kilnzk/kiln/ntt"
 )
 
-// A contest is between a tuning and the same without one of its kernels.
-type contest struct {
+// A comparison times a tuning against the same tuning without one of its kernels.
+type comparison struct {
 	name    string
 	without func(device.Tuning) device.Tuning
 	// trials are timed together. Each is the least work that ranks the kernels as a proof would.
@@ -27,12 +27,12 @@ type contest struct {
 // A trial sets work up on a bench. Each call of run does it, and returns part of the result.
 type trial func(*bench) (run func() (any, error), err error)
 
-func contestsFor(card device.Properties) []contest {
+func comparisonsFor(card device.Properties) []comparison {
 	g1, g2, ntt := 22, 18, 24
 	if strings.Contains(card.Name, "emulation") {
 		g1, g2, ntt = 4, 2, 4
 	}
-	return []contest{
+	return []comparison{
 		{"bucket sums", func(t device.Tuning) device.Tuning { t.AffineSums = false; return t }, []trial{msmTrial(device.G1, g1)}},
 		{"field arithmetics", device.Tuning.WithoutTensorField, []trial{msmTrial(device.G1, g1), msmTrial(device.G2, g2)}},
 		{"NTTs", func(t device.Tuning) device.Tuning { t.TensorNTT = false; return t }, []trial{nttTrial(ntt)}},
@@ -44,12 +44,12 @@ func contestsFor(card device.Properties) []contest {
 // them. A kernel whose trial does not fit is kept.
 func Pick(card device.Card, memoryLimit int) (device.Tuning, error) {
 	tuning, memory := card.Properties().Tuning, device.NewMemory(card, max(1, memoryLimit))
-	for _, c := range contestsFor(card.Properties()) {
+	for _, c := range comparisonsFor(card.Properties()) {
 		plain := c.without(tuning)
 		if plain == tuning {
 			continue
 		}
-		times, err := c.hold(memory, card.Retuned(plain), card.Retuned(tuning))
+		times, err := c.measure(memory, card.Retuned(plain), card.Retuned(tuning))
 		switch {
 		case errors.Is(err, device.ErrOutOfMemory):
 		case err != nil:
@@ -61,7 +61,7 @@ func Pick(card device.Card, memoryLimit int) (device.Tuning, error) {
 	return tuning, nil
 }
 
-func (c contest) hold(memory *device.Memory, cards ...device.Card) ([]time.Duration, error) {
+func (c comparison) measure(memory *device.Memory, cards ...device.Card) ([]time.Duration, error) {
 	times := make([]time.Duration, len(cards))
 	for _, t := range c.trials {
 		var results []any

@@ -79,7 +79,7 @@ func Run(ctx context.Context, card device.Card, memoryLimit int) error {
 	return RunCurve(ctx, card, device.BLS12381, memoryLimit)
 }
 
-// RunCurve checks a curve's kernels within so many bytes of the card's memory, and frees them. It
+// RunCurve checks a curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
 // leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
 func RunCurve(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
 	checks := checksFor
@@ -116,7 +116,7 @@ type bench struct {
 	scope *device.Scope
 }
 
-// repeat returns memory that holds the period so many times.
+// repeat returns memory that holds the period the given number of times.
 func repeat[T any](b *bench, period []T, times int) device.Ptr {
 	bytes := device.Bytes(period)
 	address := b.scope.Alloc(len(bytes) * times)
@@ -127,7 +127,7 @@ func repeat[T any](b *bench, period []T, times int) device.Ptr {
 	return address
 }
 
-// extend repeats the period at the address, until it is there so many times.
+// extend repeats the period at the address, until it is there the given number of times.
 func (b *bench) extend(address device.Ptr, periodBytes, times int) {
 	for done := 1; done < times; done *= 2 {
 		b.Copy(address.Add(done*periodBytes), address, min(done, times-done)*periodBytes)
