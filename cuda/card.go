@@ -32,8 +32,8 @@ func check(code C.int, doing string) error {
 	return errorOf(int(code), C.GoString(C.kiln_error_string(code)), doing)
 }
 
-// call and always make a C call as the monitor's methods of those names do. Every call that can wait
-// for the card goes through one of them.
+// call and always make a C call through Monitor.Call and Monitor.Always. Every call that can wait for the
+// card goes through one of them.
 func (c *card) call(doing string, call func() C.int) error {
 	return c.monitor.Call(doing, func() error { return check(call(), doing) })
 }

@@ -2,5 +2,5 @@
 
 package cuda
 
-// The kernels are linked through cgo. The compiler's complaint about this name says so.
+// The kernels are linked through cgo. This undefined name makes the compiler's error say so.
 var _ = theCudaTagNeedsCGO_ENABLED_1_andACCompiler

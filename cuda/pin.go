@@ -42,8 +42,9 @@ func (c *card) Pin(buf []byte) error {
 	return nil
 }
 
-// If this card's context is lost, the others still hold the registration. They would then read
-// the old pages for any new buffer at the same address.
+// Unpin keeps the addresses of a piece that it fails to unpin from being reused. If this card's context
+// is lost, the others still hold the registration, and would read the old pages for any new buffer at the
+// same address.
 func (c *card) Unpin(buf []byte) (err error) {
 	for _, piece := range pieces(buf) {
 		if failure := c.call("unpin host memory", func() C.int { return C.kiln_unpin(c.device, start(piece)) }); failure != nil {

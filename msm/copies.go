@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// leastCopyGain is the share of an MSM's time that copies must save, and more of them again.
-	leastCopyGain = 0.03
+	// minCopyGain is the fraction of an MSM's time that copies must save, and that further copies must
+	// save again.
+	minCopyGain = 0.03
 	// copiedAtOnce points are a step of a few milliseconds.
 	copiedAtOnce = 1 << 20
 )
@@ -25,18 +26,18 @@ func (pl *planner) PlanCopies(problem device.MSMProblem, plain device.MSMPlan, b
 		if err != nil {
 			return nil, err
 		}
-		if p != nil && p.cost() < (1-leastCopyGain)*cost {
+		if p != nil && p.cost() < (1-minCopyGain)*cost {
 			best, cost = p, p.cost()
 		}
 	}
 	return best, nil
 }
 
-// joining yields the methods in which so many windows share their buckets.
+// joining yields the methods in which `copies` windows share their buckets.
 func joining(copies int) iter.Seq[method] {
 	return func(yield func(method) bool) {
 		m := method{perBatch: copies, eisenstein: true, joined: true}
-		for m.windows = fewestDigits; m.windows <= mostDigits && m.yieldAffine(yield); m.windows++ {
+		for m.windows = minDigits; m.windows <= maxDigits && m.yieldAffine(yield); m.windows++ {
 		}
 	}
 }

@@ -22,11 +22,11 @@ const (
 	// These are for adding an affine cell to both its lines, in running sums and in affine ones.
 	linesCost, affineLinesCost = 2.2, 1.6
 
-	// Launches and short grids cost as much as this many additions by every thread. A round's
+	// Launches and short grids cost as much as this many additions by every thread of the card. A round's
 	// inversion is in Fp in either group, so that and the sort are in G1's additions.
 	sortLatency, roundLatency                   = 8, 2.8
 	reduceLatency, affineLatency, planesLatency = 14, 12, 14
-	// pieceRounds are those of affine lines.
+	// pieceRounds is the number of rounds in the affine sums of lines.
 	pieceRounds = 16
 
 	threadsPerMultiprocessor = 384
@@ -53,18 +53,18 @@ func (p *plan) entries(batch device.Batch) float64 {
 
 func (p *plan) accumulateCost(batch device.Batch) float64 {
 	entries, buckets := p.entries(batch), float64(batch.Buckets())
-	// The lengths of buckets follow Poisson's law.
+	// The lengths of buckets have a Poisson distribution.
 	mean := entries / buckets
 	firsts := -buckets * math.Expm1(-mean)
 	longest := min(255, mean+2*math.Sqrt(mean))
 	cost := sortCost*float64(batch.Count*batch.Windows) + sortLatency*p.threads
 	if batch.Affine {
-		// Each share of the batch has a round for each entry of its tasks.
+		// Each call of Accumulate has a round for each entry of its longest tasks.
 		rounds := longest * float64(batch.Windows/batch.Sets())
 		return cost + layoutCost*entries + roundLatency*rounds*p.threads + additionCost(p.Group)*(affineCost*(entries-firsts)+taskCost*firsts)
 	}
-	// However few the tasks, the card waits for the longest; however many, it is part idle during
-	// the last.
+	// However few the tasks, the card waits for the longest; however many, it is partly idle during the
+	// last wave.
 	wave := longest * p.threads
 	additions := max(entries+wave/4, wave)
 	if p.streamed() {

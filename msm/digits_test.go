@@ -150,7 +150,7 @@ func checkDigits(t *testing.T, curve device.Curve) {
 	if devicetest.Slow(t) {
 		n = 200
 	}
-	for windows := fewestDigits; windows <= mostDigits; windows++ {
+	for windows := minDigits; windows <= maxDigits; windows++ {
 		methods = append(methods, method{windows: windows, eisenstein: true})
 	}
 	for _, m := range methods {

@@ -13,20 +13,22 @@ import (
 const (
 	// findCost is for a scalar, and in G1's additions. The others are in those of their group.
 	findCost = 0.3
-	// followerCost is for adding a point to its bundle, and bundleCost for making the sum affine.
+	// followerCost is for adding a point to its bundle, which is a list of points with equal scalars, and
+	// bundleCost for making the sum affine.
 	followerCost, bundleCost = 1.5, 3
 	// The largest bundle and its inversion cost as much as this many additions by every thread.
 	mergeLatency = 20
 )
 
 const (
-	// listsShare is the most of the scratch that the lists of bundles take, as a divisor.
+	// The lists of bundles take at most 1/listsShare of the scratch.
 	listsShare = 16
-	// An MSM must save leastGain of its cost, and trialGain if a quarter of its scalars were repeats.
-	// Near a tie it would be planned often, which takes milliseconds.
-	leastGain, trialGain = 0.02, 0.06
-	// restingRuns go unmerged after one that had too few repeats. The next looks again.
-	restingRuns = 31
+	// Merging must save the fraction minGain of an MSM's cost. It is first tried only if it would save
+	// trialGain with a quarter of the scalars repeated. Near a tie the MSM would be planned often, which
+	// takes milliseconds.
+	minGain, trialGain = 0.02, 0.06
+	// After a run with too few repeats, backoffRuns runs do not merge. The next one tries again.
+	backoffRuns = 31
 )
 
 // A mergingPlan runs one MSM for witness after witness of a circuit. It expects each to repeat
@@ -40,9 +42,9 @@ type mergingPlan struct {
 	trial *merger
 
 	mutex sync.Mutex
-	// next is for the next run, or nil while so many more runs are resting.
+	// next is for the next run, or nil for the next `backoff` runs.
 	next    *merger
-	resting int
+	backoff int
 }
 
 func (pl *planner) PlanMerging(problem device.MSMProblem, scratchBytes int) (device.MSMPlan, error) {
@@ -74,25 +76,26 @@ func (p *mergingPlan) take() *merger {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if p.next == nil {
-		if p.resting--; p.resting < 0 {
+		if p.backoff--; p.backoff < 0 {
 			p.next = p.trial
 		}
 	}
 	return p.next
 }
 
-// learn plans again if a merger found other than it expected.
+// learn plans again if the repeats that a merger found differ from those that it expected.
 func (p *mergingPlan) learn(m *merger, found device.Tally) {
 	near := func(a, b uint32) bool { return max(a, b)-min(a, b) <= b/8 }
 	if !near(found.Members, m.expected.Members) || !near(found.Bundles, m.expected.Bundles) {
-		m, _ = p.choose(found, leastGain) // Only a failed card gives an error, and the run reports that.
+		m, _ = p.choose(found, minGain) // Only a failed card gives an error, and the run reports that.
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.next, p.resting = m, restingRuns
+	p.next, p.backoff = m, backoffRuns
 }
 
-// choose returns the cheapest merger for so many repeats, or nil if none gains that share.
+// choose returns the cheapest merger for the expected repeats, or nil if none saves the fraction `gain`
+// of the cost.
 func (p *mergingPlan) choose(expected device.Tally, gain float64) (best *merger, err error) {
 	// At best, the MSM's cost falls with its number of distinct scalars.
 	bestCost, members, bundles := (1-gain)*p.plain.cost(), float64(expected.Members), float64(expected.Bundles)

@@ -12,7 +12,8 @@ type mergeJob struct {
 	merger *merger
 }
 
-// steps tells report how many repeats there were, with those that the lists had no room for.
+// steps returns the MSM's steps. They pass the number of repeats to report, including those that the
+// lists had no room for.
 func (m *merger) steps(on *device.MSMJob, report func(device.Tally)) []device.Step {
 	j := mergeJob{on, m}
 	lastChunk := (m.Count - 1) / m.chunk() * m.chunk()

@@ -235,7 +235,7 @@ func TestAPlanFollowsTheRepeatsOfItsWitnesses(t *testing.T) {
 	require.Same(t, m, p.take())
 
 	p.learn(m, device.Tally{Members: 200, Bundles: 100})
-	for range restingRuns {
+	for range backoffRuns {
 		require.Nil(t, p.take())
 	}
 	require.Same(t, p.trial, p.take())

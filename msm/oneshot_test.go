@@ -68,7 +68,7 @@ func checkHardInputs(t *testing.T, curve device.Curve) {
 					require.NoError(t, err)
 					requireSum(t, group, input.logs, input.scalars, sum)
 					if arithmetic == "words" || !devicetest.Slow(t) {
-						forced{group, input.logs, input.scalars, points, 0}.check(t, card, method{windows: mostDigits, perBatch: mostDigits, eisenstein: true})
+						forced{group, input.logs, input.scalars, points, 0}.check(t, card, method{windows: maxDigits, perBatch: maxDigits, eisenstein: true})
 					}
 				})
 			}
@@ -130,10 +130,10 @@ func checkMethods(t *testing.T, curve device.Curve) {
 	const n, chunk = 150, 64
 	card := devicetest.Card(t)
 	fewestWindows, mostWindows := windowCounts(curve)
-	counts := map[bool][]int{false: {mostWindows, 40, 29}, true: {mostDigits, 23}}
+	counts := map[bool][]int{false: {mostWindows, 40, 29}, true: {maxDigits, 23}}
 	if !devicetest.Slow(t) {
 		counts[false] = append(counts[false], 51, 22, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
-		counts[true] = append(counts[true], 20, 19, 18, 17, 16, 15, 14, 13, 12, 11, fewestDigits)
+		counts[true] = append(counts[true], 20, 19, 18, 17, 16, 15, 14, 13, 12, 11, minDigits)
 	}
 	resident := forced{curve.G1(), devicetest.ScalarsOf(curve, 5, n), devicetest.ScalarsOf(curve, 6, n), nil, 0}
 	resident.points = devicetest.Points(curve.G1(), resident.logs)
@@ -146,7 +146,7 @@ func checkMethods(t *testing.T, curve device.Curve) {
 			run := func(name string, f forced) {
 				t.Run(fmt.Sprintf("%s/%+v", name, m), func(t *testing.T) { f.check(t, card, m) })
 			}
-			if run("resident", resident); windows > fewestDigits { // Those would take 45 GB.
+			if run("resident", resident); windows > minDigits { // Those would take 45 GB.
 				run("streamed", streamed)
 			}
 			if m.affine = card.Properties().Tuning.For(curve).AffineSums; m.affine {

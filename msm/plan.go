@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// The kernels take binary windows of these widths, and so many Eisenstein digits.
-	leastWindowBits, mostWindowBits = 4, 24
-	fewestDigits, mostDigits        = 10, 32
+	// The kernels' limits on the width of a binary window, and on the number of Eisenstein digits.
+	minWindowBits, maxWindowBits = 4, 24
+	minDigits, maxDigits         = 10, 32
 	// maxBatchEntries keeps a batch short enough to be preempted after.
 	maxBatchEntries = 1 << 27
 )
@@ -22,14 +22,15 @@ type plan struct {
 	device.MSMProblem
 	radix   device.Radix   // zero for binary digits
 	batches []device.Batch // each over the first chunk
-	// The scratch has the planes, the digits that spill, the pieces, the buckets, then the kernels' own.
+	// The scratch has the planes, the spilled words of digits, the pieces, the buckets, then the kernels'
+	// own. internal/device/batch.go defines these words.
 	spillAt, piecesAt, bucketsAt, kernelsAt, scratchBytes int
 
 	threads float64
 	tuning  device.Tuning
 }
 
-// A method is what the planner chooses among.
+// A method is one combination of the planner's choices.
 type method struct {
 	windows, perBatch int
 	eisenstein        bool
@@ -84,7 +85,7 @@ func (pl *planner) methods(problem device.MSMProblem) iter.Seq[method] {
 	for windows, most := windowCounts(curve); windows <= most; windows++ {
 		digits = append(digits, method{windows: windows})
 	}
-	for windows := fewestDigits; problem.Uniform && windows <= mostDigits; windows++ {
+	for windows := minDigits; problem.Uniform && windows <= maxDigits; windows++ {
 		digits = append(digits, method{windows: windows, eisenstein: true})
 	}
 	return func(yield func(method) bool) {
@@ -118,7 +119,7 @@ func nextBatchSize(m method) int {
 // windowCounts returns the range of the number of binary windows that cover a scalar between -r/2
 // and r/2.
 func windowCounts(curve device.Curve) (fewest, most int) {
-	return (curve.ScalarBits() + mostWindowBits - 1) / mostWindowBits, curve.ScalarBits() / leastWindowBits
+	return (curve.ScalarBits() + maxWindowBits - 1) / maxWindowBits, curve.ScalarBits() / minWindowBits
 }
 
 // newPlan gives binary windows two adjacent widths, so that no short one is left with a few huge
@@ -145,14 +146,14 @@ func newPlan(card device.Card, problem device.MSMProblem, m method) *plan {
 	return p
 }
 
-// endsFamily reports whether a batch is the last with windows of its width. Those have their
-// planes summed together, since that takes as long for one window as for many.
+// endsFamily reports whether a batch is the last of its family, which is the batches whose windows have
+// one width. A family has its planes summed together, since that takes as long for one window as for many.
 func (p *plan) endsFamily(i int) bool {
 	return i+1 == len(p.batches) || p.batches[i+1].Bits != p.batches[i].Bits
 }
 
-// family returns the batches of batch i's width that come before `end`, as one of no scalars with a
-// window for each set.
+// family returns the batches of batch i's width that come before `end`, merged into one batch of no
+// scalars with a window for each set.
 func (p *plan) family(i, end int) device.Batch {
 	family := p.batches[i]
 	family.Count, family.Windows, family.Joined = 0, 0, false

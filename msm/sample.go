@@ -19,11 +19,11 @@ const shortBits = 224
 
 func newSample(curve device.Curve, count int) *sample { return &sample{curve: curve, count: count} }
 
-// see takes the scalars from index first on.
+// see updates the sample with the scalars from index first on.
 func (s *sample) see(first int, bytes []byte) *sample {
 	scalars := device.Values[device.Scalar](bytes)
 	for k := range s.scalars {
-		// Multiples of the golden ratio fall in step with no pattern.
+		// Multiples of the golden ratio do not align with any periodic pattern.
 		index, _ := bits.Mul64(uint64(k+1)*0x9e3779b97f4a7c15, uint64(s.count))
 		if i := int(index) - first; i >= 0 && i < len(scalars) {
 			s.scalars[k] = scalars[i]
@@ -32,7 +32,7 @@ func (s *sample) see(first int, bytes []byte) *sample {
 	return s
 }
 
-// isUniform allows zeros and repeats, if they are the lesser half, but no other short scalar.
+// isUniform reports whether over half of the sample is distinct, and no scalar in it but zero is short.
 func (s *sample) isUniform() bool {
 	order, distinct := s.curve.Order(), make(map[device.Scalar]bool, len(s.scalars))
 	for _, scalar := range s.scalars {

@@ -24,14 +24,15 @@ func (p *plan) Steps(on *device.MSMJob) []device.Step {
 	j := &job{on, p, big.NewInt(1)}
 	prepare := j.preparation()
 	if p.streamed() {
-		// After an empty step, the feed may write to memory that held the scalars.
+		// The empty step lets the preparation finish first, so the feed may overwrite the memory that
+		// held the scalars.
 		return append([]device.Step{prepare, {Issue: func() {}}}, j.chunkByChunk()...)
 	}
 	steps := j.windowByWindow()
 	if p.Count >= manyScalars {
 		return append([]device.Step{prepare}, steps...)
 	}
-	// Alone, so short a step would leave the card idle while the host folds the MSM before.
+	// Alone, so short a step would leave the card idle while the host adds up the previous MSM's result.
 	steps[0] = after(prepare.Issue, steps[0])
 	return steps
 }
@@ -42,7 +43,8 @@ func (j *job) preparation() device.Step {
 		return j.step("sort", func() { j.Stream.PrepareScalars(curve, j.Prepared, scalars, p.bias()) })
 	}
 	if scalars.B == 0 && p.Count >= manyScalars {
-		// Uniform scalars are as good in Montgomery form, which is their product with 2^256.
+		// Uniform scalars can stay in Montgomery form, which is their product with 2^256. The host
+		// corrects the result.
 		unscaled := curve.Scalar(new(big.Int).Lsh(big.NewInt(1), 256))
 		j.scale.Mul(curve.Integer(scalars.AScale), curve.Integer(curve.Inverse(unscaled))).Mod(j.scale, curve.Order())
 		scalars.AScale = unscaled
@@ -119,7 +121,8 @@ func (j *job) accumulate(batch device.Batch, work device.Accumulation) {
 	j.kernels("add", func() { j.Stream.Accumulate(j.plan.Group, batch, work) })
 }
 
-// reduction returns the step that takes batch i to its pieces, and a family's last on to the sum.
+// reduction returns the step that takes batch i to its pieces, and after a family's last batch takes all
+// its pieces on to the sum.
 func (j *job) reduction(i int, buckets device.Ptr) device.Step {
 	p, pieces, scratch := j.plan, j.Scratch.Add(j.plan.piecesAt), j.Scratch.Add(j.plan.kernelsAt)
 	own := pieces.Add(p.family(i, i).PieceBytes(p.Group))

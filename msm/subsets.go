@@ -27,7 +27,7 @@ func (pl *planner) PlanSubsets(problem device.MSMProblem, subsets int) (device.S
 		return p, nil
 	}
 	count := batchPoints(problem)
-	bucketBits := max(subsets, bits.Len(uint(count-1))-logMeanBucket, leastWindowBits-1)
+	bucketBits := max(subsets, bits.Len(uint(count-1))-logMeanBucket, minWindowBits-1)
 	p.batch = device.Batch{Count: count, Bits: bucketBits + 1, Windows: 1}
 	kernelBytes, err := batchScratchBytes(pl.card, problem, p.batch)
 	p.digitsAt = device.Align(p.batch.Bits * p.Group.SumBytes())

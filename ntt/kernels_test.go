@@ -116,7 +116,7 @@ func TestBN254HasNoDifferentiationAndNoTensorPasses(t *testing.T) {
 	b := devicetest.NewBench(t)
 	tabulate(b, device.BN254, 4).Differentiate(b, b.Alloc(device.ScalarBytes<<4), 4)
 	require.ErrorContains(t, b.Sync(), "differentiate")
-	require.IsType(t, twiddles{}, tabulate(b, device.BN254, leastTensorLogSize))
+	require.IsType(t, twiddles{}, tabulate(b, device.BN254, minTensorLogSize))
 	require.NoError(t, b.Sync())
 }
 

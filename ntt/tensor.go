@@ -10,24 +10,25 @@ const (
 	// passLevels are the levels of a tensor pass, and lowLevels those of a transform's last two.
 	passLevels = 9
 	lowLevels  = 2 * passLevels
-	// leastTensorLogSize is the least size at which the tensor cores were timed, and won. The
+	// minTensorLogSize is the least size at which the tensor cores were measured to be faster. The
 	// smaller a transform, the fewer tiles share the cost of making a node's matrices.
-	leastTensorLogSize = 22
+	minTensorLogSize = 22
 )
 
-// tensorTransforms run large transforms on the tensor cores, and leave the others to twiddles.
+// tensorTransforms run large transforms on the tensor cores, and leave the smaller ones to the embedded
+// twiddles. cuda/src/ntt/ntt.cu defines nodes, levels and passes.
 //
 // An index is (a, b, c), where b and c have nine bits. The levels of a come first, then those of b
 // at node a. Those of c belong to node 512a + b, but as z(2^18 a + k) = z(2^18 a) z(k), the pass
 // of b multiplies by z(2^18 a)^c and leaves them node b. On a coset, a has a leading 1.
 type tensorTransforms struct {
 	twiddles
-	scratch      device.Ptr
-	leastLogSize int // more than lowLevels
+	scratch    device.Ptr
+	minLogSize int // more than lowLevels
 }
 
 func (t tensorTransforms) Forward(stream device.Stream, values device.Ptr, logSize int, coset bool) {
-	if logSize < t.leastLogSize {
+	if logSize < t.minLogSize {
 		t.twiddles.Forward(stream, values, logSize, coset)
 		return
 	}
@@ -35,7 +36,7 @@ func (t tensorTransforms) Forward(stream device.Stream, values device.Ptr, logSi
 }
 
 func (t tensorTransforms) Inverse(stream device.Stream, values device.Ptr, logSize int, coset bool, factors device.Ptr) {
-	if logSize < t.leastLogSize {
+	if logSize < t.minLogSize {
 		t.twiddles.Inverse(stream, values, logSize, coset, factors)
 		return
 	}
@@ -46,7 +47,7 @@ func (t tensorTransforms) Inverse(stream device.Stream, values device.Ptr, logSi
 }
 
 func (t tensorTransforms) Differentiate(stream device.Stream, values device.Ptr, logSize int) {
-	if logSize < t.leastLogSize {
+	if logSize < t.minLogSize {
 		t.twiddles.Differentiate(stream, values, logSize)
 		return
 	}
@@ -54,7 +55,7 @@ func (t tensorTransforms) Differentiate(stream device.Stream, values device.Ptr,
 	t.Inverse(stream, values, logSize, false, 0)
 }
 
-// run gives the tensor cores as many whole passes as fit, and the word kernels the levels above.
+// run gives the tensor cores as many whole passes as fit, and the integer kernels the levels above.
 func (t tensorTransforms) run(stream device.Stream, values device.Ptr, transform device.Transform, byExponents bool) {
 	passes := tensorPasses(transform, byExponents)
 	transform.FirstBit = passLevels * len(passes)

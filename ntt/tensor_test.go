@@ -194,7 +194,7 @@ func TestLargeTensorTransformsAgreeWithTheWordKernels(t *testing.T) {
 	for done := period * fr.Bytes; done < most; done *= 2 {
 		b.Copy(factors.Add(done), factors, min(done, most-done))
 	}
-	for logSize := leastTensorLogSize; logSize <= device.MaxLogSize; logSize++ {
+	for logSize := minTensorLogSize; logSize <= device.MaxLogSize; logSize++ {
 		for values, transforms := range map[device.Ptr]device.Transforms{got: chosen, want: words} {
 			b.Copy(values, factors, fr.Bytes<<logSize)
 			transforms.Differentiate(b, values, logSize)

@@ -2,11 +2,12 @@ package ntt
 
 import "github.com/kilnzk/kiln/internal/device"
 
-// twiddles serve transforms of both directions, up to some size, with the word kernels.
+// twiddles serve transforms of both directions, up to some size, with the kernels that use the integer multipliers.
 type twiddles struct{ table device.RootTable }
 
-// tableLayout has the twists of every node that a last round meets, on the coset too: in the pass
-// of the lowest nine bits, which has at most 512 nodes of its own, and in the pass above it.
+// tableLayout has room for the twists (cuda/src/ntt/twiddles.cuh) of every node that a pass's last round
+// uses, on the coset too: in the pass of the lowest nine bits, which has at most 512 nodes of its own,
+// and in the pass above it.
 func tableLayout(logSize int) (layout device.RootTable, bytes int) {
 	const roundLevels, factorBytes = 3, 4 * device.ScalarBytes
 	twistBits := max(0, min(logSize+1, lowLevels)-roundLevels, logSize+1-passLevels-roundLevels)
@@ -21,7 +22,7 @@ func twiddleBytes(logSize int) int {
 }
 
 func (p *planner) usesTensorCores(curve device.Curve, logSize int) bool {
-	return p.card.Properties().Tuning.For(curve).TensorNTT && logSize >= leastTensorLogSize
+	return p.card.Properties().Tuning.For(curve).TensorNTT && logSize >= minTensorLogSize
 }
 
 func (p *planner) TableBytes(curve device.Curve, logSize int) int {
@@ -34,7 +35,7 @@ func (p *planner) TableBytes(curve device.Curve, logSize int) int {
 func (p *planner) Tabulate(stream device.Stream, curve device.Curve, memory device.Ptr, logSize int) device.Transforms {
 	t := fillTwiddles(stream, curve, memory, logSize)
 	if p.usesTensorCores(curve, logSize) {
-		return tensorTransforms{t, memory.Add(twiddleBytes(logSize)), leastTensorLogSize}
+		return tensorTransforms{t, memory.Add(twiddleBytes(logSize)), minTensorLogSize}
 	}
 	return t
 }

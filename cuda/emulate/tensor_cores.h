@@ -1,4 +1,4 @@
-// The twins of mma.sync and ldmatrix. cuda/src/mma.cuh gives their layouts.
+// CPU versions of mma.sync and ldmatrix. cuda/src/mma.cuh gives their layouts.
 #pragma once
 
 #include "cuda_runtime.h"

@@ -25,7 +25,7 @@ struct Warp {
   // Sets of lanes. A live lane that is in neither of the other two can run.
   uint32_t live, at_barrier, at_exchange;
   Fiber *fibers[kWarpSize];
-  uint32_t masks[kWarpSize]; // whom each lane waits for, and then whom it met
+  uint32_t masks[kWarpSize]; // whom each lane waits for, and then who took part
   uint64_t offered[kWarpSize], exchanged[kWarpSize];
 };
 

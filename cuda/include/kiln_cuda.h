@@ -19,8 +19,9 @@ extern "C" {
 
 typedef uint64_t kiln_ptr; // an address on the device
 
-// The probes of field arithmetic and of wide products, the word kernels of the NTT, and the MSM
-// without affine sums serve the stream's curve. All else that computes in a field is BLS12-381's.
+// The probes of field arithmetic and of double-width products, the NTT without tensor cores, and
+// the MSM without affine sums serve the stream's curve. All else that computes in a field is
+// BLS12-381's.
 enum { KILN_BLS12_381, KILN_BN254 };
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef struct {
   int curve; // of one call; the same handle may serve several
   int multiprocessors;
   int tensor_field;      // whether running sums reduce on the tensor cores
-  uint32_t shared_bytes; // the most that a block may have; tiles and slabs follow it
+  uint32_t shared_bytes; // the most that a block may have; it sets the size of tiles and slabs
   uintptr_t handle;
 } kiln_stream;
 
@@ -141,9 +142,10 @@ int kiln_fixed_base_multiply(kiln_stream stream, int group, kiln_ptr dst, kiln_p
 enum { KILN_TWISTS_TOGETHER = 16 };
 
 // Twiddle k is the product, over the set bits b of k, of a root of order 2^(b+2). It is stored as
-// table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)]. Four more elements for each of the
-// low level follow. Then come 28 for each of 2^twist_bits + 1 nodes, whose number is rounded up to
-// a multiple of KILN_TWISTS_TOGETHER. The tables serve both directions.
+// table[k mod 2^low_bits] * table[2^low_bits + (k >> low_bits)]. Four more elements follow for each
+// entry of the low level. Then come 28 for each of 2^twist_bits + 1 nodes, whose number is rounded
+// up to a multiple of KILN_TWISTS_TOGETHER. The tables serve both directions. src/ntt/ntt.cu
+// defines nodes, and src/ntt/twiddles.cuh their twists.
 typedef struct {
   kiln_ptr table;
   uint32_t low_bits, high_bits, twist_bits;
@@ -248,9 +250,9 @@ typedef struct {
 // Copies those of `count` scalars that are in the selection, or all without one.
 int kiln_gather_scalars(kiln_stream stream, kiln_ptr dst, kiln_ptr src, kiln_ptr selection,
                         uint32_t count);
-// Lists the bundles within each span of so many scalars, a power of two. Scalars within 2^64
-// of zero join none. The scalars of a bundle become zero, but for its first member's. With a table,
-// that one moves to table[b].
+// Lists the bundles within each `span` adjacent scalars, which is a power of two. Scalars within
+// 2^64 of zero join none. The scalars of a bundle become zero, but for its first member's. With a
+// table, that one moves to table[b].
 int kiln_merge_scalars(kiln_stream stream, kiln_bundles bundles, kiln_ptr scalars, kiln_ptr table,
                        uint32_t span, kiln_ptr scratch);
 // Writes each bundle's affine sum over its first member's point or, with a table, to table[b].
@@ -295,7 +297,8 @@ typedef struct {
 
 int kiln_point_dft_pass(kiln_stream stream, kiln_dft_pass pass);
 
-// MSM. Sums are XYZZ points: (X, Y, ZZ, ZZZ) is (X/ZZ, Y/ZZZ), and ZZ = 0 the identity.
+// MSM. Sums are XYZZ points: (X, Y, ZZ, ZZZ) is (X/ZZ, Y/ZZZ), and ZZ = 0 the identity. In src/msm,
+// batch.cuh defines the kite and its cells, lines.cuh lines and pieces, and reduce.cu planes.
 
 typedef struct {
   kiln_ptr a, b;      // scalar i is a[i] * a_scale + b[i] * b_scale; b is optional
@@ -364,8 +367,8 @@ typedef struct {
   kiln_ptr buckets; // an affine batch has none, and leaves its sums in the scratch
   kiln_ptr scratch;
   uint32_t resume; // whether the buckets are added to
-  // A joined batch takes as many calls as it has windows, so that other work can come between
-  // them. This counts them from 0.
+  // A joined batch takes as many calls as it has windows, so that other work can come between them.
+  // Each call is called a share, and this is its number, from 0.
   uint32_t share;
 } kiln_accumulation;
 

@@ -25,7 +25,7 @@ template <uint32_t Threads, class T> __device__ __forceinline__ Scanned<T> scan_
 template <uint32_t Threads>
 __device__ __forceinline__ uint32_t scan_counts(uint32_t *counts, uint32_t size,
                                                 uint32_t start = 0) {
-  // An odd share keeps a warp's threads in different banks.
+  // An odd count for each thread keeps a warp's threads in different banks.
   uint32_t each = (size + Threads - 1) / Threads | 1, first = min(size, threadIdx.x * each);
   uint32_t end = min(size, first + each), sum = 0;
   __syncthreads();

@@ -1,8 +1,8 @@
 // The choice of curve. CMakeLists.txt lists the files that are compiled once for each; the others
 // are compiled for BLS12-381, or depend on no curve.
 //
-// All that depends on the curve is in the namespace kiln::KILN_CURVE. It is inline, so the curves'
-// names are alike to the reader and apart to the linker.
+// All that depends on the curve is in the namespace kiln::KILN_CURVE. It is inline, so the source
+// uses the same names for each curve, and the linker sees distinct ones.
 #pragma once
 
 #include "kiln_cuda.h"

@@ -49,9 +49,9 @@ inline Grid cover(uint64_t items, uint32_t threads) {
   return {uint32_t(ceil_div(items, threads)), threads};
 }
 
-// Whether so many blocks, with `bytes` of shared memory each, fit one multiprocessor. It has
-// 1 KiB more than a block may, and CUDA takes 1 KiB for each block. sm_75 does neither, which
-// only makes the answer cautious there.
+// Whether `blocks` blocks, with `bytes` of shared memory each, fit one multiprocessor. It has 1 KiB
+// more than a block may, and CUDA takes 1 KiB for each block. sm_75 does neither, which only makes
+// the answer cautious there.
 inline bool blocks_fit(kiln_stream stream, uint32_t blocks, uint32_t bytes) {
   return blocks * (bytes + 1024) <= stream.shared_bytes + 1024;
 }

@@ -19,7 +19,7 @@ __global__ void probe_warp(uint32_t *results, const uint32_t *values, uint32_t c
   result[4] = __shfl_up_sync(all, value, 3);
   result[5] = __shfl_down_sync(all, value, 1, 8);
   result[6] = __shfl_xor_sync(all, value, 5);
-  // The two branches exchange apart.
+  // The two branches shuffle separately.
   if (value % 2)
     result[7] = __shfl_sync(odd, i, __ffs(odd) - 1);
   else

@@ -6,7 +6,17 @@ import (
 	"math/bits"
 )
 
-// MostCopies is the most windows that a batch may join.
+// The words of the MSM's kernels:
+//
+//   - A digit is one window of one scalar. It is binary, or an Eisenstein integer a + bw, where w is a
+//     cube root of unity; see cuda/src/msm/eisenstein.cu.
+//   - Buckets are reduced as a grid: they are summed along its rows and columns, which are called lines.
+//     A piece is the partial sum of part of a line; see cuda/src/msm/lines.cuh.
+//   - Plane i is the sum of the buckets whose weight has bit i set. The host adds up 2^i times plane i.
+//   - An affine sum adds a bucket's points in affine coordinates, with batched inversions. A running sum
+//     adds them in XYZZ coordinates.
+
+// MostCopies is the most windows of a batch that may share one set of buckets.
 const MostCopies = 5
 
 // A Batch is adjacent Pippenger windows of one width, over a range of scalars. Its sizes are those
@@ -14,15 +24,16 @@ const MostCopies = 5
 type Batch struct {
 	First, Count            int
 	FirstBit, Bits, Windows int
-	// Side is that of the Radix of Eisenstein digits, or zero for binary ones.
+	// Side is Radix.Side for Eisenstein digits, and zero for binary ones.
 	Side int
-	// Affine has the sums made in affine coordinates. That takes a Tuning with AffineSums.
+	// Affine selects affine sums in place of running sums. That needs a Tuning with AffineSums.
 	Affine bool
-	// Joined has the windows of an affine batch share one set of buckets. Each after the first
-	// takes its own copy of the points: those of the window before, times the base.
+	// Joined makes the windows of an affine batch share one set of buckets. Each after the first takes
+	// its own copy of the points: those of the window before, times the base.
 	Joined bool
-	// AffineLines has an affine batch of Eisenstein digits leave its lines to SumPlanes, which then
-	// has enough of them for affine sums. Its scratch is that of the batch with no Count.
+	// AffineLines makes an affine batch of Eisenstein digits leave the sums of its lines to SumPlanes.
+	// That takes the lines of several batches at once, which are enough for affine sums. Its scratch is
+	// that of the batch with a Count of zero.
 	AffineLines bool
 }
 
@@ -69,10 +80,10 @@ func (b Batch) BinaryWeighting() Weighting {
 	return Weighting{b.Windows, big.NewInt(1 << b.Bits), new(big.Int).Lsh(big.NewInt(1), uint(b.FirstBit))}
 }
 
-// A Radix is a base in which every scalar has so many Eisenstein digits.
+// A Radix is a base in which every scalar has `Windows` Eisenstein digits.
 type Radix struct{ Base, Windows int }
 
-// Radix returns the least base for so many digits, from 10 up.
+// Radix returns the least base for the given number of digits, which is 10 or more.
 func (c Curve) Radix(windows int) Radix {
 	size, _ := c.lattice()
 	roughly, _ := size.Float64()
@@ -88,7 +99,7 @@ func (r Radix) Power(window int) *big.Int {
 	return new(big.Int).Exp(big.NewInt(int64(r.Base)), big.NewInt(int64(window)), nil)
 }
 
-// Reciprocal returns that of kiln_radix.
+// Reciprocal returns 2^286 / Base^Windows, rounded down, for kiln_radix.
 func (r Radix) Reciprocal() *big.Int {
 	scaled := new(big.Int).Lsh(big.NewInt(1), 286)
 	return scaled.Div(scaled, r.Power(r.Windows))

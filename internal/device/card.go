@@ -29,9 +29,9 @@ func (p Ptr) Add(bytes int) Ptr { return p + Ptr(bytes) }
 // A Card is one GPU. It is safe for concurrent use.
 type Card interface {
 	Properties() Properties
-	// Retuned returns the same card under another tuning.
+	// Retuned returns a handle of the same card with another tuning.
 	Retuned(Tuning) Card
-	// Monitor is shared with the card's retuned forms, and with no other handle of the same GPU.
+	// Monitor is shared with the handles that Retuned returns, and with no other handle of the same GPU.
 	Monitor() *Monitor
 	// Open makes the card ready, or says why kiln cannot run on it.
 	Open() error

@@ -68,7 +68,7 @@ func (c Curve) Order() *big.Int { return curveConstants[c].modulus() }
 // ScalarBits returns the length of r. Signed windows cover as many bits.
 func (c Curve) ScalarBits() int { return curveConstants[c].scalarBits }
 
-// CubeRoot returns w, the scalar of order three by which the kernels turn points.
+// CubeRoot returns w, the cube root of unity in Fr by which the curve's endomorphism multiplies points.
 func (c Curve) CubeRoot() *big.Int {
 	c1, c2 := c.lattice()
 	r := c.Order()

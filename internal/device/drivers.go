@@ -12,11 +12,12 @@ type MSMPlanner interface {
 	// adds the points of equal scalars first, for as long as that pays. Its jobs have no Scalars.B,
 	// and their Prepared is not Scalars.A.
 	PlanMerging(problem MSMProblem, scratchBytes int) (MSMPlan, error)
-	// PlanCopies returns the cheapest plan with copies of a problem's resident points, which with its
-	// scratch fit the given bytes. It returns nil if no such plan is clearly cheaper than `plain`.
+	// PlanCopies returns the cheapest plan that uses precomputed multiples, or copies, of a problem's
+	// resident points. Those and its scratch fit the given bytes. It returns nil if no such plan is
+	// clearly cheaper than `plain`.
 	PlanCopies(problem MSMProblem, plain MSMPlan, bytes int) (CopiedPlan, error)
-	// PlanSubsets plans the plain sums of up to so many subsets, at most MaxSubsets, of a
-	// problem's points, in one pass over them. The problem must have a Chunk.
+	// PlanSubsets plans the plain sums of up to the given number of subsets of a problem's points, at
+	// most MaxSubsets, in one pass over them. The problem must have a Chunk.
 	PlanSubsets(problem MSMProblem, subsets int) (SubsetPlan, error)
 }
 
@@ -24,15 +25,14 @@ type MSMPlanner interface {
 type MSMProblem struct {
 	Group Group
 	Count int
-	// Chunk is zero if the points are resident; batches then take turns in the same
-	// buckets. Otherwise points are visited once, this many at a time, so the
-	// buckets of all windows exist together.
+	// Chunk is zero if the points are resident; batches then use the same buckets one after another.
+	// Otherwise points are visited once, this many at a time, so the buckets of all windows exist together.
 	Chunk int
 	// ZeroShare is the share of the scalars that is expected to be zero. Only the speed depends on it.
 	ZeroShare float64
-	// Uniform says that most scalars are of full length and few are short, zeros aside, which lets a
-	// plan take Eisenstein digits. Those are fewer for a long scalar, but twice as many for a short
-	// one, and crowded. Only the speed depends on it.
+	// Uniform says that most scalars are of full length and few are short, zeros aside, which lets a plan
+	// take Eisenstein digits. Those are fewer for a long scalar, but a short one has twice as many, and
+	// they fall into few buckets. Only the speed depends on it.
 	Uniform bool
 }
 
@@ -44,8 +44,8 @@ type MSMPlan interface {
 	Steps(job *MSMJob) []Step
 }
 
-// A CopiedPlan takes multiples of the points too, with which windows share their buckets. Its jobs
-// have Copies.
+// A CopiedPlan also reads precomputed multiples of the points, which let several windows share their
+// buckets. Its jobs have Copies.
 type CopiedPlan interface {
 	MSMPlan
 	CopyBytes() int
@@ -68,7 +68,8 @@ type MSMJob struct {
 	Copies Ptr
 	// Disposable says that the job may overwrite the chunks that Feed brings.
 	Disposable bool
-	// Skip leaves out the first points. It is a sum of the Points of this plan's first steps.
+	// Skip leaves out the first points. It must be a whole number of chunks: the total of Step.Points
+	// over this plan's first steps.
 	Skip    int
 	Scalars Scalars
 	// Prepared has PreparedBytes, and may be Scalars.A if that has no selection.
@@ -78,8 +79,8 @@ type MSMJob struct {
 	Sum *Sum
 }
 
-// A Feed returns the address of a chunk of points once that is on the card. It is a Step's
-// Await, asked for each chunk in turn, so it may reuse the memory of the chunk before last.
+// A Feed returns the address of a chunk of points once that is on the card. It is called as a Step's
+// Await, for each chunk in turn, so it may reuse the memory of the chunk before last.
 type Feed func(first, count int, interrupt func() error) (Ptr, error)
 
 // MaxSubsets is the most that one pass sums.

@@ -1,7 +1,7 @@
 package device
 
-// A Handle is the inside of a public type that is defined as one, such as cuda.Device.
-// Only kiln's own packages can convert such a value back, and so reach what it wraps.
+// A Handle hides a value inside a public type, such as cuda.Device, that is defined as a Handle. Only
+// kiln's own packages can convert that type back to a Handle, and so reach the value.
 type Handle[T any] struct{ inner T }
 
 // NewHandle wraps a value.

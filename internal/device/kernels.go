@@ -76,6 +76,7 @@ type PointRange struct {
 }
 
 // A RootTable is a table of roots of unity in two levels, and of the twists of 2^TwistBits nodes.
+// cuda/src/ntt/twiddles.cuh defines those.
 type RootTable struct {
 	Curve                        Curve
 	Table                        Ptr
@@ -113,7 +114,7 @@ const (
 	Adjacent
 )
 
-// A Block is one matrix of a circuit's block, with the block's instances.
+// A Block is one matrix of a block of constraints (an r1cs.Block, not a CUDA block), with the block's instances.
 type Block struct {
 	RowStart, Terms, Instances, Imports, Coefficients Ptr
 	Rows, InstanceCount, ImportCount                  int
@@ -172,7 +173,8 @@ type Scalars struct {
 	AScale, BScale  Scalar
 }
 
-// Digits are prepared scalars. Eisenstein digits may have words past the eighth, which spill.
+// Digits are prepared scalars. Eisenstein digits may take more than eight words, and the further ones are
+// in Spill.
 type Digits struct {
 	Prepared, Spill Ptr
 	SpillWords      int
@@ -191,7 +193,8 @@ type Accumulation struct {
 	Share                            int
 }
 
-// Subsets are bitmaps over the items of Selection, and a range of its members.
+// Subsets describes one bitmap for each subset over the items of Selection, and the range of Selection's
+// members to process.
 type Subsets struct {
 	Selection, Bitmaps   Ptr
 	Subsets, StrideBytes int

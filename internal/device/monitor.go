@@ -15,7 +15,7 @@ type Monitor struct {
 	started []time.Time // zero where a call has returned
 }
 
-// Call makes a call that a card which has failed would refuse.
+// Call makes a call into the driver, unless Inject supplies an error for it.
 func (m *Monitor) Call(doing string, call func() error) error {
 	defer m.leave(m.enter())
 	if m.Inject != nil {

@@ -14,11 +14,11 @@ type Step struct {
 	// but the last have finished. It calls interrupt now and then, returns that one's error,
 	// and goes on where it stopped when it is called again.
 	Await func(interrupt func() error) error
-	// Points, if not zero, is the size of the chunk that the step adds to a streamed sum. A plan
-	// that sets it gives the sum of the chunks so far if those after any one are left out.
+	// Points, if not zero, is the size of the chunk that the step adds to a streamed MSM. Such steps may
+	// be dropped from any one on, and the plan's remaining steps then give the sum of the earlier chunks.
 	Points int
-	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result,
-	// which Fold is given once they have reached the host.
+	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result, which Fold is given once
+	// they have reached the host, to add them to the sum there.
 	Issue       func()
 	Result      Ptr
 	ResultBytes int

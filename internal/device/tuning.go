@@ -8,24 +8,25 @@ import (
 // A Tuning is what kernels and planners choose by the kind of card. Grids follow from its
 // multiprocessors.
 type Tuning struct {
-	// TensorField has running sums reduce their products on the INT8 tensor cores, and not in
-	// words. See CanTensorField.
+	// TensorField makes running sums do their modular reductions on the INT8 tensor cores, and not on
+	// 32-bit words with the integer multipliers. See CanTensorField.
 	TensorField bool
-	// TensorNTT has large NTTs multiply on the tensor cores. See CanTensorNTT.
+	// TensorNTT makes large NTTs multiply on the tensor cores. See CanTensorNTT.
 	TensorNTT bool
 	// AffineSums lets the planner sum the buckets of large batches in affine coordinates. See
 	// CanSumAffine.
 	AffineSums bool
-	// ReduceCost is that of reducing a bucket, in the card's mixed additions.
+	// ReduceCost is the cost of reducing a bucket, in units of the card's mixed additions.
 	ReduceCost float64
-	// SharedBytes is the most shared memory that a block may have. Tiles and slabs follow it.
+	// SharedBytes is the most shared memory that a block may have. The sizes of the kernels' tiles and of
+	// the sort's slabs depend on it.
 	SharedBytes int
 }
 
 const wordReduceCost = 3.0
 
 // TuningFor returns the tuning of a card with this major compute capability, whose blocks may have
-// so much shared memory.
+// sharedBytes of shared memory.
 func TuningFor(major, sharedBytes int) Tuning {
 	t := Tuning{ReduceCost: wordReduceCost, SharedBytes: sharedBytes}
 	t.AffineSums = t.CanSumAffine(major)
@@ -36,16 +37,16 @@ func TuningFor(major, sharedBytes int) Tuning {
 	return t
 }
 
-// CanTensorField reports whether the card holds enough of the tensor field's blocks to be busy.
-// sm_75 holds one in G1, where three are needed.
+// CanTensorField reports whether a multiprocessor has the shared memory for enough blocks of the
+// TensorField kernels to be busy. On sm_75 one block of G1's fits, where three are needed.
 func (t Tuning) CanTensorField() bool { return t.SharedBytes >= ConsumerSharedBytes }
 
 // CanTensorNTT reports whether a card of this major compute capability has the tensor passes'
 // kernels, which are built for Hopper alone, and their shared memory.
 func (t Tuning) CanTensorNTT(major int) bool { return major == 9 && t.SharedBytes >= 221<<10 }
 
-// CanSumAffine reports whether a card of this major compute capability has the kernels of affine
-// sums, and holds three of their blocks. Such cards have HBM, which those need too.
+// CanSumAffine reports whether a card of this major compute capability has the kernels of affine sums,
+// and the shared memory for three of their blocks. Such cards have HBM, which those need too.
 func (t Tuning) CanSumAffine(major int) bool {
 	return (major == 9 || major == 10) && t.SharedBytes >= 227<<10
 }
@@ -58,12 +59,12 @@ func (t Tuning) Consumer() Tuning {
 	return TuningFor(8, min(t.SharedBytes, ConsumerSharedBytes))
 }
 
-// WithoutTensorField returns the tuning under which points are added in words.
+// WithoutTensorField returns the tuning under which points are added without the tensor cores.
 func (t Tuning) WithoutTensorField() Tuning {
 	return Tuning{TensorNTT: t.TensorNTT, ReduceCost: wordReduceCost, SharedBytes: t.SharedBytes}
 }
 
-// For returns what a curve's kernels have of the tuning. BN254 has neither affine sums nor tensor passes.
+// For returns the tuning without the kernels that a curve lacks. BN254 has neither affine sums nor tensor passes.
 func (t Tuning) For(curve Curve) Tuning {
 	if curve != BLS12381 {
 		t.AffineSums, t.TensorNTT = false, false
@@ -81,8 +82,9 @@ func (t Tuning) String() string {
 // KernelSets are the names by which users choose a card's kernels. The first is the default.
 var KernelSets = []string{"auto", "consumer", "tensor", "words"}
 
-// WithKernels returns the most that a card may use under one of KernelSets, or for "" under the
-// default. With timed, it should keep only the kernels that prove faster than the plain ones.
+// WithKernels returns the tuning with all the kernels that a card may use under one of KernelSets, or for
+// "" under the default. If timed is set, the caller should time them, and keep only those that are faster
+// than the plain ones.
 func (t Tuning) WithKernels(set string) (_ Tuning, timed bool, err error) {
 	switch set {
 	case "", "auto":

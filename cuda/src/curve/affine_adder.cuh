@@ -8,8 +8,8 @@
 //
 //   m = (s y - v) / (u - x)     x' = m^2 - x - u     w = m (u - x') + v     y' = -s w
 //
-// Bounds, on each part: u and v are below p, and a product below 1.0001p. A sum's x is kept
-// lowered, as x - 3p modulo R, so that u less it is in (1.99p, 4p) with no correction.
+// Bounds, on each part: u and v are below p, and a product below 1.0001p. A sum's x is stored
+// "lowered", as x - 3p modulo R, so that u minus it is in (1.99p, 4p) with no correction.
 #pragma once
 
 #include "curve/xyzz.cuh"
@@ -54,9 +54,9 @@ private:
   static constexpr uint32_t kInversesAt = kSlots * Slots::kBlockBytes;
   static constexpr uint32_t kFieldAt = kInversesAt + Slot<32>::kBlockBytes;
 
-  // A lowered x has its top bit set. A record without it is of an addition that has no chord. If
-  // its top word is zero, the slope is a tangent's. Otherwise the result is known: x is its x, and
-  // the slope is its w.
+  // A lowered x has its top bit set. A record without it is of an addition that has no chord: one
+  // of equal or opposite points, or of the identity. If its top word is zero, the slope is a
+  // tangent's. Otherwise the result is known: x is its x, and the slope is its w.
   static constexpr uint32_t kChord = 1u << 31;
 
   Slots slots;
@@ -81,7 +81,7 @@ public:
     return {lowered(x_of(term)), absent ? Fp::zero() : y_of(term), sign};
   }
 
-  // Multiplies a sum by w.
+  // Applies the endomorphism, which multiplies a sum by the cube root of unity w.
   __device__ __forceinline__ void turn(AffineSum &sum) const {
     finish_product();
     sum.x = lowered(field.product(plus(sum.x, times_p<3>()), turning_factor<F>()));

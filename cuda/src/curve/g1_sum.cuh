@@ -7,8 +7,8 @@
 
 namespace kiln::KILN_CURVE {
 
-// Bounds, in multiples of p, under the looser field. Between additions X is tight, Y is below kY,
-// and -ZZ and ZZZ are at most 2. A term's coordinates are at most 2.
+// Bounds, in multiples of p, under WordField, whose bounds are the looser. Between additions X is
+// below kTight, Y is below kY, and -ZZ and ZZZ are at most 2. A term's coordinates are at most 2.
 namespace g1_bounds {
 
 constexpr double kY = kRoomy ? 2.7 : 2;
@@ -47,7 +47,7 @@ template <class Field, uint32_t Threads> class G1Sum {
 public:
   using Term = Affine<Fp>;
   using Total = Xyzz<Fp>;
-  // On BLS12-381, words need 128 registers, and the tensor cores 168.
+  // On BLS12-381, WordField needs 128 registers, and TensorField 168.
   static constexpr uint32_t kLanes = 1, kThreads = Threads;
   static constexpr uint32_t kBlocks = (Field::kSharedBytes ? 384 : 512) / kThreads;
 

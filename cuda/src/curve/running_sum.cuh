@@ -35,7 +35,7 @@
 
 namespace kiln::KILN_CURVE {
 
-// Smaller blocks leave less of a small card's shared memory unused. Words must suit sm_75.
+// Smaller blocks leave less of a small card's shared memory unused. WordField's must suit sm_75.
 using WordG1Sum = G1Sum<WordField, 64>;
 using WordG2Sum = G2Sum<WordField, 32>;
 using TensorG1Sum = G1Sum<TensorField<128>, 128>;

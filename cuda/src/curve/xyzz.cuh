@@ -16,8 +16,9 @@ constexpr uint32_t kCurveThreads = 128;
 template <class F> constexpr uint32_t kCurveBlocks = sizeof(F) == sizeof(Fp) ? 3 : 2;
 #define KILN_CURVE_KERNEL(F) __global__ __launch_bounds__(kCurveThreads, kCurveBlocks<F>) void
 
-// A point is turned, or multiplied by the scalar w of order three, when its x is multiplied by this
-// element of Fp. Turning it twice takes the other group's.
+// The endomorphism: multiplying a point's x by this cube root of unity in Fp multiplies the point
+// by w, a cube root of unity in Fr. The code calls that turning the point. Turning it twice takes
+// the other group's constant.
 template <class F, bool Twice = false> __device__ __forceinline__ Fp turning_factor() {
   constexpr bool kFirst = (sizeof(F) == sizeof(Fp)) != Twice;
   return Fp::from([](int i) { return kFirst ? FpParams::beta(i) : FpParams::beta_squared(i); });

@@ -1,6 +1,6 @@
 // The scalar field, in Montgomery form with R = 2^256. On BLS12-381 R is only 2.2 times r, so
 // values are kept reduced. Additions take a large share of an NTT's time, so this field has an
-// arithmetic of its own that is sparing with them.
+// arithmetic of its own that uses few of them.
 #pragma once
 
 #include "curves.cuh"

@@ -20,7 +20,7 @@ template <uint32_t Threads> struct Slot {
     return {kept(array + threadIdx.x * kPieceBytes)};
   }
 
-  // The same thread's slot, so many further on.
+  // The same thread's slot that is i further on.
   __device__ __forceinline__ Slot operator[](uint32_t i) const {
     return {address + i * kBlockBytes};
   }

@@ -55,7 +55,7 @@ template <uint32_t Threads> class TensorField {
   static_assert(kChunkWords == 2 || kChunkWords == 3, "a chunk must fit a piece");
   static_assert(sizeof(Fp) * 255 * 255 * 257 < 1 << 30, "a pair of sums must leave room to carry");
   static_assert(sizeof(Fp) * 255 / kCapacity + 1 < 0x1p12, "the quotient's estimate must hold");
-  // The buffer has four pieces for each thread. The 32 bytes more spread a scatter over all banks.
+  // The buffer has four pieces for each thread. The 32 extra bytes spread a scatter over all banks.
   static constexpr uint32_t kStride = Threads * kPieceBytes + 32;
 
   SharedAddress own, gather, scatter;

@@ -9,7 +9,7 @@ namespace kiln::KILN_CURVE {
 // Bounds are in multiples of p. This is R's.
 constexpr double kCapacity = Fp::kCapacity;
 
-// The bound of a tight reduction.
+// The bound of a full reduction, which the comments call tight.
 constexpr double kTight = 1.0001;
 
 // The bound of a * b / R, which is the high half of their Wide.

@@ -34,7 +34,7 @@ template <class F> __device__ __forceinline__ F inverse_in_block(const F &a) {
   return values[threadIdx.x];
 }
 
-// A point is in one bundle at most, so no other thread reads the place of a sum.
+// A point is in one bundle at most, so no other thread reads the point that a sum overwrites.
 template <class F>
 KILN_CURVE_KERNEL(F)
 sum_bundles(kiln_bundles lists, kiln_ptr point_array, kiln_ptr table) {

@@ -1,8 +1,8 @@
 // Finds equal scalars with a hash table, and lists them in bundles.
 //
-// The first scalar of a value to reach the table is its leader, and the others follow it. Each
-// scalar has a link. A follower's names its leader. A leader's counts its followers, and is then
-// the place in the list of members for the next of them.
+// The first scalar of a value to reach the table is its leader, and the others are its followers.
+// Each scalar has a link. A follower's names its leader. A leader's counts its followers, and is
+// then the place in the list of members for the next of them.
 #include "block_scan.cuh"
 #include "field/fr.cuh"
 #include "merge/bundles.cuh"

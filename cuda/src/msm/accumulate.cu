@@ -1,5 +1,5 @@
-// Bucket accumulation, where most of a proof's time goes: a running sum or an affine one to each
-// task, and then the tiles of long buckets join their heads.
+// Bucket accumulation, where most of a proof's time goes: each task gets a running sum or an affine
+// one, and then the tiles of long buckets are added to their heads. tasks.cuh defines these words.
 #include "curve/running_sum.cuh"
 #include "msm/scratch.cuh"
 

@@ -51,7 +51,7 @@ namespace {
 
 constexpr uint32_t kWarps = kCurveThreads / kWarpSize;
 
-// So many lanes copy a point together. With one, G1 is a quarter slower on an H100.
+// This many lanes copy a point together. With one, G1 is a quarter slower on an H100.
 [[maybe_unused]] constexpr uint32_t kTeam = 4;
 
 // A lane's view of a row, in one round.

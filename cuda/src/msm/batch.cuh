@@ -17,8 +17,8 @@ constexpr uint32_t kAbsent = 1u << 30;
 
 constexpr uint32_t kLongestTask = 255, kMostWindows = 64;
 
-// Word `word` of a prepared scalar, in an array with so many words of each. Each run of 32 scalars
-// is transposed, so that a window reads only the words that it needs.
+// Word `word` of a prepared scalar, in an array that has `words` words of each. Each run of 32
+// scalars is transposed, so that a window reads only the words that it needs.
 constexpr uint32_t kPreparedWords = 8;
 __device__ inline uint32_t prepared_index(uint32_t scalar, uint32_t word,
                                           uint32_t words = kPreparedWords) {
@@ -37,7 +37,7 @@ struct PreparedWords {
             prepared_index(scalar, word % kPreparedWords, words);
   }
 
-  // That of the scalar so many runs of 32 further on.
+  // That of the scalar 32 * runs further on.
   __device__ __forceinline__ const uint32_t *after(uint32_t runs) const {
     return as<uint32_t>(reinterpret_cast<kiln_ptr>(first) + uint64_t(runs) * (words * 32 * 4));
   }
@@ -73,7 +73,7 @@ struct Shape {
                                   : 1u << (batch.bits - 1)),
         copies(batch.joined ? batch.windows : 1), sets(batch.windows / copies),
         buckets(sets * window_buckets), entries(batch.count * batch.windows) {
-    // Uniform digits all but never fill a bucket so far. Affine batches are large, so there the
+    // Uniform digits almost never make a bucket this long. Affine batches are large, so there the
     // tiles' memory matters more than the time of one task.
     tile_size = std::clamp(2 * (entries / buckets) + 16, batch.affine ? 64u : 16u, kLongestTask);
     most_tiles = entries / tile_size;

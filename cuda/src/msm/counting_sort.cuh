@@ -46,7 +46,8 @@ public:
 
   // Writes the items to dst in order, and returns their number. key_of(item) must be past every
   // lane's own key for kNoItem. finish(k, item) gives the word to write for this thread's item k,
-  // of which only the low half is left. The stage is `staged` words after this sort's own.
+  // of which only the low half is left. The staging buffer is the `staged` words after this sort's
+  // own.
   template <class Key, class Finish>
   __device__ __forceinline__ uint32_t sort(uint32_t *dst, uint32_t (&items)[kSlabDepth],
                                            uint32_t depth, uint32_t staged, Key key_of,
@@ -272,8 +273,8 @@ __global__ __launch_bounds__(Threads, 1024 / Threads) void sort_bins(Slabs slabs
     ends[i] = start + by_bucket.counters()[i];
 }
 
-// A grid with `words` of shared memory and a stage. The stage takes what leaves room for all the
-// blocks that the registers allow, but at least a sixteenth of a slab.
+// A grid with `words` of shared memory and a staging buffer. That takes what leaves room for all
+// the blocks that the registers allow, but at least a sixteenth of a slab.
 template <uint32_t Threads> struct StagedGrid : Grid {
   uint32_t staged;
 

@@ -16,7 +16,7 @@ namespace {
 
 using Half = unsigned __int128;
 
-// A number in [0, 1), in so many words. Rounding looks at its top bits alone.
+// A number in [0, 1), in kFractionWords words. Rounding looks at its top bits alone.
 constexpr int kFractionWords = 5, kRoundingBits = 28;
 
 // The nearest of 0, 1, w and 1 + w to a + bw, for the top bits of two fractions. What is left has a

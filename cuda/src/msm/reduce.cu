@@ -15,7 +15,7 @@ struct Fold {
   kiln_ptr dst, src;
   uint32_t outer, width, depth, fan_in, dst_depth;
   bool turns = false; // whether a sum is multiplied by w before each addition
-  // With a spacing, the terms are instead the cells of lines, which lie so far apart in src.
+  // With a spacing, the terms are instead the cells of lines, which lie `spacing` apart in src.
   uint32_t spacing = 0;
   const uint32_t *places = nullptr; // if given, where in src each term is
 

@@ -1,7 +1,7 @@
-// The arrays in a batch's scratch. Most of it is two regions, which the stages take in turn: each
+// The arrays in a batch's scratch. Most of it is two regions, which the steps take in turn: each
 // reads one and writes the other.
 //
-//   Stage       First region      Second region
+//   Step        First region      Second region
 //   sort        items and ends    entries
 //   order       diagonals
 //   sums        tiles' sums       affine sums, by place

@@ -9,7 +9,7 @@
 // tasks of a warp end nearly together.
 //
 // For affine sums, a row is a warp's worth of adjacent places, and the entries are laid out again
-// in diagonals: entry i of the task at place p is diagonals[starts[i] + p]. Absent entries fill
+// in diagonals: entry i of the task at place p is diagonals[starts[i] + p]. kAbsent entries fill
 // each diagonal's last row.
 #pragma once
 
@@ -19,7 +19,8 @@ namespace kiln {
 
 constexpr uint32_t kLengths = kLongestTask + 1;
 
-// The affine kernel has so many blocks on a multiprocessor, in each of a batch's shares.
+// The affine kernel has kAffineBlocks blocks on a multiprocessor, in each of a batch's shares (see
+// kiln_accumulation).
 constexpr uint32_t kAffineBlocks = 3, kMostAffineBlocks = 1024;
 
 inline uint32_t affine_blocks(kiln_stream stream) {

@@ -1,6 +1,6 @@
-// Fr on the tensor cores. The four lanes of a quad hold one value, lane t a Quarter of weight
-// 2^(64t). Sums stay within their lanes. A product by a constant is linear in the value's bytes,
-// so it is a product with a matrix of bytes, which also reduces it.
+// Fr on the tensor cores. A quad is four adjacent lanes, which hold one value, lane t a Quarter of
+// weight 2^(64t). Sums stay within their lanes. A product by a constant is linear in the value's
+// bytes, so it is a product with a matrix of bytes, which also reduces it.
 #pragma once
 
 #include "field/fr.cuh"

@@ -72,7 +72,7 @@ __device__ __noinline__ void make_matrix(uint4 *matrix, kiln_twiddles twiddles, 
 template <Kind K, bool Inverse> class Block {
   using Box = Boxes<K == kAdjacent>;
   static constexpr Round kFirst = Inverse ? kInner : kOuter, kLast = Inverse ? kOuter : kInner;
-  // Stores trail their products by so many registers. The compiler cannot move the load of a matrix
+  // Stores trail their products by kLag registers. The compiler cannot move the load of a matrix
   // above a store, so without this each load's latency would show.
   static constexpr uint32_t kLag = 2;
 

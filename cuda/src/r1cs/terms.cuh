@@ -91,7 +91,7 @@ public:
     return total;
   }
 
-  // The same for one of so many equal parts of those terms.
+  // The same for one of `parts` equal parts of those terms.
   __device__ __forceinline__ Fr slice(uint32_t first, uint32_t end, uint32_t part, uint32_t parts) {
     uint64_t length = end - first;
     return sum(first + length * part / parts, first + length * (part + 1) / parts);

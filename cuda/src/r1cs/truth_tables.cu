@@ -1,8 +1,8 @@
 // Constraint evaluation for blocks whose rows nearly all have truth tables, as SHA-256's do.
 //
 // Neighbouring threads take neighbouring rows, each in several instances. They read the same few
-// words of bits and write whole cache lines, so memory alone bounds these kernels. The first blocks
-// of a grid sum the other rows from their terms.
+// words of bits and write whole cache lines, so memory alone bounds these kernels. The first thread
+// blocks of a grid sum the "other" rows, which have no table, from their terms.
 #include "r1cs/small.cuh"
 #include "r1cs/terms.cuh"
 #include "r1cs/truth_tables.cuh"
@@ -51,8 +51,8 @@ struct alignas(16) TruthTable {
   }
 };
 
-// Shares a circuit's block out to blocks of threads. One of the first kind takes an other row in a
-// warp's width of instances. One of the second takes Rows rows of kDepth instances.
+// Divides a block of constraints among thread blocks. One of the first kind takes one row without a
+// table in a warp's width of instances. One of the second takes Rows rows of kDepth instances.
 template <uint32_t Rows> struct Shares {
   uint32_t of_other_rows, down, all;
 
@@ -70,7 +70,7 @@ template <uint32_t Rows> struct Shares {
   }
 };
 
-// The other row of this block of threads. A lane has an instance, and a warp a slice of the terms.
+// This thread block's row without a table. A lane has an instance, and a warp a slice of the terms.
 class OtherRow {
   const uint32_t place, number;
   const bool exists;

@@ -26,7 +26,7 @@ func Device(t testing.TB) *cuda.Device {
 	return devices[0]
 }
 
-// Card is Device, opened and seen from inside.
+// Card returns the device.Card inside Device, opened.
 func Card(t testing.TB) device.Card {
 	t.Helper()
 	card := (*device.Handle[device.Card])(Device(t)).Inner()
@@ -39,7 +39,7 @@ func Card(t testing.TB) device.Card {
 	return card
 }
 
-// Arithmetics returns Card under each arithmetic that its running sums can use.
+// Arithmetics returns Card tuned to each kind of field arithmetic that its running sums can use.
 func Arithmetics(t testing.TB) map[string]device.Card {
 	t.Helper()
 	card := Card(t)

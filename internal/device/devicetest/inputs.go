@@ -40,7 +40,7 @@ func Scalars(seed uint64, count int) fr.Vector {
 	return As[fr.Element](ScalarsOf(device.BLS12381, seed, count))
 }
 
-// EdgeScalarsOf returns those at which signs and digits turn over.
+// EdgeScalarsOf returns scalars at the boundaries where a sign or a digit changes.
 func EdgeScalarsOf(curve device.Curve) (edges []device.Scalar) {
 	around := func(centre *big.Int) {
 		for offset := int64(-1); offset <= 1; offset++ {

@@ -41,12 +41,12 @@ type Jacobian[J, A, E any] interface {
 	MultiExp([]A, []E, ecc.MultiExpConfig) (*J, error)
 }
 
-// leastShare is the fewest points for which a thread sums buckets of its own.
-const leastShare = 1 << 12
+// minPointsPerThread is the fewest points for which a thread sums buckets of its own.
+const minPointsPerThread = 1 << 12
 
-// addSkewed sums the points whose scalars are bytes in buckets, on every thread. Witnesses of
-// hashes and lookups are mostly such, and gnark-crypto, which gives each window a thread, would
-// leave them all to one or two.
+// addSkewed sums the points whose scalars are below 256 in buckets of its own, on every thread, and
+// leaves the others to gnark-crypto. Witnesses of hashes and lookups have mostly such scalars, and
+// gnark-crypto, which gives each window a thread, would leave them all to one or two.
 func addSkewed[J, A, E any, PJ Jacobian[J, A, E], PE interface {
 	*E
 	Bits() [4]uint64
@@ -55,7 +55,7 @@ func addSkewed[J, A, E any, PJ Jacobian[J, A, E], PE interface {
 	sum, isLong := PJ(new(J)), make([]bool, len(scalars))
 	var mu sync.Mutex
 	long := 0
-	err := parallel.Chunks(ctx, len(scalars), max(leastShare, (len(scalars)+threads-1)/threads), func(first, end int) error {
+	err := parallel.Chunks(ctx, len(scalars), max(minPointsPerThread, (len(scalars)+threads-1)/threads), func(first, end int) error {
 		buckets, count := make([]J, 256), 0
 		for i := first; i < end; i++ {
 			if s := PE(&scalars[i]).Bits(); s[0]>>8|s[1]|s[2]|s[3] != 0 {
@@ -80,7 +80,7 @@ func addSkewed[J, A, E any, PJ Jacobian[J, A, E], PE interface {
 	}
 	if long > 0 {
 		rest := PJ(new(J))
-		config := ecc.MultiExpConfig{NbTasks: min(threads, mostTasks)}
+		config := ecc.MultiExpConfig{NbTasks: min(threads, maxTasks)}
 		if _, err := rest.MultiExp(marked(points, isLong, long), marked(scalars, isLong, long), config); err != nil {
 			return err
 		}
@@ -90,10 +90,10 @@ func addSkewed[J, A, E any, PJ Jacobian[J, A, E], PE interface {
 	return nil
 }
 
-// mostTasks is gnark-crypto's limit.
-const mostTasks = 1024
+// maxTasks is gnark-crypto's limit.
+const maxTasks = 1024
 
-// marked returns the values that have one of count marks.
+// marked returns the values whose mark is set, of which there are count.
 func marked[T any](values []T, marks []bool, count int) []T {
 	if count == len(marks) {
 		return values[:count]
