@@ -16,9 +16,9 @@ type Definition func(b *Builder)
 // Its methods return no errors: misuse ends the definition, and is returned by
 // [Compile] or [Circuit.Assign].
 type Builder struct {
-	rec    *recorder // set while compiling
-	filler           // set while assigning
-	pass   *pass     // of the innermost Repeat, or nil
+	rec       *recorder  // set while compiling
+	filler               // set while assigning
+	iteration *iteration // of the innermost Repeat, or nil
 }
 
 // Compiling reports whether constraints are being recorded rather than values. A

@@ -6,8 +6,8 @@
 // proof to record the values, and ignores the constraints. A witness takes one bit
 // for each [Bit] and one field element for each [Num].
 //
-// [Builder.Repeat] marks the part of a circuit that occurs many times. It is
-// stored once, and its passes are assigned in parallel.
+// [Builder.Repeat] marks the part of a circuit that occurs many times. It is stored once, and its
+// iterations are assigned in parallel.
 //
 // The gadgets lay out their variables and constraints as those of bellperson,
 // neptune and rust-fil-proofs do, so a port of a circuit fits the original's keys.

@@ -33,14 +33,14 @@ func TestMisuseIsACompileError(t *testing.T) {
 		}},
 		{"no TreeHash 9", func(b *Builder) { b.MerkleRoot(9, b.Num(one), []MerkleLevel{{Siblings: []fr.Element{one}}}) }},
 		{"panicked: boom", func(*Builder) { panic("boom") }},
-		{`passes 0 and 2 of "p" differ`, func(b *Builder) {
+		{`iterations 0 and 2 of "p" differ`, func(b *Builder) {
 			nums := []Num{b.Num(one), b.Num(one), b.Num(one)}
 			b.Repeat("p", 3, func(b *Builder, i int) { b.Inputize(nums[i]) })
 		}},
-		{`passes 0 and 2 of "p" differ`, func(b *Builder) {
+		{`iterations 0 and 2 of "p" differ`, func(b *Builder) {
 			b.Repeat("p", 3, func(b *Builder, i int) { b.Linear(Sum{Constant(fr.NewElement(uint64(i)))}) })
 		}},
-		{"another pass", func(b *Builder) {
+		{"another iteration", func(b *Builder) {
 			chain := b.Num(one)
 			b.Repeat("p", 3, func(b *Builder, _ int) { chain = b.Linear(Sum{b.Mul(chain, chain).Term()}) })
 		}},

@@ -60,7 +60,7 @@ func Example() {
 	// 4294967296 constraint 98 is not satisfied (number 32 in amount[2])
 }
 
-// The passes of a repetition share the root, and each picks its own leaf.
+// The iterations of a repetition share the root, and each picks its own leaf.
 func ExampleBuilder_PassNum() {
 	var (
 		root   fr.Element

@@ -12,9 +12,9 @@ import (
 
 // A filler is the state of a builder that writes part of a witness.
 //
-// Parts need not end on a word of the bitmap. A word is stored, whole, by the one
-// builder that reaches its end, so nothing is read from a dirty buffer and no two
-// goroutines write one word. Bits left pending by a pass are merged afterwards.
+// Parts need not end on a word of the bitmap. A word is stored, whole, by the one builder that reaches
+// its end, so nothing is read from a dirty buffer and no two goroutines write one word. Bits left pending
+// by an iteration are merged afterwards.
 type filler struct {
 	ctx     context.Context
 	wide    []fr.Element  // all of Witness.Wide
@@ -91,8 +91,8 @@ func (b *Builder) takeWide(n int) int {
 	return slot
 }
 
-// fillPasses runs the passes of an outermost repetition on the workers.
-func (b *Builder) fillPasses(n int, body func(*Builder, int)) {
+// fillIterations runs the iterations of an outermost repetition on the workers.
+func (b *Builder) fillIterations(n int, body func(*Builder, int)) {
 	if len(b.repeats) == 0 || len(b.repeats[0]) != n+1 {
 		failMismatch()
 	}
@@ -104,20 +104,21 @@ func (b *Builder) fillPasses(n int, body func(*Builder, int)) {
 	// pending[i] holds the bits before starts[i] that have not been stored.
 	pending := make([]uint64, n+1)
 	pending[0] = b.pending
-	// Passes that only queue hashes are quick, so a worker runs them before it takes more than its share.
+	// Iterations that only queue hashes are quick, so one worker could take nearly all. It therefore runs
+	// its queued hashes each time it has taken a fair share.
 	share := (n + b.workers - 1) / b.workers
 	var next atomic.Int64
 	var firstErr atomic.Pointer[error]
 	var group sync.WaitGroup
 	for range min(b.workers, n) {
 		group.Go(func() {
-			worker := &Builder{pass: new(pass), filler: b.filler}
+			worker := &Builder{iteration: new(iteration), filler: b.filler}
 			worker.queue = hashQueue{}
 			err := catch(func() {
 				done := 0
 				for i := int(next.Add(1) - 1); i < n && firstErr.Load() == nil; i = int(next.Add(1) - 1) {
 					worker.stopIfCancelled()
-					worker.at, worker.end, worker.pending, worker.pass.index = starts[i], starts[i+1], 0, i
+					worker.at, worker.end, worker.pending, worker.iteration.index = starts[i], starts[i+1], 0, i
 					body(worker, i)
 					worker.mustBeAt(worker.end)
 					pending[i+1] = worker.pending

@@ -10,9 +10,8 @@ import (
 	"github.com/kilnzk/kiln/internal/r1cs/poseidon"
 )
 
-// A hashQueue holds back the Poseidon hashes of an assignment until a value is needed, so
-// that those which do not depend on each other, such as one level of many Merkle paths, fill
-// the lanes of the vector code.
+// A hashQueue defers the Poseidon hashes of an assignment until a value is needed, so that those which do
+// not depend on each other, such as one level of many Merkle paths, fill the lanes of the vector code.
 //
 // Meanwhile the result of a hash, and each variable that [Builder.Select] copies from it, holds
 // a placeholder in the witness. All slots are indexes into Witness.Wide.

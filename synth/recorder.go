@@ -14,10 +14,9 @@ const maxCount = 1<<30 - 1
 
 // A recorder gathers constraints into blocks.
 //
-// Until finish, a variable is an absolute r1cs.Ref with two differences: a Wide
-// counts from the first wide aux variable, since the number of inputs is not yet
-// known, and an Import is a placeholder for a variable that differs between the
-// passes of a repetition.
+// Until finish, a variable is an absolute r1cs.Ref with two differences: a Wide counts from the first
+// wide aux variable, since the number of inputs is not yet known, and an Import is a placeholder for a
+// variable that differs between the iterations of a repetition.
 type recorder struct {
 	at r1cs.Position
 
@@ -35,7 +34,7 @@ type recorder struct {
 
 	scopes       scopeStack
 	repeats      [][]r1cs.Position
-	sealed       []sealedRange
+	closed       []closedRange
 	placeholders int
 
 	compressions map[compressionShape]*compression
@@ -154,9 +153,9 @@ func (r *recorder) localize(of Bit) (r1cs.Ref, uint64) {
 func (r *recorder) mustBeAllocated(of Bit) {
 	switch kind := of.ref.Kind(); {
 	case of.flags&number != 0 && kind == r1cs.Bit:
-		failf("a Num was never allocated; if it comes from a pass of Repeat, return it with Map")
+		failf("a Num was never allocated; if it comes from an iteration of Repeat, return it with Map")
 	case kind != r1cs.Import && of.ref.Index() >= count(r.at, kind):
-		failf("a variable comes from another circuit, or from another pass of Repeat")
+		failf("a variable comes from another circuit, or from another iteration of Repeat")
 	}
 }
 
@@ -242,7 +241,7 @@ func equalBlocks(x, y *r1cs.Block) bool {
 func (r *recorder) finish() *r1cs.System {
 	scopes := r.scopes.finish()
 	r.cut()
-	r.sealed = nil
+	r.closed = nil
 	r.enforce(Sum{One()}, nil, nil)
 	for i := 1; i < r.at.Input; i++ {
 		r.enforce(Sum{Num{r1cs.Input | r1cs.Ref(i)}.Term()}, nil, nil)

@@ -1,15 +1,15 @@
 package synth
 
-// A pass is one run of the body of a repetition.
-type pass struct {
+// An iteration is one run of the body of a repetition.
+type iteration struct {
 	index int
-	// template is set while the pass is recorded to stand for all the others.
+	// template is set while the iteration is recorded to stand for all the others.
 	template *template
 }
 
-// Repeat calls body for each i below n, in a scope of the given name, as a loop
-// would. The constraints are stored only once, and the passes of an outermost
-// Repeat are assigned in parallel. In return, body must
+// Repeat calls body for each i below n, in a scope of the given name, as a loop would. The constraints
+// are stored only once, and the iterations of an outermost Repeat are assigned in parallel. In return,
+// body must
 //
 //   - make the same calls for every i, on the builder that it is given;
 //   - use the same outside variables for every i, except through
@@ -17,19 +17,19 @@ type pass struct {
 //   - let none of its own variables out, except through [Builder.Map];
 //   - be safe to run concurrently, and not rely on running for every i.
 //
-// [Compile] runs the first and the last pass, and fails if they differ.
+// [Compile] runs the first and the last iteration, and fails if they differ.
 func (b *Builder) Repeat(name string, n int, body func(b *Builder, i int)) {
 	b.repeat(name, n, body, nil)
 }
 
-// Map is [Builder.Repeat] for a body with a result. It returns those of all passes.
+// Map is [Builder.Repeat] for a body with a result. It returns those of all iterations.
 func (b *Builder) Map(name string, n int, body func(b *Builder, i int) Num) []Num {
 	results := make([]Num, max(n, 0))
 	b.repeat(name, n, func(b *Builder, i int) { results[i] = body(b, i) }, results)
 	return results
 }
 
-// repeat runs a body that stores the result of pass i, if any, in results[i].
+// repeat runs a body that stores the result of iteration i, if any, in results[i].
 func (b *Builder) repeat(name string, n int, body func(*Builder, int), results []Num) {
 	switch {
 	case n < 0:
@@ -37,24 +37,24 @@ func (b *Builder) repeat(name string, n int, body func(*Builder, int), results [
 	case n == 0:
 	case b.rec != nil:
 		(&repetition{b, name, body, results}).record(n)
-	case b.pass == nil:
-		b.fillPasses(n, body)
+	case b.iteration == nil:
+		b.fillIterations(n, body)
 	default:
-		outer := b.pass.index
+		outer := b.iteration.index
 		for i := range n {
 			b.stopIfCancelled()
-			b.pass.index = i
+			b.iteration.index = i
 			body(b, i)
 		}
-		b.pass.index = outer
+		b.iteration.index = outer
 	}
 }
 
-// PassNum returns choose(i), where i is the current pass of the innermost
-// [Builder.Repeat]. choose must only look up a variable made before that Repeat:
-// it is also called for the passes whose body is not run.
+// PassNum returns choose(i), where i is the current iteration, or pass, of the innermost
+// [Builder.Repeat]. choose must only look up a variable made before that Repeat: it is also called for
+// the iterations whose body is not run.
 func (b *Builder) PassNum(choose func(i int) Num) Num {
-	p := b.currentPass()
+	p := b.currentIteration()
 	if p.template == nil {
 		return choose(p.index)
 	}
@@ -64,16 +64,16 @@ func (b *Builder) PassNum(choose func(i int) Num) Num {
 
 // PassBits is [Builder.PassNum] for a list of bits.
 func (b *Builder) PassBits(choose func(i int) []Bit) []Bit {
-	p := b.currentPass()
+	p := b.currentIteration()
 	if p.template == nil {
 		return choose(p.index)
 	}
 	return b.rec.placeholdersFor(p, choose)
 }
 
-func (b *Builder) currentPass() *pass {
-	if b.pass == nil {
+func (b *Builder) currentIteration() *iteration {
+	if b.iteration == nil {
 		failf("PassNum or PassBits was called outside Repeat")
 	}
-	return b.pass
+	return b.iteration
 }

@@ -15,8 +15,8 @@ type repetition struct {
 	results []Num // nil for Repeat
 }
 
-// A template is a pass that was recorded with placeholders, and then taken out of
-// the circuit, to be copied for every pass.
+// A template is an iteration that was recorded with placeholders, and then taken out of the circuit, to
+// be copied for every iteration.
 type template struct {
 	start   r1cs.Position
 	placed  []placement
@@ -26,7 +26,7 @@ type template struct {
 	// The template's own placeholders are numbered from firstPlaceholder. Lower ones
 	// belong to enclosing repetitions.
 	firstPlaceholder int
-	shared           map[r1cs.Ref]bool // the outside variables that every pass uses
+	shared           map[r1cs.Ref]bool // the outside variables that every iteration uses
 }
 
 // A choice is a call of PassNum or PassBits.
@@ -35,9 +35,8 @@ type choice struct {
 	placeholders []Bit
 }
 
-// A sealedRange is a finished repetition, or pass. Of its variables, only the
-// results may be used later.
-type sealedRange struct {
+// A closedRange is a finished repetition, or iteration. Of its variables, only the results may be used later.
+type closedRange struct {
 	start, end r1cs.Position
 	results    map[r1cs.Ref]bool
 }
@@ -47,31 +46,31 @@ func (rep *repetition) record(n int) {
 	r.cut()
 	t := rep.recordTemplate(0)
 	if n > 1 && !t.equal(rep.recordTemplate(n-1)) {
-		failf("passes 0 and %d of %q differ; choose each pass's outside variables with PassNum or PassBits", n-1, rep.name)
+		failf("iterations 0 and %d of %q differ; choose each iteration's outside variables with PassNum or PassBits", n-1, rep.name)
 	}
 	starts := []r1cs.Position{r.at}
 	for i := range n {
 		if bound, ok := t.bind(r, i); ok {
 			rep.copyTemplate(t, i, bound)
 		} else {
-			r.scopes.add(rep.recordPass(&pass{index: i}), starts[i].Row)
+			r.scopes.add(rep.recordIteration(&iteration{index: i}), starts[i].Row)
 		}
 		starts = append(starts, r.at)
 	}
-	if rep.b.pass == nil {
+	if rep.b.iteration == nil {
 		r.repeats = append(r.repeats, starts)
 	}
-	sealed := sealedRange{starts[0], starts[n], make(map[r1cs.Ref]bool)}
+	closed := closedRange{starts[0], starts[n], make(map[r1cs.Ref]bool)}
 	for _, result := range rep.results {
-		sealed.results[result.ref] = true
+		closed.results[result.ref] = true
 	}
-	r.sealed = append(r.sealed, sealed)
+	r.closed = append(r.closed, closed)
 }
 
-func (rep *repetition) recordPass(p *pass) r1cs.Scope {
+func (rep *repetition) recordIteration(p *iteration) r1cs.Scope {
 	r := rep.b.rec
 	r.scopes.begin(rep.name, r.at.Row)
-	depth, sealed := len(r.scopes), len(r.sealed)
+	depth, closed := len(r.scopes), len(r.closed)
 	rep.runBody(p)
 	if len(r.scopes) != depth {
 		failf("Begin and End do not match in %q", rep.name)
@@ -84,14 +83,14 @@ func (rep *repetition) recordPass(p *pass) r1cs.Scope {
 		}
 		r.mustBeVisible(result)
 	}
-	r.sealed = r.sealed[:sealed]
+	r.closed = r.closed[:closed]
 	return r.scopes.pop(r.at.Row)
 }
 
 // runBody gives the body a builder of its own. Building on the outer one would be a
 // data race while assigning, so meanwhile that one records into a decoy, which shows
 // whether it was used.
-func (rep *repetition) runBody(p *pass) {
+func (rep *repetition) runBody(p *iteration) {
 	r, decoy := rep.b.rec, newRecorder()
 	rep.b.rec = decoy
 	defer func() {
@@ -100,14 +99,14 @@ func (rep *repetition) runBody(p *pass) {
 			failf("%q uses the outer builder; use the one that its body is given", rep.name)
 		}
 	}()
-	rep.body(&Builder{rec: r, pass: p}, p.index)
+	rep.body(&Builder{rec: r, iteration: p}, p.index)
 }
 
 func (rep *repetition) recordTemplate(i int) *template {
 	r := rep.b.rec
 	t := &template{start: r.at, firstPlaceholder: r.placeholders, shared: make(map[r1cs.Ref]bool)}
 	placed := len(r.placed)
-	t.scope = rep.recordPass(&pass{index: i, template: t})
+	t.scope = rep.recordIteration(&iteration{index: i, template: t})
 	t.placed = slices.Clone(r.placed[placed:])
 	if rep.results != nil {
 		t.result = rep.results[i]
@@ -124,7 +123,7 @@ func (rep *repetition) recordTemplate(i int) *template {
 	return t
 }
 
-// copyTemplate places pass i, whose placeholders stand for the bound variables.
+// copyTemplate places iteration i, whose placeholders stand for the bound variables.
 func (rep *repetition) copyTemplate(t *template, i int, bound []r1cs.Ref) {
 	r := rep.b.rec
 	shift := minus(r.at, t.start)
@@ -164,9 +163,9 @@ func (t *template) equal(other *template) bool {
 	})
 }
 
-// bind returns the variables of pass i, one for each placeholder. It fails if they
-// would change the constraints: when other bits are constant or negated, or when a
-// variable comes twice, so that terms would merge.
+// bind returns the variables of iteration i, one for each placeholder. It fails if they would change the
+// constraints: when other bits are constant or negated, or when a variable comes twice, so that terms
+// would merge.
 func (t *template) bind(r *recorder, i int) (bound []r1cs.Ref, ok bool) {
 	seen := make(map[r1cs.Ref]bool)
 	for _, c := range t.choices {
@@ -196,7 +195,7 @@ func (t *template) bind(r *recorder, i int) (bound []r1cs.Ref, ok bool) {
 }
 
 // placeholdersFor returns the bits that p chooses, with each variable replaced.
-func (r *recorder) placeholdersFor(p *pass, choose func(int) []Bit) []Bit {
+func (r *recorder) placeholdersFor(p *iteration, choose func(int) []Bit) []Bit {
 	bits := slices.Clone(choose(p.index))
 	for i := range bits {
 		if !bits[i].isConstant() {
@@ -208,8 +207,8 @@ func (r *recorder) placeholdersFor(p *pass, choose func(int) []Bit) []Bit {
 	return bits
 }
 
-// mustBeVisible refuses a variable that has escaped from a pass. It would name one
-// of the first pass while compiling, and another while assigning.
+// mustBeVisible refuses a variable that has escaped from an iteration. It would name one of the first
+// iteration while compiling, and another while assigning.
 func (r *recorder) mustBeVisible(ref r1cs.Ref) {
 	kind, index := ref.Kind(), ref.Index()
 	if kind == r1cs.Import {
@@ -218,10 +217,12 @@ func (r *recorder) mustBeVisible(ref r1cs.Ref) {
 		}
 		return
 	}
-	i := sort.Search(len(r.sealed), func(i int) bool { return index < count(r.sealed[i].end, kind) })
-	if i < len(r.sealed) && index >= count(r.sealed[i].start, kind) && !r.sealed[i].results[ref] {
+	i := sort.Search(len(r.closed), func(i int) bool { return index < count(r.closed[i].end, kind) })
+	if i < len(r.closed) && index >= count(r.closed[i].start, kind) && !r.closed[i].results[ref] {
 		failEscaped()
 	}
 }
 
-func failEscaped() { failf("a variable of a pass of Repeat is used outside it; return it with Map") }
+func failEscaped() {
+	failf("a variable of an iteration of Repeat is used outside it; return it with Map")
+}

@@ -35,9 +35,9 @@ type System struct {
 
 	// Scopes names runs of rows, in order.
 	Scopes []Scope
-	// Repeats has an entry for each outermost repetition in the circuit's
-	// definition: where each pass starts, and then where the last one ends. With
-	// it, the passes of a witness can be filled in any order.
+	// Repeats has an entry for each outermost repetition in the circuit's definition: where each
+	// iteration starts, and then where the last one ends. With it, the iterations of a witness can be
+	// filled in any order.
 	Repeats [][]Position
 }
 
