@@ -58,7 +58,7 @@ const (
 	maxNonInteractiveSectors = 65
 )
 
-// Aggregate is [Verifier.AggregateSealProofs] for a batch. It also says what the keys are good for.
+// Aggregate is [Verifier.AggregateSealProofs] for a batch. It also says whether the keys are published or insecure.
 func (v *Verifier) Aggregate(ctx context.Context, batch *Batch, proofs [][]byte) ([]byte, KeyInfo, error) {
 	if len(proofs) != len(batch.Seals) {
 		return nil, KeyInfo{}, task.BadInput(fmt.Errorf("the list of proofs has length %d, and Infos %d: give one for each sector, in the same order", len(proofs), len(batch.Seals)))
@@ -81,8 +81,8 @@ func (v *Verifier) Aggregate(ctx context.Context, batch *Batch, proofs [][]byte)
 	return aggregate, keys.info, err
 }
 
-// checkBatch refuses what the chain or the reference would. The chain's limits on interactive
-// sectors are a network's policy, so they only draw a warning.
+// checkBatch refuses what the chain or the reference would. The chain's limits on interactive sectors are
+// a network's policy, so they only cause a warning.
 func (v *Verifier) checkBatch(batch *Batch) error {
 	switch n := len(batch.Seals); {
 	case batch.Proof.NonInteractive() && n > maxNonInteractiveSectors:

@@ -18,8 +18,8 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
-// A node drops or seals again the sectors of a SectorsError. So before any is named, the proofs
-// that fail are searched for sound ones that the request has misplaced or mislabelled.
+// A node drops or seals again the sectors of a SectorsError. So before any is named, the failing proofs
+// are checked for valid ones that the request lists in the wrong order or under the wrong type.
 
 // checkLengths finds the proofs that cannot be of the batch's type.
 func checkLengths(batch *Batch, proofs [][]byte) error {
@@ -73,20 +73,21 @@ func blame(ctx context.Context, key *snark.VerifyingKey, batch *Batch, proofs []
 	})
 }
 
-// A suspect is a sector whose first partition fails. A proof holds for a sector if what the one
-// shows is what the other needs, so all pairs are compared with two pairings for each.
+// A suspect is a sector whose first partition's proof fails. Groth16's equation is split into a side that
+// depends only on the proof, and one that depends only on the sector's inputs. A proof holds for a sector
+// if the two are equal, so comparing all pairs takes only two pairings for each suspect.
 type suspect struct {
-	index        int
-	shows, needs bls12381.GT
+	index                int
+	proofSide, inputSide bls12381.GT
 	// holdsAs is the other seal proof type under which the sector's own proof holds, if any.
 	holdsAs *fil.Registered
 }
 
 func (s *suspect) examine(key *snark.VerifyingKey, batch *Batch, proof snark.Proof, inputs []fr.Element) (err error) {
-	if s.needs, err = key.Target(fr.One(), inputs, new(bls12381.G1Affine)); err != nil {
+	if s.inputSide, err = key.Target(fr.One(), inputs, new(bls12381.G1Affine)); err != nil {
 		return err
 	}
-	s.shows, _ = key.Shows(proof) // a malformed proof shows zero, which no sector needs
+	s.proofSide, _ = key.Shows(proof) // zero for a malformed proof, which matches no sector
 	for _, other := range batch.Proof.Versions() {
 		if other != batch.Proof && other.Partitions(1) == batch.Proof.Partitions(1) && key.Verify(proof, batch.SealAs(s.index, other).Inputs()[0]) == nil {
 			s.holdsAs = &other
@@ -96,12 +97,12 @@ func (s *suspect) examine(key *snark.VerifyingKey, batch *Batch, proof snark.Pro
 }
 
 func blameOrder(batch *Batch, suspects []suspect) error {
-	needing := map[bls12381.GT]uint64{}
+	sectorBySide := map[bls12381.GT]uint64{}
 	for _, s := range suspects {
-		needing[s.needs] = batch.Numbers[s.index]
+		sectorBySide[s.inputSide] = batch.Numbers[s.index]
 	}
 	for _, s := range suspects {
-		if owner, found := needing[s.shows]; found {
+		if owner, found := sectorBySide[s.proofSide]; found {
 			return task.BadInput(fmt.Errorf("the proofs are not in the order of Infos: proof %d is that of sector %d, and Infos[%[1]d] is sector %[3]d; "+
 				"a pattern such as *.proof puts 10 before 2", s.index, owner, batch.Numbers[s.index]))
 		}

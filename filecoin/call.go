@@ -11,13 +11,13 @@ type CallOptions struct {
 	// ID labels the proof in logs, events and the status. The default is a serial
 	// number.
 	ID string
-	// Tag is the caller's own. Events and the status hand it back.
+	// Tag is any value of the caller's. It is returned in events and in the status.
 	Tag any
 	// Priority replaces that of the kind of proof, which is critical for a
 	// WinningPoSt, high for a WindowPoSt and normal for the rest.
 	Priority *engine.Priority
-	// Due orders the proof and draws a warning as its context's deadline would, but
-	// does not end it. A PoSt is due no later than the chain allows.
+	// Due acts like a deadline of the context in ordering the proof and in logging a warning, but does
+	// not cancel it. A PoSt is due no later than the chain allows.
 	Due time.Time
 	// OnProved is told where the time went, from after the input was validated. A call
 	// that succeeds calls it once, from another goroutine, and waits for it for up to a

@@ -64,7 +64,7 @@ func GeneratePoStFallbackSectorChallenges(proofType abi.RegisteredPoStProof, _ a
 	return result, nil
 }
 
-// lookupPoSt finds a proof of either kind of PoSt, which share one run of numbers.
+// lookupPoSt finds a proof of either kind of PoSt, which share one numbering.
 func lookupPoSt(proofType abi.RegisteredPoStProof) (fil.Registered, error) {
 	for _, kind := range []fil.Kind{fil.WinningPoSt, fil.WindowPoSt} {
 		if proof, err := fil.Lookup(kind, int64(proofType)); err == nil {

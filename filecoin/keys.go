@@ -22,7 +22,7 @@ import (
 	"github.com/kilnzk/kiln/synth"
 )
 
-// KeyInfo says what a key is good for.
+// KeyInfo says where a key comes from, and so whether its proofs can be trusted.
 type KeyInfo struct {
 	// Insecure marks a development key, under which anyone can forge proofs.
 	Insecure bool
@@ -94,7 +94,7 @@ func (s *keyStore) circuit(ctx context.Context, c fil.Circuit) (*synth.Circuit, 
 // unless the file must be hashed to check it against the published digest.
 func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Circuit, *groth16.ProvingKey, KeyInfo, error) {
 	path := filepath.Join(s.dir, c.ParamsFile())
-	if !s.development && isMissing(path) { // before the compiler takes its seconds
+	if !s.development && isMissing(path) { // checked first, since compiling takes seconds
 		return nil, nil, KeyInfo{}, missingKey(c, path)
 	}
 	circuit, err := s.circuit(ctx, c)
@@ -109,7 +109,7 @@ func (s *keyStore) openProvingKey(ctx context.Context, c fil.Circuit) (*synth.Ci
 	if err != nil {
 		return nil, nil, KeyInfo{}, err
 	}
-	info, err := s.admit(ctx, c, path)
+	info, err := s.checkOrigin(ctx, c, path)
 	return circuit, key, info, err
 }
 
@@ -130,7 +130,7 @@ func (s *keyStore) verifyingKey(ctx context.Context, c fil.Circuit) (*verifyingK
 		if err == nil && key.info.Insecure { // the engine does this for proving keys
 			s.log.Warn("verifying with an insecure development key: anyone can forge its proofs", "circuit", c.ID())
 		}
-		return key, s.suspect(markShortage(err), c, c.VerifyingKeyFile())
+		return key, s.explainKeyError(markShortage(err), c, c.VerifyingKeyFile())
 	}, s.files(filepath.Join(s.dir, c.VerifyingKeyFile()), filepath.Join(s.dir, c.ParamsFile()))...)
 }
 
@@ -160,13 +160,13 @@ func (s *keyStore) openVerifyingKey(ctx context.Context, c fil.Circuit) (*verify
 		return nil, snark.BlameKey(path, fmt.Errorf("it takes %d public inputs and %v has %d, so it is another circuit's key: replace the file",
 			key.Inputs(), c, want))
 	}
-	info, err := s.admit(ctx, c, path)
+	info, err := s.checkOrigin(ctx, c, path)
 	return &verifyingKey{key, info}, err
 }
 
-// admit decides whether a key file or the SRS may be used. A damaged copy of a published key
+// checkOrigin decides whether a key file or the SRS may be used. A damaged copy of a published key
 // never may. c is the circuit that needs it.
-func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string) (KeyInfo, error) {
+func (s *keyStore) checkOrigin(ctx context.Context, c fil.Circuit, path string) (KeyInfo, error) {
 	announced := false
 	origin, err := params.Identify(ctx, path, params.Remembered, func(done, total int64) {
 		if !announced && done < total {
@@ -186,15 +186,16 @@ func (s *keyStore) admit(ctx context.Context, c fil.Circuit, path string) (KeyIn
 	return KeyInfo{Insecure: origin == params.Insecure, Published: origin == params.Published}, nil
 }
 
-// suspect is params.Suspect for an error that may come from one of the folder's files.
-func (s *keyStore) suspect(err error, c fil.Circuit, name string) error {
+// explainKeyError is params.Suspect for an error that may come from one of the folder's files.
+func (s *keyStore) explainKeyError(err error, c fil.Circuit, name string) error {
 	if s.development {
 		return err
 	}
 	return params.Suspect(err, c, filepath.Join(s.dir, name))
 }
 
-// markShortage does for the files that the engine does not open what it does for proving keys.
+// markShortage marks a lack of host memory or descriptors as engine.ErrHostShortage, as the engine does
+// for proving keys.
 func markShortage(err error) error {
 	if hostmem.IsShortage(err) {
 		return hostmem.Shortage{Cause: err}

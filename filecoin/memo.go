@@ -33,7 +33,7 @@ func (m *memo[V]) get(ctx context.Context, c fil.Circuit, compute func() (*V, er
 	defer s.lock.Release(1)
 	files, stale := make([]os.FileInfo, len(paths)), s.value == nil
 	for i, path := range paths {
-		files[i], _ = os.Stat(path) // a disk that is away for a while costs no value that is in memory
+		files[i], _ = os.Stat(path) // if the disk is briefly unavailable, the value in memory is kept
 		stale = stale || files[i] != nil && !unchanged(s.files[i], files[i])
 	}
 	if stale {

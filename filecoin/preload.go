@@ -54,7 +54,7 @@ func (p *Prover) Load(ctx context.Context, kind Kind, size abi.SectorSize) (alre
 		preload = p.engine.PreloadUrgent
 	}
 	alreadyLoaded, err = preload(ctx, p.key(c))
-	return alreadyLoaded, p.keys.suspect(err, c, c.ParamsFile())
+	return alreadyLoaded, p.keys.explainKeyError(err, c, c.ParamsFile())
 }
 
 // Preload loads a key and proves a simulated partition with it on each device, so that
@@ -96,7 +96,7 @@ func (p *Prover) warmUp(ctx context.Context, c fil.Circuit, job engine.Job) (Key
 				confined := job
 				confined.ID, confined.Device = fmt.Sprintf("warm-up-%s-%d", c.ID(), p.warmUps.Add(1)), &device.Ordinal
 				if done, err := p.engine.Prove(ctx, confined); err != nil {
-					failures[i] = fmt.Errorf("on %s: %w", device.Name, p.keys.suspect(err, c, c.ParamsFile()))
+					failures[i] = fmt.Errorf("on %s: %w", device.Name, p.keys.explainKeyError(err, c, c.ParamsFile()))
 				} else {
 					results[i] = &done
 				}

@@ -40,7 +40,7 @@ type SectorReader struct {
 
 const (
 	winningReadTimeout = 15 * time.Second
-	// partitionsAtOnce keeps the next witness ready, and fills no queue.
+	// partitionsAtOnce is enough to keep the next witness ready, and too few to fill a queue.
 	partitionsAtOnce = 2
 )
 
@@ -160,7 +160,7 @@ func (r SectorReader) read(ctx context.Context, sectors []PrivateSectorInfo, cha
 	}
 	slices.SortFunc(requests, func(a, b sector.Request) int { return cmp.Compare(a.Number, b.Number) })
 	proofs, err := sector.Reader{Timeout: r.Timeout}.VanillaProofs(ctx, requests)
-	if faulty, ok := errors.AsType[*SectorsError](err); ok { // which must speak of the caller's list
+	if faulty, ok := errors.AsType[*SectorsError](err); ok { // its indexes must refer to the caller's list
 		for i := range faulty.Bad {
 			faulty.Bad[i].Index = indexes[faulty.Bad[i].Number]
 		}

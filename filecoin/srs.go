@@ -38,7 +38,7 @@ func (s *keyStore) aggregationKeys(ctx context.Context, c fil.Circuit) (*aggrega
 	path := filepath.Join(s.dir, params.SRSFile)
 	srs, err := s.srs.get(ctx, everyCircuit, func() (*referenceString, error) { return s.openSRS(ctx, c, path) }, s.files(path)...)
 	if err != nil {
-		return nil, s.suspect(markShortage(err), c, params.SRSFile)
+		return nil, s.explainKeyError(markShortage(err), c, params.SRSFile)
 	}
 	key, err := s.verifyingKey(ctx, c)
 	if err != nil {
@@ -53,9 +53,9 @@ func (k *aggregationKeys) aggregate(ctx context.Context, inputs [][]fr.Element, 
 		proofs = append(proofs, snark.Proof(proof))
 	}
 	aggregate, err := snarkpack.Aggregate(ctx, k.srs, &snarkpack.Statement{Key: k.circuit, Inputs: inputs, Binding: binding}, proofs)
-	if errors.Is(err, snark.ErrBadSRS) { // a bad read leaves no trace in the file's times
+	if errors.Is(err, snark.ErrBadSRS) { // the file's times do not show a bad read, so memo would keep it
 		k.store.srs.forget(everyCircuit)
-		err = k.store.suspect(err, k.of, params.SRSFile)
+		err = k.store.explainKeyError(err, k.of, params.SRSFile)
 	}
 	return aggregate, err
 }
@@ -78,6 +78,6 @@ func (s *keyStore) openSRS(ctx context.Context, c fil.Circuit, path string) (*re
 	if err != nil {
 		return nil, err
 	}
-	info, err := s.admit(ctx, c, path)
+	info, err := s.checkOrigin(ctx, c, path)
 	return &referenceString{srs, info}, err
 }

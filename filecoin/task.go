@@ -55,7 +55,7 @@ func (p *Prover) proveRequest(ctx context.Context, req Request) ([]byte, error) 
 func (p *Prover) provePartitions(ctx context.Context, t *Task) (Result, error) {
 	done, err := p.engine.Prove(ctx, p.Job(t))
 	if err != nil {
-		return Result{}, p.keys.suspect(err, t.Proof.Circuit, t.Proof.ParamsFile())
+		return Result{}, p.keys.explainKeyError(err, t.Proof.Circuit, t.Proof.ParamsFile())
 	}
 	key, isOurs := done.KeyTag.(KeyTag)
 	if !isOurs { // so nothing has checked where it came from
@@ -83,8 +83,8 @@ func (p *Prover) Job(t *Task) engine.Job {
 	return job
 }
 
-// priority returns a kind's usual priority: a late WinningPoSt loses a block, and a
-// late WindowPoSt power.
+// priority returns a kind's usual priority: a late WinningPoSt loses a block reward, and a late
+// WindowPoSt loses storage power.
 func priority(kind Kind) engine.Priority {
 	switch kind {
 	case WinningPoSt:

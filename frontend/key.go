@@ -27,8 +27,8 @@ type KeySpec struct {
 	Source   Source
 	Encoding Encoding
 
-	// A witness is Scalars scalars, followed by the values of a in the first Rows rows, those of b,
-	// and those of c. The other rows are zero.
+	// By default a witness holds four vectors: Scalars field elements, which the queries multiply by, and
+	// then a, b and c with Rows elements each. The domain's other rows are zero.
 	Scalars, Rows int
 	// With Matrices, which have Rows rows, the device evaluates those, and a witness is only the scalars.
 	Matrices *Matrices
@@ -52,7 +52,7 @@ type Query struct {
 	HasPoint, PrivateHasPoint []uint64
 	// Identities allows the identity among its points. The encoding Native always does.
 	Identities bool
-	// Unused marks a part of a key's file that is checked as it loads, and whose sum is left the
+	// Unused marks a part of a key's file that is checked as it loads, but not summed: its sum is the
 	// identity.
 	Unused bool
 }
@@ -87,7 +87,7 @@ type Source interface {
 	Open(ctx context.Context) (Reader, error)
 }
 
-// A Reader is an open source. It is safe for concurrent use. Its errors blame the key.
+// A Reader is an open source. It is safe for concurrent use. Its errors count as the key's, not as a device's.
 type Reader interface {
 	// Name says in messages where a query's points come from, such as by a path.
 	Name(query int) string
@@ -96,7 +96,7 @@ type Reader interface {
 	// Identity is equal for two readers only if they have the same points, which cards then share in
 	// the key cache. It is empty for points in memory, which that cache does not hold.
 	Identity() string
-	// Close may be called during reads that a device has given up.
+	// Close may be called during reads that a device has abandoned.
 	Close() error
 }
 

@@ -28,12 +28,13 @@ func Blind[G1, G2 any, P1 Affine[G1], P2 Affine[G2]](curve ecc.ID, alpha P1, bet
 	return terms.BlindAtRandom(curve.ScalarField())
 }
 
-// MultiExp returns the sum of points of G1 times their scalars, for a front end that needs one in
-// the middle of an Assign. It runs on about so many of the CPU's threads, or for zero on all.
+// MultiExp returns the sum of points of G1 times their scalars, for a front end that needs one in the
+// middle of an Assign. It runs on about the given number of CPU threads, or for zero on all.
 //
-// With an Assign's context and one of its key's Bases, a card that has room for them makes the sum, without
-// waiting for the proof that it is computing. The scalars of the last sum over each basis must then stay
-// unchanged as long as the buffer, and are uploaded fastest from there.
+// With an Assign's context and one of its key's Bases, a card that has room for them makes the sum,
+// without waiting for the proof that it is computing. The scalars of the last sum over each basis must
+// then stay unchanged for as long as the witness's buffer does. They are uploaded fastest if they lie in
+// that buffer.
 func MultiExp(ctx context.Context, curve ecc.ID, points, scalars []byte, threads int) ([]byte, error) {
 	group, count := device.CurveOf(curve).G1(), len(scalars)/device.ScalarBytes
 	if group.Curve().ID() != curve || len(points) != count*group.AffineBytes() {

@@ -1,4 +1,6 @@
-// Package timeline records an engine's work, for `kiln bench timeline` to draw as a waterfall.
+// Package timeline records an engine's work as TIMELINE lines, one for each stage of each proof. Set
+// engine.Config.OnEvent to a [Writer], and give its output to `kiln bench timeline`, which finds the
+// bottleneck and draws a waterfall.
 package timeline
 
 import (
