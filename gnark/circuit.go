@@ -18,8 +18,8 @@ import (
 	"github.com/kilnzk/kiln/frontend"
 )
 
-// given is what the caller handed over. Provers that were given the same may share a name.
-type given struct {
+// callerArgs are the system and keys that the caller passed. Provers with equal ones may share a name.
+type callerArgs struct {
 	ccs constraint.ConstraintSystem
 	pk  groth16.ProvingKey
 	vk  groth16.VerifyingKey
@@ -27,13 +27,13 @@ type given struct {
 
 // A circuit is a constraint system and keys that fit it.
 type circuit struct {
-	given
+	callerArgs
 	curve       curve
 	system      *constraint.System
 	commitments constraint.Groth16Commitments
 	keys        *keyView
 
-	// These are set by ready.
+	// These are set by prepare.
 	key      *frontend.Key
 	compiled *compilation
 
@@ -48,8 +48,8 @@ func (c *circuit) setKeys(pk groth16.ProvingKey, vk groth16.VerifyingKey) (err e
 	return c.checkKeys(c.keys)
 }
 
-// ready describes the key, and starts the compilation unless that has begun.
-func (c *circuit) ready() {
+// prepare describes the key, and starts the compilation unless that has begun.
+func (c *circuit) prepare() {
 	if c.compiled == nil {
 		c.compiled = startCompiling(c)
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/kilnzk/kiln/frontend"
 )
 
-// foldingTag is that of the hash from which gnark's verifier weighs the proofs of knowledge.
+// foldingTag is the domain tag of the hash from which gnark's verifier derives the weights of the proofs
+// of knowledge.
 const foldingTag = "G16-BSB22"
 
 // A commitment is one of a proof's Pedersen commitments.

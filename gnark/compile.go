@@ -7,19 +7,21 @@ import (
 	"github.com/kilnzk/kiln/gnark/internal/tape"
 )
 
-// A compilation makes a circuit's tape in the background, and knows whether that can be used.
+// A compilation compiles a circuit to a program of package tape, kiln's solver, in the background. It
+// also tracks whether that can be used.
 type compilation struct {
 	done chan struct{}
 	// These are set before done is closed. A system that the tape does not support has no program.
 	program  *tape.Program
-	isNarrow bool // it keeps few threads busy
+	isNarrow bool // the program has little parallelism
 
-	faults      atomic.Int32 // in a row: witnesses that only gnark's solver got right
-	unsupported atomic.Bool  // the last call's hints were
+	faults      atomic.Int32 // consecutive witnesses that only gnark's solver got right
+	unsupported atomic.Bool  // the last call had hints that the tape does not support
 }
 
-// faultsToRetire bounds the time that a tape wastes if it misreads a hint of another version of gnark.
-const faultsToRetire = 3
+// maxTapeFaults is the number of faults after which the tape is no longer used. That bounds the time
+// that it wastes if it misreads a hint of another version of gnark.
+const maxTapeFaults = 3
 
 func startCompiling(c *circuit) *compilation {
 	compiled := &compilation{done: make(chan struct{})}
@@ -44,7 +46,7 @@ func (c *compilation) isDone() bool {
 
 // usable returns the program, or nil if gnark's solver must serve.
 func (c *compilation) usable() *tape.Program {
-	if !c.isDone() || c.faults.Load() >= faultsToRetire {
+	if !c.isDone() || c.faults.Load() >= maxTapeFaults {
 		return nil
 	}
 	return c.program

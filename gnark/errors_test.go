@@ -52,7 +52,7 @@ func TestNewProverBlamesTheOddOneOut(t *testing.T) {
 		assertKind(t, err, engine.ErrBadInput, "the constraint system "+message)
 		assert.Equal(t, message == "is PLONK's" || message == "is for bls12_377", errors.Is(err, errors.ErrUnsupported))
 	}
-	for message, keys := range map[string]given{
+	for message, keys := range map[string]callerArgs{
 		"the proving key is nil":                               {vk: f.vk},
 		"the verifying key is nil":                             {pk: f.pk},
 		"the proving key is empty":                             {pk: groth16.NewProvingKey(ecc.BN254), vk: f.vk},

@@ -16,8 +16,8 @@ type commitmentHash struct {
 	curve  curve
 	custom hash.Hash // nil for gnark's default
 
-	inUse   sync.Mutex // held while this call uses custom
-	retired bool
+	inUse    sync.Mutex // held while this call uses custom
+	released bool
 }
 
 // new returns an instance for one goroutine. Its digests mean nothing once ctx has ended.
@@ -35,36 +35,36 @@ func (h *commitmentHash) toField(ctx context.Context, message []byte) *big.Int {
 	return new(big.Int).SetBytes(instance.Sum(nil)[:min(instance.Size(), scalarBytes)])
 }
 
-// retire gives the caller its hash back. The verification of a cancelled call may still be running,
-// and fails.
-func (h *commitmentHash) retire() {
+// release ends this call's use of the caller's hash. The verification of a cancelled call may still be
+// running, and then fails.
+func (h *commitmentHash) release() {
 	h.inUse.Lock()
 	defer h.inUse.Unlock()
-	h.retired = true
+	h.released = true
 }
 
-// A borrowedHash keeps its message to itself, and uses the caller's hash only within a method.
+// A borrowedHash buffers its message, and uses the caller's hash only within a method.
 type borrowedHash struct {
 	bytes.Buffer
 	ctx context.Context
 	of  *commitmentHash
 }
 
-// use calls f with the caller's hash, unless that has been given back. An option holds one
-// instance, which has state, so the calls of any provers that share it take turns.
+// use calls f with the caller's hash, unless that has been released. An option holds one instance, which
+// has state, so the calls of any provers that share it take turns.
 func (b *borrowedHash) use(f func(hash.Hash)) {
 	var identity any = b.of.custom
 	if !reflect.ValueOf(identity).Comparable() {
 		identity = reflect.TypeOf(identity)
 	}
-	release, err := takeTurn(b.ctx, identity)
+	release, err := lockShared(b.ctx, identity)
 	if err != nil {
 		return
 	}
 	defer release()
 	b.of.inUse.Lock()
 	defer b.of.inUse.Unlock()
-	if !b.of.retired {
+	if !b.of.released {
 		exitAsPanic(func() { f(b.of.custom) })
 	}
 }

@@ -24,10 +24,10 @@ type job struct {
 	options      []solver.Option
 	hash         *commitmentHash
 
-	// The engine calls a job's methods one after another, so these need no lock. byTape says who made the last
-	// witness, and tapeFailed leaves the next to gnark's solver.
+	// The engine calls a job's methods one after another, so these need no lock. byTape says that the
+	// tape solved the last witness, and tapeFailed leaves the next to gnark's solver.
 	byTape, tapeFailed bool
-	printed            printed
+	printedLines       printedLines
 }
 
 func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) (_ *job, err error) {
@@ -60,7 +60,7 @@ func newJob(c *circuit, full witness.Witness, opts []gnarkbackend.ProverOption) 
 func (j *job) Partitions() int { return 1 }
 
 // KeyOwner implements frontend.Job.
-func (j *job) KeyOwner() any { return j.given }
+func (j *job) KeyOwner() any { return j.callerArgs }
 
 // Open implements frontend.Job. The engine checks the points, which UnsafeReadFrom and ReadDump do not.
 func (j *job) Open(context.Context, frontend.OpenOptions) (*frontend.Key, error) { return j.key, nil }
@@ -87,16 +87,16 @@ func (j *job) proved() {
 	switch {
 	case j.byTape:
 		j.compiled.faults.Store(0)
-		j.printed.write()
+		j.printedLines.write()
 	case j.tapeFailed:
 		j.compiled.faults.Add(1)
 	}
 }
 
-// inParallel calls do for ranges of at least so many of n items, on up to all cores.
-func inParallel(n, least int, do func(first, end int)) {
+// inParallel calls do for ranges of at least minSize of n items, on up to all cores.
+func inParallel(n, minSize int, do func(first, end int)) {
 	var group sync.WaitGroup
-	share := max(least, n/runtime.GOMAXPROCS(0)+1)
+	share := max(minSize, n/runtime.GOMAXPROCS(0)+1)
 	for first := 0; first < n; first += share {
 		group.Go(func() { do(first, min(first+share, n)) })
 	}

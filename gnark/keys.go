@@ -83,8 +83,8 @@ func embedded[K any](value reflect.Value) *K {
 // keepTheSystem is the remedy when keys do not fit a system.
 const keepTheSystem = "keep the compiled system that the keys were made for, since compiling a circuit again under another version of gnark can change its wires"
 
-// checkKeys says which of the three is the odd one out. Keys of another circuit that has the same
-// sizes pass, and are found out by their first proof.
+// checkKeys says which of the system, the proving key and the verifying key does not match the other two.
+// Keys of another circuit that has the same sizes pass, and are detected when their first proof fails.
 func (c *circuit) checkKeys(keys *keyView) error {
 	proving, verifying := c.fitProvingKey(keys), c.fitVerifyingKey(keys)
 	switch {

@@ -10,32 +10,34 @@ import (
 	"github.com/kilnzk/kiln/engine"
 )
 
-// A lease is what a Prover and its views share. The engine holds a circuit's key for as long as it likes,
-// and with it the system; so the key is evicted when the last lease has been garbage for a while.
+// A lease is the reference to a circuit that a Prover and its views share. The engine would keep the
+// circuit's key, and with it the system, indefinitely. So the key is evicted evictionDelay after the last
+// lease has been garbage collected.
 type lease struct {
 	engine  *engine.Engine
 	name    string
 	circuit *circuit
 }
 
-// unleasedTime spares a program that makes a Prover for each proof the loading of its key.
-var unleasedTime = time.Minute
+// evictionDelay keeps a program that makes a Prover for each proof from loading its key each time.
+var evictionDelay = time.Minute
 
-// newLease takes the circuit that the engine holds under the name, if that was given the same, or else readies c.
+// newLease shares the circuit that the engine holds under the name, if that has the same system and keys.
+// If the engine holds none, it prepares c.
 func newLease(e *engine.Engine, name string, c *circuit) (*lease, error) {
 	if key := e.OpenedKey(name); key == nil {
-		c.ready()
-	} else if held, ok := key.Data.(*circuit); ok && held.given == c.given {
+		c.prepare()
+	} else if held, ok := key.Data.(*circuit); ok && held.callerArgs == c.callerArgs {
 		c = held
 	} else {
 		return nil, fmt.Errorf("%w: the engine holds another key named %s; choose another name, or call Engine.Evict first", engine.ErrBadInput, name)
 	}
-	l, patience := &lease{e, name, c}, unleasedTime
+	l, delay := &lease{e, name, c}, evictionDelay
 	c.leases.Add(1)
 	runtime.AddCleanup(l, func(c *circuit) {
 		if c.leases.Add(-1) == 0 {
 			unleased := weak.Make(c)
-			time.AfterFunc(patience, func() { evictUnleased(e, name, unleased.Value()) })
+			time.AfterFunc(delay, func() { evictUnleased(e, name, unleased.Value()) })
 		}
 	}, c)
 	return l, nil

@@ -16,7 +16,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 )
 
-// Files are the paths of a circuit's, as gnark writes them.
+// Files are the paths of a circuit's files, as gnark writes them.
 type Files struct {
 	Curve ecc.ID
 	// System is read by [ReadSystem].

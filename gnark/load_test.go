@@ -101,7 +101,7 @@ func TestKeysAsOtherProgramsHoldThem(t *testing.T) {
 	require.NoError(t, err)
 	fromJSON := new(blsgroth16.VerifyingKey)
 	require.NoError(t, json.Unmarshal(text, fromJSON))
-	for name, keys := range map[string]given{
+	for name, keys := range map[string]callerArgs{
 		"embedded": {pk: &accelerated{ProvingKey: *f.pk.(*blsgroth16.ProvingKey)}, vk: f.vk}, "wrapped": {pk: wrapped{f.pk}, vk: f.vk}, "json": {pk: f.pk, vk: fromJSON},
 	} {
 		p, err := NewProver(e, name, f.ccs, keys.pk, keys.vk)
@@ -111,8 +111,8 @@ func TestKeysAsOtherProgramsHoldThem(t *testing.T) {
 }
 
 func TestTheKeyOfADroppedProverIsEvicted(t *testing.T) {
-	defer func(usual time.Duration) { unleasedTime = usual }(unleasedTime)
-	unleasedTime = 0
+	defer func(usual time.Duration) { evictionDelay = usual }(evictionDelay)
+	evictionDelay = 0
 	f, e := setUp(t, ecc.BLS12_381, cubic(5)), newEngine(t, engine.Config{})
 	named := func(name string) *Prover {
 		p, err := NewProver(e, name, f.ccs, f.pk, f.vk)

@@ -174,7 +174,7 @@ func TestSolvesOfGKRTakeTurns(t *testing.T) {
 	provers := []*Prover{f.prover(t, e), f.prover(t, e)}
 	require.True(t, sharesState(provers[0].circuit.system))
 
-	release, err := takeTurn(t.Context(), provers[0].circuit.system)
+	release, err := lockShared(t.Context(), provers[0].circuit.system)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()

@@ -7,15 +7,15 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// printed is what a circuit's calls of api.Println show of one witness. gnark's solver writes that by
+// printedLines is what a circuit's calls of api.Println show of one witness. gnark's solver writes that by
 // itself, also for a wrong witness. The tape's lines wait for their proof, so that none appears twice.
-type printed struct {
+type printedLines struct {
 	logger         zerolog.Logger
 	callers, lines []string
 }
 
-func (c *circuit) formatLogs(logger zerolog.Logger, wires []byte) printed {
-	p := printed{logger: logger}
+func (c *circuit) formatLogs(logger zerolog.Logger, wires []byte) printedLines {
+	p := printedLines{logger: logger}
 	if logger.GetLevel() > zerolog.DebugLevel {
 		return p
 	}
@@ -38,7 +38,7 @@ func (c *circuit) formatLogs(logger zerolog.Logger, wires []byte) printed {
 	return p
 }
 
-func (p *printed) write() {
+func (p *printedLines) write() {
 	for i, line := range p.lines {
 		p.logger.Debug().Str(zerolog.CallerFieldName, p.callers[i]).Msg(line)
 	}

@@ -26,7 +26,8 @@ import (
 )
 
 // A Prover proves one circuit under one pair of keys. It is safe for concurrent use, and needs no
-// closing: its key is evicted a minute after it has been collected. Any number of provers may share an engine.
+// closing: its key is evicted a minute after the Prover has been garbage collected. Any number of provers
+// may share an engine.
 type Prover struct {
 	*lease
 	call CallOptions
@@ -66,11 +67,11 @@ func (c *circuit) newProver(e *engine.Engine, name string, pk groth16.ProvingKey
 type CallOptions struct {
 	// ID labels the proof in logs, events and the status. The default is a serial number.
 	ID string
-	// Tag is the caller's own. Events and the status hand it back.
+	// Tag is any value of the caller's. It is returned in events and in the status.
 	Tag      any
 	Priority engine.Priority
-	// Due orders the proof and draws a warning as its context's deadline would, but does not
-	// end it.
+	// Due acts like a deadline of the context in ordering the proof and in logging a warning, but does
+	// not cancel it.
 	Due time.Time
 	// OnProved is told where the time went. A Prove that succeeds calls it before it returns.
 	OnProved func(engine.Timings)
@@ -100,7 +101,7 @@ func (p *Prover) Prove(ctx context.Context, fullWitness witness.Witness, opts ..
 		return nil, fmt.Errorf("circuit %s: %w: %w", p.name, engine.ErrBadInput, err)
 	}
 	proofs, timings, err := p.engine.ProveWith(ctx, p.spec(), j)
-	j.hash.retire()
+	j.hash.release()
 	if withheld, ok := errors.AsType[*withheldError](err); ok {
 		err = fmt.Errorf("%w: %w", engine.ErrBadInput, withheld.reveal())
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // ReadSystem reads what a constraint system's WriteTo wrote, under any gnark from 0.11 on. gnark's own
-// ReadFrom fails on the systems of versions before 0.13, whose types it has numbered anew.
+// ReadFrom fails on the systems of versions before 0.13, since it has renumbered their types' CBOR tags.
 func ReadSystem(curve ecc.ID, r io.Reader) (_ constraint.ConstraintSystem, err error) {
 	defer catch(&err, "the constraint system is damaged: gnark's reader")
 	if err := checkCurve(curve); err != nil {
@@ -75,8 +75,8 @@ func (h *systemHeader) readRest(r io.Reader) ([]byte, error) {
 	return file.Bytes(), err
 }
 
-// gnark numbers the CBOR tags of its types in a row, from firstTag. These are the places of those in an
-// R1CS that have moved.
+// gnark numbers the CBOR tags of its types in a row, from firstTag. These are the old and new tags of the
+// types in an R1CS that were renumbered.
 const (
 	firstTag                          = 5309735
 	oldLookupTag, lookupTag           = firstTag + 6, firstTag + 13
@@ -101,7 +101,7 @@ func (v tagView) renumber(from, to uint32) bool {
 	return true
 }
 
-// updateBody checks a system's field, and gives its tags today's numbers, in place.
+// updateBody checks a system's field, and gives its tags the current numbers, in place.
 func updateBody(body []byte, curve ecc.ID) error {
 	var system struct {
 		ScalarField    string

@@ -30,7 +30,7 @@ func (s *solution) solveByTape(ctx context.Context, program *tape.Program, threa
 		Commit: func(i int) (*big.Int, error) { return s.commitToWires(ctx, i, threads) },
 	})
 	if err == nil {
-		s.printed = s.formatLogs(config.Logger, s.buffer)
+		s.printedLines = s.formatLogs(config.Logger, s.buffer)
 	}
 	return err
 }
@@ -60,7 +60,7 @@ func (j *job) optionsFor(threads int, last ...solver.Option) []solver.Option {
 // a table's values in the system, where concurrent solves would read each other's.
 func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (output any, err error) {
 	if sharesState(j.system) {
-		release, err := takeTurn(ctx, j.system)
+		release, err := lockShared(ctx, j.system)
 		if err != nil {
 			return nil, err
 		}
@@ -86,17 +86,17 @@ func sharesState(system *constraint.System) bool {
 	})
 }
 
-// turns maps each such system that is being solved, and each caller's hash that is in use, by any
-// prover, to a channel that is closed afterwards.
-var turns sync.Map
+// sharedLocks has an entry for each such system that any prover is solving, and for each caller's hash
+// that is in use. Its value is a channel that is closed on release.
+var sharedLocks sync.Map
 
-func takeTurn(ctx context.Context, shared any) (release func(), err error) {
+func lockShared(ctx context.Context, shared any) (release func(), err error) {
 	done := make(chan struct{})
 	for {
-		holder, taken := turns.LoadOrStore(shared, done)
+		holder, taken := sharedLocks.LoadOrStore(shared, done)
 		if !taken {
 			return func() {
-				turns.Delete(shared)
+				sharedLocks.Delete(shared)
 				close(done)
 			}, nil
 		}
@@ -129,7 +129,8 @@ func guardHints(ctx context.Context, system *constraint.System) solver.Option {
 	}
 }
 
-// guard makes a hint fail when ctx has ended, and where it would exit or panic, or the solver after it.
+// guard makes a hint return an error when ctx has ended, when it would exit or panic, and when it leaves
+// a nil output, on which the solver would panic.
 func guard(ctx context.Context, title string, hint solver.Hint) solver.Hint {
 	isGnarks := strings.HasPrefix(solver.GetHintName(hint), "github.com/consensys/gnark/")
 	return func(field *big.Int, inputs, outputs []*big.Int) (err error) {

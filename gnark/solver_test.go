@@ -64,10 +64,10 @@ func TestAnOverrideOfAnInlinedHintIsCalled(t *testing.T) {
 		calls.Add(1)
 		return rangecheck.DecomposeHint(field, inputs, outputs)
 	}))
-	for range faultsToRetire {
+	for range maxTapeFaults {
 		assert.False(t, proveAndTell(t, f, p, override))
 	}
-	assert.EqualValues(t, faultsToRetire, calls.Load())
+	assert.EqualValues(t, maxTapeFaults, calls.Load())
 	assert.True(t, proveAndTell(t, f, p), "the next call has other options")
 }
 
@@ -83,7 +83,7 @@ func TestAFaultyTapeCostsNoProofAndBlamesNoDevice(t *testing.T) {
 		f := setUp(t, ecc.BLS12_381, square(1))
 		p := f.prover(t, e)
 		p.circuit.compiled.program = setUp(t, ecc.BLS12_381, other).prover(t, e).circuit.compiled.program
-		for range faultsToRetire {
+		for range maxTapeFaults {
 			require.NotNil(t, p.circuit.compiled.usable())
 			assert.False(t, proveAndTell(t, f, p))
 		}
@@ -96,7 +96,7 @@ func TestAFaultyTapeCostsNoProofAndBlamesNoDevice(t *testing.T) {
 func TestWrongWitnessesDoNotRetireTheTape(t *testing.T) {
 	f := setUp(t, ecc.BLS12_381, cubic(5))
 	p, wrong := f.prover(t, newEngine(t, engine.Config{})), compile(t, ecc.BLS12_381, cubic(6)).witness(t)
-	for range faultsToRetire {
+	for range maxTapeFaults {
 		_, err := p.Prove(t.Context(), wrong)
 		assertKind(t, err, engine.ErrBadInput, "is not satisfied")
 		assert.NotContains(t, err.Error(), "partition")

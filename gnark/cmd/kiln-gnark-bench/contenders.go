@@ -25,7 +25,7 @@ type contender struct {
 	close func() (note string, err error)
 }
 
-// An opener's contender tells times how long each proof took after its solver, unless gnark's log does.
+// An opener makes a contender. That records its stages' durations in times, unless gnark's log does.
 type opener func(ctx context.Context, o *options, w *workload, times *stageTimes) (*contender, error)
 
 var contenders = map[string]opener{"kiln": openKiln, "cpu": openCPU}

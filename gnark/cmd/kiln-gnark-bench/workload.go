@@ -66,7 +66,7 @@ func newWorkload(o *options) (*workload, error) {
 	return w, err
 }
 
-// make compiles about the largest of the family that has at most so many constraints.
+// make compiles about the largest of the family that has at most limit constraints.
 func (w *workload) make(f family, limit int) (err error) {
 	if w.ccs, err = f(1).Compile(w.curve); err != nil {
 		return err

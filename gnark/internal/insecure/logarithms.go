@@ -20,7 +20,7 @@ type element[E any] interface {
 	IsZero() bool
 }
 
-// logarithms are those of a key's points, to the generators.
+// logarithms are the discrete logarithms of a key's points, to the groups' generators.
 type logarithms[E any] struct {
 	alphaBeta    []E
 	a, b         []E // the wires' polynomials at τ, but for those that are zero

@@ -26,8 +26,8 @@ type sha256Circuit struct {
 	Extra   Commitments
 }
 
-// SHA256 knows the preimage of a digest, of so many blocks. Its lookups need a commitment beside
-// the extra ones.
+// SHA256 knows the preimage of a digest, of the given number of blocks. Its lookups need a commitment
+// beside the extra ones.
 func SHA256(blocks, extraCommitments int) Sample {
 	return func(_ ecc.ID, seed uint64) frontend.Circuit {
 		const padding = 9
@@ -59,7 +59,7 @@ type keccakCircuit struct {
 	Message []uints.U8
 }
 
-// Keccak knows the preimage of a SHA3-256 digest, of so many blocks. It has one commitment.
+// Keccak knows the preimage of a SHA3-256 digest, of the given number of blocks. It has one commitment.
 func Keccak(blocks int) Sample {
 	return func(_ ecc.ID, seed uint64) frontend.Circuit {
 		message := make([]byte, blocks*KeccakBlockBytes-1)
@@ -92,7 +92,7 @@ type poseidonCircuit struct {
 	Messages [][]frontend.Variable
 }
 
-// Poseidon knows some messages, each of which is hashed by a chain of so many Poseidon2 permutations.
+// Poseidon knows some messages, each of which is hashed by a chain of `length` Poseidon2 permutations.
 func Poseidon(messages, length int) Sample {
 	return func(curve ecc.ID, seed uint64) frontend.Circuit {
 		random, c := newRandom(seed), new(poseidonCircuit)

@@ -25,7 +25,7 @@ type compiler struct {
 
 	hintNumbers     map[solver.HintID]int
 	hintCalls       map[solver.HintID]int64
-	identityNumbers map[string]int
+	relationNumbers map[string]int
 	lookups         map[constraint.BlueprintID]*lookupTable
 }
 
@@ -33,7 +33,7 @@ type compiler struct {
 // keeps no reference to its arguments.
 func Compile(curve ecc.ID, system *constraint.System, coefficients []Element) (_ *Program, err error) {
 	defer func() {
-		if value := recover(); value != nil { // Calldata that has another layout ends in a slice's bounds.
+		if value := recover(); value != nil { // Calldata with an unknown layout causes an index out of range.
 			err = fmt.Errorf("%w: %v", ErrUnsupported, value)
 		}
 	}()
@@ -64,7 +64,7 @@ func newCompiler(f *field, system *constraint.System, coefficients []Element, wi
 		Program: &Program{field: f, wires: wires, slots: wires}, planner: newPlanner(wires), system: system,
 		solved: make([]bool, wires), computed: map[Element]uint32{}, recipes: map[uint64]*recipe{},
 		hintNumbers: map[solver.HintID]int{}, hintCalls: map[solver.HintID]int64{},
-		identityNumbers: map[string]int{}, lookups: map[constraint.BlueprintID]*lookupTable{},
+		relationNumbers: map[string]int{}, lookups: map[constraint.BlueprintID]*lookupTable{},
 	}
 	for id, value := range coefficients {
 		if c.addCoefficient(value); id <= constraint.CoeffIdMinusTwo {
@@ -105,7 +105,7 @@ func (c *compiler) readInputs(inputs int) {
 	for first := 1; first < inputs; first += chunk {
 		count := min(chunk, inputs-first)
 		c.emit(instruction{op: opInputs, argument: count, out: uint32(first), outs: count, cost: 15 * int64(count)})
-		c.seal(c.find(c.producer[first]))
+		c.closeCluster(c.find(c.producer[first]))
 	}
 }
 

@@ -6,17 +6,17 @@ import (
 	"github.com/consensys/gnark/constraint"
 )
 
-// A divisionBatch holds divisions back until a result is needed, so that they share one inversion.
+// A divisionBatch defers divisions until a result is needed, so that they share one inversion.
 type divisionBatch struct {
 	outs     []uint32
 	operands []expression
-	ready    int64 // when its last operand is
+	ready    int64 // the estimated time at which its last operand is ready
 }
 
 const (
 	// maxDivisions makes the inversion a small part of a batch, and the batch a part of a task.
 	maxDivisions = 512
-	// With fewDivisions, a batch is not worth a false dependency.
+	// A batch of under fewDivisions saves too little to be worth a false dependency.
 	fewDivisions = 16
 )
 
@@ -30,7 +30,7 @@ func (c *compiler) batchInverse(instruction constraint.PackedInstruction, callda
 	return nil
 }
 
-// divide defines a wire as a quotient. As in gnark, that by zero is zero.
+// divide defines a wire as a quotient. As in gnark, division by zero gives zero.
 func (c *compiler) divide(out uint32, numerator, denominator expression) {
 	b, operands := &c.divisions, []expression{c.bounded(numerator), c.bounded(denominator)}
 	if c.readsDivisions(nil, operands) {
@@ -42,7 +42,7 @@ func (c *compiler) divide(out uint32, numerator, denominator expression) {
 		c.flushDivisions()
 	}
 	b.outs, b.operands, b.ready = append(b.outs, out), append(b.operands, operands...), max(b.ready, ready)
-	if c.define(out, heldBack); len(b.outs) == maxDivisions {
+	if c.define(out, deferred); len(b.outs) == maxDivisions {
 		c.flushDivisions()
 	}
 }
@@ -53,12 +53,12 @@ func (c *compiler) readsDivisions(slots []uint32, operands []expression) bool {
 	}
 	for _, x := range operands {
 		for _, t := range x {
-			if c.producer[slotOf(t)] == heldBack {
+			if c.producer[slotOf(t)] == deferred {
 				return true
 			}
 		}
 	}
-	return slices.ContainsFunc(slots, func(slot uint32) bool { return c.producer[slot] == heldBack })
+	return slices.ContainsFunc(slots, func(slot uint32) bool { return c.producer[slot] == deferred })
 }
 
 func (c *compiler) flushDivisions() {
@@ -85,7 +85,7 @@ func (w *worker) divide(code []uint32, count int) []uint32 {
 		x, code = w.operand(code, &w.x)
 		y, code = w.operand(code, &w.y)
 		switch size := uint64(max(y.v, -y.v)); {
-		case x.v == 0 || y.v == 0 || y.v == wide && isZero(y.e):
+		case x.v == 0 || y.v == 0 || y.v == notSmall && isZero(y.e):
 			w.setInt(out, 0)
 		case y.v == 1:
 			w.set(out, x)
@@ -94,7 +94,7 @@ func (w *worker) divide(code []uint32, count int) []uint32 {
 			if w.mul(quotient, w.element(x, &w.x), &w.inverses[size]); y.v < 0 {
 				w.negate(quotient, quotient)
 			}
-			w.settle(out, quotient)
+			w.updateSmall(out, quotient)
 		default:
 			if x.v == 1 {
 				*w.at(out) = product
@@ -112,7 +112,7 @@ func (w *worker) divide(code []uint32, count int) []uint32 {
 	for i := len(pending) - 1; i >= 0; i-- {
 		quotient := w.at(pending[i].slot)
 		w.mul(quotient, quotient, &product)
-		w.settle(pending[i].slot, quotient)
+		w.updateSmall(pending[i].slot, quotient)
 		w.mul(&product, &product, &pending[i].denominator)
 	}
 	w.quotients = pending

@@ -10,13 +10,13 @@ import (
 
 // gnark's emulated fields prove f(x) = r + k·p over the integers, where each number is a vector of limbs.
 // A hint gives k, r and the carries between the limbs. Only k and r need long integers. Each carry is an
-// exact quotient by the limbs' base, so it can be had in the native field.
+// exact quotient by the limbs' base, so it can be computed in the native field.
 
 const maxLimbBits = 128
 
-// An identity is the constant part of such a hint's inputs. The operands of its instruction are the limbs
+// A relation is the constant part of such a hint's inputs. The operands of its instruction are the limbs
 // of p, and those of each variable.
-type identity struct {
+type relation struct {
 	limbBits  uint
 	monomials []monomial
 	// The numbers of limbs.
@@ -63,7 +63,7 @@ func (r *inputReader) count() int {
 }
 
 // limbs takes the next inputs as operands.
-func (r *inputReader) limbs(id *identity, count int) {
+func (r *inputReader) limbs(id *relation, count int) {
 	if count > len(r.inputs) {
 		r.failed = true
 		return
@@ -72,9 +72,9 @@ func (r *inputReader) limbs(id *identity, count int) {
 }
 
 // parseProduct reads the bits of a limb, the lengths of p, a and k, and then p, a and b.
-func parseProduct(r *inputReader, outs int) identity {
+func parseProduct(r *inputReader, outs int) relation {
 	limbBits, modulus, first, quotient := r.count(), r.count(), r.count(), r.count()
-	id := identity{limbBits: uint(limbBits), quotient: quotient, remainder: modulus, carries: outs - quotient - modulus}
+	id := relation{limbBits: uint(limbBits), quotient: quotient, remainder: modulus, carries: outs - quotient - modulus}
 	id.monomials = []monomial{{r.integers[1], big.NewInt(1), []int{1, 2}}}
 	r.limbs(&id, modulus)
 	r.limbs(&id, first)
@@ -85,9 +85,9 @@ func parseProduct(r *inputReader, outs int) identity {
 // parsePolynomial reads the bits of a limb, the length of p, the numbers of monomials and variables, and the
 // lengths of k, r and the carries. The monomials' signs, powers and coefficients follow, then p, and then
 // each variable after its length. gnark 0.15 omits the length of r, which is that of p.
-func parsePolynomial(r *inputReader, hasRemainderLength bool) identity {
+func parsePolynomial(r *inputReader, hasRemainderLength bool) relation {
 	limbBits, modulus, monomials, variables := r.count(), r.count(), r.count(), r.count()
-	id := identity{limbBits: uint(limbBits), monomials: make([]monomial, monomials), quotient: r.count(), remainder: modulus, signed: true}
+	id := relation{limbBits: uint(limbBits), monomials: make([]monomial, monomials), quotient: r.count(), remainder: modulus, signed: true}
 	if hasRemainderLength {
 		id.remainder = r.count()
 	}
@@ -116,24 +116,24 @@ func parsePolynomial(r *inputReader, hasRemainderLength bool) identity {
 	return id
 }
 
-func (id *identity) outputs() int {
+func (id *relation) outputs() int {
 	if id.signed {
 		return id.quotient + id.remainder + id.carries + 1
 	}
 	return id.quotient + id.remainder + id.carries
 }
 
-func (c *compiler) emulated(call hintCall, parse func(*inputReader) identity) bool {
+func (c *compiler) emulated(call hintCall, parse func(*inputReader) relation) bool {
 	r := &inputReader{compiler: c, inputs: call.inputs}
 	id := parse(r)
 	if r.failed || len(r.inputs) > 0 || id.limbBits == 0 || id.limbBits > maxLimbBits || id.carries < 0 || id.outputs() != call.outs {
 		return false
 	}
 	signature := string(binary.AppendUvarint(binary.AppendUvarint(r.signature, uint64(len(call.inputs))), uint64(call.outs)))
-	number, ok := c.identityNumbers[signature]
+	number, ok := c.relationNumbers[signature]
 	if !ok {
-		number = len(c.identities)
-		c.identityNumbers[signature], c.identities = number, append(c.identities, id)
+		number = len(c.relations)
+		c.relationNumbers[signature], c.relations = number, append(c.relations, id)
 	}
 	limbs := int64(id.lengths[0])
 	c.emitCall(instruction{op: opEmulated, argument: number, cost: 800 + 30*limbs*limbs*int64(1+len(id.monomials))}, call, r.operands...)
@@ -153,7 +153,7 @@ type emulatedScratch struct {
 var errDoesNotFit = errors.New("an emulated quotient or remainder does not fit its limbs")
 
 // emulated runs an opEmulated.
-func (w *worker) emulated(code []uint32, id *identity, out uint32) ([]uint32, error) {
+func (w *worker) emulated(code []uint32, id *relation, out uint32) ([]uint32, error) {
 	s := &w.emulatedScratch
 	if len(s.limbs) < len(id.lengths) {
 		s.limbs, s.numbers = make([][]Element, len(id.lengths)), make([]big.Int, len(id.lengths))
@@ -180,7 +180,7 @@ func (w *worker) emulated(code []uint32, id *identity, out uint32) ([]uint32, er
 }
 
 // divide finds k and the least r, and reports whether they fit.
-func (s *emulatedScratch) divide(id *identity) bool {
+func (s *emulatedScratch) divide(id *relation) bool {
 	s.total.SetUint64(0)
 	for _, m := range id.monomials {
 		product, spare := s.product.Set(m.integer), &s.spare
@@ -206,7 +206,7 @@ func (w *worker) setLimbs(out uint32, count int, x *big.Int, limbBits uint) []El
 }
 
 // setCarries sums the columns of f(x) - r - k·p.
-func (w *worker) setCarries(out uint32, id *identity, quotient, remainder []Element) {
+func (w *worker) setCarries(out uint32, id *relation, quotient, remainder []Element) {
 	s := &w.emulatedScratch
 	s.columns = zeros(s.columns, id.carries)
 	for _, m := range id.monomials {
@@ -227,7 +227,7 @@ func (w *worker) setCarries(out uint32, id *identity, quotient, remainder []Elem
 		w.add(&s.columns[i], &s.columns[i], carry)
 		carry = w.at(out + uint32(i))
 		w.mul(carry, &s.columns[i], &w.halves[id.limbBits])
-		w.settle(out+uint32(i), carry)
+		w.updateSmall(out+uint32(i), carry)
 	}
 }
 

@@ -27,13 +27,13 @@ func slotOf(t term) uint32 {
 	return t.VID
 }
 
-// takeTerms views the start of calldata as so many terms.
+// takeTerms views the start of calldata as count terms.
 func takeTerms(calldata []uint32, count uint32) (x expression, rest []uint32) {
 	words := calldata[:2*int(count)]
 	return unsafe.Slice((*term)(unsafe.Pointer(unsafe.SliceData(words))), count), calldata[len(words):]
 }
 
-// takeExpressions reads so many, each of which follows its length.
+// takeExpressions reads count expressions, each of which follows its length.
 func takeExpressions(calldata []uint32, count int) (xs []expression, rest []uint32) {
 	xs = make([]expression, count)
 	for i := range xs {
@@ -71,7 +71,7 @@ func (c *compiler) scaled(x expression, factor Element) expression {
 	return x
 }
 
-// reciprocal returns that of a coefficient.
+// reciprocal returns the inverse of a coefficient.
 func (c *compiler) reciprocal(id uint32) Element {
 	value := c.coefficients[id]
 	if id != constraint.CoeffIdOne && id != constraint.CoeffIdMinusOne {
@@ -101,7 +101,7 @@ func (c *compiler) count(x expression) int {
 	return -1
 }
 
-// bounded returns x in at most maxTerms.
+// bounded returns x with at most maxTerms terms, by moving the rest into temporaries.
 func (c *compiler) bounded(x expression) expression {
 	for len(x) > maxTerms {
 		var parts expression
@@ -126,7 +126,7 @@ func (c *compiler) encode(x expression) (nanoseconds int64) {
 		c.draft = append(c.draft, t.CID, slotOf(t))
 		short := c.shortCoefficients[t.CID]
 		weight = min(tooLarge, weight+magnitude(short)+1)
-		if nanoseconds += 3; short == wide && slotOf(t) != 0 {
+		if nanoseconds += 3; short == notSmall && slotOf(t) != 0 {
 			nanoseconds += 15
 		}
 	}

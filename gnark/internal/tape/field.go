@@ -17,10 +17,10 @@ type Element = [4]uint64
 // A natural is an integer below 2^256, with its low word first.
 type natural = [4]uint64
 
-// wide stands in the place of an int64 for a value that is known only as an Element.
-const wide = math.MinInt64
+// notSmall stands in the place of an int64 for a value that is known only as an Element.
+const notSmall = math.MinInt64
 
-// magnitude is v, or -v - 1 if v is negative. That of wide has 63 bits.
+// magnitude is v, or -v - 1 if v is negative. That of notSmall has 63 bits.
 func magnitude(v int64) uint64 { return uint64(v ^ v>>63) }
 
 // A field is the scalar field of a curve. Both have four words and a spare bit, so a branch picks
@@ -128,7 +128,7 @@ func (f *field) fromInt(z *Element, v int64) {
 	}
 }
 
-// toInt returns the residue that lies within 2^63 of zero, or wide.
+// toInt returns the residue that lies within 2^63 of zero, or notSmall.
 func (f *field) toInt(x *Element) int64 {
 	n := f.toNatural(x)
 	if isInt(n) {
@@ -137,7 +137,7 @@ func (f *field) toInt(x *Element) int64 {
 	if f.sub(&n, &f.integers[0], &n); isInt(n) {
 		return -int64(n[0])
 	}
-	return wide
+	return notSmall
 }
 
 func isInt(n natural) bool { return n[0]>>63|n[1]|n[2]|n[3] == 0 }
@@ -150,7 +150,7 @@ func naturalOf(x *big.Int) (n natural) {
 	return n
 }
 
-// bitRange returns so many bits of a number, from the first on. Those beyond its words are zero.
+// bitRange returns count bits of a number, from the first on. Those beyond its words are zero.
 func bitRange[W ~uint | ~uint64](words []W, first, count uint) (n natural) {
 	for i, shift := uint(0), first%64; i < 4 && 64*i < count; i++ {
 		if at := first/64 + i; at+1 < uint(len(words)) {

@@ -26,7 +26,7 @@ func TestFieldAgreesWithMathBig(t *testing.T) {
 			require.Equal(t, elementOf(new(big.Int).Add(a, b)), sum)
 			require.Equal(t, elementOf(new(big.Int).Sub(a, b)), difference)
 
-			if v := f.toInt(&x); v != wide {
+			if v := f.toInt(&x); v != notSmall {
 				f.fromInt(&y, v)
 				require.Equal(t, x, y)
 			} else {

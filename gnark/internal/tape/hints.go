@@ -95,10 +95,10 @@ func (c *compiler) inline(name string, call hintCall) bool {
 	case name == "std/internal/logderivarg.countHint":
 		return c.multiplicities(call)
 	case name == "std/math/emulated.mulHint":
-		return c.emulated(call, func(r *inputReader) identity { return parseProduct(r, call.outs) })
+		return c.emulated(call, func(r *inputReader) relation { return parseProduct(r, call.outs) })
 	case name == "std/math/emulated.polyMvHint":
-		return c.emulated(call, func(r *inputReader) identity { return parsePolynomial(r, true) }) ||
-			c.emulated(call, func(r *inputReader) identity { return parsePolynomial(r, false) })
+		return c.emulated(call, func(r *inputReader) relation { return parsePolynomial(r, true) }) ||
+			c.emulated(call, func(r *inputReader) relation { return parsePolynomial(r, false) })
 	default:
 		return false
 	}

@@ -5,18 +5,18 @@ import (
 	"slices"
 )
 
-// grain is the time of a task in nanoseconds. Handing one to another thread takes a few microseconds.
+// grain is the target duration of a task in nanoseconds. Handing one to another thread takes a few microseconds.
 const grain = 100_000
 
 // A planner gathers instructions into clusters, in one pass in the program's order. An instruction joins
-// the open clusters that it reads, until they cost a grain. A cluster is sealed before another comes to
+// the open clusters that it reads, until they cost a grain. A cluster is closed before another comes to
 // depend on it. So open ones have no successors, and no merger of them makes a cycle.
 type planner struct {
 	draft    []uint32 // the code, in the program's order
-	runs     []run
+	segments []segment
 	producer []int32 // of each slot
 	clusters []cluster
-	sealed   []int32 // in a topological order
+	closed   []int32 // in a topological order
 
 	// These are of the instruction that is being placed.
 	serial        int32
@@ -26,22 +26,22 @@ type planner struct {
 // Producers that are no cluster.
 const (
 	noCluster = -1
-	heldBack  = -2 // in the batch of divisions
+	deferred  = -2 // in the batch of divisions
 )
 
 type cluster struct {
 	parent   int32 // itself, unless it was merged
 	lastRead int32 // an instruction's serial
-	isSealed bool
-	// start is the earliest that it could have with any number of threads.
+	isClosed bool
+	// start is the earliest time at which it could start with any number of threads.
 	start, cost  int64
 	predecessors []int32
 }
 
 func (c *cluster) end() int64 { return c.start + c.cost }
 
-// A run is a stretch of the draft that belongs to one cluster.
-type run struct {
+// A segment is a stretch of the draft that belongs to one cluster.
+type segment struct {
 	cluster int32
 	end     int
 }
@@ -84,7 +84,7 @@ func (p *planner) read(slot uint32) {
 	id := p.find(p.producer[slot])
 	switch c := &p.clusters[id]; {
 	case c.lastRead == p.serial:
-	case c.isSealed:
+	case c.isClosed:
 		c.lastRead, p.awaited = p.serial, append(p.awaited, id)
 	default:
 		c.lastRead, p.open = p.serial, append(p.open, id)
@@ -98,13 +98,13 @@ func (p *planner) place(cost int64) int32 {
 	for _, id := range p.open {
 		// One that is worth a task, and can end before the others start, would only delay them.
 		if c := &p.clusters[id]; c.cost > grain/8 && c.end() <= start {
-			p.seal(id)
+			p.closeCluster(id)
 		} else {
 			total, joined = total+c.cost, append(joined, id)
 		}
 	}
 	if p.open = joined; total > grain {
-		p.sealInPacks(p.open)
+		p.closeInPacks(p.open)
 		p.open = p.open[:0]
 		start = p.earliestStart()
 	}
@@ -116,10 +116,10 @@ func (p *planner) place(cost int64) int32 {
 			c.predecessors = append(c.predecessors, id)
 		}
 	}
-	if last := len(p.runs) - 1; last >= 0 && p.runs[last].cluster == home {
-		p.runs[last].end = len(p.draft)
+	if last := len(p.segments) - 1; last >= 0 && p.segments[last].cluster == home {
+		p.segments[last].end = len(p.draft)
 	} else {
-		p.runs = append(p.runs, run{home, len(p.draft)})
+		p.segments = append(p.segments, segment{home, len(p.draft)})
 	}
 	return home
 }
@@ -134,8 +134,8 @@ func (p *planner) earliestStart() (start int64) {
 	return start
 }
 
-// chooseHome returns the union of the open clusters that were read, or else the last instruction's if that
-// suits, or else a new one.
+// chooseHome returns the union of the open clusters that were read, or else the last instruction's if
+// that can absorb it, or else a new one.
 func (p *planner) chooseHome(start, cost int64) int32 {
 	if len(p.open) > 0 {
 		home := p.open[0]
@@ -144,8 +144,8 @@ func (p *planner) chooseHome(start, cost int64) int32 {
 		}
 		return home
 	}
-	if len(p.runs) > 0 {
-		if last := p.find(p.runs[len(p.runs)-1].cluster); p.suits(last, start, cost) {
+	if len(p.segments) > 0 {
+		if last := p.find(p.segments[len(p.segments)-1].cluster); p.canAbsorb(last, start, cost) {
 			return last
 		}
 	}
@@ -154,10 +154,11 @@ func (p *planner) chooseHome(start, cost int64) int32 {
 	return id
 }
 
-// suits reports whether a cluster has room for unrelated work, and neither would hold the other up for long.
-func (p *planner) suits(id int32, start, cost int64) bool {
+// canAbsorb reports whether a cluster has room for unrelated work, and neither would hold the other up
+// for long.
+func (p *planner) canAbsorb(id int32, start, cost int64) bool {
 	c := &p.clusters[id]
-	return !c.isSealed && c.cost+cost <= grain && max(c.start-start, start-c.start) <= grain/2
+	return !c.isClosed && c.cost+cost <= grain && max(c.start-start, start-c.start) <= grain/2
 }
 
 func (p *planner) merge(a, b int32) int32 {
@@ -171,20 +172,20 @@ func (p *planner) merge(a, b int32) int32 {
 	return a
 }
 
-// seal also has the present instruction wait for the cluster.
-func (p *planner) seal(id int32) {
-	p.clusters[id].isSealed = true
-	p.sealed, p.awaited = append(p.sealed, id), append(p.awaited, id)
+// closeCluster closes a cluster, and makes the current instruction wait for it.
+func (p *planner) closeCluster(id int32) {
+	p.clusters[id].isClosed = true
+	p.closed, p.awaited = append(p.closed, id), append(p.awaited, id)
 }
 
-// sealInPacks seals open clusters, having merged the neighbours that suit each other.
-func (p *planner) sealInPacks(ids []int32) {
+// closeInPacks closes open clusters, having merged the neighbours for which canAbsorb allows it.
+func (p *planner) closeInPacks(ids []int32) {
 	for len(ids) > 0 {
 		pack := ids[0]
-		for ids = ids[1:]; len(ids) > 0 && p.suits(pack, p.clusters[ids[0]].start, p.clusters[ids[0]].cost); ids = ids[1:] {
+		for ids = ids[1:]; len(ids) > 0 && p.canAbsorb(pack, p.clusters[ids[0]].start, p.clusters[ids[0]].cost); ids = ids[1:] {
 			pack = p.merge(pack, ids[0])
 		}
-		p.seal(pack)
+		p.closeCluster(pack)
 	}
 }
 
@@ -201,7 +202,7 @@ func (p *planner) finish() (code []uint32, tasks []task, successors []int32) {
 		}
 	}
 	sizes, start := make([]int, len(tasks)), 0
-	for _, r := range p.runs {
+	for _, r := range p.segments {
 		sizes[numbers[p.find(r.cluster)]] += r.end - start
 		start = r.end
 	}
@@ -212,7 +213,7 @@ func (p *planner) finish() (code []uint32, tasks []task, successors []int32) {
 		t.endSuccessor = len(successors)
 	}
 	code, start = make([]uint32, len(p.draft)), 0
-	for _, r := range p.runs {
+	for _, r := range p.segments {
 		t := &tasks[numbers[p.find(r.cluster)]]
 		t.end += copy(code[t.end:], p.draft[start:r.end])
 		start = r.end
@@ -220,20 +221,20 @@ func (p *planner) finish() (code []uint32, tasks []task, successors []int32) {
 	return code, tasks, successors
 }
 
-// byUrgency seals the last clusters, and orders all by the longest path that starts with them. Every cost
-// is positive, so that order is topological.
+// byUrgency closes the last clusters, and orders all by the longest path that starts with them. Every
+// cost is positive, so that order is topological.
 func (p *planner) byUrgency() []int32 {
 	var open []int32
 	for id := range p.clusters {
-		if c := &p.clusters[id]; c.parent == int32(id) && !c.isSealed {
+		if c := &p.clusters[id]; c.parent == int32(id) && !c.isClosed {
 			open = append(open, c.parent)
 		}
 	}
 	slices.SortStableFunc(open, func(a, b int32) int { return cmp.Compare(p.clusters[a].start, p.clusters[b].start) })
-	p.sealInPacks(open)
+	p.closeInPacks(open)
 
 	path := make([]int64, len(p.clusters))
-	for _, id := range slices.Backward(p.sealed) {
+	for _, id := range slices.Backward(p.closed) {
 		c := &p.clusters[id]
 		path[id] += c.cost
 		slices.Sort(c.predecessors)
@@ -242,6 +243,6 @@ func (p *planner) byUrgency() []int32 {
 			path[before] = max(path[before], path[id])
 		}
 	}
-	slices.SortStableFunc(p.sealed, func(a, b int32) int { return cmp.Compare(path[b], path[a]) })
-	return p.sealed
+	slices.SortStableFunc(p.closed, func(a, b int32) int { return cmp.Compare(path[b], path[a]) })
+	return p.closed
 }

@@ -1,5 +1,5 @@
-// Package tape finds the wires of gnark's R1CS systems, on BLS12-381 and BN254, by running a program
-// that is compiled once from the system.
+// Package tape finds the wires of gnark's R1CS systems, on BLS12-381 and BN254, by running a program (the
+// tape) that is compiled once from the system.
 //
 // The program has only the instructions that define a wire. It checks no assertion, so a wrong witness
 // usually gives wrong wires and no error. And it knows some of gnark's private hints by their names,
@@ -13,7 +13,7 @@ import (
 	"github.com/consensys/gnark/constraint/solver"
 )
 
-// ErrUnsupported says that a system, or a call's hints, are for gnark's solver.
+// ErrUnsupported says that a system, or a call's hints, need gnark's solver.
 var ErrUnsupported = errors.New("the tape does not support it")
 
 // A Program is a compiled system. It is safe for concurrent use.
@@ -29,12 +29,12 @@ type Program struct {
 	successors []int32
 
 	coefficients      []Element
-	shortCoefficients []int64 // or wide
+	shortCoefficients []int64 // or notSmall
 	hints             []hint
 	tables            [][]uint32 // the slots of each lookup table
 	histograms        []histogram
 	counters          int // of all histograms
-	identities        []identity
+	relations         []relation
 
 	states sync.Pool
 }
@@ -55,26 +55,27 @@ type hint struct {
 	inlined bool
 }
 
-// An instruction has the words argument<<8 | opcode and out, then those in brackets, then operands.
+// An instruction has the words argument<<8 | opcode and out, then those in brackets below, then operands.
+// There, n is the argument, and "that" means the one whose number is the argument.
 type opcode uint8
 
 const (
-	opInputs   opcode = iota // out... = so many values of the witness
+	opInputs   opcode = iota // out... = n values of the witness
 	opLinear                 // out = x
 	opSquare                 // out = x·x
 	opMul                    // out = x·y
 	opMulAdd                 // out = x·y + z
-	opDivide                 // [so many outputs] = a numerator and a denominator for each
-	opWindows                // [count] out... = digits of x, of so many bits
-	opSplit                  // out, out+1 = x without so many low bits, and those
+	opDivide                 // [n outputs] = a numerator and a denominator for each
+	opWindows                // [count] out... = digits of x, of n bits
+	opSplit                  // out, out+1 = x without its n low bits, and those
 	opXor                    // out = x ^ y
 	opAnd                    // out = x & y
 	opOr                     // out = x | y
 	opHint                   // [inputs, outputs] out... = that hint of the operands
-	opEmulated               // out... = the quotient, remainder and carries of that identity
+	opEmulated               // out... = the quotient, remainder and carries of that relation
 	opLookup                 // [entries, queries] out... = that table at each operand
 	opCount                  // [queries] adds the operands to that histogram
-	opCounts                 // [first] out... = so many counters
+	opCounts                 // [first] out... = n counters
 	opCommit                 // out = the wire of that commitment
 	opJoin                   // nothing; out stands for its inputs in the schedule
 
@@ -101,7 +102,7 @@ type Effort struct {
 	Work, Span int64
 }
 
-// Effort counts the program's.
+// Effort returns the program's size and estimated time.
 func (p *Program) Effort() Effort {
 	e, starts := Effort{Words: len(p.code), Tasks: len(p.tasks)}, make([]int64, len(p.tasks))
 	for i, t := range p.tasks {

@@ -39,7 +39,7 @@ func oddHint(modulus *big.Int, inputs, outputs []*big.Int) error {
 	outputs[0].Neg(inputs[0])
 	outputs[1].Mul(inputs[0], inputs[1]).Add(outputs[1], modulus)
 	outputs[2] = new(big.Int).Set(inputs[1].Rsh(inputs[1], 3))
-	outputs[4].SetInt64(wide)
+	outputs[4].SetInt64(notSmall)
 	return nil
 }
 

@@ -13,8 +13,8 @@ import (
 const (
 	// maxOrder bounds the earlier expressions that one is derived from.
 	maxOrder = 16
-	// leastDerived is the length from which that is tried.
-	leastDerived = 8
+	// minDerived is the fewest terms for which deriving is tried.
+	minDerived = 8
 )
 
 // A denseExpression is one with a slot, most of whose terms take a multiplication.
@@ -35,7 +35,7 @@ func (c *compiler) denseTemporary(whole sharedExpression, x expression) uint32 {
 		return c.temporary(x)
 	}
 	dense := &denseExpression{sharedExpression: whole}
-	if len(x) >= leastDerived {
+	if len(x) >= minDerived {
 		if derived := c.derive(dense); derived != nil {
 			x = derived
 		}

@@ -10,7 +10,7 @@ import (
 // of terms, each several times, and each much like the one before. This file and recurrence.go find the
 // steps again, with no knowledge of any hash.
 
-// A sharedTable remembers recent expressions and their prefixes, by their hashes. A newcomer takes the
+// A sharedTable remembers recent expressions and their prefixes, by their hashes. A new entry takes the
 // place of whatever it collides with.
 type sharedTable [1 << 14]sharedExpression
 
@@ -24,11 +24,11 @@ type sharedExpression struct {
 func (t *sharedTable) at(hash uint64) *sharedExpression { return &t[hash>>50] }
 
 const (
-	// An expression gets a slot from leastShared terms on, or from leastProducts that need a multiplication.
-	leastShared   = 6
-	leastProducts = 3
-	// mostAppended bounds the terms that may follow a shared prefix.
-	mostAppended = 2
+	// An expression gets a slot from minShared terms on, or from minProducts that need a multiplication.
+	minShared   = 6
+	minProducts = 3
+	// maxAppended bounds the terms that may follow a shared prefix.
+	maxAppended = 2
 )
 
 func mix(hash, word uint64) uint64 { return (hash>>32 ^ hash ^ word) * 0x9e3779b97f4a7c15 }
@@ -36,7 +36,7 @@ func mix(hash, word uint64) uint64 { return (hash>>32 ^ hash ^ word) * 0x9e3779b
 // share returns an expression of the same value, which is shorter if earlier ones allow that. An
 // expression gets a slot when it is seen again or, if it is likely to recur, at once.
 func (c *compiler) share(x expression, likelyToRecur bool) expression {
-	if len(x) < leastProducts {
+	if len(x) < minProducts {
 		return x
 	}
 	whole := sharedExpression{terms: x}
@@ -46,7 +46,7 @@ func (c *compiler) share(x expression, likelyToRecur bool) expression {
 	if !isCostly(whole.terms) {
 		return x
 	}
-	var hashes [1 + mostAppended]uint64 // by the number of terms left out
+	var hashes [1 + maxAppended]uint64 // by the number of terms left out
 	for _, t := range whole.terms {
 		hashes = [...]uint64{mix(hashes[0], uint64(t.CID)<<32|uint64(t.VID)), hashes[0], hashes[1]}
 	}
@@ -67,7 +67,7 @@ func (c *compiler) share(x expression, likelyToRecur bool) expression {
 // sharedPrefix returns the longest prefix that has a slot, or else gives one to the longest that was seen
 // before. It remembers the others.
 func (c *compiler) sharedPrefix(terms expression, hashes []uint64) (seen sharedExpression) {
-	for cut, hash := range hashes[:min(len(hashes), len(terms)-leastProducts+1)] {
+	for cut, hash := range hashes[:min(len(hashes), len(terms)-minProducts+1)] {
 		prefix, known := terms[:len(terms)-cut], c.shared.at(hash)
 		switch {
 		case known.hash != hash || !slices.Equal(known.terms, prefix):
@@ -100,7 +100,7 @@ func (c *compiler) extend(known *sharedExpression, others expression, constant u
 	return append(x, term{CID: c.coefficient(difference)})
 }
 
-func isCostly(x expression) bool { return len(x) >= leastShared || products(x) >= leastProducts }
+func isCostly(x expression) bool { return len(x) >= minShared || products(x) >= minProducts }
 
 func isDense(x expression) bool { return 2*products(x) > len(x) }
 

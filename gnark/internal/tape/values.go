@@ -6,7 +6,7 @@ import (
 	"github.com/consensys/gnark/constraint"
 )
 
-// A value is an operand's. It has e if v is wide, and may have it otherwise.
+// A value is an operand's. It has e if v is notSmall, and may have it otherwise.
 type value struct {
 	v int64
 	e *Element
@@ -80,7 +80,7 @@ func (w *worker) sumInField(terms []uint32, sum *Element) value {
 		w.fromInt(&product, integer)
 		w.add(sum, sum, &product)
 	}
-	return value{wide, sum}
+	return value{notSmall, sum}
 }
 
 func (w *worker) element(x value, scratch *Element) *Element {
@@ -91,9 +91,9 @@ func (w *worker) element(x value, scratch *Element) *Element {
 	return scratch
 }
 
-// integer returns wide only for a value that is no int64.
+// integer returns notSmall only for a value that is no int64.
 func (w *worker) integer(x value) int64 {
-	if x.v == wide {
+	if x.v == notSmall {
 		return w.toInt(x.e)
 	}
 	return x.v
@@ -110,9 +110,9 @@ func (w *worker) set(slot uint32, x value) {
 	switch {
 	case x.e == nil:
 		w.setInt(slot, x.v)
-	case x.v == wide:
+	case x.v == notSmall:
 		*w.at(slot) = *x.e
-		w.settle(slot, x.e)
+		w.updateSmall(slot, x.e)
 	default:
 		*w.at(slot), w.small[slot] = *x.e, x.v
 	}
@@ -126,9 +126,10 @@ func (w *worker) setInt(slot uint32, v int64) {
 	}
 }
 
-// settle completes a slot whose element is e. Of the small values only bits are worth looking for.
-func (w *worker) settle(slot uint32, e *Element) {
-	if w.small[slot] = wide; e[0] == 0 || e[0] == w.integers[1][0] {
+// updateSmall sets the int64 of a slot whose element is e. It looks only for 0 and 1, since other small
+// values are not worth the test.
+func (w *worker) updateSmall(slot uint32, e *Element) {
+	if w.small[slot] = notSmall; e[0] == 0 || e[0] == w.integers[1][0] {
 		w.small[slot] = w.toInt(e)
 	}
 }
@@ -139,14 +140,14 @@ func (w *worker) setNatural(slot uint32, n natural) {
 		w.setInt(slot, int64(n[0]))
 		return
 	}
-	w.small[slot] = wide
+	w.small[slot] = notSmall
 	w.fromNatural(w.at(slot), n)
 }
 
 // setBig takes any integer.
 func (w *worker) setBig(slot uint32, x *big.Int) {
 	switch {
-	case x.IsInt64() && x.Int64() != wide:
+	case x.IsInt64() && x.Int64() != notSmall:
 		w.setInt(slot, x.Int64())
 	case x.Sign() < 0 || x.Cmp(w.modulus) >= 0:
 		w.setNatural(slot, naturalOf(w.residue.Mod(x, w.modulus)))
@@ -166,5 +167,5 @@ func (w *worker) product(z *Element, x, y value) value {
 		return y
 	}
 	w.mul(z, w.element(x, &w.x), w.element(y, &w.y))
-	return value{wide, z}
+	return value{notSmall, z}
 }

@@ -34,9 +34,9 @@ func (w *worker) run(code []uint32) (err error) {
 			if y = x; op == opMul {
 				y, code = w.operand(code, &w.y)
 			}
-			if z := w.at(out); x.v == wide && y.v == wide {
+			if z := w.at(out); x.v == notSmall && y.v == notSmall {
 				w.mul(z, x.e, y.e)
-				w.settle(out, z)
+				w.updateSmall(out, z)
 			} else {
 				w.set(out, w.product(z, x, y))
 			}
@@ -58,7 +58,7 @@ func (w *worker) run(code []uint32) (err error) {
 		case opHint:
 			code, err = w.call(code, argument, out)
 		case opEmulated:
-			code, err = w.emulated(code, &w.identities[argument], out)
+			code, err = w.emulated(code, &w.relations[argument], out)
 		case opLookup:
 			code, err = w.lookup(code, argument, out)
 		case opCount:
@@ -92,7 +92,7 @@ func (w *worker) mulAdd(code []uint32, out uint32) []uint32 {
 		w.setInt(out, product.v+addend.v)
 	} else {
 		w.add(z, w.element(product, &w.x), w.element(addend, &w.z))
-		w.settle(out, z)
+		w.updateSmall(out, z)
 	}
 	return code
 }
