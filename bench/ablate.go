@@ -29,12 +29,12 @@ const (
 // mechanisms off in turn. The key is loaded once. The first partition of each
 // variant only fills the pipeline, so there must be two or more.
 func Ablate(ctx context.Context, options Options, w Workload, partitions int, mechanisms []Mechanism) (Report, error) {
-	say := newNarrator(options.Progress)
-	in, err := w.prepare(ctx, say, func(perProof int) int { return (partitions + perProof - 1) / perProof })
+	progress := newProgressLog(options.Progress)
+	in, err := w.prepare(ctx, progress, func(perProof int) int { return (partitions + perProof - 1) / perProof })
 	if err != nil {
 		return nil, err
 	}
-	l, err := openLocal(ctx, options, say, in.proof.Circuit)
+	l, err := openLocal(ctx, options, progress, in.proof.Circuit)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (r *ablateReport) add(ctx context.Context, l *local, v variant, job engine.
 		result.Slowdown = result.PerPartition / r.Variants[0].PerPartition
 	}
 	r.Variants = append(r.Variants, result)
-	l.say.sayf("%s: verified in %s; %s a partition (×%.3f), kernels running %s, bottleneck %s",
+	l.progress.printf("%s: verified in %s; %s a partition (×%.3f), kernels running %s, bottleneck %s",
 		v.name, seconds(took.Seconds()), seconds(result.PerPartition), result.Slowdown, percent(a.Steady.Busy), a.Bottleneck)
 	return nil
 }

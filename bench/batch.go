@@ -16,12 +16,12 @@ import (
 // Batch makes count proofs, with concurrency of them under way at a time. It stops
 // at the first failure.
 func Batch(ctx context.Context, options Options, w Workload, count, concurrency int) (Report, error) {
-	say := newNarrator(options.Progress)
-	in, err := w.prepare(ctx, say, proofs(count))
+	progress := newProgressLog(options.Progress)
+	in, err := w.prepare(ctx, progress, proofs(count))
 	if err != nil {
 		return nil, err
 	}
-	s, err := openSession(ctx, options, say, in.proof.Circuit)
+	s, err := openSession(ctx, options, progress, in.proof.Circuit)
 	if err != nil {
 		return nil, err
 	}
@@ -53,10 +53,10 @@ type batchReport struct {
 	Concurrency int         `json:"concurrency"`
 
 	// Sustained is absent if there is no steady state between proofs.
-	Sustained float64 `json:"sustained_seconds_per_proof,omitempty"`
-	Overall   float64 `json:"overall_seconds_per_proof,omitempty"`
-	Latency   spread  `json:"latency_seconds"`
-	Joules    float64 `json:"joules_per_proof,omitempty"`
+	Sustained float64      `json:"sustained_seconds_per_proof,omitempty"`
+	Overall   float64      `json:"overall_seconds_per_proof,omitempty"`
+	Latency   distribution `json:"latency_seconds"`
+	Joules    float64      `json:"joules_per_proof,omitempty"`
 	runReport
 }
 
@@ -72,7 +72,7 @@ func (r *batchReport) summarise() {
 	if n == 0 {
 		return
 	}
-	r.Latency = spreadOf(r.Proofs, latency)
+	r.Latency = distributionOf(r.Proofs, latency)
 	r.Overall = r.Proofs[n-1].End / float64(n)
 	if r.Pipeline == nil || r.Error != "" {
 		// Of a daemon only the ends of proofs are known, and the timeline of a run
@@ -114,9 +114,9 @@ func (r *batchReport) figures(p *page, n float64) {
 		p.rowf("latency\t%s", seconds(r.Latency.Max))
 	}
 	p.rowf("mean for a proof\tqueue %s, synthesis %s, compute %s (%s)",
-		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Queue }).Mean),
-		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Synthesis }).Mean),
-		seconds(spreadOf(r.Proofs, func(p proofReport) float64 { return p.Compute }).Mean),
+		seconds(distributionOf(r.Proofs, func(p proofReport) float64 { return p.Queue }).Mean),
+		seconds(distributionOf(r.Proofs, func(p proofReport) float64 { return p.Synthesis }).Mean),
+		seconds(distributionOf(r.Proofs, func(p proofReport) float64 { return p.Compute }).Mean),
 		plain.Count(r.Input.Partitions, "partition"))
 	if r.Local == nil || r.Error != "" { // unfinished proofs have had their share of these
 		return

@@ -20,8 +20,8 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 )
 
-// Options say where a workload runs and where its progress goes. The zero value proves in
-// this process with development keys, in silence.
+// Options say where a workload runs and where its progress goes. The zero value proves in this process
+// with development keys, and prints no progress.
 type Options struct {
 	Engine engine.Config
 	// Daemon, if set, proves for Batch and Stress in place of an engine in this
@@ -88,16 +88,16 @@ func thisMachine(cards ...string) machine {
 	return machine{Cards: cards, Threads: runtime.GOMAXPROCS(0)}
 }
 
-// A narrator writes progress lines, each with the time since the workload began.
-type narrator struct {
+// A progressLog writes progress lines, each with the time since the workload began.
+type progressLog struct {
 	mu    sync.Mutex
 	out   io.Writer
 	start time.Time
 }
 
-func newNarrator(out io.Writer) *narrator { return &narrator{out: out, start: time.Now()} }
+func newProgressLog(out io.Writer) *progressLog { return &progressLog{out: out, start: time.Now()} }
 
-func (n *narrator) sayf(format string, args ...any) {
+func (n *progressLog) printf(format string, args ...any) {
 	if n.out == nil {
 		return
 	}

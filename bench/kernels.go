@@ -38,11 +38,11 @@ func Kernels(ctx context.Context, options Options, dev backend.Device, kernels [
 	if len(logSizes) == 0 {
 		logSizes = defaultSizes
 	}
-	say := newNarrator(options.Progress)
-	say.sayf("timing on %v", r.Machine)
+	progress := newProgressLog(options.Progress)
+	progress.printf("timing on %v", r.Machine)
 	for i := 0; i < len(kernels)*len(logSizes) && err == nil; i++ {
 		result := kernelReport{Kernel: kernels[i/len(logSizes)], LogSize: logSizes[i%len(logSizes)]}
-		if err = result.measure(ctx, timer, repeats, say); err == nil {
+		if err = result.measure(ctx, timer, repeats, progress); err == nil {
 			r.Results = append(r.Results, result)
 		}
 	}
@@ -68,23 +68,23 @@ type kernelsReport struct {
 }
 
 type kernelReport struct {
-	Kernel  Kernel `json:"kernel"`
-	LogSize int    `json:"log_size"`
-	Seconds spread `json:"seconds,omitzero"`
-	Skipped string `json:"skipped,omitempty"`
+	Kernel  Kernel       `json:"kernel"`
+	LogSize int          `json:"log_size"`
+	Seconds distribution `json:"seconds,omitzero"`
+	Skipped string       `json:"skipped,omitempty"`
 }
 
-func (k *kernelReport) measure(ctx context.Context, timer kernelTimer, repeats int, say *narrator) error {
+func (k *kernelReport) measure(ctx context.Context, timer kernelTimer, repeats int, progress *progressLog) error {
 	times, err := timer(ctx, k.Kernel, k.LogSize, repeats)
 	switch {
 	case errors.Is(err, device.ErrNoRoom):
 		k.Skipped = err.Error()
-		say.sayf("%s 2^%d: skipped: %v", k.Kernel, k.LogSize, err)
+		progress.printf("%s 2^%d: skipped: %v", k.Kernel, k.LogSize, err)
 	case err != nil:
 		return fmt.Errorf("%s 2^%d: %w", k.Kernel, k.LogSize, err)
 	default:
-		k.Seconds = spreadOf(times, time.Duration.Seconds)
-		say.sayf("%s 2^%d: %s", k.Kernel, k.LogSize, seconds(k.Seconds.P50))
+		k.Seconds = distributionOf(times, time.Duration.Seconds)
+		progress.printf("%s 2^%d: %s", k.Kernel, k.LogSize, seconds(k.Seconds.P50))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func TestASizeThatDoesNotFitIsSkipped(t *testing.T) {
 	k := kernelReport{Kernel: MSMG2, LogSize: 28}
 	require.NoError(t, k.measure(t.Context(), func(context.Context, Kernel, int, int) ([]time.Duration, error) {
 		return nil, fmt.Errorf("card 0: %w", device.ErrNoRoom)
-	}, 1, newNarrator(nil)))
+	}, 1, newProgressLog(nil)))
 	r := &kernelsReport{header: newHeader("kernels", nil), Results: []kernelReport{k}}
 	assert.Contains(t, text(t, r), "skipped: card 0")
 }

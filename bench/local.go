@@ -29,15 +29,15 @@ import (
 
 // A local is an engine in this process, with the instruments that watch it.
 type local struct {
-	options Options
-	say     *narrator
-	hooks   *testhook.Hooks
-	prover  *filecoin.Prover
-	devices []engine.DeviceStatus
+	options  Options
+	progress *progressLog
+	hooks    *testhook.Hooks
+	prover   *filecoin.Prover
+	devices  []engine.DeviceStatus
 
 	// recorder is set while the clock runs.
 	recorder atomic.Pointer[timeline.Recorder]
-	lastLine atomic.Pointer[time.Time] // when the engine's progress was last narrated
+	lastLine atomic.Pointer[time.Time] // when the engine's progress was last printed
 
 	mu       sync.Mutex
 	loadTime map[string]time.Duration // by key
@@ -47,9 +47,9 @@ type local struct {
 }
 
 // openLocal starts an engine, and readies it for the circuits in order.
-func openLocal(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*local, error) {
+func openLocal(ctx context.Context, options Options, progress *progressLog, circuits ...fil.Circuit) (*local, error) {
 	l := &local{
-		options: options, say: say, hooks: testhook.From(ctx), loadTime: map[string]time.Duration{},
+		options: options, progress: progress, hooks: testhook.From(ctx), loadTime: map[string]time.Duration{},
 		endSetup: sync.OnceValue(sensors.WatchPeak()),
 	}
 	start := time.Now()
@@ -65,7 +65,7 @@ func openLocal(ctx context.Context, options Options, say *narrator, circuits ...
 	}
 	l.setup.EngineSeconds = time.Since(start).Seconds()
 	l.devices = l.prover.Status().Devices
-	say.sayf("proving on %v", l.machine())
+	progress.printf("proving on %v", l.machine())
 	if err := l.ready(ctx, circuits); err != nil {
 		l.close()
 		return nil, err
@@ -116,12 +116,13 @@ func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
 			return err
 		}
 		l.setup.WarmUpSeconds = time.Since(start).Seconds()
-		l.say.sayf("warmed up in %s", seconds(l.setup.WarmUpSeconds))
+		l.progress.printf("warmed up in %s", seconds(l.setup.WarmUpSeconds))
 	}
 	return nil
 }
 
-// awaitIdleWork waits for what the cards do in their idle time, as a daemon's would have done.
+// awaitIdleWork waits for the tables that cards precompute when idle, which a running daemon would have
+// already.
 func (l *local) awaitIdleWork(ctx context.Context) error {
 	for slices.ContainsFunc(l.prover.Status().Keys, func(k engine.KeyStatus) bool { return k.Settling }) {
 		select {
@@ -156,7 +157,7 @@ func (l *local) load(ctx context.Context, circuit fil.Circuit) error {
 		}
 	}
 	l.setup.Keys = append(l.setup.Keys, key)
-	l.say.sayf("%s: %s; %s", key.Circuit, key.times(), key.placement())
+	l.progress.printf("%s: %s; %s", key.Circuit, key.times(), key.placement())
 	return nil
 }
 
@@ -167,15 +168,15 @@ func (l *local) observe(e engine.Event) {
 	}
 	switch {
 	case e.Kind == engine.KeyLoadStart && l.options.KeyDir == "" && e.Device == l.devices[0].Ordinal:
-		l.say.sayf("%s: making a development key that takes %s of %s", e.Key, bytesize.Format(e.Total), l.keyStore())
+		l.progress.printf("%s: making a development key that takes %s of %s", e.Key, bytesize.Format(e.Total), l.keyStore())
 	case e.Kind == engine.KeyLoadEnd:
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.loadTime[e.Key] += e.Elapsed
-	case e.Kind == engine.KeyProgress && l.mayNarrate():
-		l.say.sayf("%s: %d%% of a %s key", e.Key, 100*e.Done/max(e.Total, 1), bytesize.Format(e.Total))
-	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.mayNarrate():
-		l.say.sayf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
+	case e.Kind == engine.KeyProgress && l.mayPrint():
+		l.progress.printf("%s: %d%% of a %s key", e.Key, 100*e.Done/max(e.Total, 1), bytesize.Format(e.Total))
+	case e.Kind == engine.PartitionDone && recorder != nil && e.Done < e.Total && l.mayPrint():
+		l.progress.printf("%s: %d of %d partitions verified", e.Job, e.Done, e.Total)
 	}
 }
 
@@ -188,8 +189,8 @@ func (l *local) keyStore() string {
 	return fmt.Sprintf("RAM, or of the disk at %s if the memory budget of %s cannot spare that", keys.StoreDir(), bytesize.Format(memory.Budget-memory.KeyCache))
 }
 
-// mayNarrate limits the lines about the engine's progress to one in five seconds.
-func (l *local) mayNarrate() bool {
+// mayPrint limits the lines about the engine's progress to one in five seconds.
+func (l *local) mayPrint() bool {
 	last, now := l.lastLine.Load(), time.Now()
 	return now.Sub(*last) >= 5*time.Second && l.lastLine.CompareAndSwap(last, &now)
 }
@@ -233,7 +234,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	l.flush(ctx) // the set-up's events are not the run's
 	l.recorder.Store(recorder)
 	err := timed()
-	l.settle()
+	l.awaitCancelled()
 	complete := l.flush(ctx)
 	l.recorder.Store(nil)
 
@@ -259,9 +260,9 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	return r, recorder.Snapshot(), err
 }
 
-// settle gives cancelled partitions a moment to leave their devices. They report
+// awaitCancelled gives cancelled partitions a moment to leave their devices. They report
 // their kernels only then, and without those the run's end would look idle.
-func (l *local) settle() {
+func (l *local) awaitCancelled() {
 	const patience, pause = 3 * time.Second, 10 * time.Millisecond
 	for range patience / pause {
 		if slices.Max(slices.Collect(maps.Values(l.prover.Status().Occupancy.Now))) == 0 {
@@ -288,7 +289,7 @@ func (l *local) startSensors(ctx context.Context, recorder *timeline.Recorder) (
 	}
 	monitor, err := sensors.Open(l.devices)
 	if err != nil {
-		l.say.sayf("%v; going on without power and utilisation", err)
+		l.progress.printf("%v; going on without power and utilisation", err)
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -101,7 +101,7 @@ func TestBatchTimesDistinctProofsAndNotTheSetup(t *testing.T) {
 
 		r := report.(*batchReport)
 		assert.InDelta(t, 10, r.Sustained, 1e-9)
-		assert.Equal(t, spread{Count: 5, Min: 10, Mean: 24, P50: 30, P90: 30, P99: 30, Max: 30}, r.Latency)
+		assert.Equal(t, distribution{Count: 5, Min: 10, Mean: 24, P50: 30, P90: 30, P99: 30, Max: 30}, r.Latency)
 		assert.Contains(t, text(t, r), "5 proofs in 50.0 s, not verified here")
 	})
 }

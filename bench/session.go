@@ -20,11 +20,11 @@ import (
 // A session sends proofs to an engine in this process or to a daemon, and
 // keeps their times.
 type session struct {
-	options Options
-	say     *narrator
-	local   *local // nil if remote proves
-	remote  Daemon
-	start   time.Time
+	options  Options
+	progress *progressLog
+	local    *local // nil if remote proves
+	remote   Daemon
+	start    time.Time
 
 	mu       sync.Mutex
 	finished []proofReport // in the order that they finished
@@ -60,11 +60,11 @@ type runReport struct {
 	Pipeline   *timeline.Analysis `json:"pipeline,omitempty"`
 }
 
-func openSession(ctx context.Context, options Options, say *narrator, circuits ...fil.Circuit) (*session, error) {
-	s := &session{options: options, say: say, remote: options.Daemon}
+func openSession(ctx context.Context, options Options, progress *progressLog, circuits ...fil.Circuit) (*session, error) {
+	s := &session{options: options, progress: progress, remote: options.Daemon}
 	var err error
 	if options.Daemon == nil {
-		s.local, err = openLocal(ctx, options, say, circuits...)
+		s.local, err = openLocal(ctx, options, progress, circuits...)
 		return s, err
 	}
 	for _, circuit := range circuits {
@@ -72,7 +72,7 @@ func openSession(ctx context.Context, options Options, say *narrator, circuits .
 		if err := s.remote.Preload(ctx, circuit.ID()); err != nil {
 			return nil, fmt.Errorf("preloading %s: %w", circuit.ID(), err)
 		}
-		say.sayf("%s: ready on %v after %s", circuit.ID(), s.remote, seconds(time.Since(start).Seconds()))
+		progress.printf("%s: ready on %v after %s", circuit.ID(), s.remote, seconds(time.Since(start).Seconds()))
 	}
 	return s, nil
 }
@@ -86,7 +86,7 @@ func (s *session) close() {
 // run starts the clock and calls timed. The report is valid even if there is an error.
 func (s *session) run(ctx context.Context, title string, timed func() error) (r runReport, err error) {
 	clocked := func() error {
-		s.say.sayf("the clock starts: %s", title)
+		s.progress.printf("the clock starts: %s", title)
 		s.start = time.Now()
 		defer func() { r.Seconds, r.Proofs = time.Since(s.start).Seconds(), s.finished }()
 		return timed()
@@ -128,7 +128,7 @@ func (s *session) prove(ctx context.Context, id string, in *inputs, i int, due t
 		p.RAM, p.VRAM = s.local.memoryNow()
 		memory = ", RAM " + bytesize.Format(p.RAM)
 	}
-	s.say.sayf("%s done at %.2f s: latency %s, queue %s, synthesis %s, compute %s%s",
+	s.progress.printf("%s done at %.2f s: latency %s, queue %s, synthesis %s, compute %s%s",
 		id, p.End, seconds(p.Latency), seconds(p.Queue), seconds(p.Synthesis), seconds(p.Compute), memory)
 
 	s.mu.Lock()

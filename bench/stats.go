@@ -2,9 +2,9 @@ package bench
 
 import "slices"
 
-// A spread summarises times in seconds. Its percentiles are by nearest rank, so each
+// A distribution summarises times in seconds. Its percentiles are by nearest rank, so each
 // is a time that was measured.
-type spread struct {
+type distribution struct {
 	Count int     `json:"count"`
 	Min   float64 `json:"min"`
 	Mean  float64 `json:"mean"`
@@ -14,10 +14,10 @@ type spread struct {
 	Max   float64 `json:"max"`
 }
 
-func spreadOf[T any](items []T, secondsOf func(T) float64) spread {
+func distributionOf[T any](items []T, secondsOf func(T) float64) distribution {
 	n := len(items)
 	if n == 0 {
-		return spread{}
+		return distribution{}
 	}
 	sorted, sum := make([]float64, n), 0.0
 	for i, item := range items {
@@ -26,5 +26,5 @@ func spreadOf[T any](items []T, secondsOf func(T) float64) spread {
 	}
 	slices.Sort(sorted)
 	rank := func(percentile int) float64 { return sorted[(percentile*n+99)/100-1] }
-	return spread{Count: n, Min: sorted[0], Mean: sum / float64(n), P50: rank(50), P90: rank(90), P99: rank(99), Max: sorted[n-1]}
+	return distribution{Count: n, Min: sorted[0], Mean: sum / float64(n), P50: rank(50), P90: rank(90), P99: rank(99), Max: sorted[n-1]}
 }

@@ -42,11 +42,11 @@ type Mix struct {
 // Stress runs several streams of proofs at once and reports the latency of each. A
 // proof that fails or is refused does not stop the run, but a failure is returned.
 func Stress(ctx context.Context, options Options, mix Mix) (Report, error) {
-	say, run := newNarrator(options.Progress), &stressRun{Mix: mix, countReached: make(chan struct{})}
+	progress, run := newProgressLog(options.Progress), &stressRun{Mix: mix, countReached: make(chan struct{})}
 	var circuits []fil.Circuit
 	for _, stream := range mix.Streams {
 		distinct := cmp.Or(mix.Distinct, max(8, stream.Concurrency+1))
-		in, err := stream.prepare(ctx, say, proofs(min(distinct, cmp.Or(mix.Count, distinct))))
+		in, err := stream.prepare(ctx, progress, proofs(min(distinct, cmp.Or(mix.Count, distinct))))
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +58,7 @@ func Stress(ctx context.Context, options Options, mix Mix) (Report, error) {
 	// The most urgent kinds load first, as in a node, and so have first claim on VRAM.
 	slices.SortStableFunc(circuits, func(a, b fil.Circuit) int { return cmp.Compare(b.Kind, a.Kind) })
 	var err error
-	if run.session, err = openSession(ctx, options, say, circuits...); err != nil {
+	if run.session, err = openSession(ctx, options, progress, circuits...); err != nil {
 		return nil, err
 	}
 	defer run.session.close()
@@ -112,8 +112,8 @@ func (r *stressRun) drive(ctx context.Context) error {
 	return cmp.Or(ctx.Err(), r.firstFailure)
 }
 
-// arrive sends a periodic stream's proofs and waits for them. The moment within each
-// period is random, so that arrivals cannot fall into step with the partitions.
+// arrive sends a periodic stream's proofs and waits for them. The moment within each period is random, so
+// that arrivals cannot synchronise with the partitions.
 func (r *stressRun) arrive(ctx context.Context, src *source, random *rand.Rand) {
 	var sent sync.WaitGroup
 	defer sent.Wait()
@@ -175,7 +175,7 @@ func (r *stressRun) send(ctx context.Context, src *source, number int64, due tim
 		src.refused.Add(1)
 	default:
 		src.failed.Add(1)
-		r.session.say.sayf("failed: %v", err)
+		r.session.progress.printf("failed: %v", err)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.firstFailure = cmp.Or(r.firstFailure, err)

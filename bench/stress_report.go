@@ -20,14 +20,14 @@ type stressReport struct {
 }
 
 type streamReport struct {
-	Input       description `json:"input"`
-	Period      float64     `json:"period_seconds,omitempty"`
-	Concurrency int         `json:"concurrency,omitempty"`
-	Sent        int64       `json:"sent"`
-	Refused     int64       `json:"refused"`
-	Failed      int64       `json:"failed"`
-	Cancelled   int64       `json:"cancelled"`
-	Latency     spread      `json:"latency_seconds"`
+	Input       description  `json:"input"`
+	Period      float64      `json:"period_seconds,omitempty"`
+	Concurrency int          `json:"concurrency,omitempty"`
+	Sent        int64        `json:"sent"`
+	Refused     int64        `json:"refused"`
+	Failed      int64        `json:"failed"`
+	Cancelled   int64        `json:"cancelled"`
+	Latency     distribution `json:"latency_seconds"`
 }
 
 // A quarter covers the proofs that ended in a quarter of the run.
@@ -53,8 +53,8 @@ func (r *stressRun) title() string {
 
 func newStressReport(run *stressRun, result runReport, err error) *stressReport {
 	r := &stressReport{header: newHeader("stress", err), runReport: result, title: run.title()}
-	latencyOf := func(src *source, proofs []proofReport) spread {
-		return spreadOf(slices.DeleteFunc(slices.Clone(proofs), func(p proofReport) bool { return p.inputs != src.inputs }), latency)
+	latencyOf := func(src *source, proofs []proofReport) distribution {
+		return distributionOf(slices.DeleteFunc(slices.Clone(proofs), func(p proofReport) bool { return p.inputs != src.inputs }), latency)
 	}
 	for _, src := range run.sources {
 		r.Streams = append(r.Streams, streamReport{

@@ -27,8 +27,8 @@ import (
 // first against every constraint. Of the options it uses Engine.SynthesisThreads and
 // Progress.
 func SynthOnly(ctx context.Context, options Options, w Workload, iterations, only int) (Report, error) {
-	say := newNarrator(options.Progress)
-	in, err := w.prepare(ctx, say, proofs(1))
+	progress := newProgressLog(options.Progress)
+	in, err := w.prepare(ctx, progress, proofs(1))
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func SynthOnly(ctx context.Context, options Options, w Workload, iterations, onl
 	}
 	r := &synthReport{Input: in.description, Machine: thisMachine()}
 	r.Machine.Threads = cmp.Or(options.Engine.SynthesisThreads, r.Machine.Threads)
-	s := &synthesizer{report: r, say: say}
+	s := &synthesizer{report: r, progress: progress}
 	if err := s.open(ctx, in); err != nil {
 		return nil, err
 	}
@@ -49,8 +49,8 @@ func SynthOnly(ctx context.Context, options Options, w Workload, iterations, onl
 		}
 	}
 	r.header = newHeader("synth-only", err)
-	r.Wall = spreadOf(r.Witnesses, func(w witnessReport) float64 { return w.Seconds })
-	r.CPU = spreadOf(r.Witnesses, func(w witnessReport) float64 { return w.CPUSeconds })
+	r.Wall = distributionOf(r.Witnesses, func(w witnessReport) float64 { return w.Seconds })
+	r.CPU = distributionOf(r.Witnesses, func(w witnessReport) float64 { return w.CPUSeconds })
 	return r, err
 }
 
@@ -62,8 +62,8 @@ type synthReport struct {
 	CompileSeconds float64         `json:"compile_seconds"`
 	Constraints    int             `json:"constraints"`
 	WitnessBytes   int             `json:"witness_bytes"`
-	Wall           spread          `json:"seconds"`
-	CPU            spread          `json:"cpu_seconds"`
+	Wall           distribution    `json:"seconds"`
+	CPU            distribution    `json:"cpu_seconds"`
 	Witnesses      []witnessReport `json:"witnesses"`
 }
 
@@ -76,11 +76,11 @@ type witnessReport struct {
 }
 
 type synthesizer struct {
-	report  *synthReport
-	say     *narrator
-	task    *task.Task
-	circuit *synth.Circuit
-	buffer  []byte
+	report   *synthReport
+	progress *progressLog
+	task     *task.Task
+	circuit  *synth.Circuit
+	buffer   []byte
 }
 
 func (s *synthesizer) open(ctx context.Context, in *inputs) (err error) {
@@ -94,7 +94,7 @@ func (s *synthesizer) open(ctx context.Context, in *inputs) (err error) {
 	}
 	r.CompileSeconds = time.Since(start).Seconds()
 	r.Constraints, r.WitnessBytes = s.circuit.Stats().Constraints, s.circuit.WitnessBytes()
-	s.say.sayf("compiled %d constraints in %s", r.Constraints, seconds(r.CompileSeconds))
+	s.progress.printf("compiled %d constraints in %s", r.Constraints, seconds(r.CompileSeconds))
 
 	// The engine's buffers are reused, so their pages are mapped already and hold old data.
 	s.buffer, err = hostmem.Alloc(r.WitnessBytes)
@@ -124,7 +124,7 @@ func (s *synthesizer) synthesize(ctx context.Context, partition int) error {
 		return fmt.Errorf("partition %d: %w", partition, err)
 	}
 	s.report.Witnesses = append(s.report.Witnesses, w)
-	s.say.sayf("partition %d: %s, %s of CPU time", partition, seconds(w.Seconds), seconds(w.CPUSeconds))
+	s.progress.printf("partition %d: %s, %s of CPU time", partition, seconds(w.Seconds), seconds(w.CPUSeconds))
 	return nil
 }
 
@@ -135,7 +135,7 @@ func (s *synthesizer) check(ctx context.Context, partition int, witness *synth.W
 	if len(s.report.Witnesses) > 0 {
 		return nil
 	}
-	s.say.sayf("checking the first witness against every constraint")
+	s.progress.printf("checking the first witness against every constraint")
 	return s.circuit.Check(ctx, witness)
 }
 

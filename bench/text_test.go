@@ -21,8 +21,8 @@ func TestPercentilesAreByNearestRank(t *testing.T) {
 	for i := range times {
 		times[i] = float64(200 - i)
 	}
-	assert.Equal(t, spread{Count: 200, Min: 1, Mean: 100.5, P50: 100, P90: 180, P99: 198, Max: 200},
-		spreadOf(times, func(s float64) float64 { return s }))
+	assert.Equal(t, distribution{Count: 200, Min: 1, Mean: 100.5, P50: 100, P90: 180, P99: 198, Max: 200},
+		distributionOf(times, func(s float64) float64 { return s }))
 }
 
 func TestTimelineOfCuzk(t *testing.T) {

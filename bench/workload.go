@@ -57,7 +57,7 @@ func (in *inputs) request(i int) task.Request { return in.requests[i%len(in.requ
 
 // prepare makes the inputs of as many proofs as wanted returns, given the number of
 // partitions in each.
-func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partitions int) int) (*inputs, error) {
+func (w Workload) prepare(ctx context.Context, progress *progressLog, wanted func(partitions int) int) (*inputs, error) {
 	if w.Input != nil {
 		t, err := task.Parse(ctx, *w.Input)
 		if err != nil {
@@ -88,7 +88,7 @@ func (w Workload) prepare(ctx context.Context, say *narrator, wanted func(partit
 	if err := group.Wait(); err != nil {
 		return nil, fmt.Errorf("simulating a %s: %w", in.name, err)
 	}
-	say.sayf("simulated %s for %s in %s", plain.Count(in.Distinct, "input"), in.name, seconds(time.Since(start).Seconds()))
+	progress.printf("simulated %s for %s in %s", plain.Count(in.Distinct, "input"), in.name, seconds(time.Since(start).Seconds()))
 	return in, nil
 }
 

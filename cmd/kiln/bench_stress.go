@@ -59,10 +59,10 @@ func (f *stressFlags) register(cmd *cobra.Command) {
 		f.addStreams(func(s *bench.Stream, text string) error { return (*positive)(&s.Concurrency).Set(text) }))
 	flags.Func("rate", "have proofs arrive at a rate: `TYPE=RATE`, as in winning-post=1/30s, 2/min, or 0.5 a second",
 		f.addStreams(func(s *bench.Stream, text string) error { return into(&s.Period, parseRate)(text) }))
-	flags.Func("sector-size", "sector `size` of each TYPE that has none of its own, as porep-2KiB has (default 32GiB)",
+	flags.Func("sector-size", "sector `size` of each TYPE that does not name one, as porep-2KiB does (default 32GiB)",
 		into(&f.size, fil.ParseSectorSize))
 	flags.DurationVar(&f.duration, "duration", 0, "how long proofs arrive (default 1m, unless there is a count)")
-	flags.VarP(&f.count, "count", "c", "stop after so many proofs in all")
+	flags.VarP(&f.count, "count", "c", "stop after this many proofs in all")
 	flags.Var(&f.distinct, "distinct", "inputs that each stream proves in turn (default 8, or one more than its N)")
 }
 

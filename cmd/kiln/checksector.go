@@ -26,7 +26,7 @@ func (f *sectorFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.sealed, "sealed", "", "a sector's sealed `file`, or after a SnapDeals update its update file")
 	flags.StringVar(&f.cache, "cache", "", "its cache `folder` (default where nodes keep it: ../cache or ../update-cache, under the same name)")
 	flags.Func("comm-r", "the sealed `commitment` that the chain has for it, as a CID or in hex", into(&f.commR, fil.Sealed().Parse))
-	flags.Func("samples", "read it in this `number` of random places, as a WindowPoSt does in 10 (default all of it)", into(&f.samples, parseNumber))
+	flags.Func("samples", "check only this `number` of random places; a WindowPoSt reads 10 (default the whole sector)", into(&f.samples, parseNumber))
 }
 
 // files settles what the flags leave open. size is that of --sector-size, or 0.

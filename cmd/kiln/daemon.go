@@ -52,9 +52,9 @@ func newDaemonCommand() *cobra.Command {
 		Short: "Serve proofs to Curio over the cuzk.v1 gRPC protocol",
 		Long: "Serve proofs to Curio over the cuzk.v1 gRPC protocol, with cuzk's config file and flags.\n" +
 			"It proves in a child process, which it replaces if that dies or hangs, and no call fails.\n" +
-			"`kiln reload` or SIGHUP replaces it with the installed binary and the present config file.\n" +
+			"`kiln reload` or SIGHUP replaces it with the installed binary and the current config file.\n" +
 			"SIGTERM or an interrupt lets the running jobs finish, within daemon.drain_timeout, and\n" +
-			"both PoSts are served meanwhile.",
+			"WindowPoSt and WinningPoSt are still served meanwhile.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			file, settings := readConfigFlags(cmd)
 			signal.Ignore(syscall.SIGHUP) // which ends the other commands
@@ -77,7 +77,7 @@ const proverCommand = "daemon-prover"
 
 func newProverCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: proverCommand, Short: "Be the child process of `kiln daemon`", Hidden: true,
+		Use: proverCommand, Short: "Run as the child process of `kiln daemon`", Hidden: true,
 		RunE: func(*cobra.Command, []string) error { return daemon.RunProver() },
 	}
 }

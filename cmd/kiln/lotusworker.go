@@ -37,7 +37,7 @@ func newLotusWorkerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("log-level").DefValue = "info"
 	flags.StringVar(&c.minerRepo, "miner-repo", "", "the miner's `folder`, used without $MINER_API_INFO (default $LOTUS_MINER_PATH or ~/.lotusminer)")
-	flags.StringVar(&c.worker.Listen, "listen", ":3460", "`address` for the miner's calls; without a host, the one that leads to the miner")
+	flags.StringVar(&c.worker.Listen, "listen", ":3460", "`address` for the miner's calls; without a host, the local IP address that routes to the miner")
 	flags.StringSliceVar(&c.worker.Tasks, "tasks", lotusworker.Tasks(), "the `proofs` to make")
 	flags.IntVar(&c.worker.Jobs, "jobs", 8, "`number` of proofs of each task that the miner may ask for at once")
 	flags.StringVar(&c.worker.StateDir, "state", "", "`folder` for unfinished seal work (default $STATE_DIRECTORY or ~/.local/state/kiln)")

@@ -53,7 +53,7 @@ their proving keys where they exist. The SRS for aggregation is optional too.`,
 	c.engine.register(check, config.Engine)
 	c.output.register(check)
 	c.keys.register(check)
-	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "pass sound keys of another setup, such as development keys")
+	check.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished", false, "accept valid keys of another setup, such as development keys")
 	check.Flags().BoolVar(&c.prove, "prove", false, "also prove a simulated sector with each key, on each card, and verify the proof")
 	cmd := &cobra.Command{Use: "params", Short: "Work with key files"}
 	cmd.AddCommand(newParamsFetchCommand(), check, newParamsDeriveCommand())

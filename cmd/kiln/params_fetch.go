@@ -36,10 +36,10 @@ func newParamsFetchCommand() *cobra.Command {
 		Use:   "fetch",
 		Short: "Download Filecoin's published keys",
 		Long: `Download all that a node wants for a sector size: its four proving keys, every verifying
-key, and the SRS for aggregation. With --type, only those keys, and with PoRep's the SRS.
+key, and the SRS for aggregation. --type limits it to those types' keys, plus the SRS for porep.
 
 A file gets its name only when it has the published digest. A fetch that was stopped
-goes on where it was, and files that are there already are only checked. While Curio
+resumes where it was, and files that are there already are only checked. While Curio
 or Lotus is fetching into the same folder, kiln waits for it.`,
 		Example: "  kiln params fetch --sector-size 32GiB\n  kiln params fetch --type window-post,winning-post --dry-run",
 		RunE:    c.run,
@@ -48,7 +48,7 @@ or Lotus is fetching into the same folder, kiln waits for it.`,
 	c.output.register(cmd)
 	c.keyLocation.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else the nodes' own, in turn)")
+	flags.StringVar(&c.gateway, "gateway", "", "`URL` under which the files are served by CID (default $"+params.GatewayVariable+", or else the gateways of Curio and Lotus, in turn)")
 	flags.Var(&c.connections, "connections", "ranges of a file to fetch at once")
 	flags.BoolVar(&c.replace, "replace", false, "hash every file afresh, and replace one that lacks its published digest once the new one is whole")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "list the files and their URLs, and neither read nor fetch any")
@@ -142,11 +142,11 @@ func withFetchRemedy(err error) error {
 	case errors.Is(err, fetch.ErrInTheWay):
 		return fmt.Errorf("%w; --replace fetches it again, and --params names another folder", err)
 	case errors.Is(err, fetch.ErrGateway):
-		return fmt.Errorf("%w; run this again to go on, or name another with --gateway", err)
+		return fmt.Errorf("%w; run this again to resume, or name another with --gateway", err)
 	case errors.Is(err, fetch.ErrRefused):
 		return fmt.Errorf("%w; --gateway names another", err)
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
-		return fmt.Errorf("%w; free some space and run this again to go on, or name another folder with --params", err)
+		return fmt.Errorf("%w; free some space and run this again to resume, or name another folder with --params", err)
 	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("%w; run this as a user who may write there, or name another folder with --params", err)
 	}

@@ -34,7 +34,7 @@ func (c *proverFlags) register(cmd *cobra.Command) {
 			c.localOnly = append(c.localOnly, f.Name)
 		}
 	})
-	cmd.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished-keys", false, "take keys that are not in Filecoin's manifest, whose proofs the network rejects")
+	cmd.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished-keys", false, "accept keys that are not in Filecoin's manifest, whose proofs the network rejects")
 	c.remote.register(cmd)
 }
 

@@ -173,7 +173,7 @@ func printMessage(cmd *cobra.Command, message proto.Message) error {
 }
 
 func (f *remoteFlags) reloadCommand() *cobra.Command {
-	const short = "Have a daemon go on with the installed binary and the present config file, and lose no call"
+	const short = "Switch a daemon to the installed binary and the current config file, without losing a call"
 	return f.ask("reload", short, func(ctx context.Context, client *client.Client, p *progress) (proto.Message, string, error) {
 		p.step("reloading")
 		resp, err := client.Reload(ctx)

@@ -81,7 +81,7 @@ func downloadRange(ctx context.Context, from source, w *diskWriter, end, size in
 // only the pieces that are lacking. They count once the answer has ended where the file does.
 func (f *fetcher) downloadWhole(ctx context.Context, from source, p *partial) error {
 	if p.ledger.Size > f.pieceBytes {
-		f.Note("%s sends no ranges, so this file comes over one connection, and from its start if that breaks", from.gateway.Host)
+		f.Note("%s does not support range requests, so this file uses one connection, and starts over if that breaks", from.gateway.Host)
 	}
 	w := &diskWriter{}
 	w.arrived = func(int64) { f.Progress(w.offset, p.ledger.Size) }

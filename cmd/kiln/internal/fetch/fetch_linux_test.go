@@ -190,12 +190,12 @@ func TestTroubleThatPassesIsSurvived(t *testing.T) {
 			r.Header.Del("Range")
 			send(&cutter{w, int(n) * 2 * piece}, r, content)
 			return true
-		}, "sends no ranges"},
+		}, "does not support range requests"},
 		"no ranges, no length, and a cut": {func(n int64, w http.ResponseWriter, _ *http.Request) bool {
 			w.(http.Flusher).Flush()
 			_, _ = (&cutter{w, int(n) * 2 * piece}).Write(content)
 			return true
-		}, "sends no ranges"},
+		}, "does not support range requests"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t, c.misbehave)
