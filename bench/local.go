@@ -22,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
@@ -121,14 +122,11 @@ func (l *local) ready(ctx context.Context, circuits []fil.Circuit) error {
 	return nil
 }
 
-// awaitIdleWork waits for the tables that cards precompute when idle, which a running daemon would have
-// already.
+// awaitIdleWork waits for the tables that cards precompute when idle, which a running daemon would have already.
 func (l *local) awaitIdleWork(ctx context.Context) error {
 	for slices.ContainsFunc(l.prover.Status().Keys, func(k engine.KeyStatus) bool { return k.Settling }) {
-		select {
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, 20*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package synth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,10 +86,7 @@ func (c *Circuit) Assign(ctx context.Context, define Definition, opts AssignOpti
 	case uintptr(unsafe.Pointer(&buffer[0]))%8 != 0:
 		return nil, errors.New("synth: the buffer is not aligned to 8 bytes")
 	}
-	workers := opts.Parallelism
-	if workers == 0 {
-		workers = runtime.GOMAXPROCS(0)
-	}
+	workers := cmp.Or(opts.Parallelism, runtime.GOMAXPROCS(0))
 	witness := system.WitnessIn(buffer)
 	if err := fill(ctx, system, witness, workers, define); err != nil {
 		return nil, err

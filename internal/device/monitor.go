@@ -1,6 +1,7 @@
 package device
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -55,11 +56,8 @@ func (m *Monitor) Stalled() (longest time.Duration) {
 func (m *Monitor) enter() (place int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for place < len(m.started) && !m.started[place].IsZero() {
-		place++
-	}
-	if place == len(m.started) {
-		m.started = append(m.started, time.Time{})
+	if place = slices.IndexFunc(m.started, time.Time.IsZero); place < 0 {
+		place, m.started = len(m.started), append(m.started, time.Time{})
 	}
 	m.started[place] = time.Now()
 	return place

@@ -8,14 +8,10 @@ import (
 	"math/bits"
 	"math/rand/v2"
 
-	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
-	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-	"github.com/consensys/gnark-crypto/ecc/bn254"
-	bn254fr "github.com/consensys/gnark-crypto/ecc/bn254/fr"
-
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/snark"
 )
@@ -178,17 +174,5 @@ func points(group device.Group, logs ...*big.Int) []byte {
 	for i := range logs {
 		scalars[i] = group.Curve().Scalar(logs[i])
 	}
-	onBLS, onBN := device.Values[fr.Element](device.Bytes(scalars)), device.Values[bn254fr.Element](device.Bytes(scalars))
-	_, _, blsG1, blsG2 := bls12381.Generators()
-	_, _, bnG1, bnG2 := bn254.Generators()
-	switch group {
-	case device.G1:
-		return device.Bytes(bls12381.BatchScalarMultiplicationG1(&blsG1, onBLS))
-	case device.G2:
-		return device.Bytes(bls12381.BatchScalarMultiplicationG2(&blsG2, onBLS))
-	case device.BN254G1:
-		return device.Bytes(bn254.BatchScalarMultiplicationG1(&bnG1, onBN))
-	default:
-		return device.Bytes(bn254.BatchScalarMultiplicationG2(&bnG2, onBN))
-	}
+	return devicetest.Points(group, scalars)
 }

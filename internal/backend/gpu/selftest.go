@@ -13,7 +13,7 @@ import (
 func (d *cudaDevice) TestKernels(ctx context.Context) error {
 	available, err := d.memory.Available()
 	if err == nil {
-		err = selftest.Run(ctx, d.card, available)
+		err = selftest.Run(ctx, d.card, device.BLS12381, available)
 	}
 	return err
 }
@@ -31,7 +31,7 @@ func (d *cudaDevice) testCurve(ctx context.Context, curve device.Curve) error {
 	}
 	available, err := d.memory.Available()
 	if err == nil {
-		err = selftest.RunCurve(ctx, d.card, curve, available)
+		err = selftest.Run(ctx, d.card, curve, available)
 	}
 	if d.testedBN254 = err == nil; err == nil || ctx.Err() != nil {
 		return ctx.Err()

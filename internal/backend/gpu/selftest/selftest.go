@@ -74,14 +74,9 @@ func checksFor(card device.Properties) []check {
 	return checks
 }
 
-// Run is RunCurve for BLS12-381. It runs no other curve's kernels.
-func Run(ctx context.Context, card device.Card, memoryLimit int) error {
-	return RunCurve(ctx, card, device.BLS12381, memoryLimit)
-}
-
-// RunCurve checks a curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
+// Run checks one curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
 // leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
-func RunCurve(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
+func Run(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
 	checks := checksFor
 	if curve == device.BN254 {
 		checks = bn254ChecksFor

@@ -174,11 +174,11 @@ func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 		device.BN254:    nil,
 	} {
 		sound := &faultyCard{Card: devicetest.Card(t)}
-		require.NoError(t, RunCurve(t.Context(), sound, curve, math.MaxInt))
+		require.NoError(t, Run(t.Context(), sound, curve, math.MaxInt))
 		require.Subset(t, sound.calls, append(own, common...))
 		for i, kernel := range sound.calls {
 			card := &faultyCard{Card: sound.Card, fault: i + 1}
-			require.ErrorIs(t, RunCurve(t.Context(), card, curve, math.MaxInt), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
+			require.ErrorIs(t, Run(t.Context(), card, curve, math.MaxInt), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
 			require.Zero(t, card.live)
 		}
 	}
@@ -186,17 +186,17 @@ func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 
 func TestOnlyTheCurveAskedForIsRun(t *testing.T) {
 	card := &faultyCard{Card: devicetest.Card(t)}
-	require.NoError(t, Run(t.Context(), card, math.MaxInt))
+	require.NoError(t, Run(t.Context(), card, device.BLS12381, math.MaxInt))
 	require.Equal(t, []device.Curve{device.BLS12381}, slices.Compact(card.curves))
 	card.curves = nil
-	require.NoError(t, RunCurve(t.Context(), card, device.BN254, math.MaxInt))
+	require.NoError(t, Run(t.Context(), card, device.BN254, math.MaxInt))
 	require.Equal(t, []device.Curve{device.BN254}, slices.Compact(card.curves))
 }
 
 func TestChecksThatDoNotFitAreLeftOut(t *testing.T) {
 	for _, limit := range []int{0, 40 << 10, 100 << 10, 300 << 20} {
 		card := &faultyCard{Card: devicetest.Card(t)}
-		require.NoError(t, Run(t.Context(), card, limit))
+		require.NoError(t, Run(t.Context(), card, device.BLS12381, limit))
 		require.LessOrEqual(t, card.largest, limit)
 		require.Zero(t, card.live)
 	}
@@ -205,5 +205,5 @@ func TestChecksThatDoNotFitAreLeftOut(t *testing.T) {
 func TestRunStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	require.ErrorIs(t, Run(ctx, devicetest.Card(t), math.MaxInt), context.Canceled)
+	require.ErrorIs(t, Run(ctx, devicetest.Card(t), device.BLS12381, math.MaxInt), context.Canceled)
 }
