@@ -19,7 +19,7 @@ type planCommand struct {
 	output          outputFlags
 	vram, ram       int64
 	cards, inFlight positive
-	link            string
+	link, disk      string
 	plainKeys       bool
 }
 
@@ -29,9 +29,10 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan --vram SIZE",
 		Short: "Say what proving would take on a host, without keys or a card",
 		Long: `Say what proving would take on a host, without keys or a card: where each key goes,
-the RAM and the disk, each proof's traffic to the cards, and the least time that the link
-allows. The exit status is 1 if the keys do not fit a card, or --ram is too little.`,
-		Example: "  kiln plan --vram 23GiB --cards 2 --ram 64GiB --link pcie3\n  kiln plan --vram 11GiB --type window-post,winning-post",
+the RAM and the disk, each proof's traffic to the cards and, with --ram, from the disk, and
+what will limit it: VRAM, RAM, the link or the disk.
+The exit status is 1 if the keys do not fit a card, or --ram is too little.`,
+		Example: "  kiln plan --vram 23GiB --cards 2 --ram 64GiB --link pcie3\n  kiln plan --vram 11GiB --ram 16GiB --disk 500MB/s --type window-post,winning-post",
 		RunE:    c.run,
 	}
 	c.register(cmd, " (default all)", " (default 32GiB)")
@@ -41,6 +42,7 @@ allows. The exit status is 1 if the keys do not fit a card, or --ram is too litt
 	flags.Var(&c.cards, "cards", "cards in the host")
 	flags.Func("ram", "`size` of the host's memory, or of the part that other programs leave, to compare with the plan", into(&c.ram, parseMemory))
 	flags.StringVar(&c.link, "link", "pcie4", "each card's `link`: pcie3, pcie4 or pcie5, perhaps with x8 or x4, or a rate such as 20GB/s")
+	flags.StringVar(&c.disk, "disk", "2GB/s", "`rate` at which the keys' disk reads, for what does not fit the page cache under --ram")
 	flags.VarP(&c.inFlight, "in-flight", "j", "proofs of each type that are under way at once (default two for each card)")
 	flags.BoolVar(&c.plainKeys, "plain-keys", false, "plan without derived keys")
 	requireFlags(cmd, "vram")
@@ -52,8 +54,12 @@ func (c *planCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return usagef("--link: %w", err)
 	}
+	disk, err := plan.ParseDisk(c.disk)
+	if err != nil {
+		return usagef("--disk: %w", err)
+	}
 	host := plan.Host{
-		Cards: int(c.cards), VRAM: c.vram, RAM: c.ram, Link: link,
+		Cards: int(c.cards), VRAM: c.vram, RAM: c.ram, Link: link, Disk: disk,
 		InFlight: int(cmp.Or(c.inFlight, 2*c.cards)), PlainKeys: c.plainKeys,
 	}
 	keys, err := c.compile(cmd)

@@ -10,9 +10,9 @@ import (
 
 func TestPlan(t *testing.T) {
 	const command = "plan -t wpost --sector-size 2KiB %s"
-	result := execute(t, command, "--vram 4GiB --cards 3 --link pcie3x8 --ram 8GiB --json").succeeds().json()
-	require.Subset(t, result["host"], map[string]any{"in_flight": 6.0, "link_bytes_per_second": 6e9})
-	require.Subset(t, result["proofs"].([]any)[0], map[string]any{"circuit": "wpost-2k", "file_bytes": 0.0})
+	result := execute(t, command, "--vram 4GiB --cards 3 --link pcie3x8 --disk 500MB/s --ram 8GiB --json").succeeds().json()
+	require.Subset(t, result["host"], map[string]any{"in_flight": 6.0, "link_bytes_per_second": 6e9, "disk_bytes_per_second": 5e8})
+	require.Subset(t, result["proofs"].([]any)[0], map[string]any{"circuit": "wpost-2k", "file_bytes": 0.0, "disk_read_bytes": 0.0, "limit": "link"})
 
 	keys := newKeyFolder(t)
 	plain := execute(t, command, "--vram 4GiB --plain-keys --json").succeeds().json()
@@ -21,6 +21,7 @@ func TestPlan(t *testing.T) {
 	require.Contains(t, execute(t, command, "--vram 4GiB --ram 128MiB").fails(exitFailed, "more RAM").stdout, "too little")
 	execute(t, command, "--vram 512MiB").fails(exitFailed, "need at least")
 	execute(t, command, "--vram 4GiB --link fast").fails(exitUsage, "--link", "pcie4")
+	execute(t, command, "--vram 4GiB --disk 500MB").fails(exitUsage, "--disk", "500MB/s")
 	execute(t, command, "").fails(exitUsage, "vram")
 }
 

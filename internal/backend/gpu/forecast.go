@@ -14,9 +14,10 @@ type Forecast struct {
 	// VRAM is what kiln would then hold for all its keys, without the CUDA context.
 	VRAM int64
 	// PointBytes is the size of the points that a proof reads, and ResidentBytes that of
-	// those on the card. WholeH and WitnessOnCard say whether those two fit.
-	PointBytes, ResidentBytes int64
-	WholeH, WitnessOnCard     bool
+	// those on the card. WholeH, WholeSparse and WitnessOnCard say whether H, the sparse arrays and the
+	// witness fit.
+	PointBytes, ResidentBytes          int64
+	WholeH, WholeSparse, WitnessOnCard bool
 	// Each partition moves PerRun bytes of points over the link, and each pass PerPass. A pass
 	// serves up to Group partitions; 0 means that each makes its own. A partition also moves
 	// WitnessTraffic, which is an estimate if the witness is not on the card.
@@ -114,7 +115,7 @@ func (p placement) simulate() (freed int) {
 func (k *key) forecast() Forecast {
 	h := &k.wide[hQuery]
 	f := Forecast{
-		WholeH: h.held == h.bytes, WitnessOnCard: k.witnesses[0].held > 0,
+		WholeH: h.held == h.bytes, WholeSparse: true, WitnessOnCard: k.witnesses[0].held > 0,
 		Group: k.maxGroupSize, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
 	}
 	witnessReads := 3 // one for each matrix
@@ -124,6 +125,9 @@ func (k *key) forecast() Forecast {
 		}
 		if !a.isBits && a.query != hQuery {
 			witnessReads++
+		}
+		if a.costlyToRefill && a.held < a.bytes {
+			f.WholeSparse = false
 		}
 		f.PointBytes, f.ResidentBytes = f.PointBytes+int64(a.bytes), f.ResidentBytes+int64(a.held)
 		// An array's points cross the link together with the others that lie among them.

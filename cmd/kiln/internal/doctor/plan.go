@@ -13,7 +13,10 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
-const moreMemory = "Raise memory.total_budget or the process's memory limit."
+const (
+	moreMemory = "Raise memory.total_budget or the process's memory limit."
+	moreVRAM   = "Stop other programs on the card, raise gpus.vram_limit, or use a larger card."
+)
 
 // planMemory plans for each key as if it were the only one, since the daemon evicts those that are
 // in the way. It takes the preloaded circuits, or else all that are usable.
@@ -91,7 +94,7 @@ func (e *examination) planKey(key plan.Key, host plan.Host, device string) {
 	where := key.Circuit.ID() + " on " + device
 	p, err := plan.Make(host, *e.config, key)
 	if err != nil {
-		e.note(Problem, "Stop other programs on the card, raise gpus.vram_limit, or use a larger card.", "%s: %v", where, err)
+		e.note(Problem, moreVRAM, "%s: %v", where, err)
 		return
 	}
 	proof := p.Proofs[0]
@@ -104,6 +107,10 @@ func (e *examination) planKey(key plan.Key, host plan.Host, device string) {
 		e.note(Problem, moreMemory, "%s: %s", where, proof.Refusal)
 	case !*p.RAMSuffices:
 		e.note(Warning, moreMemory, "%s; the budget is tight for that, so proofs may be slower", fact)
+	case proof.Limit == plan.LimitVRAM:
+		e.note(Warning, moreVRAM, "%s; %s", fact, p.Explain(proof))
+	case proof.Limit == plan.LimitDisk:
+		e.note(Warning, "Add RAM, or keep the keys on an NVMe drive; `kiln plan` takes your disk's rate.", "%s; %s", fact, p.Explain(proof))
 	default:
 		e.ok("%s", fact)
 	}

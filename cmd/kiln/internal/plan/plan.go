@@ -29,7 +29,9 @@ type Host struct {
 	Cards int   `json:"cards"`
 	VRAM  int64 `json:"vram_bytes"` // of each card, as a VRAM limit counts it
 	RAM   int64 `json:"ram_bytes,omitempty"`
-	Link  Link  `json:"link_bytes_per_second"` // to each card
+	// Link goes to each card, and Disk holds the keys. Zero is UsualLink or UsualDisk.
+	Link Link `json:"link_bytes_per_second"`
+	Disk Disk `json:"disk_bytes_per_second"`
 	// InFlight is the proofs of each circuit that are under way at once.
 	InFlight  int  `json:"in_flight"`
 	PlainKeys bool `json:"plain_keys"`
@@ -47,6 +49,9 @@ type Plan struct {
 	// from them again and again.
 	DiskBytes      int64 `json:"disk_bytes"`
 	PageCacheBytes int64 `json:"page_cache_bytes"`
+	// PageCacheLeftBytes is what the daemon leaves of Host.RAM. If that is not given, the page cache is
+	// taken to hold everything.
+	PageCacheLeftBytes *int64 `json:"page_cache_left_bytes,omitempty"`
 	// Budget is how the daemon divides Host.RAM, if that is given and is enough to start. The next two
 	// say whether that holds all of RAM and every request, and PageCacheBytes beside them.
 	Budget            *config.MemoryPlan `json:"-"`
@@ -72,11 +77,23 @@ type Proof struct {
 	// Refusal is why the daemon could make no such proof at all in Host.RAM.
 	Refusal   string `json:"refusal,omitempty"`
 	DiskBytes int64  `json:"disk_bytes"`
+	Transfers
+	// Limit is empty on the CPU, unless RAM is short. Relief comes with LimitVRAM.
+	Limit  Limit   `json:"limit,omitempty"`
+	Relief *Relief `json:"vram_relief,omitempty"`
+}
+
+// Transfers are those of one proof.
+type Transfers struct {
 	// TrafficBytes goes to the cards for one proof, and FileBytes of that comes from key files.
 	TrafficBytes int64 `json:"traffic_bytes"`
 	FileBytes    int64 `json:"file_bytes"`
 	// LinkSeconds is the least time between proofs with every card's link busy.
 	LinkSeconds float64 `json:"link_seconds"`
+	// DiskReadBytes estimates the part of FileBytes that misses the page cache. All cards share the
+	// disk, which takes DiskSeconds for it.
+	DiskReadBytes int64   `json:"disk_read_bytes"`
+	DiskSeconds   float64 `json:"disk_seconds"`
 }
 
 // A Key is a compiled circuit, and the form of its key.
@@ -98,6 +115,7 @@ func Compile(c fil.Circuit) (Key, error) {
 // Make plans for a daemon with those settings. If the keys do not fit a card together, the error
 // wraps device.ErrNoRoom.
 func Make(h Host, settings config.Config, keys ...Key) (*Plan, error) {
+	h.Link, h.Disk = cmp.Or(h.Link, UsualLink), cmp.Or(h.Disk, UsualDisk)
 	p, engine := &Plan{Version: planVersion, Host: h}, settings.Prover(nil).Engine
 	var budgetErr error
 	if h.RAM > 0 {
@@ -129,6 +147,11 @@ func Make(h Host, settings config.Config, keys ...Key) (*Plan, error) {
 		refused := slices.ContainsFunc(p.Proofs, func(proof Proof) bool { return proof.Refusal != "" })
 		enough := !refused && engine.CheckMemory(p.RAM.Points, p.RAM.Witnesses) == nil && p.RAM.Most <= p.Budget.Total
 		p.RAMSuffices, p.PageCacheSuffices = &enough, new(enough && p.RAM.Most+p.PageCacheBytes <= p.Budget.Total)
+		p.PageCacheLeftBytes = new(max(0, h.RAM-p.RAM.Most))
+	}
+	for i, placed := range placements {
+		p.Proofs[i].Transfers = p.transfers(p.Proofs[i].Partitions, placed.Forecast)
+		p.findLimit(keys, i, placed.Forecast, engine.WorkersPerDevice)
 	}
 	return p, nil
 }
@@ -177,14 +200,22 @@ func (h Host) proof(k Key, f gpu.Forecast) Proof {
 	if k.Form == snark.Plain {
 		derived = 0
 	}
-	n := partitions(k.Circuit)
-	fromFiles := int64(n)*f.PerRun + int64(h.passes(n, f.Group))*f.PerPass
-	traffic := fromFiles + int64(n)*f.WitnessTraffic
 	return Proof{
-		Circuit: k.Circuit.ID(), Partitions: n, InFlight: h.InFlight, VRAMBytes: f.VRAM, PointBytes: f.PointBytes, ResidentBytes: f.ResidentBytes,
+		Circuit: k.Circuit.ID(), Partitions: partitions(k.Circuit), InFlight: h.InFlight, VRAMBytes: f.VRAM, PointBytes: f.PointBytes, ResidentBytes: f.ResidentBytes,
 		WholeH: f.WholeH, WitnessOnCard: f.WitnessOnCard, DiskBytes: proving + verifying + derived,
-		TrafficBytes: traffic, FileBytes: fromFiles, LinkSeconds: float64(traffic) / float64(max(1, h.Link)) / float64(max(1, h.Cards)),
 	}
+}
+
+func (p *Plan) transfers(partitions int, f gpu.Forecast) (t Transfers) {
+	h, passes := p.Host, p.Host.passes(partitions, f.Group)
+	t.FileBytes = int64(partitions)*f.PerRun + int64(passes)*f.PerPass
+	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
+	if p.PageCacheLeftBytes != nil {
+		t.DiskReadBytes = diskReads(f, partitions, passes, *p.PageCacheLeftBytes)
+	}
+	t.LinkSeconds = float64(t.TrafficBytes) / float64(h.Link) / float64(max(1, h.Cards))
+	t.DiskSeconds = float64(t.DiskReadBytes) / float64(h.Disk)
+	return t
 }
 
 // passes returns how often a proof reads the points of bits. With fewer proofs than cards, each

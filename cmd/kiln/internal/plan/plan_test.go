@@ -18,9 +18,7 @@ import (
 const gib = 1 << 30
 
 func TestSealProofsOf32GiB(t *testing.T) {
-	key, err := Compile(fil.Circuit{Kind: fil.PoRep, Size: fil.Size32GiB})
-	require.NoError(t, err)
-	key.Form = snark.Derived
+	key := keyOf32GiB(t, fil.PoRep, snark.Derived)
 	try := func(h Host) (*Plan, error) {
 		h.Link = links["pcie4"]
 		return Make(h, *config.Defaults(), key)
@@ -64,7 +62,7 @@ func TestSealProofsOf32GiB(t *testing.T) {
 	assert.Equal(t, 10, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 10, RAM: 16 * gib}).Proofs[0].InFlight)
 	assert.Contains(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 1, RAM: gib}).Proofs[0].Refusal, "the daemon takes 28 MiB")
 
-	_, err = try(Host{Cards: 1, VRAM: 8 * gib, InFlight: 1})
+	_, err := try(Host{Cards: 1, VRAM: 8 * gib, InFlight: 1})
 	require.ErrorIs(t, err, device.ErrNoRoom)
 }
 

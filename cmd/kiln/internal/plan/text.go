@@ -9,6 +9,8 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
+var limitNames = map[Limit]string{LimitRAM: "RAM", LimitVRAM: "VRAM", LimitDisk: "the disk", LimitLink: "the link"}
+
 // WriteText prints the plan for people.
 func (p *Plan) WriteText(out io.Writer) error {
 	size, h, form := bytesize.Format, p.Host, "derived"
@@ -16,7 +18,8 @@ func (p *Plan) WriteText(out io.Writer) error {
 		form = "plain"
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%d × %s of VRAM at %.3g GB/s, %s keys, %d of each proof in flight\n\n", h.Cards, size(h.VRAM), float64(h.Link)/1e9, form, h.InFlight)
+	fmt.Fprintf(w, "%d × %s of VRAM at %s, %s keys on a disk of %s, %d of each proof in flight\n\n",
+		h.Cards, size(h.VRAM), formatRate(int64(h.Link)), form, formatRate(int64(h.Disk)), h.InFlight)
 	p.writeProofs(w)
 
 	r := p.RAM
@@ -38,15 +41,22 @@ func (p *Plan) WriteText(out io.Writer) error {
 		}
 	}
 	switch {
+	case p.RAMSuffices == nil && p.PageCacheBytes > 0:
+		fmt.Fprintln(w, "\nThis takes the page cache to hold the streamed points. With --ram, the plan says what comes from the disk.")
 	case p.RAMSuffices == nil:
 	case !*p.RAMSuffices:
 		fmt.Fprintf(w, "\n%s of RAM is too little, after the margin that kiln leaves to the system.\n", size(h.RAM))
 	case !*p.PageCacheSuffices:
-		fmt.Fprintf(w, "\n%s of RAM is enough, but not for that page cache: expect each proof to read its key traffic from the disk.\n", size(h.RAM))
+		fmt.Fprintf(w, "\n%s of RAM is enough, but not for that page cache and a margin: it leaves %s, and a change of key may read from the disk too.\n",
+			size(h.RAM), size(*p.PageCacheLeftBytes))
 	default:
 		fmt.Fprintf(w, "\n%s of RAM is enough, page cache included.\n", size(h.RAM))
 	}
-	fmt.Fprintln(w, "\nThe link's time is a lower bound, and the kernels may take longer: `kiln bench batch` measures a card.")
+	fmt.Fprintln(w)
+	for _, proof := range p.Proofs {
+		fmt.Fprintf(w, "%s is limited by %s: %s.\n", proof.Circuit, limitNames[proof.Limit], p.Explain(proof))
+	}
+	fmt.Fprintln(w, "\nThe link's time is a lower bound and the disk's an estimate. The kernels may take longer: `kiln bench batch` measures a card.")
 	return w.Flush()
 }
 
@@ -77,4 +87,9 @@ func (p *Plan) writeProofs(w io.Writer) {
 	row("Traffic a proof", func(f Proof) string { return size(f.TrafficBytes) })
 	row("  of that, key traffic", func(f Proof) string { return size(f.FileBytes) })
 	row("The link's time a proof", func(f Proof) string { return fmt.Sprintf("%.3f s", f.LinkSeconds) })
+	if p.PageCacheLeftBytes != nil {
+		row("Read from the disk a proof", func(f Proof) string { return size(f.DiskReadBytes) })
+		row("The disk's time a proof", func(f Proof) string { return fmt.Sprintf("%.3f s", f.DiskSeconds) })
+	}
+	row("Limited by", func(f Proof) string { return limitNames[f.Limit] })
 }

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/cuzk/config"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+const mib = 1 << 20
+
+var compiled sync.Map // of a kind's Key
+
+func keyOf32GiB(t *testing.T, kind fil.Kind, form snark.Form) Key {
+	found, ok := compiled.Load(kind)
+	if !ok {
+		key, err := Compile(fil.Circuit{Kind: kind, Size: fil.Size32GiB})
+		require.NoError(t, err)
+		found, _ = compiled.LoadOrStore(kind, key)
+	}
+	key := found.(Key)
+	key.Form = form
+	return key
+}
+
+// planSeals is for one card with four proofs in flight.
+func planSeals(t *testing.T, h Host) (*Plan, Proof) {
+	h.Cards, h.InFlight = 1, 4
+	p, err := Make(h, *config.Defaults(), keyOf32GiB(t, fil.PoRep, snark.Derived))
+	require.NoError(t, err)
+	return p, p.Proofs[0]
+}
+
+func TestTheDisksTimeIsNearThatOfProofsOnAHostOf16GiB(t *testing.T) {
+	// In seconds, from a Hopper card with the consumer kernels and the key on a disk of 1.9 GB/s.
+	for vram, measured := range map[int64]float64{23: 13.5, 11: 26.5} {
+		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 1.9e9})
+		assert.InEpsilon(t, measured, proof.DiskSeconds, 0.25, vram)
+		assert.Equal(t, LimitDisk, proof.Limit)
+	}
+}
+
+func TestTheDiskIsSparedEachCycleThatFitsThePageCache(t *testing.T) {
+	reads := func(ram int64) int64 {
+		_, proof := planSeals(t, Host{VRAM: 11 * gib, RAM: ram * gib})
+		return proof.DiskReadBytes
+	}
+	p, proof := planSeals(t, Host{VRAM: 11 * gib})
+	assert.Zero(t, proof.DiskReadBytes, "without a size of RAM")
+	assert.Zero(t, reads(64))
+	assert.InEpsilon(t, p.PageCacheBytes, reads(32), 0.05, "H is read once")
+	assert.Equal(t, proof.FileBytes, reads(8), "H is read for each partition")
+}
+
+func TestThePlanNamesTheLimit(t *testing.T) {
+	for _, c := range []struct {
+		host  Host
+		limit Limit
+		text  string
+	}{
+		{Host{VRAM: 9900 * mib, RAM: 16 * gib}, LimitVRAM, `limited by VRAM: .* moves 4\d\d(\.\d)? GiB, and with 1\d(\.5)? GiB of VRAM it would move 1\d\d`},
+		{Host{VRAM: 11 * gib, RAM: 64 * gib}, LimitLink, `limited by the link`},
+		{Host{VRAM: 23 * gib, RAM: 16 * gib}, LimitDisk, `limited by the disk: .* at 2 GB/s`},
+		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 7e9, Link: links["pcie3x4"]}, LimitLink, `limited by the link`},
+		{Host{VRAM: 23 * gib, RAM: gib}, LimitRAM, `limited by RAM`},
+	} {
+		p, proof := planSeals(t, c.host)
+		var text strings.Builder
+		require.NoError(t, p.WriteText(&text))
+		assert.Equal(t, c.limit, proof.Limit, c.host)
+		assert.Regexp(t, c.text, text.String())
+	}
+
+	_, small := planSeals(t, Host{VRAM: 9900 * mib})
+	assert.InEpsilon(t, 441*gib, small.TrafficBytes, 0.05, "as measured")
+	_, relieved := planSeals(t, Host{VRAM: small.Relief.VRAMBytes})
+	assert.Equal(t, small.Relief.TrafficBytes, relieved.TrafficBytes)
+	assert.Equal(t, LimitLink, relieved.Limit)
+}
