@@ -1,0 +1,70 @@
+package gpu
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/fil/circuits"
+	"github.com/kilnzk/kiln/internal/r1cs"
+	"github.com/kilnzk/kiln/internal/snark"
+)
+
+// paperCards returns PaperCard's Forecast for one key, but measures the key only once for each tuning.
+func paperCards(t *testing.T, req backend.KeyRequest) func(vram int) Forecast {
+	var k *key
+	var fixed int
+	return func(vram int) Forecast {
+		if tuning := defaultTuning.within(vram - contextBytes); k == nil || k.device.tuning != tuning {
+			d := &cudaDevice{card: paperCard{}, tuning: tuning}
+			var err error
+			k, err = d.newKey(req)
+			require.NoError(t, err)
+			fixed = contextBytes + k.circuitBytes + k.workspace.growth(k.needs)
+			d.keys, k.workspace.size, k.loading = []*key{k}, k.needs, false
+		}
+		for _, b := range k.allocations {
+			b.held = 0
+		}
+		taken := -k.device.whenRunning(k, vram-fixed).simulate()
+		f := k.forecast()
+		f.VRAM = int64(fixed - contextBytes + taken)
+		return f
+	}
+}
+
+func TestTrafficFallsWithMoreVRAM(t *testing.T) {
+	const mib = 1 << 20
+	for _, kind := range fil.Kinds() {
+		circuit := fil.Circuit{Kind: kind, Size: fil.Size32GiB}
+		compiled, err := circuits.Compile(circuit)
+		require.NoError(t, err)
+		partitions := circuit.Usual().Partitions(1)
+		traffic := func(f Forecast) int64 {
+			group := max(1, f.Group)
+			return int64(partitions)*(f.PerRun+f.WitnessTraffic) + int64((partitions+group-1)/group)*f.PerPass
+		}
+		for _, form := range []snark.Form{snark.Plain, snark.Derived} {
+			req := backend.KeyRequest{Key: backend.CircuitSpec((*r1cs.Handle)(compiled).System(), form, nil), Slots: 2}
+			forecast := paperCards(t, req)
+			last := forecast(9900 * mib)
+			want, err := PaperCard(9900 * mib).Forecast([]backend.KeyRequest{req})
+			require.NoError(t, err)
+			require.Equal(t, want[0], last)
+			for vram := 9904; vram <= 80<<10; vram += 4 {
+				now := forecast(vram * mib)
+				// The one exception, near 13,980 MiB: a WindowPoSt's witness ranks before the sparse arrays, so
+				// when it first fits it displaces them, and their whole sections are read until they fit again.
+				displaced := kind == fil.WindowPoSt && now.WitnessOnCard && !last.WitnessOnCard && last.WholeSparse && !now.WholeSparse
+				if traffic(now) > traffic(last) && !displaced {
+					t.Errorf("%v, %v: the traffic rises from %d to %d bytes at %d MiB", circuit, form, traffic(last), traffic(now), vram)
+				}
+				last = now
+			}
+			assert.Equal(t, last.PointBytes, last.ResidentBytes)
+		}
+	}
+}
