@@ -20,6 +20,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/snark/keys"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
@@ -41,9 +42,13 @@ func newParamsDeriveCommand() *cobra.Command {
 		Long: `Compute a proving key's derived form, with which cards make the same proofs faster.
 
 It is written beside the key, with the ending .derived, and used from then on. For
-32GiB sectors that takes a card of 24 GB, some minutes, and 24 GiB of disk. The
+32GiB sectors that takes a card of 8 GB or more, and 24 GiB of disk, or up to twice that
+until it is done. A card of less than 24 GB works in pieces, and reads the disk more. The
 result is checked against the key before it appears. It replaces the key's derived
 file of version 1, which kiln no longer reads, and never any other file.
+
+After an interruption or a full disk, the same command goes on from the work in the hidden
+file .NAME.derived.partial, which is safe to remove.
 
 Several keys are derived one after another, and each has a result of its own.`,
 		Example: "  kiln params derive --sector-size 32GiB\n  kiln params derive --type porep,snap --sector-size 32GiB",
@@ -125,8 +130,11 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 	}
 	r.Bytes = key.DerivedSize()
 	if _, err := os.Lstat(r.DerivedKey); err == nil {
-		if err := c.existing(ctx, key, r); err != nil || r.Existed {
+		if err := c.existing(ctx, key, r); err != nil {
 			return err
+		} else if r.Existed {
+			atomicfile.RemovePartial(r.DerivedKey) // of a run that was given up for a copy
+			return nil
 		}
 	}
 
@@ -138,15 +146,38 @@ func (c *paramsDeriveCommand) derive(ctx context.Context, circuit fil.Circuit, r
 	defer device.Close()
 	r.Device = describeDevice(device.Info())
 	c.progress.step(fmt.Sprintf("Deriving the %v key on %s", circuit, r.Device))
-	err = key.WriteDerived(ctx, r.DerivedKey, device.(backend.Deriver), func(done, total int64) {
-		c.progress.detailf("%d%%", 100*done/total)
-	})
-	if errors.Is(err, fs.ErrPermission) {
+	err = key.WriteDerived(ctx, r.DerivedKey, device.(backend.Deriver), &deriveWatcher{progress: c.progress})
+	switch full := errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT); {
+	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w; name a place that can be written with --out", err)
-	} else if r.Replaced && errors.Is(err, syscall.ENOSPC) {
+	case full && r.Replaced:
 		return fmt.Errorf("%w; the file of version 1 stays until the new one is whole, so remove it first, or name another place with --out", err)
+	case full:
+		return fmt.Errorf("%w; make room, or name another place with --out", err)
 	}
 	return err
+}
+
+// A deriveWatcher shows the share done, and the time left at the rate of this run.
+type deriveWatcher struct {
+	progress        *progress
+	since           time.Time
+	first, previous int64
+}
+
+func (w *deriveWatcher) Notef(format string, args ...any) { w.progress.notef(format, args...) }
+
+func (w *deriveWatcher) Progress(done, total int64) {
+	if w.since.IsZero() || done < w.previous { // The work has begun, or begun again.
+		w.since, w.first = time.Now(), done
+	}
+	w.previous = done
+	if gained := done - w.first; 100*gained < total { // too little to tell a rate
+		w.progress.detailf("%d%%", 100*done/total)
+	} else {
+		left := time.Duration(float64(time.Since(w.since)) * float64(total-done) / float64(gained))
+		w.progress.detailf("%d%%, about %v left", 100*done/total, left.Round(time.Second))
+	}
 }
 
 // existing accepts a file in the way if it is a derived form of the key, in either version.

@@ -62,7 +62,10 @@ func TestOnlyAFileOfVersion1IsDerivedAgain(t *testing.T) {
 	key, err := keys.Open(k.proving, (*r1cs.Handle)(circuit).System())
 	require.NoError(t, err)
 	require.NoError(t, key.WriteDerived(t.Context(), derived, blankDeriver{}, nil))
+	abandoned := filepath.Join(k.dir, "."+filepath.Base(derived)+".partial")
+	require.NoError(t, os.WriteFile(abandoned, nil, 0o600))
 	require.Subset(t, execute(t, deriveSmallest+" --devices 99 --json", k.dir).succeeds().json(), map[string]any{"existed": true, "replaced": false})
+	require.NoFileExists(t, abandoned)
 
 	markAsVersion1(t, derived)
 	old := contents(t, derived)

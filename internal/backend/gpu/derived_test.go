@@ -153,10 +153,29 @@ func proofOn(t *testing.T, device backend.Device, pk *keys.ProvingKey, sample te
 	return pk.VerifyingKey().Assemble(sums, snark.Blinding{R: fr.NewElement(3), S: fr.NewElement(4)})
 }
 
+// An interrupter cancels a derivation when a third of it is done.
+type interrupter struct {
+	cancel func()
+	notes  string
+}
+
+func (i *interrupter) Progress(done, total int64) {
+	if 3*done > total {
+		i.cancel()
+	}
+}
+
+func (i *interrupter) Notef(format string, args ...any) { i.notes += fmt.Sprintf(format+"\n", args...) }
+
 func TestBothRoutesGiveTheSamePointsAndTheCPUsProof(t *testing.T) {
 	d, sample := openTest(t, 0), testcircuit.New(t, 2, 3)
 	computed, file := developmentFile(t, sample.System)
-	require.NoError(t, file.WriteDerived(t.Context(), keys.DerivedPath(file.Name()), d, nil))
+	ctx, cancel := context.WithCancel(t.Context())
+	watcher := &interrupter{cancel: cancel}
+	require.ErrorIs(t, file.WriteDerived(ctx, keys.DerivedPath(file.Name()), d, watcher), context.Canceled)
+	require.NoFileExists(t, keys.DerivedPath(file.Name()))
+	require.NoError(t, file.WriteDerived(t.Context(), keys.DerivedPath(file.Name()), d, watcher))
+	require.Regexp(t, `^The work so far is kept in .*\nGoing on from [1-9].*\n$`, watcher.notes)
 	derived, err := os.ReadFile(keys.DerivedPath(file.Name()))
 	require.NoError(t, err)
 

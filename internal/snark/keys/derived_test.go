@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -58,9 +59,13 @@ func (d trapdoorDeriver) Derive(ctx context.Context, req backend.DeriveRequest) 
 		return err
 	}
 	defer src.Close()
+	out := io.MultiWriter(io.NewOffsetWriter(req.File, 0), req.Checked)
 	for _, s := range []snark.Section{snark.H, snark.L} {
 		data := make([]byte, backend.CircuitSpec(req.System, snark.Derived, nil).PointCount(int(s))*s.PointBytes())
-		if err := errors.Join(src.ReadPoints(ctx, int(s), 0, data), req.Write(data)); err != nil {
+		if err := src.ReadPoints(ctx, int(s), 0, data); err != nil {
+			return err
+		}
+		if _, err := out.Write(data); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -16,7 +17,6 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/atomicfile"
-	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // ioChunk is the size of one read or write of a file's bytes.
@@ -26,21 +26,20 @@ func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagno
 
 // WriteDerived derives a key that Open returned, and stores the result as a .derived
 // file, which appears checked and whole or not at all. It replaces this key's file of
-// version 1; if anything else is at path, the error wraps fs.ErrExist. progress is a
-// backend.DeriveRequest's.
-func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver backend.Deriver, progress func(done, total int64)) error {
-	l := derivedLayout(k.sys)
-	file, err := k.createDerived(ctx, path)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	file.Resemble(k.path) // whoever proves with the key must be able to read this
+// version 1; if anything else is at path, the error wraps fs.ErrExist. watcher may be nil.
+//
+// The work is done in an atomicfile.Partial. If it is stopped, the next call goes on from there.
+func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver backend.Deriver, watcher backend.DeriveWatcher) error {
 	src, err := k.reopen()
 	if err != nil {
 		return err
 	}
 	defer src.Close()
+	file, err := k.openUnfinished(ctx, path, cmp.Or[backend.DeriveWatcher](watcher, unwatched{}))
+	if err != nil {
+		return err
+	}
+	defer file.close()
 
 	header := k.newDerivedHeader()
 	// The two slow digests are computed while the card works, which takes longer.
@@ -53,26 +52,21 @@ func (k *ProvingKey) WriteDerived(ctx context.Context, path string, deriver back
 		header.Circuit, err = circuitDigest(ctx, k.sys)
 		return err
 	})
-	checksum, written := newChecksum(), int64(derivedHeaderBytes)
-	write := func(encoded []byte) error {
-		checksum.Write(encoded)
-		start := written
-		written += int64(len(encoded))
-		return parallel.Chunks(ctx, len(encoded), ioChunk, func(first, end int) error {
-			return file.Put(encoded[first:end], start+int64(first))
-		})
-	}
-	group.Go(func() error {
-		return deriver.Derive(ctx, backend.DeriveRequest{
-			System: k.sys, Source: src, Write: write, Scratch: file, ScratchOffset: l.start[snark.L], Progress: progress,
-		})
+	group.Go(func() (err error) {
+		header.Checksum, err = file.fill(ctx, deriver, backend.DeriveRequest{System: k.sys, Source: src})
+		return err
 	})
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	header.Checksum = checksum.Sum32()
-	return header.commit(file)
+	return file.commit(&header, k)
 }
+
+type unwatched struct{}
+
+func (unwatched) Progress(_, _ int64) {}
+
+func (unwatched) Notef(string, ...any) {}
 
 // newDerivedHeader leaves out the checksum and the two slow digests.
 func (k *ProvingKey) newDerivedHeader() derivedHeader {
@@ -83,26 +77,17 @@ func (k *ProvingKey) newDerivedHeader() derivedHeader {
 	}
 }
 
+func (h *derivedHeader) encode() []byte {
+	encoded, _ := binary.Append(nil, binary.BigEndian, h) // All its fields have fixed sizes.
+	return encoded
+}
+
 // commit completes a file that has its points.
 func (h *derivedHeader) commit(file *atomicfile.File) error {
-	head, err := binary.Append(nil, binary.BigEndian, h)
-	if err == nil {
-		err = file.Put(head, 0)
-	}
-	if err != nil {
+	if err := file.Put(h.encode(), 0); err != nil {
 		return err
 	}
 	return file.Commit()
-}
-
-func (k *ProvingKey) createDerived(ctx context.Context, path string) (*atomicfile.File, error) {
-	if _, err := k.OpenDerived(ctx, path); errors.Is(err, ErrDerivedV1) {
-		return atomicfile.Create(path, k.DerivedSize())
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return atomicfile.CreateNew(path, k.DerivedSize())
 }
 
 // CheckDerived reads both files of a key that OpenDerived returned, and compares them

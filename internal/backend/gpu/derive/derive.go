@@ -2,30 +2,27 @@
 // card. snark.Derived defines that form.
 //
 // H' is a DFT of H. Two more DFTs turn H' into W, and a fourth turns H into U. Then
-// L' = L + BᵀW + CᵀU. All DFTs run in one array of Jacobian points, the pool, so L + BᵀW
-// waits in the request's scratch while U is computed. Points enter and leave the card a
-// window at a time: here a window is a range of consecutive points.
+// L' = L + BᵀW + CᵀU. The card works on one array of Jacobian points, the pool, and all else
+// waits in the unfinished file. Points enter and leave the card a window at a time: here a
+// window is a range of consecutive points.
+//
+// The rows are cut into as few pieces as let one fit the pool. A DFT's inner levels stay within
+// a piece. Its outer levels pair the same row of different pieces, so they stay within a tile,
+// which is the same run of rows from every piece. A step takes one piece or tile through the
+// pool, and ends in a checkpoint.
 package derive
 
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
-	"github.com/kilnzk/kiln/internal/r1cs"
-	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 	"github.com/kilnzk/kiln/msm"
-)
-
-const (
-	pointBytes = 96
-	// stackBytes is what the driver takes on each multiprocessor for the tables of a
-	// scalar multiplication, which live on the threads' stacks.
-	stackBytes = 5 << 20
 )
 
 // A derivation is the state of one Run.
@@ -35,28 +32,12 @@ type derivation struct {
 	card   device.Card
 	stream device.Stream
 	buffers
-	pinned []byte // a window of encoded points
-	check  *checker
+	// A window of encoded points, and one of scalars.
+	pinned        []byte
+	pinnedScalars []fr.Element
+	checker       checker
 
 	done, total int64 // in the unit of the costs in dft.go
-}
-
-// A shape has the sizes of a derivation.
-type shape struct {
-	rows      int // of the domain
-	variables int
-	window    int
-}
-
-// buffers are addresses on the card.
-type buffers struct {
-	// pool holds a point for each row, then a window of L, then a batch's spare points.
-	pool device.Ptr
-	// affine and encoded each hold a window.
-	affine, encoded, firstBad               device.Ptr
-	coefficients, products, totals, entries device.Ptr
-	// scalars and scratch serve the checker's MSMs.
-	scalars, scratch device.Ptr
 }
 
 // Run is backend.Deriver's Derive, within the given memory of a card. window is the number
@@ -66,61 +47,82 @@ func Run(ctx context.Context, card device.Card, memory *device.Memory, window in
 	if sys.LogDomain() > device.MaxLogSize || sys.Inputs+sys.Aux > 1<<device.MaxLogSize {
 		return fmt.Errorf("%w: a card derives keys of at most 2^%d constraints and as many variables", device.ErrNoRoom, device.MaxLogSize)
 	}
-	d := &derivation{DeriveRequest: req, card: card, shape: shape{rows: 1 << sys.LogDomain(), variables: sys.Inputs + sys.Aux}}
-	d.window = min(window, max(d.rows, d.variables))
-	scope := memory.NewScope()
-	defer scope.Free()
-	if err := d.allocate(memory, scope); err != nil {
-		return err
-	}
-	return d.run(ctx)
-}
-
-func (d *derivation) allocate(memory *device.Memory, scope *device.Scope) error {
-	const leastScratch = 1 << 20
-	plan, err := msm.Planner(d.card).Plan(device.MSMProblem{Group: device.G1, Count: d.window}, leastScratch+256*d.window)
-	if err != nil {
-		return device.Classify(d.card, err)
-	}
-	_, bytes := d.layOut(0, d.System, plan.ScratchBytes())
 	available, err := memory.Available()
 	if err != nil {
-		return device.Classify(d.card, err)
+		return device.Classify(card, err)
 	}
-	if needed := bytes + stackBytes*d.card.Properties().Multiprocessors; needed > available {
-		return fmt.Errorf("%w: deriving this key needs %s of GPU %d, and %s is left; free the card, or derive on a larger one and copy the file",
-			device.ErrNoRoom, bytesize.Format(int64(needed)), d.card.Properties().Ordinal, bytesize.Format(int64(available)))
+	d := &derivation{DeriveRequest: req, card: card, shape: newShape(sys, window)}
+	from, err := d.cut(card.Properties(), available)
+	if err != nil {
+		return err
 	}
-	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System, plan.ScratchBytes())
-	d.pinned = scope.Host(d.window * pointBytes)
-	d.check = &checker{card: d.card, plan: plan, scalars: device.Values[fr.Element](scope.Host(d.window * fr.Bytes)), results: scope.Host(2 * device.ResultBytes)}
+	scope := memory.NewScope()
+	defer scope.Free()
+	if err := d.allocate(scope); err != nil {
+		return device.Classify(card, err)
+	}
+	return d.run(ctx, from)
+}
+
+// cut chooses the pieces, and returns the checkpoint to go on from. It keeps to the file's pieces if
+// they fit, and otherwise takes the fewest that do.
+func (d *derivation) cut(card device.Properties, available int) (backend.Checkpoint, error) {
+	var fitting []shape
+	needed := 0
+	for s := range d.cuts() {
+		if needed = s.vram(d.System, card.Multiprocessors); needed <= available {
+			fitting = append(fitting, s)
+		}
+	}
+	if len(fitting) == 0 {
+		return backend.Checkpoint{}, fmt.Errorf("%w: deriving this key needs %s of GPU %d, and %s is left; free the card, or derive on a larger one and copy the file",
+			device.ErrNoRoom, bytesize.Format(int64(needed)), card.Ordinal, bytesize.Format(int64(available)))
+	}
+	d.shape = fitting[0]
+	from := d.File.Checkpoint()
+	same := slices.IndexFunc(fitting, func(s shape) bool { return s.checkpoint(int(from.Steps)) == from })
+	switch {
+	case from.Complete:
+		return from, nil
+	case !from.HasWork():
+	case same >= 0:
+		d.shape = fitting[same]
+		return from, nil
+	default:
+		d.Watcher.Notef("Starting over: %s was begun in pieces that do not fit the %s left on GPU %d",
+			d.File.Name(), bytesize.Format(int64(available)), card.Ordinal)
+	}
+	return d.checkpoint(0), nil
+}
+
+func (s shape) checkpoint(steps int) backend.Checkpoint {
+	return backend.Checkpoint{Pieces: uint32(s.pieces), Window: uint32(s.window), Steps: uint32(steps)}
+}
+
+func (d *derivation) allocate(scope *device.Scope) error {
+	plan, err := msm.Planner(d.card).Plan(device.MSMProblem{Group: device.G1, Count: d.window}, d.scratchBytes())
+	if err != nil {
+		return err
+	}
+	_, bytes := d.layOut(0, d.System)
+	d.buffers, _ = d.layOut(scope.Alloc(bytes), d.System)
+	d.pinned, d.pinnedScalars = scope.Host(d.window*pointBytes), device.Values[fr.Element](scope.Host(d.window*fr.Bytes))
+	d.checker = checker{plan: plan, results: scope.Host(2 * device.ResultBytes)}
 	d.stream = scope.Stream(false)
-	d.check.job = device.MSMJob{
-		Stream: d.stream, Prepared: d.scalars, Scratch: d.scratch,
-		Points:  d.affine,
-		Scalars: device.Scalars{A: d.scalars, Count: d.window, AScale: fr.One()},
-		Sum:     &device.Sum{},
-	}
-	return device.Classify(d.card, scope.Err())
+	return scope.Err()
 }
 
-// layOut places the buffers from base on, and returns their size.
-func (s shape) layOut(base device.Ptr, sys *r1cs.System, scratchBytes int) (b buffers, bytes int) {
-	p := device.Packer{Next: base}
-	terms, partials := s.batchTerms(), s.batchPartials()
-	b.pool = p.Take((s.rows + s.window + terms + partials) * device.PoolPointBytes)
-	b.affine, b.encoded, b.firstBad = p.Take(s.window*pointBytes), p.Take(s.window*pointBytes), p.Take(4)
-	b.coefficients, b.products = p.Take(len(sys.Coefficients)*fr.Bytes), p.Take(terms*productBytes)
-	b.totals, b.entries = p.Take((s.window+partials)*totalBytes), p.Take((s.window+terms+partials)*entryBytes)
-	b.scalars, b.scratch = p.Take(device.PreparedBytes(s.window)), p.Take(scratchBytes)
-	return b, int(p.Next - base)
-}
-
-func (d *derivation) run(ctx context.Context) error {
-	passes := newPasses(d.System.LogDomain())
-	// Each row's point and each variable's goes through a window four times.
-	d.total = cost(passes.toH) + cost(passes.toW) + cost(passes.toU) + 4*windowCost*int64(d.rows+d.variables)
+func (d *derivation) run(ctx context.Context, from backend.Checkpoint) error {
 	shifted := d.System.ShiftedRows()
+	steps := d.steps(shifted, int(from.Steps))
+	first := min(int(from.Steps), len(steps))
+	if from.Complete {
+		first = len(steps)
+	}
+	d.done, d.total = costOf(steps[:first]), costOf(steps)+d.checkCost()
+	if err := d.prepareFile(from); err != nil {
+		return err
+	}
 	ofH, ofL, err := newIdentities(ctx, d.System, shifted)
 	if err != nil {
 		return err
@@ -129,59 +131,36 @@ func (d *derivation) run(ctx context.Context) error {
 	d.stream.Fill(d.affine, 0, d.window*pointBytes)
 	d.stream.Upload(d.coefficients, device.Bytes(d.System.Coefficients))
 
-	if err := d.deriveH(ctx, passes.toH, ofH); err != nil {
-		return err
-	}
-	if err := d.addShareOfB(ctx, passes.toW, shifted, ofL); err != nil {
-		return err
-	}
-	if err := d.addShareOfC(ctx, passes.toU, ofL); err != nil {
-		return err
-	}
-	return d.check.verify(snark.L, d.Source)
-}
-
-// deriveH writes H', and leaves it in the pool.
-func (d *derivation) deriveH(ctx context.Context, passes []device.DFTPass, identity *identityOfH) error {
-	if err := d.transformH(ctx, passes, identity.plain); err != nil {
-		return err
-	}
-	for first := 0; first < d.rows; first += d.window {
-		if err := d.write(ctx, first, first, min(d.window, d.rows-first), identity.derived); err != nil {
+	for i := first; i < len(steps); i++ {
+		for _, t := range steps[i] {
+			if err := t.run(ctx); err != nil {
+				return err
+			}
+		}
+		reached := d.checkpoint(i + 1)
+		reached.Complete = i+1 == len(steps)
+		if err := d.File.Record(reached); err != nil {
 			return err
 		}
 	}
-	return d.check.verify(snark.H, d.Source)
+	return d.check(ctx, ofH, ofL)
 }
 
-// addShareOfB turns the pool's H' into W, and leaves L + BᵀW in the scratch.
-func (d *derivation) addShareOfB(ctx context.Context, passes []device.DFTPass, shifted r1cs.Bitmap, identity *identityOfL) error {
-	if err := identity.work.Wait(); err != nil {
-		return err
+// prepareFile gives the file its size, and tells the user of it.
+func (d *derivation) prepareFile(from backend.Checkpoint) error {
+	r := d.regions()
+	size := r.end.offset(0)
+	if from.Complete {
+		size = r.l.offset(d.variables)
 	}
-	if err := d.keepRows(ctx, shifted, identity.shareOfB); err != nil {
+	if from.HasWork() {
+		d.Watcher.Notef("Going on from %d%%, which was kept in %s", 100*d.done/d.total, d.File.Name())
+	} else if err := d.File.Record(from); err != nil { // before the points of any other are touched
 		return err
+	} else if d.pieces > 1 {
+		d.Watcher.Notef("The card takes the key in %d pieces, which needs %s of disk until it is done", d.pieces, bytesize.Format(size))
 	}
-	identity.startShareOfC()
-	if err := d.transform(ctx, passes); err != nil {
-		return err
-	}
-	return d.push(r1cs.B,
-		func(first, count int) error { return d.read(ctx, snark.L, first, count, identity.plain) },
-		func(first, count int) error { return d.stash(ctx, first, count) })
-}
-
-// addShareOfC adds CᵀU to the points in the scratch, and writes the result, which is L'.
-func (d *derivation) addShareOfC(ctx context.Context, passes []device.DFTPass, identity *identityOfL) error {
-	if err := identity.work.Wait(); err != nil {
-		return err
-	}
-	if err := d.transformH(ctx, passes, identity.shareOfC); err != nil {
-		return err
-	}
-	return d.push(r1cs.C,
-		func(first, count int) error { return d.unstash(ctx, first, count) },
-		func(first, count int) error { return d.write(ctx, d.rows, first, count, identity.derived) })
+	return d.File.Resize(size)
 }
 
 // finish waits for the card, and reports the given work as done.
@@ -189,8 +168,7 @@ func (d *derivation) finish(ctx context.Context, work int64) error {
 	if err := d.stream.Sync(); err != nil {
 		return device.Classify(d.card, err)
 	}
-	if d.done += work; d.Progress != nil {
-		d.Progress(d.done, d.total)
-	}
+	d.done += work
+	d.Watcher.Progress(d.done, d.total)
 	return ctx.Err()
 }

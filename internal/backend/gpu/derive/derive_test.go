@@ -1,10 +1,12 @@
 package derive
 
 import (
+	"bytes"
 	"context"
-	"math"
+	"fmt"
 	"math/big"
 	"slices"
+	"sync"
 	"testing"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -37,8 +39,6 @@ type sampleKey struct {
 	sys      *r1cs.System
 	h, l     []fr.Element
 	sections [2][]byte
-	// corrupt, if set, changes what is read from the scratch.
-	corrupt func(encoded []byte)
 }
 
 func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
@@ -53,43 +53,78 @@ func newSampleKey(sys *r1cs.System, h []fr.Element) *sampleKey {
 func (*sampleKey) Name(int) string { return "sample.params" }
 
 func (k *sampleKey) ReadPoints(_ context.Context, section, first int, dst []byte) error {
-	copy(dst, k.sections[section][first*pointBytes:])
+	copy(dst, k.sections[section][first*pointBytes:][:len(dst)])
 	return nil
 }
 
-// A scratch is the output, as it is in a file.
-type scratch struct {
-	file    []byte
-	corrupt func(encoded []byte)
+// A memoryFile is an unfinished file, and notes what a watcher is told.
+type memoryFile struct {
+	data       []byte
+	checkpoint backend.Checkpoint
+	// unflushed has the writes since the last checkpoint, as slices of data.
+	unflushed [][]byte
+	mu        sync.Mutex
+	// These are optional. An error of beforeRecord is Record's, which then records nothing.
+	beforeRecord func(next backend.Checkpoint) error
+	progress     func(done, total int64)
+	notes        string
 }
 
-func (s scratch) Put(data []byte, offset int64) error {
-	copy(s.file[offset:][:len(data)], data)
+func (*memoryFile) Name() string { return "sample.partial" }
+
+func (f *memoryFile) ReadAt(dst []byte, offset int64) (int, error) {
+	return copy(dst, f.data[offset:][:len(dst)]), nil
+}
+
+func (f *memoryFile) WriteAt(data []byte, offset int64) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	dst := f.data[offset:][:len(data)]
+	f.unflushed = append(f.unflushed, dst)
+	return copy(dst, data), nil
+}
+
+func (f *memoryFile) Resize(bytes int64) error {
+	f.data = slices.Clip(append(f.data, make([]byte, bytes)...)[:bytes])
 	return nil
 }
 
-func (s scratch) ReadAt(dst []byte, offset int64) (int, error) {
-	if copy(dst, s.file[offset:][:len(dst)]); s.corrupt != nil {
-		s.corrupt(dst)
+func (f *memoryFile) Checkpoint() backend.Checkpoint { return f.checkpoint }
+
+func (f *memoryFile) Record(next backend.Checkpoint) error {
+	if f.beforeRecord != nil {
+		if err := f.beforeRecord(next); err != nil {
+			return err
+		}
 	}
-	return len(dst), nil
+	f.checkpoint, f.unflushed = next, nil
+	return nil
 }
 
-// derive returns what was written. All memory must have been freed by then.
-func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, window int, progress func(done, total int64)) (written []byte, err error) {
-	memory, hBytes := device.NewMemory(card, math.MaxInt), pointBytes<<k.sys.LogDomain()
-	file := make([]byte, hBytes+(k.sys.Inputs+k.sys.Aux)*pointBytes)
-	written = file[:0]
-	err = Run(ctx, card, memory, window, backend.DeriveRequest{
-		System: k.sys, Source: k, Scratch: scratch{file, k.corrupt}, ScratchOffset: int64(hBytes), Progress: progress,
-		Write: func(encoded []byte) error {
-			written = append(written, encoded...)
-			return nil
-		},
-	})
+func (f *memoryFile) Progress(done, total int64) {
+	if f.progress != nil {
+		f.progress(done, total)
+	}
+}
+
+func (f *memoryFile) Notef(format string, args ...any) { f.notes += fmt.Sprintf(format+"\n", args...) }
+
+// derive runs in just the VRAM that so many pieces need, and returns the points that were checked.
+func (k *sampleKey) derive(ctx context.Context, t *testing.T, card device.Card, window, pieces int, file *memoryFile) ([]byte, error) {
+	s := newShape(k.sys, window)
+	s.pieces = pieces
+	var checked bytes.Buffer
+	memory := device.NewMemory(card, s.vram(k.sys, card.Properties().Multiprocessors))
+	err := Run(ctx, card, memory, window, backend.DeriveRequest{System: k.sys, Source: k, File: file, Checked: &checked, Watcher: file})
 	used, _ := memory.Usage()
 	require.Zero(t, used)
-	return written, err
+	require.True(t, err != nil || bytes.HasPrefix(file.data, checked.Bytes()))
+	return checked.Bytes(), err
+}
+
+// derived returns the points as the plain Go reference has them.
+func (k *sampleKey) derived() []byte {
+	return encode(slices.Concat(testcircuit.Derive(k.sys, k.h, k.l)))
 }
 
 // longColumns has variables with terms of B and C in all rows but two, which are shifted,
@@ -108,37 +143,45 @@ func longColumns(t *testing.T, rows int) *r1cs.System {
 	}).System
 }
 
-func TestTheResultFollowsTheDefinition(t *testing.T) {
+func TestTheResultFollowsTheDefinitionInAnyPieces(t *testing.T) {
 	card, small := devicetest.Card(t), testcircuit.New(t, 1, 1).System
 	// Equal points make butterflies double and cancel, and leave identities.
 	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, 1<<small.LogDomain()-1)
 	type sample struct {
 		key    *sampleKey
 		window int
+		pieces []int
 	}
 	samples := map[string]sample{
-		"one row":         {newSampleKey(testcircuit.Build(t, func(*synth.Builder) {}).System, nil), 9},
-		"two rows":        {newSampleKey(testcircuit.Build(t, func(b *synth.Builder) { b.Bit(true) }).System, nil), 9},
-		"one window":      {newSampleKey(small, nil), 1 << 10},
-		"equal points":    {newSampleKey(small, equal), 1 << 10},
-		"several windows": {newSampleKey(testcircuit.New(t, 2, 1).System, nil), 50},
-		"several batches": {newSampleKey(longColumns(t, 120), nil), 45},
+		"one row":         {newSampleKey(testcircuit.Build(t, func(*synth.Builder) {}).System, nil), 9, []int{1}},
+		"two rows":        {newSampleKey(testcircuit.Build(t, func(b *synth.Builder) { b.Bit(true) }).System, nil), 9, []int{1}},
+		"four rows":       {newSampleKey(longColumns(t, 0), nil), 3, []int{1, 2}},
+		"one window":      {newSampleKey(small, nil), 1 << 10, []int{1, 2, 4}},
+		"equal points":    {newSampleKey(small, equal), 1 << 10, []int{1, 4}},
+		"several windows": {newSampleKey(testcircuit.New(t, 2, 1).System, nil), 13, []int{1, 2, 4, 8}},
+		"several batches": {newSampleKey(longColumns(t, 120), nil), 15, []int{1, 2}},
+		"the most pieces": {newSampleKey(testcircuit.New(t, 5, 1).System, nil), 64, []int{mostPieces}},
 	}
 	if !devicetest.Slow(t) {
-		samples["three rounds"] = sample{newSampleKey(longColumns(t, 3000), nil), 1 << 12}
-		samples["large"] = sample{newSampleKey(testcircuit.New(t, 1500, 1).System, nil), 20_000}
+		samples["three rounds"] = sample{newSampleKey(longColumns(t, 3000), nil), 1 << 12, []int{1, 2}}
+		samples["large"] = sample{newSampleKey(testcircuit.New(t, 1500, 1).System, nil), 20_000, []int{1, 2, 4, 8, 16}}
 	}
 	for name, s := range samples {
-		t.Run(name, func(t *testing.T) {
-			var done, total int64
-			got, err := s.key.derive(t.Context(), t, card, s.window, func(d, all int64) {
-				require.Greater(t, d, done)
-				done, total = d, all
+		want := s.key.derived()
+		for _, pieces := range s.pieces {
+			t.Run(fmt.Sprint(name, " in ", pieces), func(t *testing.T) {
+				var done, total int64
+				file := &memoryFile{progress: func(d, all int64) {
+					require.Greater(t, d, done)
+					done, total = d, all
+				}}
+				got, err := s.key.derive(t.Context(), t, card, s.window, pieces, file)
+				require.NoError(t, err)
+				require.EqualValues(t, pieces, file.checkpoint.Pieces)
+				require.Equal(t, total, done)
+				require.True(t, slices.Equal(want, got))
 			})
-			require.NoError(t, err)
-			require.Equal(t, total, done)
-			require.True(t, slices.Equal(encode(slices.Concat(testcircuit.Derive(s.key.sys, s.key.h, s.key.l))), got))
-		})
+		}
 	}
 }
 
@@ -231,56 +274,42 @@ func TestTheCheckFindsAFaultInEachPhase(t *testing.T) {
 		"the weights of U":   {fault{device.Weigh, 1}, "l"},
 		"the push through C": {fault{additions, 2}, "l"},
 	} {
-		_, err := key.derive(t.Context(), t, faultyCard{card, &c.fault}, 16, nil)
+		_, err := key.derive(t.Context(), t, faultyCard{card, &c.fault}, 16, 1, &memoryFile{})
+		require.ErrorIs(t, err, backend.ErrWrongPoints)
 		require.ErrorContains(t, err, "section "+c.section+" does not agree with sample.params", phase)
 	}
-}
-
-func TestDamageToTheScratchIsFound(t *testing.T) {
-	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 2), nil)
-	key.corrupt = func(encoded []byte) { encoded[pointBytes+50] ^= 1 }
-	_, err := key.derive(t.Context(), t, card, 8, nil)
-	require.ErrorContains(t, err, "point 1 of the unfinished section l")
-	require.NotErrorIs(t, err, snark.ErrBadKey)
-
-	key.corrupt = func(encoded []byte) { copy(encoded[pointBytes:], key.sections[snark.H][:pointBytes]) }
-	_, err = key.derive(t.Context(), t, card, 8, nil)
-	require.ErrorContains(t, err, "section l does not agree")
 }
 
 func TestBadPointsAreRefused(t *testing.T) {
 	card, sys := devicetest.Card(t), longColumns(t, 5)
 	key := newSampleKey(sys, nil)
 	key.sections[snark.L][50] ^= 1
-	_, err := key.derive(t.Context(), t, card, 8, nil)
+	_, err := key.derive(t.Context(), t, card, 8, 1, &memoryFile{})
 	require.ErrorIs(t, err, snark.ErrBadKey)
 	require.ErrorContains(t, err, "sample.params: point 0 of l")
+
+	key = newSampleKey(sys, nil)
+	key.sections[snark.H][7*pointBytes+50] ^= 1
+	_, err = key.derive(t.Context(), t, card, 3, 2, &memoryFile{})
+	require.ErrorContains(t, err, "sample.params: point 7 of h")
 
 	outside := bls12381.GeneratePointNotInG1(fp.NewElement(7))
 	key = newSampleKey(sys, nil)
 	snark.EncodeG1(key.sections[snark.H][3*pointBytes:], new(bls12381.G1Affine).FromJacobian(&outside))
-	_, err = key.derive(t.Context(), t, card, 8, nil)
+	_, err = key.derive(t.Context(), t, card, 8, 1, &memoryFile{})
 	require.ErrorContains(t, err, "a point outside its group")
 }
 
 func TestCancellationEndsTheWorkAtTheNextLaunch(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	reports := 0
-	written, err := newSampleKey(longColumns(t, 12), nil).derive(ctx, t, devicetest.Card(t), 16, func(_, _ int64) {
+	file := &memoryFile{progress: func(_, _ int64) {
 		if reports++; reports == 3 {
 			cancel()
 		}
-	})
+	}}
+	_, err := newSampleKey(longColumns(t, 12), nil).derive(ctx, t, devicetest.Card(t), 16, 1, file)
 	require.ErrorIs(t, err, context.Canceled)
 	require.Equal(t, 3, reports)
-	require.Empty(t, written)
-}
-
-func TestTheLargestCircuitsFitACardOf24GB(t *testing.T) {
-	card := devicetest.Card(t)
-	sys := &r1cs.System{Rows: 1 << 27, Inputs: 1, Aux: 1 << 27}
-	err := Run(t.Context(), card, device.NewMemory(card, 16<<30), 1<<21, backend.DeriveRequest{System: sys})
-	require.ErrorIs(t, err, device.ErrNoRoom)
-	require.ErrorContains(t, err, "derive on a larger one")
-	require.Regexp(t, `needs (19|20)\.\d+ ?GiB`, err.Error())
+	require.False(t, file.checkpoint.HasWork())
 }

@@ -2,6 +2,7 @@ package derive
 
 import (
 	"context"
+	"math/bits"
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -19,24 +20,27 @@ var itemCost = [...]int64{
 
 const windowCost = 40
 
-// passLists have all the passes of a derivation, without their pool.
+// passLists have the passes that a piece takes, without their pool.
 type passLists struct {
 	toH, toU []device.DFTPass // from H, in bit-reversed order
-	toW      []device.DFTPass // from K∘H', in natural order
+	toW      []device.DFTPass // from K∘H' once it is split, in natural order
 }
 
-func newPasses(logSize int) passLists {
-	overAll := func(kind device.DFTPassKind, scalar fr.Element) []device.DFTPass {
-		return []device.DFTPass{{Kind: kind, LogSize: logSize, Count: 1 << logSize, Scalar: scalar}}
+func newPasses(logDomain, logPiece int) passLists {
+	permute := func(kind device.DFTPassKind) []device.DFTPass {
+		return []device.DFTPass{{Kind: kind, LogSize: logPiece, Count: 1 << logPiece}}
 	}
-	dft, mirror, reverse := dftPasses(logSize), overAll(device.Mirror, fr.Element{}), overAll(device.Reverse, fr.Element{})
-	n := fr.NewElement(1 << logSize)
+	weigh := func(scalar fr.Element) []device.DFTPass {
+		return []device.DFTPass{{Kind: device.Weigh, LogSize: logDomain, Count: 1 << logPiece, Scalar: scalar}}
+	}
+	dft, mirror, reverse := dftPasses(logPiece), permute(device.Mirror), permute(device.Reverse)
+	n := fr.NewElement(1 << logDomain)
 	overSquare := power(n, -2)
 	return passLists{
 		toH: dft,
-		toU: slices.Concat(overAll(device.Weigh, *overSquare.Neg(&overSquare)), dft),
+		toU: slices.Concat(weigh(*overSquare.Neg(&overSquare)), dft),
 		// A DFT by the inverse root, of mirrored inputs, is one by the root itself.
-		toW: slices.Concat(mirror, reverse, dft, reverse, overAll(device.Weigh, power(n, -3)), dft),
+		toW: slices.Concat(mirror, reverse, dft, reverse, weigh(power(n, -3)), dft),
 	}
 }
 
@@ -62,55 +66,50 @@ func cost(passes []device.DFTPass) (total int64) {
 	return total
 }
 
-// transformH loads H into the pool and takes it through the passes.
-func (d *derivation) transformH(ctx context.Context, passes []device.DFTPass, scalars sequence) error {
-	for first := 0; first < d.rows; first += d.window {
-		count := min(d.window, d.rows-first)
-		if err := d.read(ctx, snark.H, first, count, scalars); err != nil {
-			return err
-		}
-		d.stream.LoadPool(d.pool, d.affine, first, count, d.System.LogDomain())
-	}
-	return d.transform(ctx, passes)
+// loadH loads the inputs of a piece: its share of H in bit-reversed order.
+func (d *derivation) loadH(piece int) task {
+	residue := int(bits.Reverse32(uint32(piece)) >> (32 - log2(d.pieces)))
+	return d.eachWindow(d.piece(piece), func(ctx context.Context, w span) error {
+		err := d.readPlain(ctx, snark.H, residue+w.place*d.pieces, w.count, d.pieces)
+		d.stream.LoadPool(d.pool, d.affine, w.place, w.count, log2(d.poolRows()))
+		return err
+	})
 }
 
-// keepRows gives the pool's rows to the checker, and then replaces all but the kept ones
-// with the identity, which is an empty total.
-func (d *derivation) keepRows(ctx context.Context, kept r1cs.Bitmap, scalars sequence) error {
-	totals := make([]total, 0, d.window)
-	for first := 0; first < d.rows; first += d.window {
-		count := min(d.window, d.rows-first)
-		d.store(first, count)
-		if err := d.check.add(ctx, first, count, scalars); err != nil {
-			return err
-		}
-		totals = totals[:0]
-		for row := first; row < first+count; row++ {
-			if !kept.Get(row) {
-				totals = append(totals, total{dst: uint32(row)})
+// keepRows replaces all of a tile's rows but the kept ones with the identity, which is an empty total.
+func (d *derivation) keepRows(kept r1cs.Bitmap, tile int) task {
+	return d.eachWindow(d.tile(tile), func(ctx context.Context, w span) error {
+		totals := make([]total, 0, w.count)
+		for i := range w.count {
+			if !kept.Get(w.row + i) {
+				totals = append(totals, total{dst: uint32(w.place + i)})
 			}
 		}
 		d.addUp(totals)
-		if err := d.finish(ctx, windowCost*int64(count)); err != nil {
-			return err
-		}
-	}
-	return nil
+		return d.finish(ctx, windowCost*int64(w.count))
+	})
 }
 
-// transform takes the pool through the passes. Each is cut into launches of a fraction of
-// a second, between which the work can be cancelled.
-func (d *derivation) transform(ctx context.Context, passes []device.DFTPass) error {
-	launchItems := 4 * d.window
-	for _, pass := range passes {
-		items := pass.Count
-		for pass.Points = d.pool; pass.First < items; pass.First += launchItems {
-			pass.Count = min(launchItems, items-pass.First)
-			d.stream.PointDFT(pass)
-			if err := d.finish(ctx, itemCost[pass.Kind]*int64(pass.Count)); err != nil {
-				return err
+// transform takes the pool, which has the given piece, through the passes. Each is cut into
+// launches of a fraction of a second, between which the work can be cancelled.
+func (d *derivation) transform(passes []device.DFTPass, piece int) task {
+	return task{cost(passes), func(ctx context.Context) error {
+		launchItems := 4 * d.window
+		for _, pass := range passes {
+			// A weight depends on the point's place in the whole domain, so that pass is given the
+			// piece's items of an array that would start before the pool.
+			if pass.Kind == device.Weigh {
+				pass.First = piece * d.poolRows()
+			}
+			end := pass.First + pass.Count
+			for pass.Points = d.inPool(-pass.First); pass.First < end; pass.First += launchItems {
+				pass.Count = min(launchItems, end-pass.First)
+				d.stream.PointDFT(pass)
+				if err := d.finish(ctx, itemCost[pass.Kind]*int64(pass.Count)); err != nil {
+					return err
+				}
 			}
 		}
-	}
-	return nil
+		return nil
+	}}
 }

@@ -56,7 +56,7 @@ func TestEachPassOfTheDFT(t *testing.T) {
 	const logSize, n = 4, 16
 	devicetest.Device(t)
 	logs := devicetest.Scalars(9, n)
-	passes := newPasses(logSize)
+	passes := newPasses(logSize, logSize)
 	for _, pass := range slices.Concat(passes.toW[:2], passes.toU) {
 		t.Run(fmt.Sprint("kind ", pass.Kind, " of blocks 2^", pass.LogBlock), func(t *testing.T) {
 			b, want := devicetest.NewBench(t), slices.Clone(logs)

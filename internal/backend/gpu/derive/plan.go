@@ -1,6 +1,7 @@
 package derive
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
@@ -31,7 +32,7 @@ const (
 )
 
 // firstSpare is the pool's first point after the rows and the window.
-func (s shape) firstSpare() int { return s.rows + s.window }
+func (s shape) firstSpare() int { return s.poolRows() + s.window }
 
 // batchTerms bounds the terms of a batch, and so its products.
 func (s shape) batchTerms() int { return 3 * s.window }
@@ -126,17 +127,50 @@ func (p *planner) note(in *r1cs.Instance, first, count int) {
 	}
 }
 
-// plan returns the batches of the window that starts at the given variable.
-func (p *planner) plan(first int) (batches []*batch) {
+// rowsOf yields an instance's rows in a tile, for each its number in the block and its place in the pool.
+func (p *planner) rowsOf(in *r1cs.Instance, tile part) iter.Seq2[int, int] {
+	return func(yield func(row, place int) bool) {
+		for run := range tile.within(in.FirstRow, in.FirstRow+p.sys.Blocks[in.Block].Rows) {
+			for i := range run.count {
+				if !yield(run.row+i-in.FirstRow, run.place+i) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// tilesOf returns the tiles whose rows may mention the window that starts at the given variable. It
+// returns at least one, since a window that none mentions must be copied all the same.
+func (p *planner) tilesOf(first int) (tiles []int) {
+	for i := range p.pieces {
+		inTile := func(in *r1cs.Instance) bool {
+			for range p.rowsOf(in, p.tile(i)) {
+				return true
+			}
+			return false
+		}
+		if slices.ContainsFunc(p.users[first/p.window], inTile) {
+			tiles = append(tiles, i)
+		}
+	}
+	if tiles == nil {
+		return []int{0}
+	}
+	return tiles
+}
+
+// plan returns a tile's batches for the window that starts at the given variable.
+func (p *planner) plan(first int, tile part) (batches []*batch) {
 	for _, in := range p.users[first/p.window] {
 		block, numbers := &p.sys.Blocks[in.Block], newNumbering(p.sys, in)
-		for row := range block.Rows {
+		for row, place := range p.rowsOf(in, tile) {
 			for _, t := range block.Matrices[p.matrix].Row(row) {
 				offset := numbers.of(t.Ref) - first
 				if offset < 0 || offset >= p.window {
 					continue
 				}
-				p.terms = append(p.terms, term{uint32(offset), p.entry(uint32(in.FirstRow+row), t.Coefficient)})
+				p.terms = append(p.terms, term{uint32(offset), p.entry(uint32(place), t.Coefficient)})
 				if len(p.terms) == p.batchTerms() {
 					batches = append(batches, p.flush())
 				}
@@ -149,15 +183,15 @@ func (p *planner) plan(first int) (batches []*batch) {
 	return batches
 }
 
-// entry returns the entry for a row's point times a coefficient.
-func (p *planner) entry(row, coefficient uint32) uint32 {
+// entry returns the entry for a point of the pool times a coefficient.
+func (p *planner) entry(place, coefficient uint32) uint32 {
 	switch coefficient {
 	case 0:
-		return row
+		return place
 	case p.minusOne:
-		return row | subtract
+		return place | subtract
 	}
-	p.products = append(p.products, product{row, coefficient})
+	p.products = append(p.products, product{place, coefficient})
 	return uint32(p.firstSpare() + len(p.products) - 1)
 }
 
@@ -172,7 +206,7 @@ func (p *planner) flush() *batch {
 	totals := make([]total, 0, p.window)
 	for offset, count := range next {
 		if count > 0 {
-			own, first := uint32(p.rows+offset), uint32(len(b.entries))
+			own, first := uint32(p.poolRows()+offset), uint32(len(b.entries))
 			b.entries = append(b.entries, own)[:first+1+count]
 			totals, next[offset] = append(totals, total{own, first, first + 1 + count}), first+1
 		}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 
+	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/snark"
 	"github.com/kilnzk/kiln/internal/sys/parallel"
@@ -13,83 +15,115 @@ import (
 // hostChunk is the number of points or scalars that one core handles at a time.
 const hostChunk = 1 << 15
 
-// read leaves a window of the plain key's points in d.affine, and gives them to the
-// checker. The points are numbered as in the derived form; those that the plain form
-// lacks, the last of H and the inputs' of L, are the identity.
-func (d *derivation) read(ctx context.Context, section snark.Section, first, count int, scalars sequence) error {
-	missing, end := 0, 1<<d.System.LogDomain()-1
+// eachWindow returns the task of doing something, at windowCost, to each window of a part.
+func (d *derivation) eachWindow(p part, do func(context.Context, span) error) task {
+	return task{windowCost * int64(d.poolRows()), func(ctx context.Context) error {
+		for w := range d.windows(p) {
+			if err := do(ctx, w); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func (d *derivation) load(from region, p part) task {
+	return d.eachWindow(p, func(ctx context.Context, w span) error {
+		err := d.read(ctx, from, w.row, w.count, nil)
+		d.stream.LoadPool(d.pool, d.affine, w.place, w.count, 0)
+		return err
+	})
+}
+
+func (d *derivation) save(to region, p part) task {
+	return d.eachWindow(p, func(ctx context.Context, w span) error { return d.write(ctx, to, w) })
+}
+
+// readPlain leaves count points of the plain key in d.affine: the given one, and others a stride
+// apart. The points are numbered as in the derived form; those that the plain form lacks, the last
+// of H and the inputs' of L, are the identity.
+func (d *derivation) readPlain(ctx context.Context, section snark.Section, first, count, stride int) error {
+	end := d.rows - 1
 	if section == snark.L {
-		missing, end = d.System.Inputs, d.System.Aux
+		first, end = first-d.System.Inputs, d.System.Aux
 	}
-	from, to := max(first-missing, 0), min(first+count-missing, end)
+	before := func(point int) int { return min(max(point-first+stride-1, 0)/stride, count) }
+	from, to := before(0), before(end)
 	d.stream.Fill(d.affine, 0, count*pointBytes)
 	if from < to {
-		err := d.eachChunk(ctx, from, to-from, func(first int, chunk []byte) error {
-			return d.Source.ReadPoints(ctx, int(section), first, chunk)
-		})
-		if err != nil {
+		first += from * stride
+		if err := d.gather(ctx, section, first, to-from, stride); err != nil {
 			return err
 		}
-		if bad, err := d.decode(d.affine.Add((from+missing-first)*pointBytes), to-from, false); err != nil {
+		if bad, err := d.decode(d.affine.Add(from*pointBytes), to-from, false); err != nil {
 			return err
 		} else if bad >= 0 {
-			return snark.BadPoint(d.Source.Name(int(section)), section.String(), from+bad)
+			return snark.BadPoint(d.Source.Name(int(section)), section.String(), first+bad*stride)
 		}
-	}
-	if err := d.check.add(ctx, first, count, scalars); err != nil {
-		return err
 	}
 	return d.finish(ctx, windowCost*int64(count))
 }
 
-// write passes a window of a derived section to the checker and to the request's Write.
-// Its points are in the pool from place on, and in the section from index first on.
-func (d *derivation) write(ctx context.Context, place, first, count int, scalars sequence) error {
-	d.store(place, count)
-	if err := d.check.add(ctx, first, count, scalars); err != nil {
-		return err
-	}
-	if err := d.encode(ctx, count); err != nil {
-		return err
-	}
-	return d.Write(d.pinned[:count*pointBytes])
-}
-
-// stash moves the pool's window of L to the scratch. The checker does not see these
-// points go or return, so its equation also detects damage to the scratch.
-func (d *derivation) stash(ctx context.Context, first, count int) error {
-	d.store(d.rows, count)
-	if err := d.encode(ctx, count); err != nil {
-		return err
-	}
-	return d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
-		return d.Scratch.Put(chunk, d.ScratchOffset+int64(first)*pointBytes)
+// gather reads points that are a stride apart into d.pinned. It reads those between them too, so
+// that the disk sees one run.
+func (d *derivation) gather(ctx context.Context, section snark.Section, first, count, stride int) error {
+	return parallel.Workers(ctx, count, hostChunk/stride, func() func(int, int) error {
+		var run []byte
+		return func(from, to int) error {
+			dst := d.pinned[from*pointBytes : to*pointBytes]
+			if stride == 1 {
+				return d.Source.ReadPoints(ctx, int(section), first+from, dst)
+			}
+			if run == nil {
+				run = make([]byte, min(hostChunk, count*stride)*pointBytes)
+			}
+			err := d.Source.ReadPoints(ctx, int(section), first+from*stride, run[:((to-from-1)*stride+1)*pointBytes])
+			for i := range to - from {
+				copy(dst[i*pointBytes:][:pointBytes], run[i*stride*pointBytes:])
+			}
+			return err
+		}
 	})
 }
 
-// unstash leaves a window of the scratch in d.affine.
-func (d *derivation) unstash(ctx context.Context, first, count int) error {
-	err := d.eachChunk(ctx, first, count, func(first int, chunk []byte) error {
-		_, err := d.Scratch.ReadAt(chunk, d.ScratchOffset+int64(first)*pointBytes)
+// read leaves a window of a region in d.affine, and writes its bytes to copyTo unless that is nil.
+func (d *derivation) read(ctx context.Context, from region, first, count int, copyTo io.Writer) error {
+	if err := d.transfer(ctx, d.File.ReadAt, from.offset(first), count); err != nil {
 		return err
-	})
-	if err != nil {
-		return err
+	}
+	if copyTo != nil {
+		if _, err := copyTo.Write(d.pinned[:count*pointBytes]); err != nil {
+			return err
+		}
 	}
 	if bad, err := d.decode(d.affine, count, true); err != nil {
 		return err
 	} else if bad >= 0 {
-		return fmt.Errorf("point %d of the unfinished section l was damaged when it was read back: "+
-			"either the disk or the card is faulty; try another of each", first+bad)
+		return fmt.Errorf("%w: point %d of %s was damaged when it was read back: either the disk or the card is faulty; try another of each",
+			backend.ErrWrongPoints, int(from)+first+bad, d.File.Name())
 	}
 	return d.finish(ctx, windowCost*int64(count))
 }
 
-// eachChunk calls do on chunks of d.pinned, on all cores. Its points have the indexes
-// from first on.
-func (d *derivation) eachChunk(ctx context.Context, first, count int, do func(first int, chunk []byte) error) error {
-	return parallel.Chunks(ctx, count, hostChunk, func(from, to int) error {
-		return do(first+from, d.pinned[from*pointBytes:to*pointBytes])
+// write moves a window from the pool to a region.
+func (d *derivation) write(ctx context.Context, to region, w span) error {
+	d.stream.StorePool(d.affine, d.inPool(w.place), w.count)
+	d.stream.Copy(d.encoded, d.affine, w.count*pointBytes)
+	d.stream.EncodePoints(device.G1, d.encoded, w.count)
+	d.stream.Download(d.pinned[:w.count*pointBytes], d.encoded)
+	if err := d.finish(ctx, windowCost*int64(w.count)); err != nil {
+		return err
+	}
+	return d.transfer(ctx, d.File.WriteAt, to.offset(w.row), w.count)
+}
+
+func (d *derivation) inPool(place int) device.Ptr { return d.pool.Add(place * device.PoolPointBytes) }
+
+// transfer reads or writes the first points of d.pinned at an offset in the file, on all cores.
+func (d *derivation) transfer(ctx context.Context, do func([]byte, int64) (int, error), offset int64, count int) error {
+	return parallel.Chunks(ctx, count*pointBytes, hostChunk*pointBytes, func(from, to int) error {
+		_, err := do(d.pinned[from:to], offset+int64(from))
+		return err
 	})
 }
 
@@ -106,17 +140,4 @@ func (d *derivation) decode(dst device.Ptr, count int, identities bool) (bad int
 		return 0, device.Classify(d.card, err)
 	}
 	return int(int32(binary.LittleEndian.Uint32(d.pinned))), nil
-}
-
-// store leaves the pool's points from place on in d.affine.
-func (d *derivation) store(place, count int) {
-	d.stream.StorePool(d.affine, d.pool.Add(place*device.PoolPointBytes), count)
-}
-
-// encode encodes the points of d.affine, and downloads them into d.pinned.
-func (d *derivation) encode(ctx context.Context, count int) error {
-	d.stream.Copy(d.encoded, d.affine, count*pointBytes)
-	d.stream.EncodePoints(device.G1, d.encoded, count)
-	d.stream.Download(d.pinned[:count*pointBytes], d.encoded)
-	return d.finish(ctx, windowCost*int64(count))
 }
