@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -180,4 +181,27 @@ func TestAFallbackCanBeNamedAfterTheCardsHaveFailed(t *testing.T) {
 	d.configure(t, fmt.Sprintf("daemon.fallback = %q", healthy.address))
 	assert.ErrorContains(t, d.goReload(t.Context())(), "the new daemon.fallback is in force")
 	expect()
+}
+
+func TestTwoFullHostsThatBothFailDoNotWaitForEachOther(t *testing.T) {
+	a, b := startPair(t, newFakeProver())
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var answers []func() (*pb.AwaitProofResponse, error)
+	for _, d := range []*testDaemon{a, b} {
+		d.configure(t, "limits.max_queued_jobs = 1")
+		require.NoError(t, d.goReload(ctx)())
+		d.fake.jobError.Store(new(engine.ErrBadKey))
+		answers = append(answers, d.goProve(ctx, request(fil.PoRep, "", nil)))
+		d.waitForRuns(t, 1)
+	}
+	eventually(t, func() bool { return a.usableFallback() != nil && b.usableFallback() != nil })
+	close(a.fake.finish)
+	b.waitForWaitingCalls(t, fil.PoRep, 1)
+	close(b.fake.finish)
+	for _, answer := range answers {
+		result, err := answer()
+		require.NoError(t, err)
+		assert.Equal(t, engine.ErrBadKey.Error(), result.GetErrorMessage())
+	}
 }

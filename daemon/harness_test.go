@@ -52,6 +52,7 @@ type fakeProver struct {
 	openError atomic.Pointer[func(child.Environment) error]
 	engine    atomic.Pointer[fakeEngine] // the latest
 	outage    time.Duration              // the limit, if it is to be reached
+	jobError  atomic.Pointer[error]      // if set, what the jobs end with
 	crash     func()                     // ends the latest without a word
 
 	mu     sync.Mutex
@@ -130,6 +131,9 @@ func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (chi
 		}
 		select {
 		case <-f.finish:
+			if err := f.jobError.Load(); err != nil {
+				return jobs.Output{}, *err
+			}
 			return jobs.Output{Proof: proof, QueueWait: time.Second, KeyLoad: 2 * time.Second, Synthesis: 3 * time.Second, Compute: 4 * time.Second}, nil
 		case <-ctx.Done():
 			return jobs.Output{}, ctx.Err()

@@ -24,7 +24,7 @@ const forwardPause = 250 * time.Millisecond
 type errand struct {
 	job     *jobs.Job
 	order   link.Job
-	request func() io.Reader
+	request *intake.Request
 }
 
 type answer struct {
@@ -39,13 +39,13 @@ func (s *service) route(ctx context.Context, job *jobs.Job, req *intake.Request,
 	e := errand{
 		job:     job,
 		order:   link.Job{ID: job.ID, RequestID: job.RequestID, Kind: job.Kind, Size: req.Open().Size(), Submitted: job.Submitted, Due: due},
-		request: func() io.Reader { return req.Open() },
+		request: req,
 	}
 	race, finish := context.WithCancel(ctx)
 	defer finish()
 	here, elsewhere := make(chan answer, 1), make(chan answer, 1)
 	go func() {
-		output, err := s.provers.Prove(race, e.order, e.request, job.SetStarted)
+		output, err := s.provers.Prove(race, e.order, func() io.Reader { return req.Open() }, job.SetStarted)
 		here <- answer{output, err}
 	}()
 	go func() {
@@ -105,7 +105,8 @@ func (s *service) rescue(ctx context.Context, e errand, failure error) answer {
 func (s *service) forward(ctx context.Context, e errand, peer *fallback.Daemon) answer {
 	log := s.jobLog(e.job).With("fallback", peer.Address.String())
 	log.Info("job sent to the fallback")
-	output, err := peer.Prove(ctx, e.order, e.request())
+	defer e.request.Away()()
+	output, err := peer.Prove(ctx, e.order, e.request.Open())
 	if err == nil && !output.PublishedKey && !s.settings().AllowUnpublished {
 		output, err = jobs.Output{}, fmt.Errorf("%w: it proved with a key that Filecoin did not publish", engine.ErrBadKey)
 	}

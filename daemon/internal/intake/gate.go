@@ -102,11 +102,11 @@ func (g *Gate) admit(w http.ResponseWriter, r *http.Request, call *Call) (*Reque
 	}
 	isProve := r.URL.Path == pb.ProvingEngine_Prove_FullMethodName
 	call.Kind, call.RequestID = head.peek(isProve)
-	leave, err := g.enter(r.Context(), call.Kind, head.size, isProve)
+	room, err := g.enter(r.Context(), *call, head.size, isProve)
 	if err != nil {
 		return nil, err
 	}
-	request := &Request{Call: *call, leave: leave}
+	request := &Request{Call: *call, room: room}
 	err = request.receive(head, body, isProve)
 	body.rest()
 	if *call = request.Call; err != nil {

@@ -104,7 +104,7 @@ func TestRandomCallersStayWithinTheLimitsAndAllEnd(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), upTo(20*time.Second))
 				defer cancel()
 				kind, size := fil.Kinds()[seed%4], random.Int64N(101)
-				leave, err := q.enter(ctx, kind, size, seed%5 != 0)
+				room, err := q.enter(ctx, Call{Kind: kind}, size, seed%5 != 0)
 				if err != nil {
 					return
 				}
@@ -115,7 +115,7 @@ func TestRandomCallersStayWithinTheLimitsAndAllEnd(t *testing.T) {
 				held[class].Add(-size)
 				jobsHeld[class].Add(-1)
 				served.Add(1)
-				leave()
+				room.leave()
 			})
 		}
 		time.Sleep(50 * time.Second)

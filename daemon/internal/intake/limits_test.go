@@ -133,9 +133,9 @@ func (s slowReader) Read(p []byte) (int, error) {
 func TestNeitherASlowUploadNorALongWaitIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate, arrived := newGate(), false
-		leave, err := gate.enter(t.Context(), fil.PoRep, 1<<20, false)
+		room, err := gate.enter(t.Context(), Call{Kind: fil.PoRep}, 1<<20, false)
 		require.NoError(t, err)
-		time.AfterFunc(time.Hour, leave)
+		time.AfterFunc(time.Hour, room.leave)
 		body := slowReader{bytes.NewReader(framed(t, fil.PoRep, 1<<20-2000)), stallTime - time.Second}
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://localhost"+pb.ProvingEngine_Prove_FullMethodName, body)
 		require.NoError(t, err)

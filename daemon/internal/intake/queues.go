@@ -18,6 +18,7 @@ import (
 var (
 	errTooLarge = errors.New("the request is too large")
 	errStopping = refusal{codes.Unavailable, errors.New("the daemon is stopping and takes no new jobs")}
+	errAllAway  = refusal{codes.ResourceExhausted, errors.New("the queue is full of jobs that wait for this daemon's own fallback")}
 )
 
 // Limits bound each class's queue.
@@ -42,20 +43,22 @@ type queues struct {
 
 type queue struct {
 	bytes   int64
-	jobs    int
-	waiting []*waiter
+	holding []*place
+	waiting []*place
 }
 
-type waiter struct {
-	kind   fil.Kind
+// A place is a call's, first in the line and then in the queue.
+type place struct {
+	Call
+	queues *queues
 	size   int64
 	answer chan error // nil gives it room; has a buffer of one
+	away   int        // calls of the fallback that its job waits for
 }
 
-// enter takes room for a request, and returns the function that gives it back. Unless
-// mayWait is set, there must be room now.
-func (q *queues) enter(ctx context.Context, kind fil.Kind, size int64, mayWait bool) (leave func(), err error) {
-	w, class, start := &waiter{kind, size, make(chan error, 1)}, jobs.ClassOf(kind), time.Now()
+// enter takes room for a request. Unless mayWait is set, there must be room now.
+func (q *queues) enter(ctx context.Context, call Call, size int64, mayWait bool) (*place, error) {
+	w, class, start := &place{Call: call, queues: q, size: size, answer: make(chan error, 1)}, jobs.ClassOf(call.Kind), time.Now()
 	q.change(func() {
 		if err := q.refuse(class, size, mayWait); err != nil {
 			w.answer <- err
@@ -75,12 +78,16 @@ func (q *queues) enter(ctx context.Context, kind fil.Kind, size int64, mayWait b
 	if err := <-w.answer; err != nil {
 		return nil, err
 	}
-	return func() {
-		q.change(func() {
-			q.classes[class].bytes -= size
-			q.classes[class].jobs--
-		})
-	}, nil
+	return w, nil
+}
+
+// leave gives the room back. It may be called once.
+func (p *place) leave() {
+	p.queues.change(func() {
+		c := &p.queues.classes[jobs.ClassOf(p.Kind)]
+		c.bytes -= p.size
+		c.holding = slices.DeleteFunc(c.holding, func(other *place) bool { return other == p })
+	})
 }
 
 // refuse returns why a call may not join its class's line. The caller holds the mutex.
@@ -101,7 +108,7 @@ func (q *queues) refuse(class jobs.Class, size int64, mayWait bool) error {
 		return nil
 	case !mayWait:
 		return exhausted("the %v queue is full, with %d of %d jobs (limits.max_queued_jobs) and %s of %s (limits.max_queued_bytes); try again later, or call Prove, which waits",
-			class, c.jobs, q.limits.Jobs, bytesize.Format(c.bytes), bytesize.Format(q.limits.Bytes[class]))
+			class, len(c.holding), q.limits.Jobs, bytesize.Format(c.bytes), bytesize.Format(q.limits.Bytes[class]))
 	case len(c.waiting) >= q.limits.Waiting:
 		return exhausted("%d calls already wait for room in the %v queue; try again later", len(c.waiting), class)
 	}
@@ -111,7 +118,7 @@ func (q *queues) refuse(class jobs.Class, size int64, mayWait bool) error {
 // fits lets anything into an empty queue, whose limit may have shrunk under a waiting call.
 func (q *queues) fits(class jobs.Class, size int64) bool {
 	c := &q.classes[class]
-	return class >= q.least && (c.jobs == 0 || c.jobs < q.limits.Jobs && c.bytes+size <= q.limits.Bytes[class])
+	return class >= q.least && (len(c.holding) == 0 || len(c.holding) < q.limits.Jobs && c.bytes+size <= q.limits.Bytes[class])
 }
 
 // change makes a change under the mutex, and then gives out the room that there is.
@@ -124,16 +131,31 @@ func (q *queues) change(apply func()) {
 		c := &q.classes[class]
 		for len(c.waiting) > 0 && q.fits(class, c.waiting[0].size) {
 			c.bytes += c.waiting[0].size
-			c.jobs++
+			c.holding = append(c.holding, c.waiting[0])
 			c.waiting[0].answer <- nil
 			c.waiting = slices.Delete(c.waiting, 0, 1)
 		}
-		empty = empty && c.jobs == 0
+		c.breakCircle()
+		empty = empty && len(c.holding) == 0
 	}
 	if empty && q.idle != nil {
 		close(q.idle)
 		q.least, q.idle = jobs.Classes, nil
 	}
+}
+
+// breakCircle refuses the forwarded calls that wait, if all the room is held by jobs that are at the
+// fallback. Those may be waiting there for the room that these calls' jobs hold.
+func (c *queue) breakCircle() {
+	if len(c.holding) == 0 || slices.ContainsFunc(c.holding, func(p *place) bool { return p.away == 0 }) {
+		return
+	}
+	c.waiting = slices.DeleteFunc(c.waiting, func(p *place) bool {
+		if p.Forwarded {
+			p.answer <- errAllAway
+		}
+		return p.Forwarded
+	})
 }
 
 // SetLimits takes effect at once. Requests that have room keep it.
@@ -175,7 +197,7 @@ func (q *queues) Load() Load {
 	for _, c := range q.classes {
 		load.Bytes += c.bytes
 		for _, w := range c.waiting {
-			load.Waiting[w.kind]++
+			load.Waiting[w.Kind]++
 		}
 	}
 	return load

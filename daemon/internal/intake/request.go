@@ -34,12 +34,13 @@ type Request struct {
 	// Digest is a collision-resistant hash of the whole request.
 	Digest [sha256.Size]byte
 
+	room  *place
 	taken atomic.Bool
 
-	mu      sync.RWMutex
-	leave   func() // nil once released
-	buffer  []byte
-	message []byte // within buffer
+	mu       sync.RWMutex
+	released bool
+	buffer   []byte
+	message  []byte // within buffer
 }
 
 type requestKey struct{}
@@ -112,19 +113,25 @@ func (r *Request) Open() *io.SectionReader {
 func (r *Request) ReadAt(p []byte, offset int64) (int, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	if r.leave == nil {
+	if r.released {
 		return 0, fs.ErrClosed
 	}
 	return copy(p, r.message[offset:]), nil
+}
+
+// Away tells the gate that the request's job waits for the fallback, until back is called.
+func (r *Request) Away() (back func()) {
+	r.room.queues.change(func() { r.room.away++ })
+	return func() { r.room.queues.change(func() { r.room.away-- }) }
 }
 
 // Release frees the request and its room. It may be called again.
 func (r *Request) Release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.leave != nil {
+	if !r.released {
 		hostmem.Free(r.buffer)
-		r.leave()
-		r.leave = nil
+		r.room.leave()
+		r.released = true
 	}
 }
