@@ -205,3 +205,14 @@ func TestTwoFullHostsThatBothFailDoNotWaitForEachOther(t *testing.T) {
 		assert.Equal(t, engine.ErrBadKey.Error(), result.GetErrorMessage())
 	}
 }
+
+func TestAJobThatFailsAtTheFallbackIsSentAgain(t *testing.T) {
+	healthy, d := startPair(t, newFakeProver())
+	healthy.fake.jobError.Store(new(engine.ErrHostShortage))
+	close(healthy.fake.finish)
+	d.fake.breakCards()
+	id := d.mustSubmit(t, request(fil.WindowPoSt, "", nil))
+	d.waitForLog(t, "the fallback gave no proof")
+	healthy.fake.jobError.Store(nil)
+	assert.Equal(t, pb.AwaitProofResponse_COMPLETED, d.await(t, id).GetStatus())
+}

@@ -17,8 +17,9 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/wait"
 )
 
-// forwardPause lies between a job's tries at the fallback.
-const forwardPause = 250 * time.Millisecond
+// forwardPause lies between a job's tries at the fallback. It doubles up to longestForwardPause
+// while the job fails there.
+const forwardPause, longestForwardPause = 250 * time.Millisecond, time.Minute
 
 // An errand is a job on its way to a prover.
 type errand struct {
@@ -72,18 +73,25 @@ func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) 
 	if e.job.Kind == fil.WinningPoSt && !e.job.Forwarded {
 		late = e.job.Submitted.Add(s.host.limits.Outage)
 	}
-	for s.provers.AwaitOutage(ctx, late) == nil {
+	for pause := forwardPause; s.provers.AwaitOutage(ctx, late) == nil; wait.Sleep(ctx, pause) {
 		if e.job.Forwarded {
 			return answer{err: jobs.ErrReturned}, true
 		}
-		if peer := s.usableFallback(); peer != nil {
-			if a = s.forward(ctx, e, peer); a.err == nil || countBadSectors(e.job, a.err) > 0 {
-				return a, true
-			} else if !fallback.IsPassing(a.err) {
-				break
-			}
+		peer := s.usableFallback()
+		if peer == nil {
+			pause = forwardPause
+			continue
 		}
-		wait.Sleep(ctx, forwardPause)
+		switch a = s.forward(ctx, e, peer); {
+		case a.err == nil || countBadSectors(e.job, a.err) > 0:
+			return a, true
+		case errors.Is(a.err, engine.ErrBadInput) || errors.Is(a.err, cuzk.ErrKillsProver): // which this host is left to judge
+			return answer{}, false
+		case fallback.IsPassing(a.err):
+			pause = forwardPause
+		default:
+			pause = min(2*pause, longestForwardPause)
+		}
 	}
 	return answer{}, false
 }
