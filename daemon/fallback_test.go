@@ -216,3 +216,30 @@ func TestAJobThatFailsAtTheFallbackIsSentAgain(t *testing.T) {
 	healthy.fake.jobError.Store(nil)
 	assert.Equal(t, pb.AwaitProofResponse_COMPLETED, d.await(t, id).GetStatus())
 }
+
+func TestAJobThatFailsHereOutlastsReloadsAtBothEnds(t *testing.T) {
+	first, second := startSupervised(t, nil), startSupervised(t, nil)
+	d := startSupervised(t, map[string]string{"srs.plain_keys": "true", "srs.allow_unpublished_keys": "true"})
+	name := func(peer *testDaemon) {
+		d.configure(t, fmt.Sprintf("daemon.fallback = %q", peer.address))
+		require.NoError(t, d.goReload(t.Context())())
+	}
+	name(first)
+	eventually(t, func() bool { return d.usableFallback() != nil })
+	forwarded := d.goExpectProof(t, request(fil.WindowPoSt, "", nil))
+	first.waitForRuns(t, 1)
+
+	opened := make(chan error)
+	second.fake.openError.Store(new(func(child.Environment) error { return <-opened }))
+	reloaded := second.goReload(t.Context())
+	eventually(t, func() bool { return second.provers.State().PID == 0 })
+	name(second)
+	inTheGap := d.goExpectProof(t, request(fil.WindowPoSt, "", nil))
+	d.waitForLog(t, "the fallback cannot prove")
+	eventually(t, func() bool { return d.fake.failures.Load() == 2 })
+	close(opened)
+	require.NoError(t, reloaded())
+	close(second.fake.finish)
+	forwarded()
+	inTheGap()
+}

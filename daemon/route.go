@@ -21,6 +21,9 @@ import (
 // while the job fails there.
 const forwardPause, longestForwardPause = 250 * time.Millisecond, time.Minute
 
+// rescuePauses of forwardPause cover a change of the fallback's prover.
+const rescuePauses = 20
+
 // An errand is a job on its way to a prover.
 type errand struct {
 	job     *jobs.Job
@@ -97,15 +100,22 @@ func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) 
 }
 
 // rescue offers the fallback a job that has failed here through no fault of its input, as for
-// a lost key. If that does not help, the error is this host's.
+// a lost key. It outlasts a reload at either end, but waits for no room that is refused. If that
+// does not help, the error is this host's.
 func (s *service) rescue(ctx context.Context, e errand, failure error) answer {
-	peer := s.usableFallback()
-	if peer == nil || e.job.Forwarded || errors.Is(failure, engine.ErrBadInput) {
+	if s.settings().fallback == nil || e.job.Forwarded || errors.Is(failure, engine.ErrBadInput) {
 		return answer{err: failure}
 	}
 	s.jobLog(e.job).Warn("the job failed on this host", "cause", cuzk.Cause(failure), "error", failure)
-	if a := s.forward(ctx, e, peer); a.err == nil {
-		return a
+	for pauses := 0; pauses < rescuePauses && ctx.Err() == nil; pauses++ {
+		if peer := s.usableFallback(); peer != nil {
+			if a := s.forward(ctx, e, peer); a.err == nil {
+				return a
+			} else if !fallback.IsPassing(a.err) || errors.Is(a.err, engine.ErrOverloaded) {
+				break
+			}
+		}
+		wait.Sleep(ctx, forwardPause)
 	}
 	return answer{err: failure}
 }
