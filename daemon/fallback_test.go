@@ -243,3 +243,13 @@ func TestAJobThatFailsHereOutlastsReloadsAtBothEnds(t *testing.T) {
 	forwarded()
 	inTheGap()
 }
+
+func TestAWindowPoStThatIsOverdueGoesToTheFallbackToo(t *testing.T) {
+	hung := newFakeProver()
+	hung.outage, hung.overdue = time.Hour, time.Millisecond
+	healthy, d := startPair(t, hung)
+	close(healthy.fake.finish)
+	d.mustSubmit(t, request(fil.PoRep, "", nil))
+	assert.Equal(t, pb.AwaitProofResponse_COMPLETED, d.await(t, d.mustSubmit(t, request(fil.WindowPoSt, "", nil))).GetStatus())
+	assert.EqualValues(t, 1, healthy.fake.runs.Load())
+}

@@ -52,6 +52,7 @@ type fakeProver struct {
 	openError atomic.Pointer[func(child.Environment) error]
 	engine    atomic.Pointer[fakeEngine] // the latest
 	outage    time.Duration              // the limit, if it is to be reached
+	overdue   time.Duration              // likewise
 	jobError  atomic.Pointer[error]      // if set, what the jobs end with
 	crash     func()                     // ends the latest without a word
 
@@ -200,6 +201,7 @@ func startWith(t *testing.T, settings map[string]string, fake *fakeProver, resta
 	fake.crash = func() { _ = (*latest.Load()).Close() }
 	h := inProcess(nil)
 	h.restarts, h.limits.Outage = restarts, cmp.Or(fake.outage, h.limits.Outage)
+	h.limits.Overdue = cmp.Or(fake.overdue, h.limits.Overdue)
 	h.program = func(log, _ io.Writer) (supervisor.Program, error) {
 		return supervisor.InProcess(func(conn net.Conn) error {
 			return child.Serve(conn, log, func(ctx context.Context, env child.Environment) (child.Engine, error) {

@@ -68,15 +68,11 @@ func (s *service) route(ctx context.Context, job *jobs.Job, req *intake.Request,
 	}
 }
 
-// cover sends a job to the fallback whenever this host has no prover, and returns an answer
+// cover sends a job to the fallback whenever this host may not prove it in time, and returns an answer
 // that settles the job, if it gets one: a proof, or sectors that the operator must see to in time.
 // A forwarded job goes back instead, so that it takes no room from this daemon's own.
 func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) {
-	var late time.Time
-	if e.job.Kind == fil.WinningPoSt && !e.job.Forwarded {
-		late = e.job.Submitted.Add(s.host.limits.Outage)
-	}
-	for pause := forwardPause; s.provers.AwaitOutage(ctx, late) == nil; wait.Sleep(ctx, pause) {
+	for pause := forwardPause; s.awaitNeed(ctx, e.job) == nil; wait.Sleep(ctx, pause) {
 		if e.job.Forwarded {
 			return answer{err: jobs.ErrReturned}, true
 		}
@@ -97,6 +93,20 @@ func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) 
 		}
 	}
 	return answer{}, false
+}
+
+// awaitNeed returns when this host has no prover for a job, or its own PoSt is late.
+func (s *service) awaitNeed(ctx context.Context, job *jobs.Job) error {
+	switch {
+	case job.Forwarded || !job.Kind.IsPoSt():
+		return s.provers.AwaitOutage(ctx, time.Time{})
+	case job.Kind == fil.WinningPoSt:
+		return s.provers.AwaitOutage(ctx, job.Submitted.Add(s.host.limits.Outage))
+	}
+	inTime, cancel := context.WithDeadline(ctx, job.Submitted.Add(s.host.limits.Overdue))
+	defer cancel()
+	_ = s.provers.AwaitOutage(inTime, time.Time{}) // fails only if inTime ends
+	return ctx.Err()
 }
 
 // rescue offers the fallback a job that has failed here through no fault of its input, as for

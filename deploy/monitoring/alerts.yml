@@ -47,7 +47,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "kiln at {{ $labels.instance }} had its fallback make a {{ $labels.proof_kind }}"
-          description: It had no prover, or the job failed there. Its log says which, before "job sent to the fallback".
+          description: It had no prover, the job failed there, or a WindowPoSt had taken five minutes. Read its log before "job sent to the fallback".
 
       - alert: KilnFallbackDown
         expr: kiln_fallback_up == 0

@@ -41,11 +41,14 @@ type Limits struct {
 	Open, Ready time.Duration
 	// Outage is how long there may be none before the daemon counts as down.
 	Outage time.Duration
+	// Overdue is how long a WindowPoSt may take before its prover is not relied on: that answers
+	// all questions while a key's disk hangs.
+	Overdue time.Duration
 }
 
 // UsualLimits leave a WinningPoSt time for a restart within its 25 s, even after a freeze.
 func UsualLimits() Limits {
-	return Limits{Frozen: 10 * time.Second, Open: 10 * time.Minute, Ready: 20 * time.Minute, Outage: 5 * time.Second}
+	return Limits{Frozen: 10 * time.Second, Open: 10 * time.Minute, Ready: 20 * time.Minute, Outage: 5 * time.Second, Overdue: 5 * time.Minute}
 }
 
 // A Release is a binary and its settings.
