@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/daemon/internal/child"
+	"github.com/kilnzk/kiln/daemon/internal/supervisor"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
@@ -77,6 +81,24 @@ func TestAReloadThatIsWrongOnItsFaceLeavesTheProverRunning(t *testing.T) {
 	assert.ErrorContains(t, d.goReload(t.Context())(), d.file)
 	assert.EqualValues(t, 1, d.fake.opens.Load())
 	d.assertSamples(t, `kiln_reloads_total{result="failed"} 5`, "kiln_prover_restarts_total 0")
+}
+
+// SIGHUP has no caller that could give up, and every later reload would be refused.
+func TestAReloadWhoseKeysHangEnds(t *testing.T) {
+	h, releases := inProcess(newFakeProver().open), 0
+	sound := h.program
+	h.limits.Check, h.program = time.Millisecond, func(log, other io.Writer) (supervisor.Program, error) {
+		if releases++; releases == 1 {
+			return sound(log, other)
+		}
+		return supervisor.InProcess(func(conn net.Conn) error { return errorOf(io.Copy(io.Discard, conn)) }), nil
+	}
+	d := start(t, nil, h)
+	eventually(t, func() bool { return d.provers.State().Ready })
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	assert.ErrorContains(t, d.goReload(ctx)(), "had not checked its keys after 1ms")
+	assert.Equal(t, ready, d.currentState())
 }
 
 func TestAProverThatDoesNotOpenIsRolledBack(t *testing.T) {

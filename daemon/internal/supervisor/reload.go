@@ -44,8 +44,11 @@ func (s *Supervisor) Reload(ctx context.Context, release Release, vet func(link.
 		})
 	}
 	defer context.AfterFunc(ctx, func() { abandon(fmt.Errorf("the reload was interrupted: %w", context.Cause(ctx))) })()
+	overdue := time.AfterFunc(s.opts.Limits.Check, func() {
+		abandon(fmt.Errorf("it had not checked its keys after %v; see to their disk or mount", s.opts.Limits.Check))
+	})
 	plan, ok := w.configure(setup)
-	if ok {
+	if overdue.Stop(); ok {
 		if err := vet(plan); err != nil {
 			w.end(err)
 		}

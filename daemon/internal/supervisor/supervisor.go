@@ -36,9 +36,9 @@ var (
 type Limits struct {
 	// Frozen is for one that answers nothing.
 	Frozen time.Duration
-	// Open is for testing the cards. Ready is for a reload's warm-up proofs, whose keys may lie
-	// on a slow disk.
-	Open, Ready time.Duration
+	// Open is for testing the cards. Check is for a reload's hashing of the keys and Ready for its
+	// warm-up proofs, both of which may read a slow disk.
+	Open, Check, Ready time.Duration
 	// Outage is how long there may be none before the daemon counts as down.
 	Outage time.Duration
 	// Overdue is how long a WindowPoSt may take before its prover is not relied on: that answers
@@ -48,7 +48,7 @@ type Limits struct {
 
 // UsualLimits leave a WinningPoSt time for a restart within its 25 s, even after a freeze.
 func UsualLimits() Limits {
-	return Limits{Frozen: 10 * time.Second, Open: 10 * time.Minute, Ready: 20 * time.Minute, Outage: 5 * time.Second, Overdue: 5 * time.Minute}
+	return Limits{Frozen: 10 * time.Second, Open: 10 * time.Minute, Check: time.Hour, Ready: 20 * time.Minute, Outage: 5 * time.Second, Overdue: 5 * time.Minute}
 }
 
 // A Release is a binary and its settings.
