@@ -2,7 +2,9 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -20,7 +22,7 @@ import (
 func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
 	peer, forwarded := s.usableFallback(), len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0
 	if peer == nil || forwarded || s.currentState() != covered {
-		return callOnKey(ctx, s, req.GetCircuitId(), link.Prover.Preload)
+		return s.preloadHere(ctx, req.GetCircuitId())
 	}
 	circuit, err := parseCircuit(req.GetCircuitId())
 	if err != nil {
@@ -33,6 +35,26 @@ func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*p
 		return nil, s.keyError(ctx, fmt.Errorf("there is no prover, and at the fallback: %w", err))
 	}
 	return response, nil
+}
+
+// deadlyFor is how long a seal or SnapDeals key is refused after its preload kept ending the prover.
+// A worker asks again and again, and each call would end five more. A PoSt cannot wait that long.
+const deadlyFor = 30 * time.Minute
+
+func (s *service) preloadHere(ctx context.Context, id string) (*pb.PreloadSrsResponse, error) {
+	circuit, err := parseCircuit(id)
+	if err != nil {
+		return nil, err
+	}
+	if at, ok := s.deadly.Load(circuit); ok && time.Since(at.(time.Time)) < deadlyFor {
+		return nil, cuzk.Status(fmt.Errorf("%w: %s is not loaded again before %s, or a reload; the daemon's log says why the provers ended",
+			cuzk.ErrKillsProver, circuit.ID(), at.(time.Time).Add(deadlyFor).Format(time.RFC3339)))
+	}
+	response, err := callOnKey(ctx, s, id, link.Prover.Preload)
+	if err != nil && !circuit.Kind.IsPoSt() && errors.Is(cuzk.CallError(status.Convert(err), nil), cuzk.ErrKillsProver) {
+		s.deadly.Store(circuit, time.Now())
+	}
+	return response, err
 }
 
 func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.EvictSrsResponse, error) {

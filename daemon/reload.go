@@ -69,6 +69,7 @@ func (s *service) replaceProver(ctx context.Context) (link.Plan, error) {
 	switch {
 	case err == nil:
 		s.adopt(next, plan.Warnings)
+		s.deadly.Clear()
 	case wasDown && next != nil && next.Fallback != now.Fallback: // which is needed most when no prover can start
 		only := &settings{Settings: now.Settings, secure: now.secure}
 		only.Fallback = next.Fallback

@@ -116,6 +116,14 @@ func TestAPreloadThatKillsTheProverCostsNoJob(t *testing.T) {
 				close(d.fake.finish)
 				expect()
 			}
+
+			d.fake.warm <- nil
+			again := func() error {
+				return errorOf(d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "snap-32g"}))
+			}
+			require.ErrorContains(t, again(), "snap-32g is not loaded again", "a worker keeps asking")
+			require.NoError(t, d.goReload(t.Context())())
+			assert.NoError(t, again())
 		})
 	}
 }

@@ -55,6 +55,7 @@ type service struct {
 	metrics  *metrics
 	clients  clientTable
 	failures recentFailures
+	deadly   sync.Map // fil.Circuit to time.Time; see deadlyFor
 
 	publishing sync.Mutex
 	reloading  atomic.Bool
