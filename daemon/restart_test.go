@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/daemon/internal/child"
 	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/engine"
@@ -154,6 +155,8 @@ func TestCallsWaitWhileNoCardWorks(t *testing.T) {
 	_, err := d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "wpost-32g"})
 	assert.Equal(t, codes.Unavailable, status.Code(err))
 	assert.ErrorContains(t, err, "fell off the bus")
+	_, err = newClient(t, client.Config{Address: d.address}).Preload(t.Context(), fil.WindowPoSt, 32<<30)
+	assert.ErrorIs(t, err, client.ErrUnavailable, "the key is not at fault")
 
 	mend()
 	close(d.fake.finish)

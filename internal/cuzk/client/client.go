@@ -185,7 +185,10 @@ func (c *Client) callError(ctx context.Context, err error, trailer metadata.MD) 
 	case st.Code() == codes.Unavailable && len(st.Details()) == 0:
 		return c.unavailable(fmt.Errorf("%s; check that it runs there and admits this client", st.Message()))
 	}
-	return fmt.Errorf("the daemon at %v answered %v: %w", c, st.Code(), cuzk.CallError(st, trailer))
+	if err = cuzk.CallError(st, trailer); errors.Is(err, engine.ErrNoDevice) {
+		return c.unavailable(err)
+	}
+	return fmt.Errorf("the daemon at %v answered %v: %w", c, st.Code(), err)
 }
 
 func (c *Client) unavailable(cause error) error {
