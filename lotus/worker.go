@@ -11,6 +11,7 @@ import (
 	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/filecoin-project/lotus/storage/sealer/sealtasks"
 	"github.com/filecoin-project/lotus/storage/sealer/storiface"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
@@ -53,6 +54,7 @@ type workerKey struct {
 	kind   filecoin.Kind
 	size   abi.SectorSize
 	loaded atomic.Bool
+	loads  singleflight.Group
 }
 
 // Prepare loads the keys of a worker's tasks, and logs what stands in the way. Call it before
@@ -98,12 +100,25 @@ func (a *Adapter) check(ctx context.Context, key *workerKey) error {
 	}
 	quick, cancel := context.WithTimeout(ctx, 4*time.Second) // the miner waits five
 	defer cancel()
-	err := prover.Ready(quick)
-	if err == nil && !key.loaded.Load() {
-		_, err = prover.Preload(ctx, key.kind, key.size)
+	if err := prover.Ready(quick); err != nil {
+		key.loaded.Store(false)
+		return err
 	}
-	key.loaded.Store(err == nil)
-	return err
+	if key.loaded.Load() {
+		return nil
+	}
+	// A warm-up proof may take longer than a heartbeat, so it goes on for a later one.
+	load := key.loads.DoChan("", func() (any, error) {
+		_, err := prover.Preload(context.WithoutCancel(ctx), key.kind, key.size)
+		key.loaded.Store(err == nil)
+		return nil, err
+	})
+	select {
+	case done := <-load:
+		return done.Err
+	case <-ctx.Done():
+		return fmt.Errorf("its key is still loading: %w", ctx.Err())
+	}
 }
 
 // notePoSt has the next Ready try the key again, unless err is nil or the input's fault.

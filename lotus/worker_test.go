@@ -29,6 +29,7 @@ type troubled struct {
 	filecoin.API
 	mu                sync.Mutex
 	ready, key, proof error
+	warmUp            time.Duration
 }
 
 func (p *troubled) set(fault *error, to error) {
@@ -45,8 +46,13 @@ func (p *troubled) get(fault *error) error {
 
 func (p *troubled) Ready(context.Context) error { return p.get(&p.ready) }
 
-func (p *troubled) Preload(context.Context, filecoin.Kind, abi.SectorSize) (filecoin.KeyInfo, error) {
-	return filecoin.KeyInfo{}, p.get(&p.key)
+func (p *troubled) Preload(ctx context.Context, _ filecoin.Kind, _ abi.SectorSize) (filecoin.KeyInfo, error) {
+	select {
+	case <-time.After(p.warmUp):
+		return filecoin.KeyInfo{}, p.get(&p.key)
+	case <-ctx.Done():
+		return filecoin.KeyInfo{}, ctx.Err()
+	}
 }
 
 func (p *troubled) SealCommitPhase2(context.Context, []byte, abi.SectorNumber, abi.ActorID) ([]byte, error) {
@@ -146,6 +152,22 @@ func TestAPoStWorkerIsReadyOnlyWhileItCanProve(t *testing.T) {
 		_, err := adapter.Storage(nil).GenerateWinningPoStWithVanilla(t.Context(), 0, 0, nil, nil)
 		assert.ErrorIs(t, err, engine.ErrBadKey)
 		assert.ErrorIs(t, adapter.Ready(t.Context()), engine.ErrBadKey)
+	})
+}
+
+func TestAPoStWorkerComesBackThoughItsWarmUpOutlastsAHeartbeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		adapter, _ := logged(&troubled{warmUp: 20 * time.Second, proof: context.Canceled})
+		adapter.Prepare(t.Context(), []sealtasks.TaskType{sealtasks.TTGenerateWinningPoSt}, 32<<30)
+		_, err := adapter.Storage(nil).GenerateWinningPoStWithVanilla(t.Context(), 0, 0, nil, nil)
+		require.Error(t, err)
+		for range 3 {
+			heartbeat, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+			err = adapter.Ready(heartbeat)
+			cancel()
+			time.Sleep(10 * time.Second)
+		}
+		assert.NoError(t, err)
 	})
 }
 
