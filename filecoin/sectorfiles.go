@@ -34,12 +34,13 @@ type SectorReader struct {
 	// Prover makes the SNARKs: a [*Prover], or a daemon's client. Vanilla proofs need none.
 	Prover API
 	// Timeout is how long one sector may wait for its files. Waiting for other sectors does not
-	// count. The default is two minutes, and for a WinningPoSt 15 seconds.
+	// count. The default is two minutes, and for a WinningPoSt 25 seconds.
 	Timeout time.Duration
 }
 
 const (
-	winningReadTimeout = 15 * time.Second
+	// winningReadTimeout is all the time that a block has, which giving up sooner would only lose.
+	winningReadTimeout = 25 * time.Second
 	// partitionsAtOnce is enough to keep the next witness ready, and too few to fill a queue.
 	partitionsAtOnce = 2
 )

@@ -44,7 +44,7 @@ func newProcessorCommand() *cobra.Command {
 		}
 		c.register(cmd)
 		if kind.Proof.IsPoSt() {
-			cmd.Flags().DurationVar(&c.readTimeout, "read-timeout", 0, "the `time` that a sector may wait for its files (default 2m, and 15s for a WinningPoSt)")
+			cmd.Flags().DurationVar(&c.readTimeout, "read-timeout", 0, "the `time` that a sector may wait for its files (default 2m, and 25s for a WinningPoSt)")
 		}
 		parent.AddCommand(cmd)
 	}

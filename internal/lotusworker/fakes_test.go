@@ -270,6 +270,9 @@ func (s *site) serveVanilla(out http.ResponseWriter, in *http.Request) {
 		<-in.Context().Done()
 	case "missing":
 		http.Error(out, "no such file", http.StatusInternalServerError)
+	case "slow":
+		time.Sleep(100 * time.Millisecond)
+		fmt.Fprint(out, fault)
 	case "empty":
 	case "endless":
 		_, _ = out.Write(make([]byte, maxVanilla+1))

@@ -28,6 +28,8 @@ type postLimits struct {
 	total   time.Duration
 	outage  time.Duration // of the prover
 	silence time.Duration // of a store
+	// lastSilence, if it is longer, is for a store that has a sector's last replica.
+	lastSilence time.Duration
 }
 
 // A postCall has the parameters that both PoSts share.
@@ -97,7 +99,7 @@ func (w *worker) provePoSt(ctx context.Context, r *role, c postCall, limits post
 	defer r.slots.Release(1)
 
 	start := time.Now()
-	from := reader{w.miner, c.actor, c.proofType, limits.silence}
+	from := reader{w.miner, c.actor, c.proofType, limits.silence, max(limits.silence, limits.lastSilence)}
 	sectors, err := from.locate(ctx, c.challenges)
 	if err != nil {
 		return nil, handOver(err)

@@ -111,6 +111,17 @@ func TestAMountThatHangsCostsOnlyItsOwnSectors(t *testing.T) {
 	assert.Contains(t, s.logged(), "no answer for 2s")
 }
 
+func TestAWinningPoStWaitsLongerForItsLastReplica(t *testing.T) {
+	s := newSite(t)
+	s.timing.winning.silence, s.timing.winning.lastSilence = time.Millisecond, time.Hour
+	s.files = map[string]string{"main/1": "hangs", "spare/1": "slow"}
+	s.holders[1] = []string{"main", "spare"}
+	s.serving()
+	joined, err := s.winningPoSt(1)
+	require.NoError(t, err)
+	assert.Equal(t, "slow", joined)
+}
+
 func TestNoSectorIsBlamedForAFaultOfTheIndexOrTheRequest(t *testing.T) {
 	s := newSite(t)
 	s.holders[2] = []string{"broken index"}

@@ -39,7 +39,8 @@ type reader struct {
 	proofType abi.RegisteredPoStProof
 	// silence is how long a store may answer none of its reads. Then the rest fail at once, so
 	// a mount that hangs costs that time and its own sectors, and a slow disk costs no sector.
-	silence time.Duration
+	// lastSilence takes its place where no other replica is left to try.
+	silence, lastSilence time.Duration
 }
 
 // locate asks the miner's index for each sector's replicas. An error is no sector's fault.
@@ -98,7 +99,11 @@ func (r *reader) read(ctx context.Context, sectors []*postSector) (gained bool) 
 func (r *reader) readFrom(ctx context.Context, from replica, batch []*postSector) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	watchdog := time.AfterFunc(r.silence, func() { giveUp(fmt.Errorf("no answer for %v", r.silence)) })
+	silence := r.silence
+	if slices.ContainsFunc(batch, func(s *postSector) bool { return len(s.untried) == 0 }) {
+		silence = r.lastSilence
+	}
+	watchdog := time.AfterFunc(silence, func() { giveUp(fmt.Errorf("no answer for %v", silence)) })
 	defer watchdog.Stop()
 	var group errgroup.Group
 	group.SetLimit(readsPerStore)
@@ -110,7 +115,7 @@ func (r *reader) readFrom(ctx context.Context, from replica, batch []*postSector
 			} else {
 				s.vanilla, s.err = vanilla, nil
 			}
-			watchdog.Reset(r.silence)
+			watchdog.Reset(silence)
 			return nil
 		})
 	}

@@ -59,7 +59,7 @@ type timing struct {
 // ten before them, and Lotus asks for it again after a failure.
 var defaultTiming = timing{
 	poll: time.Second, check: 4 * time.Second, drain: 30 * time.Second,
-	winning: postLimits{total: 30 * time.Second, outage: 3 * time.Second, silence: 10 * time.Second},
+	winning: postLimits{total: 30 * time.Second, outage: 3 * time.Second, silence: 10 * time.Second, lastSilence: 25 * time.Second},
 	window:  postLimits{total: 40 * time.Minute, outage: time.Minute, silence: 2 * time.Minute},
 }
 
