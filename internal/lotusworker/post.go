@@ -134,6 +134,9 @@ func (w *worker) provePoSt(ctx context.Context, r *role, c postCall, limits post
 	if ctx.Err() != nil { // which failed the reads
 		return nil, handOver(nil)
 	}
+	if i := slices.IndexFunc(sectors, func(s *postSector) bool { return s.shortage != nil && s.isBad() }); i >= 0 {
+		return nil, handOver(sectors[i].shortage)
+	}
 	return slices.DeleteFunc(sectors, func(s *postSector) bool { return !s.isBad() }), nil
 }
 

@@ -5,7 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"os"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -134,6 +138,27 @@ func TestNoSectorIsBlamedForAFaultOfTheIndexOrTheRequest(t *testing.T) {
 	assert.NoError(t, s.call("window-post", nil, "Session"), "bad input says nothing about the prover")
 	_, _, err = s.windowPoSt()
 	assert.ErrorContains(t, err, "takes 1 to 4096 sectors, not 0")
+}
+
+func TestNoSectorIsSkippedForWantOfADescriptor(t *testing.T) {
+	s := newSite(t)
+	s.stores["main"] = "http://" + unusedAddress(t)
+	at, err := s.config.FindMiner()
+	require.NoError(t, err)
+	w := &worker{Config: s.config, timing: s.timing, miner: newMiner(at)}
+	transport := w.miner.http.Transport.(*http.Transport)
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address != at.url.Host {
+			return nil, &net.OpError{Op: "dial", Err: os.NewSyscallError("socket", syscall.EMFILE)}
+		}
+		return dial(ctx, network, address)
+	}
+	call := postCall{challenges: challenges([]abi.SectorNumber{1})}
+	bad, err := w.provePoSt(t.Context(), newRole(tasks[1], "", 1), call, s.timing.window, nil)
+	assert.Empty(t, bad)
+	assert.ErrorIs(t, err, engine.ErrHostShortage)
+	assert.ErrorIs(t, err, errHandOver)
 }
 
 func TestAPoStIsHandedOverWhenTheProverGoesAway(t *testing.T) {

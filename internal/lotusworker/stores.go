@@ -12,6 +12,8 @@ import (
 
 	"github.com/filecoin-project/go-state-types/abi"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
 const (
@@ -30,6 +32,7 @@ type postSector struct {
 	untried   []replica
 	vanilla   []byte
 	err       error // why there is no vanilla proof
+	shortage  error // of this host, if that kept it from asking a replica
 }
 
 // A reader has a PoSt's vanilla proofs made by the Lotus processes that hold the sectors.
@@ -110,6 +113,9 @@ func (r *reader) readFrom(ctx context.Context, from replica, batch []*postSector
 	for _, s := range batch {
 		group.Go(func() error {
 			vanilla, err := r.readOne(ctx, from, s.challenge)
+			if hostmem.IsShortage(err) {
+				s.shortage = hostmem.Shortage{Cause: err}
+			}
 			if err != nil {
 				s.err = fmt.Errorf("storage path %s: %w", from.store, cmp.Or(context.Cause(ctx), err))
 			} else {
