@@ -100,6 +100,7 @@ func (w *worker) start(j job) {
 		start := time.Now()
 		proof, failure := w.proveJob(w.life, j)
 		if w.life.Err() != nil {
+			w.giveBack(j.record, nil, errNotKept)
 			return
 		}
 		log := w.Log.With("task", j.Task, "sector", j.Call.Sector.Number)
@@ -109,12 +110,28 @@ func (w *worker) start(j job) {
 			log.Info("proved", "took", time.Since(start).Round(time.Millisecond))
 		}
 		if !w.deliver(w.life, j.record, proof, failure) {
+			w.giveBack(j.record, proof, failure)
 			return
 		}
 		if err := w.spool.remove(j.record); err != nil {
 			log.Warn("a finished job stays on disk", "error", err)
 		}
 	})
+}
+
+var errNotKept = errors.New("the worker has stopped, and could not keep the job on its disk")
+
+// giveBack is for a job that is unfinished when the worker stops. If the next run will not find it,
+// Lotus must have an answer now.
+func (w *worker) giveBack(of *record, proof []byte, failure error) {
+	if of.path != "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.life), w.timing.check)
+	defer cancel()
+	if !w.deliver(ctx, of, proof, failure) {
+		w.Log.Error("a job is lost: end it with `lotus-miner sealing abort`", "task", of.Task, "sector", of.Call.Sector.Number, "call", of.Call.ID)
+	}
 }
 
 func (w *worker) proveJob(ctx context.Context, j job) (proof []byte, err error) {

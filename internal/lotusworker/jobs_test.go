@@ -50,6 +50,17 @@ func TestOnlyBadInputFailsAJob(t *testing.T) {
 	s.await("an empty spool", func() bool { return len(s.spooled()) == 0 })
 }
 
+func TestAJobThatTheDiskDidNotTakeIsGivenBackAtAStop(t *testing.T) {
+	s := newSite(t)
+	s.onProve = untilCancelled
+	stop := s.serving()
+	require.NoError(t, os.RemoveAll(s.config.StateDir))
+	id := s.seal("c1")
+	stop()
+	require.Contains(t, s.results, id, "Lotus would wait for ever")
+	assert.Contains(t, s.results[id].failure.Message, "could not keep the job")
+}
+
 func TestJobsOutlastRestartsOfBothSides(t *testing.T) {
 	s := newSite(t)
 	s.onProve = untilCancelled

@@ -50,7 +50,7 @@ type Config struct {
 
 type timing struct {
 	poll            time.Duration // between looks at the prover and the miner
-	check           time.Duration // for the prover to say that it is ready
+	check           time.Duration // for the prover to say that it is ready, and the miner to take a job back
 	drain           time.Duration // for the PoSts that are running at a stop
 	winning, window postLimits
 }
