@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -39,6 +40,10 @@ func stampOf(file *os.File, digest string) (*stamp, error) {
 // ignored.
 type digestCache string
 
+// unwritten holds, by path, the stamps that no folder took. A prover opens a key again after each
+// eviction, and a WindowPoSt would wait for the hashing every time.
+var unwritten sync.Map
+
 // userDigestCache returns the cache in the user's cache folder. It is not kept beside
 // the keys, whose folder is often read-only or shared.
 func userDigestCache() digestCache {
@@ -60,6 +65,9 @@ func (s *stamp) encode() []byte {
 }
 
 func (c digestCache) holds(s *stamp) bool {
+	if kept, _ := unwritten.Load(s.Path); kept == *s {
+		return true
+	}
 	if c == "" {
 		return false
 	}
@@ -68,13 +76,14 @@ func (c digestCache) holds(s *stamp) bool {
 }
 
 func (c digestCache) keep(s *stamp) {
-	if c != "" && os.MkdirAll(string(c), 0o700) == nil {
-		_ = atomicfile.WriteFile(c.path(s.Path), s.encode())
+	if c == "" || os.MkdirAll(string(c), 0o700) != nil || atomicfile.WriteFile(c.path(s.Path), s.encode()) != nil {
+		unwritten.Store(s.Path, *s)
 	}
 }
 
 func (c digestCache) forget(file string) {
-	if file, err := filepath.Abs(file); err == nil && c != "" {
+	file, err := filepath.Abs(file)
+	if unwritten.Delete(file); err == nil && c != "" {
 		_ = os.Remove(c.path(file))
 	}
 }

@@ -127,10 +127,8 @@ func TestDamageThatALoadFindsDropsTheStamp(t *testing.T) {
 
 func TestWhenAFileIsHashedEveryTime(t *testing.T) {
 	for name, change := range map[string]func(f fixture){
-		"it is small":              func(f fixture) { f.rememberFrom = 1 << 20 },
-		"that was asked for":       func(f fixture) { f.depth = Afresh },
-		"there is no cache":        func(f fixture) { f.cache = "" },
-		"the cache cannot be made": func(f fixture) { f.cache = digestCache(filepath.Join(f.path, "below-a-file")) },
+		"it is small":        func(f fixture) { f.rememberFrom = 1 << 20 },
+		"that was asked for": func(f fixture) { f.depth = Afresh },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -138,6 +136,20 @@ func TestWhenAFileIsHashedEveryTime(t *testing.T) {
 			f.requirePass(true)
 			f.requirePass(true)
 		})
+	}
+}
+
+func TestAProcessRemembersWhatNoCacheTook(t *testing.T) {
+	for _, cache := range []digestCache{"", digestCache(filepath.Join(os.DevNull, "below-a-file"))} {
+		f := newFixture(t)
+		f.cache = cache
+		f.requirePass(true)
+		f.requirePass(false)
+		f.cache.forget(f.path)
+		f.requirePass(true)
+		f.write(append(f.data, 0))
+		_, err := f.run()
+		require.ErrorIs(t, err, ErrDamaged)
 	}
 }
 
