@@ -80,6 +80,19 @@ func TestAHostWithoutACardPreloadsAtItsFallback(t *testing.T) {
 	assert.ErrorContains(t, err, "there is no prover")
 }
 
+func TestAPreloadUnderWayGoesToTheFallbackWhenTheCardsFail(t *testing.T) {
+	healthy, d := startPair(t, newFakeProver())
+	healthy.fake.warm <- nil
+	preloaded := make(chan error, 1)
+	go func() {
+		preloaded <- errorOf(d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "wpost-2k"}))
+	}()
+	eventually(t, func() bool { return d.fake.preloads.Load() == 1 })
+	d.fake.breakCards()
+	require.NoError(t, <-preloaded)
+	assert.EqualValues(t, 1, healthy.fake.preloads.Load())
+}
+
 func TestTwoHostsWithoutCardsMakeNoLoop(t *testing.T) {
 	a, b := startPair(t, newFakeProver())
 	eventually(t, func() bool { return a.usableFallback() != nil })

@@ -20,9 +20,18 @@ import (
 
 // PreloadSRS loads the key where the jobs would go, since a node sends none until it has loaded.
 func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
-	peer, forwarded := s.usableFallback(), len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0
-	if peer == nil || forwarded || s.currentState() != covered {
-		return s.preloadHere(ctx, req.GetCircuitId())
+	covering := func() *fallback.Daemon {
+		if len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0 || s.currentState() != covered {
+			return nil
+		}
+		return s.usableFallback()
+	}
+	peer := covering()
+	if peer == nil {
+		response, err := s.preloadHere(ctx, req.GetCircuitId())
+		if peer = covering(); err == nil || peer == nil { // the prover may have gone during the call
+			return response, err
+		}
 	}
 	circuit, err := parseCircuit(req.GetCircuitId())
 	if err != nil {
