@@ -70,9 +70,12 @@ type partition struct {
 	bound   *keyCopy // see group.go
 	attempt *attempt // the current one; the outcome of an earlier one is ignored
 
+	assignments int // syntheses that have started
+
 	failures  int
 	failedOn  *card      // where it last failed
 	lastWrong *outcome   // its last result, if that did not verify
+	unjudged  []*outcome // earlier such results, which no other result for their witness followed
 	sums      *basisSums // the MSMs that cards made during its synthesis
 	// sumsOnCPU is set after one of those MSMs was wrong, and reassigned after a frontend.ErrAssignAgain.
 	sumsOnCPU, reassigned bool

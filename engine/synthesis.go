@@ -97,6 +97,7 @@ func (e *Engine) startSynthesis(p *partition, b *buffer) {
 	l.live++
 	sums := &basisSums{e: e, partition: p, buffer: b}
 	p.buffer, p.sums = b, sums
+	p.assignments++
 	e.occupancy.move(p, Synthesizing)
 	threads := e.cfg.SynthesisThreads
 	if j.key.isSerial() {

@@ -18,20 +18,25 @@ import (
 //   - The key is wrong. Then the same wrong result comes back every time.
 //   - The card erred. Then it does not.
 //
-// So a card is blamed for a wrong result only when the next result differs.
+// So a card is blamed for a wrong result only when the next result for that witness differs, or the
+// partition is proved. A witness that is assigned again may have other random values, or other faults.
 
 // An outcome is what a card returned for a witness.
 type outcome struct {
 	sums snark.Sums
 	from *keyCopy
 	pass uint64
+	// assignment is the partition's count of them when it had this witness.
+	assignment int
 }
 
 var errWrongResult = errors.New("its result does not verify")
 
 // startVerification assembles and verifies a proof, off the card's workers.
 func (e *Engine) startVerification(p *partition, got outcome) {
-	j, witness, sums, from, checked := p.job, p.witness, p.sums, got.from, p.lastWrong != nil
+	j, witness, sums, from := p.job, p.witness, p.sums, got.from
+	got.assignment = p.assignments
+	checked := p.lastWrong != nil && p.lastWrong.assignment == got.assignment
 	e.occupancy.move(p, Verifying)
 	event := p.event(VerifyStart)
 	event.Device = from.card.info.Ordinal
@@ -94,7 +99,9 @@ func check(ctx context.Context, w frontend.Witness) error {
 // accept records a verified partition, and ends its job if it was the last.
 func (e *Engine) accept(p *partition, from *keyCopy) {
 	j := p.job
-	e.blame(p.lastWrong)
+	for _, wrong := range append(p.unjudged, p.lastWrong) {
+		e.blame(wrong)
+	}
 	from.card.recordSuccess()
 	e.counters.Partitions++
 	e.drop(p)
@@ -109,8 +116,10 @@ func (e *Engine) accept(p *partition, from *keyCopy) {
 func (e *Engine) reject(p *partition, wrong *outcome) {
 	last, k := p.lastWrong, p.job.key
 	p.lastWrong = wrong
-	switch {
-	case last == nil || !slices.EqualFunc(last.sums, wrong.sums, bytes.Equal):
+	switch differs := last == nil || !slices.EqualFunc(last.sums, wrong.sums, bytes.Equal); {
+	case differs && last != nil && last.assignment != wrong.assignment:
+		p.unjudged = append(p.unjudged, last)
+	case differs:
 		e.blame(last)
 	case last.from == wrong.from && k.gaveValidProof && !p.reloaded:
 		// The key has worked before, so this copy of it may have been damaged. That is tried

@@ -124,7 +124,7 @@ func (e *Engine) complete(a *attempt, sums snark.Sums, err error) {
 	case p.job.ended && (err == nil || errors.Is(err, context.Canceled)):
 		e.drop(p)
 	case err == nil:
-		e.startVerification(p, outcome{sums, a.key, a.pass})
+		e.startVerification(p, outcome{sums: sums, from: a.key, pass: a.pass})
 	case hostmem.IsShortage(err):
 		e.fail(p, ErrHostShortage, hostmem.Shortage{Cause: err})
 	case errors.Is(err, ErrBadKey):

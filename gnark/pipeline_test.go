@@ -12,6 +12,7 @@ import (
 
 	"github.com/consensys/gnark-crypto/ecc"
 	gnarkbackend "github.com/consensys/gnark/backend"
+	blsgroth16 "github.com/consensys/gnark/backend/groth16/bls12-381"
 	"github.com/consensys/gnark/constraint/solver"
 	"github.com/consensys/gnark/frontend"
 	"github.com/consensys/gnark/std/gkrapi"
@@ -258,6 +259,45 @@ func TestACardThatFailsACommitmentCostsNoProof(t *testing.T) {
 		assert.True(t, proveAndTell(t, f, p), fault)
 		assert.EqualValues(t, 2, sums.Load(), fault)
 		assert.EqualValues(t, failures, e.Status().Devices[0].Failures, fault)
+	}
+}
+
+// lateSecondCard returns an engine of two cards. A key reaches the second only after a retry, so the
+// witness of that is given up meanwhile, and solved again with other masks.
+func lateSecondCard(t *testing.T, inject func(fake.Op) error) (e *engine.Engine) {
+	var loads atomic.Int64
+	late := func(op fake.Op) error {
+		if op == fake.Load && loads.Add(1) == 2 {
+			assert.Eventually(t, func() bool { return e.Status().Counters.Retries > 0 }, time.Minute, time.Millisecond)
+		}
+		return inject(op)
+	}
+	cards := []backend.Device{fake.New(fake.Options{Inject: late}), fake.New(fake.Options{Ordinal: 1, Inject: late})}
+	return openEngine(t, engine.Config{}, &testhook.Hooks{Devices: cards, SkipSelfTest: true})
+}
+
+func TestAWitnessThatIsSolvedAgainIsCheckedAgain(t *testing.T) {
+	var collects, sums atomic.Int64
+	e := lateSecondCard(t, func(op fake.Op) error {
+		if op == fake.Collect && collects.Add(1) == 1 || op == fake.SumBasis && sums.Add(1) == 2 {
+			return fake.ErrCorrupt
+		}
+		return nil
+	})
+	f := setUp(t, ecc.BLS12_381, committing(1))
+	f.mustProve(t, f.prover(t, e))
+	devices := e.Status().Devices
+	assert.EqualValues(t, 2, devices[0].Failures+devices[1].Failures)
+}
+
+func TestResultsOfTwoWitnessesBlameNoCardForAKey(t *testing.T) {
+	e, f := lateSecondCard(t, func(fake.Op) error { return nil }), setUp(t, ecc.BLS12_381, committing(1))
+	point := &f.pk.(*blsgroth16.ProvingKey).G1.Z[0]
+	point.Neg(point)
+	_, err := f.prove(t.Context(), f.prover(t, e), 1)
+	assertKind(t, err, engine.ErrBadKey, "same invalid proof")
+	for _, card := range e.Status().Devices {
+		assert.Zero(t, card.Failures)
 	}
 }
 
