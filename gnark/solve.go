@@ -1,6 +1,7 @@
 package gnark
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/big"
@@ -20,13 +21,18 @@ type lookupTable = constraint.BlueprintLookupHint[constraint.U64]
 func (s *solution) solveByTape(ctx context.Context, program *tape.Program, threads int) (err error) {
 	defer catch(&err, "the tape")
 	var config solver.Config
-	exitAsPanic(func() { config, err = solver.NewConfig(s.optionsFor(threads)...) })
+	unsetTasks := func(config *solver.Config) error { // so that the caller's number shows
+		config.NbTasks = 0
+		return nil
+	}
+	exitAsPanic(func() { config, err = solver.NewConfig(slices.Concat([]solver.Option{unsetTasks}, s.options)...) })
 	if err != nil {
 		return err
 	}
 	values, _ := s.curve.viewVector(s.full.Vector())
 	err = program.Solve(ctx, tape.Call{
-		Witness: elements(values), Wires: elements(s.buffer), Hints: config.HintFunctions, Threads: config.NbTasks,
+		Witness: elements(values), Wires: elements(s.buffer), Hints: config.HintFunctions,
+		Threads: cmp.Or(config.NbTasks, threads), NeedsGnarksOrder: config.NbTasks == 1,
 		Commit: func(i int) (*big.Int, error) { return s.commitToWires(ctx, i, threads) },
 	})
 	if err == nil {
@@ -52,10 +58,6 @@ func (s *solution) solveByGnark(ctx context.Context, threads int) error {
 	return nil
 }
 
-func (j *job) optionsFor(threads int, last ...solver.Option) []solver.Option {
-	return slices.Concat([]solver.Option{solver.WithNbTasks(threads)}, j.options, last)
-}
-
 // solve runs gnark's solver on a copy of the system that has lookup tables of its own. gnark keeps
 // a table's values in the system, where concurrent solves would read each other's.
 func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (output any, err error) {
@@ -72,7 +74,9 @@ func (j *job) solve(ctx context.Context, threads int, commit solver.Hint) (outpu
 			blueprints[i] = &lookupTable{EntriesCalldata: table.EntriesCalldata}
 		}
 	}
-	options := j.optionsFor(threads, solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit), guardHints(ctx, j.system))
+	options := slices.Concat([]solver.Option{solver.WithNbTasks(threads)}, j.options, []solver.Option{
+		solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), commit), guardHints(ctx, j.system),
+	})
 	exitAsPanic(func() { output, err = j.curve.withBlueprints(blueprints).Solve(j.full, options...) })
 	return output, err
 }

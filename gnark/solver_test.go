@@ -71,6 +71,32 @@ func TestAnOverrideOfAnInlinedHintIsCalled(t *testing.T) {
 	assert.True(t, proveAndTell(t, f, p), "the next call has other options")
 }
 
+// On one task gnark calls hints in a fixed order, so they may have state. The tape would start with the
+// longest chain, and gnark's solver would then find the state used up.
+func TestOnOneTaskHintsComeInGnarksOrder(t *testing.T) {
+	e := newEngine(t, engine.Config{})
+	f := setUp(t, ecc.BLS12_381, fixed(nil, []any{2}, func(api frontend.API, _, secret []frontend.Variable) {
+		for i := range 4 {
+			next, _ := api.Compiler().NewHint(echoHint, 1, secret[0])
+			api.AssertIsEqual(next[0], i)
+			for range 3 * i {
+				next[0] = api.Mul(next[0], next[0])
+			}
+		}
+	}))
+	var calls int64
+	oneTask := solver.WithNbTasks(1)
+	proveAndTell(t, f, f.prover(t, e), backend.WithSolverOptions(oneTask, solver.OverrideHint(solver.GetHintID(echoHint), func(_ *big.Int, _, outputs []*big.Int) error {
+		outputs[0].SetInt64(calls)
+		calls++
+		return nil
+	})))
+	assert.EqualValues(t, 4, calls)
+
+	f = setUp(t, ecc.BLS12_381, committing(1))
+	assert.True(t, proveAndTell(t, f, f.prover(t, e), backend.WithSolverOptions(oneTask)), "gnark's own hints have no state")
+}
+
 // The tape is another circuit's, as if it had misread a hint. It gives wrong wires, or fails.
 func TestAFaultyTapeCostsNoProofAndBlamesNoDevice(t *testing.T) {
 	square := func(factor int) samples.Sample {

@@ -106,11 +106,14 @@ func (c *compiler) inline(name string, call hintCall) bool {
 }
 
 // bind returns a call's function for each of the program's hints.
-func (p *Program) bind(functions map[solver.HintID]solver.Hint) ([]solver.Hint, error) {
+func (p *Program) bind(call Call) ([]solver.Hint, error) {
 	bound := make([]solver.Hint, len(p.hints))
 	for i, h := range p.hints {
-		if bound[i] = functions[h.id]; bound[i] == nil || h.inlined && solver.GetHintName(bound[i]) != h.name {
+		if bound[i] = call.Hints[h.id]; bound[i] == nil || h.inlined && solver.GetHintName(bound[i]) != h.name {
 			return nil, fmt.Errorf("%w: hint %s is missing or overridden", ErrUnsupported, h.name)
+		}
+		if call.NeedsGnarksOrder && !strings.HasPrefix(solver.GetHintName(bound[i]), gnarkModule) {
+			return nil, fmt.Errorf("%w: hint %s may have state", ErrUnsupported, h.name)
 		}
 	}
 	return bound, nil

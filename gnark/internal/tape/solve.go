@@ -19,6 +19,9 @@ type Call struct {
 	// Commit returns the value of a commitment's wire. It may read those that it covers from Wires.
 	Commit  func(number int) (*big.Int, error)
 	Threads int
+	// NeedsGnarksOrder says that the caller's hints may rely on the order in which gnark's solver calls them
+	// on one thread. The tape has another, so it then supports only gnark's own hints.
+	NeedsGnarksOrder bool
 }
 
 // A state is the memory of a solve, which later ones reuse.
@@ -50,7 +53,7 @@ type solve struct {
 // Solve fills the wires. Its error tells little; gnark's solver has the message for a user. A panic or
 // runtime.Goexit in a hint is an error, and no hint is running when Solve returns.
 func (p *Program) Solve(ctx context.Context, call Call) error {
-	hints, err := p.bind(call.Hints)
+	hints, err := p.bind(call)
 	if err != nil {
 		return err
 	}
