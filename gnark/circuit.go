@@ -37,7 +37,8 @@ type circuit struct {
 	key      *frontend.Key
 	compiled *compilation
 
-	leases atomic.Int64
+	// These count the circuit's leases: those that are referenced, and all so far. leasesMu guards changes.
+	leases, leasesEver atomic.Int64
 }
 
 func (c *circuit) setKeys(pk groth16.ProvingKey, vk groth16.VerifyingKey) (err error) {

@@ -130,3 +130,39 @@ func TestTheKeyOfADroppedProverIsEvicted(t *testing.T) {
 	assert.NotNil(t, e.OpenedKey("kept"))
 	runtime.KeepAlive(view)
 }
+
+func TestAKeyStaysWhileProversOfItAreInUse(t *testing.T) {
+	defer func(usual time.Duration) { evictionDelay = usual }(evictionDelay)
+	f, e := setUp(t, ecc.BLS12_381, cubic(5)), newEngine(t, engine.Config{})
+	named := func(name string) *Prover {
+		p, err := NewProver(e, name, f.ccs, f.pk, f.vk)
+		require.NoError(t, err)
+		return p
+	}
+	awaitUnleased := func(c *circuit) {
+		require.Eventually(t, func() bool {
+			runtime.GC()
+			return c.leases.Load() == 0
+		}, time.Minute, time.Millisecond)
+	}
+
+	// Both are made before the engine has the key, and the one that opens it is dropped.
+	evictionDelay = 0
+	opener, kept := named("twins"), named("twins")
+	f.mustProve(t, opener)
+	assert.Same(t, opener.circuit, kept.circuit, "the system is compiled once")
+
+	// A program makes a prover for each proof. The first one's delay ends between two later ones.
+	evictionDelay = 300 * time.Millisecond
+	first := named("each")
+	f.mustProve(t, first)
+	c := first.circuit
+	awaitUnleased(c)
+	evictionDelay = time.Hour
+	if named("each").circuit != c {
+		t.Skip("the delay ended before the second prover was made")
+	}
+	awaitUnleased(c)
+	assert.Never(t, func() bool { return e.OpenedKey("twins") == nil || e.OpenedKey("each") == nil }, 400*time.Millisecond, 10*time.Millisecond)
+	runtime.KeepAlive(kept)
+}
