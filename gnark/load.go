@@ -40,13 +40,10 @@ func Load(start func() (*engine.Engine, error), name string, files Files) (*Prov
 	var reads sync.WaitGroup
 	reads.Go(func() { systemErr = readFile(files.System, engine.ErrBadInput, c.readAndCompile(files.Curve)) })
 	reads.Go(func() {
-		provingErr = readFile(files.ProvingKey, engine.ErrBadKey, func(r *bufio.Reader) error { return readProvingKey(pk, r) })
+		provingErr = readFile(files.ProvingKey, engine.ErrBadKey, func(file *os.File) error { return readProvingKey(pk, file) })
 	})
 	reads.Go(func() {
-		verifyingErr = readFile(files.VerifyingKey, engine.ErrBadKey, func(r *bufio.Reader) error {
-			_, err := vk.ReadFrom(r)
-			return err
-		})
+		verifyingErr = readFile(files.VerifyingKey, engine.ErrBadKey, func(file *os.File) error { return readVerifyingKey(vk, file) })
 	})
 	e, err := start()
 	if reads.Wait(); err != nil {
@@ -63,10 +60,10 @@ func Load(start func() (*engine.Engine, error), name string, files Files) (*Prov
 	return c.newProver(e, name, pk, vk)
 }
 
-func (c *circuit) readAndCompile(curve ecc.ID) func(*bufio.Reader) error {
-	return func(r *bufio.Reader) (err error) {
+func (c *circuit) readAndCompile(curve ecc.ID) func(*os.File) error {
+	return func(file *os.File) (err error) {
 		var ccs constraint.ConstraintSystem
-		if ccs, err = ReadSystem(curve, r); err == nil {
+		if ccs, err = ReadSystem(curve, file); err == nil {
 			err = c.setSystem(ccs)
 		}
 		if err == nil {
@@ -76,7 +73,7 @@ func (c *circuit) readAndCompile(curve ecc.ID) func(*bufio.Reader) error {
 	}
 }
 
-func readFile(path string, kind error, read func(*bufio.Reader) error) (err error) {
+func readFile(path string, kind error, read func(*os.File) error) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%w: reading %s: %w", kind, path, err)
@@ -88,15 +85,29 @@ func readFile(path string, kind error, read func(*bufio.Reader) error) (err erro
 		return err
 	}
 	defer file.Close()
-	return read(bufio.NewReaderSize(file, 1<<20))
+	return read(file)
 }
 
-func readProvingKey(pk groth16.ProvingKey, r *bufio.Reader) error {
+func readProvingKey(pk groth16.ProvingKey, file *os.File) error {
 	const dumpMarker = 0xdeadbeef
-	start, err := r.Peek(8)
-	if err == nil && binary.NativeEndian.Uint64(start) == dumpMarker {
+	r := bufio.NewReaderSize(file, 1<<20)
+	if start, err := r.Peek(8); err == nil && binary.NativeEndian.Uint64(start) == dumpMarker {
+		if err := checkLengths(file, pk.CurveID(), (*keyWalk).dump); err != nil {
+			return err
+		}
 		return pk.ReadDump(r)
 	}
-	_, err = pk.ReadFrom(r)
+	err := checkLengths(file, pk.CurveID(), (*keyWalk).provingKey)
+	if err == nil {
+		_, err = pk.ReadFrom(r)
+	}
+	return err
+}
+
+func readVerifyingKey(vk groth16.VerifyingKey, file *os.File) error {
+	err := checkLengths(file, vk.CurveID(), (*keyWalk).verifyingKey)
+	if err == nil {
+		_, err = vk.ReadFrom(bufio.NewReader(file))
+	}
 	return err
 }

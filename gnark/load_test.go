@@ -22,11 +22,8 @@ import (
 )
 
 func save(t *testing.T, write func(io.Writer) (int64, error)) string {
-	var content bytes.Buffer
-	_, err := write(&content)
-	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "file")
-	require.NoError(t, os.WriteFile(path, content.Bytes(), 0o600))
+	require.NoError(t, os.WriteFile(path, contentOf(t, write), 0o600))
 	return path
 }
 

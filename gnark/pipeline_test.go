@@ -171,6 +171,8 @@ func TestSolvesOfGKRTakeTurns(t *testing.T) {
 			}
 		})(curve, seed)
 	})
+	_, err := ReadSystem(f.curve, bytes.NewReader(contentOf(t, f.ccs.WriteTo)))
+	require.NoError(t, err, "its file is not taken for damaged")
 	e := newEngine(t, engine.Config{SynthesisWorkers: 4})
 	provers := []*Prover{f.prover(t, e), f.prover(t, e)}
 	require.True(t, sharesState(provers[0].circuit.system))

@@ -11,12 +11,17 @@ import (
 	"github.com/consensys/gnark/backend/groth16"
 	"github.com/consensys/gnark/constraint"
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/kilnzk/kiln/gnark/internal/tape"
 )
 
 // ReadSystem reads what a constraint system's WriteTo wrote, under any gnark from 0.11 on. gnark's own
 // ReadFrom fails on the systems of versions before 0.13, since it has renumbered their types' CBOR tags.
+//
+// It refuses a system whose lengths or indexes are damaged. The file has no checksum, so a damaged
+// coefficient usually passes.
 func ReadSystem(curve ecc.ID, r io.Reader) (_ constraint.ConstraintSystem, err error) {
-	defer catch(&err, "the constraint system is damaged: gnark's reader")
+	defer catch(&err, damagedSystem+": its reader")
 	if err := checkCurve(curve); err != nil {
 		return nil, err
 	}
@@ -31,16 +36,26 @@ func ReadSystem(curve ecc.ID, r io.Reader) (_ constraint.ConstraintSystem, err e
 	if err != nil {
 		return nil, fmt.Errorf("the constraint system is cut short: %w", err)
 	}
-	body := file[uint64(binary.Size(header))+header.Levels+header.Instructions+header.Calldata:][:header.Body]
-	if err := updateBody(body, curve); err != nil {
+	sections := file[binary.Size(header):]
+	if err := updateBody(sections[header.Levels+header.Instructions+header.Calldata:][:header.Body], curve); err != nil {
 		return nil, err
+	}
+	if err := header.checkSections(sections); err != nil {
+		return nil, fmt.Errorf("%s: %w", damagedSystem, err)
 	}
 	ccs := groth16.NewCS(curve)
 	if _, err := ccs.ReadFrom(bytes.NewReader(file)); err != nil {
 		return nil, fmt.Errorf("the constraint system is damaged, or needs a package that this program lacks: %w", err)
 	}
+	if c := new(circuit); c.setSystem(ccs) == nil {
+		if err := tape.Check(curve, c.system, elements(c.curve.coefficients())); err != nil {
+			return nil, fmt.Errorf("%s: %w", damagedSystem, err)
+		}
+	}
 	return ccs, nil
 }
+
+const damagedSystem = "the constraint system is damaged, so copy or write it again"
 
 func checkCurve(curve ecc.ID) error {
 	if curve != ecc.BLS12_381 && curve != ecc.BN254 {
@@ -113,7 +128,7 @@ func updateBody(body []byte, curve ecc.ID) error {
 		err = mode.Unmarshal(body, &system)
 	}
 	if err != nil {
-		return fmt.Errorf("the constraint system is damaged: %w", err)
+		return fmt.Errorf("%s: %w", damagedSystem, err)
 	}
 	if system.ScalarField != curve.ScalarField().Text(16) {
 		return fmt.Errorf("the constraint system is for another curve than %v", curve)

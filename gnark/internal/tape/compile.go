@@ -91,11 +91,16 @@ func (c *compiler) compilerOf(blueprint constraint.Blueprint) func(constraint.Pa
 			return nil
 		}
 	}
-	// Older versions of gnark lack this type.
-	if t := reflect.Indirect(reflect.ValueOf(blueprint)).Type(); t.PkgPath() == gnarkModule+"constraint" && strings.HasPrefix(t.Name(), "BlueprintBatchInverse[") {
+	if isBatchInverse(blueprint) {
 		return c.batchInverse
 	}
 	return func(constraint.PackedInstruction, []uint32) error { return fmt.Errorf("is a %T", blueprint) }
+}
+
+// isBatchInverse goes by the type's name, since older versions of gnark lack it.
+func isBatchInverse(blueprint constraint.Blueprint) bool {
+	t := reflect.Indirect(reflect.ValueOf(blueprint)).Type()
+	return t.PkgPath() == gnarkModule+"constraint" && strings.HasPrefix(t.Name(), "BlueprintBatchInverse[")
 }
 
 // readInputs makes tasks that nothing else joins, since unrelated parts of a circuit read neighbouring inputs.

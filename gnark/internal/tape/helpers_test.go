@@ -64,6 +64,7 @@ func newSubject(t testing.TB, curve ecc.ID, sample samples.Sample, options ...so
 	ccs, err := sample.Compile(curve)
 	require.NoError(t, err)
 	system, coefficients := systemOf(ccs)
+	require.NoError(t, Check(curve, system, coefficients))
 	program, err := Compile(curve, system, coefficients)
 	require.NoError(t, err)
 	options = append(options, solver.OverrideHint(solver.GetHintID(cs.Bsb22CommitmentComputePlaceholder), func(_ *big.Int, inputs, outputs []*big.Int) error {
