@@ -80,7 +80,7 @@ func newSite(t *testing.T) *site {
 		Listen: unusedAddress(t), Tasks: Tasks(), Jobs: 2, StateDir: t.TempDir(), Log: slog.New(slog.NewTextHandler(s, nil)),
 	}
 	patient := postLimits{total: time.Hour, outage: time.Hour, silence: time.Hour}
-	s.timing = timing{poll: 4 * time.Millisecond, check: time.Hour, drain: time.Hour, winning: patient, window: patient}
+	s.timing = timing{poll: 4 * time.Millisecond, check: time.Hour, missed: time.Hour, drain: time.Hour, winning: patient, window: patient}
 	t.Cleanup(func() { assert.NotContains(t, s.logged(), "secret") })
 	return s
 }

@@ -97,13 +97,17 @@ func (w *worker) available(r *role) error {
 // heartbeat answers Lotus's Session call, which comes every ten seconds. After an error Lotus
 // uses other workers, or its own prover, and logs the cause.
 func (w *worker) heartbeat(r *role) (uuid.UUID, error) {
+	if w.wakeUp != nil && r == w.wakeUp.role {
+		return uuid.New(), nil
+	}
 	err, session := w.available(r), r.session.Load()
+	if w.wakeUp != nil && r == w.wakeUp.of {
+		w.wakeUp.noteHeartbeat(err == nil && session != nil, w.timing.missed)
+	}
 	if err == nil && session != nil {
 		return *session, nil
 	}
-	// A WindowPoSt that waits for a worker is woken by a new one, and not by one that recovers.
-	// So a PoSt role comes back as a new worker.
-	if r.isPoSt() && session != nil {
+	if r.isPoSt() && session != nil { // it comes back through register, which checks the stores
 		r.session.CompareAndSwap(session, nil)
 	}
 	return uuid.Nil, fmt.Errorf("%s takes no work: %w", r.info.Hostname, cmp.Or(err, errStarting))
@@ -122,7 +126,7 @@ func (w *worker) stayRegistered(ctx context.Context) {
 					r.session.Store(nil)
 				}
 			}
-			known, err = current, w.registerMissing(ctx)
+			known, err = current, errors.Join(w.registerMissing(ctx), w.wakeWaiting(ctx))
 		}
 		if contact.set(err) && err != nil && ctx.Err() == nil {
 			w.Log.Error("not in touch with lotus-miner", "miner", w.miner.Endpoint, "error", err)
@@ -153,19 +157,27 @@ func (w *worker) registerMissing(ctx context.Context) (failures error) {
 	return failures
 }
 
-// register takes up the session of an earlier run, if Lotus still uses it, or else starts one.
-// Lotus so keeps its count of running jobs, and never drops a worker that it is about to call.
+// register takes up the session under which Lotus knows the role, or else starts one. Lotus so keeps
+// its count of running jobs. It would also drop a worker whose session has changed, and v1.36.2
+// panics if a PoSt that is handed over still has that worker on its list.
 func (w *worker) register(ctx context.Context, r *role, listed map[uuid.UUID]workerStats) error {
+	var known *uuid.UUID
 	for session, stats := range listed {
-		if reflect.DeepEqual(stats.Info, r.info) && (stats.Enabled || !r.isPoSt()) {
-			r.session.Store(&session)
-			return nil
+		if reflect.DeepEqual(stats.Info, r.info) && (known == nil || stats.Enabled) {
+			known = &session
 		}
 	}
-	if r.isPoSt() {
+	if r.isPoSt() && (known == nil || !listed[*known].Enabled) {
 		if err := w.checkStores(ctx, r); err != nil {
 			return err
 		}
+	}
+	if known != nil {
+		r.session.Store(known)
+		return nil
+	}
+	if w.wakeUp != nil && r == w.wakeUp.of {
+		defer w.wakeUp.swapOwed(false) // the role is a new worker itself
 	}
 	r.session.Store(new(uuid.New()))
 	if err := w.miner.call(ctx, nil, "WorkerConnect", r.url); err != nil {

@@ -21,8 +21,14 @@ const tokenLifetime = time.Minute
 
 func (w *worker) newServer() *http.Server {
 	mux := http.NewServeMux()
-	for _, r := range w.roles {
+	serve := func(r *role) {
 		mux.HandleFunc("POST "+r.path(), func(out http.ResponseWriter, in *http.Request) { w.serveCall(r, out, in) })
+	}
+	for _, r := range w.roles {
+		serve(r)
+	}
+	if w.wakeUp != nil {
+		serve(w.wakeUp.role)
 	}
 	return &http.Server{
 		Handler:           mux,

@@ -109,6 +109,7 @@ type (
 		Resources   map[string]map[abi.RegisteredSealProof]taskResources // by task type
 	}
 	taskResources struct {
+		MinMemory      uint64
 		MaxParallelism int
 		MaxConcurrent  int
 	}

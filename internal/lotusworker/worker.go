@@ -51,6 +51,7 @@ type Config struct {
 type timing struct {
 	poll            time.Duration // between looks at the prover and the miner
 	check           time.Duration // for the prover to say that it is ready, and the miner to take a job back
+	missed          time.Duration // between two of Lotus's heartbeats, if one was lost
 	drain           time.Duration // for the PoSts that are running at a stop
 	winning, window postLimits
 }
@@ -58,7 +59,7 @@ type timing struct {
 // A WinningPoSt is of no use after its epoch. A WindowPoSt has its deadline's 30 minutes and the
 // ten before them, and Lotus asks for it again after a failure.
 var defaultTiming = timing{
-	poll: time.Second, check: 4 * time.Second, drain: 30 * time.Second,
+	poll: time.Second, check: 4 * time.Second, missed: 15 * time.Second, drain: 30 * time.Second,
 	winning: postLimits{total: 30 * time.Second, outage: 3 * time.Second, silence: 10 * time.Second, lastSilence: 25 * time.Second},
 	window:  postLimits{total: 40 * time.Minute, outage: time.Minute, silence: 2 * time.Minute},
 }
@@ -69,6 +70,7 @@ type worker struct {
 	timing timing
 	miner  *miner
 	roles  []*role
+	wakeUp *wakeUp // nil without a role for WindowPoSt
 	spool  *spool
 	tokens tokenCache
 	prover condition
@@ -107,7 +109,10 @@ func run(ctx context.Context, cfg Config, t timing) error {
 	defer listener.Close()
 	for _, t := range tasks {
 		if slices.Contains(w.Tasks, t.name) {
-			w.roles = append(w.roles, newRole(t, address, w.Jobs))
+			r := newRole(t, address, w.Jobs)
+			if w.roles = append(w.roles, r); t.kind == filecoin.WindowPoSt {
+				w.wakeUp = newWakeUp(r, address)
+			}
 		}
 	}
 	if w.spool, err = openSpool(filepath.Join(w.StateDir, filepath.Base("/"+w.actor))); err != nil {

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/filecoin-project/go-state-types/abi"
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -79,7 +81,7 @@ func TestSessions(t *testing.T) {
 	seal, window := s.sessionOf("porep"), s.sessionOf("window-post")
 
 	stop()
-	s.serving()
+	stop = s.serving()
 	assert.Equal(t, []uuid.UUID{seal, window}, []uuid.UUID{s.sessionOf("porep"), s.sessionOf("window-post")}, "a quick restart goes unnoticed")
 
 	s.with(func() { s.notReady = errors.New("no card") })
@@ -92,10 +94,42 @@ func TestSessions(t *testing.T) {
 		s.notReady = nil
 	})
 	assert.Equal(t, seal, s.sessionOf("porep"))
-	assert.NotEqual(t, window, s.sessionOf("window-post"), "only a new worker wakes a WindowPoSt that waits")
+	require.Equal(t, window, s.sessionOf("window-post"), "Lotus panics if it drops a worker that a PoSt has yet to try")
+	s.with(func() {
+		clear(s.connects)
+		s.workers[window] = workerStats{Info: s.workers[window].Info, Enabled: true}
+	})
+	s.await("a new worker, which alone wakes a WindowPoSt that waits", func() bool { return s.connects["wake-up"] > 0 })
+
+	stop()
+	s.with(func() { s.workers[window] = workerStats{Info: s.workers[window].Info} })
+	s.serving()
+	assert.Equal(t, window, s.sessionOf("window-post"), "nor may a slow restart drop it")
 
 	s.with(func() { s.session = uuid.New(); clear(s.workers); clear(s.connects) })
-	s.await("all tasks to join the restarted miner", func() bool { return len(s.connects) == len(tasks) })
+	s.await("all tasks to join the restarted miner", func() bool {
+		delete(s.connects, "wake-up")
+		return len(s.connects) == len(tasks)
+	})
+}
+
+func TestALostHeartbeatIsFollowedByAWakeUpThatTakesNoWork(t *testing.T) {
+	s := newSite(t)
+	s.timing.missed = 0
+	s.serving()
+	require.Eventually(t, func() (woken bool) {
+		assert.NoError(t, s.call("window-post", nil, "Session"))
+		s.with(func() { woken = s.connects["wake-up"] > 0 })
+		return woken
+	}, time.Minute, time.Millisecond)
+	var info workerInfo
+	var first, second uuid.UUID
+	require.NoError(t, errors.Join(s.call("wake-up", &info, "Info"), s.call("wake-up", &first, "Session"), s.call("wake-up", &second, "Session")))
+	assert.NotEqual(t, first, second, "so Lotus drops it")
+	assert.False(t, info.IgnoreResources)
+	for sealProof := range abi.SealProofInfos {
+		assert.Greater(t, info.Resources.Resources["post/v0/windowproof"][sealProof].MinMemory, info.Resources.MemPhysical)
+	}
 }
 
 func TestAHostThatReachesNoSectorsTakesNoPoSt(t *testing.T) {

@@ -110,6 +110,15 @@ func (s *site) worker(t *testing.T, name string) (storiface.WorkerStats, bool) {
 	return storiface.WorkerStats{}, false
 }
 
+func (s *site) sessions(t *testing.T, names ...string) (ids []string) {
+	for id, stats := range must(s.miner.WorkerStats(t.Context()))(t) {
+		if slices.Contains(names, stats.Info.Hostname) {
+			ids = append(ids, id.String())
+		}
+	}
+	return ids
+}
+
 func (s *site) awaitWorker(t *testing.T, name string, enabled bool) {
 	await(t, fmt.Sprintf("%s to be enabled: %v", name, enabled), func() bool { _, found := s.worker(t, name); return found == enabled })
 }
@@ -166,10 +175,13 @@ func (s *site) testWorkersPoSts(t *testing.T) {
 		step{"WindowPoStAfterAnOutage", func(t *testing.T) {
 			log, thaw := s.log.marked(), s.freeze(t)
 			s.awaitWorker(t, window, false)
+			before := s.sessions(t, winning, window)
 			s.proved = s.testWindowPoSt(t, func() {
 				log.await(t, "generateWindowPost", `"index": 1`)
 				thaw()
 			})
+			s.awaitWorker(t, winning, true)
+			assert.ElementsMatch(t, before, s.sessions(t, winning, window), "Lotus panics if it drops a worker that a PoSt has yet to try")
 		}},
 		step{"BadSectors", s.testBadSectors},
 	)
