@@ -39,7 +39,7 @@ type Options struct {
 	OnLogger func(*slog.Logger)
 	// Ready, if set, is called on a goroutine of its own when every preloaded circuit has
 	// made a proof on every card. Requests are served before then too. Under [Supervise] with
-	// daemon.fallback, it is also called if the first prover fails.
+	// daemon.fallback, it is also called if the first prover fails, or its key folder hangs.
 	Ready func()
 }
 

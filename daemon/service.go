@@ -98,7 +98,7 @@ func (s *service) prepare(plan link.Plan) error {
 	if err != nil {
 		return err
 	}
-	s.provers = supervisor.New(supervisor.Release{Program: program, Setup: s.source.first}, supervisor.Options{
+	s.provers = supervisor.New(supervisor.Release{Program: program, Setup: s.source.first, KeyDir: plan.KeyDir}, supervisor.Options{
 		Log: s.log, Limits: s.host.limits, Restart: s.host.restarts, Persist: s.host.restarts && !first.Fallback.IsZero(),
 	})
 	s.adopt(first, plan.Warnings)

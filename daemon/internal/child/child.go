@@ -24,6 +24,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 	"github.com/kilnzk/kiln/internal/sys/version"
+	"github.com/kilnzk/kiln/internal/sys/wait"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -82,12 +83,17 @@ func (p *prover) Configure(ctx context.Context, setup link.Setup) (link.Plan, er
 	p.opening.Lock()
 	defer p.opening.Unlock()
 	p.env = Environment{Config: c, Memory: memory, Log: logs.New(p.out, c.LogLevel, c.LogJSON), Observe: p.observe, Sense: p.sense}
+	env := p.env
+	preloads, err := wait.For(ctx, func() ([]link.Preload, error) { return env.surveyKeys(setup), nil }, nil)
+	if err != nil {
+		return link.Plan{}, err
+	}
 	if setup.Replacing {
 		if err := p.env.checkKeys(ctx, setup.Loaded); err != nil {
 			return link.Plan{}, err
 		}
 	}
-	return newPlan(c, memory, setup), nil
+	return newPlan(c, memory, preloads), nil
 }
 
 func (p *prover) Open(_ context.Context, leftOut link.LeftOut) (link.Report, error) {

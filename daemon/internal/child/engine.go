@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/filecoin-project/go-state-types/abi"
@@ -91,9 +90,6 @@ func OpenFilecoin(ctx context.Context, env Environment) (Engine, error) {
 	}
 	if err != nil {
 		return nil, err
-	}
-	if _, err := os.Stat(c.KeyDir + "/"); err != nil { // the slash asks for a folder
-		env.Log.Warn("every job will fail for want of a key: set srs.param_cache", "error", err)
 	}
 	go env.watchSensors(ctx, p.Status().Devices)
 	return Filecoin{p, env.checkAhead(ctx)}, nil

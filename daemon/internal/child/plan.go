@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/kilnzk/kiln/daemon/internal/jobs"
 	"github.com/kilnzk/kiln/daemon/internal/link"
@@ -19,13 +20,28 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/version"
 )
 
-// Plan returns what a prover of this release would make of a setup.
+// Plan returns what a prover of this release would make of a setup, but for what takes a look at the
+// key folder, whose mount may hang: it has no preloads, and its KeyDir is only for messages.
 func Plan(setup link.Setup) (link.Plan, error) {
 	c, memory, err := readSetup(setup)
 	if err != nil {
 		return link.Plan{}, err
 	}
-	return newPlan(c, memory, setup), nil
+	c.KeyDir = cmp.Or(c.KeyDir, strings.Join(params.DaemonDirs(), " or "))
+	return newPlan(c, memory, nil), nil
+}
+
+// surveyKeys settles on the key folder, and returns the circuits to preload. It blocks while the
+// folder's mount hangs, which keeps a prover that could prove nothing from taking jobs.
+func (env Environment) surveyKeys(setup link.Setup) []link.Preload {
+	c := env.Config
+	if c.KeyDir == "" {
+		c.KeyDir = params.DaemonDir()
+	}
+	if _, err := os.Stat(c.KeyDir + "/"); err != nil { // the slash asks for a folder
+		env.Log.Warn("every job will fail for want of a key: set srs.param_cache", "error", err)
+	}
+	return preloads(c, setup)
 }
 
 func readSetup(setup link.Setup) (*config.Config, config.MemoryPlan, error) {
@@ -41,9 +57,9 @@ func readSetup(setup link.Setup) (*config.Config, config.MemoryPlan, error) {
 	return c, memory, err
 }
 
-func newPlan(c *config.Config, memory config.MemoryPlan, setup link.Setup) link.Plan {
+func newPlan(c *config.Config, memory config.MemoryPlan, preloads []link.Preload) link.Plan {
 	return link.Plan{
-		Version: version.String(), KeyDir: c.KeyDir, Warnings: c.Warnings, Preloads: preloads(c, setup),
+		Version: version.String(), KeyDir: c.KeyDir, Warnings: c.Warnings, Preloads: preloads,
 		Settings: link.Settings{
 			Fixed: link.Fixed{Listen: c.Listen, StatusListen: c.StatusListen, SocketMode: c.SocketMode, TLS: c.TLS.Enabled(), LogJSON: c.LogJSON},
 			Allow: c.Allow, Cert: c.TLS.Cert, Key: c.TLS.Key, ClientCA: c.TLS.ClientCA, Fallback: c.Fallback, AllowUnpublished: c.AllowUnpublished,

@@ -17,19 +17,19 @@ func (s *Supervisor) bringUp(w *worker) {
 	s.mu.Lock()
 	plan, setup, leftOut := w.plan, s.setupFor(w.release), s.leftOut
 	s.mu.Unlock()
-	overdue := time.AfterFunc(s.opts.Limits.Open, func() { w.end(fmt.Errorf("it had not tested its cards after %v", s.opts.Limits.Open)) })
-	defer overdue.Stop()
 	if plan == nil {
-		configured, ok := w.configure(setup)
+		configured, ok := s.configure(w, setup)
 		if plan = &configured; !ok {
 			return
 		}
 	}
+	overdue := time.AfterFunc(s.opts.Limits.Open, func() { w.end(fmt.Errorf("it had not tested its cards after %v", s.opts.Limits.Open)) })
+	defer overdue.Stop()
 	if !w.open(leftOut) {
 		return
 	}
 	overdue.Stop()
-	s.changeIfAlive(w, func() { s.serving, s.failing, s.Version, s.FailedPreloads = w, false, plan.Version, nil })
+	s.changeIfAlive(w, func() { s.serving, s.failing, s.Version, s.FailedPreloads = w, nil, plan.Version, nil })
 	for _, preload := range plan.Preloads {
 		s.changeIfAlive(w, func() { w.takesAll = !preload.First })
 		s.preload(w, preload)
@@ -39,10 +39,30 @@ func (s *Supervisor) bringUp(w *worker) {
 			_ = s.release.Program.Close()
 		}
 		s.release, s.Ready, w.takesAll, w.onTrial = w.release, true, true, false
-		s.opts.Log.Info("ready", "version", plan.Version, "pid", w.pid)
+		s.release.KeyDir = plan.KeyDir
+		s.opts.Log.Info("ready", "version", plan.Version, "pid", w.pid, "keys", plan.KeyDir)
 		close(w.ready)
 		s.settle()
 	})
+}
+
+// configure is worker.configure with limits. Only the key folder can make that slow.
+func (s *Supervisor) configure(w *worker, setup link.Setup) (plan link.Plan, ok bool) {
+	stalled := fmt.Errorf("%w %s; see to its disk or mount", errNoPlan, w.release.KeyDir)
+	defer time.AfterFunc(s.opts.Limits.Open, func() { w.end(stalled) }).Stop()
+	defer time.AfterFunc(s.opts.Limits.Outage, func() {
+		s.changeIfAlive(w, func() {
+			if s.serving == w {
+				return
+			}
+			s.failing = stalled
+			s.opts.Log.Warn("the prover cannot start yet", "pid", w.pid, "reason", stalled)
+			if s.opts.Persist {
+				s.settle()
+			}
+		})
+	}).Stop()
+	return w.configure(setup)
 }
 
 func (s *Supervisor) changeIfAlive(w *worker, apply func()) {

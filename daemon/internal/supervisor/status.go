@@ -38,7 +38,7 @@ func (s *Supervisor) state() Status {
 	if status.FailedPreloads = slices.Clone(status.FailedPreloads); s.serving != nil {
 		status.PID = s.serving.pid
 	}
-	status.Down = s.serving == nil && (s.failing || time.Since(s.vacantSince) >= s.opts.Limits.Outage)
+	status.Down = s.serving == nil && (s.failing != nil || time.Since(s.vacantSince) >= s.opts.Limits.Outage)
 	return status
 }
 

@@ -32,12 +32,15 @@ var (
 	ErrStopping = errors.New("the daemon is stopping")
 )
 
+// errNoPlan is no mistake in the setup: a mount may come back.
+var errNoPlan = errors.New("it has had no answer from the key folder")
+
 // Limits are the times after which a prover is given up.
 type Limits struct {
 	// Frozen is for one that answers nothing.
 	Frozen time.Duration
-	// Open is for testing the cards. Check is for a reload's hashing of the keys and Ready for its
-	// warm-up proofs, both of which may read a slow disk.
+	// Open is for the first look at the key folder, and then for testing the cards. Check is for a
+	// reload's hashing of the keys and Ready for its warm-up proofs, both of which may read a slow disk.
 	Open, Check, Ready time.Duration
 	// Outage is how long there may be none before the daemon counts as down.
 	Outage time.Duration
@@ -55,6 +58,7 @@ func UsualLimits() Limits {
 type Release struct {
 	Program Program
 	Setup   link.Setup
+	KeyDir  string // for messages
 }
 
 // Options configure a Supervisor.
@@ -89,8 +93,9 @@ type Supervisor struct {
 type history struct {
 	Status
 	vacantSince time.Time // when serving became nil
-	// failing says that the last prover lost its cards or never had any.
-	failing  bool
+	// failing is why no prover is to be expected soon: the last lost its cards or never had any, or
+	// the next waits for the key folder.
+	failing  error
 	leftOut  link.LeftOut
 	loaded   []string       // circuits
 	diedIn   map[string]int // provers that ended in each circuit's warm-up proof
@@ -215,11 +220,13 @@ func (s *Supervisor) retire(w *worker, served bool) (err error) {
 		if asked {
 			return
 		}
-		if !s.opts.Restart || s.isFirstTry() && (declared || !served) && !newCulprit {
+		if !s.opts.Restart || s.isFirstTry() && (declared || !served) && !newCulprit && !errors.Is(cause, errNoPlan) {
 			err = cause
 			return
 		}
-		s.failing = !served || report.Fault != nil
+		if s.failing = nil; !served || report.Fault != nil {
+			s.failing = cause
+		}
 		s.Restarts, s.LastRestart, s.LastReason = s.Restarts+1, time.Now(), cause.Error()
 		s.opts.Log.Error("the prover ended; starting another", "pid", w.pid, "reason", cause, "jobs", len(s.tickets))
 		if s.opts.Persist {

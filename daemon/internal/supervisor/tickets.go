@@ -151,9 +151,10 @@ func (s *Supervisor) recall(w *worker, cause error, died bool) {
 func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) error {
 	for deaths := 1; ; deaths++ {
 		var w *worker
+		var failing error
 		if err := s.await(ctx, func() bool {
-			if w = s.serving; w == nil {
-				return s.failing
+			if w, failing = s.serving, s.failing; w == nil {
+				return failing != nil
 			}
 			if !w.takesAll || deaths > suspectAfter && slices.ContainsFunc(s.tickets, (*ticket).isPoSt) {
 				return false
@@ -164,7 +165,7 @@ func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) err
 			return err
 		}
 		if w == nil {
-			return fmt.Errorf("%w: there is no prover: %s", engine.ErrNoDevice, s.State().LastReason)
+			return fmt.Errorf("%w: there is no prover: %s", engine.ErrNoDevice, failing.Error())
 		}
 		err := call(w)
 		again := false

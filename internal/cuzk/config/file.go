@@ -32,7 +32,11 @@ func Load(path string, overrides map[string]string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text, overrides)
+	c, err := Parse(path, text, overrides)
+	if err == nil && c.KeyDir == "" {
+		c.KeyDir = params.DaemonDir()
+	}
+	return c, err
 }
 
 // Read returns a config file's text for Parse, which is empty if path is.
@@ -47,7 +51,8 @@ func Read(path string) ([]byte, error) {
 	return data, nil
 }
 
-// Parse is Load for a file that has been read. path only names it in messages.
+// Parse is Load for a file that has been read. path only names it in messages. It touches no
+// disk, so a KeyDir that is not set stays empty.
 func Parse(path string, text []byte, overrides map[string]string) (*Config, error) {
 	entries, err := readEntries(path, text)
 	if err != nil {
@@ -59,9 +64,6 @@ func Parse(path string, text []byte, overrides map[string]string) (*Config, erro
 	c := Defaults()
 	if err := cmp.Or(c.apply(entries), c.check()); err != nil {
 		return nil, err
-	}
-	if c.KeyDir == "" {
-		c.KeyDir = params.DaemonDir()
 	}
 	return c, nil
 }

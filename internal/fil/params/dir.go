@@ -39,7 +39,22 @@ func MendCommand(dir string, c fil.Circuit) string {
 
 // DaemonDir returns the daemon's folder where its config names none: cuzk's, unless only
 // a node's holds keys.
-func DaemonDir() string { return cmp.Or(os.Getenv(DirVariable), firstWithKeys(cuzkDir, ffiDir)) }
+func DaemonDir() string {
+	dirs := DaemonDirs()
+	if len(dirs) == 1 {
+		return dirs[0]
+	}
+	return firstWithKeys(dirs[0], dirs[1])
+}
+
+// DaemonDirs returns the folders from which DaemonDir chooses. It touches none, so a mount that
+// hangs cannot block it.
+func DaemonDirs() []string {
+	if dir := os.Getenv(DirVariable); dir != "" {
+		return []string{dir}
+	}
+	return []string{cuzkDir, ffiDir}
+}
 
 func firstWithKeys(usual, other string) string {
 	if !HoldsKeys(usual) && CheckLink(usual) == nil && HoldsKeys(other) {
@@ -52,7 +67,10 @@ func firstWithKeys(usual, other string) string {
 // reads daemonDir. That is the folder, unless the environment names a node's, or a node's
 // holds keys, or nothing shows that the daemon's is in use.
 func CommandDir(daemonDir string) string {
-	return cmp.Or(os.Getenv(DirVariable), commandDir(ffiDir, daemonDir, daemonDir != cuzkDir))
+	if dir := os.Getenv(DirVariable); dir != "" {
+		return dir
+	}
+	return commandDir(ffiDir, daemonDir, daemonDir != cuzkDir)
 }
 
 func commandDir(nodeDir, daemonDir string, configured bool) string {
