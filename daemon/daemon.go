@@ -55,7 +55,7 @@ func Run(ctx context.Context, opts Options) error {
 
 // Supervise is [Run] as `kiln daemon` does it, for a program that is nothing else. It proves in a
 // child process: this program, which must call [RunProver] when it is started with proverArgs.
-// If that dies, hangs or loses its last card, another takes its jobs and no call fails. A reload
+// If that dies, hangs or loses the last card that a job fits, another takes its jobs. A reload
 // starts the file that is then installed under this program's name.
 //
 // Supervise takes SIGHUP as a reload. Under systemd it reports that it is ready and alive, and

@@ -31,6 +31,7 @@ import (
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 )
 
@@ -53,6 +54,7 @@ type fakeProver struct {
 	engine    atomic.Pointer[fakeEngine] // the latest
 	outage    time.Duration              // the limit, if it is to be reached
 	overdue   time.Duration              // likewise
+	reopen    time.Duration              // the first pause between tries of a card that is out
 	jobError  atomic.Pointer[error]      // if set, what the jobs end with
 	crash     func()                     // ends the latest without a word
 
@@ -99,8 +101,10 @@ func fakeProof(req *pb.SubmitProofRequest) []byte {
 	return sum[:]
 }
 
-// Prepare acts on payloads that say "bad", "damaged", "poison" and "illegal". With
-// srs.plain_keys it has no keys.
+var errNoVRAM = fmt.Errorf("%w: %w", engine.ErrOutOfMemory, device.ErrNoRoom)
+
+// Prepare acts on payloads that say "bad", "damaged", "poison" and "illegal", and on "large", which
+// needs the last card. With srs.plain_keys it has no keys.
 func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (child.ProveFunc, error) {
 	switch payload := string(req.GetVanillaProof()) + string(bytes.Join(req.GetVanillaProofs(), nil)); {
 	case payload == "bad":
@@ -112,6 +116,8 @@ func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (chi
 	case payload == "illegal":
 		f.loseCards()
 		return nil, engine.ErrNoDevice
+	case payload == "large" && f.Status().Devices[len(f.Status().Devices)-1].Fault != nil:
+		return nil, errNoVRAM
 	case f.env.Config.PlainKeys:
 		f.failures.Add(1)
 		return nil, fmt.Errorf("%w: the disk has gone", engine.ErrBadKey)
@@ -201,7 +207,7 @@ func startWith(t *testing.T, settings map[string]string, fake *fakeProver, resta
 	fake.crash = func() { _ = (*latest.Load()).Close() }
 	h := inProcess(nil)
 	h.restarts, h.limits.Outage = restarts, cmp.Or(fake.outage, h.limits.Outage)
-	h.limits.Overdue = cmp.Or(fake.overdue, h.limits.Overdue)
+	h.limits.Overdue, h.limits.Reopen = cmp.Or(fake.overdue, h.limits.Overdue), cmp.Or(fake.reopen, h.limits.Reopen)
 	h.program = func(log, _ io.Writer) (supervisor.Program, error) {
 		return supervisor.InProcess(func(conn net.Conn) error {
 			return child.Serve(conn, log, func(ctx context.Context, env child.Environment) (child.Engine, error) {

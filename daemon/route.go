@@ -48,8 +48,11 @@ func (s *service) route(ctx context.Context, job *jobs.Job, req *intake.Request,
 	race, finish := context.WithCancel(ctx)
 	defer finish()
 	here, elsewhere := make(chan answer, 1), make(chan answer, 1)
+	// kiln's own clients leave a daemon that is down, so that Lotus asks its next worker. They cannot
+	// tell that a PoSt waits for one card.
+	patient := !req.Exact || !job.Kind.IsPoSt()
 	go func() {
-		output, err := s.provers.Prove(race, e.order, func() io.Reader { return req.Open() }, job.SetStarted)
+		output, err := s.provers.Prove(race, e.order, patient, func() io.Reader { return req.Open() }, job.SetStarted)
 		here <- answer{output, err}
 	}()
 	go func() {
@@ -95,17 +98,17 @@ func (s *service) cover(ctx context.Context, e errand) (a answer, settled bool) 
 	return answer{}, false
 }
 
-// awaitNeed returns when this host has no prover for a job, or its own PoSt is late.
+// awaitNeed returns when this host has no prover or card for a job, or its own PoSt is late.
 func (s *service) awaitNeed(ctx context.Context, job *jobs.Job) error {
 	switch {
 	case job.Forwarded || !job.Kind.IsPoSt():
-		return s.provers.AwaitOutage(ctx, time.Time{})
+		return s.provers.AwaitOutage(ctx, job.ID, time.Time{})
 	case job.Kind == fil.WinningPoSt:
-		return s.provers.AwaitOutage(ctx, job.Submitted.Add(s.host.limits.Outage))
+		return s.provers.AwaitOutage(ctx, job.ID, job.Submitted.Add(s.host.limits.Outage))
 	}
 	inTime, cancel := context.WithDeadline(ctx, job.Submitted.Add(s.host.limits.Overdue))
 	defer cancel()
-	_ = s.provers.AwaitOutage(inTime, time.Time{}) // fails only if inTime ends
+	_ = s.provers.AwaitOutage(inTime, job.ID, time.Time{}) // fails only if inTime ends
 	return ctx.Err()
 }
 

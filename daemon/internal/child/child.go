@@ -3,10 +3,12 @@
 package child
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -21,6 +23,7 @@ import (
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/config"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/relay"
 	"github.com/kilnzk/kiln/internal/sys/version"
@@ -130,7 +133,7 @@ func (p *prover) Prove(ctx context.Context, job link.Job, request io.Reader, sta
 	if err == nil {
 		output, err = prove(ctx, &Job{job, started})
 	}
-	return output, p.blame(ctx, err)
+	return output, p.blame(ctx, p.noteLargerCard(job.Kind, err))
 }
 
 func (p *prover) prepare(ctx context.Context, job link.Job, request io.Reader) (ProveFunc, error) {
@@ -159,6 +162,29 @@ func (p *prover) blame(ctx context.Context, err error) error {
 	return err
 }
 
+// noteLargerCard adds link.ErrNeedsCard to a lack of VRAM, if a card that the kind may use is out of
+// service and larger than those left. One that has left the bus has no known size, and may be.
+func (p *prover) noteLargerCard(kind fil.Kind, err error) error {
+	if !errors.Is(err, device.ErrNoRoom) {
+		return err
+	}
+	var left, out int64
+	for _, card := range p.engine.Status().Devices {
+		size := min(cmp.Or(card.TotalMemory, math.MaxInt64), cmp.Or(p.env.Config.VRAMLimit, math.MaxInt64))
+		switch {
+		case card.SetAside && !kind.IsPoSt():
+		case card.Fault == nil:
+			left = max(left, size)
+		default:
+			out = max(out, size)
+		}
+	}
+	if out <= left {
+		return err
+	}
+	return fmt.Errorf("%w; %w", err, link.ErrNeedsCard)
+}
+
 func (p *prover) isOutOfService() bool {
 	p.engine.Status() // which waits until the engine has finished the step that failed a job
 	select {
@@ -177,7 +203,7 @@ func (p *prover) Preload(ctx context.Context, id string) (*pb.PreloadSrsResponse
 	start := time.Now()
 	already, err := p.engine.Preload(ctx, circuit)
 	if err != nil {
-		return nil, p.blame(ctx, err)
+		return nil, p.blame(ctx, p.noteLargerCard(circuit.Kind, err))
 	}
 	p.env.Log.Info("warm-up proof verified on each card", "circuit", id, "took", time.Since(start).Round(time.Millisecond))
 	return &pb.PreloadSrsResponse{AlreadyLoaded: already, LoadTimeMs: uint64(time.Since(start).Milliseconds())}, nil

@@ -125,11 +125,16 @@ type Job struct {
 // ErrBroken means that a call got no answer.
 var ErrBroken = errors.New("the link to the prover broke")
 
+// ErrNeedsCard marks the error of a job that fits no card in service, while a larger one is out.
+var ErrNeedsCard = errors.New("it may fit a card that is out of service")
+
 // A Failure is an error of a prover in another process, or on another host. It matches the
 // classes that the original did.
 type Failure struct {
 	Text    string      `json:"text"`
 	Details *pb.Details `json:"details"`
+	// NeedsCard says that the original matched ErrNeedsCard.
+	NeedsCard bool `json:"needs_card,omitempty"`
 }
 
 // FailureOf returns nil for nil.
@@ -137,8 +142,8 @@ func FailureOf(err error) *Failure {
 	if err == nil {
 		return nil
 	}
-	f := &Failure{strings.ToValidUTF8(err.Error(), "?"), cuzk.ErrorDetails(err)} // protobuf takes no other text
-	if original, ok := errors.AsType[*Failure](err); ok {                        // which may have classes that this release lacks
+	f := &Failure{strings.ToValidUTF8(err.Error(), "?"), cuzk.ErrorDetails(err), errors.Is(err, ErrNeedsCard)} // protobuf takes no other text
+	if original, ok := errors.AsType[*Failure](err); ok {                                                      // which may have classes that this release lacks
 		f.Details.ErrorClasses, f.Details.BadSectors = original.Details.GetErrorClasses(), original.Details.GetBadSectors()
 	}
 	return f

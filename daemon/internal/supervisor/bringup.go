@@ -37,6 +37,7 @@ func (s *Supervisor) bringUp(w *worker) {
 	s.changeIfAlive(w, func() {
 		if w.onTrial {
 			_ = s.release.Program.Close()
+			s.reopenPause = 0 // the operator may have mended a card
 		}
 		s.release, s.Ready, w.takesAll, w.onTrial = w.release, true, true, false
 		s.release.KeyDir = plan.KeyDir

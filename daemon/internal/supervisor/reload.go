@@ -82,6 +82,6 @@ func (s *Supervisor) finishPoSts(w *worker, c *candidate) {
 	s.mu.Unlock()
 	s.opts.Log.Info("the new prover takes over when the running PoSts are done", "pid", c.pid, "posts", len(posts))
 	_ = s.await(ctx, func() bool {
-		return !slices.ContainsFunc(posts, func(t *ticket) bool { return slices.Contains(s.tickets, t) })
+		return !slices.ContainsFunc(posts, func(t *ticket) bool { return slices.Contains(s.tickets, t) && !s.isStranded(t) })
 	})
 }

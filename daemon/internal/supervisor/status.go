@@ -81,15 +81,16 @@ func (s *Supervisor) ask(ctx context.Context, question func(context.Context, *wo
 	}
 }
 
-// AwaitOutage returns when the daemon is down. A job with a time to be late at cannot wait to
-// see whether a gap is short, or whether a card hangs: it returns whenever there is no prover,
-// and from that time on.
-func (s *Supervisor) AwaitOutage(ctx context.Context, late time.Time) error {
+// AwaitOutage returns when the daemon is down, or the job of that id is stranded. A job with a time to
+// be late at cannot wait to see whether a gap is short, or whether a card hangs: it returns whenever
+// there is no prover, and from that time on.
+func (s *Supervisor) AwaitOutage(ctx context.Context, job string, late time.Time) error {
+	stranded := func(t *ticket) bool { return t.job == job && s.isStranded(t) }
 	for ctx.Err() == nil {
 		// No change marks the moment at which a gap becomes an outage, or a job late.
 		brief, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 		err := s.await(brief, func() bool {
-			return s.state().Down || !late.IsZero() && (s.serving == nil || time.Now().After(late))
+			return s.state().Down || slices.ContainsFunc(s.tickets, stranded) || !late.IsZero() && (s.serving == nil || time.Now().After(late))
 		})
 		if cancel(); err == nil {
 			return nil

@@ -47,11 +47,16 @@ type Limits struct {
 	// Overdue is how long a WindowPoSt may take before its prover is not relied on: that answers
 	// all questions while a key's disk hangs.
 	Overdue time.Duration
+	// Reopen is the first pause between tries of a card that a job needs.
+	Reopen time.Duration
 }
 
 // UsualLimits leave a WinningPoSt time for a restart within its 25 s, even after a freeze.
 func UsualLimits() Limits {
-	return Limits{Frozen: 10 * time.Second, Open: 10 * time.Minute, Check: time.Hour, Ready: 20 * time.Minute, Outage: 5 * time.Second, Overdue: 5 * time.Minute}
+	return Limits{
+		Frozen: 10 * time.Second, Open: 10 * time.Minute, Check: time.Hour, Ready: 20 * time.Minute,
+		Outage: 5 * time.Second, Overdue: 5 * time.Minute, Reopen: 30 * time.Second,
+	}
 }
 
 // A Release is a binary and its settings.
@@ -100,6 +105,11 @@ type history struct {
 	loaded   []string       // circuits
 	diedIn   map[string]int // provers that ended in each circuit's warm-up proof
 	lastSeen link.Report    // the cards of the last prover, and the totals of all that have ended
+
+	// reopened is when the cards were last opened again for a stranded job. reopenPause is zero
+	// if that helped.
+	reopened    time.Time
+	reopenPause time.Duration
 }
 
 // New returns a supervisor that has no prover until Run.
@@ -216,7 +226,10 @@ func (s *Supervisor) retire(w *worker, served bool) (err error) {
 		newCulprit := len(report.LeftOut) > len(s.leftOut)
 		s.remember(w, report)
 		asked := errors.Is(cause, errReplaced) || errors.Is(cause, ErrStopping) || w.onTrial
-		s.recall(w, cause, !asked)
+		reopen := errors.Is(cause, errReopen)
+		if s.recall(w, cause, !asked && !reopen); reopen {
+			s.leftOut = nil
+		}
 		if asked {
 			return
 		}

@@ -21,8 +21,10 @@ const suspectAfter, convictAfter = 2, 3
 
 // A ticket is a job's place in the line. The supervisor's mutex guards it.
 type ticket struct {
+	job         string
 	class       jobs.Class
 	with        *worker // nil while it waits
+	strandedBy  *worker // the last that had no card for it
 	deaths      int
 	deathsAlone int    // those of them that count towards convictAfter
 	proofs      uint64 // of its class, at its last death
@@ -33,9 +35,10 @@ func (t *ticket) isSuspect() bool { return t.deaths >= suspectAfter }
 func (t *ticket) isPoSt() bool    { return t.class != jobs.Sealing }
 
 // Prove gives a job to each prover in turn until one answers. request opens the job's request.
-// started is told when a card begins the job, and when that work is lost.
-func (s *Supervisor) Prove(ctx context.Context, job link.Job, request func() io.Reader, started func(bool)) (jobs.Output, error) {
-	t := &ticket{class: jobs.ClassOf(job.Kind)}
+// started is told when a card begins the job, and when that work is lost. A stranded job that is not
+// patient waits only for the first try of the card.
+func (s *Supervisor) Prove(ctx context.Context, job link.Job, patient bool, request func() io.Reader, started func(bool)) (jobs.Output, error) {
+	t := &ticket{job: job.ID, class: jobs.ClassOf(job.Kind)}
 	s.change(func() { s.tickets = append(s.tickets, t) })
 	defer s.change(func() { s.tickets = slices.DeleteFunc(s.tickets, func(u *ticket) bool { return u == t }) })
 	for {
@@ -45,10 +48,21 @@ func (s *Supervisor) Prove(ctx context.Context, job link.Job, request func() io.
 		}
 		output, err := w.Prove(ctx, job, request(), func() { started(true) })
 		if err == nil {
-			s.change(func() { s.proofs[t.class]++ })
+			s.change(func() {
+				if s.proofs[t.class]++; t.strandedBy != nil {
+					s.reopenPause = 0
+				}
+			})
 			return output, nil
 		}
-		if err = s.judge(ctx, w, err); err != nil {
+		if err = s.judge(ctx, w, err); s.isStranding(err) {
+			s.change(func() {
+				if t.with, t.strandedBy = nil, w; s.reopen(w, err, t.isPoSt()) || patient {
+					err = nil
+				}
+			})
+		}
+		if err != nil {
 			return output, err
 		}
 		started(false)
@@ -70,7 +84,8 @@ func (s *Supervisor) turn(ctx context.Context, t *ticket) (w *worker, verdict er
 // mayStart keeps suspects apart from the other jobs. None waits for a less urgent one, so a
 // suspect is alone only while nothing more urgent comes. It needs the mutex, and a worker.
 func (s *Supervisor) mayStart(t *ticket) bool {
-	if t.class != jobs.WinningPoSt && !s.serving.takesAll {
+	leaving := s.serving.reopening != nil && s.serving.reopening.due
+	if t.class != jobs.WinningPoSt && !s.serving.takesAll || s.isStranded(t) || leaving && !t.isPoSt() {
 		return false
 	}
 	ahead := true
@@ -78,7 +93,7 @@ func (s *Supervisor) mayStart(t *ticket) bool {
 		switch {
 		case other == t:
 			ahead = false
-		case !t.isSuspect() && !other.isSuspect():
+		case !t.isSuspect() && !other.isSuspect(), s.isStranded(other):
 		case other.class > t.class, other.class == t.class && (ahead || other.with != nil):
 			return false
 		}
@@ -148,7 +163,10 @@ func (s *Supervisor) recall(w *worker, cause error, died bool) {
 
 // Call makes a call that is no job of each prover in turn, until one answers. It gives up after
 // as many deaths as a job would, or when a prover cannot start. As a suspect it waits for the PoSts.
+// If stranded, it waits only for the first try of the card.
 func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) error {
+	var strandedBy *worker
+	isLivePoSt := func(t *ticket) bool { return t.isPoSt() && !s.isStranded(t) }
 	for deaths := 1; ; deaths++ {
 		var w *worker
 		var failing error
@@ -156,7 +174,7 @@ func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) err
 			if w, failing = s.serving, s.failing; w == nil {
 				return failing != nil
 			}
-			if !w.takesAll || deaths > suspectAfter && slices.ContainsFunc(s.tickets, (*ticket).isPoSt) {
+			if !w.takesAll || w == strandedBy || deaths > suspectAfter && slices.ContainsFunc(s.tickets, isLivePoSt) {
 				return false
 			}
 			w.calls++
@@ -173,7 +191,13 @@ func (s *Supervisor) Call(ctx context.Context, call func(link.Prover) error) err
 			err = s.judge(ctx, w, err)
 			again = err == nil
 		}
-		if s.change(func() { w.calls-- }); !again {
+		s.change(func() {
+			if w.calls--; s.isStranding(err) && s.reopen(w, err, true) {
+				strandedBy, again = w, true
+				deaths--
+			}
+		})
+		if !again {
 			return err
 		}
 		if deaths == suspectAfter+convictAfter {

@@ -30,7 +30,8 @@ type worker struct {
 	onTrial    bool       // it replaces another, and has not been ready yet
 	takesAll   bool       // and not only WinningPoSts
 	preloading string
-	calls      int // of Supervisor.Call, which may be what ends it
+	calls      int        // of Supervisor.Call, which may be what ends it
+	reopening  *reopening // nil unless it has stranded a job
 }
 
 // spawn starts a prover and watches it. One that cannot start has simply ended.
