@@ -104,7 +104,7 @@ func fakeProof(req *pb.SubmitProofRequest) []byte {
 var errNoVRAM = fmt.Errorf("%w: %w", engine.ErrOutOfMemory, device.ErrNoRoom)
 
 // Prepare acts on payloads that say "bad", "damaged", "poison" and "illegal", and on "large", which
-// needs the last card. With srs.plain_keys it has no keys.
+// needs a large card. With srs.plain_keys it has no keys.
 func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (child.ProveFunc, error) {
 	switch payload := string(req.GetVanillaProof()) + string(bytes.Join(req.GetVanillaProofs(), nil)); {
 	case payload == "bad":
@@ -116,7 +116,7 @@ func (f *fakeEngine) Prepare(_ context.Context, req *pb.SubmitProofRequest) (chi
 	case payload == "illegal":
 		f.loseCards()
 		return nil, engine.ErrNoDevice
-	case payload == "large" && f.Status().Devices[len(f.Status().Devices)-1].Fault != nil:
+	case payload == "large" && f.lacksLargeCard():
 		return nil, errNoVRAM
 	case f.env.Config.PlainKeys:
 		f.failures.Add(1)

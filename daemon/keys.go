@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/fallback"
 	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/daemon/internal/supervisor"
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
@@ -20,17 +21,20 @@ import (
 
 // PreloadSRS loads the key where the jobs would go, since a node sends none until it has loaded.
 func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*pb.PreloadSrsResponse, error) {
-	covering := func() *fallback.Daemon {
-		if len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0 || s.currentState() != covered {
+	covering := func(lacksRoom bool) *fallback.Daemon {
+		if len(metadata.ValueFromIncomingContext(ctx, fallback.Header)) > 0 || !lacksRoom && s.currentState() != covered {
 			return nil
 		}
 		return s.usableFallback()
 	}
-	peer := covering()
+	peer := covering(false)
 	if peer == nil {
 		response, err := s.preloadHere(ctx, req.GetCircuitId())
-		if peer = covering(); err == nil || peer == nil { // the prover may have gone during the call
-			return response, err
+		if err == nil {
+			return response, nil
+		}
+		if peer = covering(hasClass(err, engine.ErrOutOfMemory)); peer == nil { // the prover may have gone during the call
+			return nil, err
 		}
 	}
 	circuit, err := parseCircuit(req.GetCircuitId())
@@ -41,7 +45,7 @@ func (s *service) PreloadSRS(ctx context.Context, req *pb.PreloadSrsRequest) (*p
 	defer cancel()
 	response, err := peer.Preload(work, circuit.ID())
 	if err != nil {
-		return nil, s.keyError(ctx, fmt.Errorf("there is no prover, and at the fallback: %w", err))
+		return nil, s.keyError(ctx, fmt.Errorf("this host has no prover or no room for the key, and at the fallback: %w", err))
 	}
 	return response, nil
 }
@@ -60,10 +64,15 @@ func (s *service) preloadHere(ctx context.Context, id string) (*pb.PreloadSrsRes
 			cuzk.ErrKillsProver, circuit.ID(), at.(time.Time).Add(deadlyFor).Format(time.RFC3339)))
 	}
 	response, err := callOnKey(ctx, s, id, link.Prover.Preload)
-	if err != nil && !circuit.Kind.IsPoSt() && errors.Is(cuzk.CallError(status.Convert(err), nil), cuzk.ErrKillsProver) {
+	if err != nil && !circuit.Kind.IsPoSt() && hasClass(err, cuzk.ErrKillsProver) {
 		s.deadly.Store(circuit, time.Now())
 	}
 	return response, err
+}
+
+// hasClass is errors.Is for a gRPC error.
+func hasClass(err, class error) bool {
+	return errors.Is(cuzk.CallError(status.Convert(err), nil), class)
 }
 
 func (s *service) EvictSRS(ctx context.Context, req *pb.EvictSrsRequest) (*pb.EvictSrsResponse, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
@@ -65,6 +66,11 @@ func (f *fakeProver) setLargeCard(size int64, fault error) {
 }
 
 const secondTry = `(?s)(cards are opened again" after=.*){2}`
+
+func (f *fakeProver) lacksLargeCard() bool {
+	cards := f.Status().Devices
+	return cards[0].PCIBusID == "small" && (len(cards) == 1 || cards[1].Fault != nil)
+}
 
 func startWithADeadLargeCard(t *testing.T, pause time.Duration) *testDaemon {
 	fake := newFakeProver()
@@ -133,6 +139,21 @@ func TestAPreloadOpensALargeCardAgain(t *testing.T) {
 	assert.EqualValues(t, 1, d.provers.State().Restarts)
 }
 
+func TestALargeCardThatHasLeftTheBusIsLookedForUntilAReload(t *testing.T) {
+	d := startWithADeadLargeCard(t, time.Hour)
+	d.fake.openError.Store(new(func(child.Environment) error {
+		d.fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{{PCIBusID: "small", TotalMemory: 8 << 30}}})
+		return nil
+	}))
+	id := d.mustSubmit(t, request(fil.PoRep, "", []byte("large")))
+	eventually(t, func() bool {
+		return len(d.jobs.Unfinished()) == 0 || regexp.MustCompile(secondTry).MatchString(d.output())
+	})
+	require.NotEmpty(t, d.jobs.Unfinished())
+	require.NoError(t, d.goReload(t.Context())())
+	assert.Contains(t, d.await(t, id).GetErrorMessage(), "not enough device memory", "the operator may have taken it out")
+}
+
 func TestACardThatIsNoLargerStaysOut(t *testing.T) {
 	d := startSupervised(t, nil)
 	d.fake.setLargeCard(8<<30, errors.New("hung"))
@@ -148,4 +169,8 @@ func TestAJobThatWaitsForALargeCardGoesToTheFallback(t *testing.T) {
 	for _, kind := range fil.Kinds() {
 		d.goExpectProof(t, request(kind, "", []byte("large")))()
 	}
+	d.waitForRestarts(t, 1)
+	small.warm <- errNoVRAM
+	healthy.fake.warm <- nil
+	assert.NoError(t, errorOf(d.client.PreloadSRS(t.Context(), &pb.PreloadSrsRequest{CircuitId: "porep-32g"})), "or Lotus's worker would offer no task")
 }

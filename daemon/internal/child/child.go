@@ -10,6 +10,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,11 +50,12 @@ type prover struct {
 	sensors  cardSensors
 
 	// opening is held while Configure and Open set what follows.
-	opening  sync.Mutex
-	env      Environment
-	timeline *timeline.Recorder
-	engine   Engine
-	opened   atomic.Bool
+	opening      sync.Mutex
+	env          Environment
+	timeline     *timeline.Recorder
+	engine       Engine
+	opened       atomic.Bool
+	earlierCards []int64 // see link.Setup
 }
 
 // Serve is a prover for the front at the other end of conn, until that closes. It logs to log.
@@ -86,6 +88,7 @@ func (p *prover) Configure(ctx context.Context, setup link.Setup) (link.Plan, er
 	p.opening.Lock()
 	defer p.opening.Unlock()
 	p.env = Environment{Config: c, Memory: memory, Log: logs.New(p.out, c.LogLevel, c.LogJSON), Observe: p.observe, Sense: p.sense}
+	p.earlierCards = setup.Cards
 	env := p.env
 	preloads, err := wait.For(ctx, func() ([]link.Preload, error) { return env.surveyKeys(setup), nil }, nil)
 	if err != nil {
@@ -163,13 +166,20 @@ func (p *prover) blame(ctx context.Context, err error) error {
 }
 
 // noteLargerCard adds link.ErrNeedsCard to a lack of VRAM, if a card that the kind may use is out of
-// service and larger than those left. One that has left the bus has no known size, and may be.
+// service, or has gone, and is larger than those left. One whose size is not known may be.
 func (p *prover) noteLargerCard(kind fil.Kind, err error) error {
 	if !errors.Is(err, device.ErrNoRoom) {
 		return err
 	}
+	cards := p.engine.Status().Devices
+	if len(cards) < len(p.earlierCards) {
+		largest := slices.Max(p.earlierCards)
+		if !slices.ContainsFunc(cards, func(card engine.DeviceStatus) bool { return card.TotalMemory >= largest }) {
+			cards = append(slices.Clip(cards), engine.DeviceStatus{TotalMemory: largest, Fault: engine.ErrNoDevice})
+		}
+	}
 	var left, out int64
-	for _, card := range p.engine.Status().Devices {
+	for _, card := range cards {
 		size := min(cmp.Or(card.TotalMemory, math.MaxInt64), cmp.Or(p.env.Config.VRAMLimit, math.MaxInt64))
 		switch {
 		case card.SetAside && !kind.IsPoSt():

@@ -59,6 +59,8 @@ type Setup struct {
 	Overrides map[string]string `json:"overrides"`
 	// Loaded lists the circuits whose keys the prover before this one had.
 	Loaded []string `json:"loaded"`
+	// Cards has the VRAM of each card that earlier provers found. CUDA lists none that has left the bus.
+	Cards []int64 `json:"cards"`
 	// Replacing says that that one still runs. The keys are then checked first.
 	Replacing bool `json:"replacing"`
 }

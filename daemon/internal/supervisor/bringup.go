@@ -37,7 +37,7 @@ func (s *Supervisor) bringUp(w *worker) {
 	s.changeIfAlive(w, func() {
 		if w.onTrial {
 			_ = s.release.Program.Close()
-			s.reopenPause = 0 // the operator may have mended a card
+			s.reopenPause, s.cards = 0, nil // the operator may have mended a card, or removed it
 		}
 		s.release, s.Ready, w.takesAll, w.onTrial = w.release, true, true, false
 		s.release.KeyDir = plan.KeyDir
@@ -77,7 +77,7 @@ func (s *Supervisor) changeIfAlive(w *worker, apply func()) {
 // setupFor needs the mutex.
 func (s *Supervisor) setupFor(release Release) link.Setup {
 	setup := release.Setup
-	setup.Protocol, setup.Loaded = link.Protocol, s.loaded
+	setup.Protocol, setup.Loaded, setup.Cards = link.Protocol, s.loaded, s.cards
 	return setup
 }
 

@@ -29,7 +29,7 @@ func (s *Supervisor) Reload(ctx context.Context, release Release, vet func(link.
 	_, report := s.Status(ctx)
 	s.mu.Lock()
 	setup := s.setupFor(release)
-	if setup.Replacing = true; s.serving != nil {
+	if setup.Replacing, setup.Cards = true, nil; s.serving != nil {
 		setup.Loaded = circuitsOf(&report)
 	}
 	s.mu.Unlock()

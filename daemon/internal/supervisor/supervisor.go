@@ -102,6 +102,7 @@ type history struct {
 	// the next waits for the key folder.
 	failing  error
 	leftOut  link.LeftOut
+	cards    []int64        // see link.Setup
 	loaded   []string       // circuits
 	diedIn   map[string]int // provers that ended in each circuit's warm-up proof
 	lastSeen link.Report    // the cards of the last prover, and the totals of all that have ended
@@ -260,6 +261,12 @@ func (s *Supervisor) remember(w *worker, report *link.Report) {
 	}
 	if len(report.Cards) > 0 {
 		s.lastSeen.Cards = report.Cards
+	}
+	if len(report.Cards) >= len(s.cards) {
+		s.cards = nil
+		for _, card := range report.Cards {
+			s.cards = append(s.cards, card.Total)
+		}
 	}
 	if w.takesAll && report.Fault == nil {
 		s.loaded = circuitsOf(report)
