@@ -141,10 +141,9 @@ func TestAPreloadOpensALargeCardAgain(t *testing.T) {
 
 func TestALargeCardThatHasLeftTheBusIsLookedForUntilAReload(t *testing.T) {
 	d := startWithADeadLargeCard(t, time.Hour)
-	d.fake.openError.Store(new(func(child.Environment) error {
-		d.fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{{PCIBusID: "small", TotalMemory: 8 << 30}}})
-		return nil
-	}))
+	d.fake.setStatus(engine.Status{Devices: []engine.DeviceStatus{{PCIBusID: "small", TotalMemory: 8 << 30}}})
+	d.fake.crash()
+	d.waitForRestarts(t, 1)
 	id := d.mustSubmit(t, request(fil.PoRep, "", []byte("large")))
 	eventually(t, func() bool {
 		return len(d.jobs.Unfinished()) == 0 || regexp.MustCompile(secondTry).MatchString(d.output())
