@@ -82,8 +82,9 @@ func newSubject(t testing.TB, curve ecc.ID, sample samples.Sample, options ...so
 	return &subject{program, ccs, options}
 }
 
+// gnarksWires solves on one task. On several, gnark races with itself over a table that grows between queries.
 func (s *subject) gnarksWires(full witness.Witness) ([]Element, error) {
-	solution, err := s.ccs.Solve(full, s.options...)
+	solution, err := s.ccs.Solve(full, append(slices.Clip(s.options), solver.WithNbTasks(1))...)
 	if err != nil {
 		return nil, err
 	}
