@@ -16,7 +16,7 @@ linters:
     - wastedassign
   settings:
     depguard:
-      # The direction of imports, lowest layer first; docs/architecture.md has the same order.
+      # The direction of imports, lowest layer first; docs/design.md has the same order.
       # A rule names its own packages (&name), and may use only names (*name) from the rules
       # before it. Tests, cmd and scripts may import anything.
       rules:
@@ -27,7 +27,7 @@ linters:
             list-mode: lax
             deny:
               - pkg: github.com/kilnzk/kiln/
-                desc: imports point down the table in docs/architecture.md
+                desc: imports point down the table in docs/design.md
         device:
           files: ["${config-path}/internal/device/**", "!${config-path}/internal/device/devicetest/**", "!$test"]
           allow: [&device github.com/kilnzk/kiln/internal/device, *sys]

@@ -1,6 +1,7 @@
 # docker build -t kiln:dev .
 #
-# docs/container.md explains the arguments, and how to run the image.
+# docs/install.md says how to run the image. CUDA_IMAGE needs apt, g++, and nvcc on the PATH.
+# RUNTIME_IMAGE needs useradd, and a glibc and libstdc++ no older than CUDA_IMAGE's.
 
 ARG GO_IMAGE=docker.io/library/golang:1.26
 ARG CUDA_IMAGE=docker.io/nvidia/cuda:12.9.1-devel-ubuntu22.04

@@ -1,4 +1,4 @@
-# `make help` lists the targets. docs/development.md explains the variables.
+# `make help` lists the targets. CONTRIBUTING.md explains the variables.
 
 GO        ?= go
 PREFIX    ?= /usr/local

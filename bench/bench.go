@@ -3,7 +3,7 @@
 //
 // Inputs are made and keys are loaded before the clock starts, and every timed
 // result is checked. The workloads measure the whole process, so run one at a time.
-// docs/bench.md defines each figure.
+// docs/performance.md defines each figure.
 //
 // The package serves that command alone, which checks the arguments. Other programs read the JSON.
 package bench

@@ -209,7 +209,7 @@ func TestSelectors(t *testing.T) {
 }
 
 func TestEveryAlertIsDocumented(t *testing.T) {
-	manual, err := os.ReadFile("../docs/monitoring.md")
+	manual, err := os.ReadFile("../docs/daemon.md")
 	require.NoError(t, err)
 	names := func(text string) []string {
 		return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`\bKiln[A-Z]\w+`).FindAllString(text, -1))))

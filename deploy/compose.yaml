@@ -1,7 +1,7 @@
 # docker compose -f deploy/compose.yaml up --detach
 #
 # One daemon for a Curio on the same host. It needs NVIDIA's Container Toolkit, and a
-# /run/curio that user 10001 can write. docs/container.md has the steps.
+# /run/curio that user 10001 can write. docs/install.md has the steps.
 name: kiln
 
 services:

@@ -2,7 +2,7 @@
 // It is a module of its own, so that kiln does not depend on Lotus, and it needs no cgo.
 // The file lotus.patch puts it into lotus-worker and lotus-miner.
 //
-// A stock Lotus needs none of this: `kiln lotus-worker` serves it. See docs/lotus.md.
+// A stock Lotus needs none of this: `kiln lotus-worker` serves it. See docs/nodes.md.
 package lotus
 
 import (

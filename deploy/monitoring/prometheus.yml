@@ -1,5 +1,5 @@
 # A whole configuration for Prometheus, or the parts to add to yours. alerts.yml finds
-# the daemons by the job's name. docs/monitoring.md has the steps.
+# the daemons by the job's name. docs/daemon.md has the steps.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -1,5 +1,5 @@
 // Command kiln-gnark-bench times kiln beside gnark's CPU prover and, if it is built with the icicle
-// tag, gnark's ICICLE backend. It verifies every proof. See docs/gnark.md.
+// tag, gnark's ICICLE backend. It verifies every proof. See docs/performance.md.
 package main
 
 import (

@@ -63,7 +63,7 @@ func TestTheManualIsCurrent(t *testing.T) {
 		assert.Equal(t, want, string(manual), "edit config.go, and run `go test ./internal/cuzk/config -update`")
 	}
 
-	manual, err = os.ReadFile("../../../docs/moving-from-cuzk.md")
+	manual, err = os.ReadFile("../../../docs/nodes.md")
 	require.NoError(t, err)
 	for key := range ignored {
 		assert.Contains(t, string(manual), "`"+key+"`")

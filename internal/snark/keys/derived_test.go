@@ -149,7 +149,7 @@ func TestAFileOfVersion1IsRefusedAndReplaced(t *testing.T) {
 	require.ErrorIs(t, key.WriteDerived(t.Context(), path, trapdoorDeriver{}, nil), fs.ErrExist, "another key's file")
 }
 
-// Offsets in the header, as docs/keys.md gives them.
+// Offsets in the header, as docs/formats.md gives them.
 const versionAt, checksumAt, keyAt, verifyingKeyAt, circuitAt, fingerprintAt = 19, 28, 32, 64, 96, 128
 
 func flipped(data []byte, offsets ...int) []byte {

@@ -2,7 +2,7 @@
 // TIMELINE log lines, and finds where the time went.
 //
 // A line is "TIMELINE,<ms>,<event>,<job>,<detail>". cuzk defines six events, which
-// kiln writes in the same form; docs/bench.md lists those that kiln adds.
+// kiln writes in the same form; docs/formats.md lists those that kiln adds.
 package timeline
 
 import "time"
