@@ -72,6 +72,8 @@ stop_daemon() {
 	daemon=''
 }
 
+# For docs/waterfall.png, open OUT/waterfall.html with
+#   chromium --headless --hide-scrollbars --window-size=1280,900 --force-device-scale-factor=1.5 --screenshot
 part_seal() {
 	need porep || return
 	bench seal-11GiB batch -c 2 -j 2 --kernel-set consumer --vram-limit 11GiB
