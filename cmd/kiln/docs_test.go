@@ -163,6 +163,19 @@ func TestDocsLinksResolve(t *testing.T) {
 	}
 }
 
+// The pages on kiln's insides name files and packages by the ends of their paths.
+func TestDocsNameRealSourceFiles(t *testing.T) {
+	paths := "/" + strings.Join(sourceFiles(t, ".", `\.(go|cuh?|h)$`), "/\n/") + "/"
+	source := regexp.MustCompile(`^[\w/]+(/\w+|\.(go|cuh?|h))$`)
+	for _, name := range []string{"docs/design.md", "docs/kernels.md"} {
+		for _, code := range readDocPage(t, name).code {
+			if source.MatchString(code) && !strings.Contains(paths, "/"+code+"/") {
+				t.Errorf("%s names %s, which does not exist", name, code)
+			}
+		}
+	}
+}
+
 func TestDocsNameRealCommandsAndFlags(t *testing.T) {
 	root := newRootCommand()
 	root.InitDefaultCompletionCmd()
