@@ -55,8 +55,10 @@ build_ffi() (
 	rm rust-toolchain.toml
 	mkdir src/bin
 	cp "$module/testdata/header.rs" src/bin
-	CARGO_PROFILE_RELEASE_OPT_LEVEL=1 CARGO_PROFILE_RELEASE_LTO=off \
-		cargo run --release --locked --target-dir target --no-default-features --features fvm,c-headers --bin header
+	export CARGO_PROFILE_RELEASE_OPT_LEVEL=1 CARGO_PROFILE_RELEASE_LTO=off
+	local flags=(--release --locked --target-dir target --no-default-features --features "fvm,c-headers")
+	cargo build "${flags[@]}" --lib
+	cargo run "${flags[@]}" --bin header
 	mv filcrypto.h target/release/libfilcrypto.a ..
 	rm -rf target
 	printf 'Name: filcrypto\nVersion: 0\nDescription: filecoin-ffi\nLibs: -ldl -lm -lpthread\n' >../filcrypto.pc
