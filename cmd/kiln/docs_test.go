@@ -203,7 +203,7 @@ func TestDocsNameRealCommandsAndFlags(t *testing.T) {
 		}
 		return flags
 	}
-	notCalls := []string{"kiln derived key", "kiln insecure development key: "} // constants of the keys' formats
+	notCalls := []string{"kiln derived key", "kiln derive step", "kiln insecure development key: "} // constants of the keys' formats
 	eachDocCode(t, func(page, code string) {
 		if match := call.FindStringSubmatch(code); match != nil && !slices.Contains(notCalls, code) {
 			words := strings.Fields(match[1])

@@ -88,6 +88,6 @@ func (p *Plan) Explain(proof Proof) string {
 		return fmt.Sprintf("a proof reads about %s from the disk, which takes %.1f s at %s, since the page cache has %s for %s of streamed points",
 			size(proof.DiskReadBytes), proof.DiskSeconds, formatRate(int64(p.Host.Disk)), size(*p.PageCacheLeftBytes), size(proof.PointBytes-proof.ResidentBytes))
 	default:
-		return fmt.Sprintf("it allows a proof every %.3f s", proof.LinkSeconds)
+		return fmt.Sprintf("the link takes %.3f s a proof, and the kernels may take longer", proof.LinkSeconds)
 	}
 }

@@ -65,9 +65,9 @@ func TestThePlanNamesTheLimit(t *testing.T) {
 		text  string
 	}{
 		{Host{VRAM: 9900 * mib, RAM: 16 * gib}, LimitVRAM, `limited by VRAM: .* moves 4\d\d(\.\d)? GiB, and with 1\d(\.5)? GiB of VRAM it would move 1\d\d`},
-		{Host{VRAM: 11 * gib, RAM: 64 * gib}, LimitLink, `limited by the link`},
+		{Host{VRAM: 11 * gib, RAM: 64 * gib}, LimitLink, `limited by kernels or link`},
 		{Host{VRAM: 23 * gib, RAM: 16 * gib}, LimitDisk, `limited by the disk: .* at 2 GB/s`},
-		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 7e9, Link: links["pcie3x4"]}, LimitLink, `limited by the link`},
+		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 7e9, Link: links["pcie3x4"]}, LimitLink, `limited by kernels or link`},
 		{Host{VRAM: 23 * gib, RAM: gib}, LimitRAM, `limited by RAM`},
 	} {
 		p, proof := planSeals(t, c.host)

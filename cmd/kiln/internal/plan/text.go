@@ -9,7 +9,7 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
 
-var limitNames = map[Limit]string{LimitRAM: "RAM", LimitVRAM: "VRAM", LimitDisk: "the disk", LimitLink: "the link"}
+var limitNames = map[Limit]string{LimitRAM: "RAM", LimitVRAM: "VRAM", LimitDisk: "the disk", LimitLink: "kernels or link"}
 
 // WriteText prints the plan for people.
 func (p *Plan) WriteText(out io.Writer) error {
@@ -56,7 +56,7 @@ func (p *Plan) WriteText(out io.Writer) error {
 	for _, proof := range p.Proofs {
 		fmt.Fprintf(w, "%s is limited by %s: %s.\n", proof.Circuit, limitNames[proof.Limit], p.Explain(proof))
 	}
-	fmt.Fprintln(w, "\nThe link's time is a lower bound and the disk's an estimate. The kernels may take longer: `kiln bench batch` measures a card.")
+	fmt.Fprintln(w, "\nThe link's time is a lower bound and the disk's an estimate. `kiln bench batch` measures a card's kernels.")
 	return w.Flush()
 }
 
