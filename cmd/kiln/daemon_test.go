@@ -65,6 +65,8 @@ func TestDaemonServesBenchAndStopsCleanly(t *testing.T) {
 	client := writeTemp(t, fmt.Appendf(nil, "daemon.listen = %q", addr))
 	assert.Contains(t, execute(t, "status -c %s", client).succeeds().stdout, "kiln "+version.String()+", ready; up ")
 	assert.Regexp(t, `(?s)prover: process \d+; restarts: 0\n.*client.*\[\d+\] +\d+s +0 +0`, execute(t, "status -c %s", client).succeeds().stdout)
+	execute(t, "status -c %s", writeTemp(t, fmt.Appendf(nil, "gpus.device = 1\nDaemon.Listen = %q", addr))).succeeds()
+	execute(t, "status -c %s", writeTemp(t, fmt.Appendf(nil, "daemon.lisen = %q", addr))).fails(exitFailed, "did you mean listen", "--addr")
 	assert.Contains(t, execute(t, "evict wpost-2k -c %s", client).succeeds().stdout, "wpost-2k evicted")
 	assert.Contains(t, execute(t, "evict wpost-2k -a %s --json", addr).succeeds().stdout, `"was_loaded": false`)
 	assert.NotContains(t, execute(t, "status -a %s", addr).succeeds().stdout, "wpost-2k")

@@ -69,11 +69,11 @@ func standalone(build func(*remoteFlags) *cobra.Command) *cobra.Command {
 	work := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.addr == "" {
-			loaded, err := config.Load(configFile(cmd), nil)
+			address, err := config.ListenAddress(configFile(cmd))
 			if err != nil {
-				return err
+				return fmt.Errorf("without --addr, the daemon's address comes from its config file: %w", err)
 			}
-			f.addr = loaded.Listen.String()
+			f.addr = address.String()
 		}
 		return work(cmd, args)
 	}

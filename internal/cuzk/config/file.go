@@ -12,6 +12,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil/params"
 	"github.com/kilnzk/kiln/internal/sys/infile"
 )
@@ -66,6 +67,25 @@ func Parse(path string, text []byte, overrides map[string]string) (*Config, erro
 		return nil, err
 	}
 	return c, nil
+}
+
+// ListenAddress returns a file's daemon.listen. If the file names one, its other lines may be wrong,
+// since a daemon goes on through a bad edit.
+func ListenAddress(path string) (endpoint.Address, error) {
+	text, err := Read(path)
+	if err != nil {
+		return endpoint.Address{}, err
+	}
+	entries, err := readEntries(path, text)
+	if err != nil {
+		return endpoint.Address{}, err
+	}
+	if at := slices.IndexFunc(entries, func(e entry) bool { return strings.EqualFold(e.name(), "daemon.listen") }); at >= 0 {
+		entries = entries[at : at+1]
+	}
+	c := Defaults()
+	err = c.apply(entries)
+	return c.Listen, err
 }
 
 // An entry is a key or a section's header, and where it was written.

@@ -56,7 +56,7 @@ func (p *Plan) WriteText(out io.Writer) error {
 	for _, proof := range p.Proofs {
 		fmt.Fprintf(w, "%s is limited by %s: %s.\n", proof.Circuit, limitNames[proof.Limit], p.Explain(proof))
 	}
-	fmt.Fprintln(w, "\nThe link's time is a lower bound and the disk's an estimate. `kiln bench batch` measures a card's kernels.")
+	fmt.Fprintln(w, "\nTimes are between proofs, with all cards at work. The link's is a lower bound and the disk's an estimate. `kiln bench batch` measures a card's kernels.")
 	return w.Flush()
 }
 
