@@ -48,7 +48,7 @@ build: library
 	$(CUDA_ENV) $(GO) build $(CUDA_ARGS) -o bin/kiln ./cmd/kiln
 else
 build: ## Write bin/kiln, with the kernels if there is a CUDA toolkit
-	@echo "Building for the CPU only$(if $(NVCC),,: no CUDA toolkit was found. scripts/install-cuda.sh installs one)."
+	@echo "Building for the CPU only$(if $(NVCC)$(filter command line,$(origin CUDA)),,: no CUDA toolkit was found. scripts/install-cuda.sh installs one)."
 	$(GO) build -o bin/kiln ./cmd/kiln
 endif
 

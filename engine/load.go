@@ -205,6 +205,9 @@ func (e *Engine) shortageOf(kc *keyCopy, err error) residency.Answer {
 func (l *load) refuse(answer residency.Answer, shortage error, now layout) {
 	r := &l.job.refusals[l.copy.card.index]
 	r.answer, r.layout = answer, now
-	r.err = fmt.Errorf("%w: key %s does not fit %v: %w; free the card's memory, or raise the VRAM limit or the memory budget",
-		ErrOutOfMemory, l.copy.key.name, l.copy.card, shortage)
+	remedy := "raise the memory budget, or use a host with more RAM"
+	if answer == residency.NoVRAM {
+		remedy = "free the card's memory, or raise the VRAM limit"
+	}
+	r.err = fmt.Errorf("%w: key %s does not fit %v: %w; %s", ErrOutOfMemory, l.copy.key.name, l.copy.card, shortage, remedy)
 }

@@ -70,7 +70,8 @@ func (c *Client) checkKey(published bool) error {
 	if published || !c.publishedOnly {
 		return nil
 	}
-	return fmt.Errorf("%w: the daemon at %v has one that is %w, so the network would reject its proofs: give it the published keys",
+	return fmt.Errorf("%w: the key of the daemon at %v is %w, so the network would reject its proofs: give it the published keys, "+
+		"or for a test allow others in this program too (--allow-unpublished-keys, AllowUnpublishedKeys)",
 		engine.ErrBadKey, c.daemon, filecoin.ErrUnpublishedKey)
 }
 

@@ -86,7 +86,7 @@ func OpenFilecoin(ctx context.Context, env Environment) (Engine, error) {
 	}
 	p, err := filecoin.New(ctx, cfg)
 	if errors.Is(err, engine.ErrNoDevice) {
-		return nil, fmt.Errorf("%w\n`kiln doctor` tells more, and --backend cpu serves without a card", err)
+		return nil, fmt.Errorf("%w; `kiln doctor` tells more", err)
 	}
 	if err != nil {
 		return nil, err

@@ -183,7 +183,7 @@ func (c *Client) callError(ctx context.Context, err error, trailer metadata.MD) 
 	case ended != nil:
 		return ended
 	case st.Code() == codes.Unavailable && len(st.Details()) == 0:
-		return c.unavailable(fmt.Errorf("%s; check that it runs there and admits this client", st.Message()))
+		return c.unavailable(fmt.Errorf("%s; check the address, and that the daemon runs there and admits this client", st.Message()))
 	}
 	if err = cuzk.CallError(st, trailer); errors.Is(err, engine.ErrNoDevice) {
 		return c.unavailable(err)
