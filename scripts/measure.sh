@@ -14,7 +14,7 @@
 #   go test -c -o bin/ ./internal/fil/sector
 #   cargo install --locked --path scripts/conformance/aggregate --root .
 # PROVERS=kiln,icicle,cpu adds gnark's provers. For a quick trial without a card, set SIZE=2KiB,
-# BACKEND=cpu and MAX_LOG_SIZE=16, which caps gnark's circuits.
+# BACKEND=cpu and MAX_LOG_SIZE=18, which caps gnark's circuits.
 set -uo pipefail
 
 keys=${1:?name a folder for the keys} out=${2:?name a folder for the reports}
@@ -95,6 +95,7 @@ part_other() {
 stress_through_restarts() {
 	"$kiln" bench stress --sector-size "$size" --params "$work/keys" --addr "$addr" --saturate porep=3 --rate winning-post=1/500ms --duration 27s &
 	local stress=$! status=0
+	until grep -q ' done at ' "$out/daemon-restarts.txt" || ! kill -0 "$stress"; do sleep 0.1; done
 	sleep 9 && pkill -KILL -P "$daemon" && sleep 9 && "$kiln" reload --addr "$addr" || status=1
 	wait "$stress" && return "$status"
 }
