@@ -210,7 +210,11 @@ func (s *shape) rankAllocations(t *tuning, slots int) {
 	if s.bases.bytes > 0 {
 		first = append(first, &s.bases.allocation)
 	}
-	s.allocations = slices.Concat(first, sparse, wide, second, bits)
+	costly := slices.Concat(first, sparse)
+	if huge { // The sparse arrays save more traffic for their size than such a witness.
+		costly = slices.Concat(sparse, first)
+	}
+	s.allocations = slices.Concat(costly, wide, second, bits)
 }
 
 // arrays yields them all, by query.

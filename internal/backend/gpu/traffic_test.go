@@ -56,10 +56,7 @@ func TestTrafficFallsWithMoreVRAM(t *testing.T) {
 			require.Equal(t, want[0], last)
 			for vram := 9904; vram <= 80<<10; vram += 4 {
 				now := forecast(vram * mib)
-				// The one exception, near 13,980 MiB: a WindowPoSt's witness ranks before the sparse arrays, so
-				// when it first fits it displaces them, and their whole sections are read until they fit again.
-				displaced := kind == fil.WindowPoSt && now.WitnessOnCard && !last.WitnessOnCard && last.WholeSparse && !now.WholeSparse
-				if traffic(now) > traffic(last) && !displaced {
+				if traffic(now) > traffic(last) {
 					t.Errorf("%v, %v: the traffic rises from %d to %d bytes at %d MiB", circuit, form, traffic(last), traffic(now), vram)
 				}
 				last = now
