@@ -11,6 +11,19 @@ import (
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
 )
 
+// A PageDropper is a frontend.Reader whose points pass through the system's page cache.
+type PageDropper interface {
+	// DropPages advises the system that some points of a query will not be read again soon.
+	DropPages(query, first, count int)
+}
+
+// DropPages does nothing unless the reader is a PageDropper.
+func DropPages(reader frontend.Reader, query, first, count int) {
+	if dropper, ok := reader.(PageDropper); ok {
+		dropper.DropPages(query, first, count)
+	}
+}
+
 // A persistentReader opens its source again when a read fails with an error that may be transient. The
 // points that cards hold stay valid: a source refuses to open as another key, every point that is read is
 // checked, and so is every proof. All its errors wrap snark.ErrBadKey, except a shortage of host resources.
@@ -84,6 +97,10 @@ func (r *persistentReader) ReadPoints(ctx context.Context, query, first int, dst
 		}
 		return err
 	})
+}
+
+func (r *persistentReader) DropPages(query, first, count int) {
+	DropPages(r.get().Reader, query, first, count)
 }
 
 func (r *persistentReader) Name(query int) string { return r.get().Name(query) }

@@ -62,21 +62,34 @@ func (f *feed) place(first int) (dst device.PointRange, kept bool) {
 func (f *feed) newTransfer(chunkStart int) *transfer {
 	k, a := f.key, f.array
 	dst, kept := f.place(chunkStart)
-	first, end := dst.First, dst.End
-	if wide := k.circuit.selections[a.query].widePoints.onHost; wide != nil {
-		first, end = wide.item(first, !a.isBits), wide.item(end-1, !a.isBits)+1
-	}
-	t := k.newTransfer(a.query, first, end)
+	t := k.newTransfer(a.query, k.indexInQuery(a, dst.First), k.indexInQuery(a, dst.End-1)+1)
+	t.keptFirst, t.keptEnd = k.keptInPageCache(a.query)
 	t.throttled = func() bool { return a.isBits && k.workspace.awaitsPoints.Load() || k.diskIsWanted() }
 	if a.isBits {
-		t.bits, t.reuse = dst, readByEachPass
+		t.bits = dst
 	} else {
-		t.wide, t.reuse = dst, readByEachRun
+		t.wide = dst
 	}
-	if kept {
-		t.reuse = readOnce
+	if !kept {
+		t.reuse = a.reuse()
 	}
 	return t
+}
+
+// indexInQuery returns the place of an array's point among all the points of its query.
+func (k *key) indexInQuery(a *array, point int) int {
+	if wide := k.circuit.selections[a.query].widePoints.onHost; wide != nil {
+		return wide.item(point, !a.isBits)
+	}
+	return point
+}
+
+// reuse says how often the array's streamed points are read.
+func (a *array) reuse() reuse {
+	if a.isBits {
+		return readByEachPass
+	}
+	return readByEachRun
 }
 
 // run times a transfer by the host's clock, reading included.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/sys/hostmem"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 )
 
 // A Host is the pinned memory through which cards read their keys. Each buffer holds one piece of a file,
@@ -21,6 +22,8 @@ import (
 // none depends on another that has failed.
 type Host struct {
 	cacheBytes int64
+	// pageCacheRoom is memlimit.PageCache, except in tests.
+	pageCacheRoom func() int64
 	// pinError is the first refusal to pin a buffer.
 	pinError atomic.Pointer[error]
 	// While there are urgent loads, all other reads of files are throttled. While there are urgent runs,
@@ -38,7 +41,7 @@ type Host struct {
 
 // NewHost returns a Host whose cache takes at most cacheBytes.
 func NewHost(cacheBytes int64) *Host {
-	return &Host{cacheBytes: cacheBytes, all: map[*buffer]bool{}, files: map[string]*cachedFile{}}
+	return &Host{cacheBytes: cacheBytes, pageCacheRoom: memlimit.PageCache, all: map[*buffer]bool{}, files: map[string]*cachedFile{}}
 }
 
 type buffer struct {
@@ -226,6 +229,13 @@ func (h *Host) close(d *cudaDevice, file *cachedFile) {
 		delete(h.files, file.identity)
 	}
 	h.unlockAndTrim(d, ring)
+}
+
+// isShared reports whether more than one key reads the file.
+func (h *Host) isShared(file *cachedFile) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return file.keys > 1
 }
 
 // setPinned applies to the existing buffers, which must be idle, and to later ones.

@@ -30,6 +30,8 @@ type transfer struct {
 	// wide and bits say which of those to keep, and where.
 	wide, bits device.PointRange
 	reuse      reuse
+	// Pieces outside these points of the query leave the page cache once they have been read.
+	keptFirst, keptEnd int
 	// throttled, if set, says when to leave the link and the disk to a more urgent transfer.
 	throttled func() bool
 	// arrived is told the size of each piece that the card has decoded.
@@ -39,7 +41,7 @@ type transfer struct {
 }
 
 func (k *key) newTransfer(query int, first, end int) *transfer {
-	t := &transfer{key: k, query: query, first: first, end: end}
+	t := &transfer{key: k, query: query, first: first, end: end, keptEnd: k.points(query)}
 	t.rewind()
 	return t
 }
@@ -115,6 +117,7 @@ func (t *transfer) read(ctx context.Context, number int) piece {
 		if p.err == nil && keeps {
 			d.host.offer(t.key.file.cache, id, t.reuse, p.buffer)
 		}
+		t.dropPages(number, from, to)
 	}
 	p.encoded = p.buffer.bytes[(p.first-start)*size : (end-start)*size]
 	return p

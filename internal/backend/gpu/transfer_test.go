@@ -17,10 +17,13 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// streamedKey has its witnesses on the card, and none of its points.
 func (f *fixture) streamedKey(t *testing.T, host *Host) backend.Key {
-	d := openWith(t, 0, host)
-	k := loadKey(t, d, f.request()).(*key)
+	return streamKey(t, host, f.request())
+}
+
+// streamKey loads a key that has its witnesses on the card, and none of its points.
+func streamKey(t *testing.T, host *Host, req backend.KeyRequest) backend.Key {
+	k := loadKey(t, openWith(t, 0, host), req).(*key)
 	for a := range k.arrays() {
 		k.drop(&a.allocation)
 	}

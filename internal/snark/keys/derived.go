@@ -201,6 +201,10 @@ func (s derivedSource) ReadPoints(ctx context.Context, query, first int, dst []b
 	return s.fileOf(query).ReadPoints(ctx, query, first, dst)
 }
 
+func (s derivedSource) DropPages(query, first, count int) {
+	s.fileOf(query).DropPages(query, first, count)
+}
+
 func (s derivedSource) Identity() string { return s.plain.Identity() + "+" + s.derived.Identity() }
 
 func (s derivedSource) Close() error { return errors.Join(s.plain.Close(), s.derived.Close()) }

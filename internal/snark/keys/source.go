@@ -61,6 +61,12 @@ func (f *fileSource) ReadPoints(ctx context.Context, query, first int, dst []byt
 	return snark.BlameKey(f.Name(query), err)
 }
 
+// DropPages implements backend.PageDropper.
+func (f *fileSource) DropPages(query, first, count int) {
+	offset := f.layout.offset(query, first)
+	hostmem.DropPages(f.File, offset, f.layout.offset(query, first+count)-offset)
+}
+
 // blame names the file in the error of a read, unless that is nil or ctx has ended.
 func (f *fileSource) blame(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil {

@@ -1,6 +1,8 @@
 package memlimit
 
 import (
+	"fmt"
+	"os"
 	"testing"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -34,4 +36,18 @@ func TestLowest(t *testing.T) {
 func TestBudgetLeavesAMargin(t *testing.T) {
 	assert.EqualValues(t, 7*bytesize.GiB, Limit{Bytes: 8 * bytesize.GiB}.Budget())
 	assert.EqualValues(t, 123*bytesize.GiB, Limit{Bytes: 128 * bytesize.GiB}.Budget())
+}
+
+func TestThePageCacheHasWhatProgramsAndTheCgroupLeave(t *testing.T) {
+	const meminfo = "MemTotal:       134217728 kB\nMemFree:            1024 kB\nMemAvailable:   16777216 kB\nBuffers: 1 kB\n"
+	statm := fmt.Sprintf("99999999 %d 10 1 0 1 0\n", 2*bytesize.GiB/os.Getpagesize())
+	for limit, want := range map[uint64]int64{0: 16, 1 << 63: 16, 64 << 30: 16, 8 << 30: 6, 1 << 30: 0} {
+		assert.Equal(t, want*bytesize.GiB, pageCache(meminfo, statm, func() (uint64, error) { return limit, nil }), limit)
+	}
+	assert.Greater(t, pageCache("", "", memlimit.FromCgroup), int64(1<<50))
+
+	host, err := Host()
+	require.NoError(t, err)
+	assert.Positive(t, PageCache())
+	assert.Less(t, PageCache(), host.Bytes)
 }

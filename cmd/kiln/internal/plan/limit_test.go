@@ -29,33 +29,44 @@ func keyOf32GiB(t *testing.T, kind fil.Kind, form snark.Form) Key {
 	return key
 }
 
-// planSeals is for one card with four proofs in flight.
+// planSeals is for one card by default, with four proofs in flight.
 func planSeals(t *testing.T, h Host) (*Plan, Proof) {
-	h.Cards, h.InFlight = 1, 4
+	h.Cards, h.InFlight = max(1, h.Cards), 4
 	p, err := Make(h, *config.Defaults(), keyOf32GiB(t, fil.PoRep, snark.Derived))
 	require.NoError(t, err)
 	return p, p.Proofs[0]
 }
 
-func TestTheDisksTimeIsNearThatOfProofsOnAHostOf16GiB(t *testing.T) {
-	// In seconds, from a Hopper card with the consumer kernels and the key on a disk of 1.9 GB/s.
+func TestTheDisksTimeIsNearThatOfProofsThatLeaveThePageCacheToTheSystem(t *testing.T) {
+	// In seconds, from a Hopper card with the consumer kernels, 16 GiB of RAM and the key on a disk of 1.9 GB/s.
 	for vram, measured := range map[int64]float64{23: 13.5, 11: 26.5} {
-		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 1.9e9})
+		// Two cards leave it to the system. Their host gets as much page cache.
+		one, _ := planSeals(t, Host{VRAM: vram * gib})
+		two, _ := planSeals(t, Host{Cards: 2, VRAM: vram * gib})
+		_, proof := planSeals(t, Host{Cards: 2, VRAM: vram * gib, RAM: 16*gib + two.RAM.Most - one.RAM.Most, Disk: 1.9e9})
 		assert.InEpsilon(t, measured, proof.DiskSeconds, 0.25, vram)
 		assert.Equal(t, LimitDisk, proof.Limit)
 	}
 }
 
-func TestTheDiskIsSparedEachCycleThatFitsThePageCache(t *testing.T) {
-	reads := func(ram int64) int64 {
-		_, proof := planSeals(t, Host{VRAM: 11 * gib, RAM: ram * gib})
-		return proof.DiskReadBytes
+func TestTheDiskIsSparedWhatThePageCacheKeeps(t *testing.T) {
+	reads := func(cards int, ram int64) (bytes, kept int64) {
+		p, proof := planSeals(t, Host{Cards: cards, VRAM: 11 * gib, RAM: ram * gib})
+		return proof.DiskReadBytes, *p.PageCacheLeftBytes * 7 / 8
 	}
 	p, proof := planSeals(t, Host{VRAM: 11 * gib})
 	assert.Zero(t, proof.DiskReadBytes, "without a size of RAM")
-	assert.Zero(t, reads(64))
-	assert.InEpsilon(t, p.PageCacheBytes, reads(32), 0.05, "H is read once")
-	assert.Equal(t, proof.FileBytes, reads(8), "H is read for each partition")
+	bytes, _ := reads(1, 64)
+	assert.Zero(t, bytes)
+	bytes, kept := reads(1, 32)
+	assert.InEpsilon(t, p.PageCacheBytes-kept, bytes, 0.05, "H and some bits stay")
+	bytes, kept = reads(1, 8)
+	assert.InDelta(t, proof.FileBytes-10*kept, bytes, 10, "part of H stays, for ten partitions")
+
+	bytes, _ = reads(2, 32)
+	assert.InEpsilon(t, p.PageCacheBytes, bytes, 0.05, "H is read once")
+	bytes, _ = reads(2, 8)
+	assert.Equal(t, proof.FileBytes, bytes, "H is read for each partition")
 }
 
 func TestThePlanNamesTheLimit(t *testing.T) {

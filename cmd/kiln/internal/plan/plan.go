@@ -211,7 +211,7 @@ func (p *Plan) transfers(partitions int, f gpu.Forecast) (t Transfers) {
 	t.FileBytes = int64(partitions)*f.PerRun + int64(passes)*f.PerPass
 	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
 	if p.PageCacheLeftBytes != nil {
-		t.DiskReadBytes = diskReads(f, partitions, passes, *p.PageCacheLeftBytes)
+		t.DiskReadBytes = h.diskReads(f, partitions, passes, *p.PageCacheLeftBytes)
 	}
 	t.LinkSeconds = float64(t.TrafficBytes) / float64(h.Link) / float64(max(1, h.Cards))
 	t.DiskSeconds = float64(t.DiskReadBytes) / float64(h.Disk)
