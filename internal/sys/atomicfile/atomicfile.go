@@ -86,21 +86,7 @@ func CreateNew(path string, size int64) (*File, error) {
 	if _, err := os.Lstat(path); err == nil {
 		return nil, failure(path, fs.ErrExist)
 	}
-	return createSized(path, size, false)
-}
-
-// Create is CreateNew for a file that replaces any other at Commit, and so needs
-// disk space for both until then. A symbolic link is followed.
-func Create(path string, size int64) (*File, error) {
-	path, special := resolve(path)
-	if special {
-		return nil, failure(path, fs.ErrExist)
-	}
-	return createSized(path, size, true)
-}
-
-func createSized(path string, size int64, replace bool) (*File, error) {
-	f, err := create(path, replace)
+	f, err := create(path, false)
 	if err != nil {
 		return nil, err
 	}

@@ -55,13 +55,12 @@ func TestWriteFileReplacesAndWriteNewFileDoesNot(t *testing.T) {
 	requireFiles(t, dir, map[string]string{"file": "fourth", "link": "fourth"})
 }
 
-func TestCreateReadsBackAndReplacesAtCommit(t *testing.T) {
+func TestCreateNewReadsBackBeforeCommit(t *testing.T) {
 	for name, newDir := range map[string]func(*testing.T) string{"disk": (*testing.T).TempDir, "tmpfs": tmpfsDir} {
 		t.Run(name, func(t *testing.T) {
 			dir := newDir(t)
 			path := filepath.Join(dir, "file")
-			require.NoError(t, WriteFile(path, []byte("old")))
-			f, err := Create(path, 5)
+			f, err := CreateNew(path, 5)
 			require.NoError(t, err)
 			defer f.Discard()
 			got := make([]byte, 3)
@@ -72,7 +71,7 @@ func TestCreateReadsBackAndReplacesAtCommit(t *testing.T) {
 			require.NoError(t, f.Commit())
 			requireFiles(t, dir, map[string]string{"file": "newer"})
 
-			_, err = Create(dir, 5)
+			_, err = CreateNew(dir, 5)
 			require.ErrorIs(t, err, fs.ErrExist)
 		})
 	}

@@ -23,12 +23,14 @@ type Partial struct {
 	future File
 }
 
-func partialName(path string) string {
+// PartialPath returns the name under which path is kept while it is unfinished.
+func PartialPath(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
 }
 
-// Resume opens what an earlier run has left for path, or else an empty file. With replace it treats
-// path as Create does, and otherwise as CreateNew does.
+// Resume opens what an earlier run has left for path, or else an empty file. With replace, Commit
+// replaces a regular file at path, following a symbolic link. Otherwise path must not exist, as for
+// CreateNew.
 func Resume(path string, replace bool) (*Partial, error) {
 	target, special := resolve(path)
 	inTheWay := func() bool {
@@ -58,7 +60,7 @@ func RemovePartial(path string) {
 }
 
 func lockPartial(path string, flag int) (*Partial, error) {
-	name := partialName(path)
+	name := PartialPath(path)
 	for {
 		// Root may be working in the folder of a user, who could have put a link there.
 		file, err := os.OpenFile(name, os.O_RDWR|unix.O_NOFOLLOW|flag, permissions)

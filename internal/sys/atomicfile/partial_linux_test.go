@@ -45,6 +45,19 @@ func TestAPartialOutlastsItsRunAndServesOneAtATime(t *testing.T) {
 	requireFiles(t, dir, map[string]string{"file": "one two"})
 }
 
+func TestAPartialReplacesAFileButNoFolder(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	require.NoError(t, WriteFile(path, []byte("old")))
+	p := resumeAndAppend(t, path, true, "newer")
+	require.NoError(t, p.Commit())
+	p.Discard()
+	requireFiles(t, dir, map[string]string{"file": "newer"})
+
+	_, err := Resume(dir, true)
+	require.ErrorIs(t, err, fs.ErrExist)
+}
+
 func TestARemovedPartialNeitherCommitsNorDiscardsItsSuccessor(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
@@ -61,12 +74,12 @@ func TestAPartialIsNeverAnotherFile(t *testing.T) {
 	dir := t.TempDir()
 	path, other := filepath.Join(dir, "file"), filepath.Join(dir, "other")
 	require.NoError(t, os.WriteFile(other, []byte("other"), 0o600))
-	require.NoError(t, os.Symlink(other, partialName(path)))
+	require.NoError(t, os.Symlink(other, PartialPath(path)))
 	_, err := Resume(path, false)
 	require.ErrorContains(t, err, "remove it")
 
-	require.NoError(t, os.Remove(partialName(path)))
-	require.NoError(t, os.Link(other, partialName(path)))
+	require.NoError(t, os.Remove(PartialPath(path)))
+	require.NoError(t, os.Link(other, PartialPath(path)))
 	require.NoError(t, resumeAndAppend(t, path, false, "own").Close())
 	requireFiles(t, dir, map[string]string{"other": "other", ".file.partial": "own"})
 }

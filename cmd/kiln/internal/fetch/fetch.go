@@ -233,7 +233,7 @@ func (f *fetcher) fetch(ctx context.Context, d download, from source, last bool)
 		return Result{}, err
 	}
 	f.Step("Checking " + short(d.File))
-	err = d.Install(ctx, partialPath(d.path), d.path, f.Progress)
+	err = d.Install(ctx, atomicfile.PartialPath(d.path), d.path, f.Progress)
 	damaged := errors.Is(err, params.ErrDamaged)
 	if err == nil || damaged {
 		removePartial(d.path)

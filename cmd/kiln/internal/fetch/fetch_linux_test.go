@@ -254,7 +254,7 @@ func leaveHalf(t *testing.T) *scene {
 func TestAFailedFetchResumesAndNeedsSpaceOnlyForTheRest(t *testing.T) {
 	s := leaveHalf(t)
 	// An unfinished piece has its blocks too.
-	file, err := os.OpenFile(partialPath(s.path()), os.O_WRONLY, 0)
+	file, err := os.OpenFile(atomicfile.PartialPath(s.path()), os.O_WRONLY, 0)
 	require.NoError(t, err)
 	_, err = file.WriteAt(content[:4*piece+500], 0)
 	require.NoError(t, errors.Join(err, file.Sync()))
@@ -271,8 +271,10 @@ func TestAFailedFetchResumesAndNeedsSpaceOnlyForTheRest(t *testing.T) {
 
 func TestADamagedRemnantIsFetchedAgain(t *testing.T) {
 	for _, damage := range []func(path string) error{
-		func(path string) error { return os.WriteFile(partialPath(path), make([]byte, len(content)), 0o600) },
-		func(path string) error { return os.Remove(partialPath(path)) },
+		func(path string) error {
+			return os.WriteFile(atomicfile.PartialPath(path), make([]byte, len(content)), 0o600)
+		},
+		func(path string) error { return os.Remove(atomicfile.PartialPath(path)) },
 		func(path string) error { return os.Truncate(ledgerPath(path), 9) },
 	} {
 		s := leaveHalf(t)

@@ -76,7 +76,7 @@ func (f *fetcher) checkSpace(wanted []download) error {
 			return err
 		}
 		disk, taken := statOf(info).Dev, int64(0)
-		if partial, err := os.Stat(partialPath(d.path)); err == nil {
+		if partial, err := os.Stat(atomicfile.PartialPath(d.path)); err == nil {
 			taken = 512 * statOf(partial).Blocks // unfinished pieces too
 		}
 		needs[disk], folders[disk] = needs[disk]+max(0, d.LeastBytes-taken), dir

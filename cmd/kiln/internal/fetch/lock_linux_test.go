@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kilnzk/kiln/internal/fil/params"
+	"github.com/kilnzk/kiln/internal/sys/atomicfile"
 )
 
 // lockAsNode tries a lock that, unlike a node's, also excludes its own process.
@@ -147,7 +148,7 @@ func statOwner(t *testing.T, path string) int {
 }
 
 func TestNoLinkInTheFolderIsWrittenThrough(t *testing.T) {
-	for _, name := range []string{lockFile, partialPath(key.Name), ledgerPath(key.Name), nextLedgerPath(key.Name)} {
+	for _, name := range []string{lockFile, atomicfile.PartialPath(key.Name), ledgerPath(key.Name), nextLedgerPath(key.Name)} {
 		s, other := newScene(t, nil), filepath.Join(t.TempDir(), "other")
 		require.NoError(t, errors.Join(os.WriteFile(other, []byte("mine"), 0o600), os.Symlink(other, filepath.Join(s.options.Dir, name))))
 		_, _ = s.run(t.Context())

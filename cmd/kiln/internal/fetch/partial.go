@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -12,20 +11,16 @@ import (
 )
 
 // An unfinished download is two hidden files beside its future name: the bytes, each at its
-// final offset, and a ledger of the pieces that are on the disk.
+// final offset in atomicfile.PartialPath, and a ledger of the pieces that are on the disk.
 
-func partialPath(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".partial")
-}
-
-func ledgerPath(path string) string { return partialPath(path) + ".json" }
+func ledgerPath(path string) string { return atomicfile.PartialPath(path) + ".json" }
 
 func nextLedgerPath(path string) string { return ledgerPath(path) + ".new" }
 
 func removePartial(path string) {
 	_ = os.Remove(nextLedgerPath(path))
 	_ = os.Remove(ledgerPath(path))
-	_ = os.Remove(partialPath(path))
+	_ = os.Remove(atomicfile.PartialPath(path))
 }
 
 type ledger struct {
@@ -40,7 +35,7 @@ type ledger struct {
 func loadLedger(d download, pieceBytes int64) ledger {
 	var stored ledger
 	text, _ := os.ReadFile(ledgerPath(d.path))
-	info, err := os.Stat(partialPath(d.path))
+	info, err := os.Stat(atomicfile.PartialPath(d.path))
 	if err != nil || json.Unmarshal(text, &stored) != nil || info.Size() != stored.Size ||
 		stored.Version != 1 || stored.Digest != d.Digest || stored.PieceBytes != pieceBytes {
 		return ledger{Version: 1, Digest: d.Digest, PieceBytes: pieceBytes}
@@ -91,7 +86,7 @@ type partial struct {
 
 // openPartial gives the file the ledger's size, and the owner and mode of any that it will replace.
 func openPartial(d download, l ledger) (*partial, error) {
-	file, err := openOwned(partialPath(d.path), os.O_WRONLY|os.O_CREATE, fileMode)
+	file, err := openOwned(atomicfile.PartialPath(d.path), os.O_WRONLY|os.O_CREATE, fileMode)
 	if err != nil {
 		return nil, err
 	}
