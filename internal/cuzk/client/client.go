@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
@@ -55,7 +57,17 @@ type Client struct {
 // Dial returns a client, which connects when it is first used. With a nil secure
 // it speaks plaintext.
 func Dial(address endpoint.Address, secure *tls.Config) (*Client, error) {
-	conn, err := cuzk.Dial(address, secure,
+	creds := insecure.NewCredentials()
+	if secure != nil {
+		creds = credentials.NewTLS(secure)
+	}
+	target := "passthrough:///" + address.Target
+	if address.IsUnix() {
+		target = "unix:" + address.Target
+	}
+	conn, err := grpc.NewClient(target,
+		grpc.WithTransportCredentials(creds),
+		grpc.WithNoProxy(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingAfter}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: FirstPause, Multiplier: 2, MaxDelay: LongestPause},
