@@ -60,10 +60,9 @@ func (v *Verifier) verifyInputs(ctx context.Context, c fil.Circuit, inputs [][]f
 		return key.info, fmt.Errorf("%w: it has %d bytes, but this %v proof takes %d (%d for each partition)",
 			groth16.ErrInvalidProof, len(proof), c, want, groth16.ProofSize)
 	}
-	results := make([]error, len(inputs))
-	err = parallel.Chunks(ctx, len(inputs), 1, func(k, _ int) error {
+	results, err := parallel.Each(ctx, len(inputs), func(k int) error {
 		if err := key.Verify(groth16.Proof(proof[k*groth16.ProofSize:]), inputs[k]); err != nil {
-			results[k] = fmt.Errorf("partition %d: %w", k, err)
+			return fmt.Errorf("partition %d: %w", k, err)
 		}
 		return nil
 	})

@@ -66,21 +66,10 @@ func in(field string, err error) error {
 	return fmt.Errorf("%s: %w", field, err)
 }
 
-// checkEach runs check for 0 to n-1 on all cores, and returns each result. The error
-// is the context's.
-func checkEach(ctx context.Context, n int, check func(i int) error) ([]error, error) {
-	results := make([]error, n)
-	err := parallel.Chunks(ctx, n, 1, func(i, _ int) error {
-		results[i] = check(i)
-		return nil
-	})
-	return results, err
-}
-
 // checkChallenges runs check for every challenge of every partition, and returns the
 // first failure in that order.
 func checkChallenges(ctx context.Context, partitions, challenges int, check func(k, i int) error) error {
-	results, err := checkEach(ctx, partitions*challenges, func(n int) error {
+	results, err := parallel.Each(ctx, partitions*challenges, func(n int) error {
 		k, i := n/challenges, n%challenges
 		if err := check(k, i); err != nil {
 			return fmt.Errorf("partition %d, challenge %d: %w", k, i, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A postEntry is one of a PoSt's payloads.
@@ -87,7 +88,7 @@ func postHeader(req *Request) (*statement.PoSt, error) {
 // readSectors decodes every payload, and returns the sector size that most have.
 func readSectors(ctx context.Context, req *Request) ([]postEntry, fil.SectorSize, error) {
 	entries := make([]postEntry, len(req.Payloads))
-	_, err := checkEach(ctx, len(entries), func(i int) error {
+	_, err := parallel.Each(ctx, len(entries), func(i int) error {
 		e := &entries[i]
 		e.PoStSector, e.circuit, e.err = vanilla.ReadPoStSector(req.Payloads[i])
 		e.numbered = vanilla.KindOf(req.Payloads[i]).IsPoSt()
@@ -186,7 +187,7 @@ func findDamage(ctx context.Context, entries []postEntry) error {
 	if err := sound.climb(ctx, vanilla.Poseidon, paths); err != nil {
 		return err
 	}
-	_, err := checkEach(ctx, len(entries), func(i int) error {
+	_, err := parallel.Each(ctx, len(entries), func(i int) error {
 		if e := &entries[i]; e.err == nil {
 			e.err = e.damage(sound)
 		}

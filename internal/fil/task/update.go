@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/circuits"
 	"github.com/kilnzk/kiln/internal/fil/statement"
 	"github.com/kilnzk/kiln/internal/fil/vanilla"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 func parseUpdate(ctx context.Context, req *Request) (*Task, error) {
@@ -61,7 +62,7 @@ func readPartitions(ctx context.Context, payloads [][]byte) ([]vanilla.SnapProof
 		return nil, 0, fmt.Errorf("an update takes at most %d vanilla proofs, not %d", most, len(payloads))
 	}
 	proofs, sizes := make([]vanilla.SnapProof, len(payloads)), make([]fil.SectorSize, len(payloads))
-	results, err := checkEach(ctx, len(payloads), func(k int) (err error) {
+	results, err := parallel.Each(ctx, len(payloads), func(k int) (err error) {
 		proofs[k], sizes[k], err = vanilla.ReadSnapProof(payloads[k])
 		return in(fmt.Sprintf("partition %d", k), err)
 	})

@@ -97,16 +97,12 @@ func Aggregate(ctx context.Context, srs *SRS, s *Statement, proofs []snark.Proof
 // blame finds why an aggregate does not hold. Verifying each proof costs a third as much
 // as aggregating them, so it is left until then.
 func blame(ctx context.Context, srs *SRS, s *Statement, proofs []snark.Proof) error {
-	faults := make(ProofsError, len(proofs))
-	err := parallel.Chunks(ctx, len(proofs), 1, func(i, _ int) error {
-		faults[i] = s.Key.Verify(proofs[i], s.Inputs[i])
-		return nil
-	})
+	faults, err := parallel.Each(ctx, len(proofs), func(i int) error { return s.Key.Verify(proofs[i], s.Inputs[i]) })
 	switch {
 	case err != nil:
 		return err
 	case errors.Join(faults...) != nil:
-		return faults
+		return ProofsError(faults)
 	}
 	return srs.damaged(errors.New("the aggregate of valid proofs does not verify, so its points are not the powers of its secrets, unless this host's memory is faulty"))
 }

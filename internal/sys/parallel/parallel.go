@@ -16,6 +16,16 @@ func Chunks(ctx context.Context, n, size int, do func(first, end int) error) err
 	return Workers(ctx, n, size, func() func(int, int) error { return do })
 }
 
+// Each calls check for 0 to n-1, also after one has failed, and returns every result in order. The
+// error is that of ctx.
+func Each(ctx context.Context, n int, check func(i int) error) ([]error, error) {
+	results := make([]error, n)
+	return results, Chunks(ctx, n, 1, func(i, _ int) error {
+		results[i] = check(i)
+		return nil
+	})
+}
+
 // Workers is Chunks with state for each goroutine, such as a buffer: each calls
 // newWorker once and passes its ranges to the result.
 func Workers(ctx context.Context, n, size int, newWorker func() func(first, end int) error) error {

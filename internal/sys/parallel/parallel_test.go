@@ -35,3 +35,11 @@ func TestChunksStopAtAnErrorAndWhenCancelled(t *testing.T) {
 	cancel()
 	require.Equal(t, context.Canceled, Chunks(ctx, 10, 1, fail))
 }
+
+func TestEachGoesOnAfterAFailure(t *testing.T) {
+	want := make([]error, 100)
+	want[0], want[99] = errors.New("first"), errors.New("last")
+	results, err := Each(t.Context(), len(want), func(i int) error { return want[i] })
+	require.NoError(t, err)
+	require.Equal(t, want, results)
+}
