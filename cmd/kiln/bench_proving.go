@@ -58,7 +58,7 @@ func (f *provingFlags) run(cmd *cobra.Command, benchmark provingBenchmark) error
 
 func (f *provingFlags) runRemotely(cmd *cobra.Command, options bench.Options, benchmark provingBenchmark) (bench.Report, error) {
 	if err := cmp.Or(
-		refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", f.engine.localFlags()...),
+		f.engine.refuseLocal(cmd),
 		refuseFlags(cmd, "does not apply with --addr: give the daemon's log to `kiln bench timeline`",
 			"timeline", "html", "perfetto", "sample-interval"),
 	); err != nil {

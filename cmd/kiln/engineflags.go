@@ -27,14 +27,14 @@ func (f *engineFlags) register(cmd *cobra.Command, scope config.Scope) {
 	}
 }
 
-// localFlags names the flags that mean nothing when a daemon proves.
-func (f *engineFlags) localFlags() (names []string) {
+// refuseLocal refuses the flags that mean nothing when a daemon proves: the engine's, and those named.
+func (f *engineFlags) refuseLocal(cmd *cobra.Command, names ...string) error {
 	for _, s := range f.Settings() {
 		if s.Scope >= config.Engine && s.Flag != "log-level" {
 			names = append(names, s.Flag)
 		}
 	}
-	return names
+	return refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", names...)
 }
 
 func (f *engineFlags) validate() error {

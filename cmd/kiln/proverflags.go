@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kilnzk/kiln/daemon/client"
 	"github.com/kilnzk/kiln/engine"
@@ -21,19 +20,11 @@ type proverFlags struct {
 	remote           remoteFlags
 	keys             keyLocation
 	allowUnpublished bool
-	// localOnly names the flags that a daemon's own configuration replaces.
-	localOnly []string
 }
 
-// register must come before the command's other flags.
 func (c *proverFlags) register(cmd *cobra.Command) {
 	c.engine.register(cmd, config.Engine)
 	c.keys.register(cmd)
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
-		if f.Name != "log-level" {
-			c.localOnly = append(c.localOnly, f.Name)
-		}
-	})
 	cmd.Flags().BoolVar(&c.allowUnpublished, "allow-unpublished-keys", false, "accept keys that are not in Filecoin's manifest, whose proofs the network rejects")
 	c.remote.register(cmd)
 }
@@ -67,7 +58,7 @@ func (c *proverFlags) dial(cmd *cobra.Command, log *slog.Logger) (*client.Client
 		return nil, usagef("the --tls flags need --addr")
 	}
 	address, secure, err := c.remote.resolve()
-	if err := cmp.Or(refuseFlags(cmd, "does not apply with --addr: the daemon's own configuration decides", c.localOnly...), err); err != nil {
+	if err := cmp.Or(c.engine.refuseLocal(cmd, "config", "params"), err); err != nil {
 		return nil, err
 	}
 	if cards, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set {
