@@ -22,6 +22,7 @@ import (
 	"github.com/kilnzk/kiln/internal/fil/task"
 	"github.com/kilnzk/kiln/internal/snark/keys"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/wait"
 	"github.com/kilnzk/kiln/internal/testhook"
 	"github.com/kilnzk/kiln/internal/trace/sensors"
@@ -214,7 +215,7 @@ func (l *local) memoryNow() (ram, vram int64) {
 			vram = max(vram, dev.UsedMemory)
 		}
 	}
-	return sensors.ResidentBytes(), vram
+	return memlimit.ResidentBytes(), vram
 }
 
 // measure runs the timed part of a workload under the instruments. Its results are

@@ -12,8 +12,8 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/promtext"
 	"github.com/kilnzk/kiln/internal/cuzk/pb"
 	"github.com/kilnzk/kiln/internal/fil"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/sys/version"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
 )
 
 // statusVersion changes when a field of /status goes or changes its meaning.
@@ -104,7 +104,7 @@ func (s *service) snapshot() snapshot {
 		Jobs: []jobStatus{}, Cards: append([]link.Card{}, report.Cards...), Keys: append([]link.Key{}, report.Keys...),
 		Memory: memoryStatus{
 			Total: settings.Budget, Used: report.Used + load.Bytes, Available: settings.Budget - report.Used - load.Bytes,
-			Requests: load.Bytes, Pinned: report.Pinned, Resident: sensors.ResidentBytes(),
+			Requests: load.Bytes, Pinned: report.Pinned, Resident: memlimit.ResidentBytes(),
 		},
 	}
 	if provers.PID != os.Getpid() {

@@ -27,8 +27,8 @@ import (
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/fake"
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/testhook"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
 	"github.com/kilnzk/kiln/internal/trace/timeline"
 )
 
@@ -98,7 +98,7 @@ func TestManyProofsKeepMemoryFlat(t *testing.T) {
 		runtime.GC()
 		runtime.GC() // empties the pools
 		runtime.ReadMemStats(&stats)
-		return usage{int64(stats.HeapAlloc), sensors.ResidentBytes(), e.Status().Devices[0].UsedMemory, int64(runtime.NumGoroutine())}
+		return usage{int64(stats.HeapAlloc), memlimit.ResidentBytes(), e.Status().Devices[0].UsedMemory, int64(runtime.NumGoroutine())}
 	}
 
 	proveMany(t, fixtures, provers, 32, 0, total/3, proveVariously)

@@ -11,7 +11,7 @@ import (
 	"github.com/kilnzk/kiln/daemon/internal/link"
 	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/filecoin"
-	"github.com/kilnzk/kiln/internal/trace/sensors"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/trace/waterfall"
 )
 
@@ -44,7 +44,7 @@ func (p *prover) report() link.Report {
 	status := p.engine.Status()
 	report := link.Report{
 		Stages: map[string]int{}, LeftOut: leftOut(p.env.LeftOut, status.Devices),
-		Used: status.Memory.Used, Pinned: status.Memory.Pinned, Resident: sensors.ResidentBytes(),
+		Used: status.Memory.Used, Pinned: status.Memory.Pinned, Resident: memlimit.ResidentBytes(),
 		Totals: link.Totals{
 			DeadlinesAtRisk: uint64(status.Counters.DeadlinesAtRisk), DroppedEvents: uint64(status.Counters.DroppedEvents),
 			DroppedLogLines: uint64(p.out.Lost() + status.Counters.DroppedLogRecords),

@@ -1,4 +1,4 @@
-// Package memlimit finds how much host memory this process may use.
+// Package memlimit finds how much host memory this process may use, and how much it does.
 package memlimit
 
 import (

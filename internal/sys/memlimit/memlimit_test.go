@@ -1,8 +1,6 @@
 package memlimit
 
 import (
-	"fmt"
-	"os"
 	"testing"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -40,11 +38,10 @@ func TestBudgetLeavesAMargin(t *testing.T) {
 
 func TestThePageCacheHasWhatProgramsAndTheCgroupLeave(t *testing.T) {
 	const meminfo = "MemTotal:       134217728 kB\nMemFree:            1024 kB\nMemAvailable:   16777216 kB\nBuffers: 1 kB\n"
-	statm := fmt.Sprintf("99999999 %d 10 1 0 1 0\n", 2*bytesize.GiB/os.Getpagesize())
 	for limit, want := range map[uint64]int64{0: 16, 1 << 63: 16, 64 << 30: 16, 8 << 30: 6, 1 << 30: 0} {
-		assert.Equal(t, want*bytesize.GiB, pageCache(meminfo, statm, func() (uint64, error) { return limit, nil }), limit)
+		assert.Equal(t, want*bytesize.GiB, pageCache(meminfo, 2*bytesize.GiB, func() (uint64, error) { return limit, nil }), limit)
 	}
-	assert.Greater(t, pageCache("", "", memlimit.FromCgroup), int64(1<<50))
+	assert.Greater(t, pageCache("", 0, memlimit.FromCgroup), int64(1<<50))
 
 	host, err := Host()
 	require.NoError(t, err)

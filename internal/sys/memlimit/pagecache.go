@@ -17,19 +17,17 @@ var cgroupLimit = sync.OnceValues(memlimit.FromCgroup)
 // where that is unknown.
 func PageCache() int64 {
 	meminfo, _ := os.ReadFile("/proc/meminfo")
-	statm, _ := os.ReadFile("/proc/self/statm")
-	return pageCache(string(meminfo), string(statm), cgroupLimit)
+	return pageCache(string(meminfo), ResidentBytes(), cgroupLimit)
 }
 
-func pageCache(meminfo, statm string, cgroup func() (uint64, error)) int64 {
-	var unused, available, resident int64
+func pageCache(meminfo string, resident int64, cgroup func() (uint64, error)) int64 {
+	var unused, available int64
 	if _, err := fmt.Sscanf(meminfo, "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB", &unused, &unused, &available); err != nil {
 		return math.MaxInt64 / 2
 	}
 	room := available << 10
-	_, _ = fmt.Sscan(statm, &unused, &resident)
 	if limit, err := cgroup(); err == nil && limit > 0 {
-		room = min(room, int64(min(limit, math.MaxInt64))-resident*int64(os.Getpagesize()))
+		room = min(room, int64(min(limit, math.MaxInt64))-resident)
 	}
 	return max(0, room)
 }

@@ -1,26 +1,13 @@
 package sensors
 
 import (
-	"bytes"
 	"context"
-	"os"
 	"runtime"
-	"strconv"
 	"syscall"
 	"time"
-)
 
-// ResidentBytes returns the process's resident set, or 0 where /proc is absent.
-// Files that it reads without mapping them are no part of it.
-func ResidentBytes() int64 {
-	statm, err := os.ReadFile("/proc/self/statm")
-	fields := bytes.Fields(statm)
-	if err != nil || len(fields) < 2 {
-		return 0
-	}
-	pages, _ := strconv.ParseInt(string(fields[1]), 10, 64)
-	return pages * int64(os.Getpagesize())
-}
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
+)
 
 // CPUTime returns the user and system time that the process has used.
 func CPUTime() time.Duration {
@@ -38,12 +25,12 @@ func WatchPeak() (stop func() int64) {
 	sampled := make(chan int64)
 	go func() {
 		var peak int64
-		every(ctx, 10*time.Millisecond, func() { peak = max(peak, ResidentBytes()) })
+		every(ctx, 10*time.Millisecond, func() { peak = max(peak, memlimit.ResidentBytes()) })
 		sampled <- peak
 	}()
 	return func() int64 {
 		cancel()
-		peak := max(<-sampled, ResidentBytes())
+		peak := max(<-sampled, memlimit.ResidentBytes())
 		if mark := highWaterMark(); mark > markBefore {
 			return max(peak, mark)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/engine"
+	"github.com/kilnzk/kiln/internal/sys/memlimit"
 	"github.com/kilnzk/kiln/internal/trace/gauge"
 )
 
@@ -43,7 +44,7 @@ func TestWatchPeakSeparatesPhases(t *testing.T) {
 		t.Skip("needs /proc")
 	}
 	const size = 128 << 20
-	base, stop := ResidentBytes(), WatchPeak()
+	base, stop := memlimit.ResidentBytes(), WatchPeak()
 	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	require.NoError(t, err)
 	for i := 0; i < size; i += os.Getpagesize() {
