@@ -3,6 +3,7 @@ package gpu
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/kilnzk/kiln/internal/device"
@@ -18,13 +19,16 @@ type feed struct {
 	trace    *device.Trace
 	// fills says that the chunks follow those in the allocation without a gap, and so can be kept there.
 	fills bool
+	// keptInPageCache is the key's answer for the array's query. It is asked once, as that reads /proc.
+	keptInPageCache func() (first, end int)
 	// current is the transfer of the first chunk that has not arrived, once that is known.
 	current *transfer
 }
 
 // newFeed returns the feed of a sum that leaves out the first skip points.
 func newFeed(k *key, a *array, skip int, ring device.Ptr, uploader *uploader, trace *device.Trace) device.Feed {
-	return (&feed{key: k, array: a, ring: ring, uploader: uploader, trace: trace, fills: skip <= a.filled}).chunk
+	kept := sync.OnceValues(func() (int, int) { return k.keptInPageCache(a.query) })
+	return (&feed{key: k, array: a, ring: ring, uploader: uploader, trace: trace, fills: skip <= a.filled, keptInPageCache: kept}).chunk
 }
 
 func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, error) {
@@ -63,7 +67,7 @@ func (f *feed) newTransfer(chunkStart int) *transfer {
 	k, a := f.key, f.array
 	dst, kept := f.place(chunkStart)
 	t := k.newTransfer(a.query, k.indexInQuery(a, dst.First), k.indexInQuery(a, dst.End-1)+1)
-	t.keptFirst, t.keptEnd = k.keptInPageCache(a.query)
+	t.keptFirst, t.keptEnd = f.keptInPageCache()
 	t.throttled = func() bool { return a.isBits && k.workspace.awaitsPoints.Load() || k.diskIsWanted() }
 	if a.isBits {
 		t.bits = dst
