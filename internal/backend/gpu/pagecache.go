@@ -6,7 +6,7 @@ import "github.com/kilnzk/kiln/internal/backend"
 // gets almost no hits. A key that streams so much therefore leaves a fixed part there, and has the
 // system drop each other piece as soon as it has been read.
 
-// PageCacheKeeps returns how many of a key's streamed bytes stay in a page cache that has so much room.
+// PageCacheKeeps returns how many of a key's streamed bytes stay in a page cache of `room` bytes.
 // If not all do, an eighth of the room is left for pieces on their way and for other programs' files.
 func PageCacheKeeps(streamed, room int64) int64 {
 	if streamed <= room {
@@ -39,8 +39,8 @@ func (k *key) streamedRanges() []streamedRange {
 }
 
 // keptEnds returns, for each query, the end of the streamed points that stay in the page cache, or nil
-// if all do. Those that each run reads come first. So they do in the pinned cache, whose size can
-// therefore be added to the room.
+// if all do. Points that every run reads are kept before those that only a pass reads. The pinned cache
+// fills in the same order, so its size can be added to the room.
 func keptEnds(ranges []streamedRange, room int64) []int {
 	var streamed int64
 	for _, r := range ranges {

@@ -75,7 +75,9 @@ func (k *cachedKey) mark(query, first, count int, cached bool) {
 		k.cached[query] = map[int]bool{}
 	}
 	for point := first; point < first+count; point++ {
-		if k.cached[query][point] = true; !cached {
+		if cached {
+			k.cached[query][point] = true
+		} else {
 			delete(k.cached[query], point)
 		}
 	}

@@ -40,7 +40,7 @@ func planSeals(t *testing.T, h Host) (*Plan, Proof) {
 func TestTheDisksTimeIsNearThatOfProofsThatLeaveThePageCacheToTheSystem(t *testing.T) {
 	// In seconds, from a Hopper card with the consumer kernels, 16 GiB of RAM and the key on a disk of 1.9 GB/s.
 	for vram, measured := range map[int64]float64{23: 13.5, 11: 26.5} {
-		// Two cards leave it to the system. Their host gets as much page cache.
+		// No fixed part is kept for two cards, so plan for two, with the page cache that one would have.
 		one, _ := planSeals(t, Host{VRAM: vram * gib})
 		two, _ := planSeals(t, Host{Cards: 2, VRAM: vram * gib})
 		_, proof := planSeals(t, Host{Cards: 2, VRAM: vram * gib, RAM: 16*gib + two.RAM.Most - one.RAM.Most, Disk: 1.9e9})
