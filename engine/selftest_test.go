@@ -25,12 +25,12 @@ func (d kernelTester) TestKernels(context.Context) error { return d.monitor.Call
 func (d kernelTester) Stalled() time.Duration            { return d.monitor.Stalled() }
 
 func TestACardWhoseLargeKernelsFailOrHangIsLeftOut(t *testing.T) {
-	release := make(chan struct{})
-	defer close(release)
+	hang, release := context.WithCancel(t.Context())
+	defer release()
 	var cards []backend.Device
 	for ordinal, test := range []func() error{
 		func() error { return errors.New("NTT: wrong result") },
-		func() error { <-release; return nil },
+		func() error { <-hang.Done(); return nil },
 		func() error { return nil },
 	} {
 		cards = append(cards, kernelTester{fake.New(fake.Options{Ordinal: ordinal}), test, new(device.Monitor)})
@@ -40,6 +40,10 @@ func TestACardWhoseLargeKernelsFailOrHangIsLeftOut(t *testing.T) {
 	require.ErrorContains(t, status.Devices[0].Fault, "it failed its self-test: NTT: wrong result")
 	require.ErrorContains(t, status.Devices[1].Fault, "no progress")
 	require.NoError(t, status.Devices[2].Fault)
+
+	require.ErrorContains(t, e.Close(), "card 1 (fake) hangs")
+	release()
+	require.Eventually(t, func() bool { return e.Close() == nil }, time.Minute, time.Millisecond)
 }
 
 func TestAnUnknownKernelSetIsRefused(t *testing.T) {
