@@ -118,9 +118,9 @@ func (s *stream) NTT(values device.Ptr, t device.Transform) {
 	})
 }
 
-func (s *stream) Differentiate(values device.Ptr, logSize int, twiddles device.RootTable) {
+func (s *stream) Differentiate(values device.Ptr, part device.Part, twiddles device.RootTable) {
 	s.enqueue("differentiate", func() C.int {
-		return C.kiln_differentiate(s.on(twiddles.Curve), ptr(values), u32(logSize), cTwiddles(twiddles))
+		return C.kiln_differentiate(s.on(twiddles.Curve), ptr(values), u32(part.LogSize), u32(part.LogParts), u32(part.Node), cTwiddles(twiddles))
 	})
 }
 
@@ -158,15 +158,35 @@ func cBlock(b device.Block) C.kiln_block {
 	}
 }
 
-func (s *stream) Evaluate(values device.Ptr, reversal int, block device.Block, wide, bits device.Ptr) {
+func cWitness(w device.Witness) C.kiln_witness {
+	return C.kiln_witness{wide: ptr(w.Wide), bits: ptr(w.Bits), window: ptr(w.Window), first: u32(w.First), count: u32(w.Count)}
+}
+
+func (s *stream) Evaluate(values device.Ptr, reversal int, block device.Block, witness device.Witness) {
 	s.enqueue("evaluate constraints", func() C.int {
-		return C.kiln_evaluate(s.c, ptr(values), u32(reversal), cBlock(block), ptr(wide), ptr(bits))
+		return C.kiln_evaluate(s.c, ptr(values), u32(reversal), cBlock(block), cWitness(witness))
 	})
 }
 
-func (s *stream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits device.Ptr) {
+func (s *stream) ProductRule(da, db device.Ptr, a, b device.Block, witness device.Witness) {
 	s.enqueue("apply the product rule", func() C.int {
-		return C.kiln_product_rule(s.c, ptr(da), ptr(db), cBlock(a), cBlock(b), ptr(wide), ptr(bits))
+		return C.kiln_product_rule(s.c, ptr(da), ptr(db), cBlock(a), cBlock(b), cWitness(witness))
+	})
+}
+
+func cFold(f device.Fold) C.kiln_fold {
+	return C.kiln_fold{first: u32(f.First), count: u32(f.Count), weight: cScalar(f.Weight)}
+}
+
+func (s *stream) FoldRows(values device.Ptr, fold device.Fold, block device.Block, witness device.Witness) {
+	s.enqueue("fold constraints", func() C.int {
+		return C.kiln_fold_rows(s.c, ptr(values), cFold(fold), cBlock(block), cWitness(witness))
+	})
+}
+
+func (s *stream) FoldedProductRule(da, db device.Ptr, fold device.Fold, a, b device.Block, witness device.Witness) {
+	s.enqueue("apply the product rule to a fold", func() C.int {
+		return C.kiln_folded_product_rule(s.c, ptr(da), ptr(db), cFold(fold), cBlock(a), cBlock(b), cWitness(witness))
 	})
 }
 

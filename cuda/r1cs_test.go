@@ -136,7 +136,12 @@ func TestTruthTablesEvaluateAsOnTheCPU(t *testing.T) {
 }
 
 func checkBlock(t *testing.T, b *devicetest.Bench, sys *r1cs.System, w *r1cs.Witness, withTables bool) {
-	logSize, wide, bitmap := sys.LogDomain(), devicetest.Put(b, w.Wide), devicetest.Put(b, w.Bits)
+	// The middle third of the wide variables is only in the window.
+	third, holed := len(w.Wide)/3, slices.Clone(w.Wide)
+	clear(holed[third:][:third])
+	logSize, witness := sys.LogDomain(), device.Witness{
+		Wide: devicetest.Put(b, holed), Bits: devicetest.Put(b, w.Bits), Window: devicetest.Put(b, w.Wide[third:][:third]), First: third, Count: third,
+	}
 	n := 1 << logSize
 	blockA, blockB := putMatrices(b, sys, withTables)
 	if withTables && blockA.Rows > 1 {
@@ -148,11 +153,11 @@ func checkBlock(t *testing.T, b *devicetest.Bench, sys *r1cs.System, w *r1cs.Wit
 	require.NoError(t, sys.Evaluate(t.Context(), w, rowsA, rowsB, make(fr.Vector, n)))
 
 	values := devicetest.Put(b, before)
-	b.Evaluate(values, 0, blockA, wide, bitmap)
+	b.Evaluate(values, 0, blockA, witness)
 	require.True(t, slices.Equal(rowsA, devicetest.Get[fr.Element](b, values, n)), "in natural order")
 
 	values = devicetest.Put(b, reversed(before))
-	b.Evaluate(values, logSize, blockA, wide, bitmap)
+	b.Evaluate(values, logSize, blockA, witness)
 	require.True(t, slices.Equal(reversed(rowsA), devicetest.Get[fr.Element](b, values, n)), "in reversed order")
 
 	want := slices.Clone(da)
@@ -162,8 +167,28 @@ func checkBlock(t *testing.T, b *devicetest.Bench, sys *r1cs.System, w *r1cs.Wit
 		}
 	}
 	values = devicetest.Put(b, da)
-	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, wide, bitmap)
+	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, witness)
 	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, values, n)), "the product rule")
+
+	weight := before[0]
+	fold := device.Fold{First: n / 4, Count: max(1, n/2), Weight: weight}
+	folded, withB, withOnes := slices.Clone(db), slices.Clone(da), slices.Clone(da)
+	for _, in := range sys.Instances {
+		for i := max(in.FirstRow, fold.First); i < min(in.FirstRow+blockA.Rows, fold.First+fold.Count); i++ {
+			var weighted fr.Element
+			place := i - fold.First
+			folded[place].Add(&db[place], weighted.Mul(&rowsA[i], &weight))
+			withB[i], withOnes[i] = productRule(da[i], db[place], weighted, rowsB[i]), productRule(da[i], db[place], weighted, fr.One())
+		}
+	}
+	values = devicetest.Put(b, db)
+	b.FoldRows(values, fold, blockA, witness)
+	require.True(t, slices.Equal(folded, devicetest.Get[fr.Element](b, values, n)), "folded")
+	for second, want := range map[device.Block][]fr.Element{blockB: withB, {}: withOnes} {
+		values = devicetest.Put(b, da)
+		b.FoldedProductRule(values, devicetest.Put(b, db[:fold.Count]), fold, blockA, second, witness)
+		require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, values, n)), "the folded product rule, with %d rows of B", second.Rows)
+	}
 }
 
 func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
@@ -206,7 +231,7 @@ func TestTheProductRuleAtTheBoundsOfSmallRows(t *testing.T) {
 
 	values := devicetest.Put(b, da)
 	blockA, blockB := putMatrices(b, sys, false)
-	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, 0, 0)
+	b.ProductRule(values, devicetest.Put(b, db), blockA, blockB, device.Witness{})
 	for i, got := range devicetest.Get[fr.Element](b, values, len(want)) {
 		if got != want[i] {
 			require.Failf(t, "wrong value", "row %d", i)

@@ -26,6 +26,7 @@ type job struct {
 	submitted     time.Time
 	due           time.Time // zero if it has no deadline
 	serial        uint64
+	series        uint64 // see grouping.Rule
 	key           *key
 	only          *card    // if set, the one card that the job may use
 	preferred     *keyCopy // where its grouped partitions go by preference
@@ -189,6 +190,9 @@ func (e *Engine) enter(j *job) error {
 	j.key = e.acquireKey(j)
 	j.foundLoaded = j.isReady()
 	i, _ := slices.BinarySearchFunc(e.jobs, j, compareJobs)
+	if j.series = j.serial; i > 0 && e.jobs[i-1].key == j.key {
+		j.series = e.jobs[i-1].series
+	}
 	e.jobs = slices.Concat(e.jobs[:i], []*job{j}, e.jobs[i:])
 	return nil
 }

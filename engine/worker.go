@@ -31,7 +31,7 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 		e: e, partition: p, class: j.Priority.class(), key: kc, buffer: p.buffer, switches: e.switches,
 		options: backend.RunOptions{
 			SumUnused: j.sumUnused,
-			Grouping:  grouping.Rule{Job: j.serial, JobSize: j.unproved, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
+			Grouping:  grouping.Rule{Job: j.serial, JobSize: j.unproved, Series: j.series, Urgency: int(j.Priority), Alone: p.failures > 0 || c.ungrouped},
 		},
 		mustPin: c.info.GPU && !e.switches.NoPinning && p.buffer.claimPinning(c, p.failures > 0), pickedUp: make(chan struct{}),
 	}

@@ -17,9 +17,9 @@ import (
 // Every third item has no point. Of many subsets, 0 is empty and 1 is full, and a quarter of the
 // items are in all the others.
 func TestOnePassSumsEverySubset(t *testing.T) {
-	items, chunk, counts := 300_000, 70_001, []int{1, 2, 10, device.MaxSubsets}
+	items, chunk, counts := 300_000, 70_001, []int{1, 2, 10, device.MaxSubsets, 47}
 	if devicetest.Slow(t) {
-		items, chunk, counts = 330, 101, []int{1, 10, device.MaxSubsets}
+		items, chunk, counts = 330, 101, []int{1, 10, device.MaxSubsets, 47}
 	}
 	words := items/32 + 1
 	selection, itemOf := make([][2]uint32, words), []int{}
@@ -49,7 +49,11 @@ func TestOnePassSumsEverySubset(t *testing.T) {
 					copy(bitmaps[words:], slices.Repeat([]uint32{math.MaxUint32}, words))
 				}
 				b, problem := devicetest.NewBench(t), device.MSMProblem{Group: group, Count: len(logs), Chunk: chunk}
-				plan, err := plannerOf(b.Card, 0).PlanSubsets(problem, subsets)
+				perWindow := device.MaxSubsets
+				if subsets > perWindow {
+					perWindow = 10 // The last window has fewer.
+				}
+				plan, err := plannerOf(b.Card, 0).PlanSubsets(problem, subsets, perWindow)
 				require.NoError(t, err)
 				all := device.Subsets{Selection: devicetest.Put(b, selection), Bitmaps: devicetest.Put(b, bitmaps), Subsets: subsets, StrideBytes: 4 * words}
 				job := device.SubsetJob{
@@ -58,7 +62,9 @@ func TestOnePassSumsEverySubset(t *testing.T) {
 					Subsets: func(first, count int) device.Subsets {
 						all.First, all.Count, all.FirstWord = first, count, itemOf[first]/32
 						all.Words = itemOf[first+count-1]/32 + 1 - all.FirstWord
-						return all
+						chunk := all
+						chunk.Bitmaps = all.Bitmaps.Add(4 * all.FirstWord)
+						return chunk
 					},
 				}
 				require.NoError(t, b.Sync())

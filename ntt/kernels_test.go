@@ -46,9 +46,40 @@ func TestDifferentiationWeighsCoefficientsByTheirExponents(t *testing.T) {
 	}
 }
 
-func checkDifferentiation(t *testing.T, b *devicetest.Bench, transforms device.Transforms, logSize int) {
+func TestDifferentiatedPartsAddUpToTheWhole(t *testing.T) {
+	// Parts of 2^18 are the least with a twisted pass.
+	cases := [][2]int{{0, 1}, {5, 3}, {10, 1}, {11, 2}, {18, 1}}
+	if !devicetest.Slow(t) {
+		cases = append(cases, [2]int{17, 2}, [2]int{18, 2}, [2]int{19, 2}, [2]int{21, 1})
+	}
+	for _, c := range cases {
+		b, part := devicetest.NewBench(t), device.Part{LogSize: c[0], LogParts: c[1]}
+		transforms := tabulate(b, device.BLS12381, c[0]+c[1])
+		values, want := derivativeCase(c[0] + c[1])
+		got, scaled := make(fr.Vector, len(want)), make(fr.Vector, 1<<part.LogSize)
+		for part.Node = range 1 << part.LogParts {
+			folded := make(fr.Vector, len(scaled))
+			for _, fold := range part.Folds(false) {
+				scaled.ScalarMul(values[fold.First:][:fold.Count], (*fr.Element)(&fold.Weight))
+				folded.Add(folded, scaled)
+			}
+			data := devicetest.Put(b, folded)
+			transforms.DifferentiatePart(b, data, part)
+			folded = devicetest.Get[fr.Element](b, data, len(folded))
+			for _, fold := range part.Folds(true) {
+				run := got[fold.First:][:fold.Count]
+				scaled.ScalarMul(folded, (*fr.Element)(&fold.Weight))
+				run.Add(run, scaled)
+			}
+		}
+		require.True(t, slices.Equal(want, got), c)
+	}
+}
+
+// derivativeCase returns the values of some P, and those of n x P'(x).
+func derivativeCase(logSize int) (values, want []fr.Element) {
 	n := 1 << logSize
-	values, want := devicetest.Scalars(3, n), make([]fr.Element, n)
+	values, want = devicetest.Scalars(3, n), make([]fr.Element, n)
 	copy(values[n/2:], devicetest.EdgeScalars())
 	for j := range want {
 		want[j].SetUint64(uint64(j*n)).Mul(&want[j], &values[j])
@@ -58,9 +89,14 @@ func checkDifferentiation(t *testing.T, b *devicetest.Bench, transforms device.T
 		domain.FFT(polynomial, fft.DIF)
 		utils.BitReverse(polynomial)
 	}
+	return values, want
+}
+
+func checkDifferentiation(t *testing.T, b *devicetest.Bench, transforms device.Transforms, logSize int) {
+	values, want := derivativeCase(logSize)
 	data := devicetest.Put(b, values)
 	transforms.Differentiate(b, data, logSize)
-	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, n)), logSize)
+	require.True(t, slices.Equal(want, devicetest.Get[fr.Element](b, data, len(want))), logSize)
 }
 
 // plainTransform is Transforms' Forward or Inverse by gnark-crypto, but for the factor n.

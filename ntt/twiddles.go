@@ -56,5 +56,9 @@ func (t twiddles) Inverse(stream device.Stream, values device.Ptr, logSize int, 
 }
 
 func (t twiddles) Differentiate(stream device.Stream, values device.Ptr, logSize int) {
-	stream.Differentiate(values, logSize, t.table)
+	t.DifferentiatePart(stream, values, device.Part{LogSize: logSize})
+}
+
+func (t twiddles) DifferentiatePart(stream device.Stream, values device.Ptr, part device.Part) {
+	stream.Differentiate(values, part, t.table)
 }

@@ -15,7 +15,7 @@
 extern "C" {
 #endif
 
-#define KILN_ABI_VERSION 7
+#define KILN_ABI_VERSION 8
 
 typedef uint64_t kiln_ptr; // an address on the device
 
@@ -162,9 +162,11 @@ int kiln_ntt_twiddles(kiln_stream stream, kiln_twiddles twiddles, kiln_scalar ro
 // it is 18 or 27, and there are no factors.
 int kiln_ntt(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t first_bit,
              int inverse, int coset, kiln_twiddles twiddles, kiln_ptr factors);
-// Replaces the values of P at the roots of x^n - 1, in natural order, by those of n x P'(x).
-int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
-                       kiln_twiddles twiddles);
+// Replaces the values of P at the roots of x^n - 1, in natural order, by those of n x P'(x). With
+// log_parts, it takes only the 2^log_size values of one node at that depth, and leaves out the
+// levels above it in both directions.
+int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t log_parts,
+                       uint32_t node, kiln_twiddles twiddles);
 // Multiplies each of `count` values by its factor.
 int kiln_multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors, uint32_t count);
 
@@ -218,13 +220,33 @@ typedef struct {
   uint32_t rows, instance_count, import_count, other_count;
 } kiln_block;
 
+// The wide variables from `first` on are read from the window, which has a copy of `count` of them.
+typedef struct {
+  kiln_ptr wide, bits, window;
+  uint32_t first, count;
+} kiln_witness;
+
 // Writes the value of each row of each instance at its index or, unless `reversal` is
 // zero, at the reversal of that many bits of it.
 int kiln_evaluate(kiln_stream stream, kiln_ptr values, uint32_t reversal, kiln_block block,
-                  kiln_ptr wide, kiln_ptr bits);
+                  kiln_witness witness);
 // Sets da[i] to da[i] * b_i + a_i * db[i], for the rows i of two matrices of one block.
 int kiln_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_block a, kiln_block b,
-                      kiln_ptr wide, kiln_ptr bits);
+                      kiln_witness witness);
+
+// Some rows of the domain, laid over a shorter vector: row first + j is at place j, with a weight.
+typedef struct {
+  uint32_t first, count;
+  kiln_scalar weight;
+} kiln_fold;
+
+// Adds each of the fold's rows, times its weight, to its place.
+int kiln_fold_rows(kiln_stream stream, kiln_ptr values, kiln_fold fold, kiln_block block,
+                   kiln_witness witness);
+// kiln_product_rule for the fold's rows alone, with db at their places and times the weight. If b
+// has no rows, every b_i is 1.
+int kiln_folded_product_rule(kiln_stream stream, kiln_ptr da, kiln_ptr db, kiln_fold fold,
+                             kiln_block a, kiln_block b, kiln_witness witness);
 
 // Merging equal scalars. A "bundle" is up to KILN_LARGEST_BUNDLE indexes whose scalars are equal.
 // The sum of its points takes their place in an MSM.
@@ -388,7 +410,7 @@ int kiln_msm_copy_points(kiln_stream stream, int group, kiln_ptr dst, kiln_ptr p
 // Up to 20 subsets of the members of a selection, as bitmaps over its items.
 typedef struct {
   kiln_ptr selection;
-  kiln_ptr bitmaps; // `stride` words apart
+  kiln_ptr bitmaps; // from first_word on, `stride` words apart
   uint32_t subsets, stride;
   uint32_t first, count;      // a range of the members
   uint32_t first_word, words; // the 32-item words that hold them

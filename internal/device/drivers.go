@@ -16,9 +16,10 @@ type MSMPlanner interface {
 	// resident points. Those and its scratch fit the given bytes. It returns nil if no such plan is
 	// clearly cheaper than `plain`.
 	PlanCopies(problem MSMProblem, plain MSMPlan, bytes int) (CopiedPlan, error)
-	// PlanSubsets plans the plain sums of up to the given number of subsets of a problem's points, at
-	// most MaxSubsets, in one pass over them. The problem must have a Chunk.
-	PlanSubsets(problem MSMProblem, subsets int) (SubsetPlan, error)
+	// PlanSubsets plans the plain sums of some subsets of a problem's points, in one pass over them. The
+	// problem must have a Chunk. A window takes up to perWindow subsets, at most MaxSubsets, and has a bucket
+	// for each choice among those.
+	PlanSubsets(problem MSMProblem, subsets, perWindow int) (SubsetPlan, error)
 }
 
 // An MSMProblem is an MSM to plan.
@@ -83,10 +84,10 @@ type MSMJob struct {
 // Await, for each chunk in turn, so it may reuse the memory of the chunk before last.
 type Feed func(first, count int, interrupt func() error) (Ptr, error)
 
-// MaxSubsets is the most that one pass sums.
+// MaxSubsets is the most that one window sums.
 const MaxSubsets = 20
 
-// A SubsetPlan sums subsets of points as one Pippenger window.
+// A SubsetPlan sums subsets of points as Pippenger windows.
 type SubsetPlan interface {
 	ScratchBytes() int
 	Steps(job *SubsetJob) []Step
@@ -100,7 +101,8 @@ type SubsetJob struct {
 	Feed    Feed
 	Skip    int // as an MSMJob's
 	Scratch Ptr
-	// Subsets describes a range of the points.
+	// Subsets describes a range of the points, and may enqueue the upload of their bitmaps. Like Feed, it may
+	// reuse the memory of the chunk before last.
 	Subsets func(first, count int) Subsets
 	// Sums receive the result of each subset, on top of what they hold.
 	Sums []Sum
@@ -127,4 +129,6 @@ type Transforms interface {
 	// Differentiate replaces the values of P on the domain, in natural order, by those
 	// of n x P'(x). Only BLS12381 has it.
 	Differentiate(stream Stream, values Ptr, logSize int)
+	// DifferentiatePart replaces a part of those values by its share of the result; see Part.Folds.
+	DifferentiatePart(stream Stream, values Ptr, part Part)
 }

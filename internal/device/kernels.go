@@ -20,14 +20,16 @@ type Kernels interface {
 
 	FillTwiddles(twiddles RootTable, root Scalar)
 	NTT(values Ptr, transform Transform)
-	Differentiate(values Ptr, logSize int, twiddles RootTable)
+	Differentiate(values Ptr, part Part, twiddles RootTable)
 	Multiply(curve Curve, values, factors Ptr, count int)
 	TensorPass(TensorPass)
 	BitReverse(curve Curve, values Ptr, logSize int, scale Scalar)
 
 	SparseProduct(curve Curve, values Ptr, logSize int, matrix SparseMatrix, scalars Ptr)
-	Evaluate(values Ptr, reversal int, block Block, wide, bits Ptr)
-	ProductRule(da, db Ptr, a, b Block, wide, bits Ptr)
+	Evaluate(values Ptr, reversal int, block Block, witness Witness)
+	ProductRule(da, db Ptr, a, b Block, witness Witness)
+	FoldRows(values Ptr, fold Fold, block Block, witness Witness)
+	FoldedProductRule(da, db Ptr, fold Fold, a, b Block, witness Witness)
 
 	GatherScalars(dst, src, selection Ptr, count int)
 	MergeScalars(curve Curve, bundles Bundles, scalars, table Ptr, span int, scratch Ptr)
@@ -121,6 +123,12 @@ type Block struct {
 	// With TruthTables, the matrix has only the OtherCount rows that OtherRows lists.
 	TruthTables, OtherRows Ptr
 	OtherCount             int
+}
+
+// A Witness is a kiln_witness.
+type Witness struct {
+	Wide, Bits, Window Ptr
+	First, Count       int
 }
 
 // Bundles are lists of indexes whose scalars are equal, and a range of Count scalars.

@@ -17,9 +17,10 @@ __global__ void subset_digits(uint32_t *dst, kiln_subsets in, uint32_t bits) {
   // The first and last words may hold members beyond the range.
   if (!members.has(bit) || index >= in.count)
     return;
+  const uint32_t *bitmaps = as<uint32_t>(in.bitmaps) + (word - in.first_word);
   uint32_t digit = 0;
   for (uint32_t subset = 0; subset < in.subsets; subset++)
-    digit |= (as<uint32_t>(in.bitmaps)[subset * in.stride + word] >> bit & 1) << subset;
+    digit |= (bitmaps[subset * in.stride] >> bit & 1) << subset;
   uint32_t spare = bits - 1 - in.subsets;
   uint32_t hash = uint64_t(index * 0x9e3779b1u) << spare >> 32;
   dst[prepared_index(index, 0)] = (digit ? hash << in.subsets | digit : 0) + (1u << (bits - 1));

@@ -50,7 +50,9 @@ bool has_twisted_pass(const Pass &pass) {
 
 // Whether the tables have the twists of all nodes whose rounds begin at this bit of the index.
 bool has_twists(const Pass &pass, uint32_t bit) {
-  uint32_t index_bits = pass.log_size + (pass.root_node != 0);
+  uint32_t index_bits = pass.log_size;
+  while (pass.root_node >> index_bits)
+    index_bits++;
   if (bit == 0 && has_twisted_pass(pass))
     index_bits = kLowLevels;
   return index_bits <= pass.twiddles.twist_bits + bit + kRoundLevels;
@@ -113,23 +115,26 @@ int EntryPoints::multiply(kiln_stream stream, kiln_ptr values, kiln_ptr factors,
 
 namespace {
 
-__global__ void multiply_by_exponents(Fr *values, uint32_t log_size) {
-  values[threadIdx.x] = values[threadIdx.x].times(exponent_at(threadIdx.x, log_size));
+__global__ void multiply_by_exponents(Fr *values, uint32_t first_index, uint32_t log_whole) {
+  values[threadIdx.x] =
+      values[threadIdx.x].times(exponent_at(first_index + threadIdx.x, log_whole));
 }
 
 } // namespace
 
 // The adjacent passes of both transforms are one kernel, which saves a trip through global memory.
-int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size,
-                       kiln_twiddles twiddles) {
+int kiln_differentiate(kiln_stream stream, kiln_ptr values, uint32_t log_size, uint32_t log_parts,
+                       uint32_t node, kiln_twiddles twiddles) {
   KILN_TRY(require_bls12_381(stream));
-  if (log_size > table_bits(twiddles))
+  if (log_size + log_parts > table_bits(twiddles) || node >> log_parts)
     return cudaErrorInvalidValue;
-  Pass pass{as<Fr>(values), nullptr, twiddles, log_size, 0};
+  Pass pass{as<Fr>(values), nullptr, twiddles, log_size, node << log_size};
+  pass.first_index = pass.root_node, pass.log_whole = log_size + log_parts;
   if (log_size >= kTileBits)
     return run_tiled<kThereAndBack>(stream, pass);
   KILN_TRY(run_small<kForward>(stream, pass));
-  KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_by_exponents, pass.values, log_size));
+  KILN_TRY(launch(stream, {1, 1u << log_size}, multiply_by_exponents, pass.values, pass.first_index,
+                  pass.log_whole));
   return run_small<kInverse>(stream, pass);
 }
 

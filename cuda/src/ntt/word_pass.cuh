@@ -55,6 +55,8 @@ struct Pass {
   uint32_t first_bit, levels;
   bool top_is_untwisted = false; // since its only node is 0
   Order top_order = {};          // of the top round's frequencies
+  // A differentiation's values begin at index first_index of a transform of 2^log_whole.
+  uint32_t first_index = 0, log_whole = 0;
 };
 
 template <Kind K, Direction D> class WordPass {
@@ -264,9 +266,9 @@ private:
 
   // From the last forward round's results to the first inverse round's inputs.
   __device__ __forceinline__ void multiply_by_exponents() {
-    const uint32_t first = first_index(0);
+    const uint32_t first = pass.first_index + first_index(0);
     auto product = [&](uint32_t j) {
-      return v[j].times(exponent_at(first + frequencies(0, true).row(j), pass.log_size));
+      return v[j].times(exponent_at(first + frequencies(0, true).row(j), pass.log_whole));
     };
 #pragma unroll
     for (uint32_t j = 0; j < 4; j++) {

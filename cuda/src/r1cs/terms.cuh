@@ -10,9 +10,14 @@ struct alignas(16) Instance {
   uint32_t first_row, first_input, first_aux, first_wide;
 };
 
-struct Witness {
-  const Fr *wide;
-  const uint32_t *bits;
+struct Witness : kiln_witness {
+  __device__ __forceinline__ uint32_t word_of_bits(uint32_t index) const {
+    return as<uint32_t>(bits)[index];
+  }
+
+  __device__ __forceinline__ Fr variable(uint32_t index) const {
+    return *(index - first < count ? as<Fr>(window) + (index - first) : as<Fr>(wide) + index);
+  }
 };
 
 // A reference to a variable is its kind above an index, or kOne.
@@ -49,7 +54,7 @@ class Terms {
 
   __device__ __forceinline__ uint32_t bit(uint32_t index) {
     if (index / 32 != word_index)
-      word = witness.bits[word_index = index / 32];
+      word = witness.word_of_bits(word_index = index / 32);
     return word >> index % 32 & 1;
   }
 
@@ -79,7 +84,7 @@ public:
         if (ref >> kKindShift == kBit) {
           present = bit(ref);
         } else {
-          Fr variable = witness.wide[ref & kIndexMask];
+          Fr variable = witness.variable(ref & kIndexMask);
           value = term.coefficient ? variable * value : variable;
         }
       }

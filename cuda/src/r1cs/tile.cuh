@@ -60,7 +60,16 @@ public:
         column(threadIdx.x & ((1u << log_width) - 1)),
         instance(instances[min(column, columns - 1)]) {}
 
-  // Every thread calls prepare, sum_short_rows and sum_long_rows, with a barrier between them.
+  // Every thread calls this, or its steps with the same barriers.
+  __device__ __forceinline__ void sum_rows(Values &values, const kiln_block &matrix,
+                                           Witness witness) const {
+    prepare(values);
+    __syncthreads();
+    sum_short_rows(values, matrix, witness);
+    __syncthreads();
+    sum_long_rows(values, matrix, witness);
+  }
+
   __device__ __forceinline__ void prepare(Values &values) const {
     if (threadIdx.x == 0)
       values.long_count = 0;

@@ -18,6 +18,8 @@ constexpr uint32_t kDepth = 8, kValueBits = 4;
 struct alignas(16) TruthTable {
   uint32_t refs[3], values;
 
+  static __device__ __forceinline__ TruthTable ones() { return {{kOne, kOne, kOne}, 1}; }
+
   __device__ __forceinline__ bool exists() const { return refs[0] != KILN_NO_TRUTH_TABLE; }
 
   // The row's values in kDepth instances from `first` on, packed as the table's are. No load
@@ -48,6 +50,10 @@ struct alignas(16) TruthTable {
 
   static __device__ __forceinline__ Small small(uint32_t field) {
     return {field < 8 ? field : 16 - field, field >= 8};
+  }
+
+  static __device__ __forceinline__ Fr element(uint32_t field) {
+    return small(field).with_sign(Fr::one().times(small(field).magnitude));
   }
 };
 
@@ -126,12 +132,10 @@ __global__ void __launch_bounds__(kThreads, 4)
   const uint32_t row = shares.first_row() + threadIdx.x / 2, first = shares.first_instance();
   const TruthTable table = as<TruthTable>(block.truth_tables)[min(row, block.rows - 1)];
   Fr *elements = slices[0]; // of each field of a table
-  if (threadIdx.x < 1 << kValueBits) {
-    Small small = TruthTable::small(threadIdx.x);
-    elements[threadIdx.x] = small.with_sign(Fr::one().times(small.magnitude));
-  }
+  if (threadIdx.x < 1 << kValueBits)
+    elements[threadIdx.x] = TruthTable::element(threadIdx.x);
   const bool wanted = row < block.rows && table.exists();
-  const uint32_t values = wanted ? table.look_up(block, first, witness.bits) : 0;
+  const uint32_t values = wanted ? table.look_up(block, first, as<uint32_t>(witness.bits)) : 0;
   __syncthreads();
 #pragma unroll
   for (uint32_t k = 0, half = threadIdx.x % 2; k < kDepth; k++) {
@@ -143,16 +147,45 @@ __global__ void __launch_bounds__(kThreads, 4)
   }
 }
 
-// A derivative whose factor is zero, as half are, is not read.
+// A row that is zero, as half are, touches no memory.
 __global__ void __launch_bounds__(kThreads, 4)
-    product_rule(Fr *da, const Fr *db, Shares<kThreads> shares, kiln_block a, kiln_block b,
-                 Witness witness) {
+    fold_rows(Fr *out, Folded fold, Shares<kThreads> shares, kiln_block block, Witness witness) {
+  __shared__ OtherRow::Slices slices;
+  if (shares.has_other_row()) {
+    OtherRow row(block);
+    if (Fr value = row.sum(slices, block, witness); row.has_result())
+      fold.add(out, row.index(block), fold.weigh(value));
+    return;
+  }
+
+  const uint32_t row = shares.first_row() + threadIdx.x, first = shares.first_instance();
+  const TruthTable table = as<TruthTable>(block.truth_tables)[min(row, block.rows - 1)];
+  Fr *weighted = slices[0]; // of each field of a table
+  if (threadIdx.x < 1 << kValueBits)
+    weighted[threadIdx.x] = fold.weigh(TruthTable::element(threadIdx.x));
+  const bool wanted = row < block.rows && table.exists();
+  const uint32_t values = wanted ? table.look_up(block, first, as<uint32_t>(witness.bits)) : 0;
+  __syncthreads();
+#pragma unroll 2
+  for (uint32_t k = 0; k < kDepth; k++) {
+    if (uint32_t field = TruthTable::field(values, k); field && first + k < block.instance_count)
+      fold.add(out, as<Instance>(block.instances)[first + k].first_row + row, weighted[field]);
+  }
+}
+
+// A derivative whose factor is zero is not read.
+template <class Fold>
+__global__ void __launch_bounds__(kThreads, 4)
+    product_rule(Fr *da, const Fr *db, Fold fold, Shares<kThreads> shares, kiln_block a,
+                 kiln_block b, Witness witness) {
   __shared__ OtherRow::Slices a_slices, b_slices;
+  const bool b_is_ones = is_ones<Fold>(b);
   if (shares.has_other_row()) {
     OtherRow row(a);
-    Fr value_a = row.sum(a_slices, a, witness), value_b = row.sum(b_slices, b, witness);
-    if (uint32_t i = row.index(a); row.has_result())
-      da[i] = da[i] * value_b + db[i] * value_a;
+    Fr value_a = row.sum(a_slices, a, witness);
+    Fr value_b = b_is_ones ? Fr::one() : row.sum(b_slices, b, witness);
+    if (uint32_t i = row.index(a); row.has_result() && fold.has(i))
+      da[i] = da[i] * value_b + fold.weigh(db[fold.place(i)]) * value_a;
     return;
   }
 
@@ -160,29 +193,33 @@ __global__ void __launch_bounds__(kThreads, 4)
   if (row >= a.rows)
     return;
   const TruthTable table_a = as<TruthTable>(a.truth_tables)[row];
-  const TruthTable table_b = as<TruthTable>(b.truth_tables)[row];
+  const TruthTable table_b = b_is_ones ? TruthTable::ones() : as<TruthTable>(b.truth_tables)[row];
   if (!table_a.exists())
     return;
-  const uint32_t values_a = table_a.look_up(a, first, witness.bits);
-  const uint32_t values_b = table_b.look_up(b, first, witness.bits);
+  const uint32_t values_a = table_a.look_up(a, first, as<uint32_t>(witness.bits));
+  const uint32_t values_b = table_b.look_up(a, first, as<uint32_t>(witness.bits));
   const uint32_t count = min(kDepth, a.instance_count - first);
 
   // Each instance's derivatives are fetched while those of the one before are combined.
   uint32_t index;
+  bool changes;
   Fr x, y;
   auto fetch = [&](uint32_t k) {
     index = as<Instance>(a.instances)[first + k].first_row + row;
-    x = TruthTable::field(values_b, k) ? da[index] : Fr::zero();
-    y = TruthTable::field(values_a, k) ? db[index] : Fr::zero();
+    changes = fold.has(index) && (!b_is_ones || TruthTable::field(values_a, k));
+    x = changes && TruthTable::field(values_b, k) ? da[index] : Fr::zero();
+    y = changes && TruthTable::field(values_a, k) ? db[fold.place(index)] : Fr::zero();
   };
   fetch(0);
 #pragma unroll 1
   for (uint32_t k = 0; k < count; k++) {
     Fr *result = da + index, own_x = x, own_y = y;
+    const bool own_changes = changes;
     if (k + 1 < count)
       fetch(k + 1);
-    *result = combine(TruthTable::small(TruthTable::field(values_b, k)), own_x,
-                      TruthTable::small(TruthTable::field(values_a, k)), own_y);
+    if (own_changes)
+      *result = combine(TruthTable::small(TruthTable::field(values_b, k)), own_x,
+                        TruthTable::small(TruthTable::field(values_a, k)), fold.weigh(own_y));
   }
 }
 
@@ -194,8 +231,21 @@ int kiln::evaluate_by_tables(kiln_stream stream, Fr *out, uint32_t reversal, kil
   return launch(stream, {shares.all, kThreads}, evaluate, out, reversal, shares, block, witness);
 }
 
-int kiln::product_rule_by_tables(kiln_stream stream, Fr *da, const Fr *db, kiln_block a,
+int kiln::fold_by_tables(kiln_stream stream, Fr *out, Folded fold, kiln_block block,
+                         Witness witness) {
+  Shares<kThreads> shares(block);
+  return launch(stream, {shares.all, kThreads}, fold_rows, out, fold, shares, block, witness);
+}
+
+template <class Fold>
+int kiln::product_rule_by_tables(kiln_stream stream, Fr *da, const Fr *db, Fold fold, kiln_block a,
                                  kiln_block b, Witness witness) {
   Shares<kThreads> shares(a);
-  return launch(stream, {shares.all, kThreads}, product_rule, da, db, shares, a, b, witness);
+  return launch(stream, {shares.all, kThreads}, product_rule<Fold>, da, db, fold, shares, a, b,
+                witness);
 }
+
+template int kiln::product_rule_by_tables(kiln_stream, Fr *, const Fr *, Unfolded, kiln_block,
+                                          kiln_block, Witness);
+template int kiln::product_rule_by_tables(kiln_stream, Fr *, const Fr *, Folded, kiln_block,
+                                          kiln_block, Witness);

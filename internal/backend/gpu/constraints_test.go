@@ -3,6 +3,7 @@ package gpu
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,29 +14,33 @@ import (
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 )
 
-func TestBatchesHoldEveryInstanceOnceWithinTheirRows(t *testing.T) {
+func TestBatchesHoldOnceEachInstanceWithRowsInTheirRange(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
+	for range 500 {
 		blocks := make([]device.Block, 1+random.IntN(6))
+		starts, rows := make([][]uint32, len(blocks)), 0
 		for i := range blocks {
-			blocks[i] = device.Block{Rows: random.IntN(40), InstanceCount: 1 + random.IntN(30)}
+			blocks[i].Rows = 1 + random.IntN(40)
 		}
-		limit, next := 1+random.IntN(100), make([]int, len(blocks))
-		for _, batch := range batchInstances(blocks, limit) {
-			rows, instances := 0, 0
-			for _, part := range batch {
-				require.Equal(t, next[part.block], part.first)
-				next[part.block] += part.count
-				rows, instances = rows+part.count*blocks[part.block].Rows, instances+part.count
+		for range 1 + random.IntN(60) {
+			i := random.IntN(len(blocks))
+			starts[i], rows = append(starts[i], uint32(rows)), rows+blocks[i].Rows
+		}
+		first, stride := random.IntN(rows), 1+random.IntN(100)
+		end, got := first+1+random.IntN(rows), make([][]uint32, len(blocks))
+		for _, b := range batchInstances(blocks, starts, first, end, stride) {
+			require.LessOrEqual(t, b.end-b.first, stride)
+			for _, in := range b.ranges {
+				for _, start := range starts[in.block][in.first:][:in.count] {
+					require.True(t, int(start) < b.end && (int(start) >= b.first || b.first == first))
+					got[in.block] = append(got[in.block], start)
+				}
 			}
-			require.True(t, instances == 1 || instances > 1 && rows <= limit)
 		}
-		for i, b := range blocks {
-			require.Equal(t, b.InstanceCount, next[i])
+		for i, block := range blocks {
+			want := slices.DeleteFunc(starts[i], func(start uint32) bool { return int(start)+block.Rows <= first || int(start) >= end })
+			require.True(t, slices.Equal(want, got[i]))
 		}
-		whole := batchInstances(blocks, math.MaxInt)
-		require.Len(t, whole, 1)
-		require.Len(t, whole[0], len(blocks))
 	}
 }
 
@@ -53,6 +58,6 @@ func TestARunYieldsWhileItReadsItsWitnessFromTheHost(t *testing.T) {
 			return len(r.runner.Steps)
 		}
 		const parts = 8
-		require.GreaterOrEqual(t, stepsWith(f.sys.Rows/parts), stepsWith(math.MaxInt)+3*(parts-1), "for each of three passes over the rows")
+		require.GreaterOrEqual(t, stepsWith(f.sys.Rows/(2*parts)), stepsWith(1<<f.sys.LogDomain())+3*(parts-1), "for each of three passes over the rows")
 	}
 }

@@ -78,7 +78,7 @@ func TestTheRowOfAClearBitHasTheScalarZero(t *testing.T) {
 	c, wide := uploadBlocks(b, sys, frontend.Derived), devicetest.Put(b, sample.Witness.Buffer)
 	da, db := devicetest.Put(b, devicetest.Scalars(1, n)), devicetest.Put(b, devicetest.Scalars(2, n))
 	for i, block := range c.blocks[shiftedA] {
-		b.ProductRule(da, db, block, c.blocks[r1cs.B][i], wide, wide.Add(len(sample.Witness.Wide)*fr.Bytes))
+		b.ProductRule(da, db, block, c.blocks[r1cs.B][i], device.Witness{Wide: wide, Bits: wide.Add(len(sample.Witness.Wide) * fr.Bytes)})
 	}
 	for row, scalar := range devicetest.Get[fr.Element](b, da, n) {
 		require.Equal(t, row < len(values) && values[row], !scalar.IsZero(), "row %d", row)

@@ -21,20 +21,34 @@ type feed struct {
 	fills bool
 	// keptInPageCache is the key's answer for the array's query. It is asked once, as that reads /proc.
 	keptInPageCache func() (first, end int)
-	// current is the transfer of the first chunk that has not arrived, once that is known.
+	// arrived is the end of the last chunk that was uploaded. current is the transfer of the next, once that is known.
+	arrived int
 	current *transfer
 }
 
 // newFeed returns the feed of a sum that leaves out the first skip points.
-func newFeed(k *key, a *array, skip int, ring device.Ptr, uploader *uploader, trace *device.Trace) device.Feed {
+func newFeed(k *key, a *array, skip int, ring device.Ptr, uploader *uploader, trace *device.Trace) *feed {
 	kept := sync.OnceValues(func() (int, int) { return k.keptInPageCache(a.query) })
-	return (&feed{key: k, array: a, ring: ring, uploader: uploader, trace: trace, fills: skip <= a.filled, keptInPageCache: kept}).chunk
+	return &feed{key: k, array: a, ring: ring, uploader: uploader, trace: trace, fills: skip <= a.filled, keptInPageCache: kept, arrived: skip}
 }
 
+// prefetch uploads the first two chunks that the card lacks, before any is asked for.
+func (f *feed) prefetch() func(interrupt func() error) error {
+	a := f.array
+	start := max(f.arrived, a.filled)
+	return func(interrupt func() error) (err error) {
+		for first := start; err == nil && first < min(start+2*a.chunk, a.count); first += a.chunk {
+			_, err = f.chunk(first, min(a.chunk, a.count-first), interrupt)
+		}
+		return err
+	}
+}
+
+// chunk is a device.Feed.
 func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, error) {
 	a := f.array
 	dst, kept := f.place(first)
-	if first+count <= a.filled {
+	if first+count <= max(a.filled, f.arrived) {
 		return dst.Points, nil
 	}
 	if f.current == nil {
@@ -47,7 +61,7 @@ func (f *feed) chunk(first, count int, interrupt func() error) (device.Ptr, erro
 	if err := f.run(f.current, next, interrupt); err != nil {
 		return 0, transferError{err}
 	}
-	if f.current = next; kept {
+	if f.current, f.arrived = next, dst.End; kept {
 		a.filled = dst.End
 	}
 	return dst.Points, nil

@@ -116,14 +116,16 @@ func (k *key) forecast() Forecast {
 	h := &k.wide[hQuery]
 	f := Forecast{
 		WholeH: h.held == h.bytes, WholeSparse: true, WitnessOnCard: k.witnesses[0].held > 0,
-		Group: k.maxGroupSize, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes + k.bitmapBytes()),
+		Group: k.maxGroupSize, Selections: int64(k.selectionBytes), WitnessTraffic: int64(k.witnessBytes),
 	}
-	witnessReads := 3 // one for each matrix
+	witnessReads := k.matrixReads()
 	for a := range k.arrays() {
 		if a.unused || a.count == 0 {
 			continue
 		}
-		if !a.isBits && a.query != hQuery {
+		if a.isBits {
+			f.WitnessTraffic += int64(k.bitCount / 8)
+		} else if a.query != hQuery {
 			witnessReads++
 		}
 		if a.costlyToRefill && a.held < a.bytes {

@@ -27,8 +27,6 @@ type groupState struct {
 	bitSums []device.Sum // by query
 	// passNumber is that of the pass that summed the run with others.
 	passNumber uint64
-	// bitUploads counts the uploads of the run's bitmap that are under way.
-	bitUploads sync.WaitGroup
 }
 
 // notify and next need the lock.
@@ -56,37 +54,18 @@ func (s *enqueuedRuns) enter(r *run) {
 // leave returns once no pass reads the run's witness.
 func (s *enqueuedRuns) leave(r *run) {
 	s.Lock()
+	defer s.Unlock()
 	s.runs = slices.DeleteFunc(s.runs, func(other *run) bool { return other == r })
 	if r.pass != nil {
 		r.pass.members[slices.Index(r.pass.members, r)] = nil
 	}
 	s.notify()
-	s.Unlock()
-	r.bitUploads.Wait()
 }
 
-// nextGroup returns the members of the next pass that r is to advance, which is its own or else a later
-// one, or nil if they are not all enqueued. With force, it takes those that are. It needs the lock.
+// nextGroup is grouping.Next among the runs that have no pass. It needs the lock.
 func (s *enqueuedRuns) nextGroup(r *run, force bool) []*run {
 	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
-	members := grouping.Next(waiting, r, r.key.maxGroupSize, force)
-	// A later pass starts early only to hide its transfers. If its points are all resident and another
-	// job would fit its group, it waits for that, at most until its own first run computes.
-	if len(members) > 0 && members[0] != r && len(members)+members[0].JobSize <= r.key.maxGroupSize && r.key.bitPointsAreResident() {
-		return nil
-	}
-	return members
-}
-
-// bitPointsAreResident reports whether a pass reads no points from the host, those of Unused queries
-// aside. It needs the workspace.
-func (k *key) bitPointsAreResident() bool {
-	for a := range k.arrays() {
-		if a.isBits && !a.unused && a.filled < a.count {
-			return false
-		}
-	}
-	return true
+	return grouping.Next(waiting, r, r.key.maxGroupSize, force)
 }
 
 // deferToGroup makes the run pending if another member of its pass has yet to compute, and reports

@@ -2,15 +2,16 @@ package gpu
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/backend/grouping"
@@ -158,35 +159,23 @@ func TestAPassThatFailsStartsOver(t *testing.T) {
 	p.collect(1)
 }
 
-func TestARunIsNotReleasedWhileAPassUploadsItsBits(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		p := newParty(t, 2)
-		k, proceed, released := p.key.(*key), make(chan struct{}), make(chan struct{})
-		pass, _ := p.runs[0].(*run).nextPass(true)
-		k.device.card.Monitor().Inject = func(doing string) error {
-			if doing == "wait for the card" {
-				<-proceed
-			}
-			return nil
-		}
-		go func() { assert.NoError(t, pass.uploadBitmaps(nil)) }()
-		synctest.Wait()
-		go func() {
-			p.runs[1].Release()
-			close(released)
-		}()
-		synctest.Wait()
-		select {
-		case <-released:
-			t.Error("its witness could be reused while the card reads it")
-		default:
-		}
-		close(proceed)
-		<-released
-		synctest.Wait()
-		p.finish(0)
-		p.collect(0)
+func TestAPassReadsNoWitnessAfterItsRunIsReleased(t *testing.T) {
+	p := newParty(t, 4)
+	p.leavePending(0)
+	witness := slices.Clone(p.samples[1].Witness.Buffer)
+	p.runs[1].(*run).witness = witness
+	var reused sync.WaitGroup
+	reused.Go(func() { // The race detector reports a later read.
+		p.runs[1].Release()
+		clear(witness)
 	})
+	p.leavePending(2)
+	reused.Wait()
+	p.finish(3)
+	for _, i := range []int{0, 2, 3} {
+		require.True(t, i == 3 || p.await(i))
+		p.collect(i)
+	}
 }
 
 func TestARunDoesNotWaitForCompanyThatIsNotEnqueued(t *testing.T) {
@@ -209,44 +198,41 @@ func TestRunsWithAndWithoutB1ShareAPass(t *testing.T) {
 	p.collect(1)
 }
 
-func TestALaterPassOverResidentBitsWaitsForAnotherJob(t *testing.T) {
-	for _, resident := range []bool{false, true} {
-		p := newParty(t, 2)
-		if resident {
-			p.runs[0].Release()
-			p.runs[1].Release()
-			p.key, p.runs = loadKey(t, openTest(t, 0), p.request()), nil
-		}
-		enqueueJob := func() {
-			rule := grouping.Rule{Job: uint64(1 + len(p.runs)/2), JobSize: 2}
-			for _, sample := range p.samples {
-				p.runs = append(p.runs, p.key.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: rule}))
-			}
-		}
-		if resident {
-			enqueueJob()
-		}
-		// The card is busy with a run that needs no pass.
-		busy := &run{key: p.key.(*key)}
-		require.Equal(t, resident, busy.key.enqueued.nextGroup(busy, false) == nil)
-		require.Len(t, busy.key.enqueued.nextGroup(p.runs[0].(*run), false), 2, "no run waits for its own pass")
-		enqueueJob()
-		require.Len(t, busy.key.enqueued.nextGroup(busy, false), 4)
+func TestOnePassServesTheJobsThatWaitWhenTheFirstComputes(t *testing.T) {
+	p := newParty(t, 2)
+	k := p.key.(*key)
+	// The card is busy with a run that needs no pass.
+	pass, _ := (&run{key: k}).nextPass(false)
+	require.Nil(t, pass)
+	for _, sample := range p.samples {
+		p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 2, JobSize: 2}}))
+	}
+	p.want = slices.Concat(p.want, p.want)
+	p.leavePending(0, 1, 2)
+	p.finish(3)
+	var moved int64
+	for i, r := range p.runs {
+		require.True(t, i == 3 || p.await(i))
+		require.Equal(t, uint64(1), r.Pass())
+		moved += movedBytes(r.Spans())
+		p.collect(i)
+	}
+	require.Equal(t, p.check(t, p.key).moved, moved, "two jobs move what one run does")
+}
 
-		p.want = slices.Concat(p.want, p.want)
-		for _, r := range p.runs {
-			require.NoError(t, r.Upload())
-			if err := r.Compute(t.Context(), backend.ComputeOptions{}); err != nil {
-				require.ErrorIs(t, err, backend.ErrPending)
-			} else {
-				require.NoError(t, r.(*run).runner.Finish())
-				r.(*run).releaseResults()
-			}
+func TestTheBitsOfEveryChunkFitTheWidest(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		d := density{Query: &frontend.Query{}, private: 64 * (1 + random.IntN(20))}
+		for range d.private / 64 {
+			d.isWide = append(d.isWide, random.Uint64()&random.Uint64())
+			d.PrivateHasPoint = append(d.PrivateHasPoint, random.Uint64()*uint64(random.IntN(2)))
 		}
-		for i, r := range p.runs {
-			require.True(t, p.await(i))
-			require.Equal(t, uint64(1), r.Pass())
-			p.collect(i)
+		_, count := d.counts()
+		chunk, scalars, widest := 1+random.IntN(200), d.bitScalars(), 0
+		for first := 0; first < count; first += chunk {
+			widest = max(widest, 8*(scalars.item(min(first+chunk, count)-1, true)/64+1-scalars.item(first, true)/64))
 		}
+		require.Equal(t, widest, d.widestChunk(chunk))
 	}
 }

@@ -27,7 +27,7 @@ import (
 // testTuning cuts a key of a few thousand points into many chunks.
 var testTuning = tuning{
 	smallLogSize: 6, hugeWitness: 1 << 20, mappedRows: 300, wideChunkBytes: 96 * 200, bitChunkBytes: 96 * 72,
-	minGroupedBits: 1, groupBytes: 1 << 20, maxGrouped: 4, pieceBytes: 96 * 90, reads: 3, uploads: 2, tableBits: 4, deriveWindow: 50,
+	minGroupedBits: 1, groupBytes: 1 << 20, maxGrouped: 4, windowSubsets: 3, partChunkBytes: 96 * 104, pieceBytes: 96 * 90, reads: 3, uploads: 2, tableBits: 4, deriveWindow: 50,
 }
 
 // openTest opens the first card with a limit of so many bytes; zero is none.
@@ -182,8 +182,8 @@ func requireSums(t *testing.T, want, got snark.Sums) {
 // uploadBlocks puts a circuit's matrices on a bench.
 func uploadBlocks(b *devicetest.Bench, sys *r1cs.System, basis frontend.Basis) *circuit {
 	var measure device.Packer
-	packBlocks(&measure, sys, basis)
-	return &circuit{blocks: packBlocks(&device.Packer{Stream: b, Next: b.Alloc(int(measure.Next))}, sys, basis)}
+	packBlocks(&measure, sys, basis, 1<<sys.LogDomain())
+	return packBlocks(&device.Packer{Stream: b, Next: b.Alloc(int(measure.Next))}, sys, basis, 1<<sys.LogDomain())
 }
 
 // hashes is a circuit of SHA-256 and Poseidon blocks, as Filecoin's are.

@@ -17,7 +17,7 @@ import (
 type pass struct {
 	key     *key
 	urgency int
-	// members[i] gives bit i of each point's digit; see msm's subsetPlan. It is nil once that run has left.
+	// members[i] is subset i of msm's subsetPlan. It is nil once that run has left.
 	members []*run
 	queries []int
 	sums    []partialSum // by query
@@ -70,46 +70,39 @@ func newPass(members []*run) *pass {
 func (p *pass) plan() *pass {
 	k, ws := p.key, p.key.workspace
 	p.runner = stepList{Runner: device.Runner{Stream: k.device.side, Trace: &p.trace, Results: ws.passResults}}
-	p.runner.Steps = []device.Step{{Await: p.uploadBitmaps, Issue: func() {}}}
 	for _, query := range p.queries {
-		a, scalars := &k.bits[query], k.circuit.selections[query].bitScalars
+		a := &k.bits[query]
 		p.runner.add(&p.sums[query], a.count, func(skip int, sums []device.Sum) []device.Step {
 			return a.subsets[len(p.members)-1].Steps(&device.SubsetJob{
 				Name: k.spec.Queries[query].Name + "-ones", Stream: k.device.side, Trace: &p.trace,
-				Feed: newFeed(k, a, skip, ws.bitRing, ws.passUploader, &p.trace), Skip: skip, Scratch: ws.passScratch, Sums: sums,
-				Subsets: func(first, count int) device.Subsets {
-					firstWord := scalars.onHost.item(first, true) / 32
-					return device.Subsets{
-						Selection: scalars.onCard, Bitmaps: ws.bitmaps, Subsets: len(p.members), StrideBytes: k.bitmapBytes(),
-						First: first, Count: count, FirstWord: firstWord, Words: scalars.onHost.item(first+count-1, true)/32 + 1 - firstWord,
-					}
-				},
+				Feed: newFeed(k, a, skip, ws.bitRing, ws.passUploader, &p.trace).chunk, Skip: skip, Scratch: ws.passScratch, Sums: sums,
+				Subsets: func(first, count int) device.Subsets { return p.uploadBitmaps(query, first, count) },
 			})
 		})
 	}
 	return p
 }
 
-// uploadBitmaps copies the members' bits, after which a member may leave at any time.
-func (p *pass) uploadBitmaps(func() error) error {
-	k, side := p.key, p.key.device.side
-	k.enqueued.Lock()
-	members := slices.Clone(p.members)
-	for _, m := range members {
-		if m != nil {
-			m.bitUploads.Add(1)
-			defer m.bitUploads.Done()
+// uploadBitmaps enqueues the upload of the members' bits for a chunk of a query's points. It copies them
+// first, so that a member may leave at any time. The sums of one that has left mean nothing.
+func (p *pass) uploadBitmaps(query, first, count int) device.Subsets {
+	k, ws, scalars := p.key, p.key.workspace, p.key.circuit.selections[query].bitScalars
+	firstWord := scalars.onHost.item(first, true) / 32
+	words := scalars.onHost.item(first+count-1, true)/32 + 1 - firstWord
+	stride := 4 * words
+	staged := ws.hostBitmaps[p.runner.Issued()%2*ws.size.bitmaps:][:len(p.members)*stride]
+	for i := range len(p.members) {
+		k.enqueued.Lock()
+		if m := p.members[i]; m != nil {
+			copy(staged[i*stride:][:stride], m.witness[k.scalars*device.ScalarBytes+4*firstWord:])
 		}
+		k.enqueued.Unlock()
 	}
-	k.enqueued.Unlock()
-	for i, m := range members {
-		if dst := k.workspace.bitmaps.Add(i * k.bitmapBytes()); m == nil {
-			side.Fill(dst, 0, k.bitmapBytes())
-		} else {
-			p.trace.Upload(side, "bits", dst, m.witness[k.scalars*device.ScalarBytes:])
-		}
+	p.trace.Upload(k.device.side, "bits", ws.bitmaps, staged)
+	return device.Subsets{
+		Selection: scalars.onCard, Bitmaps: ws.bitmaps, Subsets: len(p.members), StrideBytes: stride,
+		First: first, Count: count, FirstWord: firstWord, Words: words,
 	}
-	return side.Sync()
 }
 
 // advance runs a pass until its steps end or it is interrupted, and leaves the side stream idle. A pass

@@ -63,6 +63,26 @@ func (d density) counts() (wide, bit int) {
 	return wide, bit
 }
 
+// widestChunk returns the most bytes of a witness's bits that any `chunk` adjacent points of bit variables
+// lie among, from a multiple of chunk on.
+func (d density) widestChunk(chunk int) (bytes int) {
+	first, inChunk := 0, 0
+	for i, isWide := range d.isWide {
+		count := bits.OnesCount64(wordOf(d.PrivateHasPoint, d.private, i) &^ isWide)
+		if count == 0 {
+			continue
+		}
+		if inChunk == 0 {
+			first = i
+		}
+		bytes = max(bytes, 8*(i+1-first))
+		if inChunk += count; inChunk >= chunk {
+			first, inChunk = i, inChunk%chunk
+		}
+	}
+	return bytes
+}
+
 // widePoints selects, among the query's points, those of wide variables.
 func (d density) widePoints() selection {
 	var w bitWriter

@@ -11,16 +11,23 @@ import (
 )
 
 // quotient returns the scalars of H, and the steps that compute them.
-func (r *run) quotient() ([]device.Step, device.Scalars) {
+func (r *run) quotient() (steps []device.Step, scalars device.Scalars) {
 	k := r.key
-	if k.spec.H == frontend.Derived {
-		return r.quotientValues()
+	switch derived := k.spec.H == frontend.Derived; {
+	case derived && k.logParts > 0:
+		return r.valuesInParts(), r.derivedScalars()
+	case derived:
+		return r.quotientValues(), r.derivedScalars()
+	case k.logParts > 0:
+		steps, scalars = r.coefficientsInParts()
+	default:
+		steps, scalars = r.quotientCoefficients(cmp.Or(k.circuit.tables, k.workspace.tables))
 	}
-	steps, scalars := r.quotientCoefficients(cmp.Or(k.circuit.tables, k.workspace.tables))
 	if k.spec.H == frontend.ReversedCoefficients {
 		steps = append(steps, r.transformStep(func() {
-			k.device.main.BitReverse(k.curve, scalars.A, k.logDomain, k.curve.One())
-			k.device.main.BitReverse(k.curve, scalars.B, k.logDomain, k.curve.One())
+			if k.device.main.BitReverse(k.curve, scalars.A, k.logDomain, k.curve.One()); scalars.B != 0 {
+				k.device.main.BitReverse(k.curve, scalars.B, k.logDomain, k.curve.One())
+			}
 		}))
 	}
 	return steps, scalars
@@ -51,13 +58,19 @@ func (r *run) quotientCoefficients(tables device.Transforms) ([]device.Step, dev
 // quotientValues is quotientCoefficients for a derived key; see snark.Derived. The steps
 // leave n DA in values and n DB in scratch, and then n (DA B + (A - K) DB) in values. They
 // evaluate the rows a second time for that, which spares two more buffers.
-func (r *run) quotientValues() ([]device.Step, device.Scalars) {
-	ws, main, logSize := r.key.workspace, r.key.device.main, r.key.sys.LogDomain()
-	differentiate := func(matrix int, values device.Ptr) []device.Step {
-		return r.fillRowsThen(matrix, values, 0, r.transformStep(func() { ws.tables.Differentiate(main, values, logSize) }))
-	}
-	return slices.Concat(differentiate(r1cs.A, ws.values), differentiate(r1cs.B, ws.scratch), r.productRule()),
-		device.Scalars{A: ws.values, Count: r.key.sys.Rows, AScale: reciprocal(r.key.curve, 1, 3*logSize)}
+func (r *run) quotientValues() []device.Step {
+	ws := r.key.workspace
+	return slices.Concat(r.differentiate(r1cs.A, ws.values), r.differentiate(r1cs.B, ws.scratch), r.productRule())
+}
+
+func (r *run) derivedScalars() device.Scalars {
+	return device.Scalars{A: r.key.workspace.values, Count: r.key.sys.Rows, AScale: reciprocal(r.key.curve, 1, 3*r.key.logDomain)}
+}
+
+// differentiate returns the steps that leave n times a matrix's derivative in values.
+func (r *run) differentiate(matrix int, values device.Ptr) []device.Step {
+	k := r.key
+	return r.fillRowsThen(matrix, values, 0, r.transformStep(func() { k.workspace.tables.Differentiate(k.device.main, values, k.logDomain) }))
 }
 
 func (r *run) transformStep(enqueue func()) device.Step {

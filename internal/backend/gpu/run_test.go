@@ -13,6 +13,7 @@ import (
 	"github.com/kilnzk/kiln/frontend"
 	"github.com/kilnzk/kiln/internal/backend"
 	"github.com/kilnzk/kiln/internal/backend/cpu"
+	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
 	"github.com/kilnzk/kiln/internal/r1cs"
 	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
@@ -33,7 +34,7 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 		for matrix, blocks := range c.blocks {
 			values := b.Alloc(fr.Bytes << logSize)
 			for _, block := range blocks {
-				b.Evaluate(values, logSize, block, wide, bitmap)
+				b.Evaluate(values, logSize, block, device.Witness{Wide: wide, Bits: bitmap})
 			}
 			for i, got := range devicetest.Get[fr.Element](b, values, 1<<logSize) {
 				if row := bits.Reverse32(uint32(i)) >> (32 - logSize); got != want[matrix][row] {
@@ -41,7 +42,7 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 				}
 			}
 			for _, block := range blocks {
-				b.Evaluate(values, 0, block, wide, bitmap)
+				b.Evaluate(values, 0, block, device.Witness{Wide: wide, Bits: bitmap})
 			}
 			require.True(t, slices.Equal(want[matrix], devicetest.Get[fr.Element](b, values, 1<<logSize)), "matrix %d in natural order", matrix)
 		}
@@ -49,7 +50,7 @@ func TestConstraintsEvaluateAsOnTheCPU(t *testing.T) {
 		da, db := devicetest.Scalars(1, 1<<logSize), devicetest.Scalars(2, 1<<logSize)
 		daOnCard, dbOnCard := devicetest.Put(b, da), devicetest.Put(b, db)
 		for i, block := range c.blocks[r1cs.A] {
-			b.ProductRule(daOnCard, dbOnCard, block, c.blocks[r1cs.B][i], wide, bitmap)
+			b.ProductRule(daOnCard, dbOnCard, block, c.blocks[r1cs.B][i], device.Witness{Wide: wide, Bits: bitmap})
 		}
 		da.Mul(da, want[r1cs.B])
 		db.Mul(db, want[r1cs.A])

@@ -7,29 +7,36 @@ func (r *run) plan() {
 	k := r.key
 	r.runner = stepList{Runner: device.Runner{Stream: k.device.main, Trace: &r.trace, Results: r.results, Steps: r.copyStepsForRun()}}
 	for _, query := range r.queries {
-		r.runner.add(&r.sums[query], k.wide[query].count, func(skip int, sums []device.Sum) (steps []device.Step) {
-			scalars := device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()}
-			if query == hQuery {
-				steps, scalars = r.quotient()
-			}
-			return append(steps, r.msmSteps(query, scalars, skip, &sums[0])...)
+		r.runner.add(&r.sums[query], k.wide[query].count, func(skip int, sums []device.Sum) []device.Step {
+			return r.msmSteps(query, skip, &sums[0])
 		})
 	}
 }
 
-func (r *run) msmSteps(query int, scalars device.Scalars, skip int, sum *device.Sum) []device.Step {
+// msmSteps begin with those that compute the scalars.
+func (r *run) msmSteps(query, skip int, sum *device.Sum) (steps []device.Step) {
 	k, ws, a := r.key, r.key.workspace, &r.key.wide[query]
 	job := &device.MSMJob{
 		Name: k.spec.Queries[query].Name, Stream: k.device.main, Trace: &r.trace,
-		Points: a.address, Skip: skip, Scalars: scalars, Prepared: ws.values, Scratch: ws.scratch, Sum: sum,
+		Points: a.address, Skip: skip, Prepared: ws.values, Scratch: ws.scratch, Sum: sum,
+		Scalars: device.Scalars{A: r.wide, Selection: k.circuit.selections[query].wideScalars, Count: k.scalars, AScale: k.curve.One()},
+	}
+	if query == hQuery {
+		steps, job.Scalars = r.quotient()
 	}
 	if a.filled == a.count && skip == 0 {
-		if steps := k.stepsWithCopies(query, job); steps != nil {
-			return steps
+		if copied := k.stepsWithCopies(query, job); copied != nil {
+			return append(steps, copied...)
 		}
-		return a.resident.Steps(job)
+		return append(steps, a.resident.Steps(job)...)
 	}
-	job.Feed = newFeed(k, a, skip, ws.scratch.Add(k.ringOffset()), ws.mainUploader, &r.trace)
-	job.Disposable = a.held == 0
-	return a.streamed.Steps(job)
+	feed := newFeed(k, a, skip, k.ring(), ws.mainUploader, &r.trace)
+	if query == hQuery && r.onCard && k.ringIsAlwaysFree() {
+		steps[1].Await = feed.prefetch() // The first step has a whole differentiation.
+	}
+	job.Feed, job.Disposable = feed.chunk, a.held == 0
+	return append(steps, a.streamed.Steps(job)...)
 }
+
+// ring returns the address of the two chunks of a streamed MSM.
+func (k *key) ring() device.Ptr { return k.workspace.scratch.Add(k.ringOffset()) }

@@ -69,6 +69,9 @@ type shape struct {
 	witnessBytes, bitCount, scalars int
 	small                           bool
 	needs                           needs
+	// The quotient is made in 2^logParts parts; see parts.go. worthParts is the bytes of the
+	// allocations for whose sake it is.
+	logParts, worthParts int
 	// The circuit takes circuitBytes on the card, and selectionBytes on the host.
 	circuitBytes, selectionBytes int
 	// maxGroupSize is backend.Placement.MaxGroupSize.
@@ -96,26 +99,22 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 	if s.wide[hQuery].count = spec.PointCount(hQuery); spec.H == frontend.Derived {
 		s.wide[hQuery].count = s.sys.Rows // The scalars of the domain's padding are zero.
 	}
-	maxBits := 0
 	for query := hQuery + 1; query < len(s.wide); query++ {
 		s.wide[query].count, s.bits[query].count = densityOf(spec, query).counts()
-		maxBits = max(maxBits, s.bits[query].count)
-	}
-	group := min(t.maxGrouped, t.groupBytes/max(1, s.bitmapBytes()))
-	if group > 1 && !s.small && maxBits >= t.minGroupedBits && s.witnessBytes < t.hugeWitness {
-		s.maxGroupSize = group
 	}
 	s.circuitBytes, s.selectionBytes = s.measureCircuit(card)
-	s.sizeWorkspace(card, t)
-	for query := range s.wide {
-		s.wide[query].init(s, query, false, s.needs.wideChunk)
-		s.bits[query].init(s, query, true, s.needs.bitChunk)
-	}
-	if err := s.bases.plan(card, s, t.minBasis); err != nil {
+	if err := cmp.Or(s.planPasses(card, t), s.bases.plan(card, s, t.minBasis)); err != nil {
 		return nil, err
 	}
-	s.rankAllocations(t, max(1, req.Slots))
-	return s, s.planPasses(card)
+	for ; ; s.logParts++ {
+		s.sizeWorkspace(card, t)
+		for query := range s.wide {
+			s.wide[query].init(s, query, false, s.needs.wideChunk)
+		}
+		if s.rankAllocations(t, max(1, req.Slots)); !s.needsMoreParts(t) {
+			return s, nil
+		}
+	}
 }
 
 // pointSize returns the bytes of one of a query's points.
@@ -125,9 +124,6 @@ func (s *shape) points(query int) int {
 	return s.wide[query].count + s.bits[query].count
 }
 
-// bitmapBytes returns the size of a witness's bits on the card.
-func (s *shape) bitmapBytes() int { return device.Align((s.bitCount + 63) / 64 * 8) }
-
 // scratchFor returns the scratch size of an MSM whose scalars take the given bytes. An MSM needs at least
 // a little over 8 bytes a point, and a few buckets. A small one is faster with all its windows in one
 // batch, which takes ten times the size of its scalars.
@@ -135,6 +131,11 @@ func scratchFor(scalarBytes int) int {
 	const least, maxForSpeed = 1 << 20, 512 << 20
 	return max(scalarBytes, least, min(10*scalarBytes, maxForSpeed))
 }
+
+// chunkUnit is whole points of any group, and aligned.
+const chunkUnit = 768
+
+func wholePoints(bytes int) int { return bytes / chunkUnit * chunkUnit }
 
 func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 	n := &s.needs
@@ -144,17 +145,16 @@ func (s *shape) sizeWorkspace(card device.Card, t *tuning) {
 	n.tables = ntt.Planner(card).TableBytes(workspaceCurve, n.logSize)
 	longest := slices.MaxFunc(s.wide, func(a, b array) int { return a.count - b.count })
 	n.values = device.PreparedBytes(max(1<<s.logDomain, longest.count))
-	n.scratch = scratchFor(n.values)
-	// A chunk is whole points of any group, and aligned.
-	const unit = 768
-	n.wideChunk = min(t.wideChunkBytes, n.scratch*3/16) / unit * unit
-	largest := 0
+	n.scratch = scratchFor(n.values >> s.logParts)
+	n.wideChunk = wholePoints(min(t.wideChunkBytes, n.scratch*3/16))
+	if s.logParts > 0 {
+		n.wideChunk = wholePoints(min(n.wideChunk, t.partChunkBytes>>(s.logParts-1)))
+		n.scratch += 2 * n.wideChunk
+	}
 	for query := range s.wide {
 		n.piece = max(n.piece, min(t.pieceBytes, s.points(query)*s.pointSize(query)))
-		largest = max(largest, s.bits[query].count*s.pointSize(query))
 	}
-	n.bitChunk = min(t.bitChunkBytes, largest+unit) / unit * unit
-	n.bitmaps, n.uploads = max(1, s.maxGroupSize)*s.bitmapBytes(), t.uploads
+	n.uploads = t.uploads
 	if s.small {
 		n.uploads = 2
 	}
@@ -175,8 +175,11 @@ func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 
 // rankAllocations orders the allocations by value. First comes what a partition would otherwise read many
 // times over: its witness, the matrices and bases that spare the host a product or an MSM, and the sparse
-// arrays. H is next, since it allows wider windows if it is whole. The points of bit variables are last,
+// arrays. Then come the next runs' witnesses, and H, since it allows wider windows if it is whole. The points of bit variables are last,
 // as a group reads them only once.
+//
+// A key in parts asks for no more than worthParts, so that its traffic does not rise on the next larger
+// card, where the workspace takes more.
 func (s *shape) rankAllocations(t *tuning, slots int) {
 	size := s.witnessBytes
 	huge := size >= t.hugeWitness
@@ -184,13 +187,16 @@ func (s *shape) rankAllocations(t *tuning, slots int) {
 		slots = min(slots, 2)
 	}
 	s.witnesses = make([]allocation, slots)
-	var first, sparse, wide, second, bits []*allocation
+	var first, sparse, next, wide, second, bits []*allocation
 	for i := range s.witnesses {
 		slot := &s.witnesses[i]
-		if slot.request = (request{bytes: size, unit: size, policy: evictAny}); huge && i > 0 {
-			slot.policy, second = evictCheap, append(second, slot)
-		} else {
+		switch slot.request = (request{bytes: size, unit: size, policy: evictAny}); {
+		case i == 0:
 			first = append(first, slot)
+		case huge:
+			slot.policy, second = evictCheap, append(second, slot)
+		default:
+			next = append(next, slot)
 		}
 	}
 	for a := range s.arrays() {
@@ -210,11 +216,21 @@ func (s *shape) rankAllocations(t *tuning, slots int) {
 	if s.bases.bytes > 0 {
 		first = append(first, &s.bases.allocation)
 	}
-	costly := slices.Concat(first, sparse)
+	costly := slices.Concat(first, sparse, next)
 	if huge { // The sparse arrays save more traffic for their size than such a witness.
 		costly = slices.Concat(sparse, first)
 	}
 	s.allocations = slices.Concat(costly, wide, second, bits)
+	wanted := costly
+	if !huge && s.wide[hQuery].count > 0 {
+		wanted = append(wanted, &s.wide[hQuery].allocation)
+	}
+	if s.worthParts = 0; s.logParts > 0 {
+		s.allocations = wanted
+	}
+	for _, b := range wanted {
+		s.worthParts += b.bytes
+	}
 }
 
 // arrays yields them all, by query.
@@ -228,15 +244,32 @@ func (s *shape) arrays() iter.Seq[*array] {
 	}
 }
 
-func (s *shape) planPasses(card device.Card) error {
+// planPasses completes the arrays of bits, and sizes their part of the workspace.
+func (s *shape) planPasses(card device.Card, t *tuning) error {
+	n, mostBits, largest, widest := &s.needs, 0, 0, 0
+	for query, a := range s.bits {
+		mostBits, largest = max(mostBits, a.count), max(largest, a.count*s.pointSize(query))
+	}
+	n.bitChunk = wholePoints(min(t.bitChunkBytes, largest+chunkUnit))
+	for query := range s.bits {
+		a := &s.bits[query]
+		if a.init(s, query, true, n.bitChunk); a.count > 0 {
+			widest = max(widest, densityOf(s.spec, query).widestChunk(a.chunk))
+		}
+	}
+	group := min(t.maxGrouped, t.groupBytes/max(1, widest))
+	if group > 1 && !s.small && mostBits >= t.minGroupedBits && s.witnessBytes < t.hugeWitness {
+		s.maxGroupSize = group
+	}
+	n.bitmaps = max(1, s.maxGroupSize) * widest
 	for query := range s.bits {
 		a := &s.bits[query]
 		for members := 1; members <= max(1, s.maxGroupSize); members++ {
-			plan, err := msm.Planner(card).PlanSubsets(a.problem(a.chunk), members)
+			plan, err := msm.Planner(card).PlanSubsets(a.problem(a.chunk), members, t.windowSubsets)
 			if err != nil {
 				return device.Classify(card, err)
 			}
-			a.subsets, s.needs.passScratch = append(a.subsets, plan), max(s.needs.passScratch, plan.ScratchBytes())
+			a.subsets, n.passScratch = append(a.subsets, plan), max(n.passScratch, plan.ScratchBytes())
 		}
 	}
 	return nil
@@ -264,6 +297,9 @@ func (s *shape) planMSMs(card device.Card) error {
 
 // ringOffset returns where in the scratch the two chunks of a streamed MSM lie.
 func (s *shape) ringOffset() int { return s.needs.scratch - 2*s.needs.wideChunk }
+
+// ringIsAlwaysFree reports whether the quotient leaves that memory alone.
+func (s *shape) ringIsAlwaysFree() bool { return s.logParts > 0 }
 
 // pointBytes returns the size of all the key's points.
 func (s *shape) pointBytes() (bytes int) {

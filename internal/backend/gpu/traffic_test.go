@@ -13,12 +13,17 @@ import (
 	"github.com/kilnzk/kiln/internal/snark"
 )
 
-// paperCards returns PaperCard's Forecast for one key, but measures the key only once for each tuning.
+// paperCards returns PaperCard's Forecast for one key, but measures the key only once for each shape.
+// Call it with less and less VRAM.
 func paperCards(t *testing.T, req backend.KeyRequest) func(vram int) Forecast {
 	var k *key
 	var fixed int
 	return func(vram int) Forecast {
-		if tuning := defaultTuning.within(vram - contextBytes); k == nil || k.device.tuning != tuning {
+		tuning := defaultTuning.within(vram - contextBytes)
+		if k != nil {
+			k.device.tuning.vram = tuning.vram
+		}
+		if k == nil || k.device.tuning != tuning || k.needsMoreParts(&tuning) {
 			d := &cudaDevice{card: paperCard{}, tuning: tuning}
 			var err error
 			k, err = d.newKey(req)
@@ -38,6 +43,7 @@ func paperCards(t *testing.T, req backend.KeyRequest) func(vram int) Forecast {
 
 func TestTrafficFallsWithMoreVRAM(t *testing.T) {
 	const mib = 1 << 20
+	reqs := map[snark.Form][]backend.KeyRequest{}
 	for _, kind := range fil.Kinds() {
 		circuit := fil.Circuit{Kind: kind, Size: fil.Size32GiB}
 		compiled, err := circuits.Compile(circuit)
@@ -50,18 +56,26 @@ func TestTrafficFallsWithMoreVRAM(t *testing.T) {
 		for _, form := range []snark.Form{snark.Plain, snark.Derived} {
 			req := backend.KeyRequest{Key: backend.CircuitSpec((*r1cs.Handle)(compiled).System(), form, nil), Slots: 2}
 			forecast := paperCards(t, req)
-			last := forecast(9900 * mib)
-			want, err := PaperCard(9900 * mib).Forecast([]backend.KeyRequest{req})
-			require.NoError(t, err)
-			require.Equal(t, want[0], last)
-			for vram := 9904; vram <= 80<<10; vram += 4 {
+			last := forecast(80 << 10 * mib)
+			assert.Equal(t, last.PointBytes, last.ResidentBytes)
+			for vram := 80<<10 - 4; vram >= 9900; vram -= 4 {
 				now := forecast(vram * mib)
-				if traffic(now) > traffic(last) {
-					t.Errorf("%v, %v: the traffic rises from %d to %d bytes at %d MiB", circuit, form, traffic(last), traffic(now), vram)
+				if traffic(now) < traffic(last) {
+					t.Errorf("%v, %v: the traffic rises from %d to %d bytes above %d MiB", circuit, form, traffic(now), traffic(last), vram)
 				}
 				last = now
 			}
-			assert.Equal(t, last.PointBytes, last.ResidentBytes)
+			want, err := PaperCard(9900 * mib).Forecast([]backend.KeyRequest{req})
+			require.NoError(t, err)
+			require.Equal(t, want[0], last)
+			reqs[form] = append(reqs[form], req)
+		}
+	}
+	for form, all := range reqs {
+		forecasts, err := PaperCard(9900 * mib).Forecast(all)
+		require.NoError(t, err)
+		for i, f := range forecasts {
+			assert.True(t, f.WholeSparse, "%v, %v, beside all the other keys", fil.Kinds()[i], form)
 		}
 	}
 }

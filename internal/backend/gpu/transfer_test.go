@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -26,8 +27,8 @@ func streamKey(t *testing.T, host *Host, req backend.KeyRequest) backend.Key {
 	k := loadKey(t, openWith(t, 0, host), req).(*key)
 	for a := range k.arrays() {
 		k.drop(&a.allocation)
+		k.allocations = slices.DeleteFunc(k.allocations, func(b *allocation) bool { return b == &a.allocation })
 	}
-	k.allocations = k.allocations[:len(k.witnesses)]
 	return k
 }
 

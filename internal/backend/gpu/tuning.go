@@ -21,9 +21,14 @@ type tuning struct {
 	// wideChunkBytes and bitChunkBytes bound a streamed chunk of an MSM's points, and of the
 	// points of bits.
 	wideChunkBytes, bitChunkBytes int
+	// partChunkBytes bounds the first of those for a key in parts, whose ring has memory of its own.
+	// No part is smaller than minPartBytes, as the MSMs need that much.
+	partChunkBytes, minPartBytes int
+	// vram is what kiln may allocate on the card. Zero puts no key in parts.
+	vram int
 	// A key with minGroupedBits bit variables or more has its runs grouped: up to maxGrouped of them, as
-	// far as their bitmaps fit in groupBytes.
-	minGroupedBits, maxGrouped, groupBytes int
+	// far as their bitmaps for one chunk fit in groupBytes. A window of a pass sums up to windowSubsets.
+	minGroupedBits, maxGrouped, groupBytes, windowSubsets int
 	// pieceBytes is the size of one read of a key. A transfer has up to `reads` of them under
 	// way, and `uploads` more on their way through the card.
 	pieceBytes, reads, uploads int
@@ -46,9 +51,12 @@ var defaultTuning = tuning{
 	mappedRows:        1 << 21,
 	wideChunkBytes:    96 << 23,
 	bitChunkBytes:     96 << 20,
+	partChunkBytes:    96 * 3 << 20,
+	minPartBytes:      1 << 30,
 	minGroupedBits:    1 << 22,
-	maxGrouped:        16,
-	groupBytes:        192 << 20,
+	maxGrouped:        48,
+	groupBytes:        64 << 20,
+	windowSubsets:     16,
 	pieceBytes:        96 << 16,
 	reads:             16,
 	uploads:           6,
@@ -60,14 +68,17 @@ var defaultTuning = tuning{
 	deriveWindow:      1 << 21,
 }
 
-// roomyBytes is the VRAM that holds a whole seal key, and has some to spare.
-const roomyBytes = 56 << 30
+// roomyBytes is the VRAM that holds a whole seal key, and has some to spare. Below crampedBytes, that
+// key's sparse arrays barely fit.
+const roomyBytes, crampedBytes = 56 << 30, 8 << 30
 
 // within returns the tuning for a card that has the given VRAM for kiln. From roomyBytes on, a pass
-// serves two seal proofs and takes larger chunks, which adds 1.2 GiB to the workspace.
+// reads nothing from the host. It then has one wider window, for two seal proofs, and larger chunks.
 func (t tuning) within(vram int) tuning {
-	if vram >= roomyBytes {
-		t.maxGrouped, t.groupBytes, t.bitChunkBytes = device.MaxSubsets, 2*t.groupBytes, 4*t.bitChunkBytes
+	if t.vram = vram; vram >= roomyBytes {
+		t.maxGrouped, t.windowSubsets, t.bitChunkBytes = device.MaxSubsets, device.MaxSubsets, 4*t.bitChunkBytes
+	} else if vram < crampedBytes {
+		t.bitChunkBytes /= 2
 	}
 	return t
 }

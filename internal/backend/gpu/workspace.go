@@ -14,9 +14,9 @@ const workspaceCurve = device.BLS12381
 type needs struct {
 	logSize, tables int // of the largest transform, and its tables
 	// values holds one vector of the quotient, then an MSM's scalars. scratch holds the other
-	// vector, then the MSM's buckets and digits, and two chunks of its points if they stream.
+	// vector or a part of it, then the MSM's buckets and digits, and two chunks of its points if they stream.
 	values, scratch, wideChunk int
-	// A pass has its runs' bitmaps, two chunks of points, and its own scratch.
+	// A pass has its runs' bitmaps for one chunk, two chunks of points, and its own scratch.
 	bitmaps, bitChunk, passScratch int
 	// The MSMs and the pass each have an uploader, with `uploads` slots of `piece` bytes.
 	uploads, piece int
@@ -79,7 +79,8 @@ type workspace struct {
 	buffers
 	tables                     device.Transforms
 	mainUploader, passUploader *uploader
-	passResults                []byte
+	// hostBitmaps has two halves, which stage the bitmaps of alternate chunks.
+	passResults, hostBitmaps []byte
 	// owner is the run whose intermediate values the buffers hold, and pass the one under way.
 	owner *run
 	pass  *pass
@@ -137,7 +138,7 @@ func (w *workspace) allocate() error {
 	}
 	d := w.device
 	b, _ := w.size.layOut(w.scope.Alloc(w.size.bytes()))
-	w.passResults = w.scope.Host(2 * device.ResultBytes)
+	w.passResults, w.hostBitmaps = w.scope.Host(2*device.ResultBytes), w.scope.Host(2*w.size.bitmaps)
 	w.mainUploader, w.passUploader = newUploader(d, w.scope, w.size, b.mainUploads), newUploader(d, w.scope, w.size, b.passUploads)
 	err := w.scope.Err()
 	if err == nil {

@@ -1,9 +1,10 @@
 // Package grouping chooses the runs that share a pass over the points of bit variables. It holds no
 // state, and serves real and fake cards alike.
 //
-// A group is the first waiting runs of one job, and after them whole jobs that fit. It forms once all the
-// first job's runs are enqueued, and at the latest when a run has finished its own kernels. So none waits
-// for a run that has not been enqueued.
+// A group is the waiting runs of the job that is computing, and after them whole jobs that fit. It forms
+// once all the first job's runs are enqueued, and at the latest when a run has finished its own kernels. So
+// none waits for a run that has not been enqueued. It forms no sooner than that job computes, so that the
+// jobs which arrive until then can join.
 package grouping
 
 import "slices"
@@ -13,6 +14,9 @@ type Rule struct {
 	// Job is the same for the runs of one job, and JobSize is how many of them to expect.
 	Job     uint64
 	JobSize int
+	// Series is the same for jobs that are served one after another, with no other key's between them. A run
+	// may leave its pass to later ones, so sharing beyond its series would make it wait for that other key.
+	Series uint64
 	// Urgency is equal within a group, and above zero for an urgent run. A more urgent run suspends a pass.
 	Urgency int
 	// Alone gives the run a pass of its own.
@@ -27,17 +31,15 @@ type Run interface {
 	rule() Rule
 }
 
-// Next returns up to maxSize of the waiting runs, as the group of the next pass that r is to advance: r's
-// own if r is waiting, or else a later one. It returns none while the group's first job has runs that are
-// not yet enqueued, unless force is set.
+// Next returns up to maxSize of the waiting runs, as the group of r's pass. It returns none unless r is
+// waiting, and none while r's job has runs that are not yet enqueued, unless force is set.
 func Next[R Run](waiting []R, r R, maxSize int, force bool) []R {
-	waiting = slices.DeleteFunc(slices.Clone(waiting), func(other R) bool { return other.rule().Urgency != r.rule().Urgency })
 	if !slices.Contains(waiting, r) {
-		if len(waiting) == 0 || maxSize == 0 {
-			return nil
-		}
-		r = waiting[0]
+		return nil
 	}
+	waiting = slices.DeleteFunc(slices.Clone(waiting), func(other R) bool {
+		return other.rule().Urgency != r.rule().Urgency || other.rule().Series != r.rule().Series
+	})
 	members := []R{r}
 	if r.rule().Alone || maxSize <= 1 {
 		return members

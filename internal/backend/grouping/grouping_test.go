@@ -30,6 +30,7 @@ func TestNext(t *testing.T) {
 		"whole jobs that fit":     {slices.Concat(job(1, 2, 2), job(2, 3, 3), job(3, 1, 1), job(4, 1, 1), job(5, 1, 1)), 0, []int{0, 1, 5, 6}, true},
 		"a redone run leads none": {slices.Concat(alone, job(1, 1, 1)), 0, []int{0}, true},
 		"one urgency":             {append(job(1, 1, 1), Rule{Job: 2, JobSize: 1, Urgency: 1}), 0, []int{0}, true},
+		"one series":              {append(job(1, 1, 1), Rule{Job: 2, JobSize: 1, Series: 2}), 0, []int{0}, true},
 		"and joins none":          {slices.Concat(alone, job(1, 1, 1)), 1, []int{1}, true},
 	} {
 		var waiting []numbered
@@ -42,5 +43,6 @@ func TestNext(t *testing.T) {
 		}
 		require.Equal(t, c.members, members, name)
 		require.Equal(t, c.complete, Next(waiting, waiting[c.leader], 4, false) != nil, name)
+		require.Nil(t, Next(waiting, numbered{number: -1}, 4, true), "%s: no group forms before one of its runs computes", name)
 	}
 }

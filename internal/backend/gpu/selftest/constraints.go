@@ -2,6 +2,7 @@ package selftest
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
 	"github.com/consensys/gnark-crypto/utils"
@@ -93,18 +94,28 @@ func constraints(b *bench, withTables bool) error {
 	blocks := k.put([3]r1cs.Matrix{matrixA, matrixB, matrixB}, withTables)
 	blockA, blockB := blocks[r1cs.A], blocks[r1cs.B]
 	da, db := dense(11, n), dense(13, n)
-	wide, bits, daOnCard, dbOnCard := put(b, k.wide), put(b, k.bits), put(b, da), put(b, db)
-	natural, reversed := put(b, make(fr.Vector, n)), put(b, make(fr.Vector, n))
+	witness, daOnCard, dbOnCard := device.Witness{Wide: put(b, k.wide), Bits: put(b, k.bits)}, put(b, da), put(b, db)
+	natural, reversed, folded := put(b, make(fr.Vector, n)), put(b, make(fr.Vector, n)), put(b, db)
 	if err := b.scope.Err(); err != nil {
 		return err
 	}
-	b.Evaluate(natural, 0, blockA, wide, bits)
-	b.Evaluate(reversed, logDomain, blockB, wide, bits)
-	b.ProductRule(daOnCard, dbOnCard, blockA, blockB, wide, bits)
+	b.Evaluate(natural, 0, blockA, witness)
+	b.Evaluate(reversed, logDomain, blockB, witness)
+	b.ProductRule(daOnCard, dbOnCard, blockA, blockB, witness)
+	fold := device.Fold{First: n / 2, Count: n / 2, Weight: db[1]}
+	b.FoldRows(folded, fold, blockB, witness)
+	b.FoldedProductRule(daOnCard, dbOnCard, fold, blockB, device.Block{}, witness)
 
+	wantFolded := slices.Clone(db)
 	for i := range rows * instances {
-		da[i].Add(da[i].Mul(&da[i], &rowsB[i]), db[i].Mul(&db[i], &rowsA[i]))
+		var term fr.Element
+		da[i].Add(da[i].Mul(&da[i], &rowsB[i]), term.Mul(&db[i], &rowsA[i]))
+		if place := i - fold.First; place >= 0 {
+			wantFolded[place].Add(&db[place], term.Mul(&rowsB[i], &db[1]))
+			da[i].Add(&da[i], term.Mul(&term, &db[place]))
+		}
 	}
 	utils.BitReverse(rowsB)
-	return cmp.Or(expect(b, "rows", natural, rowsA), expect(b, "reversed rows", reversed, rowsB), expect(b, "product rule", daOnCard, da))
+	return cmp.Or(expect(b, "rows", natural, rowsA), expect(b, "reversed rows", reversed, rowsB),
+		expect(b, "folded rows", folded, wantFolded), expect(b, "product rule", daOnCard, da))
 }

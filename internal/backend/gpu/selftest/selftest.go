@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/device"
 )
@@ -17,7 +19,7 @@ import (
 // ErrWrong is wrapped by the error for a result that differs from the known one.
 var ErrWrong = errors.New("wrong result")
 
-// A check has the card to itself, and frees its memory before the next.
+// A check has a stream of its own, and frees its memory as it ends.
 type check struct {
 	name string
 	run  func(*bench) error
@@ -77,17 +79,36 @@ func checksFor(card device.Properties) []check {
 // Run checks one curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
 // leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
 func Run(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
-	checks := checksFor
+	// Most of a check's time is the host's.
+	return runAtOnce(ctx, card, curve, memoryLimit, runtime.GOMAXPROCS(0))
+}
+
+func runAtOnce(ctx context.Context, card device.Card, curve device.Curve, memoryLimit, atOnce int) error {
+	list := checksFor
 	if curve == device.BN254 {
-		checks = bn254ChecksFor
+		list = bn254ChecksFor
 	}
-	memory := device.NewMemory(card, max(1, memoryLimit))
-	for _, c := range checks(card.Properties()) {
-		if err := ctx.Err(); err != nil {
-			return err
+	checks, memory := list(card.Properties()), device.NewMemory(card, max(1, memoryLimit))
+	results := make([]error, len(checks))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, c := range checks {
+		group.Go(func() error {
+			if ctx.Err() == nil {
+				results[i] = c.on(card, memory)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, err := range results {
+		if errors.Is(err, device.ErrOutOfMemory) { // It may fit alone.
+			err = checks[i].on(card, memory)
 		}
-		if err := c.on(card, memory); err != nil && !errors.Is(err, device.ErrOutOfMemory) {
-			return fmt.Errorf("%s: %w", c.name, err)
+		if err != nil && !errors.Is(err, device.ErrOutOfMemory) {
+			return fmt.Errorf("%s: %w", checks[i].name, err)
 		}
 	}
 	return nil

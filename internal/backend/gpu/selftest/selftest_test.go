@@ -77,19 +77,29 @@ func (s faultyStream) TensorPass(pass device.TensorPass) {
 	}
 }
 
-func (s faultyStream) Differentiate(values device.Ptr, logSize int, twiddles device.RootTable) {
-	s.Stream.Differentiate(values, logSize, twiddles)
+func (s faultyStream) Differentiate(values device.Ptr, part device.Part, twiddles device.RootTable) {
+	s.Stream.Differentiate(values, part, twiddles)
 	s.wrote("Differentiate", values.Add(1234*fr.Bytes), 4)
 }
 
-func (s faultyStream) Evaluate(values device.Ptr, reversal int, block device.Block, wide, bits device.Ptr) {
-	s.Stream.Evaluate(values, reversal, block, wide, bits)
+func (s faultyStream) Evaluate(values device.Ptr, reversal int, block device.Block, witness device.Witness) {
+	s.Stream.Evaluate(values, reversal, block, witness)
 	s.wrote("Evaluate", values.Add(1000*fr.Bytes), 8*fr.Bytes)
 }
 
-func (s faultyStream) ProductRule(da, db device.Ptr, a, b device.Block, wide, bits device.Ptr) {
-	s.Stream.ProductRule(da, db, a, b, wide, bits)
+func (s faultyStream) ProductRule(da, db device.Ptr, a, b device.Block, witness device.Witness) {
+	s.Stream.ProductRule(da, db, a, b, witness)
 	s.wrote("ProductRule", da.Add(1999*fr.Bytes), 4)
+}
+
+func (s faultyStream) FoldRows(values device.Ptr, fold device.Fold, block device.Block, witness device.Witness) {
+	s.Stream.FoldRows(values, fold, block, witness)
+	s.wrote("FoldRows", values.Add(123*fr.Bytes), 4)
+}
+
+func (s faultyStream) FoldedProductRule(da, db device.Ptr, fold device.Fold, a, b device.Block, witness device.Witness) {
+	s.Stream.FoldedProductRule(da, db, fold, a, b, witness)
+	s.wrote("FoldedProductRule", da.Add(1999*fr.Bytes), 4)
 }
 
 func (s faultyStream) MergeScalars(curve device.Curve, bundles device.Bundles, scalars, table device.Ptr, span int, scratch device.Ptr) {
@@ -170,15 +180,15 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 	common := []string{"FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "PrepareEisenstein", "SortBatch", "Accumulate", "Reduce", "SumPlanes"}
 	for curve, own := range map[device.Curve][]string{
-		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "DecodePoints"},
+		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "FoldRows", "FoldedProductRule", "DecodePoints"},
 		device.BN254:    nil,
 	} {
 		sound := &faultyCard{Card: devicetest.Card(t)}
-		require.NoError(t, Run(t.Context(), sound, curve, math.MaxInt))
+		require.NoError(t, runAtOnce(t.Context(), sound, curve, math.MaxInt, 1))
 		require.Subset(t, sound.calls, append(own, common...))
 		for i, kernel := range sound.calls {
 			card := &faultyCard{Card: sound.Card, fault: i + 1}
-			require.ErrorIs(t, Run(t.Context(), card, curve, math.MaxInt), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
+			require.ErrorIs(t, runAtOnce(t.Context(), card, curve, math.MaxInt, 1), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
 			require.Zero(t, card.live)
 		}
 	}
@@ -186,17 +196,17 @@ func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 
 func TestOnlyTheCurveAskedForIsRun(t *testing.T) {
 	card := &faultyCard{Card: devicetest.Card(t)}
-	require.NoError(t, Run(t.Context(), card, device.BLS12381, math.MaxInt))
+	require.NoError(t, runAtOnce(t.Context(), card, device.BLS12381, math.MaxInt, 1))
 	require.Equal(t, []device.Curve{device.BLS12381}, slices.Compact(card.curves))
 	card.curves = nil
-	require.NoError(t, Run(t.Context(), card, device.BN254, math.MaxInt))
+	require.NoError(t, runAtOnce(t.Context(), card, device.BN254, math.MaxInt, 1))
 	require.Equal(t, []device.Curve{device.BN254}, slices.Compact(card.curves))
 }
 
 func TestChecksThatDoNotFitAreLeftOut(t *testing.T) {
 	for _, limit := range []int{0, 40 << 10, 100 << 10, 300 << 20} {
 		card := &faultyCard{Card: devicetest.Card(t)}
-		require.NoError(t, Run(t.Context(), card, device.BLS12381, limit))
+		require.NoError(t, runAtOnce(t.Context(), card, device.BLS12381, limit, 1))
 		require.LessOrEqual(t, card.largest, limit)
 		require.Zero(t, card.live)
 	}
@@ -206,4 +216,34 @@ func TestRunStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	require.ErrorIs(t, Run(ctx, devicetest.Card(t), device.BLS12381, math.MaxInt), context.Canceled)
+}
+
+// A cardWithoutG2 drops the last kernel of every MSM in G2.
+type cardWithoutG2 struct{ device.Card }
+
+type streamWithoutG2 struct{ device.Stream }
+
+func (c cardWithoutG2) NewStream(highPriority bool) (device.Stream, error) {
+	stream, err := c.Card.NewStream(highPriority)
+	return streamWithoutG2{stream}, err
+}
+
+func (s streamWithoutG2) SumPlanes(group device.Group, batch device.Batch, planes, pieces, scratch device.Ptr) {
+	if group == device.G2 {
+		s.Fill(planes, 0, batch.Planes()*group.SumBytes())
+		return
+	}
+	s.Stream.SumPlanes(group, batch, planes, pieces, scratch)
+}
+
+func TestChecksThatFitOnlyAloneStillRun(t *testing.T) {
+	card := devicetest.Card(t)
+	memory, checks := device.NewMemory(card, 0), checksFor(card.Properties())
+	require.NoError(t, checks[slices.IndexFunc(checks, func(c check) bool { return c.name == "G2 MSM" })].on(card, memory))
+	_, limit := memory.Usage()
+	require.NoError(t, runAtOnce(t.Context(), card, device.BLS12381, limit, len(checks)))
+	err := runAtOnce(t.Context(), cardWithoutG2{card}, device.BLS12381, limit, len(checks))
+	require.ErrorIs(t, err, ErrWrong)
+	require.ErrorContains(t, err, "G2 MSM: ")
+	require.NotContains(t, err.Error(), "skewed")
 }
