@@ -3,10 +3,10 @@
 //
 // A key's circuit stays on the card (circuit.go). Its points are cached there as far as they fit
 // (shape.go, placement.go), and the rest are streamed from their source for each proof (feed.go,
-// transfer.go, uploader.go, host.go, pagecache.go). A run computes in a workspace that keys share
-// (workspace.go), as a list of short steps between which it can be preempted (run.go, schedule.go,
-// progress.go). The points of bit variables are summed meanwhile, on a second stream (group.go,
-// pass.go).
+// transfer.go, uploader.go, host.go, autocache.go, pagecache.go). A run computes in a workspace that
+// keys share (workspace.go), as a list of short steps between which it can be preempted (run.go,
+// schedule.go, progress.go). The points of bit variables are summed meanwhile, on a second stream
+// (group.go, pass.go).
 //
 // Where a comment says that a function needs a lock, the caller must hold that lock.
 package gpu
@@ -36,7 +36,8 @@ type cudaDevice struct {
 	memory *device.Memory
 	scope  *device.Scope
 
-	host *Host
+	host         *Host
+	stopWatching func()
 
 	// The streams belong to whichever run is computing. Passes run on side, so that their
 	// transfers hide behind the work on main.
@@ -115,6 +116,7 @@ func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*
 		d.scope.Free()
 		return nil, d.classify(err)
 	}
+	d.stopWatching = d.host.watch(d)
 	return d, nil
 }
 
@@ -159,10 +161,15 @@ func (d *cudaDevice) Memory() (used, peak int64) {
 }
 
 func (d *cudaDevice) Pin(buf []byte) error {
-	if err := d.card.Pin(buf); err != nil {
-		return cmp.Or(d.Probe(), err)
+	err := d.card.Pin(buf)
+	if err == nil {
+		return nil
 	}
-	return nil
+	if fault := d.Probe(); fault != nil {
+		return fault
+	}
+	d.host.pinRefused()
+	return err
 }
 
 func (d *cudaDevice) Unpin(buf []byte) error { return d.classify(d.card.Unpin(buf)) }
@@ -180,6 +187,7 @@ func (d *cudaDevice) Derive(ctx context.Context, req backend.DeriveRequest) erro
 }
 
 func (d *cudaDevice) Close() error {
+	d.stopWatching()
 	d.host.trim(d)
 	d.scope.Free()
 	return nil

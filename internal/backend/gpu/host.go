@@ -21,7 +21,8 @@ import (
 // Memory that one card pins is pinned for all. Each caller pins and unpins through its own card, so that
 // none depends on another that has failed.
 type Host struct {
-	cacheBytes int64
+	// auto is nil if the limit is fixed.
+	auto *automatic
 	// pageCacheRoom is memlimit.PageCache, except in tests.
 	pageCacheRoom func() int64
 	// pinError is the first refusal to pin a buffer.
@@ -36,12 +37,15 @@ type Host struct {
 	all      map[*buffer]bool
 	idle     []*buffer
 	files    map[string]*cachedFile // by identity
-	cached   int64
+	// cached exceeds limit only while an automatic cache shrinks.
+	cached, limit int64
+	// clock counts the requests for pieces.
+	clock uint64
 }
 
 // NewHost returns a Host whose cache takes at most cacheBytes.
 func NewHost(cacheBytes int64) *Host {
-	return &Host{cacheBytes: cacheBytes, pageCacheRoom: memlimit.PageCache, all: map[*buffer]bool{}, files: map[string]*cachedFile{}}
+	return &Host{limit: cacheBytes, pageCacheRoom: memlimit.PageCache, all: map[*buffer]bool{}, files: map[string]*cachedFile{}}
 }
 
 type buffer struct {
@@ -49,6 +53,7 @@ type buffer struct {
 	pinned bool
 	users  int
 	cached bool
+	usedAt uint64 // by Host.clock, while it is cached
 }
 
 // A reuse says how often a piece is read, and so what caching it saves.
@@ -72,6 +77,23 @@ type cachedFile struct {
 	bytes    atomic.Int64
 	pieces   map[pieceID]*buffer
 	byReuse  [readByEachRun + 1][]pieceID
+	// missedAt has, by Host.clock, the last read that began at each place and missed an automatic cache.
+	missedAt map[readStart]uint64
+	// crowded says that the page cache lacks room for a second copy of the cached pieces.
+	crowded atomic.Bool
+}
+
+// A readStart is a point of a query. Two chunks that share a piece read it from different points, which is no reuse.
+type readStart struct {
+	query, point int
+}
+
+// newest returns the piece that evict would take, or nil.
+func (f *cachedFile) newest(w reuse) *buffer {
+	if ids := f.byReuse[w]; len(ids) > 0 {
+		return f.pieces[ids[len(ids)-1]]
+	}
+	return nil
 }
 
 // take returns a buffer of the ring, which grows to what the transfers under way hold.
@@ -95,6 +117,9 @@ func (h *Host) take(d *cudaDevice, bytes int) (*buffer, error) {
 	if err := b.setPinned(d, pin); errors.Is(err, device.ErrFault) {
 		hostmem.Free(memory) // The other cards must not be left with a buffer that they could have pinned.
 		return nil, err
+	} else if err != nil && h.yieldBuffer() {
+		hostmem.Free(memory)
+		return h.take(d, bytes)
 	} else if err != nil {
 		h.pinError.CompareAndSwap(nil, &err)
 	}
@@ -116,8 +141,9 @@ func (h *Host) put(d *cudaDevice, b *buffer) {
 	h.unlockAndTrim(d, len(h.idle))
 }
 
-// unlockAndTrim frees all but `keep` idle buffers, or all if no file is open.
-func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
+// unlockAndTrim frees all but `keep` idle buffers, or all if no file is open. It reports whether
+// the card could unpin them.
+func (h *Host) unlockAndTrim(d *cudaDevice, keep int) (freed bool) {
 	if len(h.files) == 0 {
 		keep = 0
 	}
@@ -127,6 +153,7 @@ func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
 		delete(h.all, b)
 	}
 	h.mu.Unlock()
+	freed = true
 	for _, b := range surplus {
 		if b.setPinned(d, false) == nil {
 			hostmem.Free(b.bytes)
@@ -135,7 +162,9 @@ func (h *Host) unlockAndTrim(d *cudaDevice, keep int) {
 		h.mu.Lock() // Keep it until a working card can unpin it.
 		h.all[b], h.idle = true, append(h.idle, b)
 		h.mu.Unlock()
+		freed = false
 	}
+	return freed
 }
 
 // trim frees the buffers if no file is open.
@@ -148,39 +177,78 @@ func (h *Host) trim(d *cudaDevice) {
 func (h *Host) find(file *cachedFile, id pieceID) *buffer {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.clock++
 	b := file.pieces[id]
 	if b != nil {
-		b.users++
+		b.users, b.usedAt = b.users+1, h.clock
 	}
 	return b
 }
 
-// mayKeep reports whether it is worth reading the whole of a piece, to offer it to the cache.
-func (h *Host) mayKeep(file *cachedFile, w reuse) bool {
-	return h.cacheBytes > 0 && file.identity != "" && w > readOnce
-}
-
-// offer caches a piece if it fits, in place of another file's or of one that is read less often. Keys are
-// read from end to end, so replacing the least recently used would never give a hit.
-func (h *Host) offer(file *cachedFile, id pieceID, w reuse, b *buffer) {
+// holds reports whether a piece is cached.
+func (h *Host) holds(file *cachedFile, id pieceID) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if file.keys == 0 || file.pieces[id] != nil {
+	return file.pieces[id] != nil
+}
+
+// mayKeep notes a read that has missed the cache, and reports whether it is worth reading the whole of
+// the piece, to offer it. previous is the time of the same read before.
+//
+// An automatic cache takes a piece only when it is read again, so a single pass pins nothing.
+func (h *Host) mayKeep(file *cachedFile, start readStart, w reuse) (previous uint64, keeps bool) {
+	if file.identity == "" || w == readOnce {
+		return 0, false
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.auto != nil {
+		previous, file.missedAt[start] = file.missedAt[start], h.clock
+	}
+	return previous, h.limit > 0 && (h.auto == nil || previous > 0)
+}
+
+// offer caches a piece if it fits, in place of one of its file that is read less often, or of another file's.
+// Keys are read from end to end, so replacing the least recently used would never give a hit.
+//
+// An automatic cache keeps another file's piece if that has been used since this one's previous read.
+// So a key that runs once between another's proofs, or in turns with it, takes nothing from it.
+func (h *Host) offer(file *cachedFile, id pieceID, w reuse, previous uint64, b *buffer) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if file.keys == 0 || file.pieces[id] != nil || h.cached > h.limit || h.auto != nil && !b.pinned {
 		return
 	}
+	displaces := func(other *cachedFile, its reuse) bool {
+		switch victim := other.newest(its); {
+		case victim == nil:
+			return false
+		case other == file:
+			return its < w
+		default:
+			return h.auto == nil || victim.usedAt < previous
+		}
+	}
 	size := int64(len(b.bytes))
-	for lesser := readByEachPass; lesser <= readByEachRun; lesser++ {
+	for its := readByEachPass; its <= readByEachRun; its++ {
 		for _, other := range h.files {
-			for (other != file || lesser < w) && h.cached+size > h.cacheBytes && len(other.byReuse[lesser]) > 0 {
-				h.evict(other, lesser)
+			for h.cached+size > h.limit && displaces(other, its) {
+				h.evict(other, its)
 			}
 		}
 	}
-	if h.cached+size <= h.cacheBytes {
-		file.pieces[id], file.byReuse[w], b.cached = b, append(file.byReuse[w], id), true
+	if h.cached+size <= h.limit {
+		file.pieces[id], file.byReuse[w], b.cached, b.usedAt = b, append(file.byReuse[w], id), true, h.clock
 		h.cached += size
 		file.bytes.Add(size)
 	}
+}
+
+// unused returns the bytes by which the cache may still grow.
+func (h *Host) unused() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return max(0, h.limit-h.cached)
 }
 
 // evict returns a file's newest piece with the given reuse to the ring. It needs the mutex.
@@ -195,11 +263,12 @@ func (h *Host) evict(file *cachedFile, w reuse) {
 	}
 }
 
-// forget empties a file's share of the cache.
-func (h *Host) forget(file *cachedFile) {
+// forget frees a file's share of the cache.
+func (h *Host) forget(d *cudaDevice, file *cachedFile) {
 	h.mu.Lock()
-	defer h.mu.Unlock()
+	ring := len(h.idle)
 	h.evictAll(file)
+	h.unlockAndTrim(d, ring)
 }
 
 func (h *Host) evictAll(file *cachedFile) {
@@ -215,7 +284,7 @@ func (h *Host) open(identity string) *cachedFile {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.files[identity] == nil {
-		h.files[identity] = &cachedFile{identity: identity, pieces: map[pieceID]*buffer{}}
+		h.files[identity] = &cachedFile{identity: identity, pieces: map[pieceID]*buffer{}, missedAt: map[readStart]uint64{}}
 	}
 	h.files[identity].keys++
 	return h.files[identity]
@@ -240,6 +309,10 @@ func (h *Host) isShared(file *cachedFile) bool {
 
 // setPinned applies to the existing buffers, which must be idle, and to later ones.
 func (h *Host) setPinned(d *cudaDevice, pinned bool) (err error) {
+	if h.auto != nil {
+		h.auto.shrinking.Lock()
+		defer h.auto.shrinking.Unlock()
+	}
 	h.mu.Lock()
 	h.unpinned = !pinned
 	all := slices.Collect(maps.Keys(h.all))

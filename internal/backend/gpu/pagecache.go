@@ -23,6 +23,13 @@ type streamedRange struct {
 
 func (r streamedRange) bytes() int64 { return int64(r.end-r.first) * int64(r.pointBytes) }
 
+func totalBytes(ranges []streamedRange) (bytes int64) {
+	for _, r := range ranges {
+		bytes += r.bytes()
+	}
+	return bytes
+}
+
 // streamedRanges returns one for each query. It needs the workspace.
 func (k *key) streamedRanges() []streamedRange {
 	ranges := make([]streamedRange, len(k.wide))
@@ -42,10 +49,7 @@ func (k *key) streamedRanges() []streamedRange {
 // if all do. Points that every run reads are kept before those that only a pass reads. The pinned cache
 // fills in the same order, so its size can be added to the room.
 func keptEnds(ranges []streamedRange, room int64) []int {
-	var streamed int64
-	for _, r := range ranges {
-		streamed += r.bytes()
-	}
+	streamed := totalBytes(ranges)
 	left := PageCacheKeeps(streamed, room)
 	if left == streamed {
 		return nil
@@ -64,11 +68,14 @@ func keptEnds(ranges []streamedRange, room int64) []int {
 
 // keptInPageCache returns the range of a query's points that are to stay in the page cache once they have
 // been read. That is all of them if several cards read the file, since each then finds there what
-// another has just read. It needs the workspace.
+// another has just read. It also notes whether the file is crowded, once the pinned cache is full.
+// It needs the workspace.
 func (k *key) keptInPageCache(query int) (first, end int) {
-	if host, file := k.device.host, k.file.cache; file.identity != "" && !host.isShared(file) {
-		ranges := k.streamedRanges()
-		if ends := keptEnds(ranges, host.pageCacheRoom()+file.bytes.Load()); ends != nil {
+	if host, file := k.device.host, k.file.cache; file.identity != "" {
+		ranges, room := k.streamedRanges(), host.pageCacheRoom()
+		streamed, cached := totalBytes(ranges), file.bytes.Load()
+		file.crowded.Store(streamed > room-min(host.unused(), max(0, streamed-cached)))
+		if ends := keptEnds(ranges, room+cached); ends != nil && !host.isShared(file) {
 			return ranges[query].first, ends[query]
 		}
 	}
@@ -81,11 +88,19 @@ func (k *key) keptInPageCache(query int) (first, end int) {
 // third of all. They are dropped later, with two pieces whose reads have ended by then.
 func (t *transfer) dropPages(number, from, to int) {
 	drop := func(first, end int) {
-		if first >= 0 && (end <= t.keptFirst || first >= t.keptEnd) {
+		if first >= 0 && (end <= t.keptFirst || first >= t.keptEnd || t.isSpareCopy(first, end)) {
 			backend.DropPages(t.key.file.Reader, t.query, first, end-first)
 		}
 	}
 	drop(from, to)
 	ended := (number - t.key.device.tuning.reads) * t.piecePoints()
 	drop(ended-2*t.piecePoints(), ended)
+}
+
+// isSpareCopy reports whether the page cache is short of room, and the pinned cache has these points of
+// one or two pieces.
+func (t *transfer) isSpareCopy(first, end int) bool {
+	host, file := t.key.device.host, t.key.file.cache
+	return file.crowded.Load() && host.holds(file, pieceID{t.query, first / t.piecePoints()}) &&
+		host.holds(file, pieceID{t.query, (end - 1) / t.piecePoints()})
 }

@@ -120,7 +120,7 @@ func TestAKeyThatOutgrowsThePageCacheLeavesAFixedPartThere(t *testing.T) {
 func TestFoliosAtTheSeamsOfPiecesAreDroppedToo(t *testing.T) {
 	const pieces, keptPieces = 100, 20
 	file, spec := &cachedKey{folio: 32}, backend.CircuitSpec(testcircuit.New(t, 1, 1).System, snark.Plain, nil)
-	transfer := &transfer{key: &key{shape: &shape{spec: spec}, device: &cudaDevice{tuning: testTuning}, file: &pointFile{Reader: file}}}
+	transfer := &transfer{key: &key{shape: &shape{spec: spec}, device: &cudaDevice{tuning: testTuning}, file: &pointFile{Reader: file, cache: &cachedFile{}}}}
 	size := transfer.piecePoints()
 	transfer.keptEnd = keptPieces * size
 	for number := range pieces {
@@ -132,4 +132,19 @@ func TestFoliosAtTheSeamsOfPiecesAreDroppedToo(t *testing.T) {
 			require.Equal(t, past < 0, file.cached[hQuery][point], point)
 		}
 	}
+}
+
+func TestPinnedPiecesLeaveAPageCacheThatIsShortOfRoom(t *testing.T) {
+	f := newFixture(t, 17, 1)
+	leftBy := func(keyCache, room int64) (all, h int64) {
+		host, file, req := NewHost(keyCache), &cachedKey{memoryKey: f.memoryKey, folio: 1}, f.request()
+		host.pageCacheRoom, req.Key.Source = func() int64 { return room }, file
+		k := streamKey(t, host, req)
+		return file.leftBy(func() { f.check(t, k) })
+	}
+	streamed, wholeH := leftBy(0, 1<<30)
+	_, h := leftBy(1<<30, 1<<30)
+	assert.Equal(t, wholeH, h, "with room, they stay for when the pinned cache shrinks")
+	all, _ := leftBy(1<<30, streamed*3/4)
+	assert.Zero(t, all)
 }

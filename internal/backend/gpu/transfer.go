@@ -58,7 +58,7 @@ func (t *transfer) rewind() {
 func (t *transfer) diagnoseBadPoint(ctx context.Context, index int, interrupt func() error) error {
 	k, q, verdict := t.key, &t.key.spec.Queries[t.query], make(chan error, 1)
 	t.rewind()
-	k.device.host.forget(k.file.cache)
+	k.device.host.forget(k.device, k.file.cache)
 	go func() {
 		point, name := make([]byte, k.pointSize(t.query)), k.file.Name(t.query)
 		if err := k.file.ReadPoints(ctx, t.query, index, point); err != nil {
@@ -109,13 +109,14 @@ func (t *transfer) read(ctx context.Context, number int) piece {
 		if p.buffer, p.err = d.host.take(d, t.key.needs.piece); p.err != nil {
 			return p
 		}
-		from, to, keeps := p.first, end, d.host.mayKeep(t.key.file.cache, t.reuse)
+		from, to := p.first, end
+		previous, keeps := d.host.mayKeep(t.key.file.cache, readStart{t.query, from}, t.reuse)
 		if keeps {
 			from, to = start, stop
 		}
 		p.err = t.key.file.ReadPoints(ctx, t.query, from, p.buffer.bytes[(from-start)*size:(to-start)*size])
 		if p.err == nil && keeps {
-			d.host.offer(t.key.file.cache, id, t.reuse, p.buffer)
+			d.host.offer(t.key.file.cache, id, t.reuse, previous, p.buffer)
 		}
 		t.dropPages(number, from, to)
 	}
