@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -34,6 +35,8 @@ func Ablate(ctx context.Context, options Options, w Workload, partitions int, me
 	if err != nil {
 		return nil, err
 	}
+	// An automatic cache would fill during the first variants, and so favour the later ones.
+	options.Engine.KeyCache = cmp.Or(options.Engine.KeyCache, engine.NoKeyCache)
 	l, err := openLocal(ctx, options, progress, in.proof.Circuit)
 	if err != nil {
 		return nil, err

@@ -240,6 +240,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	after := l.prover.Status()
 	r := &localReport{
 		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (sensors.CPUTime() - cpuBefore).Seconds(),
+		KeyCache:    after.Memory.Cached,
 		Preemptions: after.Counters.Preemptions - before.Preemptions,
 		Retries:     after.Counters.Retries - before.Retries,
 		KeyLoads:    after.Counters.KeyLoads - before.KeyLoads,

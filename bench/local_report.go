@@ -12,6 +12,8 @@ type localReport struct {
 	PeakRAM    int64       `json:"peak_ram_bytes"`
 	PeakVRAM   int64       `json:"peak_vram_bytes"`
 	CPUSeconds float64     `json:"cpu_seconds"`
+	// KeyCache is what that cache held at the end. PeakRAM includes it.
+	KeyCache int64 `json:"key_cache_bytes,omitempty"`
 	// The counts leave out the setup.
 	Preemptions int64 `json:"preemptions"`
 	Retries     int64 `json:"retries"`
@@ -61,6 +63,9 @@ func (k keyReport) placement() string {
 // localRows adds the memory and the engine's counts to the current table.
 func (p *page) localRows(r *localReport) {
 	p.rowf("peak RAM\t%s while proving, %s during setup", bytesize.Format(r.PeakRAM), bytesize.Format(r.Setup.PeakRAM))
+	if r.KeyCache > 0 {
+		p.rowf("key cache\t%s of that RAM", bytesize.Format(r.KeyCache))
+	}
 	if r.PeakVRAM > 0 {
 		p.rowf("peak VRAM\t%s", bytesize.Format(r.PeakVRAM))
 	}

@@ -99,7 +99,7 @@ func (out samples) host(snap snapshot) {
 	out.gauge("kiln_memory_budget_bytes", "The host memory budget.", float64(snap.Memory.Total))
 	out.gauge("kiln_memory_used_bytes", "Host memory that is reserved from the budget.", float64(snap.Memory.Used))
 	out.gauge("kiln_memory_request_bytes", "Size of the requests that have not been answered.", float64(snap.Memory.Requests))
-	out.gauge("kiln_memory_pinned_bytes", "Host memory that is pinned for transfers.", float64(snap.Memory.Pinned))
+	out.gauge("kiln_memory_pinned_bytes", "Host memory that is pinned for transfers: witnesses and the key cache.", float64(snap.Memory.Pinned))
 	for _, key := range snap.Keys {
 		const help = "Memory that a loaded key takes."
 		out.gauge("kiln_key_bytes", help, float64(key.Device), "circuit", key.CircuitID, "place", "device")

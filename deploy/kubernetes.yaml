@@ -79,7 +79,7 @@ spec:
           resources:
             requests:
               cpu: "8"
-              memory: 24Gi # what proving takes; see `kiln plan`
+              memory: 40Gi # what proving takes, and a key cache of up to 1/8 of the limit; see `kiln plan`
             limits:
               memory: 120Gi # the rest is page cache for the keys; the daemon's budget follows this
               nvidia.com/gpu: 1

@@ -30,6 +30,9 @@ const (
 	DefaultBackend Backend = devices.DefaultBackend
 )
 
+// NoKeyCache, as Config.KeyCache, has all streamed points read through the system's page cache.
+const NoKeyCache = -1
+
 // Config configures an engine. The zero value works, and a zero field takes its
 // default.
 //
@@ -70,9 +73,13 @@ type Config struct {
 	// points that are not on a card. The default is the lowest of RAM and the
 	// cgroup limit, less an eighth or 5 GiB, whichever is smaller.
 	MemoryBudget int64
-	// KeyCache is the part of MemoryBudget, in bytes of pinned RAM, that caches the
-	// points which cards stream from key files. All cards and keys share it. The
-	// default is none: those points are read through the system's page cache.
+	// KeyCache is the pinned RAM that caches the points which cards stream from key
+	// files, and so saves copying them. All cards and keys share it. A size in bytes
+	// is set aside from MemoryBudget, and NoKeyCache turns the cache off.
+	//
+	// By default it takes only spare memory: at most an eighth of the RAM or of the
+	// cgroup limit, and never the last 16 GiB of MemoryBudget or of what the system
+	// has available. It shrinks as those fill, so jobs and keys have the whole budget.
 	KeyCache int64
 	// PlainKeys turns derived keys off. Otherwise cards prove, faster and to the same
 	// bytes, with the .derived file beside a key's .params file if there is one, and
@@ -111,7 +118,7 @@ func (c *Config) validate() error {
 	return errors.Join(
 		notNegative("VRAMLimit", c.VRAMLimit),
 		notNegative("MemoryBudget", c.MemoryBudget),
-		notNegative("KeyCache", c.KeyCache),
+		c.validateKeyCache(),
 		notNegative("WorkersPerDevice", c.WorkersPerDevice),
 		notNegative("SynthesisWorkers", c.SynthesisWorkers),
 		notNegative("SynthesisThreads", c.SynthesisThreads),
@@ -121,6 +128,16 @@ func (c *Config) validate() error {
 		notNegative("Watchdog", c.Watchdog),
 	)
 }
+
+func (c *Config) validateKeyCache() error {
+	if c.KeyCache < NoKeyCache {
+		return fmt.Errorf("KeyCache is %d; it must be positive, NoKeyCache, or zero for the default", c.KeyCache)
+	}
+	return nil
+}
+
+// fixedKeyCache returns the bytes that KeyCache sets aside from the budget.
+func (c *Config) fixedKeyCache() int64 { return max(0, c.KeyCache) }
 
 func notNegative[T ~int | ~int64](field string, value T) error {
 	if value < 0 {

@@ -74,18 +74,21 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	watchers := newWatchers(&cfg)
 	defer watchers.flushBriefly()
 	hooks := testhook.From(ctx)
-	opened := hooks.Devices
+	opened, hostBudget := hooks.Devices, cfg.newBudget()
 	if len(opened) == 0 {
 		var err error
 		choice := devices.Choice{
 			Backend: string(cfg.Backend), Ordinals: cfg.Devices, Expected: cfg.UrgentDevices, Skip: cfg.SkipDevices, Watchdog: cfg.Watchdog,
-			MemoryLimit: cfg.VRAMLimit, Kernels: cfg.Kernels, KeyCache: cfg.KeyCache, Logger: cfg.Logger,
+			MemoryLimit: cfg.VRAMLimit, Kernels: cfg.Kernels, KeyCache: cfg.fixedKeyCache(), Logger: cfg.Logger,
+		}
+		if cfg.KeyCache == 0 {
+			choice.BudgetLeft = hostBudget.Left
 		}
 		if opened, err = devices.Open(ctx, choice); err != nil {
 			return nil, err
 		}
 	}
-	e := assemble(cfg, opened)
+	e := assemble(cfg, opened, hostBudget)
 	e.watchers = watchers
 	if err := e.setAside(cfg.UrgentDevices); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -100,14 +103,14 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-func assemble(cfg Config, opened []backend.Device) *Engine {
+func assemble(cfg Config, opened []backend.Device, hostBudget *budget.Budget) *Engine {
 	e := &Engine{
 		cfg:          cfg,
 		backend:      CPU,
 		outOfService: make(chan struct{}),
 		keys:         make(map[string]*key),
 		loading:      make(map[bool]*load),
-		memory:       memory{budget: budget.New(cfg.MemoryBudget - cfg.KeyCache)},
+		memory:       memory{budget: hostBudget},
 		occupancy:    newOccupancy(),
 	}
 	e.ctx, e.cancel = context.WithCancel(context.Background())

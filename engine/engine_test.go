@@ -236,6 +236,7 @@ func TestConfigIsChecked(t *testing.T) {
 		"the backend is cpu":       {Backend: engine.CPU, Devices: []int{0}},
 		"card 1 is listed twice":   {Devices: []int{1, 0, 1}},
 		"key cache of 2 GiB":       {MemoryBudget: 2 << 30, KeyCache: 2 << 30},
+		"KeyCache is -2":           {KeyCache: -2},
 		"MemoryBudget is -1":       {MemoryBudget: -1},
 	} {
 		_, err := engine.New(t.Context(), cfg)

@@ -39,5 +39,7 @@ func (c Config) WitnessBuffers(devices int, witnessBytes int64, group int) int {
 // CheckMemory says why MemoryBudget, which must be set, cannot hold witnessBytes beside pointBytes of a
 // key's points. If it cannot hold one witness, the key's jobs fail.
 func (c Config) CheckMemory(pointBytes, witnessBytes int64) error {
-	return budget.New(c.MemoryBudget-c.KeyCache).Check(pointBytes, witnessBytes, 0)
+	return c.newBudget().Check(pointBytes, witnessBytes, 0)
 }
+
+func (c *Config) newBudget() *budget.Budget { return budget.New(c.MemoryBudget - c.fixedKeyCache()) }

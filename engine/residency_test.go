@@ -272,7 +272,7 @@ func TestHugeBuffersAreReusedThenFreed(t *testing.T) {
 
 // 10 GiB is what the daemon leaves the engine on a host of 16.
 func TestASmallHostProvesWindowPoStBesideSealsAndTheKeyCache(t *testing.T) {
-	for cache, want := range map[int64]error{0: nil, 5 * gib: nil, 6 * gib: ErrOutOfMemory} {
+	for cache, want := range map[int64]error{0: nil, NoKeyCache: nil, 5 * gib: nil, 6 * gib: ErrOutOfMemory} {
 		s := setup{Config: Config{MemoryBudget: 10 * gib, KeyCache: cache}, cards: []fake.Options{{Memory: 16 * gib}}}
 		runRig(t, s, func(t *testing.T, r *rig) {
 			window := windowModel()
@@ -282,8 +282,8 @@ func TestASmallHostProvesWindowPoStBesideSealsAndTheKeyCache(t *testing.T) {
 			r.succeed(load...)
 			status := r.Status()
 			assert.Zero(t, status.Counters.KeyEvictions)
-			assert.Equal(t, cache, status.Memory.KeyCache)
-			assert.LessOrEqual(t, status.Memory.Peak, status.Memory.Budget-cache)
+			assert.Equal(t, max(0, cache), status.Memory.KeyCache)
+			assert.LessOrEqual(t, status.Memory.Peak, status.Memory.Budget-max(0, cache))
 		})
 	}
 }

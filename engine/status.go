@@ -53,7 +53,7 @@ type KeyStatus struct {
 
 	DeviceBytes   int64 // points, circuit, witness slots and workspace
 	HostBytes     int64 // taken from Config.MemoryBudget
-	CachedBytes   int64 // taken from Config.KeyCache, which the devices share
+	CachedBytes   int64 // its share of the key cache, which is one for all devices
 	StreamedBytes int64 // points that an ungrouped partition uploads; a group uploads those of bit variables once
 	PinError      error // why streamed points are not pinned, if they are not
 	Settling      bool  // a device still has tables to precompute when idle, which may make proofs faster
@@ -77,8 +77,8 @@ type MemoryStatus struct {
 	Keys               int64 // of Used: key points held in host memory
 	Buffers            int64 // of Used: witness buffers, idle ones included, and the heap of gnark's solvers
 	Pinned             int64 // of Used: registered with the driver
-	// KeyCache is the part of Budget that Config.KeyCache sets aside, and Cached is how
-	// much of that holds points. Neither counts in Used or Peak.
+	// KeyCache is the part of Budget that Config.KeyCache sets aside, which is zero for an automatic
+	// cache. Cached is what the cache holds, in either case. Neither counts in Used, Peak or Pinned.
 	KeyCache, Cached int64
 }
 
@@ -176,7 +176,7 @@ func (e *Engine) jobStatus() (jobs []JobStatus) {
 func (e *Engine) memoryStatus() MemoryStatus {
 	m := &e.memory
 	keys, buffers, peak := m.budget.Usage()
-	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.KeyCache, Used: keys + buffers, Peak: peak, Keys: keys, Buffers: buffers}
+	status := MemoryStatus{Budget: e.cfg.MemoryBudget, KeyCache: e.cfg.fixedKeyCache(), Used: keys + buffers, Peak: peak, Keys: keys, Buffers: buffers}
 	for _, b := range m.buffers {
 		if b.pinnedBy != nil {
 			status.Pinned += b.length

@@ -44,7 +44,7 @@ func (p *prover) report() link.Report {
 	status := p.engine.Status()
 	report := link.Report{
 		Stages: map[string]int{}, LeftOut: leftOut(p.env.LeftOut, status.Devices),
-		Used: status.Memory.Used, Pinned: status.Memory.Pinned, Resident: memlimit.ResidentBytes(),
+		Used: status.Memory.Used, Pinned: status.Memory.Pinned + status.Memory.Cached, Resident: memlimit.ResidentBytes(),
 		Totals: link.Totals{
 			DeadlinesAtRisk: uint64(status.Counters.DeadlinesAtRisk), DroppedEvents: uint64(status.Counters.DroppedEvents),
 			DroppedLogLines: uint64(p.out.Lost() + status.Counters.DroppedLogRecords),

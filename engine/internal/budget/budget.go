@@ -4,6 +4,7 @@ package budget
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
 )
@@ -15,7 +16,7 @@ const CriticalReserve = 64 * bytesize.MiB
 // ErrExceeded means that a key does not fit, even when every buffer has been freed.
 var ErrExceeded = errors.New("over the host memory budget")
 
-// A Budget counts bytes. It is not safe for concurrent use.
+// A Budget counts bytes. Only Left is safe for concurrent use.
 //
 // Keys may take only so much that the largest witness of any loaded key still fits beside
 // the reserve. Hence a job whose key is loaded gets a buffer once the partitions under way
@@ -25,6 +26,7 @@ type Budget struct {
 	keys, buffers  int64
 	requested      int64 // requested by keys that wait for buffers to be freed
 	peak           int64
+	claimed        atomic.Int64 // keys + buffers + requested
 }
 
 // New returns a budget of which nothing is used.
@@ -32,6 +34,15 @@ func New(limit int64) *Budget { return &Budget{limit: limit, reserve: min(Critic
 
 // Usage returns what keys and buffers hold now, and the most that they have together.
 func (b *Budget) Usage() (keys, buffers, peak int64) { return b.keys, b.buffers, b.peak }
+
+// Left returns the bytes that are neither held nor requested.
+func (b *Budget) Left() int64 { return b.limit - b.claimed.Load() }
+
+// add changes one of the counts that make up claimed.
+func (b *Budget) add(count *int64, bytes int64) {
+	*count += bytes
+	b.claimed.Add(bytes)
+}
 
 // TakeBuffer counts a new buffer, or else returns how many bytes must be freed first. Only a critical one
 // may use the reserve, and what keys have requested.
@@ -43,13 +54,13 @@ func (b *Budget) TakeBuffer(size int64, critical bool) (lack int64) {
 	if lack > 0 {
 		return lack
 	}
-	b.buffers += size
+	b.add(&b.buffers, size)
 	b.peak = max(b.peak, b.keys+b.buffers)
 	return 0
 }
 
 // FreeBuffer undoes TakeBuffer.
-func (b *Budget) FreeBuffer(size int64) { b.buffers -= size }
+func (b *Budget) FreeBuffer(size int64) { b.add(&b.buffers, -size) }
 
 // CanEverHold reports whether a witness fits when nothing else is held.
 func (b *Budget) CanEverHold(witness int64) bool { return witness+b.reserve <= b.limit }
@@ -66,10 +77,10 @@ func (b *Budget) Check(points, witness, stuck int64) error {
 }
 
 // Request sets aside for a key the bytes that Check has allowed. Grant or Cancel must follow.
-func (b *Budget) Request(bytes int64) { b.requested += bytes }
+func (b *Budget) Request(bytes int64) { b.add(&b.requested, bytes) }
 
 // Cancel undoes Request.
-func (b *Budget) Cancel(bytes int64) { b.requested -= bytes }
+func (b *Budget) Cancel(bytes int64) { b.add(&b.requested, -bytes) }
 
 // Shortfall returns the bytes of buffers that must be freed before the requests can be granted.
 func (b *Budget) Shortfall() int64 {
@@ -91,4 +102,4 @@ func (b *Budget) Grant(bytes int64) bool {
 }
 
 // FreeKey returns bytes that were granted.
-func (b *Budget) FreeKey(bytes int64) { b.keys -= bytes }
+func (b *Budget) FreeKey(bytes int64) { b.add(&b.keys, -bytes) }

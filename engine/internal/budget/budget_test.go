@@ -16,6 +16,7 @@ func TestAClaimWaitsForBuffersAndHoldsNewOnesBack(t *testing.T) {
 
 	b.Request(100)
 	require.EqualValues(t, 50, b.Shortfall())
+	require.EqualValues(t, -40, b.Left())
 	require.False(t, b.Grant(100))
 	require.Positive(t, b.TakeBuffer(1, false))
 	require.Zero(t, b.TakeBuffer(10, true))
@@ -24,4 +25,7 @@ func TestAClaimWaitsForBuffersAndHoldsNewOnesBack(t *testing.T) {
 	b.FreeKey(30)
 	keys, buffers, peak := b.Usage()
 	require.Equal(t, [3]int64{70, 10, 110}, [3]int64{keys, buffers, peak})
+	b.Request(5)
+	b.Cancel(5)
+	require.EqualValues(t, 80, b.Left())
 }

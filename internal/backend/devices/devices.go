@@ -34,10 +34,11 @@ type Choice struct {
 	Watchdog    time.Duration
 	MemoryLimit int64 // for each card; zero is what is free
 	// KeyCache is the pinned host memory, shared by all cards, that caches the streamed
-	// points of key files.
-	KeyCache  int64
-	Kernels   string // one of device.KernelSets, or empty
-	FirstOnly bool   // stop at the first card that opens, and list none as Failed
+	// points of key files. If BudgetLeft is set, the cache is automatic instead; see gpu.NewAutomaticHost.
+	KeyCache   int64
+	BudgetLeft func() int64
+	Kernels    string // one of device.KernelSets, or empty
+	FirstOnly  bool   // stop at the first card that opens, and list none as Failed
 	// Logger, if set, is told of a card that is left out, and why "auto" chose the CPU.
 	Logger *slog.Logger
 }

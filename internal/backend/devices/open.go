@@ -55,9 +55,16 @@ func (c *Choice) candidates(found []device.Info) (cards []*Failed) {
 	return cards
 }
 
+func (c *Choice) newHost() *gpu.Host {
+	if c.BudgetLeft != nil {
+		return gpu.NewAutomaticHost(c.BudgetLeft)
+	}
+	return gpu.NewHost(c.KeyCache)
+}
+
 func (d driver) openCards(ctx context.Context, choice Choice, found []device.Info) ([]backend.Device, error) {
 	cards, started := choice.candidates(found), time.Now()
-	options := gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels, Host: gpu.NewHost(choice.KeyCache)}
+	options := gpu.Options{MemoryLimit: choice.MemoryLimit, Kernels: choice.Kernels, Host: choice.newHost()}
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	startTimeout := sync.OnceFunc(func() {

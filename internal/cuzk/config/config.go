@@ -45,7 +45,7 @@ type Config struct {
 	MaxQueuedBytes int64
 
 	TotalBudget     int64
-	KeyCache        int64  // zero is none
+	KeyCache        int64  // or engine.NoKeyCache
 	SafetyMargin    *int64 // nil leaves the choice to kiln
 	EvictionMinIdle time.Duration
 
@@ -110,8 +110,8 @@ func (c *Config) Settings() []Setting {
 
 		{Key: "memory.total_budget", Flag: "memory-budget", Scope: Engine, Default: "auto", field: bind(&c.TotalBudget, size),
 			Meaning: "host memory; auto is the lower of RAM and the cgroup limit, less the margin"},
-		{Key: "memory.key_cache", Flag: "key-cache", Scope: Engine, Default: "none", field: bind(&c.KeyCache, orZero(size, "none")),
-			Meaning: "the part of the memory budget that [caches](design.md#vram), pinned, the points that cards stream from key files"},
+		{Key: "memory.key_cache", Flag: "key-cache", Scope: Engine, Default: "auto", field: bind(&c.KeyCache, cacheSize),
+			Meaning: "pinned RAM that [caches](#the-key-cache) the points that cards stream from key files: a size out of the budget, or none; auto takes spare memory, up to 1/8 of the RAM"},
 		{Key: "memory.safety_margin", Default: "auto", field: bind(&c.SafetyMargin, orZero(margin, "auto")),
 			Meaning: "what an automatic budget leaves to others; auto is 5 GiB, or 1/8 of the limit if that is less"},
 		{Key: "memory.eviction_min_idle", Default: "5m", field: bind(&c.EvictionMinIdle, duration),

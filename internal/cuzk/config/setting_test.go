@@ -114,6 +114,22 @@ func TestTheEnginesSettingsReachIt(t *testing.T) {
 	assert.Positive(t, mustLoad(t, "memory.eviction_min_idle = 0").Prover(nil).Engine.KeyIdleTime, "the engine would take zero for five minutes")
 }
 
+func TestSpellingsOfTheKeyCache(t *testing.T) {
+	for want, spellings := range map[int64][]string{
+		0:                 {`"auto"`, `"AUTO"`},
+		engine.NoKeyCache: {`"none"`, `0`, `"0"`, `"0GiB"`, `0.0`},
+		2 << 30:           {`"2GiB"`},
+	} {
+		for _, text := range spellings {
+			assert.Equal(t, want, mustLoad(t, "memory.key_cache = "+text).Prover(nil).Engine.KeyCache, text)
+			assert.Equal(t, want, withFlags(t, "--key-cache", strings.Trim(text, `"`)).KeyCache, text)
+		}
+	}
+	assert.Zero(t, mustLoad(t, "").KeyCache)
+	_, err := load(t, "memory.key_cache = -1", nil)
+	assert.Error(t, err)
+}
+
 func TestListsOfCards(t *testing.T) {
 	for want, spellings := range map[*[]int][][]string{
 		new([]int): {{"--devices", "all"}, {"--devices", "ALL"}, {"--devices="}},

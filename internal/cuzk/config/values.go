@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kilnzk/kiln/engine"
 	"github.com/kilnzk/kiln/internal/cuzk/endpoint"
 	"github.com/kilnzk/kiln/internal/fil"
 	"github.com/kilnzk/kiln/internal/sys/bytesize"
@@ -45,6 +46,8 @@ var (
 	workers     = convert(countOrAuto, func(n int) int { return cmp.Or(n, 2) })
 	size        = orZero(scalar("size", parseSize), "auto")
 	margin      = convert(size, func(bytes int64) *int64 { return &bytes })
+	// A size of 0 is none, where other settings take it for auto.
+	cacheSize = orZero(convert(orZero(size, "none"), func(bytes int64) int64 { return cmp.Or(bytes, engine.NoKeyCache) }), "auto")
 
 	positiveDuration = scalar("time", func(text string) (time.Duration, error) {
 		d, err := parseDuration(text)
