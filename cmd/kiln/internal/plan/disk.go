@@ -21,9 +21,12 @@ func ParseDisk(text string) (Disk, error) {
 }
 
 // diskReads estimates what a proof reads from the disk, in a series of proofs under one key, given the
-// bytes of page cache. One card keeps a fixed part there. With several, the system drops what was used
-// longest ago, so a cycle of reads that is larger than the cache gets no hits.
-func (h Host) diskReads(f gpu.Forecast, partitions, passes int, room int64) int64 {
+// room for both caches and the key cache's part of it. One card keeps a fixed part in that room. With several,
+// the system drops what was used longest ago, so a cycle of reads that is larger than the page cache gets no hits.
+func (h Host) diskReads(f gpu.Forecast, partitions, passes int, room, keyCache int64) int64 {
+	if h.Cards > 1 {
+		f, room = uncached(f, keyCache), max(0, room-keyCache)
+	}
 	streamed := f.PointBytes - f.ResidentBytes
 	kept := gpu.PageCacheKeeps(streamed, room)
 	switch {

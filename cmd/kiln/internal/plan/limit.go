@@ -86,7 +86,7 @@ func (p *Plan) Explain(proof Proof) string {
 			size(proof.TrafficBytes), size(proof.Relief.VRAMBytes), size(proof.Relief.TrafficBytes))
 	case LimitDisk:
 		return fmt.Sprintf("a proof reads about %s from the disk, which takes %.1f s at %s, since the page cache has %s for %s of streamed points",
-			size(proof.DiskReadBytes), proof.DiskSeconds, formatRate(int64(p.Host.Disk)), size(*p.PageCacheLeftBytes), size(proof.PointBytes-proof.ResidentBytes))
+			size(proof.DiskReadBytes), proof.DiskSeconds, formatRate(int64(p.Host.Disk)), size(p.pageCacheAlone()), size(proof.PointBytes-proof.ResidentBytes-p.KeyCacheBytes))
 	default:
 		return fmt.Sprintf("the link takes %.3f s a proof, and the kernels may take longer", proof.LinkSeconds)
 	}

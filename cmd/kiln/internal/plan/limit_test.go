@@ -64,7 +64,7 @@ func TestTheDiskIsSparedWhatThePageCacheKeeps(t *testing.T) {
 	assert.InDelta(t, proof.FileBytes-10*kept, bytes, 10, "part of H stays, for ten partitions")
 
 	bytes, _ = reads(2, 32)
-	assert.InEpsilon(t, p.PageCacheBytes, bytes, 0.05, "H is read once")
+	assert.InEpsilon(t, p.PageCacheBytes-4*gib, bytes, 0.05, "H is read once, but for the part that is pinned")
 	bytes, _ = reads(2, 8)
 	assert.Equal(t, proof.FileBytes, bytes, "H is read for each partition")
 }

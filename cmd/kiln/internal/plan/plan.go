@@ -49,8 +49,11 @@ type Plan struct {
 	// from them again and again.
 	DiskBytes      int64 `json:"disk_bytes"`
 	PageCacheBytes int64 `json:"page_cache_bytes"`
-	// PageCacheLeftBytes is what the daemon leaves of Host.RAM. If that is not given, the page cache is
-	// taken to hold everything.
+	// KeyCacheBytes is the part of those points that is pinned, and so needs no page cache. It is not counted
+	// in RAM. An automatic cache is taken to be empty if Host.RAM is not given.
+	KeyCacheBytes int64 `json:"key_cache_bytes"`
+	// PageCacheLeftBytes is what the daemon leaves of Host.RAM to the page cache and the key cache together.
+	// If that is not given, the page cache is taken to hold everything.
 	PageCacheLeftBytes *int64 `json:"page_cache_left_bytes,omitempty"`
 	// Budget is how the daemon divides Host.RAM, if that is given and is enough to start. The next two
 	// say whether that holds all of RAM and every request, and PageCacheBytes beside them.
@@ -88,9 +91,11 @@ type Transfers struct {
 	// TrafficBytes goes to the cards for one proof, and FileBytes of that comes from key files.
 	TrafficBytes int64 `json:"traffic_bytes"`
 	FileBytes    int64 `json:"file_bytes"`
+	// CopiedBytes is the part of FileBytes that misses the key cache, and that the CPU therefore copies.
+	CopiedBytes int64 `json:"copied_bytes"`
 	// LinkSeconds is the least time between proofs with every card's link busy.
 	LinkSeconds float64 `json:"link_seconds"`
-	// DiskReadBytes estimates the part of FileBytes that misses the page cache. All cards share the
+	// DiskReadBytes estimates the part of CopiedBytes that misses the page cache. All cards share the
 	// disk, which takes DiskSeconds for it.
 	DiskReadBytes int64   `json:"disk_read_bytes"`
 	DiskSeconds   float64 `json:"disk_seconds"`
@@ -149,6 +154,7 @@ func Make(h Host, settings config.Config, keys ...Key) (*Plan, error) {
 		p.RAMSuffices, p.PageCacheSuffices = &enough, new(enough && p.RAM.Most+p.PageCacheBytes <= p.Budget.Total)
 		p.PageCacheLeftBytes = new(max(0, h.RAM-p.RAM.Most))
 	}
+	p.KeyCacheBytes = min(p.PageCacheBytes, p.keyCacheLimit(settings.KeyCache))
 	for i, placed := range placements {
 		p.Proofs[i].Transfers = p.transfers(p.Proofs[i].Partitions, placed.Forecast)
 		p.findLimit(keys, i, placed.Forecast, engine.WorkersPerDevice)
@@ -210,8 +216,10 @@ func (p *Plan) transfers(partitions int, f gpu.Forecast) (t Transfers) {
 	h, passes := p.Host, p.Host.passes(partitions, f.Group)
 	t.FileBytes = int64(partitions)*f.PerRun + int64(passes)*f.PerPass
 	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
+	missed := uncached(f, p.KeyCacheBytes)
+	t.CopiedBytes = int64(partitions)*missed.PerRun + int64(passes)*missed.PerPass
 	if p.PageCacheLeftBytes != nil {
-		t.DiskReadBytes = h.diskReads(f, partitions, passes, *p.PageCacheLeftBytes)
+		t.DiskReadBytes = min(t.CopiedBytes, h.diskReads(f, partitions, passes, *p.PageCacheLeftBytes, p.KeyCacheBytes))
 	}
 	t.LinkSeconds = float64(t.TrafficBytes) / float64(h.Link) / float64(max(1, h.Cards))
 	t.DiskSeconds = float64(t.DiskReadBytes) / float64(h.Disk)

@@ -27,8 +27,11 @@ func (p *Plan) WriteText(out io.Writer) error {
 	fmt.Fprintf(w, "\twitnesses %s, circuits %s, inputs %s, pinned ring %s, program and driver %s\n",
 		size(r.Witnesses), size(r.Circuits), size(r.Inputs), size(r.Ring), size(r.Base))
 	fmt.Fprintf(w, "Disk\t%s of keys\n", size(p.DiskBytes))
-	if p.PageCacheBytes > 0 {
-		fmt.Fprintf(w, "Page cache\t%s more keeps the streamed points off the disk\n", size(p.PageCacheBytes))
+	if p.KeyCacheBytes > 0 {
+		fmt.Fprintf(w, "Key cache\t%s more is pinned while the host can spare it, and saves copying\n", size(p.KeyCacheBytes))
+	}
+	if rest := p.PageCacheBytes - p.KeyCacheBytes; rest > 0 {
+		fmt.Fprintf(w, "Page cache\t%s more keeps the streamed points off the disk\n", size(rest))
 	}
 	if b := p.Budget; b != nil {
 		fmt.Fprintf(w, "The daemon's budget\t%s\n", DescribeBudget(b))
@@ -42,13 +45,13 @@ func (p *Plan) WriteText(out io.Writer) error {
 	}
 	switch {
 	case p.RAMSuffices == nil && p.PageCacheBytes > 0:
-		fmt.Fprintln(w, "\nThis takes the page cache to hold the streamed points. With --ram, the plan says what comes from the disk.")
+		fmt.Fprintln(w, "\nThis takes the page cache to hold the streamed points. With --ram, the plan says what comes from the disk, and what copying the key cache saves.")
 	case p.RAMSuffices == nil:
 	case !*p.RAMSuffices:
 		fmt.Fprintf(w, "\n%s of RAM is too little, after the margin that kiln leaves to the system.\n", size(h.RAM))
 	case !*p.PageCacheSuffices:
 		fmt.Fprintf(w, "\n%s of RAM is enough, but not for that page cache and a margin: it leaves %s, and a change of key may read from the disk too.\n",
-			size(h.RAM), size(*p.PageCacheLeftBytes))
+			size(h.RAM), size(p.pageCacheAlone()))
 	default:
 		fmt.Fprintf(w, "\n%s of RAM is enough, page cache included.\n", size(h.RAM))
 	}
@@ -59,6 +62,9 @@ func (p *Plan) WriteText(out io.Writer) error {
 	fmt.Fprintln(w, "\nTimes are between proofs, with all cards at work. The link's is a lower bound and the disk's an estimate. `kiln bench batch` measures a card's kernels.")
 	return w.Flush()
 }
+
+// pageCacheAlone returns the room that the key cache leaves. It needs Host.RAM.
+func (p *Plan) pageCacheAlone() int64 { return max(0, *p.PageCacheLeftBytes-p.KeyCacheBytes) }
 
 // DescribeBudget says how the daemon divides its memory.
 func DescribeBudget(b *config.MemoryPlan) string {
@@ -86,6 +92,7 @@ func (p *Plan) writeProofs(w io.Writer) {
 	row("Disk", func(f Proof) string { return size(f.DiskBytes) })
 	row("Traffic a proof", func(f Proof) string { return size(f.TrafficBytes) })
 	row("  of that, key traffic", func(f Proof) string { return size(f.FileBytes) })
+	row("  of that, copied by the CPU", func(f Proof) string { return size(f.CopiedBytes) })
 	row("The link's time a proof", func(f Proof) string { return fmt.Sprintf("%.3f s", f.LinkSeconds) })
 	if p.PageCacheLeftBytes != nil {
 		row("Read from the disk a proof", func(f Proof) string { return size(f.DiskReadBytes) })
