@@ -122,6 +122,9 @@ func (r *batchReport) figures(p *page, n float64) {
 		return
 	}
 	p.rowf("CPU time\t%s a proof", seconds(r.Local.CPUSeconds/n))
+	if read := r.Local.DiskRead / int64(n); read >= bytesize.MiB {
+		p.rowf("disk\t%s read a proof", bytesize.Format(read))
+	}
 	if r.Joules > 0 {
 		p.rowf("GPU energy\t%.0f J a proof", r.Joules)
 	}

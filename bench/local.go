@@ -228,7 +228,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	debug.FreeOSMemory()
 	recorder := timeline.NewRecorder(timeline.Options{Title: title + " on " + l.machine().String(), Lines: l.options.Timeline})
 	stopSensors, endWatch := l.startSensors(ctx, recorder), sensors.WatchPeak()
-	before, cpuBefore := l.prover.Status().Counters, sensors.CPUTime()
+	before, cpuBefore, readBefore := l.prover.Status().Counters, sensors.CPUTime(), sensors.DiskReadBytes()
 
 	l.flush(ctx) // the set-up's events are not the run's
 	l.recorder.Store(recorder)
@@ -240,6 +240,7 @@ func (l *local) measure(ctx context.Context, title string, timed func() error) (
 	after := l.prover.Status()
 	r := &localReport{
 		Setup: l.setup, PeakRAM: endWatch(), CPUSeconds: (sensors.CPUTime() - cpuBefore).Seconds(),
+		DiskRead:    sensors.DiskReadBytes() - readBefore,
 		KeyCache:    after.Memory.Cached,
 		Preemptions: after.Counters.Preemptions - before.Preemptions,
 		Retries:     after.Counters.Retries - before.Retries,

@@ -12,6 +12,7 @@ type localReport struct {
 	PeakRAM    int64       `json:"peak_ram_bytes"`
 	PeakVRAM   int64       `json:"peak_vram_bytes"`
 	CPUSeconds float64     `json:"cpu_seconds"`
+	DiskRead   int64       `json:"disk_read_bytes,omitempty"`
 	// KeyCache is what that cache held at the end. PeakRAM includes it.
 	KeyCache int64 `json:"key_cache_bytes,omitempty"`
 	// The counts leave out the setup.

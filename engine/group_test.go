@@ -175,3 +175,25 @@ func TestKeysFromFilesShareACardAndNeedNoHostMemory(t *testing.T) {
 		assert.Zero(t, status.Memory.Keys+status.Counters.KeyEvictions)
 	})
 }
+
+func TestJobsShareAPassOnlyWithNoOtherKeysJobBetweenThem(t *testing.T) {
+	for between, largest := range map[bool]int{false: 8, true: 4} {
+		runRig(t, setup{}, func(t *testing.T, r *rig) {
+			m, other := groupedModel(), groupedModel().named("other")
+			other.costs.Batches = 100
+			r.preload(m, other)
+			// The first keeps the card busy until the others have all been enqueued.
+			models, sizes := []*model{other, m, m}, []int{2, 4, 4}
+			if between {
+				models, sizes = []*model{other, m, other, m}, []int{1, 4, 1, 4}
+			}
+			var calls []*call
+			for i := range models {
+				calls = append(calls, r.start(r.job(models[i], PriorityNormal, sizes[i])))
+				time.Sleep(ms)
+			}
+			r.succeed(calls...)
+			assert.Equal(t, largest, r.fakes[0].Stats().LargestGroup)
+		})
+	}
+}

@@ -3,10 +3,11 @@
 #
 # Usage: scripts/measure.sh KEYS OUT [PART...]
 #
-# The parts are seal, other, daemon, small, peer, gnark and cpu; the default is all. KEYS keeps
-# development keys between runs, in a folder for each type, which may be a link to another disk. At
-# 32 GiB they take about 200 GiB. OUT gets each run's command and output. A run that fails is named,
-# the others go on, and the exit status is 1.
+# The parts are seal, derive, disk, mixed, other, daemon, peer, gnark and cpu; the default is all. KEYS
+# keeps development keys between runs, in a folder for each type, which may be a link to another disk.
+# At 32 GiB they take about 270 GiB. The part disk copies the seal key to KEYS/disk, and fills all but
+# 16 GiB of the RAM with a file in /dev/shm, so give it a host of its own. OUT gets each run's command
+# and output. A run that fails is named, the others go on, and the exit status is 1.
 #
 # The programs come from $BIN (bin), so the host needs no Go. Build them with
 #   make build gnark-bench peer && cp build/peer/{peer,libpeer.so} bin
@@ -19,7 +20,7 @@ set -uo pipefail
 
 keys=${1:?name a folder for the keys} out=${2:?name a folder for the reports}
 shift 2
-all_parts=(seal other daemon small peer gnark cpu)
+all_parts=(seal derive disk mixed other daemon peer gnark cpu)
 parts=("${@:-${all_parts[@]}}")
 for part in "${parts[@]}"; do
 	[[ " ${all_parts[*]} " == *" $part "* ]] || { echo "There is no part $part, only: ${all_parts[*]}" >&2; exit 2; }
@@ -28,8 +29,8 @@ bin=${BIN:-bin} size=${SIZE:-32GiB} backend=${BACKEND:-cuda}
 kiln=$bin/kiln
 
 mkdir -p "$keys" "$out" && work=$(mktemp -d) && mkdir "$work/keys" || exit
-addr=unix://$work/kiln.sock daemon='' failed=()
-trap 'stop_daemon; rm -rf "$work"' EXIT
+addr=unix://$work/kiln.sock ballast=/dev/shm/kiln-ballast-$$ daemon='' failed=()
+trap 'stop_daemon; rm -rf "$work" "$ballast"' EXIT
 
 # run NAME COMMAND...
 run() {
@@ -76,15 +77,45 @@ stop_daemon() {
 #   chromium --headless --hide-scrollbars --window-size=1280,900 --force-device-scale-factor=1.5 --screenshot
 part_seal() {
 	need porep || return
-	bench seal-11GiB batch -c 2 -j 2 --kernel-set consumer --vram-limit 11GiB
-	bench seal-23GiB batch -c 3 -j 2 --kernel-set consumer --vram-limit 23GiB
+	for vram in 7850MiB 9900MiB 11GiB 23GiB; do
+		bench "seal-$vram" batch -c 7 -j 4 --kernel-set consumer --vram-limit "$vram" --timeline "$out/seal-$vram.timeline"
+	done
 	bench seal-78GiB batch -c 5 -j 3 --html "$out/waterfall.html"
 	bench seal-single single
 	bench seal-plain batch -c 2 -j 2 --plain-keys
 }
 
+part_derive() {
+	need porep || return
+	local derived=$keys/porep/again
+	run derive "$kiln" params derive --type porep --sector-size "$size" --params "$work/keys" --backend "$backend" \
+		--kernel-set consumer --vram-limit 9900MiB --out "$derived" && run derive-equal cmp "$derived" "$keys"/porep/*.derived
+	rm -f "$derived"
+}
+
+part_disk() {
+	need porep && mkdir -p "$keys/disk" && cp --update "$keys"/porep/v28-* "$keys/disk" && sync || return
+	local spare_kib file
+	for file in "$keys"/disk/*; do
+		dd if="$file" iflag=nocache count=0 status=none
+	done
+	run disk-rate dd if="$(echo "$keys"/disk/*.derived)" of=/dev/null bs=8M count=512 iflag=nocache
+	spare_kib=$(awk '/^MemAvailable/ { print $2 - 16 * 1024 * 1024 }' /proc/meminfo)
+	((spare_kib <= 0)) || run disk-ballast fallocate --length "${spare_kib}KiB" "$ballast" || return
+	for vram in 23GiB 11GiB; do
+		bench "disk-$vram" batch -c 10 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit "$vram" --timeline "$out/disk-$vram.timeline"
+	done
+	rm -f "$ballast"
+}
+
+part_mixed() {
+	need porep window-post winning-post || return
+	bench mixed stress --kernel-set consumer --vram-limit 9900MiB \
+		--saturate porep=4 --rate window-post=1/15s --rate winning-post=1/1s --distinct 2 --duration 35s
+}
+
 part_other() {
-	need snap && bench snap batch -t snap -c 2 -j 2
+	need snap && bench snap batch -t snap -c 3 -j 3 && bench snap-9900MiB batch -t snap -c 2 -j 2 --kernel-set consumer --vram-limit 9900MiB
 	need winning-post && bench winning-post batch -t winning-post -c 40
 	need window-post || return
 	bench window-post batch -t window-post -c 3 -j 3
@@ -113,19 +144,8 @@ part_daemon() {
 	stop_daemon
 }
 
-part_small() {
-	need porep window-post winning-post || return
-	bench ablate ablate --partitions 3 --kernel-set consumer --vram-limit 11GiB
-	for vram in 11GiB 23GiB; do
-		start_daemon "mixed-$vram" --kernel-set consumer --vram-limit "$vram" || continue
-		remote "mixed-$vram" stress --saturate porep=2 --rate window-post=1/20s --rate winning-post=1/1s --distinct 2 --duration 40s
-		stop_daemon
-	done
-}
-
 part_peer() {
 	run peer-kernels "$bin/peer" --only kernels --repeats 1 --msm 20,22,24,27 --ntt 24,27
-	need porep && run peer-partition "$bin/peer" --only partition --params "$work/keys" --derived
 }
 
 # gnark CIRCUIT CURVE LOG_SIZE FLAG...
@@ -140,6 +160,7 @@ part_gnark() {
 	gnark merkle bls12-381 14 -runs 21 -sustain 100ms
 	gnark keccak bls12-381 20 -runs 3 -sustain 0
 	gnark eddsa bls12-381 20 -runs 3 -sustain 0
+	gnark lookup bls12-381 20 -runs 3 -sustain 0
 	for curve in bls12-381 bn254; do
 		for circuit in sha256 merkle poseidon ecdsa; do
 			gnark "$circuit" "$curve" 21 -runs 5 -sustain 500ms
@@ -148,6 +169,7 @@ part_gnark() {
 		label=cold gnark merkle "$curve" 18 -cold -provers kiln
 		label=cold-cpu gnark merkle "$curve" 18 -cold -provers cpu
 	done
+	gnark merkle bn254 24 -runs 1 -sustain 0
 }
 
 part_cpu() {

@@ -15,6 +15,9 @@ func CPUTime() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+// DiskReadBytes returns what the process's reads have brought from disks, and not from the page cache.
+func DiskReadBytes() int64 { return 512 * ownUsage().Inblock }
+
 // WatchPeak follows the resident set until stop is called, which returns the most
 // that it held in between. The kernel's high-water mark covers the whole life of
 // the process, so it is the answer only if it rose meanwhile; otherwise the answer

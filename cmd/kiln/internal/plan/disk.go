@@ -23,7 +23,7 @@ func ParseDisk(text string) (Disk, error) {
 // diskReads estimates what a proof reads from the disk, in a series of proofs under one key, given the
 // room for both caches and the key cache's part of it. One card keeps a fixed part in that room. With several,
 // the system drops what was used longest ago, so a cycle of reads that is larger than the page cache gets no hits.
-func (h Host) diskReads(f gpu.Forecast, partitions, passes int, room, keyCache int64) int64 {
+func (h Host) diskReads(f gpu.Forecast, partitions int, passes passes, room, keyCache int64) int64 {
 	if h.Cards > 1 {
 		f, room = uncached(f, keyCache), max(0, room-keyCache)
 	}
@@ -34,10 +34,10 @@ func (h Host) diskReads(f gpu.Forecast, partitions, passes int, room, keyCache i
 		return 0
 	case h.Cards == 1: // The partitions' points are kept first.
 		forRuns := min(kept, f.PerRun)
-		return int64(partitions)*(f.PerRun-forRuns) + int64(passes)*max(0, f.PerPass-(kept-forRuns))
+		return int64(partitions)*(f.PerRun-forRuns) + passes.times(max(0, f.PerPass-(kept-forRuns)))
 	case f.PerRun <= room: // Only a pass evicts the partitions' points.
-		return int64(passes) * (f.PerRun + f.PerPass)
+		return passes.times(f.PerRun + f.PerPass)
 	default:
-		return int64(partitions)*f.PerRun + int64(passes)*f.PerPass
+		return int64(partitions)*f.PerRun + passes.times(f.PerPass)
 	}
 }

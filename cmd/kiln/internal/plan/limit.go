@@ -53,7 +53,7 @@ func (p *Plan) findLimit(keys []Key, i int, f gpu.Forecast, slots int) {
 		return
 	}
 	if vram, roomy, found := leastRoomyCard(keys, i, slots); found {
-		if better := p.transfers(proof.Partitions, roomy); proof.seconds() >= 1.5*better.seconds() {
+		if better := p.transfers(proof, roomy); proof.seconds() >= 1.5*better.seconds() {
 			proof.Limit, proof.Relief = LimitVRAM, &Relief{vram, better.TrafficBytes}
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strings"
 	"sync"
 	"testing"
@@ -29,9 +30,9 @@ func keyOf32GiB(t *testing.T, kind fil.Kind, form snark.Form) Key {
 	return key
 }
 
-// planSeals is for one card by default, with four proofs in flight.
+// planSeals is by default for one card, with four proofs in flight.
 func planSeals(t *testing.T, h Host) (*Plan, Proof) {
-	h.Cards, h.InFlight = max(1, h.Cards), 4
+	h.Cards, h.InFlight = max(1, h.Cards), cmp.Or(h.InFlight, 4)
 	p, err := Make(h, *config.Defaults(), keyOf32GiB(t, fil.PoRep, snark.Derived))
 	require.NoError(t, err)
 	return p, p.Proofs[0]
@@ -51,10 +52,10 @@ func TestTheDisksTimeIsNearThatOfProofsThatLeaveThePageCacheToTheSystem(t *testi
 
 func TestTheDiskIsSparedWhatThePageCacheKeeps(t *testing.T) {
 	reads := func(cards int, ram int64) (bytes, kept int64) {
-		p, proof := planSeals(t, Host{Cards: cards, VRAM: 11 * gib, RAM: ram * gib})
+		p, proof := planSeals(t, Host{Cards: cards, InFlight: 2, VRAM: 11 * gib, RAM: ram * gib})
 		return proof.DiskReadBytes, *p.PageCacheLeftBytes * 7 / 8
 	}
-	p, proof := planSeals(t, Host{VRAM: 11 * gib})
+	p, proof := planSeals(t, Host{InFlight: 2, VRAM: 11 * gib})
 	assert.Zero(t, proof.DiskReadBytes, "without a size of RAM")
 	bytes, _ := reads(1, 64)
 	assert.Zero(t, bytes)
@@ -75,7 +76,7 @@ func TestThePlanNamesTheLimit(t *testing.T) {
 		limit Limit
 		text  string
 	}{
-		{Host{VRAM: 9900 * mib, RAM: 16 * gib}, LimitVRAM, `limited by VRAM: .* moves 4\d\d(\.\d)? GiB, and with 1\d(\.5)? GiB of VRAM it would move 1\d\d`},
+		{Host{VRAM: 7500 * mib, RAM: 16 * gib}, LimitVRAM, `limited by VRAM: .* moves [34]\d\d(\.\d)? GiB, and with 8 GiB of VRAM it would move 1\d\d`},
 		{Host{VRAM: 11 * gib, RAM: 64 * gib}, LimitLink, `limited by kernels or link`},
 		{Host{VRAM: 23 * gib, RAM: 16 * gib}, LimitDisk, `limited by the disk: .* at 2 GB/s`},
 		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 7e9, Link: links["pcie3x4"]}, LimitLink, `limited by kernels or link`},
@@ -88,9 +89,21 @@ func TestThePlanNamesTheLimit(t *testing.T) {
 		assert.Regexp(t, c.text, text.String())
 	}
 
-	_, small := planSeals(t, Host{VRAM: 9900 * mib})
-	assert.InEpsilon(t, 441*gib, small.TrafficBytes, 0.05, "as measured")
+	_, small := planSeals(t, Host{VRAM: 7500 * mib})
+	require.NotNil(t, small.Relief)
 	_, relieved := planSeals(t, Host{VRAM: small.Relief.VRAMBytes})
 	assert.Equal(t, small.Relief.TrafficBytes, relieved.TrafficBytes)
 	assert.Equal(t, LimitLink, relieved.Limit)
+}
+
+func TestAllProofsInFlightButOneShareAPass(t *testing.T) {
+	traffic := func(cards, inFlight int) int64 {
+		_, proof := planSeals(t, Host{Cards: cards, InFlight: inFlight, VRAM: 23 * gib})
+		return proof.FileBytes // H is resident.
+	}
+	alone := traffic(1, 1)
+	for inFlight, sharing := range map[int]int64{2: 1, 3: 2, 4: 3, 5: 4, 20: 4} {
+		assert.Equal(t, alone/sharing, traffic(1, inFlight), inFlight)
+		assert.Equal(t, alone/sharing, traffic(2, 2*inFlight), inFlight)
+	}
 }

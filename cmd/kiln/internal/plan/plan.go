@@ -156,7 +156,7 @@ func Make(h Host, settings config.Config, keys ...Key) (*Plan, error) {
 	}
 	p.KeyCacheBytes = min(p.PageCacheBytes, p.keyCacheLimit(settings.KeyCache))
 	for i, placed := range placements {
-		p.Proofs[i].Transfers = p.transfers(p.Proofs[i].Partitions, placed.Forecast)
+		p.Proofs[i].Transfers = p.transfers(&p.Proofs[i], placed.Forecast)
 		p.findLimit(keys, i, placed.Forecast, engine.WorkersPerDevice)
 	}
 	return p, nil
@@ -212,12 +212,12 @@ func (h Host) proof(k Key, f gpu.Forecast) Proof {
 	}
 }
 
-func (p *Plan) transfers(partitions int, f gpu.Forecast) (t Transfers) {
-	h, passes := p.Host, p.Host.passes(partitions, f.Group)
-	t.FileBytes = int64(partitions)*f.PerRun + int64(passes)*f.PerPass
+func (p *Plan) transfers(proof *Proof, f gpu.Forecast) (t Transfers) {
+	h, partitions, passes := p.Host, proof.Partitions, p.Host.passes(proof, f.Group)
+	t.FileBytes = int64(partitions)*f.PerRun + passes.times(f.PerPass)
 	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
 	missed := uncached(f, p.KeyCacheBytes)
-	t.CopiedBytes = int64(partitions)*missed.PerRun + int64(passes)*missed.PerPass
+	t.CopiedBytes = int64(partitions)*missed.PerRun + passes.times(missed.PerPass)
 	if p.PageCacheLeftBytes != nil {
 		t.DiskReadBytes = min(t.CopiedBytes, h.diskReads(f, partitions, passes, *p.PageCacheLeftBytes, p.KeyCacheBytes))
 	}
@@ -226,11 +226,22 @@ func (p *Plan) transfers(partitions int, f gpu.Forecast) (t Transfers) {
 	return t
 }
 
-// passes returns how often a proof reads the points of bits. With fewer proofs than cards, each
-// spreads over several, and makes a pass on each.
-func (h Host) passes(partitions, group int) int {
-	cards := min(partitions, ceilDiv(h.Cards, h.InFlight))
-	return max(cards, ceilDiv(partitions, max(1, group)))
+// passes are the reads of the points of bits that so many proofs share.
+type passes struct{ reads, proofs int }
+
+// times returns a proof's share, if each pass reads the given bytes.
+func (p passes) times(bytes int64) int64 { return bytes * int64(p.reads) / int64(p.proofs) }
+
+// passes are those of a long series of proofs. With fewer proofs than cards, each spreads over several,
+// and makes a pass on each. Otherwise a card's proofs share one, but for the last to arrive: the pass has
+// begun by the time that one takes the place of the proof that has just ended.
+func (h Host) passes(proof *Proof, group int) passes {
+	inFlight := max(1, proof.InFlight)
+	cards := min(proof.Partitions, ceilDiv(h.Cards, inFlight))
+	return passes{
+		reads:  max(cards, ceilDiv(proof.Partitions, max(1, group))),
+		proofs: max(1, min(inFlight/max(1, h.Cards)-1, group/proof.Partitions)),
+	}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

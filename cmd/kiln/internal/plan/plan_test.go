@@ -45,10 +45,10 @@ func TestSealProofsOf32GiB(t *testing.T) {
 	assert.Equal(t, 2*one.Proofs[0].FileBytes, spread.Proofs[0].FileBytes)
 	assert.Equal(t, 2*one.RAM.Witnesses, busy.RAM.Witnesses)
 
-	// Only a card with room to spare sums the bits of two proofs in one pass, and so holds their witnesses.
+	// A card that holds all the bits' points has less to gain from sharing a pass, and so holds fewer witnesses.
 	witnesses := func(vram int64) int64 { return plan(Host{Cards: 1, VRAM: vram * gib, InFlight: 4}).RAM.Witnesses }
 	assert.Equal(t, witnesses(23), witnesses(48))
-	assert.EqualValues(t, (20-12)*key.System.WitnessBytes(), witnesses(78)-witnesses(48))
+	assert.EqualValues(t, (40-23)*key.System.WitnessBytes(), witnesses(48)-witnesses(78))
 
 	for ram, verdict := range map[int64]string{1: "too little", 16: "not for that page cache", 64: "page cache included"} {
 		var text strings.Builder
@@ -62,14 +62,14 @@ func TestSealProofsOf32GiB(t *testing.T) {
 	assert.Equal(t, 10, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 10, RAM: 16 * gib}).Proofs[0].InFlight)
 	assert.Contains(t, plan(Host{Cards: 1, VRAM: 23 * gib, InFlight: 1, RAM: gib}).Proofs[0].Refusal, "the daemon takes 28 MiB")
 
-	_, err := try(Host{Cards: 1, VRAM: 8 * gib, InFlight: 1})
+	_, err := try(Host{Cards: 1, VRAM: 6 * gib, InFlight: 1})
 	require.ErrorIs(t, err, device.ErrNoRoom)
 }
 
 func TestAWitnessThatStaysInRAMCrossesTheLinkOnEveryPass(t *testing.T) {
 	key, err := Compile(fil.Circuit{Kind: fil.WindowPoSt, Size: fil.Size32GiB})
 	require.NoError(t, err)
-	for vram, passes := range map[int64]float64{11: 6, 23: 1} {
+	for vram, passes := range map[int64]float64{11: 12, 23: 1} {
 		p, err := Make(Host{Cards: 1, VRAM: vram * gib, InFlight: 1}, *config.Defaults(), key)
 		require.NoError(t, err)
 		proof := p.Proofs[0]
