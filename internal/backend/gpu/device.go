@@ -4,7 +4,7 @@
 // A key's circuit stays on the card (circuit.go). Its points are cached there as far as they fit
 // (shape.go, placement.go), and the rest are streamed from their source for each proof (feed.go,
 // transfer.go, uploader.go, host.go, autocache.go, pagecache.go). A run computes in a workspace that
-// keys share (workspace.go), as a list of short steps between which it can be preempted (run.go,
+// keys share (workspace.go, parts.go), as a list of short steps between which it can be preempted (run.go,
 // schedule.go, progress.go). The points of bit variables are summed meanwhile, on a second stream
 // (group.go, pass.go).
 //

@@ -69,8 +69,8 @@ type shape struct {
 	witnessBytes, bitCount, scalars int
 	small                           bool
 	needs                           needs
-	// The quotient is made in 2^logParts parts; see parts.go. worthParts is the bytes of the
-	// allocations for whose sake it is.
+	// The quotient is made in 2^logParts parts; see parts.go. It is whole if worthParts bytes fit
+	// beside the workspace.
 	logParts, worthParts int
 	// The circuit takes circuitBytes on the card, and selectionBytes on the host.
 	circuitBytes, selectionBytes int
@@ -178,7 +178,7 @@ func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 // arrays. Then come the next runs' witnesses, and H, since it allows wider windows if it is whole. The points of bit variables are last,
 // as a group reads them only once.
 //
-// A key in parts asks for no more than worthParts, so that its traffic does not rise on the next larger
+// A key in parts asks for no more than worthParts bytes, so that its traffic does not rise on the next larger
 // card, where the workspace takes more.
 func (s *shape) rankAllocations(t *tuning, slots int) {
 	size := s.witnessBytes
@@ -231,6 +231,8 @@ func (s *shape) rankAllocations(t *tuning, slots int) {
 	for _, b := range wanted {
 		s.worthParts += b.bytes
 	}
+	// A key with a huge witness must not enlarge the workspace that a seal key beside it has halved.
+	s.worthParts = max(s.worthParts, s.wide[hQuery].bytes)
 }
 
 // arrays yields them all, by query.

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -76,6 +77,16 @@ func TestTrafficFallsWithMoreVRAM(t *testing.T) {
 		require.NoError(t, err)
 		for i, f := range forecasts {
 			assert.True(t, f.WholeSparse, "%v, %v, beside all the other keys", fil.Kinds()[i], form)
+		}
+		// On the usual cards, no key enlarges the workspace of the first, the seal key.
+		for _, vram := range []int{12_000, 16_000} {
+			tuning, sizes := defaultTuning.within(vram*mib-contextBytes), []int{}
+			for _, req := range all {
+				s, err := newShape(paperCard{}, &tuning, req)
+				require.NoError(t, err)
+				sizes = append(sizes, s.needs.scratch)
+			}
+			assert.Equal(t, sizes[0], slices.Max(sizes), vram)
 		}
 	}
 }

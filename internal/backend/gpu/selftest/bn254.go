@@ -14,6 +14,7 @@ func bn254ChecksFor(card device.Properties) []check {
 	logSize, uniform, skewed := sizesFor(card)
 	return []check{
 		{"BN254's NTT", func(b *bench) error { return bn254Transforms(b, logSize) }},
+		{"BN254's sparse matrices", sparseProduct(device.BN254)},
 		{"BN254's merging in G1", mergeIn[bn254.G1Affine](device.BN254G1)},
 		{"BN254's merging in G2", mergeIn[bn254.G2Affine](device.BN254G2)},
 		{"BN254's G1 MSM", sumIn[bn254.G1Affine](device.BN254G1, uniform)},

@@ -50,6 +50,7 @@ func checksFor(card device.Properties) []check {
 		{"NTT", func(b *bench) error { return transforms(b, logSize) }},
 		{"constraints", func(b *bench) error { return constraints(b, false) }},
 		{"truth tables", func(b *bench) error { return constraints(b, true) }},
+		{"sparse matrices", sparseProduct(device.BLS12381)},
 		{"merging in G1", mergeIn[bls12381.G1Affine](device.G1)}, {"merging in G2", mergeIn[bls12381.G2Affine](device.G2)},
 		{"G1 MSM", g1(size)}, {"skewed G1 MSM", g1(skewed)},
 		{"G2 MSM", g2(size)}, {"skewed G2 MSM", g2(skewed)},

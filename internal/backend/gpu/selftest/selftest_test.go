@@ -102,6 +102,11 @@ func (s faultyStream) FoldedProductRule(da, db device.Ptr, fold device.Fold, a, 
 	s.wrote("FoldedProductRule", da.Add(1999*fr.Bytes), 4)
 }
 
+func (s faultyStream) SparseProduct(curve device.Curve, values device.Ptr, logSize int, matrix device.SparseMatrix, scalars device.Ptr) {
+	s.Stream.SparseProduct(curve, values, logSize, matrix, scalars)
+	s.wrote("SparseProduct", values.Add(fr.Bytes), 4)
+}
+
 func (s faultyStream) MergeScalars(curve device.Curve, bundles device.Bundles, scalars, table device.Ptr, span int, scratch device.Ptr) {
 	s.Stream.MergeScalars(curve, bundles, scalars, table, span, scratch)
 	s.wrote("MergeScalars", table, 4)
@@ -178,7 +183,7 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 }
 
 func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
-	common := []string{"FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "PrepareEisenstein", "SortBatch", "Accumulate", "Reduce", "SumPlanes"}
+	common := []string{"SparseProduct", "FillTwiddles", "NTT", "MergeScalars", "MergePoints", "PrepareScalars", "PrepareEisenstein", "SortBatch", "Accumulate", "Reduce", "SumPlanes"}
 	for curve, own := range map[device.Curve][]string{
 		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "FoldRows", "FoldedProductRule", "DecodePoints"},
 		device.BN254:    nil,
