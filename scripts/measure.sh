@@ -3,9 +3,9 @@
 #
 # Usage: scripts/measure.sh KEYS OUT [PART...]
 #
-# The parts are seal, derive, disk, mixed, other, daemon, peer, gnark and cpu; the default is all. KEYS
+# The parts are seal, derive, disk, snap, mixed, post, daemon, peer, gnark and cpu; the default is all. KEYS
 # keeps development keys between runs, in a folder for each type, which may be a link to another disk.
-# At 32 GiB they take about 270 GiB. The part disk copies the seal key to KEYS/disk, and fills all but
+# At 32 GiB they take about 240 GiB. The part disk copies the seal key to KEYS/disk, and fills all but
 # 16 GiB of the RAM with a file in /dev/shm, so give it a host of its own. OUT gets each run's command
 # and output. A run that fails is named, the others go on, and the exit status is 1.
 #
@@ -20,7 +20,7 @@ set -uo pipefail
 
 keys=${1:?name a folder for the keys} out=${2:?name a folder for the reports}
 shift 2
-all_parts=(seal derive disk mixed other daemon peer gnark cpu)
+all_parts=(seal derive disk snap mixed post daemon peer gnark cpu)
 parts=("${@:-${all_parts[@]}}")
 for part in "${parts[@]}"; do
 	[[ " ${all_parts[*]} " == *" $part "* ]] || { echo "There is no part $part, only: ${all_parts[*]}" >&2; exit 2; }
@@ -77,7 +77,8 @@ stop_daemon() {
 #   chromium --headless --hide-scrollbars --window-size=1280,900 --force-device-scale-factor=1.5 --screenshot
 part_seal() {
 	need porep || return
-	for vram in 7850MiB 9900MiB 11GiB 23GiB; do
+	bench seal-7850MiB batch -c 4 -j 4 --kernel-set consumer --vram-limit 7850MiB
+	for vram in 9900MiB 11GiB 23GiB; do
 		bench "seal-$vram" batch -c 7 -j 4 --kernel-set consumer --vram-limit "$vram" --timeline "$out/seal-$vram.timeline"
 	done
 	bench seal-78GiB batch -c 5 -j 3 --html "$out/waterfall.html"
@@ -102,11 +103,12 @@ part_disk() {
 	run disk-rate dd if="$(echo "$keys"/disk/*.derived)" of=/dev/null bs=8M count=512 iflag=nocache
 	spare_kib=$(awk '/^MemAvailable/ { print $2 - 16 * 1024 * 1024 }' /proc/meminfo)
 	((spare_kib <= 0)) || run disk-ballast fallocate --length "${spare_kib}KiB" "$ballast" || return
-	for vram in 23GiB 11GiB; do
-		bench "disk-$vram" batch -c 10 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit "$vram" --timeline "$out/disk-$vram.timeline"
-	done
+	bench disk-23GiB batch -c 10 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 23GiB --timeline "$out/disk-23GiB.timeline"
+	bench disk-11GiB batch -c 7 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 11GiB --timeline "$out/disk-11GiB.timeline"
 	rm -f "$ballast"
 }
+
+part_snap() { bench snap batch -t snap -c 3 -j 3 --params ""; }
 
 part_mixed() {
 	need porep window-post winning-post || return
@@ -114,8 +116,7 @@ part_mixed() {
 		--saturate porep=4 --rate window-post=1/15s --rate winning-post=1/1s --distinct 2 --duration 35s
 }
 
-part_other() {
-	need snap && bench snap batch -t snap -c 3 -j 3 && bench snap-9900MiB batch -t snap -c 2 -j 2 --kernel-set consumer --vram-limit 9900MiB
+part_post() {
 	need winning-post && bench winning-post batch -t winning-post -c 40
 	need window-post || return
 	bench window-post batch -t window-post -c 3 -j 3
