@@ -50,7 +50,7 @@ func TestDifferentiatedPartsAddUpToTheWhole(t *testing.T) {
 	// Parts of 2^18 are the least with a twisted pass.
 	cases := [][2]int{{0, 1}, {5, 3}, {10, 1}, {11, 2}, {18, 1}}
 	if !devicetest.Slow(t) {
-		cases = append(cases, [2]int{17, 2}, [2]int{18, 2}, [2]int{19, 2}, [2]int{21, 1})
+		cases = append(cases, [2]int{18, 2}, [2]int{19, 2}, [2]int{21, 1})
 	}
 	for _, c := range cases {
 		b, part := devicetest.NewBench(t), device.Part{LogSize: c[0], LogParts: c[1]}

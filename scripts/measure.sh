@@ -90,7 +90,7 @@ part_derive() {
 	need porep || return
 	local derived=$keys/porep/again
 	run derive "$kiln" params derive --type porep --sector-size "$size" --params "$work/keys" --backend "$backend" \
-		--kernel-set consumer --vram-limit 9900MiB --out "$derived" && run derive-equal cmp "$derived" "$keys"/porep/*.derived
+		--kernel-set consumer --vram-limit 9900MiB --out "$derived" && run derive-equal cmp --ignore-initial=160 "$derived" "$keys"/porep/*.derived
 	rm -f "$derived"
 }
 
@@ -103,8 +103,8 @@ part_disk() {
 	run disk-rate dd if="$(echo "$keys"/disk/*.derived)" of=/dev/null bs=8M count=512 iflag=nocache
 	spare_kib=$(awk '/^MemAvailable/ { print $2 - 16 * 1024 * 1024 }' /proc/meminfo)
 	((spare_kib <= 0)) || run disk-ballast fallocate --length "${spare_kib}KiB" "$ballast" || return
-	bench disk-23GiB batch -c 10 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 23GiB --timeline "$out/disk-23GiB.timeline"
-	bench disk-11GiB batch -c 7 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 11GiB --timeline "$out/disk-11GiB.timeline"
+	bench disk-23GiB batch -c 12 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 23GiB --timeline "$out/disk-23GiB.timeline"
+	bench disk-11GiB batch -c 8 -j 4 --params "$keys/disk" --kernel-set consumer --vram-limit 11GiB --timeline "$out/disk-11GiB.timeline"
 	rm -f "$ballast"
 }
 

@@ -130,5 +130,6 @@ type Transforms interface {
 	// of n x P'(x). Only BLS12381 has it.
 	Differentiate(stream Stream, values Ptr, logSize int)
 	// DifferentiatePart replaces a part of those values by its share of the result; see Part.Folds.
+	// A vector of over 2^18 values must have parts of at least that size.
 	DifferentiatePart(stream Stream, values Ptr, part Part)
 }

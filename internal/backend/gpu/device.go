@@ -6,7 +6,7 @@
 // transfer.go, uploader.go, host.go, autocache.go, pagecache.go). A run computes in a workspace that
 // keys share (workspace.go, parts.go), as a list of short steps between which it can be preempted (run.go,
 // schedule.go, progress.go). The points of bit variables are summed meanwhile, on a second stream
-// (group.go, pass.go).
+// (group.go, pass.go, regroup.go).
 //
 // Where a comment says that a function needs a lock, the caller must hold that lock.
 package gpu

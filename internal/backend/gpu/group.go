@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/kilnzk/kiln/internal/backend/grouping"
 	"github.com/kilnzk/kiln/internal/device"
@@ -15,6 +16,9 @@ type enqueuedRuns struct {
 	sync.Mutex
 	runs    []*run
 	changed chan struct{} // if not nil, closed by the next notify
+	// lastPass is how long the latest pass took, and passBegan is when the next first started, if it has.
+	lastPass  time.Duration
+	passBegan time.Time
 }
 
 // groupState is the progress of a run's sums over the bit variables.
@@ -58,6 +62,9 @@ func (s *enqueuedRuns) leave(r *run) {
 	s.runs = slices.DeleteFunc(s.runs, func(other *run) bool { return other == r })
 	if r.pass != nil {
 		r.pass.members[slices.Index(r.pass.members, r)] = nil
+	}
+	if len(s.runs) == 0 { // Any pass has been abandoned.
+		s.passBegan = time.Time{}
 	}
 	s.notify()
 }

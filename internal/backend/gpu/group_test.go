@@ -236,3 +236,30 @@ func TestTheBitsOfEveryChunkFitTheWidest(t *testing.T) {
 		require.Equal(t, widest, d.widestChunk(chunk))
 	}
 }
+
+func TestASlowPassThatHasBarelyBegunStartsAgainForANewJob(t *testing.T) {
+	for lastPass, passes := range map[time.Duration]uint64{24 * time.Hour: 1, time.Nanosecond: 2} {
+		p := newParty(t, 2)
+		k := p.key.(*key)
+		k.enqueued.lastPass = lastPass
+		p.leavePending(0)
+		for _, sample := range p.samples {
+			p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 2, JobSize: 2}}))
+		}
+		p.want = slices.Concat(p.want, p.want)
+		if passes == 1 {
+			p.leavePending(1, 2)
+		} else {
+			p.finish(1)
+			p.runs[1].(*run).releaseResults()
+			p.leavePending(2)
+		}
+		p.finish(3)
+		require.Equal(t, passes, k.device.passes.Load())
+		require.Less(t, k.enqueued.lastPass, time.Hour)
+		for i := range p.runs {
+			require.True(t, p.await(i))
+			p.collect(i)
+		}
+	}
+}

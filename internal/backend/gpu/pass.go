@@ -57,6 +57,7 @@ func (p *pass) hasNoMembers() bool {
 // newPass needs the lock of the enqueued runs.
 func newPass(members []*run) *pass {
 	k := members[0].key
+	k.enqueued.beginPass()
 	p := &pass{key: k, urgency: members[0].Urgency, members: members, sums: newPartialSums(len(k.bits), len(members))}
 	for _, m := range members {
 		if m.pass = p; len(m.queries) > len(p.queries) {
@@ -133,6 +134,7 @@ func (r *run) advance(p *pass, interrupt func() error, singleBuffer bool) error 
 func (p *pass) deliver(number uint64) {
 	p.key.enqueued.Lock()
 	defer p.key.enqueued.Unlock()
+	p.key.enqueued.endPass()
 	for i, m := range p.members {
 		if m == nil {
 			continue
@@ -180,7 +182,7 @@ func (r *run) advanceInBackground(singleBuffer bool, failed *atomic.Bool) (stop 
 		for err == nil {
 			p, changed := r.nextPass(false)
 			if p != nil {
-				err = r.advance(p, func() error { return context.Cause(ctx) }, singleBuffer)
+				err = r.advanceOrRegroup(ctx, p, singleBuffer)
 				continue
 			}
 			select {

@@ -212,8 +212,20 @@ func (h Host) proof(k Key, f gpu.Forecast) Proof {
 	}
 }
 
-func (p *Plan) transfers(proof *Proof, f gpu.Forecast) (t Transfers) {
-	h, partitions, passes := p.Host, proof.Partitions, p.Host.passes(proof, f.Group)
+// slowPassSeconds is how long a pass must read from the disk to start again for a proof that arrives half a
+// second late.
+const slowPassSeconds = 4
+
+func (p *Plan) transfers(proof *Proof, f gpu.Forecast) Transfers {
+	passes := p.Host.passes(proof, f.Group, 1)
+	if t := p.transfersWith(proof.Partitions, passes, f); t.DiskSeconds*float64(passes.proofs) < slowPassSeconds {
+		return t
+	}
+	return p.transfersWith(proof.Partitions, p.Host.passes(proof, f.Group, 0), f)
+}
+
+func (p *Plan) transfersWith(partitions int, passes passes, f gpu.Forecast) (t Transfers) {
+	h := p.Host
 	t.FileBytes = int64(partitions)*f.PerRun + passes.times(f.PerPass)
 	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
 	missed := uncached(f, p.KeyCacheBytes)
@@ -233,14 +245,14 @@ type passes struct{ reads, proofs int }
 func (p passes) times(bytes int64) int64 { return bytes * int64(p.reads) / int64(p.proofs) }
 
 // passes are those of a long series of proofs. With fewer proofs than cards, each spreads over several,
-// and makes a pass on each. Otherwise a card's proofs share one, but for the last to arrive: the pass has
-// begun by the time that one takes the place of the proof that has just ended.
-func (h Host) passes(proof *Proof, group int) passes {
+// and makes a pass on each. Otherwise a card's proofs share one, but for those that are late: the pass has
+// begun by the time that a new proof takes the place of the one that has just ended.
+func (h Host) passes(proof *Proof, group, late int) passes {
 	inFlight := max(1, proof.InFlight)
 	cards := min(proof.Partitions, ceilDiv(h.Cards, inFlight))
 	return passes{
 		reads:  max(cards, ceilDiv(proof.Partitions, max(1, group))),
-		proofs: max(1, min(inFlight/max(1, h.Cards)-1, group/proof.Partitions)),
+		proofs: max(1, min(inFlight/max(1, h.Cards)-late, group/proof.Partitions)),
 	}
 }
 
