@@ -113,7 +113,7 @@ part_snap() { bench snap batch -t snap -c 3 -j 3 --params ""; }
 part_mixed() {
 	need porep window-post winning-post || return
 	bench mixed stress --kernel-set consumer --vram-limit 9900MiB \
-		--saturate porep=4 --rate window-post=1/15s --rate winning-post=1/1s --distinct 2 --duration 35s
+		--saturate porep=2 --rate window-post=1/15s --rate winning-post=1/1s --distinct 2 --duration 25s
 }
 
 part_post() {
