@@ -41,10 +41,10 @@ func planSeals(t *testing.T, h Host) (*Plan, Proof) {
 func TestTheDisksTimeIsNearThatOfProofsThatLeaveThePageCacheToTheSystem(t *testing.T) {
 	// In seconds, from a Hopper card with the consumer kernels, 16 GiB of RAM and the key on a disk of 1.9 GB/s.
 	for vram, measured := range map[int64]float64{23: 13.5, 11: 26.5} {
-		// No fixed part is kept for two cards, so plan for two, with the page cache that one would have.
-		one, _ := planSeals(t, Host{VRAM: vram * gib})
-		two, _ := planSeals(t, Host{Cards: 2, VRAM: vram * gib})
-		_, proof := planSeals(t, Host{Cards: 2, VRAM: vram * gib, RAM: 16*gib + two.RAM.Most - one.RAM.Most, Disk: 1.9e9})
+		// Those proofs shared no pass. No fixed part is kept for two cards, so plan for a proof on each of two,
+		// with a page cache of 14 GiB.
+		two, _ := planSeals(t, Host{Cards: 2, InFlight: 2, VRAM: vram * gib})
+		_, proof := planSeals(t, Host{Cards: 2, InFlight: 2, VRAM: vram * gib, RAM: 14*gib + two.RAM.Most, Disk: 1.9e9})
 		assert.InEpsilon(t, measured, proof.DiskSeconds, 0.25, vram)
 		assert.Equal(t, LimitDisk, proof.Limit)
 	}
@@ -52,10 +52,10 @@ func TestTheDisksTimeIsNearThatOfProofsThatLeaveThePageCacheToTheSystem(t *testi
 
 func TestTheDiskIsSparedWhatThePageCacheKeeps(t *testing.T) {
 	reads := func(cards int, ram int64) (bytes, kept int64) {
-		p, proof := planSeals(t, Host{Cards: cards, InFlight: 2, VRAM: 11 * gib, RAM: ram * gib})
+		p, proof := planSeals(t, Host{Cards: cards, InFlight: cards, VRAM: 11 * gib, RAM: ram * gib})
 		return proof.DiskReadBytes, *p.PageCacheLeftBytes * 7 / 8
 	}
-	p, proof := planSeals(t, Host{InFlight: 2, VRAM: 11 * gib})
+	p, proof := planSeals(t, Host{InFlight: 1, VRAM: 11 * gib})
 	assert.Zero(t, proof.DiskReadBytes, "without a size of RAM")
 	bytes, _ := reads(1, 64)
 	assert.Zero(t, bytes)
@@ -106,4 +106,11 @@ func TestAllProofsInFlightButOneShareAPass(t *testing.T) {
 		assert.Equal(t, alone/sharing, traffic(1, inFlight), inFlight)
 		assert.Equal(t, alone/sharing, traffic(2, 2*inFlight), inFlight)
 	}
+}
+
+func TestAllProofsInFlightShareAPassOverASlowDisk(t *testing.T) {
+	// In GiB a proof, from an H200 with 16 GiB of RAM. The disk's part is a rougher estimate.
+	_, proof := planSeals(t, Host{VRAM: 23 * gib, RAM: 16 * gib})
+	assert.InEpsilon(t, 8.5*gib, proof.TrafficBytes, 0.05)
+	assert.InEpsilon(t, 5.2*gib, proof.DiskReadBytes, 0.15)
 }
