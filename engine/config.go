@@ -30,7 +30,7 @@ const (
 	DefaultBackend Backend = devices.DefaultBackend
 )
 
-// NoKeyCache, as Config.KeyCache, has all streamed points read through the system's page cache.
+// NoKeyCache is the Config.KeyCache with which all streamed points are read through the system's page cache.
 const NoKeyCache = -1
 
 // Config configures an engine. The zero value works, and a zero field takes its
