@@ -1,6 +1,11 @@
 package engine
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"github.com/kilnzk/kiln/engine/internal/budget"
+)
 
 // Most of a key's points belong to bit variables. A card reads those once for a whole group of
 // partitions, in a shared pass, so it must know the group's members before a worker takes the first. A
@@ -21,7 +26,26 @@ func (e *Engine) isGrouped(p *partition) bool {
 // canBind reports whether a card has room for another partition of a class. It takes one full group plus
 // a partition for each worker, so that it has work when a pass ends.
 func (e *Engine) canBind(kc *keyCopy, class int) bool {
-	return kc.card.bound[class] < kc.placement.MaxGroupSize+e.cfg.WorkersPerDevice
+	return kc.card.bound[class] < min(kc.placement.MaxGroupSize, e.affordableGroup(kc.key))+e.cfg.WorkersPerDevice
+}
+
+// affordableGroup returns the size of group with which the cards leave room in the budget for the largest
+// witness of another loaded key. A group frees no buffer until its pass ends, and an urgent job must not
+// wait for that. It is at least a seal proof's partitions, since smaller groups multiply the passes.
+func (e *Engine) affordableGroup(k *key) int {
+	const least = 10
+	var largest int64
+	for _, kc := range e.copies {
+		if kc.key != k && kc.isReady() {
+			largest = max(largest, kc.key.witnessBytes)
+		}
+	}
+	if largest <= k.witnessBytes {
+		return math.MaxInt
+	}
+	keys, _, _ := e.memory.budget.Usage()
+	room := e.cfg.MemoryBudget - e.cfg.fixedKeyCache() - budget.CriticalReserve - keys - largest
+	return max(least, int(room/max(1, k.witnessBytes))/len(e.cards)-e.cfg.WorkersPerDevice)
 }
 
 func (e *Engine) bind(p *partition, kc *keyCopy) {

@@ -197,3 +197,18 @@ func TestJobsShareAPassOnlyWithNoOtherKeysJobBetweenThem(t *testing.T) {
 		})
 	}
 }
+
+// 10 GiB is what the daemon leaves the engine on a host of 16.
+func TestLargeGroupsLeaveRoomForAWindowPoStsWitness(t *testing.T) {
+	runRig(t, setup{Config: Config{MemoryBudget: 10 * gib}, cards: make([]fake.Options, 2)}, func(t *testing.T, r *rig) {
+		m, window := groupedModel(), windowModel()
+		m.witnessBytes, m.costs.Group, m.costs.PassBatches = 67*mib, 48, 400
+		r.preload(m, window)
+		idle := r.prove(window, PriorityHigh, 1).Total
+		load := r.startMany(12, m, PriorityNormal, 10)
+		time.Sleep(5 * time.Second)
+		assert.Less(t, r.prove(window, PriorityHigh, 1).Total, idle+time.Second)
+		r.succeed(load...)
+		assert.Greater(t, r.fakes[0].Stats().LargestGroup, 10, "jobs still share passes")
+	})
+}
