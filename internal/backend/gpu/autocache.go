@@ -118,9 +118,15 @@ func (h *Host) pinRefused() {
 	}
 }
 
-// yieldBuffer moves a buffer of an automatic cache to the ring, and reports whether there was one.
-func (h *Host) yieldBuffer() bool {
+// yieldBuffer takes a buffer from an automatic cache, and reports whether there was one. It moves to the
+// ring if it has the wanted size. Otherwise it is freed, as it would stay pinned there and serve nothing.
+func (h *Host) yieldBuffer(d *cudaDevice, bytes int) bool {
 	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.auto != nil && h.evictLeastRead()
+	ring := len(h.idle)
+	yielded := h.auto != nil && h.evictLeastRead()
+	if len(h.idle) > ring && len(h.idle[ring].bytes) == bytes {
+		ring++
+	}
+	h.unlockAndTrim(d, ring)
+	return yielded
 }

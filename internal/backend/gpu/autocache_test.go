@@ -231,3 +231,22 @@ func TestACardThatHangsKeepsNoOtherFromShrinkingTheCache(t *testing.T) {
 	f.check(t, f.streamedKey(t, h.Host))
 	require.Eventually(t, func() bool { return k.Placement().CachedBytes == 0 }, 10*time.Second, time.Millisecond)
 }
+
+func TestARefusalToPinAnotherSizeLeavesNoCachedMemoryInTheRing(t *testing.T) {
+	f, h := newFixture(t, 17, 1), newSpareHost(1<<30)
+	var refuses atomic.Bool
+	k := f.faultyKey(t, h.Host, func(doing string) error {
+		if refuses.Load() && strings.HasPrefix(doing, "pin") {
+			return errors.New("refused")
+		}
+		return nil
+	})
+	h.mu.Lock()
+	h.unlockAndTrim(k.device, 0)
+	f.readPieces(t, k, 0, 6, readByEachRun, 2)
+	refuses.Store(true)
+	b, err := h.take(k.device, testTuning.pieceBytes/2)
+	require.NoError(t, err)
+	h.put(k.device, b)
+	h.awaitCount(t, 0, 1)
+}

@@ -117,7 +117,7 @@ func (h *Host) take(d *cudaDevice, bytes int) (*buffer, error) {
 	if err := b.setPinned(d, pin); errors.Is(err, device.ErrFault) {
 		hostmem.Free(memory) // The other cards must not be left with a buffer that they could have pinned.
 		return nil, err
-	} else if err != nil && h.yieldBuffer() {
+	} else if err != nil && h.yieldBuffer(d, bytes) {
 		hostmem.Free(memory)
 		return h.take(d, bytes)
 	} else if err != nil {
