@@ -35,6 +35,8 @@ type cudaDevice struct {
 	tuning tuning
 	memory *device.Memory
 	scope  *device.Scope
+	// tuningFor returns the tuning for another amount of VRAM. It is nil if the tuning is fixed.
+	tuningFor func(vram int) tuning
 
 	host         *Host
 	stopWatching func()
@@ -97,9 +99,14 @@ func OpenCard(card device.Card, options Options) (backend.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	available, _ := d.memory.Available() // A card that fails has none, and its next call says why.
-	d.tuning = d.tuning.within(available)
+	d.tuneToVRAM()
 	return d, nil
+}
+
+func (d *cudaDevice) tuneToVRAM() {
+	available, _ := d.memory.Available() // A card that fails has none, and its next call says why.
+	d.tuningFor = d.tuning.within
+	d.tuning = d.tuningFor(available)
 }
 
 func openCard(card device.Card, memoryLimit int64, host *Host, tuning tuning) (*cudaDevice, error) {

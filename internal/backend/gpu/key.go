@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 
@@ -30,8 +31,37 @@ type key struct {
 	growth  int
 }
 
-func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) {
-	s, err := newShape(d.card, &d.tuning, req)
+// fitKey is newKey for a card on which other processes may have taken or freed VRAM since it was opened.
+// A key keeps its shape until it is closed, so it takes that for a smaller card only if it must.
+func (d *cudaDevice) fitKey(req backend.KeyRequest) (*key, error) {
+	if d.tuningFor == nil {
+		return d.newKey(req)
+	}
+	d.placementMu.Lock()
+	available, err := d.memory.Available()
+	used, _ := d.memory.Usage()
+	d.placementMu.Unlock()
+	if err != nil {
+		return nil, d.classify(err)
+	}
+	vram := available + used
+	k, err := d.newKeyWith(d.tuningFor(max(vram, d.tuning.vram)), req)
+	if err != nil || vram >= d.tuning.vram {
+		return k, err
+	}
+	d.placementMu.Lock()
+	_, err = d.place(k, true)
+	d.placementMu.Unlock()
+	if errors.Is(err, device.ErrNoRoom) {
+		return d.newKeyWith(d.tuningFor(vram), req)
+	}
+	return k, err
+}
+
+func (d *cudaDevice) newKey(req backend.KeyRequest) (*key, error) { return d.newKeyWith(d.tuning, req) }
+
+func (d *cudaDevice) newKeyWith(t tuning, req backend.KeyRequest) (*key, error) {
+	s, err := newShape(d.card, &t, req)
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ type load struct {
 var errNeedsLarge = errors.New("the reserve is too small")
 
 func (d *cudaDevice) LoadKey(ctx context.Context, req backend.KeyRequest) (backend.Key, error) {
-	k, err := d.newKey(req)
+	k, err := d.fitKey(req)
 	if err == nil {
 		err = k.planMSMs(d.card)
 	}

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sort"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/frontend"
@@ -89,5 +91,53 @@ func TestHIsUploadedBesideTheTransforms(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, f.want[0][snark.H], sums[snark.H])
 		r.Release()
+	}
+}
+
+// A sharedCard has only so much VRAM that other processes do not hold.
+type sharedCard struct {
+	device.Card
+	left   int
+	memory *device.Memory
+}
+
+func (c *sharedCard) FreeMemory() (int64, error) {
+	used, _ := c.memory.Usage()
+	return int64(c.left - used), nil
+}
+
+func TestAKeyIsShapedForWhatOtherProcessesLeaveWhenItLoads(t *testing.T) {
+	const plenty = 1 << 30
+	// Its vectors are large enough for parts to save memory.
+	req := backend.KeyRequest{Key: backend.CircuitSpec(hashes(t, 2).System, snark.Plain, nil), Slots: 2}
+	tuning := testTuning
+	tuning.minPartBytes = device.ScalarBytes << (req.Key.LogDomain - 1)
+	plan := func(atOpen, atLoad int) (*key, error) {
+		card := &sharedCard{Card: devicetest.Card(t), left: atOpen}
+		d, err := openCard(card, 0, nil, tuning)
+		require.NoError(t, err)
+		defer d.Close()
+		card.memory = d.memory
+		d.tuneToVRAM()
+		card.left = atLoad
+		if _, err := d.PlanKey(req); err != nil {
+			return nil, err
+		}
+		return d.fitKey(req)
+	}
+	least := sort.Search(plenty, func(left int) bool {
+		_, err := plan(left, left)
+		return err == nil
+	})
+	for name, c := range map[string]struct{ atOpen, atLoad, logParts int }{
+		"a small card":                   {least, least, 1},
+		"VRAM was freed":                 {least, plenty, 0},
+		"VRAM was taken":                 {plenty, least, 1},
+		"some was taken, and it may end": {plenty, least + 11*tuning.minPartBytes, 0},
+	} {
+		k, err := plan(c.atOpen, c.atLoad)
+		if assert.NoError(t, err, name) {
+			assert.Equal(t, c.logParts, k.logParts, name)
+		}
 	}
 }

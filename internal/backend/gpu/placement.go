@@ -225,7 +225,7 @@ func (k *key) describe(bytes, available int) backend.Placement {
 }
 
 func (d *cudaDevice) PlanKey(req backend.KeyRequest) (backend.Placement, error) {
-	k, err := d.newKey(req)
+	k, err := d.fitKey(req)
 	if err != nil {
 		return backend.Placement{}, err
 	}
