@@ -263,3 +263,26 @@ func TestASlowPassThatHasBarelyBegunStartsAgainForANewJob(t *testing.T) {
 		}
 	}
 }
+
+func TestAPassDoesNotStartAgainWithoutOneOfItsMembers(t *testing.T) {
+	p := newParty(t, 1)
+	k := p.key.(*key)
+	k.enqueued.lastPass = 24 * time.Hour
+	enqueue := func(job uint64, size, count int) {
+		for range count {
+			p.runs = append(p.runs, k.Enqueue(p.samples[0].Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: job, JobSize: size}}))
+			p.want = append(p.want, p.want[0])
+		}
+	}
+	// The first run stands for the end of a long job, whose size counts partitions of earlier passes.
+	p.runs[0].(*run).JobSize = 3
+	enqueue(2, 1, 1)
+	p.leavePending(0)
+	enqueue(3, 2, 2)
+	p.finish(1)
+	require.True(t, p.await(0), "it needs no second pass")
+	p.collect(0)
+	p.collect(1)
+	p.runs[2].Release()
+	p.runs[3].Release()
+}

@@ -52,5 +52,7 @@ func (r *run) shouldRegroup(p *pass) bool {
 		return false
 	}
 	free := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil && other.pass != p || other.summed })
-	return len(grouping.Next(free, r, r.key.maxGroupSize, false)) > len(p.members)
+	group := grouping.Next(free, r, r.key.maxGroupSize, false)
+	// A member that was left out would wait for the new pass, and then need one of its own.
+	return len(group) > len(p.members) && !slices.ContainsFunc(p.members, func(m *run) bool { return m != nil && !slices.Contains(group, m) })
 }
