@@ -44,7 +44,9 @@ type cudaDevice struct {
 	// The streams belong to whichever run is computing. Passes run on side, so that their
 	// transfers hide behind the work on main.
 	main, side device.Stream
-	passes     atomic.Uint64
+	// passes counts those that have ended, and regroups those that started again for more jobs.
+	passes   atomic.Uint64
+	regroups atomic.Int64
 
 	// placementMu is held from the choice of a placement until it is allocated. It guards keys, which
 	// ends with the one that ran last.

@@ -21,4 +21,13 @@ func OpenShrunk(t *testing.T, card device.Card, limit int, host *Host) backend.D
 	return d
 }
 
+// PutInParts has a card make the quotient in parts of so many rows, for every large key that has more.
+func PutInParts(card backend.Device, rows int) {
+	t := &card.(*cudaDevice).tuning
+	t.vram, t.minPartBytes = 1, rows*device.ScalarBytes
+}
+
+// Regroups returns how many of a card's passes have started again for more jobs.
+func Regroups(card backend.Device) int64 { return card.(*cudaDevice).regroups.Load() }
+
 var LeastVRAM = leastVRAM

@@ -38,6 +38,7 @@ func (r *run) advanceOrRegroup(ctx context.Context, p *pass, singleBuffer bool) 
 		return context.Cause(ctx)
 	}, singleBuffer)
 	if errors.Is(err, errRegroup) {
+		r.key.device.regroups.Add(1)
 		r.key.workspace.dropPass()
 		return nil
 	}
