@@ -211,10 +211,7 @@ func (e *Engine) retire(c *card, cause error) {
 	if e.checkService(&job{}) != nil {
 		close(e.outOfService)
 	}
-	e.spawn(func() commit {
-		e.emit(Event{Kind: DeviceRetired, Partition: -1, Device: c.info.Ordinal, Worker: -1, Err: cause})
-		return func() {}
-	})
+	e.emit(Event{Kind: DeviceRetired, Partition: -1, Device: c.info.Ordinal, Worker: -1, Err: cause})
 }
 
 // checkService says why no card that the job may use is in service, if none is.

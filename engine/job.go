@@ -32,7 +32,6 @@ type job struct {
 	preferred     *keyCopy // where its grouped partitions go by preference
 	urgentPreload bool     // it may use the cards that are set aside
 
-	startEmitted bool         // JobStart has been emitted, so its partitions may start
 	todo         []*partition // those without a witness, ascending
 	synthesizing int
 	unproved     int
@@ -142,19 +141,16 @@ func (p *partition) event(kind EventKind) Event {
 func (e *Engine) admit(ctx context.Context, j *job) error {
 	err := ctx.Err()
 	if err == nil {
-		e.locked(func() { err = e.enter(j) })
+		e.locked(func() {
+			if err = e.enter(j); err == nil {
+				e.schedule()
+			}
+		})
 	}
 	if err != nil {
 		j.cancel()
-		return err
 	}
-	if !j.isPreload() {
-		start := j.event(JobStart)
-		start.Time, start.Total = j.submitted, int64(len(j.proofs))
-		e.emit(start)
-	}
-	e.update(func() { j.startEmitted = true })
-	return nil
+	return err
 }
 
 func (e *Engine) enter(j *job) error {
@@ -194,6 +190,11 @@ func (e *Engine) enter(j *job) error {
 		j.series = e.jobs[i-1].series
 	}
 	e.jobs = slices.Concat(e.jobs[:i], []*job{j}, e.jobs[i:])
+	if !j.isPreload() {
+		start := j.event(JobStart)
+		start.Time, start.Total = j.submitted, int64(len(j.proofs))
+		e.emit(start)
+	}
 	return nil
 }
 

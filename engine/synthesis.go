@@ -26,7 +26,7 @@ func (e *Engine) startSyntheses() {
 	switching := false // an earlier job waits for the large keys to fall idle
 	for _, j := range e.jobs {
 		switching = switching || j.waitsForKeysToIdle()
-		if waits.class[j.Priority.class()] || !j.startEmitted || !j.isReady() || switching && !j.key.small {
+		if waits.class[j.Priority.class()] || !j.isReady() || switching && !j.key.small {
 			continue
 		}
 		for started := true; started && !j.ended; {
