@@ -69,25 +69,16 @@ func (s *basisSums) chooseCopy() (best *keyCopy) {
 	return best
 }
 
-// start calls done once, under the mutex, with the sum or with nil. Like an attempt, the task has its own
-// references to the key and the buffer, in case the card hangs.
+// start calls done once, under the mutex, with the sum or with nil.
 func (s *basisSums) start(ctx context.Context, kc *keyCopy, basis int, scalars []byte, done func([]byte)) {
 	e, summer, hung := s.e, kc.loaded.(backend.BasisSummer), false
-	kc.attempts++
-	s.buffer.refs++
 	onHang := func() {
-		hung, kc.stuck = true, true
-		s.buffer.hungRefs++
+		hung = true
 		done(nil)
 	}
-	e.spawnOn(kc.card, onHang, func() commit {
+	e.spawnUsing(kc, s.buffer, onHang, func() commit {
 		sum, err := summer.SumBasis(ctx, basis, scalars)
 		return func() {
-			if hung {
-				s.buffer.hungRefs--
-			}
-			kc.attempts--
-			e.releaseBuffer(s.buffer)
 			switch {
 			case hung:
 				return

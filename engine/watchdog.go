@@ -44,3 +44,27 @@ func (e *Engine) spawnOn(c *card, onHang commit, work func() commit) {
 		}
 	})
 }
+
+// spawnUsing is spawnOn for a task that reads a copy of a key and a buffer. The task has its own
+// references to both, since it outlives its partition if the card hangs.
+func (e *Engine) spawnUsing(kc *keyCopy, b *buffer, onHang commit, work func() commit) {
+	kc.attempts++
+	b.refs++
+	hung := false
+	markHung := func() {
+		hung, kc.stuck = true, true
+		b.hungRefs++
+		onHang()
+	}
+	e.spawnOn(kc.card, markHung, func() commit {
+		apply := work()
+		return func() {
+			if hung {
+				b.hungRefs--
+			}
+			kc.attempts--
+			e.releaseBuffer(b)
+			apply()
+		}
+	})
+}

@@ -38,25 +38,9 @@ func (e *Engine) startAttempt(p *partition, kc *keyCopy) {
 	ctx, cancel := context.WithCancel(j.ctx)
 	a.cancel, p.attempt = cancel, a
 	c.attempts = append(c.attempts, a)
-	kc.attempts++
-	a.buffer.refs++
-
-	hung := false
-	onHang := func() {
-		hung = true
-		kc.stuck = true
-		a.buffer.hungRefs++
-	}
-	e.spawnOn(c, onHang, func() commit {
+	e.spawnUsing(kc, a.buffer, func() {}, func() commit {
 		sums, err := a.do(ctx)
-		return func() {
-			if hung {
-				a.buffer.hungRefs--
-			}
-			kc.attempts--
-			e.releaseBuffer(a.buffer)
-			e.complete(a, sums, err)
-		}
+		return func() { e.complete(a, sums, err) }
 	})
 }
 
