@@ -104,16 +104,21 @@ type UnsatisfiedError struct {
 }
 
 func (e *UnsatisfiedError) Error() string {
-	return (&r1cs.UnsatisfiedError{Row: e.Constraint, Scope: e.Scope, Offset: e.Offset}).Error()
+	if e.Scope == "" {
+		return fmt.Sprintf("constraint %d is not satisfied", e.Constraint)
+	}
+	return fmt.Sprintf("constraint %d is not satisfied (number %d in %s)", e.Constraint, e.Offset, e.Scope)
 }
 
 // Check evaluates every constraint, and returns an [*UnsatisfiedError] if w breaks one.
 func (c *Circuit) Check(ctx context.Context, w *Witness) error {
-	err := c.system().Check(ctx, (*r1cs.WitnessHandle)(w).Witness())
-	if broken, ok := errors.AsType[*r1cs.UnsatisfiedError](err); ok {
-		return &UnsatisfiedError{Constraint: broken.Row, Scope: broken.Scope, Offset: broken.Offset}
+	system := c.system()
+	row, err := system.FirstUnsatisfied(ctx, (*r1cs.WitnessHandle)(w).Witness())
+	if err != nil || row == system.Rows {
+		return err
 	}
-	return err
+	scope, offset := system.Locate(row)
+	return &UnsatisfiedError{Constraint: row, Scope: scope, Offset: offset}
 }
 
 // PublicInputs returns a copy of the inputs, without the constant one, as a

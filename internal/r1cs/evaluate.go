@@ -11,20 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// An UnsatisfiedError names the first constraint that a witness breaks.
-type UnsatisfiedError struct {
-	Row    int
-	Scope  string // see System.Locate
-	Offset int
-}
-
-func (e *UnsatisfiedError) Error() string {
-	if e.Scope == "" {
-		return fmt.Sprintf("constraint %d is not satisfied", e.Row)
-	}
-	return fmt.Sprintf("constraint %d is not satisfied (number %d in %s)", e.Row, e.Offset, e.Scope)
-}
-
 // Evaluate writes A·w, B·w and C·w to the first Rows elements of a, b and c,
 // using every core.
 func (s *System) Evaluate(ctx context.Context, w *Witness, a, b, c []fr.Element) error {
@@ -37,10 +23,11 @@ func (s *System) Evaluate(ctx context.Context, w *Witness, a, b, c []fr.Element)
 	})
 }
 
-// Check returns an *UnsatisfiedError if w breaks a constraint. It uses every core.
-func (s *System) Check(ctx context.Context, w *Witness) error {
+// FirstUnsatisfied returns the first row that w breaks, or Rows if there is none. It uses every core, and
+// fails if w is malformed or ctx ends.
+func (s *System) FirstUnsatisfied(ctx context.Context, w *Witness) (int, error) {
 	if err := s.checkLayout(w); err != nil {
-		return err
+		return 0, err
 	}
 	var mu sync.Mutex
 	firstBad := s.Rows
@@ -55,11 +42,7 @@ func (s *System) Check(ctx context.Context, w *Witness) error {
 			}
 		}
 	})
-	if err != nil || firstBad == s.Rows {
-		return err
-	}
-	scope, offset := s.Locate(firstBad)
-	return &UnsatisfiedError{Row: firstBad, Scope: scope, Offset: offset}
+	return firstBad, err
 }
 
 // checkLayout finds the faults in a witness that break no constraint, but make its

@@ -73,12 +73,28 @@ func TestDensities(t *testing.T) {
 	require.Equal(t, []Bitmap{{0b1010}, {0b0111}, {0b0010}, {0b10}}, []Bitmap{s.IsWide, s.InA, s.InB, s.InputInB})
 }
 
-func TestCheck(t *testing.T) {
+func TestFirstUnsatisfied(t *testing.T) {
 	s, w := chain()
-	require.NoError(t, s.Check(t.Context(), w))
+	row, err := s.FirstUnsatisfied(t.Context(), w)
+	require.NoError(t, err)
+	require.Equal(t, s.Rows, row)
+	for want, broken := range []struct {
+		scope   string
+		corrupt func(w *Witness)
+	}{
+		{"link[0]", func(w *Witness) { w.Wide[2].SetOne() }},
+		{"link[1]/inner", func(w *Witness) { w.Bits.Set(2) }},
+	} {
+		_, w := chain()
+		broken.corrupt(w)
+		row, err := s.FirstUnsatisfied(t.Context(), w)
+		require.NoError(t, err)
+		require.Equal(t, want, row)
+		scope, offset := s.Locate(row)
+		require.Equal(t, broken.scope, scope)
+		require.Zero(t, offset)
+	}
 	for want, corrupt := range map[string]func(w *Witness){
-		"constraint 0 is not satisfied (number 0 in link[0])":       func(w *Witness) { w.Wide[2].SetOne() },
-		"constraint 1 is not satisfied (number 0 in link[1]/inner)": func(w *Witness) { w.Bits.Set(2) },
 		"constant one":    func(w *Witness) { w.Wide[0].SetZero() },
 		"word 0":          func(w *Witness) { w.Bits.Set(1) },
 		"has a bit set":   func(w *Witness) { w.Bits.Set(4) },
@@ -86,7 +102,8 @@ func TestCheck(t *testing.T) {
 	} {
 		_, w := chain()
 		corrupt(w)
-		require.ErrorContains(t, s.Check(t.Context(), w), want)
+		_, err := s.FirstUnsatisfied(t.Context(), w)
+		require.ErrorContains(t, err, want)
 	}
 }
 
@@ -113,8 +130,9 @@ func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	s, w := chain()
-	require.ErrorIs(t, s.Check(ctx, w), context.Canceled)
-	_, err := s.Digest(ctx)
+	_, err := s.FirstUnsatisfied(ctx, w)
+	require.ErrorIs(t, err, context.Canceled)
+	_, err = s.Digest(ctx)
 	require.ErrorIs(t, err, context.Canceled)
 }
 
