@@ -74,13 +74,13 @@ type Costs struct {
 
 // Stats count what a device has done.
 type Stats struct {
-	Loads, Runs, Restarts    int
-	Passes, LargestGroup     int
-	RunsWithB1               int
-	Pins                     int
-	DoubleBuffered           int // batches
-	PinnedBuffers, Keys      int // at present
-	UnpinnedKeys, ActiveRuns int // at present
+	Loads, Runs, Restarts int
+	Passes, LargestGroup  int
+	RunsWithB1            int
+	Pins                  int
+	DoubleBuffered        int // batches
+	PinnedBuffers, Keys   int // at present
+	UnpinnedKeys          int // at present
 }
 
 // A Device is a fake card.

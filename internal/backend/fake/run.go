@@ -48,7 +48,6 @@ func (k *key) Enqueue(w []byte, opts backend.RunOptions) backend.Run {
 		if opts.SumUnused {
 			d.stats.RunsWithB1++
 		}
-		d.stats.ActiveRuns++
 	})
 	return r
 }
@@ -183,7 +182,6 @@ func (r *run) Release() {
 	d.locked(func() {
 		d.require(!r.released, "a run was released twice")
 		d.require(bytes.Equal(head(r.witness), r.head), "a witness changed before its run was released")
-		d.stats.ActiveRuns--
 		r.freeSlot()
 		r.leavePass()
 		r.key.runs = slices.DeleteFunc(r.key.runs, func(other *run) bool { return other == r })
