@@ -97,6 +97,32 @@ func (e *Engine) staysOnOneCard(j *job) bool {
 	return unstarted >= len(idle)
 }
 
+// rebalance gives each card that has run out of a class's work the last job that waits whole on another
+// card. Groups hold several jobs, which a slower card would otherwise keep to the end.
+func (e *Engine) rebalance(class int) {
+	queue := e.classes[class].queue
+	for _, c := range e.cards {
+		if c.bound[class] > 0 || c.ungrouped || c.idleWorker(class, e.switches.SingleWorker) == nil {
+			continue
+		}
+		// A job's partitions are adjacent in the queue.
+		for end := len(queue); end > 0; end-- {
+			j := queue[end-1].job
+			kc, partitions := j.key.copies[c.index], queue[max(0, end-j.unproved):end]
+			stays := func(p *partition) bool { return p.job != j || p.bound == nil || !e.mayRun(p, kc) }
+			if j.ended || len(partitions) < j.unproved || slices.ContainsFunc(partitions, stays) || kc.freeSlots == 0 {
+				continue
+			}
+			j.preferred = kc
+			for _, p := range partitions {
+				e.unbind(p)
+				e.bind(p, kc)
+			}
+			break
+		}
+	}
+}
+
 // A passRecord holds a card's latest shared passes, and which of them failed. Their runs are verified in
 // any order, and a wrong result counts against the card only after its retry, by when later passes have ended.
 type passRecord struct {

@@ -212,3 +212,20 @@ func TestLargeGroupsLeaveRoomForAWindowPoStsWitness(t *testing.T) {
 		assert.Greater(t, r.fakes[0].Stats().LargestGroup, 10, "jobs still share passes")
 	})
 }
+
+func TestASlowCardKeepsNoJobsThatAnotherCouldStart(t *testing.T) {
+	took := map[int]time.Duration{}
+	for _, group := range []int{10, 48} {
+		slow := failing(fake.Batch, nil, func(int) bool { time.Sleep(100 * ms); return false })
+		runRig(t, setup{cards: []fake.Options{slow, {}}}, func(t *testing.T, r *rig) {
+			m := groupedModel()
+			m.costs.Group = group
+			r.preload(m)
+			start := time.Now()
+			r.succeed(r.startMany(10, m, PriorityNormal, 10)...)
+			took[group] = time.Since(start)
+			assert.Zero(t, r.Status().Counters.Retries)
+		})
+	}
+	assert.LessOrEqual(t, took[48], took[10])
+}

@@ -59,6 +59,7 @@ func insertPartition(sorted []*partition, p *partition) []*partition {
 // dispatch gives queued partitions to idle workers.
 func (e *Engine) dispatch() {
 	for i := range e.classes {
+		e.rebalance(i)
 		l := &e.classes[i]
 		var reserved []*card
 		l.queue = slices.DeleteFunc(l.queue, func(p *partition) bool {

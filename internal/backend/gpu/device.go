@@ -2,11 +2,11 @@
 // pass, group and slot.
 //
 // A key's circuit stays on the card (circuit.go). Its points are cached there as far as they fit
-// (shape.go, placement.go), and the rest are streamed from their source for each proof (feed.go,
-// transfer.go, uploader.go, host.go, autocache.go, pagecache.go). A run computes in a workspace that
-// keys share (workspace.go, parts.go), as a list of short steps between which it can be preempted (run.go,
-// schedule.go, progress.go). The points of bit variables are summed meanwhile, on a second stream
-// (group.go, pass.go, regroup.go).
+// (shape.go, allocation.go, placement.go), and the rest are streamed from their source for each proof
+// (feed.go, transfer.go, uploader.go, host.go, keycache.go, autocache.go, pagecache.go). A run computes in
+// a workspace that keys share (workspace.go, parts.go), as a list of short steps between which it can be
+// preempted (run.go, schedule.go, progress.go). The points of bit variables are summed meanwhile, on a
+// second stream (group.go, pass.go, regroup.go).
 //
 // Where a comment says that a function needs a lock, the caller must hold that lock.
 package gpu

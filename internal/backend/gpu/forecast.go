@@ -147,6 +147,6 @@ func (k *key) forecast() Forecast {
 	if f.PerRun > 0 && f.PerPass > 0 {
 		transfers = 2
 	}
-	f.Ring = int64(min(transfers*(k.device.tuning.reads+k.needs.uploads)*k.needs.piece, k.pointBytes()))
+	f.Ring = int64(min(transfers*(k.device.tuning.reads+k.needs.uploads)*k.needs.piece, k.pointBytes()) + 2*k.needs.bitmaps)
 	return f
 }
