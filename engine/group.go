@@ -109,7 +109,10 @@ func (e *Engine) rebalance(class int) {
 		for end := len(queue); end > 0; end-- {
 			j := queue[end-1].job
 			kc, partitions := j.key.copies[c.index], queue[max(0, end-j.unproved):end]
-			stays := func(p *partition) bool { return p.job != j || p.bound == nil || !e.mayRun(p, kc) }
+			// Its card must keep other work, or the two could take the job from each other for ever.
+			stays := func(p *partition) bool {
+				return p.job != j || p.bound == nil || p.bound.card.bound[class] <= j.unproved || !e.mayRun(p, kc)
+			}
 			if j.ended || len(partitions) < j.unproved || slices.ContainsFunc(partitions, stays) || kc.freeSlots == 0 {
 				continue
 			}
