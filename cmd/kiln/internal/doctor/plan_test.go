@@ -20,7 +20,7 @@ func TestAHostThatWouldProveSlowlyDrawsAWarning(t *testing.T) {
 		level     Level
 		fact      string
 	}{
-		{7400 << 20, 64 * gib, Warning, "the card is too small"},
+		{7200 << 20, 64 * gib, Warning, "the card is too small"},
 		{9900 << 20, 64 * gib, OK, "over the link"},
 		{23 * gib, 16 * gib, Warning, "from the disk"},
 		{23 * gib, 64 * gib, OK, "over the link"},
