@@ -187,10 +187,10 @@ func (f *fixture) faultyKey(t *testing.T, h *Host, inject func(doing string) err
 	return loadKey(t, d, f.request()).(*key)
 }
 
-func TestARefusalToPinHalvesTheCacheAndSparesTheRing(t *testing.T) {
-	f, h := newFixture(t, 17, 1), newSpareHost(1<<30)
+// refusingKey loads a key on a card that refuses to pin once the flag is set, and empties the ring.
+func (f *fixture) refusingKey(t *testing.T, h *Host) (*key, *atomic.Bool) {
 	var refuses atomic.Bool
-	k := f.faultyKey(t, h.Host, func(doing string) error {
+	k := f.faultyKey(t, h, func(doing string) error {
 		if refuses.Load() && strings.HasPrefix(doing, "pin") {
 			return errors.New("refused")
 		}
@@ -198,6 +198,12 @@ func TestARefusalToPinHalvesTheCacheAndSparesTheRing(t *testing.T) {
 	})
 	h.mu.Lock()
 	h.unlockAndTrim(k.device, 0)
+	return k, &refuses
+}
+
+func TestARefusalToPinHalvesTheCacheAndSparesTheRing(t *testing.T) {
+	f, h := newFixture(t, 17, 1), newSpareHost(1<<30)
+	k, refuses := f.refusingKey(t, h.Host)
 	f.readPieces(t, k, 0, 4, readByEachRun, 2)
 	refuses.Store(true)
 	f.readPieces(t, k, 0, 6, readByEachRun, 3)
@@ -234,15 +240,7 @@ func TestACardThatHangsKeepsNoOtherFromShrinkingTheCache(t *testing.T) {
 
 func TestARefusalToPinAnotherSizeLeavesNoCachedMemoryInTheRing(t *testing.T) {
 	f, h := newFixture(t, 17, 1), newSpareHost(1<<30)
-	var refuses atomic.Bool
-	k := f.faultyKey(t, h.Host, func(doing string) error {
-		if refuses.Load() && strings.HasPrefix(doing, "pin") {
-			return errors.New("refused")
-		}
-		return nil
-	})
-	h.mu.Lock()
-	h.unlockAndTrim(k.device, 0)
+	k, refuses := f.refusingKey(t, h.Host)
 	f.readPieces(t, k, 0, 6, readByEachRun, 2)
 	refuses.Store(true)
 	b, err := h.take(k.device, testTuning.pieceBytes/2)

@@ -58,6 +58,6 @@ func TestARunYieldsWhileItReadsItsWitnessFromTheHost(t *testing.T) {
 			return len(r.runner.Steps)
 		}
 		const parts = 8
-		require.GreaterOrEqual(t, stepsWith(f.sys.Rows/(2*parts)), stepsWith(1<<f.sys.LogDomain())+3*(parts-1), "for each of three passes over the rows")
+		require.GreaterOrEqual(t, stepsWith(f.sys.Rows/parts), stepsWith(1<<f.sys.LogDomain())+3*(parts-1), "for each of three passes over the rows")
 	}
 }

@@ -84,6 +84,29 @@ func (p *party) finish(i int) {
 	require.NoError(p.t, p.runs[i].Compute(p.t.Context(), backend.ComputeOptions{}))
 }
 
+// enqueueSecondJob adds a run for each of the first job's witnesses.
+func (p *party) enqueueSecondJob() {
+	for _, sample := range p.samples {
+		p.runs = append(p.runs, p.key.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 2, JobSize: len(p.samples)}}))
+	}
+	p.want = slices.Concat(p.want, p.want)
+}
+
+// finishInOnePass computes the last run, and collects them all. The others must be pending.
+func (p *party) finishInOnePass() {
+	p.t.Helper()
+	last := len(p.runs) - 1
+	p.finish(last)
+	var moved int64
+	for i, r := range p.runs {
+		require.True(p.t, i == last || p.await(i))
+		require.Equal(p.t, uint64(1), r.Pass())
+		moved += movedBytes(r.Spans())
+		p.collect(i)
+	}
+	require.Equal(p.t, p.check(p.t, p.key).moved, moved, "all the runs move what one does")
+}
+
 func TestOnePassServesAWholeJob(t *testing.T) {
 	p := newParty(t, 3)
 	p.leavePending(0, 1)
@@ -91,15 +114,7 @@ func TestOnePassServesAWholeJob(t *testing.T) {
 	defer cancel()
 	_, err := p.runs[0].Await(ctx)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	p.finish(2)
-	var moved int64
-	for i, r := range p.runs {
-		require.True(t, i == 2 || p.await(i))
-		require.Equal(t, uint64(1), r.Pass())
-		moved += movedBytes(r.Spans())
-		p.collect(i)
-	}
-	require.Equal(t, p.check(t, p.key).moved, moved, "three runs move what one does")
+	p.finishInOnePass()
 }
 
 func TestAPendingRunFinishesAPassThatTheOthersLeave(t *testing.T) {
@@ -204,20 +219,9 @@ func TestOnePassServesTheJobsThatWaitWhenTheFirstComputes(t *testing.T) {
 	// The card is busy with a run that needs no pass.
 	pass, _ := (&run{key: k}).nextPass(false)
 	require.Nil(t, pass)
-	for _, sample := range p.samples {
-		p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 2, JobSize: 2}}))
-	}
-	p.want = slices.Concat(p.want, p.want)
+	p.enqueueSecondJob()
 	p.leavePending(0, 1, 2)
-	p.finish(3)
-	var moved int64
-	for i, r := range p.runs {
-		require.True(t, i == 3 || p.await(i))
-		require.Equal(t, uint64(1), r.Pass())
-		moved += movedBytes(r.Spans())
-		p.collect(i)
-	}
-	require.Equal(t, p.check(t, p.key).moved, moved, "two jobs move what one run does")
+	p.finishInOnePass()
 }
 
 func TestTheBitsOfEveryChunkFitTheWidest(t *testing.T) {
@@ -243,12 +247,16 @@ func TestASlowPassThatHasBarelyBegunStartsAgainForANewJob(t *testing.T) {
 		k := p.key.(*key)
 		k.enqueued.lastPass = lastPass
 		p.leavePending(0)
-		for _, sample := range p.samples {
-			p.runs = append(p.runs, k.Enqueue(sample.Witness.Buffer, backend.RunOptions{Grouping: grouping.Rule{Job: 2, JobSize: 2}}))
-		}
-		p.want = slices.Concat(p.want, p.want)
+		p.enqueueSecondJob()
 		if passes == 1 {
 			p.leavePending(1, 2)
+			// Starting again woke the pending runs. Each goes back to waiting, as it does in the engine.
+			ended, cancel := context.WithCancel(t.Context())
+			cancel()
+			for _, r := range p.runs[:2] {
+				_, err := r.Await(ended)
+				require.ErrorIs(t, err, context.Canceled)
+			}
 		} else {
 			p.finish(1)
 			p.runs[1].(*run).releaseResults()
