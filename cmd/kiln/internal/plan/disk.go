@@ -27,17 +27,15 @@ func (h Host) diskReads(f gpu.Forecast, partitions int, passes passes, room, key
 	if h.Cards > 1 {
 		f, room = uncached(f, keyCache), max(0, room-keyCache)
 	}
-	streamed := f.PointBytes - f.ResidentBytes
-	kept := gpu.PageCacheKeeps(streamed, room)
-	switch {
-	case kept == streamed:
+	missing := f.PointBytes - f.ResidentBytes
+	switch kept := gpu.PageCacheKeeps(missing, room); {
+	case kept == missing:
 		return 0
-	case h.Cards == 1: // The partitions' points are kept first.
-		forRuns := min(kept, f.PerRun)
-		return int64(partitions)*(f.PerRun-forRuns) + passes.times(max(0, f.PerPass-(kept-forRuns)))
+	case h.Cards == 1:
+		return streamed(uncached(f, kept), partitions, passes)
 	case f.PerRun <= room: // Only a pass evicts the partitions' points.
 		return passes.times(f.PerRun + f.PerPass)
 	default:
-		return int64(partitions)*f.PerRun + passes.times(f.PerPass)
+		return streamed(f, partitions, passes)
 	}
 }

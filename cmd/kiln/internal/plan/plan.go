@@ -226,10 +226,9 @@ func (p *Plan) transfers(proof *Proof, f gpu.Forecast) Transfers {
 
 func (p *Plan) transfersWith(partitions int, passes passes, f gpu.Forecast) (t Transfers) {
 	h := p.Host
-	t.FileBytes = int64(partitions)*f.PerRun + passes.times(f.PerPass)
+	t.FileBytes = streamed(f, partitions, passes)
 	t.TrafficBytes = t.FileBytes + int64(partitions)*f.WitnessTraffic
-	missed := uncached(f, p.KeyCacheBytes)
-	t.CopiedBytes = int64(partitions)*missed.PerRun + passes.times(missed.PerPass)
+	t.CopiedBytes = streamed(uncached(f, p.KeyCacheBytes), partitions, passes)
 	if p.PageCacheLeftBytes != nil {
 		t.DiskReadBytes = min(t.CopiedBytes, h.diskReads(f, partitions, passes, *p.PageCacheLeftBytes, p.KeyCacheBytes))
 	}
@@ -243,6 +242,11 @@ type passes struct{ reads, proofs int }
 
 // times returns a proof's share, if each pass reads the given bytes.
 func (p passes) times(bytes int64) int64 { return bytes * int64(p.reads) / int64(p.proofs) }
+
+// streamed returns the bytes of a key's points that a proof reads.
+func streamed(f gpu.Forecast, partitions int, passes passes) int64 {
+	return int64(partitions)*f.PerRun + passes.times(f.PerPass)
+}
 
 // passes are those of a long series of proofs. With fewer proofs than cards, each spreads over several,
 // and makes a pass on each. Otherwise a card's proofs share one, but for those that are late: the pass has
