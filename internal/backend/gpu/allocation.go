@@ -66,11 +66,11 @@ func (a *array) init(s *shape, query int, isBits bool, chunkBytes int) {
 
 // rankAllocations orders the allocations by value. First comes what a partition would otherwise read many
 // times over: its witness, the matrices and bases that spare the host a product or an MSM, and the sparse
-// arrays. Then come the next runs' witnesses, and H, since it allows wider windows if it is whole. The points of bit variables are last,
-// as a group reads them only once.
+// arrays. Then come the next runs' witnesses, and H, since it allows wider windows if it is whole. The
+// points of bit variables are last, as a group reads them only once.
 //
-// A key in parts asks for no more than worthParts bytes, so that its traffic does not rise on the next larger
-// card, where the workspace takes more.
+// A key in parts asks for nothing beyond H, or beyond a huge witness. Otherwise its traffic would rise on the
+// next larger card, where the workspace takes more.
 func (s *shape) rankAllocations(t *tuning, slots int) {
 	size := s.witnessBytes
 	huge := size >= t.hugeWitness
@@ -111,19 +111,23 @@ func (s *shape) rankAllocations(t *tuning, slots int) {
 	if huge { // The sparse arrays save more traffic for their size than such a witness.
 		costly = slices.Concat(sparse, first)
 	}
-	s.allocations = slices.Concat(costly, wide, second, bits)
-	wanted := costly
-	if !huge && s.wide[hQuery].count > 0 {
-		wanted = append(wanted, &s.wide[hQuery].allocation)
+	h, inParts := &s.wide[hQuery], costly
+	if !huge && h.count > 0 {
+		inParts = append(inParts, &h.allocation)
 	}
-	if s.worthParts = 0; s.logParts > 0 {
-		s.allocations = wanted
+	if s.logParts > 0 { // Smaller parts cost more, and are taken only for the sparse arrays.
+		s.allocations, s.worthParts = inParts, requestedBytes(sparse)
+		return
 	}
-	for _, b := range wanted {
-		s.worthParts += b.bytes
+	// H counts even beside a huge witness, whose key must not enlarge the workspace that a seal key has halved.
+	s.allocations, s.worthParts = slices.Concat(costly, wide, second, bits), max(requestedBytes(inParts), h.bytes)
+}
+
+func requestedBytes(allocations []*allocation) (bytes int) {
+	for _, b := range allocations {
+		bytes += b.bytes
 	}
-	// A key with a huge witness must not enlarge the workspace that a seal key beside it has halved.
-	s.worthParts = max(s.worthParts, s.wide[hQuery].bytes)
+	return bytes
 }
 
 // streamedBytes returns what each pass and each run read from the host, if the allocations hold the given bytes.

@@ -69,9 +69,9 @@ func (s *enqueuedRuns) leave(r *run) {
 	s.notify()
 }
 
-// nextGroup is grouping.Next among the runs that have no pass. It needs the lock.
-func (s *enqueuedRuns) nextGroup(r *run, force bool) []*run {
-	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil || other.summed })
+// nextGroup is grouping.Next among the runs that have no pass, or else the given one. It needs the lock.
+func (s *enqueuedRuns) nextGroup(r *run, replaced *pass, force bool) []*run {
+	waiting := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil && other.pass != replaced || other.summed })
 	return grouping.Next(waiting, r, r.key.maxGroupSize, force)
 }
 

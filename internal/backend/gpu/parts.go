@@ -14,22 +14,12 @@ import (
 // domain are (DA B + A DB - DC) / n. Only one of those derivatives needs a whole vector: the others are
 // made one device.Part at a time in the scratch, and added to it. Each part evaluates the rows again.
 
-// needsMoreParts reports whether the card is too small for the key as it is shaped. Halves are taken to
-// make room for worthParts. Smaller parts cost more, and are taken only for the sparse arrays.
+// needsMoreParts reports whether the card is too small for the key as it is shaped.
 func (s *shape) needsMoreParts(t *tuning) bool {
 	if s.sys == nil || s.small || t.vram == 0 || s.needs.values>>(s.logParts+1) < t.minPartBytes {
 		return false
 	}
-	wanted := s.worthParts
-	if s.logParts > 0 {
-		wanted = 0
-		for a := range s.arrays() {
-			if a.costlyToRefill && !a.unused {
-				wanted += a.bytes
-			}
-		}
-	}
-	return s.circuitBytes+s.needs.bytes()+t.reserve+wanted > t.vram
+	return s.circuitBytes+s.needs.bytes()+t.reserve+s.worthParts > t.vram
 }
 
 // valuesInParts is quotientValues for a key with logParts.

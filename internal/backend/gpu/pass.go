@@ -41,7 +41,7 @@ func (r *run) nextPass(force bool) (*pass, <-chan struct{}) {
 	if ws.pass == nil {
 		if i := slices.IndexFunc(k.enqueued.runs, func(m *run) bool { return m.pass != nil && m.Urgency == r.Urgency }); i >= 0 {
 			ws.pass = k.enqueued.runs[i].pass.plan()
-		} else if members := k.enqueued.nextGroup(r, force); members != nil {
+		} else if members := k.enqueued.nextGroup(r, nil, force); members != nil {
 			ws.pass = newPass(members).plan()
 		}
 	}

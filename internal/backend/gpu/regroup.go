@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/kilnzk/kiln/internal/backend/grouping"
 )
 
 // A pass over a slow disk outlasts its jobs' own kernels, so they all end with it. The next job then starts
@@ -52,8 +50,7 @@ func (r *run) shouldRegroup(p *pass) bool {
 	if r.pass != p || time.Since(s.passBegan) >= s.lastPass/regroupShare {
 		return false
 	}
-	free := slices.DeleteFunc(slices.Clone(s.runs), func(other *run) bool { return other.pass != nil && other.pass != p || other.summed })
-	group := grouping.Next(free, r, r.key.maxGroupSize, false)
+	group := s.nextGroup(r, p, false)
 	// A member that was left out would wait for the new pass, and then need one of its own.
 	return len(group) > len(p.members) && !slices.ContainsFunc(p.members, func(m *run) bool { return m != nil && !slices.Contains(group, m) })
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/kilnzk/kiln/ntt"
 )
 
-// A shape is the sizes and plans of a key on a card, and the allocations that it asks for. It does not
-// depend on how much VRAM is free.
+// A shape is the sizes and plans of a key on a card, and the allocations that it asks for. It depends
+// on the VRAM of its tuning, but not on what other keys hold.
 type shape struct {
 	spec      *frontend.KeySpec
 	sys       *r1cs.System // nil if the rows come with the witness
@@ -25,8 +25,8 @@ type shape struct {
 	witnessBytes, bitCount, scalars int
 	small                           bool
 	needs                           needs
-	// The quotient is made in 2^logParts parts; see parts.go. It is whole if worthParts bytes fit
-	// beside the workspace.
+	// The quotient is made in 2^logParts parts; see parts.go. It takes more of them unless worthParts
+	// bytes fit beside the workspace.
 	logParts, worthParts int
 	// The circuit takes circuitBytes on the card, and selectionBytes on the host.
 	circuitBytes, selectionBytes int

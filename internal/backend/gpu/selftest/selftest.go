@@ -80,7 +80,7 @@ func checksFor(card device.Properties) []check {
 // Run checks one curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
 // leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
 func Run(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
-	// Most of a check's time is the host's.
+	// Each check computes its answer on the host, so they gain from running side by side.
 	return runAtOnce(ctx, card, curve, memoryLimit, runtime.GOMAXPROCS(0))
 }
 
