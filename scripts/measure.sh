@@ -50,6 +50,7 @@ need() {
 			run "setup-$type" "$kiln" setup --type "$type" --sector-size "$size" --backend "$backend" "$derived" --params "$keys/$type" || return
 		ln -sf "$(realpath "$keys/$type")"/v28-* "$work/keys"
 	done
+	sync # Writing a new key back would slow the runs.
 }
 
 # bench NAME COMMAND FLAG... proves in process. A later --vram-limit overrides this one.

@@ -144,6 +144,7 @@ func longColumns(t *testing.T, rows int) *r1cs.System {
 }
 
 func TestTheResultFollowsTheDefinitionInAnyPieces(t *testing.T) {
+	t.Parallel()
 	card, small := devicetest.Card(t), testcircuit.New(t, 1, 1).System
 	// Equal points make butterflies double and cancel, and leave identities.
 	equal := slices.Repeat([]fr.Element{fr.NewElement(5)}, 1<<small.LogDomain()-1)
@@ -170,6 +171,7 @@ func TestTheResultFollowsTheDefinitionInAnyPieces(t *testing.T) {
 		want := s.key.derived()
 		for _, pieces := range s.pieces {
 			t.Run(fmt.Sprint(name, " in ", pieces), func(t *testing.T) {
+				t.Parallel() // A small key's kernels leave most of a card idle.
 				var done, total int64
 				file := &memoryFile{progress: func(d, all int64) {
 					require.Greater(t, d, done)
@@ -262,6 +264,7 @@ func (s faultyStream) AddInPool(pool, totals device.Ptr, count int, entries devi
 }
 
 func TestTheCheckFindsAFaultInEachPhase(t *testing.T) {
+	t.Parallel()
 	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 4), nil)
 	for phase, c := range map[string]struct {
 		fault   fault
@@ -281,6 +284,7 @@ func TestTheCheckFindsAFaultInEachPhase(t *testing.T) {
 }
 
 func TestBadPointsAreRefused(t *testing.T) {
+	t.Parallel()
 	card, sys := devicetest.Card(t), longColumns(t, 5)
 	key := newSampleKey(sys, nil)
 	key.sections[snark.L][50] ^= 1

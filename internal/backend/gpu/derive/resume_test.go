@@ -19,9 +19,11 @@ var errKilled = errors.New("killed")
 // Each step is killed once just before its checkpoint, and all that it wrote is lost. So every run
 // starts from another checkpoint, and a step that wrote over its own input could not be taken again.
 func TestAKillInEveryStepLosesOnlyThatStep(t *testing.T) {
+	t.Parallel()
 	card, key := devicetest.Card(t), newSampleKey(testcircuit.New(t, 1, 1).System, nil)
 	for pieces, steps := range map[int]int{1: 3, 2: 14, 4: 28} {
 		t.Run(fmt.Sprint(pieces), func(t *testing.T) {
+			t.Parallel()
 			var killedAt uint32
 			var done, total int64
 			file := &memoryFile{progress: func(d, all int64) { done, total = d, all }}
@@ -68,6 +70,7 @@ func (k *sampleKey) stoppedAfter(t *testing.T, steps uint32, window, pieces int)
 }
 
 func TestACheckpointKeepsItsPiecesIfTheyFit(t *testing.T) {
+	t.Parallel()
 	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 8), nil)
 	for _, c := range []struct {
 		before, room, window, after int
@@ -87,6 +90,7 @@ func TestACheckpointKeepsItsPiecesIfTheyFit(t *testing.T) {
 }
 
 func TestDamageToAnEarlierRunsWorkIsFound(t *testing.T) {
+	t.Parallel()
 	card, key := devicetest.Card(t), newSampleKey(longColumns(t, 2), nil)
 	s := newShape(key.sys, 8)
 	s.pieces = 2

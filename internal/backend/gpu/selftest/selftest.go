@@ -41,7 +41,10 @@ func sizesFor(card device.Properties) (logSize int, uniform, skewed msmCase) {
 	return logSize, uniform, skewed
 }
 
-func checksFor(card device.Properties) []check {
+func checksFor(curve device.Curve, card device.Properties) []check {
+	if curve == device.BN254 {
+		return bn254ChecksFor(card)
+	}
 	logSize, size, skewed := sizesFor(card)
 	emulated := isEmulated(card)
 	g1 := func(m msmCase) func(*bench) error { return sumIn[bls12381.G1Affine](device.G1, m) }
@@ -85,11 +88,7 @@ func Run(ctx context.Context, card device.Card, curve device.Curve, memoryLimit 
 }
 
 func runAtOnce(ctx context.Context, card device.Card, curve device.Curve, memoryLimit, atOnce int) error {
-	list := checksFor
-	if curve == device.BN254 {
-		list = bn254ChecksFor
-	}
-	checks, memory := list(card.Properties()), device.NewMemory(card, max(1, memoryLimit))
+	checks, memory := checksFor(curve, card.Properties()), device.NewMemory(card, max(1, memoryLimit))
 	results := make([]error, len(checks))
 	var group errgroup.Group
 	group.SetLimit(atOnce)

@@ -173,7 +173,7 @@ func TestASoundCardPassesUnderEveryTuning(t *testing.T) {
 		card := &faultyCard{Card: tuned}
 		memory := device.NewMemory(card, 10<<30)
 		// One by one, since Run would pass over a check that does not fit.
-		for _, c := range append(checksFor(card.Properties()), bn254ChecksFor(card.Properties())...) {
+		for _, c := range append(checksFor(device.BLS12381, card.Properties()), checksFor(device.BN254, card.Properties())...) {
 			require.NoError(t, c.on(card, memory), c.name)
 		}
 		require.Zero(t, card.live)
@@ -188,14 +188,18 @@ func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 		device.BLS12381: {"Differentiate", "Evaluate", "ProductRule", "FoldRows", "FoldedProductRule", "DecodePoints"},
 		device.BN254:    nil,
 	} {
-		sound := &faultyCard{Card: devicetest.Card(t)}
-		require.NoError(t, runAtOnce(t.Context(), sound, curve, math.MaxInt, 1))
-		require.Subset(t, sound.calls, append(own, common...))
-		for i, kernel := range sound.calls {
-			card := &faultyCard{Card: sound.Card, fault: i + 1}
-			require.ErrorIs(t, runAtOnce(t.Context(), card, curve, math.MaxInt, 1), ErrWrong, "call %d, of %s on %s", i, kernel, curve)
-			require.Zero(t, card.live)
+		var kernels []string
+		for _, c := range checksFor(curve, devicetest.Card(t).Properties()) {
+			sound := &faultyCard{Card: devicetest.Card(t)}
+			require.NoError(t, c.on(sound, device.NewMemory(sound, 0)))
+			kernels = append(kernels, sound.calls...)
+			for i, kernel := range sound.calls {
+				card := &faultyCard{Card: sound.Card, fault: i + 1}
+				require.ErrorIs(t, c.on(card, device.NewMemory(card, 0)), ErrWrong, "%s: call %d, of %s on %s", c.name, i, kernel, curve)
+				require.Zero(t, card.live)
+			}
 		}
+		require.Subset(t, kernels, append(own, common...))
 	}
 }
 
@@ -243,7 +247,7 @@ func (s streamWithoutG2) SumPlanes(group device.Group, batch device.Batch, plane
 
 func TestChecksThatFitOnlyAloneStillRun(t *testing.T) {
 	card := devicetest.Card(t)
-	memory, checks := device.NewMemory(card, 0), checksFor(card.Properties())
+	memory, checks := device.NewMemory(card, 0), checksFor(device.BLS12381, card.Properties())
 	require.NoError(t, checks[slices.IndexFunc(checks, func(c check) bool { return c.name == "G2 MSM" })].on(card, memory))
 	_, limit := memory.Usage()
 	require.NoError(t, runAtOnce(t.Context(), card, device.BLS12381, limit, len(checks)))
