@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"hash"
-	"hash/crc32"
 	"io"
 
 	"golang.org/x/crypto/blake2b"
@@ -21,8 +20,6 @@ import (
 
 // ioChunk is the size of one read or write of a file's bytes.
 const ioChunk = 4 << 20
-
-func newChecksum() hash.Hash32 { return crc32.New(crc32.MakeTable(crc32.Castagnoli)) }
 
 // WriteDerived derives a key that Open returned, and stores the result as a .derived
 // file, which appears checked and whole or not at all. It replaces this key's file of

@@ -2,7 +2,6 @@ package keys
 
 import (
 	"context"
-	"io"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -41,11 +40,11 @@ func (k *ProvingKey) WriteWithDerived(ctx context.Context, path string, dev back
 func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *atomicfile.File, dev backend.Device, hostBytes int64,
 	progress func(done, total int64),
 ) (derivedHeader, error) {
-	header, checksum, pointBytes := k.newDerivedHeader(), newChecksum(), k.DerivedSize()-derivedHeaderBytes
+	header, checksum := k.newDerivedHeader(), scatteredChecksum{end: k.DerivedSize()}
 	var scalars sync.WaitGroup
 	scalars.Add(1)
 	bothFit := scalarBytes(k.sys, snark.Plain)+scalarBytes(k.sys, snark.Derived)+2*int64(pointsInFlight*snark.B2.PointBytes()) <= hostBytes
-	counted := countBytesPut(k.Size()+pointBytes, progress)
+	counted := countBytesPut(k.Size()+k.DerivedSize()-derivedHeaderBytes, progress)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -60,18 +59,21 @@ func (k *ProvingKey) fillBoth(ctx context.Context, plain, derived *atomicfile.Fi
 			scalars.Wait()
 		}
 		key := ProvingKey{sys: k.sys, form: snark.Derived}
-		if err := key.writePoints(ctx, counted(derived.Put), derivedLayout(k.sys), dev, nil); err != nil {
+		put := func(data []byte, offset int64) error {
+			checksum.add(data, offset)
+			return derived.Put(data, offset)
+		}
+		if err := key.writePoints(ctx, counted(put), derivedLayout(k.sys), dev, nil); err != nil {
 			return err
 		}
-		group.Go(derived.Flush)
-		return hashAll(ctx, checksum, io.NewSectionReader(derived, derivedHeaderBytes, pointBytes), pointBytes, nil)
+		return derived.Flush()
 	})
 	group.Go(func() (err error) {
 		header.Circuit, err = circuitDigest(ctx, k.sys)
 		return err
 	})
 	err := group.Wait()
-	header.Checksum = checksum.Sum32()
+	header.Checksum = checksum.sum
 	return header, err
 }
 

@@ -167,12 +167,6 @@ func (f *File) Put(data []byte, offset int64) (err error) {
 	return failure(f.path, err)
 }
 
-// ReadAt reads back what Put has written.
-func (f *File) ReadAt(dst []byte, offset int64) (int, error) {
-	n, err := f.file.ReadAt(dst, offset)
-	return n, failure(f.path, err)
-}
-
 // copyToMapping turns the fault that a full file system raises into an error.
 func copyToMapping(mapping, data []byte, offset int) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
