@@ -31,10 +31,12 @@ struct FoldTerms {
       : outer(sum / fold.width / fold.groups()) {
     // Adjacent sums take adjacent values of the last index. But binary lines of constant y lie a
     // power of two apart, where they would meet in the cache, so there they take adjacent pieces.
+    // Their empty pieces come last, so that a warp has either none or only those.
     bool along = fold.spacing && !lines.kite.side && outer % 2;
     uint32_t within = sum - outer * fold.width * fold.groups();
-    inner = along ? within / fold.groups() : within % fold.width;
-    first = (along ? within % fold.groups() : within / fold.width) * fold.fan_in;
+    uint32_t run = along ? max(1u, (1u << lines.column_bits) / fold.fan_in) : 1;
+    inner = within / run % fold.width;
+    first = (within / run / fold.width * run + within % run) * fold.fan_in;
     uint32_t end = fold.spacing ? lines.length(outer % 2, inner + 1) : fold.depth;
     count = outer < fold.outer && first < end ? min(end - first, fold.fan_in) : 0;
   }
