@@ -3,7 +3,6 @@ package msm
 import (
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
@@ -135,23 +134,18 @@ func checkAffineSums[A comparable, P affine[A]](t *testing.T, group device.Group
 	}
 }
 
-func TestPlannedAffineSumsTakeSkewedScalars(t *testing.T) {
-	planner, n := plannerOf(affineCard(t), 0), 1<<22+1
-	if strings.Contains(planner.card.Properties().Name, "emulation") {
-		n = 9001
+// The planner avoids them for such scalars, but it sees only a sample.
+func TestLargeAffineBatchesTakeSkewedScalars(t *testing.T) {
+	card, n, m := affineCard(t), 1<<22+1, method{windows: 13, perBatch: 13, affine: true}
+	if devicetest.Slow(t) {
+		n, m.windows, m.perBatch = 9001, 26, 26
 	}
-	planned, err := planner.Plan(device.MSMProblem{Count: n}, 1<<30)
-	require.NoError(t, err)
-	require.True(t, batchesOf(planned)[0].Affine)
-
 	logs, scalars := devicetest.Scalars(13, 257), devicetest.Scalars(14, n)
 	for i := range scalars {
 		if i%3 > 0 {
 			scalars[i] = []fr.Element{{}, fr.One(), scalars[0]}[i/3%3]
 		}
 	}
-	points := slices.Repeat(devicetest.G1Points(logs), n/len(logs)+1)[:n]
-	sum, err := planner.once(t.Context(), device.G1, device.Bytes(points), device.Bytes(scalars))
-	require.NoError(t, err)
-	requireSum(t, device.G1, cycle(n, logs...), scalars, sum)
+	points := device.Bytes(cycle(n, devicetest.G1Points(logs)...))
+	forced{device.G1, devicetest.As[device.Scalar](cycle(n, logs...)), devicetest.As[device.Scalar](scalars), points, 0}.check(t, card, m)
 }

@@ -21,11 +21,14 @@ const (
 	affineCost, taskCost, affineJoinCost = 0.72, 0.25, 2.3
 	// These are for adding an affine cell to both its lines, in running sums and in affine ones.
 	linesCost, affineLinesCost = 2.2, 1.6
+	// These are for a zero digit, and for a bucket of a window that has no others, in running sums and in affine ones.
+	scanCost, emptySumCost, emptyAffineCost = 0.02, 1.2, 0.3
 
 	// Launches and short grids cost as much as this many additions by every thread of the card. A round's
 	// inversion is in Fp in either group, so that and the sort are in G1's additions.
 	sortLatency, roundLatency                   = 8, 2.8
 	reduceLatency, affineLatency, planesLatency = 14, 12, 14
+	joinTilesLatency                            = 50
 	// pieceRounds is the number of rounds in the affine sums of lines.
 	pieceRounds = 16
 
@@ -38,12 +41,39 @@ func (p *plan) cost() float64 {
 		total = digitCost * float64(p.Count*p.radix.Windows)
 	}
 	for i, batch := range p.batches {
-		total += p.accumulateCost(batch)*float64(p.Count)/float64(batch.Count) + p.reduceCost(batch)
+		used, idle := p.splitAtLongestScalar(batch)
+		if total += p.idleCost(idle); used.Windows > 0 {
+			total += p.accumulateCost(used)*float64(p.Count)/float64(batch.Count) + p.reduceCost(used)
+		} else {
+			total += (sortLatency + reduceLatency) * p.threads
+		}
 		if p.endsFamily(i) {
 			total += p.planesCost(p.family(i, i+1))
 		}
 	}
 	return total
+}
+
+// splitAtLongestScalar returns the windows of a batch that are expected to have digits, and the others.
+func (p *plan) splitAtLongestScalar(batch device.Batch) (used, idle device.Batch) {
+	used, idle = batch, batch
+	if p.Bits > 0 { // A signed digit can carry into the next bit.
+		used.Windows = min(max(0, p.Bits+batch.Bits-batch.FirstBit)/batch.Bits, batch.Windows)
+	}
+	idle.Windows -= used.Windows
+	return used, idle
+}
+
+// idleCost is for windows whose digits are all zero.
+func (p *plan) idleCost(batch device.Batch) float64 {
+	if batch.Windows == 0 {
+		return 0
+	}
+	perBucket := emptySumCost
+	if batch.Affine {
+		perBucket = emptyAffineCost
+	}
+	return scanCost*float64(p.Count*batch.Windows) + additionCost(p.Group)*perBucket*float64(batch.Buckets())
 }
 
 // entries returns the expected number of a batch's nonzero digits.
@@ -61,7 +91,8 @@ func (p *plan) accumulateCost(batch device.Batch) float64 {
 	if batch.Affine {
 		// Each call of Accumulate has a round for each entry of its longest tasks.
 		rounds := longest * float64(batch.Windows/batch.Sets())
-		return cost + layoutCost*entries + roundLatency*rounds*p.threads + additionCost(p.Group)*(affineCost*(entries-firsts)+taskCost*firsts)
+		sums := roundLatency*rounds*p.threads + additionCost(p.Group)*(affineCost*(entries-firsts)+taskCost*firsts)
+		return cost + layoutCost*entries + max(sums, p.tilesLatency(batch))
 	}
 	// However few the tasks, the card waits for the longest; however many, it is partly idle during the
 	// last wave.
@@ -73,6 +104,16 @@ func (p *plan) accumulateCost(batch device.Batch) float64 {
 		additions += storeCost*buckets - firsts
 	}
 	return cost + additionCost(p.Group)*additions
+}
+
+// tilesLatency returns the least that affine sums of skewed scalars cost. Those leave some bucket long
+// enough to be cut up, so one block has a round for each entry of a tile, and the tiles are then merged.
+func (p *plan) tilesLatency(batch device.Batch) float64 {
+	if p.Uniform {
+		return 0
+	}
+	tile := min(max(2*batch.Count*batch.Windows/batch.Buckets()+16, 64), 255) // as in cuda/src/msm/batch.cuh
+	return (roundLatency*float64(tile) + joinTilesLatency*additionCost(p.Group)) * p.threads
 }
 
 func (p *plan) reduceCost(batch device.Batch) float64 {

@@ -213,17 +213,36 @@ func TestEisensteinDigitsOfScaledAndSelectedScalars(t *testing.T) {
 func TestASampleNoticesSkewedScalars(t *testing.T) {
 	const n, curve = 4096, device.BN254
 	uniform := devicetest.ScalarsOf(curve, 1, n)
-	s := newSample(curve, n)
-	require.False(t, s.see(0, device.Bytes(uniform[:n/3])).isUniform(), "mostly zeros")
-	require.True(t, s.see(0, device.Bytes(uniform[:2*n/3])).isUniform(), "a third of zeros")
-	require.False(t, s.see(0, device.Bytes(cycle(n, uniform[:9]...))).isUniform(), "a few values")
+	s := newSample(curve.G1(), n)
+	require.False(t, s.see(0, device.Bytes(uniform[:n/3])).problem().Uniform, "mostly zeros")
+	require.True(t, s.see(0, device.Bytes(uniform[:2*n/3])).problem().Uniform, "a third of zeros")
+	require.False(t, s.see(0, device.Bytes(cycle(n, uniform[:9]...))).problem().Uniform, "a few values")
 	for _, short := range []int64{1, -5, 1 << 62} {
 		patterned := slices.Clone(uniform)
 		for i := 3; i < n; i += 8 {
 			patterned[i] = curve.Scalar(big.NewInt(short))
 		}
-		require.False(t, s.see(n/2, device.Bytes(patterned[n/2:])).isUniform())
-		require.False(t, s.see(0, device.Bytes(uniform[:n/2])).isUniform())
-		require.True(t, s.see(n/2, device.Bytes(uniform[n/2:])).isUniform())
+		require.False(t, s.see(n/2, device.Bytes(patterned[n/2:])).problem().Uniform)
+		require.False(t, s.see(0, device.Bytes(uniform[:n/2])).problem().Uniform)
+		require.True(t, s.see(n/2, device.Bytes(uniform[n/2:])).problem().Uniform)
+	}
+}
+
+func TestASampleMeasuresItsScalars(t *testing.T) {
+	const n, curve = 4096, device.BLS12381
+	uniform, of := devicetest.ScalarsOf(curve, 1, n), func(x int64) device.Scalar { return curve.Scalar(big.NewInt(x)) }
+	for name, c := range map[string]struct {
+		scalars   []device.Scalar
+		bits      int
+		zeroShare float64
+	}{
+		"uniform":               {uniform, 0, 0},
+		"zeros":                 {make([]device.Scalar, n), 1, 1},
+		"32 bits, of each sign": {cycle(n, of(1<<31), of(-1<<31-5)), 32, 0},
+		"a fifth long":          {append(cycle(n-n/5, of(1), of(0)), uniform[:n/5]...), 0, 0.75},
+	} {
+		problem := newSample(curve.G1(), n).see(0, device.Bytes(c.scalars)).problem()
+		require.Equal(t, c.bits, problem.Bits, name)
+		require.Equal(t, c.zeroShare, problem.ZeroShare, name)
 	}
 }

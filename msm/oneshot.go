@@ -19,7 +19,7 @@ func (pl *planner) once(ctx context.Context, group device.Group, points, scalars
 		return sum, err
 	}
 	free -= device.PreparedBytes(count)
-	problem := device.MSMProblem{Group: group, Count: count, Uniform: newSample(group.Curve(), count).see(0, scalars).isUniform()}
+	problem := newSample(group, count).see(0, scalars).problem()
 	pointBytes := len(points)
 	plan, err := pl.Plan(problem, free-pointBytes)
 	if errors.Is(err, device.ErrOutOfMemory) {

@@ -77,10 +77,11 @@ func (pl *planner) cheapest(problem device.MSMProblem, methods iter.Seq[method],
 }
 
 // methods yields those that need no copies. Larger batches save time, and cost memory. A streamed
-// MSM has no affine sums: a chunk gives each bucket few entries.
+// MSM has no affine sums: a chunk gives each bucket few entries. Nor has one of scalars of a word, whose
+// last window is crowded, and is much of the work.
 func (pl *planner) methods(problem device.MSMProblem) iter.Seq[method] {
 	curve := problem.Group.Curve()
-	canAffine := pl.card.Properties().Tuning.For(curve).AffineSums && problem.Chunk == 0
+	canAffine := pl.card.Properties().Tuning.For(curve).AffineSums && problem.Chunk == 0 && (problem.Bits == 0 || problem.Bits > 64)
 	var digits []method
 	for windows, most := windowCounts(curve); windows <= most; windows++ {
 		digits = append(digits, method{windows: windows})

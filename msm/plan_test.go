@@ -35,8 +35,9 @@ func checkPlans(t *testing.T, curve device.Curve) {
 	for _, count := range []int{1, 1000, 1 << 19, 1<<27 - 1, 1 << 28} {
 		for _, chunk := range []int{0, 1 << 22} {
 			for _, scratch := range []int{math.MaxInt, max(1<<20, 32*count)} {
-				for _, uniform := range []bool{false, true} {
-					checkPlan(t, device.MSMProblem{Group: curve.G2(), Count: count, Chunk: chunk, Uniform: uniform}, scratch)
+				for _, problem := range []device.MSMProblem{{}, {Uniform: true}, {Bits: 32}, {Bits: 1, ZeroShare: 1}} {
+					problem.Group, problem.Count, problem.Chunk = curve.G2(), count, chunk
+					checkPlan(t, problem, scratch)
 				}
 			}
 		}
@@ -99,6 +100,12 @@ func TestLargeResidentBatchesTakeAffineSums(t *testing.T) {
 		{Group: device.G2, Count: 1 << 22}:      true,
 		{Group: device.BN254G1, Count: 1 << 24}: false,
 		{Count: 1 << 12}:                        false,
+		// Skewed scalars make tiles, whose rounds outlast a smaller batch's other work.
+		{Count: 1 << 19, Uniform: true}:   true,
+		{Count: 1 << 19}:                  false,
+		{Count: 1 << 22, ZeroShare: 0.75}: false,
+		{Count: 1 << 24, Bits: 32}:        false,
+		{Count: 1 << 24, Bits: 128}:       true,
 	} {
 		plan, err := plannerOf(paperCard{}, 0).Plan(problem, math.MaxInt)
 		require.NoError(t, err)

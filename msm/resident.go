@@ -41,15 +41,17 @@ type Resident[Affine, Jacobian any] struct {
 }
 
 type resident[Affine, Jacobian, Scalar any] struct {
-	group  device.Group
-	scope  *device.Scope
-	sample *sample
-	// plans has one for scalars that look uniform, and one for any others. plan is that of the sample.
-	plans   map[bool]device.MSMPlan
-	plan    device.MSMPlan
-	job     device.MSMJob // its stream is nil once closed
-	results []byte
-	pick    func(*device.Sum) Jacobian
+	group   device.Group
+	planner *planner
+	scope   *device.Scope
+	sample  *sample
+	// plans has one for each problem that the sample has shown. plan is nil once the scalars have changed.
+	plans        map[device.MSMProblem]device.MSMPlan
+	plan         device.MSMPlan
+	scratchBytes int
+	job          device.MSMJob // its stream is nil once closed
+	results      []byte
+	pick         func(*device.Sum) Jacobian
 }
 
 var errClosed = errors.New("msm: the resident points are closed")
@@ -78,15 +80,16 @@ func (r *resident[Affine, Jacobian, Scalar]) open(c *Card, group device.Group, n
 	if n < 1 || n > 1<<device.MaxLogSize {
 		return fmt.Errorf("msm: the number of points is %d, but must be from 1 to 2^%d", n, device.MaxLogSize)
 	}
-	r.group, r.scope, r.pick = group, c.planner.memory.NewScope(), pick
-	if err := r.allocate(&c.planner, n); err != nil {
+	r.group, r.planner, r.scope, r.pick = group, &c.planner, c.planner.memory.NewScope(), pick
+	if err := r.allocate(n); err != nil {
 		r.Close()
 		return fmt.Errorf("msm: %w", err)
 	}
 	return nil
 }
 
-func (r *resident[Affine, Jacobian, Scalar]) allocate(pl *planner, n int) error {
+func (r *resident[Affine, Jacobian, Scalar]) allocate(n int) error {
+	pl := r.planner
 	if err := pl.card.Open(); err != nil {
 		return err
 	}
@@ -98,16 +101,16 @@ func (r *resident[Affine, Jacobian, Scalar]) allocate(pl *planner, n int) error 
 	if err = cmp.Or(r.scope.Err(), err); err != nil {
 		return err
 	}
-	scratchBytes := 0
-	r.sample, r.plans = newSample(group.Curve(), n), make(map[bool]device.MSMPlan)
+	// The scratch suits scalars of full length, uniform or not. Any others are planned within it.
+	r.sample, r.plans = newSample(group, n), make(map[device.MSMProblem]device.MSMPlan)
 	for _, uniform := range []bool{false, true} {
-		if r.plans[uniform], err = pl.Plan(device.MSMProblem{Group: group, Count: n, Uniform: uniform}, free); err != nil {
+		problem := device.MSMProblem{Group: group, Count: n, Uniform: uniform}
+		if r.plans[problem], err = pl.Plan(problem, free); err != nil {
 			return err
 		}
-		scratchBytes = max(scratchBytes, r.plans[uniform].ScratchBytes())
+		r.scratchBytes = max(r.scratchBytes, r.plans[problem].ScratchBytes())
 	}
-	r.plan = r.plans[false]
-	job.Scratch, r.results = r.scope.Alloc(scratchBytes), r.scope.Host(2*device.ResultBytes)
+	job.Scratch, r.results = r.scope.Alloc(r.scratchBytes), r.scope.Host(2*device.ResultBytes)
 	if job.Stream = r.scope.Stream(false); r.scope.Err() != nil {
 		return r.scope.Err()
 	}
@@ -126,7 +129,8 @@ func (r *resident[Affine, Jacobian, Scalar]) SetPoints(first int, points []Affin
 func (r *resident[Affine, Jacobian, Scalar]) SetScalars(first int, scalars []Scalar) error {
 	err := r.upload(r.job.Scalars.A, device.ScalarBytes, first, device.Bytes(scalars))
 	if err == nil {
-		r.plan = r.plans[r.sample.see(first, device.Bytes(scalars)).isUniform()]
+		r.sample.see(first, device.Bytes(scalars))
+		r.plan = nil
 	}
 	return err
 }
@@ -151,11 +155,26 @@ func (r *resident[Affine, Jacobian, Scalar]) Sum(ctx context.Context) (sum Jacob
 	if r.job.Stream == nil {
 		return sum, errClosed
 	}
+	if err := r.choosePlan(); err != nil {
+		return sum, fmt.Errorf("msm: %w", err)
+	}
 	r.job.Sum = new(device.Sum)
 	if err := device.RunAll(ctx, r.job.Stream, r.plan.Steps(&r.job), r.results); err != nil {
 		return sum, fmt.Errorf("msm: %w", err)
 	}
 	return r.pick(r.job.Sum), nil
+}
+
+func (r *resident[Affine, Jacobian, Scalar]) choosePlan() (err error) {
+	if r.plan != nil {
+		return nil
+	}
+	problem := r.sample.problem()
+	if r.plans[problem] == nil {
+		r.plans[problem], err = r.planner.Plan(problem, r.scratchBytes)
+	}
+	r.plan = r.plans[problem]
+	return err
 }
 
 // Close frees the card's memory. It may be called again.

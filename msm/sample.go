@@ -7,9 +7,9 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// A sample watches a few of an MSM's scalars, to tell whether they look uniform. It starts from zeros.
+// A sample watches a few of an MSM's scalars, to tell the planner what they are like. It starts from zeros.
 type sample struct {
-	curve   device.Curve
+	group   device.Group
 	count   int
 	scalars [128]device.Scalar
 }
@@ -17,7 +17,7 @@ type sample struct {
 // A scalar within 2^shortBits of a multiple of r is short.
 const shortBits = 224
 
-func newSample(curve device.Curve, count int) *sample { return &sample{curve: curve, count: count} }
+func newSample(group device.Group, count int) *sample { return &sample{group: group, count: count} }
 
 // see updates the sample with the scalars from index first on.
 func (s *sample) see(first int, bytes []byte) *sample {
@@ -32,15 +32,23 @@ func (s *sample) see(first int, bytes []byte) *sample {
 	return s
 }
 
-// isUniform reports whether over half of the sample is distinct, and no scalar in it but zero is short.
-func (s *sample) isUniform() bool {
-	order, distinct := s.curve.Order(), make(map[device.Scalar]bool, len(s.scalars))
+// problem describes the MSM as the sample shows it. Its scalars look uniform if over half of the sample
+// is distinct, and none but zero is short. A scalar counts as zero by the share of the longest's bits that it
+// lacks. That is rounded down to eighths, so that like scalars give the same problem.
+func (s *sample) problem() device.MSMProblem {
+	curve, distinct := s.group.Curve(), make(map[device.Scalar]bool, len(s.scalars))
+	order, longest, total, anyShort := curve.Order(), 1, 0, false
 	for _, scalar := range s.scalars {
-		value := s.curve.Integer(scalar)
-		if value.Sign() != 0 && min(value.BitLen(), new(big.Int).Sub(order, value).BitLen()) <= shortBits {
-			return false
-		}
+		value := curve.Integer(scalar)
+		length := min(value.BitLen(), new(big.Int).Sub(order, value).BitLen())
+		longest, total, anyShort = max(longest, length), total+length, anyShort || length > 0 && length <= shortBits
 		distinct[scalar] = true
 	}
-	return 2*len(distinct) > len(s.scalars)
+	most := longest * len(s.scalars)
+	problem := device.MSMProblem{Group: s.group, Count: s.count, ZeroShare: float64(8*(most-total)/most) / 8}
+	problem.Uniform = !anyShort && 2*len(distinct) > len(s.scalars)
+	if longest <= shortBits {
+		problem.Bits = longest
+	}
+	return problem
 }

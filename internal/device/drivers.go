@@ -31,6 +31,8 @@ type MSMProblem struct {
 	Chunk int
 	// ZeroShare is the share of the scalars that is expected to be zero. Only the speed depends on it.
 	ZeroShare float64
+	// Bits, if not zero, is the length that the longest scalar is expected to have. Only the speed depends on it.
+	Bits int
 	// Uniform says that most scalars are of full length and few are short, zeros aside, which lets a plan
 	// take Eisenstein digits. Those are fewer for a long scalar, but a short one has twice as many, and
 	// they fall into few buckets. Only the speed depends on it.
