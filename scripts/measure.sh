@@ -114,7 +114,7 @@ part_snap() { bench snap batch -t snap -c 3 -j 3 --params ""; }
 part_mixed() {
 	need porep window-post winning-post || return
 	bench mixed stress --kernel-set consumer --vram-limit 9900MiB \
-		--saturate porep=2 --rate window-post=1/15s --rate winning-post=1/1s --distinct 2 --duration 25s
+		--saturate porep=2 --rate window-post=1/20s --rate winning-post=1/1s --distinct 2 --duration 35s --timeline "$out/mixed.timeline"
 }
 
 part_post() {
@@ -135,8 +135,6 @@ stress_through_restarts() {
 
 part_daemon() {
 	need porep window-post winning-post || return
-	bench process-seal batch -c 5 -j 3
-	bench process-winning-post batch -t winning-post -c 40
 	start_daemon daemon --vram-limit 78GiB || return
 	remote daemon-seal batch -c 5 -j 3
 	remote daemon-winning-post batch -t winning-post -c 40
