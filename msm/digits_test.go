@@ -239,7 +239,7 @@ func TestASampleMeasuresItsScalars(t *testing.T) {
 		"uniform":               {uniform, 0, 0},
 		"zeros":                 {make([]device.Scalar, n), 1, 1},
 		"32 bits, of each sign": {cycle(n, of(1<<31), of(-1<<31-5)), 32, 0},
-		"a fifth long":          {append(cycle(n-n/5, of(1), of(0)), uniform[:n/5]...), 0, 0.75},
+		"a quarter long":        {append(cycle(n-n/4, of(1), of(0)), uniform[:n/4]...), 0, 0.75},
 	} {
 		problem := newSample(curve.G1(), n).see(0, device.Bytes(c.scalars)).problem()
 		require.Equal(t, c.bits, problem.Bits, name)

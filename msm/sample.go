@@ -1,6 +1,7 @@
 package msm
 
 import (
+	"math"
 	"math/big"
 	"math/bits"
 
@@ -34,7 +35,7 @@ func (s *sample) see(first int, bytes []byte) *sample {
 
 // problem describes the MSM as the sample shows it. Its scalars look uniform if over half of the sample
 // is distinct, and none but zero is short. A scalar counts as zero by the share of the longest's bits that it
-// lacks. That is rounded down to eighths, so that like scalars give the same problem.
+// lacks. That is rounded to eighths, so that like scalars give the same problem.
 func (s *sample) problem() device.MSMProblem {
 	curve, distinct := s.group.Curve(), make(map[device.Scalar]bool, len(s.scalars))
 	order, longest, total, anyShort := curve.Order(), 1, 0, false
@@ -45,7 +46,7 @@ func (s *sample) problem() device.MSMProblem {
 		distinct[scalar] = true
 	}
 	most := longest * len(s.scalars)
-	problem := device.MSMProblem{Group: s.group, Count: s.count, ZeroShare: float64(8*(most-total)/most) / 8}
+	problem := device.MSMProblem{Group: s.group, Count: s.count, ZeroShare: math.Round(8*float64(most-total)/float64(most)) / 8}
 	problem.Uniform = !anyShort && 2*len(distinct) > len(s.scalars)
 	if longest <= shortBits {
 		problem.Bits = longest
