@@ -3,17 +3,17 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strings"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kilnzk/kiln/internal/device"
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // ErrWrong is wrapped by the error for a result that differs from the known one.
@@ -83,24 +83,10 @@ func checksFor(curve device.Curve, card device.Properties) []check {
 // Run checks one curve's kernels within memoryLimit bytes of the card's memory, and frees them. It
 // leaves out a check that does not fit, as the proofs that need that check's variants do not fit either.
 func Run(ctx context.Context, card device.Card, curve device.Curve, memoryLimit int) error {
-	// Each check computes its answer on the host, so they gain from running side by side.
-	return runAtOnce(ctx, card, curve, memoryLimit, runtime.GOMAXPROCS(0))
-}
-
-func runAtOnce(ctx context.Context, card device.Card, curve device.Curve, memoryLimit, atOnce int) error {
 	checks, memory := checksFor(curve, card.Properties()), device.NewMemory(card, max(1, memoryLimit))
-	results := make([]error, len(checks))
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i, c := range checks {
-		group.Go(func() error {
-			if ctx.Err() == nil {
-				results[i] = c.on(card, memory)
-			}
-			return ctx.Err()
-		})
-	}
-	if err := group.Wait(); err != nil {
+	// Each check computes its answer on the host, so they gain from running side by side.
+	results, err := parallel.Each(ctx, len(checks), func(i int) error { return checks[i].on(card, memory) })
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	for i, err := range results {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -201,6 +202,12 @@ func TestAnyOneWrongKernelFailsTheCard(t *testing.T) {
 		}
 		require.Subset(t, kernels, append(own, common...))
 	}
+}
+
+// runAtOnce is Run with so many checks side by side. A faultyCard serves only one at a time.
+func runAtOnce(ctx context.Context, card device.Card, curve device.Curve, memoryLimit, atOnce int) error {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(atOnce))
+	return Run(ctx, card, curve, memoryLimit)
 }
 
 func TestOnlyTheCurveAskedForIsRun(t *testing.T) {
