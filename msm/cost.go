@@ -42,7 +42,8 @@ func (p *plan) cost() float64 {
 	}
 	for i, batch := range p.batches {
 		used, idle := p.splitAtLongestScalar(batch)
-		if total += p.idleCost(idle); used.Windows > 0 {
+		total += p.idleCost(idle)
+		if used.Windows > 0 {
 			total += p.accumulateCost(used)*float64(p.Count)/float64(batch.Count) + p.reduceCost(used)
 		} else {
 			total += (sortLatency + reduceLatency) * p.threads

@@ -77,8 +77,8 @@ func (pl *planner) cheapest(problem device.MSMProblem, methods iter.Seq[method],
 }
 
 // methods yields those that need no copies. Larger batches save time, and cost memory. A streamed
-// MSM has no affine sums: a chunk gives each bucket few entries. Nor has one of scalars of a word, whose
-// last window is crowded, and is much of the work.
+// MSM has no affine sums: a chunk gives each bucket few entries. Nor has an MSM of scalars of up to 64
+// bits: much of its work is in its top window, whose few buckets in use are too long for affine sums.
 func (pl *planner) methods(problem device.MSMProblem) iter.Seq[method] {
 	curve := problem.Group.Curve()
 	canAffine := pl.card.Properties().Tuning.For(curve).AffineSums && problem.Chunk == 0 && (problem.Bits == 0 || problem.Bits > 64)

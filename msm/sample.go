@@ -34,8 +34,8 @@ func (s *sample) see(first int, bytes []byte) *sample {
 }
 
 // problem describes the MSM as the sample shows it. Its scalars look uniform if over half of the sample
-// is distinct, and none but zero is short. A scalar counts as zero by the share of the longest's bits that it
-// lacks. That is rounded to eighths, so that like scalars give the same problem.
+// is distinct, and none but zero is short. ZeroShare is 1 - (mean length / longest length),
+// since a short scalar's upper digits are zero. It is rounded to eighths, so that like scalars share a plan.
 func (s *sample) problem() device.MSMProblem {
 	curve, distinct := s.group.Curve(), make(map[device.Scalar]bool, len(s.scalars))
 	order, longest, total, anyShort := curve.Order(), 1, 0, false
