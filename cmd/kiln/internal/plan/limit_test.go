@@ -109,8 +109,18 @@ func TestAllProofsInFlightButOneShareAPass(t *testing.T) {
 }
 
 func TestAllProofsInFlightShareAPassOverASlowDisk(t *testing.T) {
-	// In GiB a proof, from an H200 with 16 GiB of RAM. The disk's part is a rougher estimate.
-	_, proof := planSeals(t, Host{VRAM: 23 * gib, RAM: 16 * gib})
-	assert.InEpsilon(t, 8.5*gib, proof.TrafficBytes, 0.05)
-	assert.InEpsilon(t, 5.2*gib, proof.DiskReadBytes, 0.15)
+	// In GiB a proof, from docs/performance.md. The disk's part is a rougher estimate.
+	for vram, measured := range map[int64]struct{ traffic, disk float64 }{23: {8.7, 5.5}, 11: {108.1, 8.7}} {
+		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 3.8e9})
+		assert.InEpsilon(t, measured.traffic*gib, proof.TrafficBytes, 0.05, vram)
+		assert.InEpsilon(t, measured.disk*gib, proof.DiskReadBytes, 0.15, vram)
+	}
+}
+
+func TestAPassStartsAgainOnlyIfAnotherProofCanJoin(t *testing.T) {
+	for _, inFlight := range []int{1, 20} {
+		_, fast := planSeals(t, Host{InFlight: inFlight, VRAM: 23 * gib})
+		_, slow := planSeals(t, Host{InFlight: inFlight, VRAM: 23 * gib, RAM: 16 * gib, Disk: 500e6})
+		assert.Equal(t, fast.TrafficBytes, slow.TrafficBytes, inFlight)
+	}
 }

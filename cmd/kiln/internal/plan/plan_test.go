@@ -31,11 +31,11 @@ func TestSealProofsOf32GiB(t *testing.T) {
 
 	// In GiB, from an H200: kiln bench batch -c 7 -j 4 --params KEYS --kernel-set consumer --vram-limit L. The RAM is
 	// without the key cache. The first proof makes a pass alone, so the traffic at 23 GiB is that of the other six.
-	for limit, measured := range map[int64]struct{ vram, traffic, ram float64 }{23 << 10: {21.7, 10.6, 4.2}, 11 << 10: {9.5, 113.2, 4.2}, 9900: {8.4, 124.5, 4.1}} {
+	for limit, measured := range map[int64]struct{ vram, traffic, ram float64 }{23 << 10: {21.7, 10.9, 4.2}, 11 << 10: {9.5, 113.6, 4.2}, 9900: {8.4, 120.6, 4.2}} {
 		p := plan(Host{Cards: 1, VRAM: limit * mib, InFlight: 4})
 		assert.InEpsilon(t, measured.vram*gib, p.Proofs[0].VRAMBytes, 0.05)
 		assert.InEpsilon(t, measured.traffic*gib, p.Proofs[0].TrafficBytes, 0.05)
-		assert.InEpsilon(t, measured.ram*gib, p.RAM.Most, 0.06)
+		assert.InEpsilon(t, measured.ram*gib, p.RAM.Most, 0.05)
 		assert.InEpsilon(t, measured.traffic*gib/25e9, p.Proofs[0].LinkSeconds, 0.05)
 		assert.InEpsilon(t, (44+23.6)*gib, p.DiskBytes, 0.01)
 		assert.Equal(t, limit == 23<<10, p.Proofs[0].WholeH)
