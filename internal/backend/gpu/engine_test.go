@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -189,24 +190,31 @@ func TestASlowDiskHoldsUpNoOtherKeyAndBlamesNoCard(t *testing.T) {
 	})
 }
 
+// A disk serves its queue in order, so a key's share of it is its share of the queue. A seal partition has
+// two transfers at most, and each has up to three reads under way.
 func TestAnUrgentLoadHasMoreOfADiskThatItShares(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // With one processor, a transfer has two reads.
 	onOneCard(t, newKinds(t, 330), func(t *testing.T, m *machine) {
 		m.disk.holds = func(string) bool { return true }
 		m.slowSeal(100 * time.Second)
-		load := func(preload func(context.Context, engine.Key) (bool, error)) time.Duration {
+		queuedDuring := func(preload func(context.Context, engine.Key) (bool, error)) (ofLoad, ofSeal int) {
+			seal := m.start(m.seal, 1)
 			time.Sleep(time.Second)
-			start := time.Now()
+			start := time.Now().Add(100 * time.Millisecond) // The load first pauses the seal, to take its VRAM.
 			_, err := preload(t.Context(), m.window.key)
 			require.NoError(t, err)
-			took := time.Since(start)
+			end := time.Now()
+			require.Empty(t, seal)
+			require.NoError(t, <-seal)
 			_, _, err = m.Evict(t.Context(), "window")
 			require.NoError(t, err)
-			return took
+			return m.disk.queueDepth(m.window.path, start, end), m.disk.queueDepth(m.seal.path, start, end)
 		}
-		seal := m.start(m.seal, 1)
-		assert.Less(t, load(m.PreloadUrgent), load(m.Preload)*4/5)
-		require.Empty(t, seal)
-		require.NoError(t, <-seal)
+		ofLoad, ofSeal := queuedDuring(m.PreloadUrgent)
+		assert.Equal(t, 3, ofLoad)
+		assert.Contains(t, []int{1, 2}, ofSeal, "each of the seal's transfers goes on with one read")
+		ofLoad, ofSeal = queuedDuring(m.Preload)
+		assert.GreaterOrEqual(t, ofSeal, 3)
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +23,15 @@ type disk struct {
 	bytes   atomic.Int64
 	// fault, if set, supplies the error of a read.
 	fault atomic.Pointer[func() error]
+
+	mu    sync.Mutex
+	reads []*diskRead
+}
+
+// A diskRead has no time of serving while it waits.
+type diskRead struct {
+	file          string
+	asked, served time.Time
 }
 
 func newDisk(holds func(name string) bool) *disk {
@@ -36,9 +47,32 @@ func (d *disk) stall(duration time.Duration) {
 	time.AfterFunc(duration, func() { <-d.busy })
 }
 
-func (d *disk) serve(bytes int) error {
+// queueDepth returns the most reads of a file that were under way at once, among those asked for strictly
+// between two times. The order of goroutines within one instant does not change it.
+func (d *disk) queueDepth(file string, after, before time.Time) (most int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var underWay []*diskRead
+	for _, read := range d.reads {
+		if read.file == file && read.asked.After(after) && read.asked.Before(before) {
+			isServed := func(r *diskRead) bool { return !r.served.IsZero() && !r.served.After(read.asked) }
+			underWay = append(slices.DeleteFunc(underWay, isServed), read)
+			most = max(most, len(underWay))
+		}
+	}
+	return most
+}
+
+func (d *disk) serve(file string, bytes int) error {
+	read := &diskRead{file: file, asked: time.Now()}
+	d.mu.Lock()
+	d.reads = append(d.reads, read)
+	d.mu.Unlock()
 	d.busy <- struct{}{}
 	time.Sleep(time.Duration(d.perByte.Load() * int64(bytes) / 1000))
+	d.mu.Lock()
+	read.served = time.Now()
+	d.mu.Unlock()
 	<-d.busy
 	if fault := d.fault.Load(); fault != nil {
 		if err := (*fault)(); err != nil {
@@ -87,7 +121,7 @@ func (s diskSource) Open(ctx context.Context) (frontend.Reader, error) {
 }
 
 func (r diskReader) ReadPoints(ctx context.Context, query, first int, dst []byte) error {
-	if err := r.disk.serve(len(dst)); err != nil {
+	if err := r.disk.serve(r.Name(query), len(dst)); err != nil {
 		return err
 	}
 	return r.Reader.ReadPoints(ctx, query, first, dst)
