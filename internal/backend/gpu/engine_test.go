@@ -213,7 +213,7 @@ func TestAnUrgentLoadHasMoreOfADiskThatItShares(t *testing.T) {
 		ofLoad, ofSeal := queuedDuring(m.PreloadUrgent)
 		assert.Equal(t, 3, ofLoad)
 		assert.Contains(t, []int{1, 2}, ofSeal, "each of the seal's transfers goes on with one read")
-		ofLoad, ofSeal = queuedDuring(m.Preload)
+		_, ofSeal = queuedDuring(m.Preload)
 		assert.GreaterOrEqual(t, ofSeal, 3)
 	})
 }
