@@ -57,44 +57,46 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 	return best, nil
 }
 
-// cheapest returns nil if no method's plan fits.
+// cheapest returns nil if no method's plan fits. Smaller batches take less memory and more time, so it
+// tries those only for a method that would win, but does not fit.
 func (pl *planner) cheapest(problem device.MSMProblem, methods iter.Seq[method], fits func(*plan) bool) (best *plan, _ error) {
 	bestCost := math.Inf(1)
 	for m := range methods {
-		p := newPlan(pl.card, problem, m)
-		cost := p.cost()
-		if cost >= bestCost {
-			continue
-		}
-		if err := p.measure(pl.card); err != nil {
-			return nil, err
-		}
-		if fits(p) {
-			best, bestCost = p, cost
+		for ; m.perBatch > 0; m.perBatch = nextBatchSize(m) {
+			p := newPlan(pl.card, problem, m)
+			cost := p.cost()
+			if cost >= bestCost {
+				break
+			}
+			if err := p.measure(pl.card); err != nil {
+				return nil, err
+			}
+			if fits(p) {
+				best, bestCost = p, cost
+			}
 		}
 	}
 	return best, nil
 }
 
-// methods yields those that need no copies. Larger batches save time, and cost memory. A streamed
+// methods yields those that need no copies, each with its largest batches. A streamed
 // MSM has no affine sums: a chunk gives each bucket few entries. Nor has an MSM of scalars of up to 64
 // bits: much of its work is in its top window, whose few buckets in use are too long for affine sums.
 func (pl *planner) methods(problem device.MSMProblem) iter.Seq[method] {
 	curve := problem.Group.Curve()
 	canAffine := pl.card.Properties().Tuning.For(curve).AffineSums && problem.Chunk == 0 && (problem.Bits == 0 || problem.Bits > 64)
 	var digits []method
-	for windows, most := windowCounts(curve); windows <= most; windows++ {
-		digits = append(digits, method{windows: windows})
-	}
 	for windows := minDigits; problem.Uniform && windows <= maxDigits; windows++ {
 		digits = append(digits, method{windows: windows, eisenstein: true})
 	}
+	for windows, most := windowCounts(curve); windows <= most; windows++ {
+		digits = append(digits, method{windows: windows})
+	}
 	return func(yield func(method) bool) {
 		for _, m := range digits {
-			for m.perBatch = min(m.windows, max(1, maxBatchEntries/batchPoints(problem))); m.perBatch > 0; m.perBatch = nextBatchSize(m) {
-				if !yield(m) || canAffine && !m.yieldAffine(yield) {
-					return
-				}
+			m.perBatch = min(m.windows, max(1, maxBatchEntries/batchPoints(problem)))
+			if !yield(m) || canAffine && !m.yieldAffine(yield) {
+				return
 			}
 		}
 	}
@@ -108,9 +110,9 @@ func (m method) yieldAffine(yield func(method) bool) bool {
 	return yield(m) && (!m.eisenstein || yield(withLines))
 }
 
-// nextBatchSize returns the fewest windows with which there are more batches, or zero.
+// nextBatchSize returns the fewest windows with which there are more batches, or zero if there can be no more.
 func nextBatchSize(m method) int {
-	if m.perBatch == 1 {
+	if m.perBatch == 1 || m.joined {
 		return 0
 	}
 	batches := (m.windows + m.perBatch - 2) / (m.perBatch - 1)

@@ -1,6 +1,7 @@
 package msm
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -137,3 +138,17 @@ func plannerOf(card device.Card, limit int) *planner {
 }
 
 func batchesOf(p device.MSMPlan) []device.Batch { return p.(*plan).batches }
+
+// Package-level MSMs plan in each call, and a merging plan plans again between a run's kernels.
+func BenchmarkPlan(b *testing.B) {
+	for _, uniform := range []bool{false, true} {
+		for _, logCount := range []int{16, 20, 27} {
+			b.Run(fmt.Sprintf("uniform=%t/2^%d", uniform, logCount), func(b *testing.B) {
+				for b.Loop() {
+					_, err := plannerOf(paperCard{}, 0).Plan(device.MSMProblem{Count: 1 << logCount, Uniform: uniform}, 4<<30)
+					require.NoError(b, err)
+				}
+			})
+		}
+	}
+}
