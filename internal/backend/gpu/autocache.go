@@ -28,6 +28,8 @@ type automatic struct {
 	interval   time.Duration // between renewals of the limit
 	// ceiling is lowered for good when the system refuses to pin. Host.mu guards it.
 	ceiling int64
+	// beforeUrgent is what the cache held when the urgent runs under way began. Host.mu guards it.
+	beforeUrgent int64
 	// shrinking is read-locked by each card that frees pieces. It keeps Host.setPinned from their buffers.
 	shrinking sync.RWMutex
 }
@@ -40,6 +42,28 @@ func NewAutomaticHost(budgetLeft func() int64) *Host {
 	h.auto = &automatic{ram: ram.Bytes, budgetLeft: budgetLeft, interval: time.Second, ceiling: math.MaxInt64}
 	h.renewLimit()
 	return h
+}
+
+// urgentGrowthShare bounds an automatic cache's growth during urgent runs, to 1/urgentGrowthShare of its
+// limit. Pinning holds up their uploads, and the gain is a later proof's.
+const urgentGrowthShare = 8
+
+// beginUrgentRun counts a run in urgentRuns until end is called.
+func (h *Host) beginUrgentRun() (end func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.urgentRuns.Add(1) == 1 && h.auto != nil {
+		h.auto.beforeUrgent = h.cached
+	}
+	return func() { h.urgentRuns.Add(-1) }
+}
+
+// urgentLimit returns the size to which urgent runs let the cache grow. It needs the mutex.
+func (h *Host) urgentLimit() int64 {
+	if h.auto == nil || h.urgentRuns.Load() == 0 {
+		return math.MaxInt64
+	}
+	return h.auto.beforeUrgent + h.limit/urgentGrowthShare
 }
 
 // watch keeps an automatic cache within its limit, through one card, until stop is called. It has its own

@@ -112,6 +112,17 @@ func TestAnAutomaticCacheTakesWhatIsReadAgain(t *testing.T) {
 	}
 }
 
+func TestAnUrgentRunPinsOnlyAShareOfTheCache(t *testing.T) {
+	h := newSpareHost(pieces(urgentGrowthShare))
+	f, k := cacheFixture(t, h.Host)
+	for _, misses := range []int{5, 4} {
+		end := h.beginUrgentRun()
+		require.Equal(t, misses, f.readPieces(t, k, 0, 6, readByEachRun, 3))
+		end()
+	}
+	require.Zero(t, f.readPieces(t, k, 0, 6, readByEachRun, 2), "other runs have no such bound")
+}
+
 func TestOnlyAKeyThatIsOutOfUseLosesItsPieces(t *testing.T) {
 	h := newSpareHost(pieces(4))
 	f, k := cacheFixture(t, h.Host)

@@ -108,7 +108,7 @@ func (h *Host) offer(file *cachedFile, id pieceID, w reuse, previous uint64, b *
 			}
 		}
 	}
-	if h.cached+size <= h.limit {
+	if h.cached+size <= min(h.limit, h.urgentLimit()) {
 		file.pieces[id], file.byReuse[w], b.cached, b.usedAt = b, append(file.byReuse[w], id), true, h.clock
 		h.cached += size
 		file.bytes.Add(size)

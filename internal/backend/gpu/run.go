@@ -112,9 +112,8 @@ var errPaused = errors.New("paused")
 
 func (r *run) Compute(ctx context.Context, opts backend.ComputeOptions) error {
 	ws := r.key.workspace
-	if host := r.key.device.host; r.Urgency > 0 {
-		host.urgentRuns.Add(1)
-		defer host.urgentRuns.Add(-1)
+	if r.Urgency > 0 {
+		defer r.key.device.host.beginUrgentRun()()
 	}
 	for {
 		ws.inUse.Lock()
