@@ -146,7 +146,7 @@ func hexagonScalars(curve device.Curve, radix device.Radix) (scalars []device.Sc
 func TestDigitsAddUpToTheirScalar(t *testing.T) { onEachCurve(t, checkDigits) }
 
 func checkDigits(t *testing.T, curve device.Curve) {
-	methods, n := []method{{windows: 11}, {windows: 20}, {windows: 63}}, 5000
+	methods, n := []method{{windows: 11}, {windows: 16}, {windows: 17}, {windows: 20}, {windows: 63}}, 5000
 	if devicetest.Slow(t) {
 		n = 200
 	}

@@ -125,6 +125,16 @@ func windowCounts(curve device.Curve) (fewest, most int) {
 	return (curve.ScalarBits() + maxWindowBits - 1) / maxWindowBits, curve.ScalarBits() / minWindowBits
 }
 
+// coveredBits returns the total width of so many binary windows. They take a spare bit if that gives
+// them all one width, which saves summing a second family's planes.
+func coveredBits(curve device.Curve, windows int) int {
+	bits := curve.ScalarBits()
+	if (bits+1)%windows == 0 {
+		return bits + 1
+	}
+	return bits
+}
+
 // newPlan gives binary windows two adjacent widths, so that no short one is left with a few huge
 // buckets. The plan has yet to be measured.
 func newPlan(card device.Card, problem device.MSMProblem, m method) *plan {
@@ -138,7 +148,7 @@ func newPlan(card device.Card, problem device.MSMProblem, m method) *plan {
 			batch.FirstBit += batch.Windows * width
 		}
 	}
-	if bits := curve.ScalarBits(); m.eisenstein {
+	if bits := coveredBits(curve, m.windows); m.eisenstein {
 		p.radix = curve.Radix(m.windows)
 		batch.Side = p.radix.Side()
 		add(p.radix.Bits(), m.windows)

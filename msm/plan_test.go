@@ -50,7 +50,7 @@ func checkPlan(t *testing.T, problem device.MSMProblem, scratch int) {
 	planned, err := plannerOf(paperCard{}, 0).Plan(problem, scratch)
 	require.NoError(t, err)
 	require.LessOrEqual(t, planned.ScratchBytes(), scratch)
-	bit, want := 0, problem.Group.Curve().ScalarBits()
+	bit := 0
 	for _, batch := range batchesOf(planned) {
 		require.Equal(t, bit, batch.FirstBit)
 		require.InDelta(t, 15, batch.Bits, 11)
@@ -59,9 +59,10 @@ func checkPlan(t *testing.T, problem device.MSMProblem, scratch int) {
 	}
 	if radix := planned.(*plan).radix; radix.Base > 0 {
 		require.True(t, problem.Uniform)
-		want = radix.Windows * radix.Bits()
+		require.Equal(t, radix.Windows*radix.Bits(), bit)
+	} else {
+		require.Contains(t, []int{0, 1}, bit-problem.Group.Curve().ScalarBits())
 	}
-	require.Equal(t, want, bit)
 }
 
 func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count int) {

@@ -8,8 +8,8 @@ namespace {
 
 // s becomes v + bias, where v is whichever of s and s - r is nearer zero. A digit is then its
 // window's field less half the window's range, with no carry from below. The sum is positive and
-// fits the n bits of r: with windows of four bits or more, the bias is
-// between 2^(n-1) and 16/15 of that.
+// fits the windows' n bits, which are at least those of r: with windows of four bits or more, the
+// bias is between 2^(n-1) and 16/15 of that.
 static_assert(FrParams::modulus(7) + 1.0 < 14.0 / 15 * (1ull << FrParams::bits % 32));
 __global__ void prepare(uint32_t *dst, kiln_scalars scalars, kiln_scalar bias) {
   uint32_t i = thread_index(), place = i;
