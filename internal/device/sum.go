@@ -1,12 +1,15 @@
 package device
 
 import (
+	"context"
 	"math/big"
 
 	bls12381 "github.com/consensys/gnark-crypto/ecc/bls12-381"
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fp"
 	"github.com/consensys/gnark-crypto/ecc/bn254"
 	bn254fp "github.com/consensys/gnark-crypto/ecc/bn254/fp"
+
+	"github.com/kilnzk/kiln/internal/sys/parallel"
 )
 
 // A Sum gathers an MSM's result on the host, in the field of its group. The zero
@@ -67,30 +70,38 @@ type point[J any] interface {
 	DoubleAssign() *J
 }
 
+// addPlanes sums the sets side by side, as this is up to a third of a small MSM's time.
 func addPlanes[F, J any, E field[F], P point[J]](sum P, xyzz []byte, w Weighting, join func(x, y, z F) J) {
-	// times returns factor * point + the sum of 2^i * planes[i], with the doublings shared.
-	times := func(factor *big.Int, point J, planes [][4]F) (total J) {
-		for bit := max(factor.BitLen(), len(planes)) - 1; bit >= 0; bit-- {
-			P(&total).DoubleAssign()
-			if factor.Bit(bit) == 1 {
-				P(&total).AddAssign(&point)
-			}
-			if bit < len(planes) {
-				plane := join(jacobian[F, E](&planes[bit]))
-				P(&total).AddAssign(&plane)
-			}
+	planes, sets := Values[[4]F](xyzz), make([]J, w.Sets)
+	length := len(planes) / w.Sets
+	_, _ = parallel.Each(context.Background(), w.Sets, func(set int) error { // Nothing here fails.
+		var total, plane J
+		for i := (set+1)*length - 1; i >= set*length; i-- {
+			plane = join(jacobian[F, E](&planes[i]))
+			P(P(&total).DoubleAssign()).AddAssign(&plane)
 		}
-		return total
-	}
-	var total J
-	planes, base := Values[[4]F](xyzz), new(big.Int)
-	for length := len(planes) / w.Sets; len(planes) > 0; planes, base = planes[:len(planes)-length], w.Base {
-		total = times(base, total, planes[len(planes)-length:])
+		sets[set] = total
+		return nil
+	})
+	total := sets[w.Sets-1]
+	for set := w.Sets - 2; set >= 0; set-- {
+		total = times[J, P](w.Base, total)
+		P(&total).AddAssign(&sets[set])
 	}
 	if w.Scale != nil {
-		total = times(w.Scale, total, nil)
+		total = times[J, P](w.Scale, total)
 	}
 	sum.AddAssign(&total)
+}
+
+// times doubles and adds. Most factors are short or powers of two, so no table would pay.
+func times[J any, P point[J]](factor *big.Int, point J) (total J) {
+	for bit := factor.BitLen() - 1; bit >= 0; bit-- {
+		if P(&total).DoubleAssign(); factor.Bit(bit) == 1 {
+			P(&total).AddAssign(&point)
+		}
+	}
+	return total
 }
 
 type field[F any] interface {
