@@ -3,12 +3,12 @@ package r1cs
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"slices"
 
 	"github.com/consensys/gnark-crypto/ecc/bls12-381/fr"
+	sha256 "github.com/minio/sha256-simd"
 )
 
 // Digest identifies the system, however it is cut into blocks. It is the hex
@@ -27,6 +27,8 @@ func (s *System) Digest(ctx context.Context) (string, error) {
 	}
 	sum := make(chan []byte)
 	go func() {
+		// Not crypto/sha256, which mixes VEX with SSE instructions. Recent Intel cores run that mix up to a
+		// hundred times slower on a thread whose upper vector registers are in use, as fr.Vector leaves them.
 		hash := sha256.New()
 		for chunk := range full {
 			hash.Write(chunk)

@@ -1,10 +1,11 @@
 package r1cs
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
 	"hash"
 	"unsafe"
+
+	sha256 "github.com/minio/sha256-simd" // see Digest
 )
 
 // Fingerprint hashes the system as it is stored, which takes milliseconds where Digest

@@ -2,15 +2,16 @@ package intake
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	sha256 "github.com/minio/sha256-simd" // see r1cs.System.Digest
 	"google.golang.org/grpc/codes"
 
 	"github.com/kilnzk/kiln/internal/cuzk"
@@ -81,8 +82,17 @@ func (r *Request) receive(h head, body io.Reader, wrapped bool) (err error) {
 	if r.Kind, r.RequestID, r.Exact = kind, req.GetRequestId(), req.GetExact() != nil; len(r.RequestID) > MaxRequestID {
 		return fmt.Errorf("request_id has %d bytes, and may have %d", len(r.RequestID), MaxRequestID)
 	}
-	r.Sectors, r.Digest = describeSectors(req), sha256.Sum256(r.message)
+	r.Sectors, r.Digest = describeSectors(req), digestOf(r.message)
 	return nil
+}
+
+// digestOf hashes a piece at a time, as the garbage collector cannot interrupt one.
+func digestOf(message []byte) [sha256.Size]byte {
+	hash := sha256.New()
+	for piece := range slices.Chunk(message, 1<<20) {
+		hash.Write(piece)
+	}
+	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 // describeSectors returns text such as "17..4410 (2349)": a PoSt's first and last sector, and
