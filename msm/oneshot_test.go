@@ -130,9 +130,9 @@ func checkMethods(t *testing.T, curve device.Curve) {
 	const n, chunk = 150, 64
 	card := devicetest.Card(t)
 	fewestWindows, mostWindows := windowCounts(curve)
-	counts := map[bool][]int{false: {mostWindows, 51, 32, 29}, true: {maxDigits, 23}}
+	counts := map[bool][]int{false: {mostWindows, 51, 40, 32, 29}, true: {maxDigits, 23}}
 	if !devicetest.Slow(t) {
-		counts[false] = append(counts[false], 40, 22, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
+		counts[false] = append(counts[false], 22, 20, 19, 17, 16, 15, 14, 13, 12, fewestWindows)
 		counts[true] = append(counts[true], 20, 19, 18, 17, 16, 15, 14, 13, 12, 11, minDigits)
 	}
 	resident := forced{curve.G1(), devicetest.ScalarsOf(curve, 5, n), devicetest.ScalarsOf(curve, 6, n), nil, 0}

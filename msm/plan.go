@@ -58,7 +58,7 @@ func (pl *planner) Plan(problem device.MSMProblem, scratchBytes int) (device.MSM
 }
 
 // cheapest returns nil if no method's plan fits. Smaller batches take less memory and more time, so it
-// tries those only for a method that would win, but does not fit.
+// shrinks a method's batches only while that method is the cheapest so far.
 func (pl *planner) cheapest(problem device.MSMProblem, methods iter.Seq[method], fits func(*plan) bool) (best *plan, _ error) {
 	bestCost := math.Inf(1)
 	for m := range methods {

@@ -50,8 +50,8 @@ func checkPlan(t *testing.T, problem device.MSMProblem, scratch int) {
 	planned, err := plannerOf(paperCard{}, 0).Plan(problem, scratch)
 	require.NoError(t, err)
 	require.LessOrEqual(t, planned.ScratchBytes(), scratch)
-	bit := 0
-	for _, batch := range batchesOf(planned) {
+	batches, bit, want := batchesOf(planned), 0, problem.Group.Curve().ScalarBits()
+	for _, batch := range batches {
 		require.Equal(t, bit, batch.FirstBit)
 		require.InDelta(t, 15, batch.Bits, 11)
 		require.Less(t, batch.Count*batch.Windows, 1<<30)
@@ -59,10 +59,11 @@ func checkPlan(t *testing.T, problem device.MSMProblem, scratch int) {
 	}
 	if radix := planned.(*plan).radix; radix.Base > 0 {
 		require.True(t, problem.Uniform)
-		require.Equal(t, radix.Windows*radix.Bits(), bit)
-	} else {
-		require.Contains(t, []int{0, 1}, bit-problem.Group.Curve().ScalarBits())
+		want = radix.Windows * radix.Bits()
+	} else if width := batches[0].Bits; batches[len(batches)-1].Bits == width && want%width != 0 {
+		want++ // Only windows of one width take a spare bit.
 	}
+	require.Equal(t, want, bit)
 }
 
 func windowCount(t *testing.T, problem device.MSMProblem, scratch int) (count int) {
