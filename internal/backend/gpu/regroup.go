@@ -9,8 +9,10 @@ import (
 
 // A pass over a slow disk outlasts its jobs' own kernels, so they all end with it. The next job then starts
 // a pass alone, just before their successors arrive. So a pass that has barely begun starts again if it can
-// serve more jobs. It may do so for 1/regroupShare of the time that the pass before took.
-const regroupShare = 8
+// serve more jobs.
+
+// RegroupShare bounds that: a pass may start again for 1/RegroupShare of the time that the pass before took.
+const RegroupShare = 8
 
 var errRegroup = errors.New("more jobs can join")
 
@@ -47,7 +49,7 @@ func (r *run) shouldRegroup(p *pass) bool {
 	s := &r.key.enqueued
 	s.Lock()
 	defer s.Unlock()
-	if r.pass != p || time.Since(s.passBegan) >= s.lastPass/regroupShare {
+	if r.pass != p || time.Since(s.passBegan) >= s.lastPass/RegroupShare {
 		return false
 	}
 	group := s.nextGroup(r, p, false)

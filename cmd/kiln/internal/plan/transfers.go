@@ -18,8 +18,8 @@ type Transfers struct {
 }
 
 // slowPassSeconds is how long a pass must read from the disk to start again for a proof that arrives half a
-// second late. It may do so in its first eighth, so about 1/rereadShare of its points are read twice.
-const slowPassSeconds, rereadShare = 4, 16
+// second late. On average it does so halfway through the time allowed, and reads 1/rereadShare of its points twice.
+const slowPassSeconds, rereadShare = 4, 2 * gpu.RegroupShare
 
 func (p *Plan) transfers(proof *Proof, f gpu.Forecast) Transfers {
 	passes, restarted := p.Host.passes(proof, f.Group, 1), p.Host.passes(proof, f.Group, 0)
