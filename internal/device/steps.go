@@ -3,6 +3,7 @@ package device
 import (
 	"cmp"
 	"context"
+	"slices"
 )
 
 // ResultBytes bounds the result of a step: a G2 sum for each bit of a scalar.
@@ -18,7 +19,8 @@ type Step struct {
 	// be dropped from any one on, and the plan's remaining steps then give the sum of the earlier chunks.
 	Points int
 	// Issue enqueues the kernels. They may leave ResultBytes bytes at Result, which Fold is given once
-	// they have reached the host, to add them to the sum there.
+	// they have reached the host, to add them to the sum there. Folds run in order, beside the later
+	// steps' Await and Issue, and have returned whenever Runner's methods do.
 	Issue       func()
 	Result      Ptr
 	ResultBytes int
@@ -26,7 +28,7 @@ type Step struct {
 }
 
 // A Runner feeds steps to a stream, one ahead of the host: step n+1 is queued
-// before the host waits for step n and folds its result. Results therefore
+// before the host waits for step n and takes its result. Results therefore
 // alternate between two host buffers.
 type Runner struct {
 	Stream Stream
@@ -35,20 +37,23 @@ type Runner struct {
 	Results []byte
 	Steps   []Step
 
-	issued, folded int
-	done           [2]Event
+	issued, ended int
+	done          [2]Event
+	// lastFold is closed when every fold that has been started has returned.
+	lastFold chan struct{}
 }
 
 // Run issues the remaining steps, and leaves the last one for Finish. Before
 // each it calls interrupt, whose error ends the call; a later Run goes on from
 // there. With singleBuffer, no step is issued until the one before is folded.
 func (r *Runner) Run(interrupt func() error, singleBuffer bool) error {
-	ahead := 1
+	defer r.awaitFolds()
+	wait := func() error { return r.waitUpTo(r.issued - 1) }
 	if singleBuffer {
-		ahead = 0
+		wait = r.Finish
 	}
 	for r.issued < len(r.Steps) {
-		if err := r.foldUpTo(r.issued - ahead); err != nil {
+		if err := wait(); err != nil {
 			return err
 		}
 		if err := interrupt(); err != nil {
@@ -67,36 +72,58 @@ func (r *Runner) Run(interrupt func() error, singleBuffer bool) error {
 		r.done[r.issued%2] = r.Stream.Record()
 		r.issued++
 	}
-	return r.foldUpTo(r.issued - 1)
+	return r.waitUpTo(r.issued - 1)
 }
 
 // Issued returns the number of steps that have been issued. Those after them may be changed.
 func (r *Runner) Issued() int { return r.issued }
 
 // Finish waits for the steps that have been issued, and folds their results.
-func (r *Runner) Finish() error { return r.foldUpTo(r.issued) }
+func (r *Runner) Finish() error {
+	defer r.awaitFolds()
+	return r.waitUpTo(r.issued)
+}
 
 // Abandon drops the steps that have been issued but not folded. The caller
 // waits for the stream before it reuses their memory.
 func (r *Runner) Abandon() {
-	for ; r.folded < r.issued; r.folded++ {
-		r.done[r.folded%2].Free()
+	for ; r.ended < r.issued; r.ended++ {
+		r.done[r.ended%2].Free()
 	}
 }
 
-func (r *Runner) foldUpTo(end int) error {
-	for r.folded < end {
-		done := r.done[r.folded%2]
+// waitUpTo waits for the steps before end, and starts their folds.
+func (r *Runner) waitUpTo(end int) error {
+	for ; r.ended < end; r.ended++ {
+		done := r.done[r.ended%2]
 		if err := done.Wait(); err != nil {
 			return err
 		}
 		done.Free()
-		if fold := r.Steps[r.folded].Fold; fold != nil {
-			fold(r.buffer(r.folded))
+		if fold := r.Steps[r.ended].Fold; fold != nil {
+			r.startFold(fold, slices.Clone(r.buffer(r.ended)))
 		}
-		r.folded++
 	}
 	return nil
+}
+
+// startFold does not wait for the fold, which may take longer than the card's next few steps.
+func (r *Runner) startFold(fold func([]byte), result []byte) {
+	before, folded := r.lastFold, make(chan struct{})
+	r.lastFold = folded
+	go func() {
+		defer close(folded)
+		if before != nil {
+			<-before
+		}
+		fold(result)
+	}()
+}
+
+func (r *Runner) awaitFolds() {
+	if r.lastFold != nil {
+		<-r.lastFold
+	}
 }
 
 func (r *Runner) buffer(step int) []byte {
