@@ -266,7 +266,7 @@ func (s *stream) SortBatch(group device.Group, batch device.Batch, digits device
 func (s *stream) Accumulate(group device.Group, batch device.Batch, a device.Accumulation) {
 	work := C.kiln_accumulation{
 		points: ptr(a.Points), copies: ptr(a.Copies), buckets: ptr(a.Buckets), scratch: ptr(a.Scratch),
-		resume: C.uint32_t(flag(a.Resume)), share: u32(a.Share),
+		resume: C.uint32_t(flag(a.Resume)), share: u32(a.Share), appended: u32(a.Appended),
 	}
 	s.enqueue("accumulate buckets", func() C.int { return C.kiln_msm_accumulate(s.on(group.Curve()), cGroup(group), cBatch(batch), work) })
 }

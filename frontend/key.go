@@ -55,6 +55,8 @@ type Query struct {
 	// Unused marks a part of a key's file that is checked as it loads, but not summed: its sum is the
 	// identity.
 	Unused bool
+	// AddedToH says that Finish only adds its sum to that of H, so a device may move terms between the two.
+	AddedToH bool
 }
 
 // A Basis says which scalars the points of H stand for.

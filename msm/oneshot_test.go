@@ -112,13 +112,13 @@ func (f forced) check(t *testing.T, card device.Card, m method) {
 		Scalars:  device.Scalars{A: devicetest.Put(b, f.scalars), Count: n, AScale: curve.One()},
 		Prepared: b.Alloc(device.PreparedBytes(n)), Scratch: b.Alloc(plan.ScratchBytes()),
 	}
-	var steps []device.Step
-	if m.joined {
-		job.Copies = b.Alloc(plan.CopyBytes())
-		steps = plan.CopySteps(b.Stream, job.Points, job.Copies, job.Scratch)
+	steps := plan.Steps(&job)
+	if copied := (copiedPlan{plan: plan, own: n}); m.joined {
+		job.Copies = b.Alloc(copied.CopyBytes())
+		steps = append(copied.CopySteps(b.Stream, job.Points, 0, job.Copies, job.Scratch), copied.Steps(&job)...)
 	}
 	require.NoError(t, b.Sync())
-	require.NoError(t, device.RunAll(t.Context(), b.Stream, append(steps, plan.Steps(&job)...), make([]byte, 2*device.ResultBytes)))
+	require.NoError(t, device.RunAll(t.Context(), b.Stream, steps, make([]byte, 2*device.ResultBytes)))
 	requireSum(t, f.group, f.logs, f.scalars, *job.Sum)
 }
 

@@ -121,7 +121,7 @@ func TestCopiesAreTakenOnlyIfTheyFitAndPay(t *testing.T) {
 	plain, err := pl.Plan(problem, 4<<30)
 	require.NoError(t, err)
 	for gibibytes, want := range map[int]int{12: 0, 27: 1} {
-		copied, err := pl.PlanCopies(problem, plain, gibibytes<<30)
+		copied, err := pl.PlanCopies(problem, 0, plain, gibibytes<<30)
 		require.NoError(t, err)
 		require.Equal(t, want == 0, copied == nil)
 		if copied != nil {
@@ -130,7 +130,7 @@ func TestCopiesAreTakenOnlyIfTheyFitAndPay(t *testing.T) {
 		}
 	}
 	problem.Group = device.BN254G1
-	copied, err := pl.PlanCopies(problem, plain, math.MaxInt)
+	copied, err := pl.PlanCopies(problem, 0, plain, math.MaxInt)
 	require.NoError(t, err)
 	require.Nil(t, copied, "they need affine sums")
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/kilnzk/kiln/internal/device"
 )
 
-// Preparing this many scalars takes longer than folding or scaling a result on the host.
+// Preparing this many scalars takes longer than scaling a result on the host.
 const manyScalars = 1 << 22
 
 // A job is a plan, bound to memory and streams.
@@ -15,30 +15,37 @@ type job struct {
 	plan *plan
 	// scale is a factor of all the scalars that is left to the host.
 	scale *big.Int
+	// appended is a copiedPlan's.
+	appended int
 }
+
+func (p *plan) bind(on *device.MSMJob) *job { return &job{MSMJob: on, plan: p, scale: big.NewInt(1)} }
 
 func (p *plan) Steps(on *device.MSMJob) []device.Step {
 	if p.Count == 0 {
 		return nil
 	}
-	j := &job{on, p, big.NewInt(1)}
-	prepare := j.preparation()
-	if p.streamed() {
+	j := p.bind(on)
+	return j.steps(j.preparation(j.Scalars))
+}
+
+func (j *job) steps(prepare device.Step) []device.Step {
+	if j.plan.streamed() {
 		// The empty step lets the preparation finish first, so the feed may overwrite the memory that
 		// held the scalars.
 		return append([]device.Step{prepare, {Issue: func() {}}}, j.chunkByChunk()...)
 	}
 	steps := j.windowByWindow()
-	if p.Count >= manyScalars {
+	if j.plan.Count >= manyScalars {
 		return append([]device.Step{prepare}, steps...)
 	}
-	// Alone, so short a step would leave the card idle while the host adds up the previous MSM's result.
+	// Alone, so short a step would end before the host has issued the next.
 	steps[0] = after(prepare.Issue, steps[0])
 	return steps
 }
 
-func (j *job) preparation() device.Step {
-	p, scalars, curve := j.plan, j.Scalars, j.plan.Group.Curve()
+func (j *job) preparation(scalars device.Scalars) device.Step {
+	p, curve := j.plan, j.plan.Group.Curve()
 	if p.radix.Base == 0 {
 		return j.step("sort", func() { j.Stream.PrepareScalars(curve, j.Prepared, scalars, p.bias()) })
 	}
@@ -46,10 +53,14 @@ func (j *job) preparation() device.Step {
 		// Uniform scalars can stay in Montgomery form, which is their product with 2^256. The host
 		// corrects the result.
 		unscaled := curve.Scalar(new(big.Int).Lsh(big.NewInt(1), 256))
-		j.scale.Mul(curve.Integer(scalars.AScale), curve.Integer(curve.Inverse(unscaled))).Mod(j.scale, curve.Order())
-		scalars.AScale = unscaled
+		j.scale, scalars.AScale = quotient(curve, scalars.AScale, unscaled), unscaled
 	}
 	return j.step("sort", func() { j.Stream.PrepareEisenstein(curve, j.digits(), scalars, p.radix) })
+}
+
+func quotient(curve device.Curve, a, b device.Scalar) *big.Int {
+	q := new(big.Int).Mul(curve.Integer(a), curve.Integer(curve.Inverse(b)))
+	return q.Mod(q, curve.Order())
 }
 
 func (j *job) windowByWindow() (steps []device.Step) {
@@ -58,7 +69,7 @@ func (j *job) windowByWindow() (steps []device.Step) {
 		shares := batch.Windows / batch.Sets()
 		accumulation := func(share int) func() {
 			return func() {
-				j.accumulate(batch, device.Accumulation{Points: j.Points, Copies: j.Copies, Buckets: buckets, Share: share})
+				j.accumulate(batch, device.Accumulation{Points: j.Points, Copies: j.Copies, Appended: j.appended, Buckets: buckets, Share: share})
 			}
 		}
 		for share := range shares - 1 {

@@ -392,6 +392,8 @@ typedef struct {
   // A joined batch takes as many calls as it has windows, so that other work can come between them.
   // Each call is called a share, and this is its number, from 0.
   uint32_t share;
+  // So many of a joined batch's last points are not in `points`, but ahead of the copies.
+  uint32_t appended;
 } kiln_accumulation;
 
 int kiln_msm_accumulate(kiln_stream stream, int group, kiln_batch batch, kiln_accumulation work);

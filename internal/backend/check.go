@@ -99,6 +99,8 @@ func checkForm(spec *frontend.KeySpec) error {
 		return errors.New("its Curve must be BLS12-381 or BN254")
 	case len(spec.Queries) == 0 || spec.Queries[0].G2 || spec.Queries[0].Unused:
 		return errors.New("its first query must be H, in G1")
+	case slices.ContainsFunc(spec.Queries, func(q frontend.Query) bool { return q.AddedToH && (q.G2 || q.Unused) }):
+		return errors.New("a query that is AddedToH cannot be G2 or Unused")
 	case spec.H < frontend.Coefficients || spec.H > frontend.Derived || spec.H == frontend.Derived && sys == nil:
 		return errors.New("its basis H is unknown, or is Derived without a Circuit")
 	case native && (len(spec.Memory) != len(spec.Queries) || spec.Source != nil || sys != nil):

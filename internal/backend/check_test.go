@@ -36,6 +36,7 @@ func TestCheckNamesTheDamage(t *testing.T) {
 		"point 5 of query b2":               func(k *frontend.KeySpec) { k.Memory[3][5*k.PointBytes(3)] ^= 1 },
 		"point 0 of query pok":              func(k *frontend.KeySpec) { k.Memory[4][0] ^= 1 },
 		"Curve must be":                     func(k *frontend.KeySpec) { k.Curve = ecc.BW6_761 },
+		"AddedToH cannot be G2":             func(k *frontend.KeySpec) { k.Queries[1].AddedToH, k.Queries[1].G2 = true, true },
 		"first query must be H":             func(k *frontend.KeySpec) { k.Queries = nil },
 		"Derived without a Circuit":         func(k *frontend.KeySpec) { k.H = frontend.Derived },
 		"Memory for each query":             func(k *frontend.KeySpec) { k.Memory = k.Memory[1:] },

@@ -23,7 +23,7 @@ func CircuitSpec(sys *r1cs.System, form snark.Form, source frontend.Source) *fro
 		Scalars: sys.Inputs, Circuit: (*synth.Circuit)(r1cs.NewHandle(sys)),
 		Queries: []frontend.Query{
 			snark.H:  {Name: "h"},
-			snark.L:  {Name: "l", HasPoint: r1cs.NewBitmap(sys.Inputs)},
+			snark.L:  {Name: "l", HasPoint: r1cs.NewBitmap(sys.Inputs), AddedToH: true},
 			snark.A:  {Name: "a", PrivateHasPoint: sys.InA},
 			snark.B1: {Name: "b1", HasPoint: sys.InputInB, PrivateHasPoint: sys.InB, Unused: true},
 			snark.B2: {Name: "b2", HasPoint: sys.InputInB, PrivateHasPoint: sys.InB, G2: true},

@@ -14,8 +14,8 @@ type MSMPlanner interface {
 	PlanMerging(problem MSMProblem, scratchBytes int) (MSMPlan, error)
 	// PlanCopies returns the cheapest plan that uses precomputed multiples, or copies, of a problem's
 	// resident points. Those and its scratch fit the given bytes. It returns nil if no such plan is
-	// clearly cheaper than `plain`.
-	PlanCopies(problem MSMProblem, plain MSMPlan, bytes int) (CopiedPlan, error)
+	// clearly cheaper than `plain`. The plan also sums so many appended points, which lie elsewhere.
+	PlanCopies(problem MSMProblem, appended int, plain MSMPlan, bytes int) (CopiedPlan, error)
 	// PlanSubsets plans the plain sums of some subsets of a problem's points, in one pass over them. The
 	// problem must have a Chunk. A window takes up to perWindow subsets, at most MaxSubsets, and has a bucket
 	// for each choice among those.
@@ -43,17 +43,19 @@ type MSMProblem struct {
 type MSMPlan interface {
 	// ScratchBytes is the device memory that the plan needs, scalars and points aside.
 	ScratchBytes() int
-	// Steps begins with the one step that reads the job's Scalars.
+	// Steps begins with the one step that reads the job's scalars.
 	Steps(job *MSMJob) []Step
 }
 
 // A CopiedPlan also reads precomputed multiples of the points, which let several windows share their
-// buckets. Its jobs have Copies.
+// buckets. Its jobs have Copies. With appended points they have Appended too, no Scalars.B, and a
+// Scalars.A that is their Prepared and has the PreparedBytes of both counts.
 type CopiedPlan interface {
 	MSMPlan
 	CopyBytes() int
-	// CopySteps fill the copies. They use the plan's scratch, and each is short.
-	CopySteps(stream Stream, points, copies, scratch Ptr) []Step
+	// CopySteps fill the copies, which include the appended points. They use the plan's scratch, and each
+	// is short.
+	CopySteps(stream Stream, points, appended, copies, scratch Ptr) []Step
 }
 
 // PreparedBytes returns the size of count prepared scalars.
@@ -67,8 +69,9 @@ type MSMJob struct {
 	// Points has them all if the problem has no Chunk, and otherwise Feed brings them.
 	Points Ptr
 	Feed   Feed
-	// Copies are those of a CopiedPlan.
-	Copies Ptr
+	// Copies are those of a CopiedPlan, and Appended has the scalars of its appended points.
+	Copies   Ptr
+	Appended Scalars
 	// Disposable says that the job may overwrite the chunks that Feed brings.
 	Disposable bool
 	// Skip leaves out the first points. It must be a whole number of chunks: the total of Step.Points

@@ -199,6 +199,8 @@ type Accumulation struct {
 	Points, Copies, Buckets, Scratch Ptr
 	Resume                           bool
 	Share                            int
+	// Appended counts a joined batch's last points, which are not in Points but ahead of the Copies.
+	Appended int
 }
 
 // Subsets describes one bitmap for each subset over the items of Selection, and the range of Selection's

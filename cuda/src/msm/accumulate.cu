@@ -112,7 +112,7 @@ int EntryPoints::msm_accumulate(kiln_stream stream, int group, kiln_batch batch,
   AffineTasks share{scratch.tasks.order,
                     scratch.tasks.diagonals,
                     work.share * affine_blocks(stream),
-                    batch.count,
+                    batch.count - work.appended,
                     work.points,
                     work.copies};
   KILN_TRY(sum_affine_tasks(stream, group, share, scratch.affine_sums));

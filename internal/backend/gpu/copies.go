@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -34,23 +35,52 @@ type copySet struct {
 	plan            device.CopiedPlan
 	points, scratch device.Ptr
 	idleStream      device.Stream
+	// appended is the array that H's MSM sums too, or nil.
+	appended *array
 	// Computing the points takes `steps` steps, of which the first `done` have finished.
 	steps, done int
 }
 
 func (s *copySet) stepsOn(stream device.Stream, h device.Ptr) []device.Step {
-	return s.plan.CopySteps(stream, h, s.points, s.scratch)
+	return s.plan.CopySteps(stream, h, cmp.Or(s.appended, &array{}).address, s.points, s.scratch)
 }
 
-// stepsWithCopies returns the steps of a resident MSM that uses the copies. It returns nil unless the
-// query is H and the copies are complete.
-func (k *key) stepsWithCopies(query int, job *device.MSMJob) []device.Step {
-	set := k.copies.set
-	if query != hQuery || set == nil || set.done < set.steps {
+// appendedShare bounds an appended array to a share of H. A larger one gains more by merging its repeats.
+const appendedShare = 8
+
+// appendable returns a wide array whose scalars fit in the padding after H's, or nil. In H's MSM it needs
+// fewer windows than in its own, and no reduction.
+func (s *shape) appendable() *array {
+	h := &s.wide[hQuery]
+	for query := hQuery + 1; query < len(s.wide); query++ {
+		a := &s.wide[query]
+		if s.spec.Queries[query].AddedToH && a.count > 0 && a.count <= h.count/appendedShare &&
+			device.PreparedBytes(h.count)+device.PreparedBytes(a.count) <= device.ScalarBytes<<s.logDomain {
+			return a
+		}
+	}
+	return nil
+}
+
+// usableCopies returns the key's copies if they are complete, and the run has all of H's MSM before it.
+func (r *run) usableCopies() *copySet {
+	set, h := r.key.copies.set, &r.key.wide[hQuery]
+	if set == nil || set.done < set.steps || h.filled < h.count || r.sums[hQuery].points > 0 {
 		return nil
 	}
+	return set
+}
+
+// stepsWithCopies returns the steps of H's MSM. As they end, they also complete the appended array's sum.
+func (r *run) stepsWithCopies(set *copySet, sum *device.Sum) []device.Step {
+	steps, job := r.msmJob(hQuery, sum)
 	job.Copies, job.Scratch = set.points, set.scratch
-	return set.plan.Steps(job)
+	if set.appended == nil {
+		return append(steps, set.plan.Steps(job)...)
+	}
+	query := set.appended.query
+	job.Appended = r.wideScalars(query)
+	return thenFold(append(steps, set.plan.Steps(job)...), func() { r.sums[query].points = set.appended.count })
 }
 
 // evictableCopies returns the other keys' copies, which k may count as free VRAM. It needs placementMu.
@@ -77,13 +107,14 @@ func (k *key) allocateCopies() error {
 	if err != nil {
 		return err
 	}
-	plan, err := msm.Planner(d.card).PlanCopies(h.problem(0), h.resident, available-d.unusedReserve(k))
+	appended := k.appendable()
+	plan, err := msm.Planner(d.card).PlanCopies(h.problem(0), cmp.Or(appended, &array{}).count, h.resident, available-d.unusedReserve(k))
 	if plan == nil {
 		return err
 	}
 	scope, bytes := d.memory.NewScope(), plan.CopyBytes()+plan.ScratchBytes()
 	address := scope.Alloc(bytes)
-	set := &copySet{plan: plan, points: address, scratch: address.Add(plan.CopyBytes()), idleStream: scope.Stream(false)}
+	set := &copySet{plan: plan, points: address, scratch: address.Add(plan.CopyBytes()), idleStream: scope.Stream(false), appended: appended}
 	if err := scope.Err(); err != nil {
 		if scope.Free(); errors.Is(err, device.ErrOutOfMemory) { // Another process has just taken it.
 			return nil
@@ -100,7 +131,7 @@ func (k *key) allocateCopies() error {
 // the key proves without copies, and its next kernel finds out whether the card has failed.
 func (k *key) unfinishedCopies() *copySet {
 	c, h := &k.copies, &k.wide[hQuery]
-	if k.small || c.closed || h.filled < h.count {
+	if a := k.appendable(); k.small || c.closed || h.filled < h.count || a != nil && a.filled < a.count {
 		return nil
 	}
 	if c.set == nil && !c.triedAlloc && k.allocateCopies() != nil {

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"errors"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -8,8 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kilnzk/kiln/internal/backend"
+	"github.com/kilnzk/kiln/internal/backend/cpu"
 	"github.com/kilnzk/kiln/internal/device"
 	"github.com/kilnzk/kiln/internal/device/devicetest"
+	"github.com/kilnzk/kiln/internal/r1cs/testcircuit"
+	"github.com/kilnzk/kiln/synth"
 )
 
 // A promptCard tells the planner of no launch costs, so that copies pay for a small key too.
@@ -80,6 +85,38 @@ func TestAnIdleCardMakesCopies(t *testing.T) {
 	require.Eventually(t, func() bool { return !k.Placement().Settling }, time.Minute, time.Millisecond)
 	require.Zero(t, copiesLeft(k))
 	requireCopiesInUse(t, f, k)
+}
+
+// Another run takes the workspace after each number of steps in turn, so before, during and after H's MSM.
+func TestLIsSummedOnceIfItJoinsTheCopies(t *testing.T) {
+	d := openCopying(t, 0)
+	sample := testcircuit.Build(t, func(b *synth.Builder) {
+		random := rand.New(rand.NewPCG(1, 1))
+		b.Inputize(b.Mul(b.Num(testcircuit.Scalar(random)), b.Num(testcircuit.Scalar(random))))
+		for range 140 {
+			b.Bit(random.IntN(2) == 1)
+		}
+	})
+	plain := newMemoryKey(t, sample.System)
+	want, k := prove(t, loadKey(t, cpu.Open(), plain.request()), sample.Witness), loadKey(t, d, derivedRequest(plain)).(*key)
+	k.copyWhileIdle()
+	require.Zero(t, copiesLeft(k))
+	intruder := loadKey(t, d, plain.request())
+
+	for steps, preempted := 1, true; preempted; steps += 1 + steps/3 {
+		r, polls := stage(t, k, sample.Witness), 0
+		err := r.Compute(t.Context(), backend.ComputeOptions{Preempt: func() bool { polls++; return polls > steps }})
+		if preempted = errors.Is(err, backend.ErrPreempted); preempted {
+			requireSums(t, want, prove(t, intruder, sample.Witness))
+			err = r.Compute(t.Context(), backend.ComputeOptions{})
+		}
+		require.NoError(t, err)
+		got, err := r.Collect()
+		require.NoError(t, err)
+		requireSameProof(t, want, got)
+		require.False(t, slices.ContainsFunc(r.Spans(), func(s device.Span) bool { return s.Name == "l-add" }))
+		r.Release()
+	}
 }
 
 func TestCopiesGiveWayToAnotherKey(t *testing.T) {

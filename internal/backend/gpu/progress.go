@@ -45,19 +45,26 @@ func (l *stepList) add(partial *partialSum, count int, plan func(skip int, sums 
 		return
 	}
 	sums, p := make([]device.Sum, len(partial.sums)), &part{first: len(l.Steps), from: partial.points, to: count}
-	l.Steps = append(l.Steps, plan(p.from, sums)...)
+	l.Steps = append(l.Steps, thenFold(plan(p.from, sums), func() {
+		for i := range sums {
+			partial.sums[i].Add(&sums[i])
+		}
+		partial.points = p.to
+	})...)
 	p.end, l.parts = len(l.Steps), append(l.parts, p)
-	last := &l.Steps[p.end-1]
+}
+
+// thenFold makes the last of the steps call `then` after its own Fold.
+func thenFold(steps []device.Step, then func()) []device.Step {
+	last := &steps[len(steps)-1]
 	fold := last.Fold
 	last.Fold = func(result []byte) {
 		if fold != nil {
 			fold(result)
 		}
-		for i := range sums {
-			partial.sums[i].Add(&sums[i])
-		}
-		partial.points = p.to
+		then()
 	}
+	return steps
 }
 
 // truncate drops the steps that have not been issued. If a streamed MSM is under way, it keeps the steps
