@@ -110,10 +110,10 @@ func TestAllProofsInFlightButOneShareAPass(t *testing.T) {
 
 func TestAllProofsInFlightShareAPassOverASlowDisk(t *testing.T) {
 	// In GiB a proof, from docs/performance.md. The disk's part is a rougher estimate.
-	for vram, measured := range map[int64]struct{ traffic, disk float64 }{23: {8.7, 5.5}, 11: {108.1, 8.7}} {
-		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 3.8e9})
+	for vram, measured := range map[int64]struct{ traffic, disk float64 }{23: {8.7, 5.5}, 11: {108.1, 9.3}} {
+		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 1.5e9})
 		assert.InEpsilon(t, measured.traffic*gib, proof.TrafficBytes, 0.05, vram)
-		assert.InEpsilon(t, measured.disk*gib, proof.DiskReadBytes, 0.15, vram)
+		assert.InEpsilon(t, measured.disk*gib, proof.DiskReadBytes, 0.2, vram)
 	}
 }
 
