@@ -109,11 +109,20 @@ func TestAllProofsInFlightButOneShareAPass(t *testing.T) {
 }
 
 func TestAllProofsInFlightShareAPassOverASlowDisk(t *testing.T) {
-	// In GiB a proof, from docs/performance.md. The disk's part is a rougher estimate.
-	for vram, measured := range map[int64]struct{ traffic, disk float64 }{23: {8.7, 5.5}, 11: {108.1, 9.3}} {
-		_, proof := planSeals(t, Host{VRAM: vram * gib, RAM: 16 * gib, Disk: 1.5e9})
-		assert.InEpsilon(t, measured.traffic*gib, proof.TrafficBytes, 0.05, vram)
-		assert.InEpsilon(t, measured.disk*gib, proof.DiskReadBytes, 0.2, vram)
+	// In GiB a proof, as the part disk of scripts/measure.sh gave them on two disks. The plan's reads are a
+	// rougher estimate than its traffic.
+	for _, measured := range []struct {
+		host                          Host
+		traffic, reads, readsAccuracy float64
+	}{
+		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 3.8e9}, 8.7, 5.5, 0.15},
+		{Host{VRAM: 11 * gib, RAM: 16 * gib, Disk: 3.8e9}, 108.1, 8.7, 0.15},
+		{Host{VRAM: 23 * gib, RAM: 16 * gib, Disk: 1.5e9}, 8.7, 5.5, 0.15},
+		{Host{VRAM: 11 * gib, RAM: 16 * gib, Disk: 1.5e9}, 108.1, 9.3, 0.18},
+	} {
+		_, proof := planSeals(t, measured.host)
+		assert.InEpsilon(t, measured.traffic*gib, proof.TrafficBytes, 0.05, "%+v", measured)
+		assert.InEpsilon(t, measured.reads*gib, proof.DiskReadBytes, measured.readsAccuracy, "%+v", measured)
 	}
 }
 
