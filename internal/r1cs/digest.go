@@ -27,8 +27,8 @@ func (s *System) Digest(ctx context.Context) (string, error) {
 	}
 	sum := make(chan []byte)
 	go func() {
-		// Not crypto/sha256, which mixes VEX with SSE instructions. Recent Intel cores run that mix up to a
-		// hundred times slower on a thread whose upper vector registers are in use, as fr.Vector leaves them.
+		// Not crypto/sha256, which mixes VEX with SSE instructions. Recent Intel cores can run that mix
+		// far slower on a thread whose upper vector registers are in use, as fr.Vector leaves them.
 		hash := sha256.New()
 		for chunk := range full {
 			hash.Write(chunk)
