@@ -14,8 +14,8 @@ const (
 	copiedAtOnce = 1 << 20
 )
 
-// A copiedPlan's points are the problem's own, then a gap, then the appended ones. The gap's scalars are
-// zero, and it ends a run of prepared scalars.
+// A copiedPlan's points are the problem's own, then a gap, then the appended ones. Scalars are prepared
+// in runs of 32, so the gap fills the last run of its own with zeros.
 type copiedPlan struct {
 	*plan
 	own, appended int
@@ -94,8 +94,8 @@ func (p copiedPlan) Steps(on *device.MSMJob) []device.Step {
 	own, rest, curve := j.Scalars, j.Appended, p.Group.Curve()
 	own.Count = p.Count - p.appended
 	prepareOwn, digits := j.preparation(own), j.digits()
-	digits.Prepared = digits.Prepared.Add(own.Count * device.ScalarBytes)
-	digits.Spill = digits.Spill.Add(own.Count * digits.SpillWords * 4)
+	digits.Prepared = digits.Prepared.Add(device.PreparedBytes(own.Count))
+	digits.Spill = digits.Spill.Add(p.spillBytes(own.Count))
 	// The host scales the whole sum.
 	rest.AScale = curve.Scalar(quotient(curve, rest.AScale, curve.Scalar(j.scale)))
 	return j.steps(device.Step{Issue: func() {

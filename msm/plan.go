@@ -201,11 +201,16 @@ func (p *plan) measure(card device.Card) error {
 		kernelBytes = max(kernelBytes, bytes)
 	}
 	p.spillAt = device.ResultBytes
-	p.piecesAt = p.spillAt + device.Align(device.PreparedBytes(p.Count)/8*p.radix.SpillWords())
+	p.piecesAt = p.spillAt + device.Align(p.spillBytes(p.Count))
 	p.bucketsAt = p.piecesAt + device.Align(pieceBytes)
 	p.kernelsAt = p.bucketsAt + device.Align(buckets*p.Group.SumBytes())
 	p.scratchBytes = p.kernelsAt + kernelBytes
 	return nil
+}
+
+// spillBytes returns the size of count scalars' digits beyond their eight prepared words.
+func (p *plan) spillBytes(count int) int {
+	return device.PreparedBytes(count) / 8 * p.radix.SpillWords()
 }
 
 // batchScratchBytes returns what the kernels need for a batch over any chunk of a problem.

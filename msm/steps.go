@@ -15,7 +15,7 @@ type job struct {
 	plan *plan
 	// scale is a factor of all the scalars that is left to the host.
 	scale *big.Int
-	// appended is a copiedPlan's.
+	// appended counts the points that a copiedPlan has after its own.
 	appended int
 }
 

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -35,21 +34,19 @@ type copySet struct {
 	plan            device.CopiedPlan
 	points, scratch device.Ptr
 	idleStream      device.Stream
-	// appended is the array that H's MSM sums too, or nil.
-	appended *array
 	// Computing the points takes `steps` steps, of which the first `done` have finished.
 	steps, done int
 }
 
-func (s *copySet) stepsOn(stream device.Stream, h device.Ptr) []device.Step {
-	return s.plan.CopySteps(stream, h, cmp.Or(s.appended, &array{}).address, s.points, s.scratch)
+func (k *key) copySteps(stream device.Stream, set *copySet) []device.Step {
+	return set.plan.CopySteps(stream, k.wide[hQuery].address, k.appended.address, set.points, set.scratch)
 }
 
 // appendedShare bounds an appended array to a share of H. A larger one gains more by merging its repeats.
 const appendedShare = 8
 
-// appendable returns a wide array whose scalars fit in the padding after H's, or nil. In H's MSM it needs
-// fewer windows than in its own, and no reduction.
+// appendable returns a wide array whose scalars fit in the padding after H's, or an empty one. In H's MSM
+// it needs fewer windows than in its own, and no reduction.
 func (s *shape) appendable() *array {
 	h := &s.wide[hQuery]
 	for query := hQuery + 1; query < len(s.wide); query++ {
@@ -59,7 +56,7 @@ func (s *shape) appendable() *array {
 			return a
 		}
 	}
-	return nil
+	return &array{}
 }
 
 // usableCopies returns the key's copies if they are complete, and the run has all of H's MSM before it.
@@ -75,12 +72,12 @@ func (r *run) usableCopies() *copySet {
 func (r *run) stepsWithCopies(set *copySet, sum *device.Sum) []device.Step {
 	steps, job := r.msmJob(hQuery, sum)
 	job.Copies, job.Scratch = set.points, set.scratch
-	if set.appended == nil {
+	a := r.key.appended
+	if a.count == 0 {
 		return append(steps, set.plan.Steps(job)...)
 	}
-	query := set.appended.query
-	job.Appended = r.wideScalars(query)
-	return thenFold(append(steps, set.plan.Steps(job)...), func() { r.sums[query].points = set.appended.count })
+	job.Appended = r.wideScalars(a.query)
+	return thenFold(append(steps, set.plan.Steps(job)...), func() { r.sums[a.query].points = a.count })
 }
 
 // evictableCopies returns the other keys' copies, which k may count as free VRAM. It needs placementMu.
@@ -107,21 +104,20 @@ func (k *key) allocateCopies() error {
 	if err != nil {
 		return err
 	}
-	appended := k.appendable()
-	plan, err := msm.Planner(d.card).PlanCopies(h.problem(0), cmp.Or(appended, &array{}).count, h.resident, available-d.unusedReserve(k))
+	plan, err := msm.Planner(d.card).PlanCopies(h.problem(0), k.appended.count, h.resident, available-d.unusedReserve(k))
 	if plan == nil {
 		return err
 	}
 	scope, bytes := d.memory.NewScope(), plan.CopyBytes()+plan.ScratchBytes()
 	address := scope.Alloc(bytes)
-	set := &copySet{plan: plan, points: address, scratch: address.Add(plan.CopyBytes()), idleStream: scope.Stream(false), appended: appended}
+	set := &copySet{plan: plan, points: address, scratch: address.Add(plan.CopyBytes()), idleStream: scope.Stream(false)}
 	if err := scope.Err(); err != nil {
 		if scope.Free(); errors.Is(err, device.ErrOutOfMemory) { // Another process has just taken it.
 			return nil
 		}
 		return err
 	}
-	set.steps = len(set.stepsOn(set.idleStream, h.address))
+	set.steps = len(k.copySteps(set.idleStream, set))
 	c.scope, c.address, c.held, c.set = scope, address, bytes, set
 	d.publish()
 	return nil
@@ -131,7 +127,7 @@ func (k *key) allocateCopies() error {
 // the key proves without copies, and its next kernel finds out whether the card has failed.
 func (k *key) unfinishedCopies() *copySet {
 	c, h := &k.copies, &k.wide[hQuery]
-	if a := k.appendable(); k.small || c.closed || h.filled < h.count || a != nil && a.filled < a.count {
+	if k.small || c.closed || h.filled < h.count || k.appended.filled < k.appended.count {
 		return nil
 	}
 	if c.set == nil && !c.triedAlloc && k.allocateCopies() != nil {
@@ -155,7 +151,7 @@ func (r *run) copyStepsForRun() []device.Step {
 		return nil
 	}
 	first := set.done
-	steps := set.stepsOn(main, k.wide[hQuery].address)[first:min(first+t.copyStepsInRun, set.steps)]
+	steps := k.copySteps(main, set)[first:min(first+t.copyStepsInRun, set.steps)]
 	for i, step := range steps {
 		steps[i].Issue = func() { r.trace.Kernels(main, "h-copy", step.Issue) }
 		steps[i].Fold = func([]byte) { set.done = max(set.done, first+i+1) }
@@ -201,7 +197,7 @@ func (k *key) copyUntilWanted() bool {
 	if set == nil {
 		return false
 	}
-	for _, step := range set.stepsOn(set.idleStream, k.wide[hQuery].address)[set.done:] {
+	for _, step := range k.copySteps(set.idleStream, set)[set.done:] {
 		if ws.inUse.isWanted() || d.small.inUse.isHeld() {
 			return true
 		}

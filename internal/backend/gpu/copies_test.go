@@ -87,7 +87,7 @@ func TestAnIdleCardMakesCopies(t *testing.T) {
 	requireCopiesInUse(t, f, k)
 }
 
-// Another run takes the workspace after each number of steps in turn, so before, during and after H's MSM.
+// Another run takes the workspace after more and more steps, so before, during and after H's MSM.
 func TestLIsSummedOnceIfItJoinsTheCopies(t *testing.T) {
 	d := openCopying(t, 0)
 	sample := testcircuit.Build(t, func(b *synth.Builder) {

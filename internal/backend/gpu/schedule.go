@@ -9,7 +9,7 @@ func (r *run) plan() {
 	set := r.usableCopies()
 	for _, query := range r.queries {
 		a := &k.wide[query]
-		if set != nil && set.appended == a {
+		if set != nil && a == k.appended {
 			continue
 		}
 		r.runner.add(&r.sums[query], a.count, func(skip int, sums []device.Sum) []device.Step {

@@ -33,9 +33,11 @@ type shape struct {
 	// maxGroupSize is backend.Placement.MaxGroupSize.
 	maxGroupSize int
 	wide, bits   []array // by query
-	witnesses    []allocation
-	matrices     allocation
-	bases        baseSet
+	// appended is the wide array that H's MSM sums too when it uses its copies. It may be empty.
+	appended  *array
+	witnesses []allocation
+	matrices  allocation
+	bases     baseSet
 	// allocations are those that save transfers in a usual run, most valuable first.
 	allocations []*allocation
 }
@@ -58,6 +60,7 @@ func newShape(card device.Card, t *tuning, req backend.KeyRequest) (*shape, erro
 	for query := hQuery + 1; query < len(s.wide); query++ {
 		s.wide[query].count, s.bits[query].count = densityOf(spec, query).counts()
 	}
+	s.appended = s.appendable()
 	s.circuitBytes, s.selectionBytes = s.measureCircuit(card)
 	if err := cmp.Or(s.planPasses(card, t), s.bases.plan(card, s, t.minBasis)); err != nil {
 		return nil, err
